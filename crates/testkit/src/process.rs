@@ -1,0 +1,61 @@
+use std::io::{Seek, Write};
+use std::process::{Command, Stdio};
+use std::time::{Duration, Instant};
+
+/// What a finished command left behind.
+#[derive(Debug)]
+pub struct Ran {
+    pub code: Option<i32>,
+    pub stdout: String,
+    pub stderr: String,
+}
+
+impl Ran {
+    /// Standard output, once the command is known to have succeeded.
+    #[track_caller]
+    pub fn ok(self) -> String {
+        self.exits(0).stdout
+    }
+
+    #[track_caller]
+    pub fn exits(self, code: i32) -> Self {
+        assert_eq!(self.code, Some(code), "stdout:\n{}\nstderr:\n{}", self.stdout, self.stderr);
+        self
+    }
+}
+
+#[track_caller]
+pub fn run(command: &mut Command) -> Ran {
+    finish(command.stdin(Stdio::null()))
+}
+
+#[track_caller]
+pub fn run_with_input(command: &mut Command, input: &str) -> Ran {
+    // A file, unlike a pipe, cannot fill up while the child waits for its output to be read.
+    let mut file = tempfile::tempfile().expect("a scratch file");
+    file.write_all(input.as_bytes()).and_then(|()| file.rewind()).expect("a writable scratch file");
+    finish(command.stdin(file))
+}
+
+#[track_caller]
+fn finish(command: &mut Command) -> Ran {
+    let output = match command.output() {
+        Ok(output) => output,
+        Err(error) => panic!("cannot run {command:?}: {error}"),
+    };
+    Ran {
+        code: output.status.code(),
+        stdout: String::from_utf8_lossy(&output.stdout).into_owned(),
+        stderr: String::from_utf8_lossy(&output.stderr).into_owned(),
+    }
+}
+
+/// Polls until `holds` does. The deadline is generous, because it only bounds a failing test.
+#[track_caller]
+pub fn wait_until(what: &str, mut holds: impl FnMut() -> bool) {
+    let deadline = Instant::now() + Duration::from_secs(180);
+    while !holds() {
+        assert!(Instant::now() < deadline, "timed out waiting until {what}");
+        std::thread::sleep(Duration::from_millis(50));
+    }
+}

@@ -1,0 +1,62 @@
+# shellcheck shell=bash
+# Shared by the ./dev commands: paths, and installers that do their work once.
+
+REPO=$(readlink -f "$(dirname "${BASH_SOURCE[0]}")/../..")
+export STANCHION_TOOLS=${STANCHION_TOOLS:-$REPO/.tools}
+
+say() { echo "dev: $*" >&2; }
+die() { say "$*"; exit 1; }
+
+# conda_env NAME PACKAGE...: installs from conda-forge and puts it last on PATH.
+conda_env() {
+    local prefix=$STANCHION_TOOLS/$1 installer
+    shift
+    if [[ ! -f $prefix/complete || $(<"$prefix/complete") != "$*" ]]; then
+        installer=$(type -P micromamba mamba conda | head -n 1) || true
+        [[ -n $installer ]] || die "install micromamba, mamba or conda: $* come from conda-forge"
+        say "installing $*"
+        rm -rf "$prefix"
+        "$installer" create --quiet --yes --prefix "$prefix" --override-channels --channel conda-forge "$@" >&2
+        echo "$*" >"$prefix/complete"
+    fi
+    export PATH=$PATH:$prefix/bin
+}
+
+# debian_packages PACKAGE...: for programs that cannot run from a private folder.
+debian_packages() {
+    local package missing=() sudo=()
+    for package; do
+        [[ $(dpkg-query --show --showformat '${db:Status-Status}' "$package" 2>/dev/null) == installed ]] ||
+            missing+=("$package")
+    done
+    ((${#missing[@]})) || return 0
+    ((EUID == 0)) || sudo=(sudo)
+    say "installing ${missing[*]}"
+    "${sudo[@]}" apt-get -qq update
+    "${sudo[@]}" env DEBIAN_FRONTEND=noninteractive \
+        apt-get -qq install --yes --no-install-recommends "${missing[@]}" >&2
+}
+
+# need_suite SUITE: OpenSCAP, the SCAP Security Guide and etcd, in $STANCHION_TOOLS/SUITE.
+need_suite() {
+    [[ ! -e $STANCHION_TOOLS/$1/complete ]] || return 0
+    type -P apt-get >/dev/null || die "OpenSCAP and its content are unpacked from Debian, which needs apt-get"
+    say "unpacking OpenSCAP and the SCAP Security Guide from Debian $1"
+    "$REPO/tools/get-debian" "$1" "$STANCHION_TOOLS/$1" >&2
+}
+
+need_peers() {
+    need_suite trixie
+    export PATH=$STANCHION_TOOLS/trixie/bin:$PATH
+}
+
+need_linters() { conda_env linters shellcheck=0.11 ruff=0.14 mypy=1.18; }
+
+need_control_plane() {
+    need_peers
+    conda_env kubernetes kubernetes-server=1.34 kubernetes-client=1.34
+    export PATH=$STANCHION_TOOLS/kubernetes/bin:$PATH
+    type -P ss openssl curl >/dev/null || debian_packages iproute2 openssl curl
+}
+
+build_release() { (cd "$REPO" && cargo build --release --locked --package stanchion); }
