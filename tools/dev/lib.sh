@@ -50,7 +50,7 @@ need_peers() {
     export PATH=$STANCHION_TOOLS/trixie/bin:$PATH
 }
 
-need_linters() { conda_env linters shellcheck=0.11 ruff=0.14 mypy=1.18; }
+need_linters() { conda_env linters shellcheck=0.11 ruff=0.16 mypy=2.3; }
 
 need_control_plane() {
     need_peers
