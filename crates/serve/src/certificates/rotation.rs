@@ -1,0 +1,172 @@
+//! A rotation that loses no request: publish the next CA, wait, switch, wait, withdraw the old CA.
+
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+
+use super::Credentials;
+use super::issue::Generation;
+
+#[derive(Clone, Copy, Debug)]
+pub struct Schedule {
+    /// A rotation starts when two thirds of this have passed.
+    pub lifetime: Duration,
+    /// How long callers get to learn a new CA, and then replicas to load the new certificate.
+    pub overlap: Duration,
+}
+
+impl Default for Schedule {
+    fn default() -> Self {
+        Self { lifetime: Duration::from_secs(365 * 86_400), overlap: Duration::from_secs(300) }
+    }
+}
+
+/// What a replica sees when it takes a step. Times are seconds since 1970.
+#[derive(Clone, Copy)]
+pub(super) struct Observed<'a> {
+    pub now: i64,
+    pub names: &'a [String],
+    pub published: &'a str,
+    pub rotation_requested: bool,
+}
+
+/// The stored state. Any replica may take the next step.
+#[derive(Clone, PartialEq, Serialize, Deserialize)]
+pub(super) struct Rotation {
+    version: u32,
+    current: Generation,
+    #[serde(flatten)]
+    stage: Stage,
+}
+
+#[derive(Clone, PartialEq, Serialize, Deserialize)]
+#[serde(tag = "stage", rename_all = "camelCase")]
+enum Stage {
+    Steady,
+    Introducing { next: Generation, published: Option<i64> },
+    Retiring { ca: String, since: i64 },
+}
+
+impl Rotation {
+    pub const VERSION: u32 = 1;
+
+    pub fn begin(seen: Observed<'_>, schedule: Schedule) -> Result<Self, rcgen::Error> {
+        let current = Generation::issue(seen.names.to_vec(), seen.now, seconds(schedule.lifetime))?;
+        Ok(Self { version: Self::VERSION, current, stage: Stage::Steady })
+    }
+
+    pub fn is_steady(&self) -> bool {
+        self.stage == Stage::Steady
+    }
+
+    pub fn step(&self, seen: Observed<'_>, schedule: Schedule) -> Result<Self, rcgen::Error> {
+        let Self { current, stage, .. } = self;
+        // Old names stay, or replicas that disagree during an upgrade would replace each other's work.
+        let mut names = current.names.clone();
+        names.extend(seen.names.iter().filter(|name| !current.names.contains(name)).cloned());
+        let unusable = names != current.names || seen.now >= current.expires;
+        let issue = || Generation::issue(names, seen.now, seconds(schedule.lifetime));
+        let switch_to = |next| (next, Stage::Retiring { ca: current.ca.clone(), since: seen.now });
+        let stay = |stage| (current.clone(), stage);
+        let waited = |since: i64| seen.now - since > seconds(schedule.overlap);
+        let due = (seen.now - current.issued) * 3 >= (current.expires - current.issued) * 2;
+
+        let (current, stage) = match stage {
+            _ if unusable => switch_to(issue()?),
+            Stage::Steady if due || seen.rotation_requested => {
+                stay(Stage::Introducing { next: issue()?, published: None })
+            }
+            Stage::Introducing { next, published } => match published {
+                _ if !seen.published.contains(&next.ca) => {
+                    stay(Stage::Introducing { next: next.clone(), published: None })
+                }
+                Some(since) if waited(*since) => switch_to(next.clone()),
+                _ => stay(Stage::Introducing { next: next.clone(), published: published.or(Some(seen.now)) }),
+            },
+            Stage::Retiring { since, .. } if waited(*since) => stay(Stage::Steady),
+            _ => stay(stage.clone()),
+        };
+        Ok(Self { version: Self::VERSION, current, stage })
+    }
+
+    pub fn credentials(&self) -> Credentials {
+        let Generation { ca, certificate, key, .. } = &self.current;
+        // Oldest first, so that the switch itself leaves the bundle as it is.
+        let trust = match &self.stage {
+            Stage::Steady => ca.clone(),
+            Stage::Introducing { next, .. } => format!("{ca}{}", next.ca),
+            Stage::Retiring { ca: old, .. } => format!("{old}{ca}"),
+        };
+        Credentials { certificate: certificate.clone(), key: key.clone(), trust }
+    }
+}
+
+fn seconds(duration: Duration) -> i64 {
+    // Over a century, and still a date that a certificate can hold.
+    u32::try_from(duration.as_secs()).unwrap_or(u32::MAX).into()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const SCHEDULE: Schedule =
+        Schedule { lifetime: Duration::from_secs(90), overlap: Duration::from_secs(5) };
+    const START: i64 = 1_800_000_000;
+
+    fn at<'a>(elapsed: i64, names: &'a [String], published: &'a str) -> Observed<'a> {
+        Observed { now: START + elapsed, names, published, rotation_requested: false }
+    }
+
+    #[test]
+    fn callers_and_replicas_that_lag_by_the_overlap_always_agree() {
+        let names = ["a.example".to_owned()];
+        let mut history = vec![Rotation::begin(at(0, &names, ""), SCHEDULE).unwrap()];
+        for elapsed in 1..300 {
+            let last = history.last().unwrap();
+            history.push(last.step(at(elapsed, &names, &last.credentials().trust), SCHEDULE).unwrap());
+            assert!(history.last().unwrap().current.expires > START + elapsed + 5);
+        }
+        for recent in history.windows(6) {
+            for (caller, replica) in [(&recent[0], &recent[5]), (&recent[5], &recent[0])] {
+                assert!(caller.credentials().trust.contains(&replica.current.ca));
+            }
+        }
+        history.dedup_by_key(|state| state.current.issued);
+        assert_eq!(history.len(), 5);
+    }
+
+    #[test]
+    fn an_unpublished_ca_is_not_switched_to() {
+        let names = ["a.example".to_owned()];
+        let first = Rotation::begin(at(0, &names, ""), SCHEDULE).unwrap();
+        let mut state = first.clone();
+        for elapsed in 1..90 {
+            state = state.step(at(elapsed, &names, &first.current.ca), SCHEDULE).unwrap();
+        }
+        assert!(!state.is_steady() && state.current == first.current);
+    }
+
+    #[test]
+    fn an_expired_or_misnamed_certificate_is_replaced_at_once() {
+        let (old, new) = (["a.example".to_owned()], ["127.0.0.1".to_owned()]);
+        let first = Rotation::begin(at(0, &old, ""), SCHEDULE).unwrap();
+        assert_eq!(first.step(at(90, &old, ""), SCHEDULE).unwrap().current.issued, START + 90);
+        let renamed = first.step(at(1, &new, ""), SCHEDULE).unwrap();
+        assert_eq!(renamed.current.names, ["a.example", "127.0.0.1"]);
+        assert!(renamed.step(at(2, &old, ""), SCHEDULE).unwrap() == renamed);
+    }
+
+    #[test]
+    fn version_1_still_opens() {
+        let generation = r#"{"ca":"A","certificate":"C","key":"K","names":["a"],"issued":1,"expires":2}"#;
+        for (stage, trust) in [
+            (r#""steady""#.to_owned(), "A"),
+            (format!(r#""introducing","next":{generation},"published":1"#), "AA"),
+            (r#""retiring","ca":"B","since":1"#.to_owned(), "BA"),
+        ] {
+            let stored = format!(r#"{{"version":1,"current":{generation},"stage":{stage}}}"#);
+            assert_eq!(serde_json::from_str::<Rotation>(&stored).unwrap().credentials().trust, trust);
+        }
+    }
+}

@@ -1,0 +1,124 @@
+use std::collections::BTreeMap;
+
+use anyhow::Context;
+use k8s_openapi::ByteString;
+use k8s_openapi::api::core::v1::Secret;
+use kube::api::PostParams;
+use kube::{Api, Client, ResourceExt};
+
+use super::Credentials;
+use super::rotation::{Observed, Rotation, Schedule};
+
+/// Set on the Secret, with any value, this starts a rotation. It is removed when the rotation starts.
+pub const ROTATE_ANNOTATION: &str = "stanchion.dev/rotate";
+const STATE: &str = "rotation.json";
+
+/// Keeps `tls.crt`, `tls.key` and `ca.crt` in a Secret that all replicas share. Needs `get` and
+/// `update` on it, and `create` unless it exists (empty will do).
+pub struct SecretKeeper {
+    secrets: Api<Secret>,
+    name: String,
+    names: Vec<String>,
+    schedule: Schedule,
+    last: Option<Rotation>,
+}
+
+impl SecretKeeper {
+    /// `names` are the DNS names and addresses that callers use.
+    pub fn new(client: Client, namespace: &str, name: &str, names: Vec<String>, schedule: Schedule) -> Self {
+        Self {
+            secrets: Api::namespaced(client, namespace),
+            name: name.to_owned(),
+            names,
+            schedule,
+            last: None,
+        }
+    }
+
+    /// Takes the rotation's next step, if one is due, and returns what to serve and publish.
+    ///
+    /// Call it several times per [`Schedule::overlap`]. `published` is the bundle that callers have
+    /// now: a new certificate waits for its CA to be there.
+    pub async fn refresh(&mut self, published: &str) -> anyhow::Result<Credentials> {
+        let mut attempts = 1..5;
+        loop {
+            match self.attempt(published).await {
+                Err(error) if lost_a_race(&error) && attempts.next().is_some() => {}
+                done => {
+                    return done.with_context(|| format!("cannot keep certificates in Secret {}", self.name));
+                }
+            }
+        }
+    }
+
+    async fn attempt(&mut self, published: &str) -> anyhow::Result<Credentials> {
+        let mut secret = self.secrets.get_opt(&self.name).await?.unwrap_or_default();
+        let stored = stored_rotation(&secret)?;
+        if stored.is_none()
+            && let Some(foreign) = credentials_in(&secret)
+        {
+            return Ok(foreign);
+        }
+
+        // A deleted or emptied Secret is restored from memory and then rotated, which spares an outage.
+        let rotation_requested = stored.is_none() || secret.annotations().contains_key(ROTATE_ANNOTATION);
+        let now = jiff::Timestamp::now().as_second();
+        let seen = Observed { now, names: &self.names, published, rotation_requested };
+        let before = stored.as_ref().or(self.last.as_ref());
+        let after = match before {
+            Some(before) => before.step(seen, self.schedule)?,
+            None => Rotation::begin(seen, self.schedule)?,
+        };
+        let credentials = after.credentials();
+        if stored.as_ref() != Some(&after) {
+            if before.is_none_or(Rotation::is_steady) {
+                secret.annotations_mut().remove(ROTATE_ANNOTATION);
+            }
+            self.store(secret, &after).await?;
+        }
+        self.last = Some(after);
+        Ok(credentials)
+    }
+
+    async fn store(&self, mut secret: Secret, rotation: &Rotation) -> anyhow::Result<()> {
+        let Credentials { certificate, key, trust } = rotation.credentials();
+        let state = serde_json::to_string(rotation)?;
+        let data = [("tls.crt", certificate), ("tls.key", key), ("ca.crt", trust), (STATE, state)];
+        secret.data =
+            Some(BTreeMap::from(data.map(|(name, text)| (name.to_owned(), ByteString(text.into())))));
+        if secret.metadata.resource_version.is_some() {
+            self.secrets.replace(&self.name, &PostParams::default(), &secret).await?;
+        } else {
+            secret.metadata.name = Some(self.name.clone());
+            secret.type_ = Some("kubernetes.io/tls".to_owned());
+            self.secrets.create(&PostParams::default(), &secret).await?;
+        }
+        Ok(())
+    }
+}
+
+fn lost_a_race(error: &anyhow::Error) -> bool {
+    matches!(error.downcast_ref(), Some(kube::Error::Api(status)) if status.code == 409)
+}
+
+fn text(secret: &Secret, key: &str) -> Option<String> {
+    let bytes = &secret.data.as_ref()?.get(key)?.0;
+    (!bytes.is_empty()).then(|| String::from_utf8_lossy(bytes).into_owned())
+}
+
+/// `None` also for a later release's state: its certificate is served as it is, like anyone else's.
+fn stored_rotation(secret: &Secret) -> anyhow::Result<Option<Rotation>> {
+    let Some(state) = text(secret, STATE) else { return Ok(None) };
+    // The decoder's own error can quote the key.
+    let damaged = || format!("its {STATE} is damaged; delete the Secret to start afresh");
+    let state: serde_json::Value = serde_json::from_str(&state).ok().with_context(damaged)?;
+    if state["version"].as_u64() > Some(Rotation::VERSION.into()) {
+        return Ok(None);
+    }
+    serde_json::from_value(state).ok().map(Some).with_context(damaged)
+}
+
+fn credentials_in(secret: &Secret) -> Option<Credentials> {
+    let trust = text(secret, "ca.crt").unwrap_or_default();
+    Some(Credentials { certificate: text(secret, "tls.crt")?, key: text(secret, "tls.key")?, trust })
+}

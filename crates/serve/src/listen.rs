@@ -1,0 +1,162 @@
+use std::convert::Infallible;
+use std::pin::pin;
+use std::sync::Arc;
+use std::time::Duration;
+
+use http::header::{CONNECTION, HeaderValue};
+use http::{Request, Response};
+use hyper::body::{Body, Incoming};
+use hyper::server::conn::http1;
+use hyper::service::service_fn;
+use hyper_util::rt::TokioIo;
+use tokio::io::{AsyncRead, AsyncWrite};
+use tokio::net::{TcpListener, TcpStream};
+use tokio::sync::Semaphore;
+use tokio::time::{interval, sleep, timeout};
+
+use crate::pace::{Pace, Paced};
+use crate::{Shutdown, Tls};
+
+/// What a caller may cost. The size and pace of a body are for [`read_body`](crate::read_body).
+#[derive(Clone, Copy, Debug)]
+pub struct Limits {
+    /// Open connections. Further ones wait in the kernel's queue.
+    pub connections: u16,
+    /// For the TLS handshake, and for a request's head from its first byte.
+    pub head: Duration,
+    /// Between requests. It falls to `head` while three quarters of the connections are taken.
+    pub idle: Duration,
+    /// For requests in flight when the process stops.
+    pub finish: Duration,
+}
+
+impl Default for Limits {
+    fn default() -> Self {
+        Self {
+            // Under the usual limit of 1,024 open files.
+            connections: 900,
+            head: Duration::from_secs(5),
+            // Longer than Go's 90 s, so that the API server closes first.
+            idle: Duration::from_secs(120),
+            finish: Duration::from_secs(20),
+        }
+    }
+}
+
+/// Serves HTTP/1.1 over TLS until `shutdown` stops it and the requests in flight are answered.
+pub async fn serve_tls<H, F, B>(
+    listener: TcpListener,
+    tls: Tls,
+    limits: Limits,
+    shutdown: Shutdown,
+    handler: H,
+) where
+    H: Fn(Request<Incoming>) -> F + Send + Sync + 'static,
+    F: Future<Output = Response<B>> + Send + 'static,
+    B: Body<Data: Send, Error: Into<Box<dyn std::error::Error + Send + Sync>>> + Send + 'static,
+{
+    serve(listener, Some(tls), limits, shutdown, handler).await;
+}
+
+pub(crate) async fn serve<H, F, B>(
+    listener: TcpListener,
+    tls: Option<Tls>,
+    limits: Limits,
+    shutdown: Shutdown,
+    handler: H,
+) where
+    H: Fn(Request<Incoming>) -> F + Send + Sync + 'static,
+    F: Future<Output = Response<B>> + Send + 'static,
+    B: Body<Data: Send, Error: Into<Box<dyn std::error::Error + Send + Sync>>> + Send + 'static,
+{
+    let slots = Arc::new(Semaphore::new(limits.connections.into()));
+    let server = Arc::new(Server { tls, limits, shutdown, slots: slots.clone(), handler });
+    let accept = async {
+        while let Ok(slot) = slots.clone().acquire_owned().await {
+            match listener.accept().await {
+                Ok((stream, peer)) => {
+                    let server = server.clone();
+                    tokio::spawn(async move {
+                        if let Err(error) = server.greet(stream).await {
+                            tracing::debug!(%peer, "dropped a connection: {error:#}");
+                        }
+                        drop(slot);
+                    });
+                }
+                Err(error) => {
+                    tracing::warn!("cannot accept a connection: {error}");
+                    sleep(Duration::from_millis(100)).await;
+                }
+            }
+        }
+    };
+    tokio::select! { () = accept => {}, () = server.shutdown.stopping() => {} }
+    drop(listener);
+    if timeout(limits.finish, slots.acquire_many(limits.connections.into())).await.is_err() {
+        tracing::warn!("stopped with requests unanswered");
+    }
+}
+
+struct Server<H> {
+    tls: Option<Tls>,
+    limits: Limits,
+    shutdown: Shutdown,
+    slots: Arc<Semaphore>,
+    handler: H,
+}
+
+impl<H, F, B> Server<H>
+where
+    H: Fn(Request<Incoming>) -> F,
+    F: Future<Output = Response<B>>,
+    B: Body<Error: Into<Box<dyn std::error::Error + Send + Sync>>> + 'static,
+{
+    async fn greet(&self, stream: TcpStream) -> anyhow::Result<()> {
+        stream.set_nodelay(true)?;
+        let Some(tls) = &self.tls else { return self.converse(stream).await };
+        let handshake = async {
+            let acceptor = tls.acceptor().await.ok_or(std::io::ErrorKind::NotConnected)?;
+            acceptor.accept(stream).await
+        };
+        let stream = timeout(self.limits.head, handshake).await??;
+        self.converse(stream).await
+    }
+
+    async fn converse(&self, stream: impl AsyncRead + AsyncWrite + Unpin) -> anyhow::Result<()> {
+        let pace = &Pace::new();
+        let service = service_fn(|request| async move {
+            pace.handling();
+            let mut response = (self.handler)(request).await;
+            pace.handled();
+            if self.shutdown.is_draining() {
+                // The one way to retire a connection that cannot race with the caller's next request.
+                response.headers_mut().insert(CONNECTION, HeaderValue::from_static("close"));
+            }
+            Ok::<_, Infallible>(response)
+        });
+        let io = TokioIo::new(Paced { stream, pace: pace.clone() });
+        let mut builder = http1::Builder::new();
+        builder.header_read_timeout(None).max_buf_size(64 << 10);
+        let mut connection = pin!(builder.serve_connection(io, service));
+        let mut overdue = pin!(self.overdue(pace));
+        tokio::select! {
+            biased;
+            ended = &mut connection => return Ok(ended?),
+            () = &mut overdue => anyhow::bail!("too slow, or idle for too long"),
+            () = self.shutdown.stopping() => connection.as_mut().graceful_shutdown(),
+        }
+        tokio::select! { ended = connection => Ok(ended?), () = overdue => Ok(()) }
+    }
+
+    async fn overdue(&self, pace: &Pace) {
+        let Limits { connections, head, idle, .. } = self.limits;
+        let mut ticks = interval(head / 5);
+        loop {
+            ticks.tick().await;
+            let crowded = self.slots.available_permits() < usize::from(connections / 4);
+            if pace.is_overdue(head, if crowded { head } else { idle }) {
+                return;
+            }
+        }
+    }
+}

@@ -1,0 +1,90 @@
+use std::sync::Arc;
+
+use anyhow::{Context, ensure};
+use rustls::pki_types::pem::PemObject;
+use rustls::pki_types::{CertificateDer, PrivateKeyDer};
+use rustls::server::WebPkiClientVerifier;
+use rustls::{RootCertStore, ServerConfig};
+use tokio::sync::watch;
+use tokio_rustls::TlsAcceptor;
+
+use crate::Credentials;
+
+/// What a listener presents and demands. A change applies to new connections; open ones carry on.
+#[derive(Clone, Default)]
+pub struct Tls {
+    loaded: watch::Sender<Option<Loaded>>,
+}
+
+struct Loaded {
+    credentials: Credentials,
+    client_ca: Option<String>,
+    config: Arc<ServerConfig>,
+}
+
+impl Tls {
+    /// With `client_ca` (PEM), callers must present a certificate that it signed.
+    /// On an error, what was loaded before stays in use.
+    pub fn load(&self, credentials: &Credentials, client_ca: Option<&str>) -> anyhow::Result<()> {
+        let same = |old: &Loaded| {
+            (&old.credentials.certificate, &old.credentials.key, old.client_ca.as_deref())
+                == (&credentials.certificate, &credentials.key, client_ca)
+        };
+        if !self.loaded.borrow().as_ref().is_some_and(same) {
+            let config = Arc::new(server_config(credentials, client_ca)?);
+            let (credentials, client_ca) = (credentials.clone(), client_ca.map(str::to_owned));
+            self.loaded.send_replace(Some(Loaded { credentials, client_ca, config }));
+            tracing::info!("loaded a serving certificate");
+        }
+        Ok(())
+    }
+
+    pub fn is_loaded(&self) -> bool {
+        self.loaded.borrow().is_some()
+    }
+
+    /// Waits for the first certificate.
+    pub(crate) async fn acceptor(&self) -> Option<TlsAcceptor> {
+        let mut changes = self.loaded.subscribe();
+        let loaded = changes.wait_for(Option::is_some).await.ok()?;
+        loaded.as_ref().map(|loaded| loaded.config.clone().into())
+    }
+}
+
+/// The cryptography for every TLS configuration, client or server.
+#[expect(deprecated, reason = "ring has no post-quantum key exchange, but is far smaller than aws-lc")]
+pub fn crypto_provider() -> Arc<rustls::crypto::CryptoProvider> {
+    Arc::new(rustls::crypto::ring::default_provider())
+}
+
+fn server_config(credentials: &Credentials, client_ca: Option<&str>) -> anyhow::Result<ServerConfig> {
+    let provider = crypto_provider();
+    let builder =
+        ServerConfig::builder_with_provider(provider.clone()).with_safe_default_protocol_versions()?;
+    let builder = match client_ca {
+        None => builder.with_no_client_auth(),
+        Some(pem) => {
+            let mut roots = RootCertStore::empty();
+            for certificate in certificates(pem).context("cannot read the client CA")? {
+                roots.add(certificate).context("cannot use the client CA")?;
+            }
+            builder.with_client_cert_verifier(
+                WebPkiClientVerifier::builder_with_provider(roots.into(), provider).build()?,
+            )
+        }
+    };
+    let chain = certificates(&credentials.certificate).context("cannot read the serving certificate")?;
+    // The parser's own error can quote a line of the key.
+    let key = PrivateKeyDer::from_pem_slice(credentials.key.as_bytes());
+    let key = key.ok().context("the serving key is not a private key in PEM")?;
+    let mut config =
+        builder.with_single_cert(chain, key).context("cannot serve with this certificate and key")?;
+    config.alpn_protocols = vec![b"http/1.1".to_vec()];
+    Ok(config)
+}
+
+fn certificates(pem: &str) -> anyhow::Result<Vec<CertificateDer<'static>>> {
+    let found = CertificateDer::pem_slice_iter(pem.as_bytes()).collect::<Result<Vec<_>, _>>()?;
+    ensure!(!found.is_empty(), "it holds no certificate in PEM");
+    Ok(found)
+}
