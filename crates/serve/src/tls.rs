@@ -39,6 +39,11 @@ impl Tls {
         Ok(())
     }
 
+    /// Whether [`load`](Self::load) would take these.
+    pub fn check(credentials: &Credentials, client_ca: Option<&str>) -> anyhow::Result<()> {
+        server_config(credentials, client_ca).map(drop)
+    }
+
     pub fn is_loaded(&self) -> bool {
         self.loaded.borrow().is_some()
     }

@@ -1,0 +1,134 @@
+//! A metadata watch that keeps nothing itself.
+
+use std::pin::pin;
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::{bail, ensure};
+use futures::StreamExt;
+use http::header::ACCEPT;
+use kube::api::WatchEvent;
+use tokio::sync::mpsc;
+use tokio::task::AbortHandle;
+use tokio::time::{Instant, sleep, timeout};
+
+use super::pages::query;
+use super::{Cluster, Detail, Kind, METADATA, explain};
+use crate::object::{Meta, Object};
+
+/// Short, because a connection that died silently is only noticed when its watch is due to end.
+const WATCH_SECONDS: u64 = 120;
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Scope {
+    /// The objects that match this label selector.
+    Labelled(&'static str),
+    /// What happens to any object from now on, without a list of those that exist.
+    Changes,
+}
+
+pub enum Change {
+    /// The watch starts afresh, and may have missed changes.
+    Listed(Vec<Meta>),
+    Put(Meta),
+    Gone(Meta),
+    Failed,
+}
+
+/// Sends the changes to one kind until it is dropped.
+pub struct Follower {
+    pub kind: Arc<Kind>,
+    task: AbortHandle,
+}
+
+type Sender = mpsc::Sender<(Arc<Kind>, Scope, Change)>;
+
+impl Follower {
+    pub fn start(cluster: Arc<Cluster>, kind: Arc<Kind>, scope: Scope, sender: Sender) -> Self {
+        let task = tokio::spawn(Watch { cluster, kind: kind.clone(), scope, sender }.run()).abort_handle();
+        Self { kind, task }
+    }
+}
+
+impl Drop for Follower {
+    fn drop(&mut self) {
+        self.task.abort();
+    }
+}
+
+struct Watch {
+    cluster: Arc<Cluster>,
+    kind: Arc<Kind>,
+    scope: Scope,
+    sender: Sender,
+}
+
+impl Watch {
+    async fn run(self) {
+        let mut failures = 0;
+        loop {
+            let started = Instant::now();
+            let Err(error) = self.list_and_watch().await;
+            failures = if started.elapsed() > Duration::from_secs(30) { 1 } else { failures + 1 };
+            // The first failures are routine: a CRD was deleted, or the API server restarted.
+            if failures > 3 {
+                tracing::warn!("cannot follow {}: {}", self.kind.resource(), explain(&error));
+            }
+            self.send(Change::Failed).await;
+            sleep(Duration::from_millis(100 << failures.min(8))).await;
+        }
+    }
+
+    async fn list_and_watch(&self) -> anyhow::Result<std::convert::Infallible> {
+        // Boxed, so that the hundreds of resting watches do not each reserve room for a list.
+        let mut position = Box::pin(self.list()).await?;
+        loop {
+            timeout(Duration::from_secs(WATCH_SECONDS + 10), self.watch(&mut position)).await??;
+            sleep(Duration::from_millis(50)).await;
+        }
+    }
+
+    async fn list(&self) -> anyhow::Result<String> {
+        let selector = match self.scope {
+            Scope::Labelled(selector) => ("labelSelector", selector),
+            // Matches nothing, but tells where to watch from.
+            Scope::Changes => ("fieldSelector", "metadata.name=-"),
+        };
+        let mut pages =
+            self.cluster.unhurried().list(&self.kind.collection(""), &[selector], Detail::Metadata);
+        let objects = pages.all::<Object>().await?;
+        ensure!(!pages.resource_version.is_empty(), "it is not served");
+        self.send(Change::Listed(objects.into_iter().map(|object| object.metadata).collect())).await;
+        Ok(pages.resource_version)
+    }
+
+    async fn watch(&self, position: &mut String) -> anyhow::Result<()> {
+        let selector = if let Scope::Labelled(selector) = self.scope { selector } else { "" };
+        let url = format!(
+            "{}?watch=true&allowWatchBookmarks=true&timeoutSeconds={WATCH_SECONDS}&{}",
+            self.kind.collection(""),
+            query(&[("labelSelector", selector), ("resourceVersion", position)])
+        );
+        let request = http::Request::get(url).header(ACCEPT, METADATA).body(Vec::new())?;
+        let mut events = pin!(Box::pin(self.cluster.client.request_events::<Object>(request)).await?);
+        while let Some(event) = events.next().await {
+            let (meta, change): (_, fn(_) -> _) = match event? {
+                WatchEvent::Added(object) | WatchEvent::Modified(object) => (object.metadata, Change::Put),
+                WatchEvent::Deleted(object) => (object.metadata, Change::Gone),
+                WatchEvent::Bookmark(bookmark) => {
+                    *position = bookmark.metadata.resource_version;
+                    continue;
+                }
+                WatchEvent::Error(status) => bail!(status.message),
+            };
+            position.clone_from(&meta.resource_version);
+            self.send(change(meta)).await;
+        }
+        Ok(())
+    }
+
+    async fn send(&self, change: Change) {
+        // The receiver owns the follower, so if it is gone this task is about to end.
+        let _ = self.sender.send((self.kind.clone(), self.scope, change)).await;
+    }
+}

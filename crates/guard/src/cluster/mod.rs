@@ -1,0 +1,141 @@
+//! Reading the API server: fresh, paged, metadata-only where that serves, and against a deadline.
+
+mod catalog;
+mod definition;
+mod follow;
+mod pages;
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::{Context, anyhow, bail};
+use http::StatusCode;
+use http::header::ACCEPT;
+use http_body_util::BodyExt;
+use serde::de::DeserializeOwned;
+use tokio::sync::{Mutex, Semaphore, watch};
+use tokio::time::{Instant, sleep, timeout_at};
+
+pub use catalog::{Catalog, DEFINITIONS, Kind, NAMESPACES, PODS};
+pub use definition::Definition;
+pub use follow::{Change, Follower, Scope};
+
+use crate::object::{Meta, Object};
+
+/// How much of each object to ask for.
+#[derive(Clone, Copy)]
+pub enum Detail {
+    Metadata,
+    Whole,
+}
+
+const JSON: &str = "application/json";
+const METADATA: &str = "application/json;as=PartialObjectMetadata;g=meta.k8s.io;v=v1,application/json";
+
+/// Bounds the pages in memory, and the load on the API server, however many reviews wait.
+const CONCURRENT_PAGES: usize = 32;
+
+pub struct Cluster {
+    pub client: kube::Client,
+    catalog: watch::Sender<Arc<Catalog>>,
+    last_discovery: Mutex<Option<Instant>>,
+    pages: Semaphore,
+}
+
+impl Cluster {
+    pub fn new(client: kube::Client) -> Self {
+        let pages = Semaphore::new(CONCURRENT_PAGES);
+        Self { client, catalog: watch::Sender::default(), last_discovery: Mutex::default(), pages }
+    }
+
+    pub fn until(&self, deadline: Instant) -> Reader<'_> {
+        Reader { cluster: self, deadline }
+    }
+
+    /// For work that no review waits on.
+    pub fn unhurried(&self) -> Reader<'_> {
+        self.until(Instant::now() + Duration::from_secs(15))
+    }
+}
+
+#[derive(Clone, Copy)]
+pub struct Reader<'a> {
+    pub cluster: &'a Cluster,
+    pub deadline: Instant,
+}
+
+impl Reader<'_> {
+    pub async fn get<T: DeserializeOwned>(self, path: &str) -> anyhow::Result<Option<T>> {
+        self.fetch(path, JSON).await
+    }
+
+    pub async fn metadata(self, path: &str) -> anyhow::Result<Option<Meta>> {
+        Ok(self.fetch::<Object>(path, METADATA).await?.map(|object| object.metadata))
+    }
+
+    /// With half of the time that is left.
+    pub fn halfway(self) -> Self {
+        let now = Instant::now();
+        Self { deadline: now + self.deadline.saturating_duration_since(now) / 2, ..self }
+    }
+
+    pub async fn in_time<T>(self, work: impl Future<Output = T>) -> anyhow::Result<T> {
+        timeout_at(self.deadline, work).await.map_err(|_| anyhow!("the API server did not answer in time"))
+    }
+
+    /// `None` if there is no such object or kind.
+    async fn fetch<T: DeserializeOwned>(self, path: &str, accept: &str) -> anyhow::Result<Option<T>> {
+        let (status, body) = self.in_time(self.persist(path, accept)).await??;
+        if status == StatusCode::NOT_FOUND {
+            return Ok(None);
+        }
+        if !status.is_success() {
+            let explained = serde_json::from_slice::<kube::core::Status>(&body);
+            bail!(explained.map_or_else(|_| status.to_string(), |explained| explained.message));
+        }
+        serde_json::from_slice(&body).map(Some).context("cannot decode the API server's answer")
+    }
+
+    /// Tries again after 429, which a new CRD answers for a moment, and once after a dropped connection.
+    async fn persist(self, path: &str, accept: &str) -> anyhow::Result<(StatusCode, Vec<u8>)> {
+        let mut pauses = [25, 50, 100, 200, 400, 800, 1000].map(Duration::from_millis).into_iter();
+        loop {
+            let answer = match self.exchange(path, accept).await {
+                Ok(answer) => answer,
+                Err(_) => self.exchange(path, accept).await?,
+            };
+            let is_worth = |pause: &Duration| {
+                answer.0 == StatusCode::TOO_MANY_REQUESTS && Instant::now() + *pause * 2 < self.deadline
+            };
+            match pauses.next().filter(is_worth) {
+                Some(pause) => sleep(pause).await,
+                None => return Ok(answer),
+            }
+        }
+    }
+
+    async fn exchange(self, path: &str, accept: &str) -> anyhow::Result<(StatusCode, Vec<u8>)> {
+        let request = http::Request::get(path).header(ACCEPT, accept).body(Vec::new().into())?;
+        let (head, mut body) = self.cluster.client.send(request).await?.into_parts();
+        let mut bytes = Vec::new();
+        while let Some(frame) = body.frame().await {
+            if let Some(data) = frame?.data_ref() {
+                bytes.extend_from_slice(data);
+            }
+        }
+        Ok((head.status, bytes))
+    }
+}
+
+/// The chain of causes, without the client's dump of the API server's Status.
+pub fn explain(error: &anyhow::Error) -> String {
+    let mut causes = Vec::new();
+    for cause in error.chain() {
+        if let Some(kube::Error::Api(status)) = cause.downcast_ref() {
+            causes.push(status.message.clone());
+            break;
+        }
+        causes.push(cause.to_string());
+    }
+    causes.join(": ")
+}

@@ -1,0 +1,166 @@
+//! The comparison behind both the AgentClusterInstall guard and FreezePolicy. Each words the result
+//! in its own way.
+
+mod align;
+mod shape;
+
+use std::collections::BTreeSet;
+
+use serde_json::Value;
+
+pub use shape::{Field, Shape, entries};
+
+use self::align::{Likeness, align};
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Step<'a> {
+    Field(&'a str),
+    Entry(usize),
+}
+
+#[derive(Debug)]
+pub struct Difference<'a> {
+    pub path: Vec<Step<'a>>,
+    pub shape: Shape,
+    /// `None` for an entry that was added to its list.
+    pub old: Option<&'a Value>,
+    /// `None` for one that was removed.
+    pub new: Option<&'a Value>,
+}
+
+/// In the order of the shape's fields. Pass `null` for what is absent.
+pub fn compare<'a>(shape: Shape, old: &'a Value, new: &'a Value) -> Vec<Difference<'a>> {
+    let mut walk = Walk::default();
+    walk.compare(shape, old, new);
+    walk.found
+}
+
+/// Two values, one level down.
+enum Parts<'a> {
+    None(Shape),
+    Fields(Vec<(&'a str, Shape, &'a Value, &'a Value)>),
+    Entries(Shape, &'a [Value], &'a [Value]),
+}
+
+fn parts<'a>(shape: Shape, old: &'a Value, new: &'a Value) -> Parts<'a> {
+    match (shape, old, new) {
+        (Shape::Pointer(to), ..) if !old.is_null() && !new.is_null() => parts(*to, old, new),
+        (Shape::Record(fields), ..) => Parts::Fields(
+            fields.iter().map(|field| (field.name, field.shape, &old[field.key], &new[field.key])).collect(),
+        ),
+        (Shape::Any, Value::Object(before), Value::Object(after)) => {
+            let keys: BTreeSet<_> = before.keys().chain(after.keys()).collect();
+            Parts::Fields(keys.into_iter().map(|key| (key.as_str(), shape, &old[key], &new[key])).collect())
+        }
+        (Shape::List(entry), Value::Array(old), Value::Array(new)) => Parts::Entries(*entry, old, new),
+        (Shape::Any, Value::Array(old), Value::Array(new)) => Parts::Entries(shape, old, new),
+        _ => Parts::None(shape),
+    }
+}
+
+#[derive(Default)]
+struct Walk<'a> {
+    path: Vec<Step<'a>>,
+    found: Vec<Difference<'a>>,
+}
+
+impl<'a> Walk<'a> {
+    fn compare(&mut self, shape: Shape, old: &'a Value, new: &'a Value) {
+        if old == new {
+            return;
+        }
+        match parts(shape, old, new) {
+            Parts::None(shape) if shape.same(old, new) => {}
+            Parts::None(shape) => self.report(shape, Some(old), Some(new)),
+            Parts::Fields(fields) => {
+                for (name, shape, old, new) in fields {
+                    self.path.push(Step::Field(name));
+                    self.compare(shape, old, new);
+                    self.path.pop();
+                }
+            }
+            Parts::Entries(shape, old, new) => {
+                for (before, after) in align(old.len(), new.len(), |x, y| likeness(shape, &old[x], &new[y])) {
+                    self.path.push(Step::Entry(after.or(before).unwrap_or_default()));
+                    match (before.map(|at| &old[at]), after.map(|at| &new[at])) {
+                        (Some(old), Some(new)) => self.compare(shape, old, new),
+                        (old, new) => self.report(shape, old, new),
+                    }
+                    self.path.pop();
+                }
+            }
+        }
+    }
+
+    fn report(&mut self, shape: Shape, old: Option<&'a Value>, new: Option<&'a Value>) {
+        self.found.push(Difference { path: self.path.clone(), shape, old, new });
+    }
+}
+
+/// By the measure of assisted-service's diff: similar unless differing leaves lead by two or more.
+fn likeness(shape: Shape, old: &Value, new: &Value) -> Likeness {
+    match count_leaves(shape, old, new) {
+        (_, 0) => Likeness::Equal,
+        (same, differing) if differing <= same + 1 => Likeness::Similar,
+        _ => Likeness::Unlike,
+    }
+}
+
+/// How many are the same, and how many differ.
+fn count_leaves(shape: Shape, old: &Value, new: &Value) -> (usize, usize) {
+    let add = |sum: (usize, usize), more: (usize, usize)| (sum.0 + more.0, sum.1 + more.1);
+    match parts(shape, old, new) {
+        Parts::None(shape) if shape.same(old, new) => (1, 0),
+        Parts::None(_) => (0, 1),
+        Parts::Fields(fields) => {
+            fields.into_iter().map(|(_, shape, old, new)| count_leaves(shape, old, new)).fold((0, 0), add)
+        }
+        Parts::Entries(shape, old, new) => {
+            let unpaired = (0, old.len().abs_diff(new.len()));
+            old.iter().zip(new).map(|(old, new)| count_leaves(shape, old, new)).fold(unpaired, add)
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn untyped_zero_values_are_not_absence() {
+        for value in [json!(0), json!(false), json!(""), json!({})] {
+            assert_eq!(compare(Shape::Any, &json!({}), &json!({"a": value})).len(), 1);
+        }
+        assert!(compare(Shape::Any, &json!({"b": null}), &json!({"a": []})).is_empty());
+    }
+
+    proptest! {
+        #![proptest_config(crate::seeded())]
+        #[test]
+        fn the_edit_script_turns_the_old_list_into_the_new(
+            old in prop::collection::vec(0..4_u8, 0..50),
+            new in prop::collection::vec(0..4_u8, 0..50),
+        ) {
+            let (before, after) = (json!(old), json!(new));
+            let (mut edited, mut removed) = (old.clone(), Vec::new());
+            let found = compare(Shape::Any, &before, &after);
+            let edits = found.iter().map(|difference| match difference.path[..] {
+                [Step::Entry(at)] => (at, difference.old.is_some(), difference.new.is_some()),
+                _ => unreachable!(),
+            });
+            // Removals count in the old list, and everything else in the new one.
+            removed.extend(edits.clone().filter(|(_, _, stays)| !stays).map(|(at, ..)| at));
+            for at in removed.into_iter().rev() {
+                edited.remove(at);
+            }
+            for (at, was_there, _) in edits.filter(|(_, _, stays)| *stays) {
+                if was_there { edited[at] = new[at] } else { edited.insert(at, new[at]) }
+            }
+            prop_assert!(found.len() <= old.len().max(new.len()));
+            prop_assert_eq!(edited, new);
+        }
+    }
+}

@@ -1,0 +1,148 @@
+//! Keeps the stored policies compiled, and tells their authors whether they are in force.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::time::Duration;
+
+use http::header::CONTENT_TYPE;
+use serde_json::json;
+use tokio::sync::{mpsc, watch};
+use tokio::time::{sleep, timeout};
+
+use super::policy::{Fault, Policy};
+use super::resource::{FreezePolicy, policies};
+use crate::cluster::{Cluster, Detail, Follower, Reader, Scope, explain};
+
+/// By name.
+pub type Policies = BTreeMap<String, Arc<Entry>>;
+
+pub struct Entry {
+    written: FreezePolicy,
+    /// A policy that names a field which the kind has since lost stays in force for its other fields.
+    pub policy: Option<Arc<Policy>>,
+    fault: Option<(&'static str, String)>,
+}
+
+/// `output` is `None` until the policies have been read once.
+pub async fn keep_policies(cluster: Arc<Cluster>, output: watch::Sender<Option<Arc<Policies>>>) {
+    let (sender, mut changes) = mpsc::channel(64);
+    let mut catalogs = cluster.catalog_changes();
+    let mut follower = None;
+    loop {
+        let installed = catalogs.borrow_and_update().resource(&policies().resource()).cloned();
+        follower = installed.map(|kind| {
+            follower
+                .take()
+                .unwrap_or_else(|| Follower::start(cluster.clone(), kind, Scope::Changes, sender.clone()))
+        });
+        let before = output.borrow().clone().unwrap_or_default();
+        let mut pause = Duration::from_secs(60);
+        match load(&cluster, &before).await {
+            Ok(loaded) => {
+                if loaded
+                    .values()
+                    .any(|entry| entry.fault.as_ref().is_some_and(|(reason, _)| *reason == "LookupFailed"))
+                {
+                    pause = Duration::from_secs(5);
+                }
+                output.send_replace(Some(Arc::new(loaded)));
+            }
+            Err(error) => {
+                tracing::warn!("cannot load the FreezePolicies: {error:#}");
+                pause = Duration::from_secs(5);
+            }
+        }
+        let mut batch = Vec::new();
+        tokio::select! {
+            _ = changes.recv_many(&mut batch, 64) => {}
+            _ = catalogs.changed() => {}
+            () = sleep(pause) => {}
+        }
+    }
+}
+
+async fn load(cluster: &Cluster, before: &Policies) -> anyhow::Result<Policies> {
+    let stored = cluster
+        .unhurried()
+        .list(&policies().collection(""), &[], Detail::Whole)
+        .all::<FreezePolicy>()
+        .await?;
+    let mut loaded = Policies::new();
+    for written in stored {
+        let known = before.get(written.name()).map(Arc::as_ref);
+        loaded
+            .insert(written.name().to_owned(), Arc::new(load_one(cluster.unhurried(), written, known).await));
+    }
+    Ok(loaded)
+}
+
+async fn load_one(reader: Reader<'_>, written: FreezePolicy, known: Option<&Entry>) -> Entry {
+    let kept = known.and_then(|known| known.policy.clone());
+    if let (Some(Entry { fault: None, .. }), Some(policy)) = (known, &kept)
+        && policy.rules.spec == written.spec
+        && policy.is_bound_to(&reader.cluster.catalog())
+    {
+        return Entry { written, policy: kept, fault: None };
+    }
+    let (policy, fault) = match Policy::bind(reader, &written).await {
+        Ok(policy) => {
+            let fault = policy.check_fields(reader).await.err();
+            (Some(Arc::new(policy)), fault)
+        }
+        Err(fault @ Fault::Lookup(_)) => (kept, Some(fault)),
+        Err(fault) => (None, Some(fault)),
+    };
+    Entry { written, policy, fault: fault.map(|fault| (fault.reason(), fault.message())) }
+}
+
+impl Entry {
+    /// Nothing is known about it yet, so what another replica registered for it must stay.
+    pub fn is_undecided(&self) -> bool {
+        self.policy.is_none() && self.fault.as_ref().is_some_and(|(reason, _)| *reason == "LookupFailed")
+    }
+
+    /// Sets the Ready condition. Call it once the policy's webhooks are registered.
+    pub async fn report(&self, cluster: &Cluster) {
+        let (status, reason, message) = match &self.fault {
+            None => ("True", "Enforced", "The policy is in force."),
+            // Replicas would take turns to overwrite one's passing trouble.
+            Some(("LookupFailed", _)) if !self.written.status.conditions.is_empty() => return,
+            Some((reason, message)) => ("False", *reason, message.as_str()),
+        };
+        let generation = self.written.metadata.generation;
+        let reported = self.written.status.conditions.first();
+        if reported.is_some_and(|it| {
+            (it.reason.as_str(), it.message.as_str(), it.observed_generation) == (reason, message, generation)
+        }) {
+            return;
+        }
+        let since = reported
+            .filter(|it| it.status == status)
+            .map_or_else(jiff::Timestamp::now, |it| it.last_transition_time.0);
+        let patch = json!({
+            "metadata": {"resourceVersion": self.written.metadata.resource_version},
+            "status": {"conditions": [{
+                "type": "Ready", "status": status, "reason": reason, "message": message,
+                "observedGeneration": generation, "lastTransitionTime": format!("{since:.0}"),
+            }]},
+        });
+        let request = http::Request::patch(format!("{}/status", policies().path("", self.written.name())));
+        let sent = async {
+            let request = request
+                .header(CONTENT_TYPE, "application/merge-patch+json")
+                .body(patch.to_string().into())?;
+            match timeout(Duration::from_secs(5), cluster.client.request_text(request)).await? {
+                // Another replica or a user came first, and that change brings another round.
+                Err(kube::Error::Api(status)) if matches!(status.code, 404 | 409) => anyhow::Ok(()),
+                sent => Ok(sent.map(drop)?),
+            }
+        };
+        if let Err(error) = sent.await {
+            tracing::warn!(
+                "cannot set the status of FreezePolicy {}: {}",
+                self.written.name(),
+                explain(&error)
+            );
+        }
+    }
+}

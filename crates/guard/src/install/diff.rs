@@ -1,0 +1,65 @@
+//! A difference as assisted-service words it, which is Go's `%+v`. Where Go would print a memory
+//! address, this prints the value.
+
+use serde_json::Value;
+
+use super::spec::MANIFESTS;
+use crate::compare::{Difference, Field, Shape, Step, entries};
+
+/// Appends a line for a difference inside `field`.
+pub fn write_line(out: &mut String, field: &Field, difference: &Difference<'_>) {
+    out.extend(["\n\t", field.name]);
+    for step in &difference.path {
+        if let Step::Field(name) = step {
+            out.extend([".", name]);
+        }
+    }
+    // The one type in the spec that prints itself.
+    let is_local_reference = field.key == MANIFESTS.key && difference.path.is_empty();
+    for (before, side) in [(": (", difference.old), (" => ", difference.new)] {
+        out.push_str(before);
+        match side {
+            None => out.push_str("<invalid reflect.Value>"),
+            Some(Value::Null) if is_local_reference => out.push_str("nil"),
+            Some(value) if is_local_reference => {
+                out.extend(["&LocalObjectReference{Name:", text(&value["name"]), ",}"])
+            }
+            Some(value) => write_value(out, difference.shape, value),
+        }
+    }
+    out.push(')');
+}
+
+pub fn text(value: &Value) -> &str {
+    value.as_str().unwrap_or_default()
+}
+
+fn write_value(out: &mut String, shape: Shape, value: &Value) {
+    let gap = |index| if index == 0 { "" } else { " " };
+    match shape {
+        Shape::Text | Shape::Any => out.push_str(text(value)),
+        Shape::Integer => out.push_str(&value.as_i64().unwrap_or_default().to_string()),
+        Shape::Boolean => out.push_str(if value == true { "true" } else { "false" }),
+        Shape::Pointer(_) if value.is_null() => out.push_str("<nil>"),
+        Shape::Pointer(to) => {
+            out.extend(matches!(to, Shape::Record(_)).then_some('&'));
+            write_value(out, *to, value);
+        }
+        Shape::List(entry) => {
+            out.push('[');
+            for (index, one) in entries(value).iter().enumerate() {
+                out.push_str(gap(index));
+                write_value(out, *entry, one);
+            }
+            out.push(']');
+        }
+        Shape::Record(fields) => {
+            out.push('{');
+            for (index, field) in fields.iter().enumerate() {
+                out.extend([gap(index), field.name, ":"]);
+                write_value(out, field.shape, &value[field.key]);
+            }
+            out.push('}');
+        }
+    }
+}

@@ -1,0 +1,44 @@
+//! The checks of platform against networking that today's assisted-service adds.
+
+use serde_json::Value;
+
+use super::diff::text;
+
+/// Takes specs; `old` is `null` on creation. An unset platform or networking mode inherits the old one.
+pub fn conflict(old: &Value, new: &Value) -> Option<String> {
+    let platforms = [new, old].map(|spec| text(&spec["platformType"]));
+    let platform = platforms.into_iter().find(|platform| !platform.is_empty()).unwrap_or_default();
+    let user_managed =
+        [new, old].into_iter().find_map(|spec| spec["networking"]["userManagedNetworking"].as_bool());
+    let control_plane = new["provisionRequirements"]["controlPlaneAgents"].as_i64().unwrap_or_default();
+    let external = &if platforms[0].is_empty() && new["external"].is_null() { old } else { new }["external"];
+    let lowercase = platform.to_lowercase();
+
+    Some(match (platform, user_managed) {
+        ("BareMetal" | "Nutanix", Some(true)) => {
+            format!("Can't set {lowercase} platform with user-managed-networking enabled")
+        }
+        ("None" | "External", Some(false)) => {
+            format!("Can't set {lowercase} platform with user-managed-networking disabled")
+        }
+        ("External", _) if external.is_null() => {
+            "External setting must be set when using platform type external".into()
+        }
+        _ if !matches!(platform, "" | "External") && !external.is_null() => {
+            "External settings can only be set with external platform type".into()
+        }
+        ("External", _)
+            if external["platformName"] == "oci" && external["cloudControllerManager"] != "External" =>
+        {
+            "Cloud controller manager must be enabled when using oci external integration".into()
+        }
+        ("BareMetal", _) if control_plane == 1 => {
+            "Can't set baremetal platform on single node OpenShift".into()
+        }
+        ("BareMetal" | "None" | "External", _) if control_plane < 1 => {
+            let user_managed = user_managed.map_or_else(|| "<nil>".to_owned(), |value| value.to_string());
+            format!("Got invalid platform ({lowercase}) and/or user-managed-networking ({user_managed})")
+        }
+        _ => return None,
+    })
+}

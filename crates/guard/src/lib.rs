@@ -1,0 +1,38 @@
+//! `stanchion guard`: one TLS server for the admission webhooks.
+//!
+//! ```text
+//! API server ──review──► server ──► protection │ install │ freeze ──► verdict ──► report
+//!     ▲                                  │ fresh reads (cluster)
+//!     └── registration ◄── index of protected objects, policies, certificates
+//! ```
+//!
+//! A verdict rests on the review and on fresh reads. What the guard watches only decides which
+//! requests the API server must not pass without it, which is what holds while the guard is down.
+
+mod cluster;
+mod compare;
+mod expression;
+mod freeze;
+mod install;
+mod object;
+mod protection;
+mod registration;
+mod report;
+mod review;
+mod route;
+mod run;
+mod schema;
+mod server;
+mod settings;
+mod verdict;
+
+pub use install::InstallRules;
+pub use protection::SearchedKinds;
+pub use run::run;
+pub use settings::{BaseUrl, Settings};
+
+#[cfg(test)]
+fn seeded() -> proptest::test_runner::Config {
+    let rng_seed = proptest::test_runner::RngSeed::Fixed(1);
+    proptest::test_runner::Config { rng_seed, failure_persistence: None, ..Default::default() }
+}

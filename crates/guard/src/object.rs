@@ -1,0 +1,68 @@
+//! The few fields of an object's metadata that verdicts read.
+
+use serde::{Deserialize, Deserializer};
+
+#[derive(Clone, Default, Deserialize)]
+pub struct Object {
+    #[serde(default, deserialize_with = "or_default")]
+    pub metadata: Meta,
+}
+
+#[derive(Clone, Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Meta {
+    pub name: String,
+    pub namespace: String,
+    pub uid: String,
+    pub resource_version: String,
+    pub deletion_timestamp: Option<String>,
+    #[serde(deserialize_with = "or_default")]
+    pub labels: Labels,
+    #[serde(deserialize_with = "or_default")]
+    pub annotations: Annotations,
+    #[serde(deserialize_with = "or_default")]
+    pub owner_references: Vec<OwnerReference>,
+    #[serde(deserialize_with = "or_default")]
+    pub finalizers: Vec<String>,
+}
+
+#[derive(Clone, Default, Deserialize)]
+pub struct Labels {
+    #[serde(rename = "policy.kruise.io/delete-protection")]
+    pub protection: Option<String>,
+    #[serde(rename = "endpoints.kubernetes.io/managed-by")]
+    pub endpoints_manager: Option<String>,
+    #[serde(rename = "endpointslice.kubernetes.io/managed-by")]
+    pub slice_manager: Option<String>,
+}
+
+#[derive(Clone, Default, Deserialize)]
+pub struct Annotations {
+    #[serde(rename = "stanchion.dev/ignore-failed-lookups")]
+    pub ignore_failed_lookups: Option<String>,
+}
+
+#[derive(Clone, Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct OwnerReference {
+    pub api_version: String,
+    pub kind: String,
+    pub name: String,
+    pub uid: String,
+}
+
+impl Meta {
+    pub fn is_terminating(&self) -> bool {
+        self.deletion_timestamp.is_some()
+    }
+
+    /// What can be read of a whole object's metadata.
+    pub fn of(object: &serde_json::Value) -> Self {
+        Self::deserialize(&object["metadata"]).unwrap_or_default()
+    }
+}
+
+/// Reads `null` as Go does: like an absent field.
+pub fn or_default<'de, D: Deserializer<'de>, T: Deserialize<'de> + Default>(from: D) -> Result<T, D::Error> {
+    Ok(Option::deserialize(from)?.unwrap_or_default())
+}

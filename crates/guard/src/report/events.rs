@@ -1,0 +1,133 @@
+//! Events for refusals. A review never waits for one, and repeats are counted into one Event.
+
+use std::collections::HashMap;
+use std::hash::{BuildHasher, RandomState};
+use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::time::Duration;
+
+use k8s_openapi::api::core::v1::Event;
+use kube::api::{Patch, PatchParams, PostParams};
+use kube::{Api, Client};
+use serde_json::json;
+use tokio::sync::Notify;
+use tokio::time::{Instant, sleep, timeout};
+
+use crate::cluster::explain;
+use crate::verdict::{Cause, Refusal, Subject};
+
+const MAX_SERIES: usize = 512;
+/// Between two writes of any Events, and of the same one.
+const PACE: Duration = Duration::from_millis(50);
+const REPEAT: Duration = Duration::from_secs(10);
+/// The limit of an Event's note.
+const MAX_MESSAGE: usize = 1024;
+
+#[derive(Default)]
+pub struct Events {
+    series: Mutex<HashMap<u64, Series>>,
+    hasher: RandomState,
+    added: Notify,
+}
+
+/// One user's refusals for one object and cause.
+#[derive(Clone)]
+struct Series {
+    subject: Subject,
+    cause: Cause,
+    message: String,
+    first: jiff::Timestamp,
+    count: u32,
+    written: u32,
+    due: Instant,
+}
+
+impl Events {
+    /// False if too many are waiting.
+    pub fn add(&self, refusal: &Refusal, user: &str) -> bool {
+        let Some(subject) = &refusal.subject else { return true };
+        let key = self.hasher.hash_one((subject, refusal.cause, user));
+        let mut all = self.series();
+        if let Some(series) = all.get_mut(&key) {
+            series.count = series.count.saturating_add(1);
+        } else if all.len() < MAX_SERIES {
+            let mut message = format!("Refused a request by {user}: {}", refusal.summary());
+            message.truncate(message.floor_char_boundary(MAX_MESSAGE));
+            let (subject, cause, first, due) =
+                (subject.clone(), refusal.cause, jiff::Timestamp::now(), Instant::now());
+            all.insert(key, Series { subject, cause, message, first, count: 1, written: 0, due });
+            self.added.notify_one();
+        } else {
+            return false;
+        }
+        true
+    }
+
+    pub async fn keep_writing(&self, client: &Client) {
+        loop {
+            match self.take_next(Instant::now()) {
+                Some(series) => {
+                    write(client, series).await;
+                    sleep(PACE).await;
+                }
+                None => drop(timeout(REPEAT / 2, self.added.notified()).await),
+            }
+        }
+    }
+
+    /// Writes what is left, for a process that is about to end.
+    pub async fn flush(&self, client: &Client) {
+        while let Some(series) = self.take_next(Instant::now() + REPEAT) {
+            write(client, series).await;
+        }
+    }
+
+    fn take_next(&self, now: Instant) -> Option<Series> {
+        let mut all = self.series();
+        // A series ends after a quiet spell, which is short while room is scarce.
+        let quiet = if all.len() > MAX_SERIES / 2 { Duration::ZERO } else { 60 * REPEAT };
+        all.retain(|_, series| series.count > series.written || series.due + quiet > now);
+        let waiting = all.values_mut().filter(|series| series.count > series.written && series.due <= now);
+        let series = waiting.min_by_key(|series| series.due)?;
+        let taken = series.clone();
+        (series.written, series.due) = (series.count, Instant::now() + REPEAT);
+        Some(taken)
+    }
+
+    fn series(&self) -> MutexGuard<'_, HashMap<u64, Series>> {
+        self.series.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+async fn write(client: &Client, series: Series) {
+    let Series {
+        subject: Subject { api_version, kind, namespace, name, uid },
+        cause,
+        message,
+        first,
+        count,
+        ..
+    } = &series;
+    tracing::info!(kind, namespace, name, cause = cause.name(), count, "{message:?}");
+    let events =
+        Api::<Event>::namespaced(client.clone(), if namespace.is_empty() { "default" } else { namespace });
+    // The subject's own name may be too long, or hold letters that an Event's cannot.
+    let event_name = format!("stanchion-guard.{:x}", first.as_nanosecond());
+    let event = json!({
+        "metadata": {"name": event_name},
+        "involvedObject": {"apiVersion": api_version, "kind": kind, "namespace": namespace, "name": name, "uid": uid},
+        "type": "Warning", "reason": cause.name(), "message": message, "count": count.min(&(u32::MAX / 2)),
+        "source": {"component": "stanchion-guard"},
+        "firstTimestamp": format!("{first:.0}"), "lastTimestamp": format!("{:.0}", jiff::Timestamp::now()),
+    });
+    let store = async {
+        if series.written == 0
+            || events.patch(&event_name, &PatchParams::default(), &Patch::Merge(&event)).await.is_err()
+        {
+            events.create(&PostParams::default(), &serde_json::from_value(event.clone())?).await?;
+        }
+        anyhow::Ok(())
+    };
+    if let Err(error) = timeout(Duration::from_secs(5), store).await.map_err(anyhow::Error::from).flatten() {
+        tracing::warn!("cannot write an Event: {}", explain(&error));
+    }
+}

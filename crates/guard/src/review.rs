@@ -1,0 +1,166 @@
+//! An AdmissionReview as it arrives. Each guard names the type `O` that it reads objects as, so that
+//! one pass over the text takes what the verdict needs and skips the rest.
+
+use serde::Deserialize;
+use serde::de::{DeserializeOwned, IgnoredAny};
+
+use crate::object::or_default;
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Review<O> {
+    pub api_version: ReviewVersion,
+    pub request: Request<O>,
+}
+
+#[derive(Clone, Copy, Deserialize, serde::Serialize)]
+pub enum ReviewVersion {
+    #[serde(rename = "admission.k8s.io/v1")]
+    V1,
+    #[serde(rename = "admission.k8s.io/v1beta1")]
+    V1beta1,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Request<O> {
+    pub uid: String,
+    #[serde(default)]
+    pub kind: KindName,
+    #[serde(default)]
+    pub resource: ResourceName,
+    #[serde(default)]
+    pub sub_resource: String,
+    #[serde(default)]
+    pub namespace: String,
+    #[serde(default)]
+    pub name: String,
+    #[serde(default)]
+    pub operation: Operation,
+    #[serde(default)]
+    pub user_info: User,
+    pub object: Option<O>,
+    pub old_object: Option<O>,
+    #[serde(default, deserialize_with = "or_default")]
+    pub dry_run: bool,
+    #[serde(default, deserialize_with = "or_default")]
+    pub options: DeleteOptions,
+    /// Why the objects, which are then `None`, are not an `O`.
+    #[serde(skip)]
+    pub undecodable: Option<String>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+pub struct KindName {
+    pub kind: String,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+pub struct ResourceName {
+    pub group: String,
+    pub version: String,
+    pub resource: String,
+}
+
+#[derive(Clone, Copy, Default, PartialEq, Deserialize)]
+#[serde(rename_all = "UPPERCASE")]
+pub enum Operation {
+    Create,
+    Update,
+    Delete,
+    #[default]
+    #[serde(other)]
+    Other,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+pub struct User {
+    pub username: String,
+    #[serde(deserialize_with = "or_default")]
+    pub groups: Vec<String>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct DeleteOptions {
+    pub propagation_policy: Option<String>,
+    pub orphan_dependents: Option<bool>,
+    #[serde(deserialize_with = "or_default")]
+    pub dry_run: Vec<String>,
+}
+
+impl<O: DeserializeOwned> Review<O> {
+    /// Fails only if the text is no review at all. One whose objects are wrong still gets a verdict.
+    pub fn decode(text: &str) -> serde_json::Result<Self> {
+        serde_json::from_str(text).or_else(|error| {
+            let Review::<IgnoredAny> { api_version, request } = serde_json::from_str(text)?;
+            let Request { uid, kind, resource, sub_resource, namespace, name, .. } = request;
+            let Request { operation, user_info, dry_run, options, .. } = request;
+            let request = Request {
+                uid,
+                kind,
+                resource,
+                sub_resource,
+                namespace,
+                name,
+                operation,
+                user_info,
+                object: None,
+                old_object: None,
+                dry_run,
+                options,
+                undecodable: Some(error.to_string()),
+            };
+            Ok(Self { api_version, request })
+        })
+    }
+}
+
+impl ResourceName {
+    /// As in `deployments.apps`.
+    pub fn qualified(&self) -> String {
+        qualified(&self.resource, &self.group)
+    }
+}
+
+pub fn qualified(plural: &str, group: &str) -> String {
+    if group.is_empty() { plural.to_owned() } else { [plural, group].join(".") }
+}
+
+pub fn api_version(group: &str, version: &str) -> String {
+    if group.is_empty() { version.to_owned() } else { [group, version].join("/") }
+}
+
+/// The group and version in an `apiVersion`.
+pub fn split_api_version(api_version: &str) -> (&str, &str) {
+    api_version.split_once('/').unwrap_or(("", api_version))
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+
+    use super::*;
+    use crate::object::Object;
+
+    const SAMPLE: &str = include_str!("../reviews/deployment-delete.json");
+
+    #[test]
+    fn a_wrong_object_keeps_its_review() {
+        let garbled = SAMPLE.replace(r#""Always""#, "7");
+        let request = Review::<Object>::decode(&garbled).unwrap().request;
+        assert_eq!(request.name, "web");
+        assert!(request.undecodable.unwrap().contains("expected a string"));
+    }
+
+    proptest! {
+        #![proptest_config(crate::seeded())]
+        #[test]
+        fn a_truncated_review_is_an_error(length in 0..SAMPLE.trim_end().len()) {
+            prop_assert!(Review::<Object>::decode(&SAMPLE[..length]).is_err());
+        }
+    }
+}

@@ -1,0 +1,130 @@
+//! Starts the parts, in the order in which they need each other, and stops them.
+
+use std::net::SocketAddr;
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::{Context, bail};
+use stanchion_serve::{Limits, Shutdown, Tls, serve_health, serve_tls};
+use tokio::net::{TcpListener, TcpSocket};
+use tokio::sync::watch;
+use tokio::task::JoinSet;
+use tokio::time::timeout;
+
+use crate::cluster::Cluster;
+use crate::freeze::keep_policies;
+use crate::protection::{Index, Indexed, Protector};
+use crate::registration::{Certificates, Inputs, Registrar};
+use crate::report::{Events, Metrics, Reporter};
+use crate::server::Server;
+use crate::{InstallRules, Settings, expression};
+
+/// Serves until SIGTERM or SIGINT.
+pub fn run(settings: Settings) -> anyhow::Result<()> {
+    stanchion_serve::init_logging()?;
+    // Two threads answer more reviews than an API server can send, and each costs memory.
+    let runtime = tokio::runtime::Builder::new_multi_thread()
+        .worker_threads(2)
+        .max_blocking_threads(8)
+        .thread_stack_size(expression::STACK_SIZE)
+        .enable_all()
+        .build()?;
+    let outcome = runtime.block_on(async { tokio::spawn(serve(Arc::new(settings))).await? });
+    runtime.shutdown_background();
+    outcome
+}
+
+async fn serve(settings: Arc<Settings>) -> anyhow::Result<()> {
+    let shutdown = Shutdown::on_signal(settings.shutdown_delay)?;
+    let mut config = kube::Config::infer().await.context("cannot find the cluster")?;
+    // Its waits are longer than a review may take.
+    config.default_retry = false;
+    let namespace = settings.namespace.clone().unwrap_or_else(|| config.default_namespace.clone());
+    let cluster = Arc::new(Cluster::new(config.try_into()?));
+    let tls = Tls::default();
+    let certificates = Certificates::new(cluster.client.clone(), &settings, &namespace, tls.clone());
+    certificates.check_files()?;
+
+    let reporter = Arc::new(Reporter { metrics: Metrics::new()?, events: Events::default() });
+    let (index_output, indexed) = watch::channel(Indexed::default());
+    let (policy_output, policies) = watch::channel(None);
+    let (reachable_output, mut reachable) = watch::channel(false);
+    let (waiting_for, readiness) = watch::channel(Some("the cluster's kinds"));
+    let socket = reserve(settings.listen)?;
+    let mut tasks = JoinSet::new();
+    let health = TcpListener::bind(settings.health_listen).await;
+    let health = health.with_context(|| format!("cannot listen on {}", settings.health_listen))?;
+    let ready =
+        move || readiness.borrow().map_or(Ok(()), |what| Err(format!("waiting for {what}; see the log")));
+    tokio::spawn(serve_health(health, shutdown.clone(), ready, metrics(reporter.clone(), indexed.clone())));
+
+    let start = async {
+        tasks.spawn(cluster.clone().keep_catalog());
+        cluster.catalog_changes().wait_for(|catalog| catalog.kinds().next().is_some()).await?;
+        let served: Vec<_> = cluster.catalog().kinds().map(|kind| kind.resource()).collect();
+        for pattern in settings.kinds.unmatched(&served) {
+            tracing::warn!("--kinds names {pattern}, which the cluster does not serve now");
+        }
+        waiting_for.send_replace(Some("the protected objects"));
+        tasks.spawn(Index::run(cluster.clone(), settings.kinds.clone(), index_output));
+        tasks.spawn(keep_policies(cluster.clone(), policy_output));
+        indexed.clone().wait_for(|indexed| indexed.snapshot.is_some()).await?;
+
+        waiting_for.send_replace(Some("a certificate and the webhook configuration"));
+        let (indexed, policies, reporter) = (indexed.clone(), policies.clone(), reporter.clone());
+        let inputs = Inputs {
+            cluster: cluster.clone(),
+            settings: settings.clone(),
+            namespace,
+            indexed,
+            policies,
+            reporter,
+        };
+        let (registrar, shutdown) =
+            (Registrar::new(inputs, certificates, reachable_output), shutdown.clone());
+        tasks.spawn(async move {
+            // The replicas that stay may have newer settings.
+            tokio::select! { () = registrar.run() => {}, () = shutdown.draining() => std::future::pending().await }
+        });
+        reachable.wait_for(|reachable| *reachable).await?;
+        anyhow::Ok(socket.listen(1024)?)
+    };
+    let listener =
+        tokio::select! { listener = start => listener?, () = shutdown.draining() => return Ok(()) };
+    waiting_for.send_replace(None);
+    tracing::info!("serving on {}", listener.local_addr()?);
+
+    let server = Arc::new(Server {
+        cluster: cluster.clone(),
+        protector: Protector { kinds: settings.kinds.clone(), indexed },
+        install_rules: settings.install_rules.unwrap_or(InstallRules::Reference),
+        policies,
+        reporter: reporter.clone(),
+    });
+    tokio::select! {
+        () = serve_tls(listener, tls, Limits::default(), shutdown, move |request| server.clone().answer(request)) => {}
+        () = reporter.events.keep_writing(&cluster.client) => {}
+        // Serving on with a view that no longer changes would be worse than a restart.
+        ended = tasks.join_next() => bail!("a background task ended: {ended:?}"),
+    }
+    let _ = timeout(Duration::from_secs(2), reporter.events.flush(&cluster.client)).await;
+    Ok(())
+}
+
+/// Bound but not listening: until the guard can answer, callers are turned away at once.
+fn reserve(address: SocketAddr) -> anyhow::Result<TcpSocket> {
+    let socket = if address.is_ipv4() { TcpSocket::new_v4() } else { TcpSocket::new_v6() }?;
+    socket.set_reuseaddr(true)?;
+    socket.bind(address).with_context(|| format!("cannot listen on {address}"))?;
+    Ok(socket)
+}
+
+fn metrics(reporter: Arc<Reporter>, indexed: watch::Receiver<Indexed>) -> impl Fn() -> String {
+    move || {
+        if let Some(snapshot) = &indexed.borrow().snapshot {
+            reporter.metrics.protected_objects.set(snapshot.protected.try_into().unwrap_or(i64::MAX));
+            reporter.metrics.failing_kinds.set(snapshot.failing_kinds.try_into().unwrap_or(i64::MAX));
+        }
+        reporter.metrics.text()
+    }
+}

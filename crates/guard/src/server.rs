@@ -1,0 +1,160 @@
+//! From an HTTP request to a guard, and from its verdict back.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use http::{Method, StatusCode};
+use serde_json::{Value, json};
+use stanchion_serve::{Incoming, Reply, read_body, reply};
+use tokio::sync::watch;
+use tokio::time::Instant;
+
+use crate::cluster::{Cluster, Reader};
+use crate::freeze::{self, Policies};
+use crate::install::{self, InstallRules};
+use crate::protection::Protector;
+use crate::report::Reporter;
+use crate::review::Review;
+use crate::route::Route;
+use crate::verdict::Verdict;
+
+/// The API server takes objects of 3 MiB, and a review holds two.
+const MAX_REVIEW: usize = 7 << 20;
+const BODY_PATIENCE: Duration = Duration::from_secs(5);
+const JSON: &str = "application/json";
+
+pub struct Server {
+    pub cluster: Arc<Cluster>,
+    pub protector: Protector,
+    pub install_rules: InstallRules,
+    pub policies: watch::Receiver<Option<Arc<Policies>>>,
+    pub reporter: Arc<Reporter>,
+}
+
+/// One review on its way through.
+#[derive(Clone, Copy)]
+struct Call<'a> {
+    route: Route<'a>,
+    text: &'a str,
+    started: Instant,
+}
+
+impl Server {
+    pub async fn answer(self: Arc<Self>, request: http::Request<Incoming>) -> Reply {
+        let started = Instant::now();
+        let (head, body) = request.into_parts();
+        let Some(route) = Route::of(head.uri.path()) else {
+            return match install::document(head.uri.path()) {
+                Some(document) if head.method == Method::GET => {
+                    reply(StatusCode::OK, JSON, document.to_string())
+                }
+                _ => failure(StatusCode::NOT_FOUND, "the Stanchion guard serves nothing at this path"),
+            };
+        };
+        if head.method != Method::POST {
+            return failure(StatusCode::METHOD_NOT_ALLOWED, "POST an AdmissionReview");
+        }
+        let body = match read_body(body, MAX_REVIEW, BODY_PATIENCE).await {
+            Ok(body) => body,
+            Err(error) => return self.reject(route, error.status(), &error.to_string()),
+        };
+        if matches!(route, Route::Ping) {
+            return reply(StatusCode::OK, JSON, "{}");
+        }
+        let reader = self.cluster.until(started + lookup_time(head.uri.query()));
+        let judged = match std::str::from_utf8(&body) {
+            Ok(text) => {
+                self.judge(Call { route, text, started }, reader).await.map_err(|error| error.to_string())
+            }
+            Err(error) => Err(error.to_string()),
+        };
+        judged.unwrap_or_else(|error| {
+            self.reject(route, StatusCode::BAD_REQUEST, &format!("not an AdmissionReview: {error}"))
+        })
+    }
+
+    /// The rarer guards are boxed, so that every request does not pay to move their state about.
+    async fn judge(&self, call: Call<'_>, reader: Reader<'_>) -> serde_json::Result<Reply> {
+        match call.route {
+            Route::Deletion | Route::Ping => {
+                let review = Review::decode(call.text)?;
+                let verdict = self.protector.judge_deletion(reader, &review.request, call.text).await;
+                self.conclude(call, &review, &verdict)
+            }
+            Route::Install => {
+                let review = Review::decode(call.text)?;
+                self.conclude(call, &review, &install::judge(self.install_rules, &review.request, call.text))
+            }
+            Route::Eviction => {
+                let review = Box::new(Review::decode(call.text)?);
+                let verdict = Box::pin(self.protector.judge_eviction(reader, &review.request)).await;
+                self.conclude(call, &review, &verdict)
+            }
+            Route::Label => {
+                let review = Box::new(Review::decode(call.text)?);
+                let verdict = Box::pin(self.protector.judge_label(reader, &review.request)).await;
+                self.conclude(call, &review, &verdict)
+            }
+            Route::Policy => {
+                let review = Box::new(Review::decode(call.text)?);
+                let verdict = Box::pin(freeze::judge_policy(reader, &review.request)).await;
+                self.conclude(call, &review, &verdict)
+            }
+            Route::Freeze(name) => {
+                let mut review = Box::new(Review::<Value>::decode(call.text)?);
+                let policies = self.policies.borrow().clone().unwrap_or_default();
+                let verdict =
+                    Box::pin(freeze::judge_update(reader, &policies, name, &mut review.request)).await;
+                self.conclude(call, &review, &verdict)
+            }
+        }
+    }
+
+    fn conclude<O>(
+        &self,
+        call: Call<'_>,
+        review: &Review<O>,
+        verdict: &Verdict,
+    ) -> serde_json::Result<Reply> {
+        let answer = verdict.answer(review);
+        let mut body = Vec::with_capacity(1024);
+        let status = if matches!(call.route, Route::Install) {
+            // As an aggregated API creates a resource: 201, and the request with the response added.
+            let request = call.text.trim_end().strip_suffix('}').unwrap_or_default();
+            body.reserve(request.len() + 1024);
+            body.extend_from_slice(request.as_bytes());
+            body.extend_from_slice(br#","response":"#);
+            serde_json::to_writer(&mut body, &answer.response)?;
+            body.push(b'}');
+            StatusCode::CREATED
+        } else {
+            serde_json::to_writer(&mut body, &answer)?;
+            StatusCode::OK
+        };
+        if !verdict.is_dry_run(&review.request) {
+            self.reporter.record(call.route, &review.request, verdict, call.started.elapsed());
+        }
+        Ok(reply(status, JSON, body))
+    }
+
+    fn reject(&self, route: Route<'_>, status: StatusCode, message: &str) -> Reply {
+        self.reporter.metrics.count_review(route, "malformed");
+        failure(status, message)
+    }
+}
+
+fn failure(status: StatusCode, message: &str) -> Reply {
+    let reason = status.canonical_reason().unwrap_or_default().replace(' ', "");
+    let body = json!({
+        "apiVersion": "v1", "kind": "Status", "status": "Failure",
+        "code": status.as_u16(), "reason": reason, "message": message,
+    });
+    reply(status, JSON, body.to_string())
+}
+
+/// Most of the API server's time-out, so that a refusal with its cause still gets back in time.
+fn lookup_time(query: Option<&str>) -> Duration {
+    let stated = query.and_then(|query| query.split('&').find_map(|pair| pair.strip_prefix("timeout=")));
+    let seconds = stated.and_then(|stated| stated.strip_suffix('s')?.parse().ok()).unwrap_or(10_u64);
+    Duration::from_millis(seconds.clamp(1, 30) * 750)
+}

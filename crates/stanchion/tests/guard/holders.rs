@@ -1,0 +1,137 @@
+//! Deletions that would take a protected object along.
+
+use serde_json::{Value, json};
+use stanchion_testkit::wait_until;
+
+use crate::support::{ALWAYS, FORBIDDEN, Guard, LABEL, World, built_in, name_of};
+
+/// `holder` is refused for `blocker`'s sake, and deleted once that has lost its label.
+#[track_caller]
+fn holds(world: &World, holder: &str, query: &str, blocker: &str) {
+    world.api.delete(&format!("{holder}{query}")).forbidden(FORBIDDEN, name_of(blocker));
+    world.intact(&[holder, blocker]);
+    world.label(blocker, "");
+    world.api.delete(&format!("{holder}{query}")).ok();
+}
+
+/// The API server learns of its webhooks a moment after they are stored.
+fn await_held(world: &World, holder: &str) {
+    wait_until("the holder is known", || world.api.try_delete(holder).code == 403);
+}
+
+pub fn namespaces_and_crds_hold(world: &World, _: &Guard) {
+    let (widgets, elsewhere) = (world.widgets(), world.namespace(""));
+    holds(world, &widgets.crd(), "?propagationPolicy=Orphan", &world.make(&widgets, &elsewhere, "Always"));
+
+    for kind in [built_in("Secret"), world.widgets()] {
+        let namespace = world.namespace("Cascading");
+        holds(world, &namespace, "?propagationPolicy=Orphan", &world.make(&kind, &namespace, "Always"));
+    }
+    let namespace = world.namespace("");
+    holds(world, &namespace, "", &world.make(&built_in("ConfigMap"), &namespace, "Always"));
+    world.await_gone(&namespace);
+}
+
+pub fn owners_hold_through_chains(world: &World, _: &Guard) {
+    let (namespace, maps) = (world.namespace(""), built_in("ConfigMap"));
+    for query in ["", "?propagationPolicy=Foreground"] {
+        let owner = world.make(&built_in("Deployment"), &namespace, "");
+        let between = world.make_owned(&maps, &namespace, "", &[&owner]);
+        let blocker = world.make_owned(&built_in("Secret"), &namespace, "Always", &[&between]);
+        await_held(world, &between);
+        holds(world, &owner, query, &blocker);
+        world.await_gone(&blocker);
+    }
+
+    let owner = world.make(&built_in("Deployment"), &namespace, "");
+    let orphan = world.make_owned(&maps, &namespace, "Always", &[&owner]);
+    await_held(world, &owner);
+    world.api.delete(&format!("{owner}?propagationPolicy=Orphan")).ok();
+    world.await_gone(&owner);
+    world.intact(&[&orphan]);
+
+    let widgets = world.widgets();
+    let blocker = world.make_owned(&maps, &namespace, "Always", &[&world.make(&widgets, &namespace, "")]);
+    await_held(world, &widgets.crd());
+    holds(world, &widgets.crd(), "", &blocker);
+
+    let tenant = world.create(
+        "/apis/rbac.authorization.k8s.io/v1/clusterroles",
+        &json!({"metadata": {"name": "tenant:a b"}}),
+    );
+    let tenant = tenant.replace(' ', "%20");
+    world.api.patch(&namespace, &json!({"metadata": {"ownerReferences": world.references(&[&tenant])}})).ok();
+    await_held(world, &tenant);
+    holds(world, &tenant, "", &orphan);
+}
+
+pub fn only_the_last_owner_holds(world: &World, _: &Guard) {
+    let namespace = world.namespace("");
+    let [first, last] = [(); 2].map(|()| world.make(&built_in("Deployment"), &namespace, ""));
+    let blocker = world.make_owned(&built_in("ConfigMap"), &namespace, "Always", &[&first, &last]);
+    world.await_listed(&first);
+    world.api.delete(&first).ok();
+    holds(world, &last, "", &blocker);
+}
+
+pub fn an_adoption_is_noticed(world: &World, _: &Guard) {
+    let (namespace, accounts) = (world.namespace(""), built_in("ServiceAccount"));
+    let [owner, between] = [(); 2].map(|()| world.make(&accounts, &namespace, ""));
+    let blocker = world.make_owned(&built_in("ConfigMap"), &namespace, "Always", &[&between]);
+    await_held(world, &between);
+    world.api.patch(&between, &json!({"metadata": {"ownerReferences": world.references(&[&owner])}})).ok();
+    await_held(world, &owner);
+    world.api.patch(&between, &json!({"metadata": {"ownerReferences": null}})).ok();
+    world.api.delete(&owner).ok();
+    world.intact(&[&between, &blocker]);
+}
+
+pub fn evictions_are_deletions(world: &World, _: &Guard) {
+    let (namespace, pods) = (world.namespace(""), built_in("Pod"));
+    let pod = world.make(&pods, &namespace, "Always");
+    world.evict(&pod, &Value::Null).forbidden(ALWAYS, name_of(&pod));
+    world.label(&pod, "");
+
+    let claim = world.make_owned(&built_in("PersistentVolumeClaim"), &namespace, "Always", &[&pod]);
+    await_held(world, &pod);
+    world.evict(&pod, &Value::Null).forbidden(FORBIDDEN, name_of(&claim));
+    world.label(&claim, "");
+    world.evict(&pod, &Value::Null).ok();
+    assert_eq!(world.evict(&format!("{}/missing", pods.collection(&namespace)), &Value::Null).code, 404);
+}
+
+pub fn copied_labels_hold_nothing(world: &World, _: &Guard) {
+    let (api, namespace) = (&world.api, world.namespace(""));
+    let service = world.make(&built_in("Service"), &namespace, "Always");
+    let slices = format!("/apis/discovery.k8s.io/v1/namespaces/{}/endpointslices", name_of(&namespace));
+    for copies in [slices, format!("{namespace}/endpoints")] {
+        wait_until("the label is copied", || {
+            api.get(&copies).ok()["items"][0]["metadata"]["labels"][LABEL] == "Always"
+        });
+        let refused = api.delete(&namespace);
+        assert!(
+            refused.refusal(403).contains("services/") && !refused.text.contains("endpoint"),
+            "{}",
+            refused.text
+        );
+        api.delete(&copies).ok();
+    }
+    world.label(&service, "");
+    api.delete(&service).ok();
+}
+
+pub fn a_failed_search_refuses_until_waived(world: &World, _: &Guard) {
+    let (api, crd) = (&world.api, world.widgets().crd());
+    let mut versions = api.get(&crd).ok()["spec"]["versions"].take();
+    versions[0]["served"] = false.into();
+    api.patch(&crd, &json!({"spec": {"versions": versions}})).ok();
+
+    world.label(&crd, "Cascading");
+    api.delete(&crd)
+        .forbidden("failed to list CRs of group-", "/v1, Kind=WidgetList: none of its versions is served");
+    world.label(&crd, "");
+    api.delete(&crd).forbidden(FORBIDDEN, "stanchion.dev/ignore-failed-lookups=true");
+    api.patch(&crd, &json!({"metadata": {"annotations": {"stanchion.dev/ignore-failed-lookups": "true"}}}))
+        .ok();
+    api.try_delete(&crd).ok();
+}

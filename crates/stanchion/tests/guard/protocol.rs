@@ -1,0 +1,94 @@
+//! What surrounds a verdict: its traces, and reviews that no API server would send.
+
+use serde_json::{Value, json};
+use stanchion_testkit::{repository, wait_until};
+
+use crate::support::{ALWAYS, Guard, World, built_in, name_of, unique};
+
+pub fn sample() -> Value {
+    serde_json::from_str(
+        &std::fs::read_to_string(repository("crates/guard/reviews/deployment-delete.json")).unwrap(),
+    )
+    .unwrap()
+}
+
+pub fn refusals_leave_a_trace_and_dry_runs_none(world: &World, guard: &Guard) {
+    let (user, namespace) = (world.api.impersonating("carol", "staff"), world.namespace("Always"));
+    let [rehearsed, refused] = [(); 2].map(|()| world.make(&built_in("Deployment"), &namespace, "Always"));
+    let (pod, crd) = (world.make(&built_in("Pod"), &namespace, "Always"), world.widgets().crd());
+    world.label(&crd, "Always");
+    user.try_delete(&rehearsed).forbidden(ALWAYS, "");
+    world.evict(&pod, &json!({"dryRun": ["All"]})).forbidden(ALWAYS, "");
+    for path in [&refused, &refused, &namespace, &crd] {
+        user.delete(path).forbidden(ALWAYS, "");
+    }
+
+    let workload =
+        |path| format!("kind_namespace_name=\"Deployment_{}_{}\"", name_of(&namespace), name_of(path));
+    let count = |metric: &str, label: String| {
+        guard.metric(&format!("{metric}_deletion_protection{{{label},username=\"carol\"}}"))
+    };
+    assert_eq!(count("workload", workload(&refused)), Some(2));
+    assert_eq!(count("workload", workload(&rehearsed)), None);
+    assert_eq!(count("namespace", format!("name=\"{}\"", name_of(&namespace))), Some(1));
+    assert_eq!(count("crd", format!("name=\"{}\"", name_of(&crd))), Some(1));
+
+    let events = || {
+        world.api.get(&format!("{namespace}/events?fieldSelector=source%3Dstanchion-guard")).ok()["items"]
+            .take()
+    };
+    wait_until("both refusals are in one Event", || events()[0]["count"] == 2);
+    let [event] = &events().as_array().unwrap().clone()[..] else { panic!("{}", events()) };
+    assert_eq!(event["involvedObject"]["uid"], world.api.get(&refused).ok()["metadata"]["uid"]);
+    assert!(event["message"].as_str().unwrap().starts_with(&format!("Refused a request by carol: {ALWAYS}")));
+}
+
+pub fn odd_reviews_get_quick_answers(world: &World, guard: &Guard) {
+    let direct = guard.direct(&world.write(&unique("ca"), &world.bundle()), None);
+    let judge = |change: fn(&mut Value)| {
+        let mut review = sample();
+        change(&mut review);
+        let answer = direct.post("/validate-apps-deployment", &review).ok();
+        assert_eq!(
+            (&answer["apiVersion"], &answer["response"]["uid"]),
+            (&review["apiVersion"], &review["request"]["uid"])
+        );
+        answer["response"].clone()
+    };
+    let refused = judge(|review| review["apiVersion"] = "admission.k8s.io/v1beta1".into());
+    assert_eq!((&refused["status"]["code"], &refused["status"]["reason"]), (&json!(403), &Value::Null));
+    assert_eq!(
+        refused["auditAnnotations"],
+        json!({"refused": "Protected", "message": refused["status"]["message"]})
+    );
+    assert_eq!(judge(|review| review["request"]["dryRun"] = true.into())["auditAnnotations"], Value::Null);
+    assert_eq!(
+        judge(|review| review["request"]["oldObject"]["metadata"]["labels"] = 7.into())["status"]["code"],
+        400
+    );
+    assert_eq!(
+        judge(|review| review["request"]["oldObject"]["data"] = "x".repeat(6 << 20).into())["allowed"],
+        false
+    );
+    assert_eq!(judge(|review| review["request"]["oldObject"] = Value::Null)["allowed"], true);
+    assert_eq!(judge(|review| review["request"]["subResource"] = "status".into())["allowed"], true);
+
+    for malformed in [
+        b"".as_slice(),
+        b"{}",
+        b"\xff",
+        &b"[".repeat(100_000),
+        br#"{"apiVersion":"v9","request":{"uid":"1"}}"#,
+    ] {
+        for path in ["/validate-deletion", "/eviction", "/label", "/freezepolicy", "/freeze/a"] {
+            assert_eq!(direct.send("POST", path, malformed).code, 400);
+        }
+    }
+    // The answer comes, and the connection closes, while the client may still be sending.
+    assert!(matches!(direct.send("POST", "/validate-deletion", vec![b' '; 8 << 20]).code, 413 | 0));
+    assert_eq!(
+        guard.metric(r#"stanchion_guard_reviews_total{guard="deletion",verdict="malformed"}"#),
+        Some(6)
+    );
+    assert_eq!((direct.get("/validate-deletion").code, direct.post("/nowhere", &sample()).code), (405, 404));
+}

@@ -1,0 +1,165 @@
+//! Small objects of many kinds. Each is known by its path.
+
+use std::sync::atomic::{AtomicU32, Ordering};
+
+use serde_json::{Value, json};
+use stanchion_testkit::wait_until;
+
+use super::{LABEL, Reply, World};
+
+pub const CRDS: &str = "/apis/apiextensions.k8s.io/v1/customresourcedefinitions";
+
+pub struct Kind {
+    pub api_version: String,
+    pub kind: String,
+    pub plural: String,
+    /// The least that the API server takes.
+    pub spec: Value,
+}
+
+pub fn unique(prefix: &str) -> String {
+    static NEXT: AtomicU32 = AtomicU32::new(1000);
+    format!("{prefix}-{}", NEXT.fetch_add(1, Ordering::Relaxed))
+}
+
+pub fn name_of(path: &str) -> &str {
+    path.rsplit('/').next().unwrap()
+}
+
+pub fn built_in(kind: &str) -> Kind {
+    let pod = json!({"containers": [{"name": "idle", "image": "localhost/idle:1"}]});
+    let labels = json!({"app": unique("app")});
+    let workload = json!({"replicas": 0, "selector": {"matchLabels": labels}, "template": {"metadata": {"labels": labels}, "spec": pod}});
+    let (api_version, spec) = match kind {
+        "Pod" => ("v1", pod),
+        "Service" => ("v1", json!({"clusterIP": "None", "selector": labels})),
+        "PersistentVolumeClaim" => {
+            ("v1", json!({"accessModes": ["ReadWriteOnce"], "resources": {"requests": {"storage": "1Mi"}}}))
+        }
+        "Ingress" => (
+            "networking.k8s.io/v1",
+            json!({"defaultBackend": {"service": {"name": "web", "port": {"number": 80}}}}),
+        ),
+        "Deployment" | "ReplicaSet" | "StatefulSet" => ("apps/v1", workload),
+        _ => ("v1", Value::Null),
+    };
+    let plural = kind.to_lowercase() + if kind.ends_with('s') { "es" } else { "s" };
+    Kind { api_version: api_version.into(), kind: kind.into(), plural, spec }
+}
+
+impl Kind {
+    pub fn collection(&self, namespace: &str) -> String {
+        let root = if self.api_version == "v1" { "api" } else { "apis" };
+        format!("/{root}/{}/namespaces/{}/{}", self.api_version, name_of(namespace), self.plural)
+    }
+
+    pub fn with(mut self, field: &str, value: impl Into<Value>) -> Self {
+        self.spec[field] = value.into();
+        self
+    }
+
+    /// An empty `protection` is no label.
+    pub fn manifest(&self, protection: &str) -> Value {
+        let mut manifest = json!({"apiVersion": self.api_version, "kind": self.kind, "metadata": metadata(&unique("it"), protection)});
+        if !self.spec.is_null() {
+            manifest["spec"] = self.spec.clone();
+        }
+        manifest
+    }
+
+    /// The path of a custom kind's CRD.
+    pub fn crd(&self) -> String {
+        format!("{CRDS}/{}.{}", self.plural, self.api_version.split_once('/').unwrap().0)
+    }
+}
+
+fn metadata(name: &str, protection: &str) -> Value {
+    json!({"name": name, "labels": if protection.is_empty() { json!({}) } else { json!({LABEL: protection}) }})
+}
+
+impl World {
+    #[track_caller]
+    pub fn create(&self, collection: &str, manifest: &Value) -> String {
+        format!(
+            "{collection}/{}",
+            self.api.post(collection, manifest).ok()["metadata"]["name"].as_str().unwrap()
+        )
+    }
+
+    pub fn namespace(&self, protection: &str) -> String {
+        let path =
+            self.create("/api/v1/namespaces", &json!({"metadata": metadata(&unique("ns"), protection)}));
+        wait_until("pods can be made", || self.api.get(&format!("{path}/serviceaccounts/default")).is_ok());
+        path
+    }
+
+    #[track_caller]
+    pub fn make(&self, kind: &Kind, namespace: &str, protection: &str) -> String {
+        self.make_owned(kind, namespace, protection, &[])
+    }
+
+    #[track_caller]
+    pub fn make_owned(&self, kind: &Kind, namespace: &str, protection: &str, owners: &[&str]) -> String {
+        let mut manifest = kind.manifest(protection);
+        manifest["metadata"]["ownerReferences"] = self.references(owners);
+        self.create(&kind.collection(namespace), &manifest)
+    }
+
+    pub fn references(&self, owners: &[&str]) -> Value {
+        let reference = |path: &&str| {
+            let it = self.api.get(path).ok();
+            json!({"apiVersion": it["apiVersion"], "kind": it["kind"], "name": it["metadata"]["name"], "uid": it["metadata"]["uid"]})
+        };
+        owners.iter().map(reference).collect()
+    }
+
+    /// A new kind that takes any fields.
+    pub fn widgets(&self) -> Kind {
+        self.define(&format!("{}.example.com/v1", unique("group")), "Widget", &json!({}))
+    }
+
+    /// `extra` is laid over the CRD's one version.
+    pub fn define(&self, api_version: &str, kind: &str, extra: &Value) -> Kind {
+        let ((group, version), plural) = (api_version.split_once('/').unwrap(), kind.to_lowercase() + "s");
+        let open = json!({"type": "object", "x-kubernetes-preserve-unknown-fields": true});
+        let mut version =
+            json!({"name": version, "served": true, "storage": true, "schema": {"openAPIV3Schema": open}});
+        version.as_object_mut().unwrap().extend(extra.as_object().unwrap().clone());
+        let spec = json!({"group": group, "scope": "Namespaced", "names": {"kind": kind, "plural": plural}, "versions": [version]});
+        let path =
+            self.create(CRDS, &json!({"metadata": {"name": format!("{plural}.{group}")}, "spec": spec}));
+        wait_until("the CRD is established", || self.condition(&path, "Established")["status"] == "True");
+        Kind { api_version: api_version.into(), kind: kind.into(), plural, spec: Value::Null }
+    }
+
+    pub fn condition(&self, path: &str, name: &str) -> Value {
+        let object = self.api.get(path).ok();
+        let mut conditions = object["status"]["conditions"].as_array().into_iter().flatten();
+        conditions.find(|condition| condition["type"] == name).cloned().unwrap_or_default()
+    }
+
+    #[track_caller]
+    pub fn label(&self, path: &str, protection: &str) -> Reply {
+        let value = (!protection.is_empty()).then_some(protection);
+        let reply = self.api.patch(path, &json!({"metadata": {"labels": {LABEL: value}}}));
+        assert!(reply.is_ok(), "{}", reply.text);
+        reply
+    }
+
+    pub fn evict(&self, pod: &str, options: &Value) -> Reply {
+        let eviction = json!({"apiVersion": "policy/v1", "kind": "Eviction", "metadata": {"name": name_of(pod)}, "deleteOptions": options});
+        self.api.post(&format!("{pod}/eviction"), &eviction)
+    }
+
+    #[track_caller]
+    pub fn intact(&self, paths: &[&str]) {
+        for path in paths {
+            assert_eq!(self.api.get(path).ok()["metadata"]["deletionTimestamp"], Value::Null, "{path}");
+        }
+    }
+
+    #[track_caller]
+    pub fn await_gone(&self, path: &str) {
+        wait_until(&format!("{path} is gone"), || self.api.get(path).code == 404);
+    }
+}

@@ -1,0 +1,91 @@
+# Everything that the guard needs, and no more: its tests run under exactly these rights.
+apiVersion: v1
+kind: ServiceAccount
+metadata:
+  name: stanchion-guard
+  namespace: openshift-compliance
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: stanchion-guard
+rules:
+  - apiGroups: [""]
+    resources: [namespaces, pods, persistentvolumeclaims]
+    verbs: [get, list, watch]
+  - apiGroups: [apiextensions.k8s.io]
+    resources: [customresourcedefinitions]
+    verbs: [get, list, watch]
+  - apiGroups: [stanchion.dev]
+    resources: [freezepolicies]
+    verbs: [get, list, watch]
+  - apiGroups: [stanchion.dev]
+    resources: [freezepolicies/status]
+    verbs: [patch]
+  - apiGroups: [""]
+    resources: [events]
+    verbs: [create, patch]
+  - apiGroups: [admissionregistration.k8s.io]
+    resources: [validatingwebhookconfigurations]
+    resourceNames: [stanchion-guard]
+    verbs: [get, create, update, patch]
+  # Not needed with --cluster-install off.
+  - apiGroups: [apiregistration.k8s.io]
+    resources: [apiservices]
+    resourceNames: [v1.admission.agentinstall.openshift.io]
+    verbs: [get, patch]
+  # Only for --owner-cluster-role.
+  - apiGroups: [rbac.authorization.k8s.io]
+    resources: [clusterroles]
+    resourceNames: [stanchion-guard]
+    verbs: [get]
+---
+# What --kinds names. The default is every kind, and that includes Secrets.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: stanchion-guard-search
+rules:
+  - apiGroups: ["*"]
+    resources: ["*"]
+    verbs: [get, list, watch]
+---
+# Not needed with --cert-dir.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  name: stanchion-guard
+  namespace: openshift-compliance
+rules:
+  - apiGroups: [""]
+    resources: [secrets]
+    resourceNames: [stanchion-guard-tls]
+    verbs: [get, update]
+  - apiGroups: [""]
+    resources: [secrets]
+    verbs: [create]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
+  name: stanchion-guard
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: stanchion-guard}
+subjects:
+  - {kind: ServiceAccount, name: stanchion-guard, namespace: openshift-compliance}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
+  name: stanchion-guard-search
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: stanchion-guard-search}
+subjects:
+  - {kind: ServiceAccount, name: stanchion-guard, namespace: openshift-compliance}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata:
+  name: stanchion-guard
+  namespace: openshift-compliance
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: stanchion-guard}
+subjects:
+  - {kind: ServiceAccount, name: stanchion-guard, namespace: openshift-compliance}
