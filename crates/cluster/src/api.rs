@@ -1,0 +1,135 @@
+//! Reading one resource or list from the API server.
+
+use std::time::Duration;
+
+use serde_json::Value;
+
+const PAGE_SIZE: &str = "500";
+const MAX_BYTES: usize = 512 << 20;
+/// Content is untrusted, and a GET of these reaches into workloads or never ends.
+const FORBIDDEN_SUBRESOURCES: [&str; 6] = ["proxy", "exec", "attach", "portforward", "log", "ephemeralcontainers"];
+
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) enum Failure {
+    NotFound,
+    Other(String),
+}
+
+pub(crate) struct Api {
+    pub client: kube::Client,
+    /// For each request.
+    pub timeout: Duration,
+}
+
+/// Refuses what is not a plain read of a resource.
+pub(crate) fn check_uri(uri: &str) -> Result<(), Failure> {
+    let path = uri.split('?').next().unwrap_or_default();
+    let segments: Vec<_> = path.split('/').skip(1).collect();
+    let after_version = match segments[..] {
+        ["version"] => &[][..],
+        ["api", _, ref rest @ ..] | ["apis", _, _, ref rest @ ..] => rest,
+        _ => return Err(Failure::Other(format!("{uri} is not the path of an API resource"))),
+    };
+    let resource = if let ["namespaces", _, rest @ ..] = after_version { rest } else { after_version };
+    let is_plain = path.starts_with('/')
+        && !path.contains('%')
+        && !segments.iter().any(|segment| matches!(*segment, "" | "." | ".."))
+        && after_version.first() != Some(&"watch")
+        && !resource.iter().skip(2).any(|segment| FORBIDDEN_SUBRESOURCES.contains(segment));
+    if is_plain { Ok(()) } else { Err(Failure::Other(format!("content may not ask for {uri}"))) }
+}
+
+impl Api {
+    /// A list comes back whole, whatever `limit` the URI has: a part of it would prove nothing.
+    pub async fn get(&self, uri: &str) -> Result<Value, Failure> {
+        match self.pages(uri).await {
+            // The list changed too much between two pages. One more try is nearly always enough.
+            Err((Some(410), _)) => self.pages(uri).await,
+            result => result,
+        }
+        .map_err(|(code, message)| match code {
+            Some(404) => Failure::NotFound,
+            _ => Failure::Other(format!("cannot fetch {uri}: {message}")),
+        })
+    }
+
+    async fn pages(&self, uri: &str) -> Result<Value, (Option<u16>, String)> {
+        let (mut whole, mut token, mut bytes) = (None::<Value>, String::new(), 0);
+        loop {
+            let text = self.text(&page_uri(uri, &token)).await?;
+            bytes += text.len();
+            if bytes > MAX_BYTES {
+                return Err((None, format!("it is larger than the limit of {} MiB", MAX_BYTES >> 20)));
+            }
+            let mut page: Value = serde_json::from_str(&text).map_err(|error| (None, format!("the reply is not JSON: {error}")))?;
+            let next = page.get_mut("metadata").and_then(Value::as_object_mut).and_then(|metadata| {
+                metadata.remove("remainingItemCount");
+                metadata.remove("continue")
+            });
+            match (whole.as_mut().and_then(items), items(&mut page)) {
+                (Some(all), Some(more)) => all.append(more),
+                _ => whole = Some(page),
+            }
+            match next {
+                Some(Value::String(next)) if !next.is_empty() && next != token => token = next,
+                _ => return Ok(whole.unwrap_or_default()),
+            }
+        }
+    }
+
+    async fn text(&self, uri: &str) -> Result<String, (Option<u16>, String)> {
+        let request = http::Request::get(uri).body(Vec::new()).map_err(|error| (None, error.to_string()))?;
+        match tokio::time::timeout(self.timeout, self.client.request_text(request)).await {
+            Ok(Ok(text)) => Ok(text),
+            // For a 403 the server's message names the user, the verb and the resource.
+            Ok(Err(kube::Error::Api(status))) => Err((Some(status.code), format!("{} ({})", status.message, status.code))),
+            Ok(Err(error)) => Err((None, innermost(&error))),
+            Err(_) => Err((None, format!("timed out after {} s", self.timeout.as_secs_f32()))),
+        }
+    }
+}
+
+fn innermost(error: &dyn std::error::Error) -> String {
+    error.source().map_or_else(|| error.to_string(), innermost)
+}
+
+pub(crate) fn items(list: &mut Value) -> Option<&mut Vec<Value>> {
+    list.get_mut("items")?.as_array_mut()
+}
+
+fn page_uri(uri: &str, token: &str) -> String {
+    let (path, query) = uri.split_once('?').unwrap_or((uri, ""));
+    let ours = |name: &str| matches!(name, "limit" | "continue" | "watch");
+    let mut page = form_urlencoded::Serializer::new(String::new());
+    page.extend_pairs(form_urlencoded::parse(query.as_bytes()).filter(|(name, _)| !ours(name)));
+    page.append_pair("limit", PAGE_SIZE).extend_pairs((!token.is_empty()).then_some(("continue", token)));
+    format!("{path}?{}", page.finish())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn allows_only_plain_reads() {
+        for uri in ["/version", "/api/v1/namespaces/log/configmaps/proxy", "/apis/a.io/v1/proxies/cluster?limit=5"] {
+            assert_eq!(check_uri(uri), Ok(()), "{uri}");
+        }
+        for uri in [
+            "/api/v1/nodes/a/proxy/logs",
+            "/api/v1/namespaces/a/pods/b/exec?command=sh",
+            "/api/v1/namespaces/a/pods/b/%70roxy",
+            "/api/v1/watch/pods",
+            "/api/v1/../../logs",
+            "/debug/pprof",
+            "https://example.test/api/v1/pods",
+        ] {
+            assert!(check_uri(uri).is_err(), "{uri}");
+        }
+    }
+
+    #[test]
+    fn pages_by_its_own_limit() {
+        assert_eq!(page_uri("/a?limit=5&labelSelector=x%3Dy&watch=1", "t+"), "/a?labelSelector=x%3Dy&limit=500&continue=t%2B");
+    }
+}

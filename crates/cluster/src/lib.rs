@@ -1,0 +1,15 @@
+//! Platform scans: a cluster's API resources, as the files that SCAP content reads.
+//!
+//! [`Needs::of`] reads from a plan which resources its rules want, and how each is to be filtered.
+//! [`Needs::fetch`] gets them. A resource that cannot be had becomes a file that cannot be read, so
+//! exactly the rules that depend on it are errors. Nothing is written to disk.
+
+mod api;
+mod fetch;
+mod jq;
+mod kubelet;
+mod needs;
+
+pub use fetch::Fetched;
+pub use kubelet::node_files;
+pub use needs::{Needs, is_hidden, reads_the_api};

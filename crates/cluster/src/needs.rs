@@ -1,0 +1,107 @@
+//! Which resources a plan needs. Content says so only in the prose of its rules' warnings.
+
+use std::collections::BTreeMap;
+
+use gotmpl::{Template, ToValue};
+use stanchion_scap::{Element, Item, ItemKind, Piece, Plan};
+
+use crate::kubelet;
+
+/// Where platform checks look, wherever the value `ocp_data_root` sends the rules.
+const DATA_ROOT: &str = "/kubernetes-api-resources";
+/// Content reads these without any rule asking for them.
+const IMPLIED: [&str; 5] = [
+    "/version",
+    "/api/v1/nodes",
+    "/apis/config.openshift.io/v1/clusteroperators/openshift-apiserver",
+    "/apis/config.openshift.io/v1/infrastructures/cluster",
+    "/apis/config.openshift.io/v1/networks/cluster",
+];
+const MAX_TEMPLATE_LOOPS: u64 = 10_000;
+
+/// What to fetch for a plan. It borrows nothing, so it can be handed to another task.
+#[derive(Clone, Debug, Default)]
+pub struct Needs {
+    /// By path below the data root. An `Err` is a template that could not be filled in.
+    pub(crate) files: BTreeMap<String, Result<Source, String>>,
+    pub(crate) roots: Vec<String>,
+    /// Roles whose nodes' kubelet configuration is wanted.
+    pub(crate) kubelet_roles: Vec<String>,
+    pub(crate) kubelet_of_all_nodes: bool,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) struct Source {
+    pub uri: String,
+    pub filter: Option<String>,
+    /// Its absence is expected, and not worth a warning.
+    pub optional: bool,
+}
+
+impl Needs {
+    pub fn of(plan: &Plan) -> Self {
+        let values = plan.values();
+        let stated = plan.stated_paths();
+        let is_read = |file: &str| stated.contains(file) || stated.contains(&format!("{DATA_ROOT}{file}"));
+        let data = values.to_value();
+        let mut needs = Self::default();
+        for rule in plan.rules() {
+            needs.files.extend(declared_by(rule, &data));
+        }
+        // Platforms read files that only some unselected rule declares, such as the version.
+        let others = plan.benchmark().into_iter().flat_map(|benchmark| benchmark.items(ItemKind::Rule));
+        let implied = IMPLIED.map(|uri| (uri.to_owned(), Ok(Source { uri: uri.to_owned(), filter: None, optional: false })));
+        for (file, source) in others.flat_map(|rule| declared_by(rule, &data)).chain(implied) {
+            if is_read(&file) {
+                needs.files.entry(file).or_insert(source);
+            }
+        }
+        needs.roots.push(DATA_ROOT.to_owned());
+        needs.roots.extend(values.get("ocp_data_root").filter(|root| *root != DATA_ROOT).cloned());
+        if plan.rules().any(|rule| marked(rule, "ocp-api-endpoint-kubeletconfig").next().is_some()) {
+            let roles = values.iter().filter(|(id, _)| id.starts_with("var_role_"));
+            needs.kubelet_roles = roles.map(|(_, role)| role.clone()).collect();
+        }
+        needs.kubelet_of_all_nodes = kubelet::NODE_PATHS.iter().any(|path| stated.contains(*path));
+        needs
+    }
+}
+
+/// Whether a rule is about the API, and so belongs in a platform scan and not a node scan.
+pub fn reads_the_api(rule: Item) -> bool {
+    marked(rule, "ocp-api-endpoint").chain(marked(rule, "ocp-api-endpoint-kubeletconfig")).next().is_some()
+}
+
+/// Whether a rule exists only to have a resource fetched, and is not to be reported.
+pub fn is_hidden(rule: Item) -> bool {
+    marked(rule, "ocp-hide-rule").next().is_some()
+}
+
+fn marked<'c>(rule: Item<'_, 'c>, class: &'static str) -> impl Iterator<Item = Element<'c>> + use<'c> {
+    let inside = rule.properties("warning").into_iter().flat_map(Element::descendants);
+    inside.filter(move |element| element.attribute("class") == Some(class))
+}
+
+/// The files that a rule declares, each with its source.
+fn declared_by(rule: Item, values: &gotmpl::Value) -> Vec<(String, Result<Source, String>)> {
+    let optional = marked(rule, "ocp-suppress-warning").next().is_some();
+    let render = |element: Element| {
+        // A dump location begins with a `<sub>` for the data root, which is added later.
+        let own = element.content().filter_map(|piece| if let Piece::Text(text) = piece { Some(text) } else { None });
+        let text: String = own.collect();
+        let template = Template::new("").max_range_iters(MAX_TEMPLATE_LOOPS).parse(text.trim());
+        template.and_then(|template| template.execute_to_string(values)).map_err(|error| (text, error))
+    };
+    let declare = |endpoint: Element| {
+        let partner = |class, prefix: &str| {
+            let id = format!("{prefix}{}", endpoint.attribute("id")?);
+            marked(rule, class).find(|element| element.attribute("id") == Some(&id))
+        };
+        let filter = partner("ocp-api-filter", "filter-");
+        let location = filter.and(partner("ocp-dump-location", "dump-")).unwrap_or(endpoint);
+        let source = render(endpoint).and_then(|uri| Ok(Source { uri, filter: filter.map(render).transpose()?, optional }));
+        let file = render(location).unwrap_or_else(|(text, _)| text);
+        (file, source.map_err(|(text, error)| format!("cannot fill in the template {text}: {error}")))
+    };
+    marked(rule, "ocp-api-endpoint").map(declare).collect()
+}

@@ -1,0 +1,61 @@
+use std::fmt;
+
+use serde::{Deserialize, Serialize};
+
+/// One test that decided a verdict.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase", default)]
+pub struct Evidence {
+    /// The test's id in the content.
+    pub test: String,
+    /// What its author says that it does.
+    #[serde(skip_serializing_if = "String::is_empty")]
+    pub comment: String,
+    /// The path or object that was examined.
+    pub subject: String,
+    pub expected: String,
+    /// The deciding observations, each with its place. Empty if nothing was found.
+    pub seen: Vec<String>,
+    /// How many further observations `seen` leaves out.
+    #[serde(skip_serializing_if = "is_zero")]
+    pub more: usize,
+    /// Why the test could not be decided.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub problem: Option<String>,
+}
+
+fn is_zero(count: &usize) -> bool {
+    *count == 0
+}
+
+impl Evidence {
+    pub const MAX_TESTS: usize = 12;
+    pub const MAX_SEEN: usize = 10;
+    pub const MAX_CHARACTERS: usize = 400;
+
+    /// Cuts `text` to [`Self::MAX_CHARACTERS`].
+    pub fn bounded(mut text: String) -> String {
+        if let Some((end, _)) = text.char_indices().nth(Self::MAX_CHARACTERS) {
+            text.truncate(end);
+            text.push('…');
+            text.shrink_to_fit();
+        }
+        text
+    }
+}
+
+/// One line, unless the observations themselves hold line breaks.
+impl fmt::Display for Evidence {
+    fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
+        write!(out, "{}: ", self.subject)?;
+        if let Some(problem) = &self.problem {
+            return out.write_str(problem);
+        }
+        let seen = if self.seen.is_empty() { "nothing".to_owned() } else { self.seen.join("; ") };
+        write!(out, "expected {}, saw {seen}", self.expected)?;
+        if self.more > 0 {
+            write!(out, " and {} more", self.more)?;
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,12 @@
+//! What a scan found, in the one form that every output is made from.
+//!
+//! Text in here comes from untrusted content and scanned systems. It is redacted and bounded in
+//! size, but not escaped: each output escapes it for its own medium.
+
+mod evidence;
+mod report;
+mod verdict;
+
+pub use evidence::Evidence;
+pub use report::{ContentSource, Finding, Report, Target, TargetKind};
+pub use verdict::{Severity, Verdict};

@@ -1,0 +1,81 @@
+use std::collections::BTreeMap;
+
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+
+use crate::{Evidence, Severity, Verdict};
+
+/// One rule's verdict on one target.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Finding {
+    pub id: String,
+    pub title: String,
+    pub severity: Severity,
+    pub result: Verdict,
+    /// The part of the rule that this is about, where a rule gives several findings.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub check: Option<String>,
+    /// Why the rule was not checked, or does not apply.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub reason: Option<String>,
+    #[serde(default)]
+    pub evidence: Vec<Evidence>,
+}
+
+/// One run against one target: what `-o json` prints.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Report {
+    pub schema_version: u32,
+    /// The version of Stanchion that scanned.
+    pub scanner_version: String,
+    pub target: Target,
+    pub content: ContentSource,
+    pub started: Timestamp,
+    pub finished: Timestamp,
+    /// XCCDF's default score, out of 100. Absent if no rule counted.
+    pub score: Option<f64>,
+    pub summary: BTreeMap<Verdict, usize>,
+    pub warnings: Vec<String>,
+    pub findings: Vec<Finding>,
+}
+
+impl Report {
+    /// Goes up only if a field changes its meaning. New fields can appear at any time.
+    pub const SCHEMA_VERSION: u32 = 1;
+
+    pub fn summarize(findings: &[Finding]) -> BTreeMap<Verdict, usize> {
+        let mut counts = BTreeMap::new();
+        for finding in findings {
+            *counts.entry(finding.result).or_default() += 1;
+        }
+        counts
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Target {
+    pub kind: TargetKind,
+    /// A host name, a directory or an API server's address.
+    pub name: String,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+#[non_exhaustive]
+pub enum TargetKind {
+    Host,
+    Root,
+    Cluster,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct ContentSource {
+    pub file: String,
+    pub benchmark: Option<String>,
+    pub version: Option<String>,
+    pub profile: Option<String>,
+    pub tailoring_file: Option<String>,
+}

@@ -1,0 +1,285 @@
+//! OVAL's operations on each datatype.
+
+use std::cmp::Ordering;
+use std::net::IpAddr;
+
+use crate::{Datatype, Pattern, Problem, Value};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Operation {
+    Equals,
+    NotEqual,
+    EqualsIgnoringCase,
+    NotEqualIgnoringCase,
+    Greater,
+    Less,
+    AtLeast,
+    AtMost,
+    BitwiseAnd,
+    BitwiseOr,
+    Matches,
+    SubsetOf,
+    SupersetOf,
+}
+
+impl Operation {
+    pub const WORDS: &[(&str, Self)] = &[
+        ("equals", Self::Equals),
+        ("not equal", Self::NotEqual),
+        ("case insensitive equals", Self::EqualsIgnoringCase),
+        ("case insensitive not equal", Self::NotEqualIgnoringCase),
+        ("greater than", Self::Greater),
+        ("less than", Self::Less),
+        ("greater than or equal", Self::AtLeast),
+        ("less than or equal", Self::AtMost),
+        ("bitwise and", Self::BitwiseAnd),
+        ("bitwise or", Self::BitwiseOr),
+        ("pattern match", Self::Matches),
+        ("subset of", Self::SubsetOf),
+        ("superset of", Self::SupersetOf),
+    ];
+
+    pub fn symbol(self) -> &'static str {
+        match self {
+            Self::Equals => "=",
+            Self::NotEqual => "!=",
+            Self::EqualsIgnoringCase => "= (in any case)",
+            Self::NotEqualIgnoringCase => "!= (in any case)",
+            Self::Greater => ">",
+            Self::Less => "<",
+            Self::AtLeast => ">=",
+            Self::AtMost => "<=",
+            Self::BitwiseAnd => "has the bits",
+            Self::BitwiseOr => "has only bits of",
+            Self::Matches => "matching",
+            Self::SubsetOf => "within",
+            Self::SupersetOf => "containing",
+        }
+    }
+
+    fn on_equality(self, equal: bool) -> Option<bool> {
+        match self {
+            Self::Equals => Some(equal),
+            Self::NotEqual => Some(!equal),
+            _ => None,
+        }
+    }
+
+    fn on_order(self, order: Ordering) -> Option<bool> {
+        match self {
+            Self::Greater => Some(order.is_gt()),
+            Self::Less => Some(order.is_lt()),
+            Self::AtLeast => Some(order.is_ge()),
+            Self::AtMost => Some(order.is_le()),
+            _ => self.on_equality(order.is_eq()),
+        }
+    }
+}
+
+/// A value cast to the datatype in which it is compared.
+#[derive(Debug, PartialEq)]
+pub(crate) enum Cast<'a> {
+    Text(std::borrow::Cow<'a, str>),
+    /// Wider than OVAL's integers, because sysctls such as `kernel.shmmax` are unsigned.
+    Int(i128),
+    Float(f64),
+    Bool(bool),
+    Binary(String),
+    Version(Vec<u128>),
+    Evr(String),
+    DebianEvr(debversion::Version),
+    Network(Network),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) struct Network {
+    /// Left-aligned, with the bits beyond the prefix cleared.
+    address: u128,
+    prefix: u32,
+}
+
+impl<'a> Cast<'a> {
+    pub fn new(value: &'a Value, datatype: Datatype) -> Result<Self, Problem> {
+        Self::parse(value, datatype).ok_or_else(|| format!("{value:?} is not a valid {datatype}"))
+    }
+
+    fn parse(value: &'a Value, datatype: Datatype) -> Option<Self> {
+        let text = match (value.revealed(), datatype) {
+            (Value::Int(number), Datatype::Int) => return Some(Self::Int((*number).into())),
+            (Value::Bool(holds), Datatype::Boolean) => return Some(Self::Bool(*holds)),
+            (Value::Record(_), _) | (_, Datatype::Record) => return None,
+            _ => value.text(),
+        };
+        Some(match datatype {
+            Datatype::String | Datatype::Record => Self::Text(text),
+            Datatype::Int => Self::Int(text.trim().parse().ok()?),
+            Datatype::Float => Self::Float(text.trim().parse().ok()?),
+            Datatype::Boolean => match text.trim() {
+                "true" | "1" => Self::Bool(true),
+                "false" | "0" => Self::Bool(false),
+                _ => return None,
+            },
+            Datatype::Binary => {
+                text.bytes().all(|byte| byte.is_ascii_hexdigit()).then(|| Self::Binary(text.to_lowercase()))?
+            }
+            Datatype::Version => Self::Version(version(text.trim())?),
+            Datatype::Evr => Self::Evr(text.into_owned()),
+            Datatype::DebianEvr => Self::DebianEvr(text.trim().parse().ok()?),
+            Datatype::Ipv4Address => Self::Network(network(text.trim(), true)?),
+            Datatype::Ipv6Address => Self::Network(network(text.trim(), false)?),
+        })
+    }
+
+    pub fn into_owned(self) -> Cast<'static> {
+        match self {
+            Self::Text(text) => Cast::Text(text.into_owned().into()),
+            Self::Int(number) => Cast::Int(number),
+            Self::Float(number) => Cast::Float(number),
+            Self::Bool(holds) => Cast::Bool(holds),
+            Self::Binary(digits) => Cast::Binary(digits),
+            Self::Version(parts) => Cast::Version(parts),
+            Self::Evr(text) => Cast::Evr(text),
+            Self::DebianEvr(version) => Cast::DebianEvr(version),
+            Self::Network(network) => Cast::Network(network),
+        }
+    }
+
+    /// Whether `self`, the collected value, stands in `operation` to `stated`. `None` if the
+    /// datatype has no such operation.
+    fn compare(&self, operation: Operation, stated: &Cast) -> Option<bool> {
+        use Operation::*;
+        match (self, stated, operation) {
+            (Self::Text(a), Cast::Text(b), EqualsIgnoringCase) => Some(a.to_lowercase() == b.to_lowercase()),
+            (Self::Text(a), Cast::Text(b), NotEqualIgnoringCase) => Some(a.to_lowercase() != b.to_lowercase()),
+            (Self::Int(a), Cast::Int(b), BitwiseAnd) => Some(a & b == *b),
+            (Self::Int(a), Cast::Int(b), BitwiseOr) => Some(a | b == *b),
+            (Self::Int(a), Cast::Int(b), _) => operation.on_order(a.cmp(b)),
+            (Self::Float(a), Cast::Float(b), _) => operation.on_order(a.partial_cmp(b)?),
+            (Self::Version(a), Cast::Version(b), _) => operation.on_order(a.cmp(b)),
+            (Self::Evr(a), Cast::Evr(b), _) => operation.on_order(rpm_version::rpm_evr_compare(a, b)),
+            (Self::DebianEvr(a), Cast::DebianEvr(b), _) => operation.on_order(a.cmp(b)),
+            (Self::Network(a), Cast::Network(b), SubsetOf) => Some(b.contains(*a)),
+            (Self::Network(a), Cast::Network(b), SupersetOf) => Some(a.contains(*b)),
+            (Self::Network(a), Cast::Network(b), _) if a.prefix == b.prefix => {
+                operation.on_order(a.address.cmp(&b.address))
+            }
+            _ => operation.on_equality(self == stated),
+        }
+    }
+}
+
+/// One stated value, made ready to be compared many times.
+pub(crate) enum Operand {
+    Pattern(Pattern),
+    Cast(Cast<'static>),
+}
+
+impl Operand {
+    pub fn new(value: &Value, datatype: Datatype, operation: Operation) -> Result<Self, Problem> {
+        match operation {
+            Operation::Matches => Pattern::new(&value.text()).map(Self::Pattern),
+            _ => Cast::new(value, datatype).map(|cast| Self::Cast(cast.into_owned())),
+        }
+    }
+
+    pub fn holds_for(&self, collected: &Cast, operation: Operation) -> Result<bool, Problem> {
+        match (self, collected) {
+            (Self::Pattern(pattern), Cast::Text(text)) => Some(pattern.is_match(text)?),
+            (Self::Pattern(_), _) => None,
+            (Self::Cast(stated), _) => collected.compare(operation, stated),
+        }
+        .ok_or_else(|| format!("the operation \"{}\" does not apply to these values", operation.symbol()))
+    }
+}
+
+/// Trailing zeros are dropped, so that `1.0` equals `1.0.0` and vectors compare as versions do.
+fn version(text: &str) -> Option<Vec<u128>> {
+    let numbers = text.split(|c: char| !c.is_ascii_digit()).filter(|part| !part.is_empty());
+    let mut parts: Vec<u128> = numbers.map(|part| part.parse().ok()).collect::<Option<_>>()?;
+    if !text.starts_with(|c: char| c.is_ascii_digit()) {
+        return None;
+    }
+    while parts.pop_if(|part| *part == 0).is_some() {}
+    Some(parts)
+}
+
+fn network(text: &str, four: bool) -> Option<Network> {
+    let bits = |text: &str| match four {
+        // OVAL allows leading zeros, which the standard library refuses.
+        true => {
+            let octets: Vec<u8> = text.split('.').map(|octet| octet.parse().ok()).collect::<Option<_>>()?;
+            Some(u128::from(u32::from_be_bytes(octets.try_into().ok()?)) << 96)
+        }
+        false => match text.parse().ok()? {
+            IpAddr::V6(address) => Some(address.to_bits()),
+            IpAddr::V4(_) => None,
+        },
+    };
+    let width = if four { 32 } else { 128 };
+    let (address, prefix) = match text.split_once('/') {
+        Some((address, mask)) if mask.contains('.') => (address, bits(mask)?.leading_ones()),
+        Some((address, prefix)) => (address, prefix.parse().ok().filter(|&prefix| prefix <= width)?),
+        None => (text, width),
+    };
+    Some(Network { address: bits(address)? & mask(prefix), prefix })
+}
+
+fn mask(prefix: u32) -> u128 {
+    u128::MAX.checked_shl(128 - prefix).unwrap_or(0)
+}
+
+impl Network {
+    fn contains(self, other: Self) -> bool {
+        self.prefix <= other.prefix && other.address & mask(self.prefix) == self.address
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::Operation::*;
+    use super::*;
+
+    fn holds(datatype: Datatype, collected: &str, operation: Operation, stated: &str) -> Result<bool, Problem> {
+        let collected = Value::from(collected);
+        Operand::new(&stated.into(), datatype, operation)?.holds_for(&Cast::new(&collected, datatype)?, operation)
+    }
+
+    #[test]
+    fn compares_each_datatype_in_its_own_order() {
+        for (datatype, collected, operation, stated, expected) in [
+            (Datatype::Int, "123", Less, "98", false),
+            (Datatype::Int, "18446744073692774399", Greater, "1", true),
+            (Datatype::Int, "6", BitwiseAnd, "4", true),
+            (Datatype::Int, "6", BitwiseOr, "4", false),
+            (Datatype::Float, "1e1", Equals, "10.0", true),
+            (Datatype::Boolean, "1", Equals, "true", true),
+            (Datatype::Binary, "0aFF", Equals, "0Aff", true),
+            (Datatype::String, "Yes", EqualsIgnoringCase, "yES", true),
+            (Datatype::Version, "1.0.0.0", Equals, "1.0", true),
+            (Datatype::Version, "4.10", Greater, "4.9.7", true),
+            (Datatype::Evr, "0:1.0~rc1-1", Less, "0:1.0-1", true),
+            (Datatype::Evr, "1:0.1-1", Greater, "0:9-9", true),
+            (Datatype::DebianEvr, "0:1.0+b1-1", Greater, "0:1.0a-1", true),
+            (Datatype::Ipv4Address, "192.168.001.7", SubsetOf, "192.168.1.0/255.255.255.0", true),
+            (Datatype::Ipv4Address, "0.0.0.0/0", SupersetOf, "10.0.0.0/8", true),
+            (Datatype::Ipv6Address, "2001:db8::1/32", Equals, "2001:0db8::/32", true),
+        ] {
+            assert_eq!(holds(datatype, collected, operation, stated), Ok(expected), "{collected} {stated}");
+        }
+    }
+
+    #[test]
+    fn refuses_what_cannot_be_cast_or_compared() {
+        assert_eq!(holds(Datatype::Int, "12abc", Equals, "12"), Err("\"12abc\" is not a valid int".into()));
+        assert!(holds(Datatype::Int, "", Equals, "0").is_err());
+        assert!(holds(Datatype::Boolean, "no", Equals, "false").is_err());
+        assert!(holds(Datatype::String, "a", Less, "b").is_err());
+        assert!(holds(Datatype::Ipv4Address, "10.0.0.0/8", Less, "11.0.0.0/16").is_err());
+    }
+
+    #[test]
+    fn keeps_a_secret_out_of_its_complaint() {
+        let secret = Value::from("hunter2").concealed();
+        assert_eq!(Cast::new(&secret, Datatype::Int), Err("\"[redacted]\" is not a valid int".into()));
+    }
+}

@@ -1,0 +1,176 @@
+//! The index of an OVAL document, and the references between its parts.
+
+use std::collections::HashMap;
+
+use stanchion_xml::{Element, Error};
+
+/// Also the check system by which XCCDF and CPE refer to OVAL.
+pub const NAMESPACE: &str = "http://oval.mitre.org/XMLSchema/oval-definitions-5";
+
+/// Real chains of references are under 20 long.
+const MAX_CHAIN: usize = 200;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Role {
+    Definition,
+    Test,
+    Object,
+    State,
+    Variable,
+}
+
+impl Role {
+    pub const SECTIONS: [(&str, Self); 5] = [
+        ("definitions", Self::Definition),
+        ("tests", Self::Test),
+        ("objects", Self::Object),
+        ("states", Self::State),
+        ("variables", Self::Variable),
+    ];
+}
+
+pub struct Definitions<'d> {
+    root: Element<'d>,
+    by_id: HashMap<&'d str, (Role, Element<'d>)>,
+}
+
+#[derive(Clone, Copy)]
+pub struct Definition<'d> {
+    pub id: &'d str,
+    element: Element<'d>,
+}
+
+impl<'d> Definition<'d> {
+    pub fn title(self) -> String {
+        let title = self.element.child("metadata").and_then(|metadata| metadata.child("title"));
+        title.map(|title| title.text().trim().to_owned()).unwrap_or_default()
+    }
+
+    /// Whether being true is bad news: a vulnerability is there, or a patch is missing.
+    pub fn finds_a_fault(self) -> bool {
+        matches!(self.element.attribute("class"), Some("vulnerability" | "patch"))
+    }
+}
+
+/// A definition, test, object, state or variable.
+pub(crate) struct Part<'d> {
+    pub id: &'d str,
+    pub role: Role,
+    pub element: Element<'d>,
+    /// Indices of the parts that it refers to, all of which come before it.
+    pub needs: Vec<usize>,
+}
+
+impl<'d> Definitions<'d> {
+    /// `root` is an `oval_definitions` element.
+    pub fn new(root: Element<'d>) -> Result<Self, Error> {
+        if root.name() != "oval_definitions" || root.namespace() != NAMESPACE {
+            return Err(root.error(format!("expected OVAL definitions, found <{}>", root.name())));
+        }
+        let mut by_id = HashMap::new();
+        for (section, role) in Role::SECTIONS {
+            for element in root.named(section).flat_map(Element::children) {
+                let id = element.required("id")?;
+                if by_id.insert(id, (role, element)).is_some() {
+                    return Err(element.error(format!("{id} is defined twice")));
+                }
+            }
+        }
+        Ok(Self { root, by_id })
+    }
+
+    pub fn root(&self) -> Element<'d> {
+        self.root
+    }
+
+    /// In document order.
+    pub fn all(&self) -> impl Iterator<Item = Definition<'d>> {
+        let elements = self.root.named("definitions").flat_map(Element::children);
+        elements.filter_map(|element| Some(Definition { id: element.attribute("id")?, element }))
+    }
+
+    pub fn get(&self, id: &str) -> Option<Definition<'d>> {
+        let (&id, &(role, element)) = self.by_id.get_key_value(id)?;
+        (role == Role::Definition).then_some(Definition { id, element })
+    }
+
+    /// The elements that `wanted` needs. Refuses a missing or circular reference.
+    pub fn needed_by(&self, wanted: &[Definition<'d>]) -> Result<Vec<Element<'d>>, Error> {
+        Ok(self.parts(wanted)?.iter().map(|part| part.element).collect())
+    }
+
+    /// Everything that `wanted` needs, each part after the parts that it refers to.
+    pub(crate) fn parts(&self, wanted: &[Definition<'d>]) -> Result<Vec<Part<'d>>, Error> {
+        let mut order = Order { definitions: self, parts: Vec::new(), placed: HashMap::new(), chain: Vec::new() };
+        for definition in wanted {
+            order.place(definition.element, Role::Definition, definition.id)?;
+        }
+        Ok(order.parts)
+    }
+}
+
+struct Order<'a, 'd> {
+    definitions: &'a Definitions<'d>,
+    parts: Vec<Part<'d>>,
+    placed: HashMap<&'d str, usize>,
+    chain: Vec<&'d str>,
+}
+
+impl<'d> Order<'_, 'd> {
+    fn place(&mut self, referrer: Element<'d>, role: Role, id: &str) -> Result<usize, Error> {
+        let found = self.definitions.by_id.get_key_value(id).filter(|(_, (actual, _))| *actual == role);
+        let Some((&id, &(_, element))) = found else {
+            return Err(referrer.error(format!("there is no {} {id}", format!("{role:?}").to_lowercase())));
+        };
+        if let Some(&index) = self.placed.get(id) {
+            return Ok(index);
+        }
+        if let Some(start) = self.chain.iter().position(|&earlier| earlier == id) {
+            return Err(referrer.error(format!("cyclic reference: {} -> {id}", self.chain[start..].join(" -> "))));
+        }
+        if self.chain.len() == MAX_CHAIN {
+            return Err(referrer.error(format!("references are chained more than {MAX_CHAIN} deep")));
+        }
+        self.chain.push(id);
+        let mut needs = Vec::new();
+        for inner in element.descendants() {
+            for (name, target) in inner.attributes() {
+                if let Some(role) = role_of_attribute(name) {
+                    needs.push(self.place(inner, role, target)?);
+                }
+            }
+            if let Some(role) = role_of_element(inner.name()).filter(|_| role == Role::Object) {
+                needs.push(self.place(inner, role, inner.text().trim())?);
+            }
+        }
+        self.chain.pop();
+        self.placed.insert(id, self.parts.len());
+        self.parts.push(Part { id, role, element, needs });
+        Ok(self.parts.len() - 1)
+    }
+}
+
+fn role_of_attribute(name: &str) -> Option<Role> {
+    match name {
+        "definition_ref" => Some(Role::Definition),
+        "test_ref" => Some(Role::Test),
+        "object_ref" => Some(Role::Object),
+        "state_ref" => Some(Role::State),
+        "var_ref" => Some(Role::Variable),
+        _ => None,
+    }
+}
+
+fn role_of_element(name: &str) -> Option<Role> {
+    match name {
+        "object_reference" => Some(Role::Object),
+        "filter" => Some(Role::State),
+        "var_ref" => Some(Role::Variable),
+        _ => None,
+    }
+}
+
+/// The children that say something about a system, without notes, signatures and the like.
+pub(crate) fn entities(element: Element<'_>) -> impl Iterator<Item = Element<'_>> {
+    element.children().filter(|child| !matches!(child.name(), "notes" | "Signature" | "behaviors" | "filter"))
+}

@@ -1,0 +1,230 @@
+use std::collections::{BTreeMap, HashMap};
+use std::sync::Arc;
+
+use jiff::Timestamp;
+use stanchion_xml::{Element, Error};
+
+use crate::definitions::{Part, Role, entities};
+use crate::logic::Quantifier;
+use crate::state::State;
+use crate::test::{Test, Tested};
+use crate::variable::{Sources, Variables};
+use crate::{Collection, Collector, Definition, Definitions, Item, Outcome, Problem, schedule};
+
+/// The values of external variables, by id.
+pub type Bindings = BTreeMap<String, Vec<String>>;
+
+/// Some definitions of one document, evaluated with one set of external values.
+pub struct Evaluation<'d> {
+    pub(crate) root: Element<'d>,
+    pub(crate) now: Timestamp,
+    pub(crate) parts: Vec<Part<'d>>,
+    pub(crate) variables: Variables<'d>,
+    states: HashMap<&'d str, Arc<State<'d>>>,
+    pub(crate) objects: HashMap<&'d str, Collection>,
+    pub(crate) object_elements: HashMap<&'d str, Element<'d>>,
+    pub(crate) tests: HashMap<&'d str, Tested<'d>>,
+    pub(crate) definitions: HashMap<&'d str, Option<Criterion<'d>>>,
+}
+
+/// A node of a definition's criteria.
+pub(crate) struct Criterion<'d> {
+    pub kind: CriterionKind<'d>,
+    pub negate: bool,
+    /// After negation.
+    pub outcome: Outcome,
+}
+
+pub(crate) enum CriterionKind<'d> {
+    Criteria(Quantifier, Vec<Criterion<'d>>),
+    Test(&'d str),
+    Definition(&'d str),
+}
+
+impl<'d> Evaluation<'d> {
+    /// Fails only on faults in the document. What cannot be read from the system is an outcome.
+    pub fn run(
+        definitions: &Definitions<'d>,
+        wanted: &[Definition<'d>],
+        bindings: &Bindings,
+        collector: &dyn Collector,
+        now: Timestamp,
+    ) -> Result<Self, Error> {
+        let parts = definitions.parts(wanted)?;
+        let objects = parts.iter().filter(|part| part.role == Role::Object);
+        let mut evaluation = Self {
+            root: definitions.root(),
+            now,
+            parts: Vec::new(),
+            variables: Variables::default(),
+            states: HashMap::new(),
+            objects: HashMap::new(),
+            object_elements: objects.map(|part| (part.id, part.element)).collect(),
+            tests: HashMap::new(),
+            definitions: HashMap::new(),
+        };
+        let readers = Readers::new(&parts);
+        let mut done = vec![false; parts.len()];
+        loop {
+            let mut ready = Vec::new();
+            for (index, part) in parts.iter().enumerate() {
+                if done[index] || part.needs.iter().any(|&need| !done[need]) {
+                    continue;
+                }
+                if schedule::is_probed(part) {
+                    ready.push(index);
+                } else {
+                    evaluation.compute(part, &readers.masks(index), bindings)?;
+                    done[index] = true;
+                }
+            }
+            let batch = schedule::next_batch(&parts, &ready);
+            if batch.is_empty() {
+                break;
+            }
+            evaluation.collect(&batch, &readers, collector);
+            batch.iter().for_each(|&index| done[index] = true);
+        }
+        evaluation.spread_masks(&readers);
+        Ok(Self { parts, ..evaluation })
+    }
+
+    /// [`Outcome::NotEvaluated`] for a definition that was not asked for.
+    pub fn outcome(&self, definition: &str) -> Outcome {
+        match self.definitions.get(definition) {
+            Some(Some(criteria)) => criteria.outcome,
+            _ => Outcome::NotEvaluated,
+        }
+    }
+
+    pub(crate) fn state(&self, id: &str) -> Result<Arc<State<'d>>, Problem> {
+        self.states.get(id).cloned().ok_or_else(|| format!("there is no state {id}"))
+    }
+
+    fn compute(&mut self, part: &Part<'d>, masks: &[&str], bindings: &Bindings) -> Result<(), Error> {
+        let Part { id, element, .. } = *part;
+        match part.role {
+            Role::Variable => {
+                let sources = Sources { variables: &self.variables, objects: &self.objects, bindings, now: self.now };
+                self.variables.insert(id, sources.variable(id, element));
+            }
+            Role::State => {
+                self.states.insert(id, Arc::new(State::new(element, &self.variables)?));
+            }
+            Role::Object => self.store(id, self.computed(element), masks),
+            Role::Test => {
+                let test = Test::new(element)?;
+                let states: Vec<_> = test.states.iter().filter_map(|id| self.state(id).ok()).collect();
+                let collection = test.object.and_then(|id| self.objects.get(id));
+                self.tests.insert(id, test.run(collection, &states));
+            }
+            Role::Definition => {
+                let criteria = element.child("criteria").map(|criteria| self.criterion(criteria)).transpose()?;
+                self.definitions.insert(id, criteria);
+            }
+        }
+        Ok(())
+    }
+
+    fn criterion(&self, element: Element<'d>) -> Result<Criterion<'d>, Error> {
+        let (outcome, kind) = match element.name() {
+            "criterion" => {
+                let id = element.required("test_ref")?;
+                (self.tests.get(id).map_or(Outcome::Error, |tested| tested.outcome), CriterionKind::Test(id))
+            }
+            "extend_definition" => {
+                let id = element.required("definition_ref")?;
+                (self.outcome(id), CriterionKind::Definition(id))
+            }
+            "criteria" => {
+                let operator = element.choice("operator", Quantifier::OPERATORS)?.unwrap_or(Quantifier::All);
+                let inner: Vec<_> = entities(element).map(|e| self.criterion(e)).collect::<Result<_, _>>()?;
+                (operator.of(inner.iter().map(|c| c.outcome)), CriterionKind::Criteria(operator, inner))
+            }
+            other => return Err(element.error(format!("<{other}> does not belong in criteria"))),
+        };
+        let negate = element.flag("negate")?.unwrap_or(false);
+        Ok(Criterion { kind, negate, outcome: outcome.negated_if(negate) })
+    }
+
+    fn collect(&mut self, batch: &[usize], readers: &Readers<'_, 'd>, collector: &dyn Collector) {
+        let (mut asked, mut queries) = (Vec::new(), Vec::new());
+        for &index in batch {
+            let part = &readers.parts[index];
+            match self.query(part.element) {
+                Ok(mut query) => {
+                    let states = readers.only_states(index).filter(|_| schedule::walks(part));
+                    query.judged_by = states.and_then(|ids| ids.iter().map(|id| self.state(id).ok()).collect());
+                    queries.push(query);
+                    asked.push(index);
+                }
+                Err(settled) => self.store(part.id, settled, &[]),
+            }
+        }
+        for (index, collection) in asked.into_iter().zip(collector.collect(&queries)) {
+            self.store(readers.parts[index].id, collection, &readers.masks(index));
+        }
+    }
+
+    fn store(&mut self, id: &'d str, mut collection: Collection, masks: &[&str]) {
+        if !masks.is_empty() {
+            collection.items.iter_mut().for_each(|item| item.mask(masks));
+        }
+        self.objects.insert(id, collection);
+    }
+
+    /// An item that one object masks is masked wherever else it was collected.
+    fn spread_masks(&mut self, readers: &Readers<'_, 'd>) {
+        let mut masked: HashMap<Item, Vec<&str>> = HashMap::new();
+        for (index, part) in readers.parts.iter().enumerate() {
+            let masks = readers.masks(index);
+            for item in self.objects.get(part.id).filter(|_| !masks.is_empty()).into_iter().flat_map(|c| &c.items) {
+                masked.entry(item.clone()).or_default().extend(&masks);
+            }
+        }
+        if !masked.is_empty() {
+            for item in self.objects.values_mut().flat_map(|collection| &mut collection.items) {
+                masked.get(item).into_iter().for_each(|masks| item.mask(masks));
+            }
+        }
+    }
+}
+
+/// For each part, the parts that refer to it.
+struct Readers<'p, 'd> {
+    parts: &'p [Part<'d>],
+    of: Vec<Vec<&'p Part<'d>>>,
+}
+
+impl<'p, 'd> Readers<'p, 'd> {
+    fn new(parts: &'p [Part<'d>]) -> Self {
+        let mut of = vec![Vec::new(); parts.len()];
+        for part in parts {
+            part.needs.iter().for_each(|&need| of[need].push(part));
+        }
+        Self { parts, of }
+    }
+
+    fn states_of(&self, part: &'p Part<'d>) -> impl Iterator<Item = &'p Part<'d>> {
+        part.needs.iter().map(|&need| &self.parts[need]).filter(|need| need.role == Role::State)
+    }
+
+    /// The states of an object's tests, unless a set or variable needs every item of it.
+    fn only_states(&self, object: usize) -> Option<Vec<&'d str>> {
+        let readers = &self.of[object];
+        let states = readers.iter().flat_map(|test| self.states_of(test)).map(|state| state.id);
+        readers.iter().all(|reader| reader.role == Role::Test).then(|| states.collect())
+    }
+
+    /// The entities that an object, its filters or the states held against it ask to have masked.
+    fn masks(&self, index: usize) -> Vec<&'d str> {
+        let object = &self.parts[index];
+        if object.role != Role::Object {
+            return Vec::new();
+        }
+        let states = self.of[index].iter().copied().chain([object]).flat_map(|part| self.states_of(part));
+        let asks = |element: Element| element.flag("mask") != Ok(None) && element.flag("mask") != Ok(Some(false));
+        let all = states.chain([object]).flat_map(|part| part.element.children());
+        all.filter(|entity| asks(*entity) || entity.children().any(asks)).map(Element::name).collect()
+    }
+}

@@ -1,0 +1,115 @@
+use crate::{Problem, Value};
+
+/// The entities of a file item that make up its mode, in the schema's order.
+pub const PERMISSION_BITS: [(&str, u32); 12] = [
+    ("suid", 0o4000),
+    ("sgid", 0o2000),
+    ("sticky", 0o1000),
+    ("uread", 0o400),
+    ("uwrite", 0o200),
+    ("uexec", 0o100),
+    ("gread", 0o40),
+    ("gwrite", 0o20),
+    ("gexec", 0o10),
+    ("oread", 0o4),
+    ("owrite", 0o2),
+    ("oexec", 0o1),
+];
+
+/// Something that a state can be compared with. A walk implements this over a bare `stat`, so that
+/// the many files that no rule wants never become an [`Item`].
+pub trait Fields {
+    /// Calls `each` with every value of the entity `name`.
+    fn visit(&self, name: &str, each: &mut dyn FnMut(&Value));
+}
+
+/// One thing found on a system. Its entities are in the order that OVAL's schema gives them.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
+pub struct Item(Vec<(&'static str, Value<'static>)>);
+
+impl Item {
+    pub fn with(self, name: &'static str, value: impl Into<Value<'static>>) -> Self {
+        self.with_each(name, [value])
+    }
+
+    /// Adds any number of values; an `Option` adds one or none.
+    pub fn with_each<V: Into<Value<'static>>>(
+        mut self,
+        name: &'static str,
+        values: impl IntoIterator<Item = V>,
+    ) -> Self {
+        self.0.extend(values.into_iter().map(|value| (name, value.into())));
+        self
+    }
+
+    pub fn entities(&self) -> impl Iterator<Item = (&'static str, &Value<'static>)> {
+        self.0.iter().map(|(name, value)| (*name, value))
+    }
+
+    pub fn values(&self, name: &str) -> impl Iterator<Item = &Value<'static>> {
+        self.entities().filter(move |(entity, _)| *entity == name).map(|(_, value)| value)
+    }
+
+    pub(crate) fn mask(&mut self, names: &[&str]) {
+        // A match holds its subexpressions, so hiding one without the other hides nothing.
+        let of_match = |name: &str| matches!(name, "text" | "subexpression");
+        let hide_match = names.iter().any(|name| of_match(name));
+        for (name, value) in &mut self.0 {
+            if names.contains(name) || (hide_match && of_match(name)) {
+                *value = value.clone().concealed();
+            }
+        }
+    }
+}
+
+impl Fields for Item {
+    fn visit(&self, name: &str, each: &mut dyn FnMut(&Value)) {
+        self.values(name).for_each(each);
+    }
+}
+
+/// OVAL's collection flags, in the order of its tables.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Flag {
+    Error,
+    Complete,
+    Incomplete,
+    DoesNotExist,
+    NotCollected,
+    NotApplicable,
+}
+
+impl Flag {
+    pub(crate) fn as_str(self) -> &'static str {
+        match self {
+            Self::Error => "error",
+            Self::Complete => "complete",
+            Self::Incomplete => "incomplete",
+            Self::DoesNotExist => "does not exist",
+            Self::NotCollected => "not collected",
+            Self::NotApplicable => "not applicable",
+        }
+    }
+}
+
+/// What was found for one object.
+#[derive(Clone, Debug)]
+pub struct Collection {
+    pub flag: Flag,
+    pub items: Vec<Item>,
+    /// Items that were found but not kept, because their tests cannot tell them from kept ones.
+    pub omitted: usize,
+    pub problem: Option<Problem>,
+}
+
+impl Collection {
+    pub(crate) fn of(items: Vec<Item>) -> Self {
+        let flag = if items.is_empty() { Flag::DoesNotExist } else { Flag::Complete };
+        Self { flag, items, omitted: 0, problem: None }
+    }
+
+    /// No items, for the reason given.
+    pub fn flagged(flag: Flag, problem: impl Into<Problem>) -> Self {
+        Self { flag, items: Vec::new(), omitted: 0, problem: Some(problem.into()) }
+    }
+}

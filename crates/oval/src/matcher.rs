@@ -1,0 +1,215 @@
+use std::collections::HashMap;
+use std::fmt;
+use std::sync::{Arc, OnceLock};
+
+use stanchion_xml::Element;
+
+use crate::compare::{Cast, Operand, Operation};
+use crate::logic::{Quantifier, Tally};
+use crate::variable::{Values, Variables};
+use crate::{Datatype, Outcome, Pattern, Problem, Value};
+
+/// What one entity of an object or state says: an operation and its values, literal or from a variable.
+#[derive(Clone)]
+pub(crate) struct Stated {
+    pub operation: Operation,
+    pub datatype: Datatype,
+    pub quantifier: Quantifier,
+    pub values: Values,
+}
+
+/// An entity, ready to have collected values held against it.
+pub struct Matcher {
+    stated: Stated,
+    operands: OnceLock<Operands>,
+}
+
+/// A walk asks whether each file's owner or path is in a list, so long lists are indexed.
+enum Operands {
+    List(Vec<Result<Operand, Problem>>),
+    Texts(HashMap<String, usize>),
+    SortedInts(Vec<i128>),
+}
+
+impl Stated {
+    pub fn new(entity: Element, variables: &Variables) -> Result<Self, Problem> {
+        let text = |error: stanchion_xml::Error| error.to_string();
+        let operation = entity.choice("operation", Operation::WORDS).map_err(text)?.unwrap_or(Operation::Equals);
+        let mut datatype = entity.choice("datatype", Datatype::WORDS).map_err(text)?.unwrap_or(Datatype::String);
+        let quantifier = entity.choice("var_check", Quantifier::CHECKS).map_err(text)?.unwrap_or(Quantifier::All);
+        let values = match entity.attribute("var_ref") {
+            Some(id) => {
+                let (declared, values) = variables.get(id)?;
+                // Content often states the datatype on the variable alone.
+                if datatype == Datatype::String {
+                    datatype = declared;
+                }
+                values
+            }
+            None => Arc::from([Value::from(entity.text())]),
+        };
+        Ok(Self { operation, datatype, quantifier, values })
+    }
+}
+
+impl Matcher {
+    pub(crate) fn new(mut stated: Stated) -> Self {
+        if stated.operation == Operation::Matches {
+            stated.datatype = Datatype::String;
+        }
+        Self { stated, operands: OnceLock::new() }
+    }
+
+    pub(crate) fn stated(&self) -> &Stated {
+        &self.stated
+    }
+
+    /// Compiled at first use: many patterns are for files that are not there.
+    fn operands(&self) -> &Operands {
+        self.operands.get_or_init(|| {
+            let Stated { operation, datatype, ref values, .. } = self.stated;
+            let indexed = values.len() > 4 && matches!(operation, Operation::Equals | Operation::NotEqual);
+            indexed.then(|| Operands::indexed(values, datatype)).flatten().unwrap_or_else(|| {
+                Operands::List(values.iter().map(|value| Operand::new(value, datatype, operation)).collect())
+            })
+        })
+    }
+
+    /// The stated values.
+    pub fn values(&self) -> &[Value<'static>] {
+        &self.stated.values
+    }
+
+    /// The only values that can match, if there is such a list: those can be looked up directly.
+    pub fn literals(&self) -> Option<&[Value<'static>]> {
+        (self.stated.operation == Operation::Equals && self.stated.quantifier != Quantifier::None).then_some(&self.stated.values)
+    }
+
+    /// The patterns of which a match must satisfy at least one, if there are such.
+    pub fn patterns(&self) -> Option<Vec<&Pattern>> {
+        let Operands::List(operands) = self.operands() else { return None };
+        let patterns = operands.iter().map(|operand| match operand {
+            Ok(Operand::Pattern(pattern)) if self.stated.quantifier != Quantifier::None => Some(pattern),
+            _ => None,
+        });
+        patterns.collect()
+    }
+
+    pub fn accepts_text(&self, text: &str) -> Result<bool, Problem> {
+        self.accepts(&Value::Text(text.into()))
+    }
+
+    pub fn accepts(&self, collected: &Value) -> Result<bool, Problem> {
+        // A package's version may be stated as an rpm version, though dpkg orders it.
+        if self.stated.datatype == Datatype::Evr && collected.datatype() == Datatype::DebianEvr {
+            return Self::new(Stated { datatype: Datatype::DebianEvr, ..self.stated.clone() }).accepts(collected);
+        }
+        let collected = Cast::new(collected, self.stated.datatype)?;
+        let equal = match (self.operands(), &collected) {
+            (Operands::List(operands), _) => return self.accepts_by_list(operands, &collected),
+            (Operands::Texts(counts), Cast::Text(text)) => counts.get(&**text).copied().unwrap_or(0),
+            (Operands::SortedInts(sorted), Cast::Int(number)) => {
+                sorted.partition_point(|other| other <= number) - sorted.partition_point(|other| other < number)
+            }
+            _ => 0,
+        };
+        let mut tally = Tally::default();
+        tally.add((self.stated.operation == Operation::Equals).into(), equal);
+        tally.add((self.stated.operation != Operation::Equals).into(), self.stated.values.len() - equal);
+        Ok(self.stated.quantifier.over(&tally) == Outcome::True)
+    }
+
+    fn accepts_by_list(&self, operands: &[Result<Operand, Problem>], collected: &Cast) -> Result<bool, Problem> {
+        let mut problem = None;
+        let outcome = self.stated.quantifier.of(operands.iter().map(|operand| {
+            let holds = operand.as_ref().map_err(Clone::clone).and_then(|o| o.holds_for(collected, self.stated.operation));
+            noting(holds, &mut problem)
+        }));
+        match outcome {
+            Outcome::True => Ok(true),
+            Outcome::False => Ok(false),
+            // Such a problem can quote a pattern that was built from a secret.
+            _ if self.stated.values.iter().any(Value::is_secret) => Err("a redacted value cannot be compared".into()),
+            _ => Err(problem.unwrap_or_else(|| "the variable to compare with has no value".into())),
+        }
+    }
+}
+
+/// Turns a failure into [`Outcome::Error`], keeping the first problem met.
+pub(crate) fn noting(holds: Result<bool, Problem>, first: &mut Option<Problem>) -> Outcome {
+    holds.map(Outcome::from).unwrap_or_else(|problem| {
+        first.get_or_insert(problem);
+        Outcome::Error
+    })
+}
+
+impl Operands {
+    fn indexed(values: &[Value], datatype: Datatype) -> Option<Self> {
+        match datatype {
+            Datatype::String => {
+                let mut counts = HashMap::new();
+                for value in values {
+                    *counts.entry(value.text().into_owned()).or_default() += 1;
+                }
+                Some(Self::Texts(counts))
+            }
+            Datatype::Int => {
+                let parsed = values.iter().map(|value| value.text().trim().parse().ok());
+                let mut numbers: Vec<i128> = parsed.collect::<Option<_>>()?;
+                numbers.sort_unstable();
+                Some(Self::SortedInts(numbers))
+            }
+            _ => None,
+        }
+    }
+}
+
+/// For evidence: `<= 600`, `= any of (a, b)`.
+impl fmt::Display for Stated {
+    fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
+        const SHOWN: usize = 5;
+        let symbol = self.operation.symbol();
+        if let [only] = &*self.values {
+            let negation = if self.quantifier == Quantifier::None { "not " } else { "" };
+            return write!(out, "{negation}{symbol} {only}");
+        }
+        let how_many = match self.quantifier {
+            Quantifier::All => "each",
+            Quantifier::Any => "any",
+            Quantifier::One | Quantifier::Odd => "one",
+            Quantifier::None => "none",
+        };
+        let mut shown: Vec<_> = self.values.iter().take(SHOWN).map(Value::to_string).collect();
+        if self.values.len() > SHOWN {
+            shown.push(format!("{} more", self.values.len() - SHOWN));
+        }
+        write!(out, "{symbol} {how_many} of ({})", shown.join(", "))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+    use proptest::test_runner::RngSeed;
+
+    use super::*;
+
+    proptest! {
+        #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..ProptestConfig::default() })]
+
+        #[test]
+        fn an_index_answers_as_the_list_would(
+            stated in prop::collection::vec(0..6i64, 5..12),
+            collected in 0..6i64,
+            operation in prop::sample::select(vec![Operation::Equals, Operation::NotEqual]),
+            datatype in prop::sample::select(vec![Datatype::Int, Datatype::String]),
+            (_, quantifier) in prop::sample::select(Quantifier::CHECKS),
+        ) {
+            let each = stated.iter().map(|&value| ((value == collected) == (operation == Operation::Equals)).into());
+            let expected = quantifier.of(each) == Outcome::True;
+            let matcher = Matcher::new(Stated { operation, datatype, quantifier, values: stated.iter().map(|&n| n.into()).collect() });
+            prop_assert!(!matches!(matcher.operands(), Operands::List(_)));
+            prop_assert_eq!(matcher.accepts(&collected.into()), Ok(expected));
+        }
+    }
+}

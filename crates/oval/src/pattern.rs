@@ -1,0 +1,259 @@
+//! PCRE2, under limits. The `pcre2` crate has no partial matching, no limits, and checks a whole
+//! subject again for each match in it, so this speaks to the library itself.
+#![allow(unsafe_code)]
+
+use std::ffi::{c_int, c_void};
+use std::ops::Range;
+use std::ptr::{self, NonNull};
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::Duration;
+
+use pcre2_sys::*;
+use rustix::time::{ClockId, clock_gettime};
+
+use crate::Problem;
+
+/// CPU time for all the matches of one pattern in one text, plus a second for every few megabytes.
+/// PCRE's own limit starts again at each position, so it does not bound a long text.
+const TIME_LIMIT: Duration = Duration::from_secs(2);
+const TIME_PER_BYTE: Duration = Duration::from_nanos(250);
+const STEPS_BETWEEN_CLOCK_READINGS: u32 = 1024;
+const HEAP_LIMIT_KIB: u32 = 128 << 10;
+
+#[derive(Clone, Copy, Default)]
+pub struct Syntax {
+    /// `^` and `$` match at every line.
+    pub multiline: bool,
+    /// `.` matches a line break.
+    pub singleline: bool,
+    pub ignore_case: bool,
+}
+
+/// The whole match, then each group; `None` for a group that took no part.
+pub type Groups = Vec<Option<Range<usize>>>;
+
+pub struct Pattern {
+    source: String,
+    code: NonNull<pcre2_code_8>,
+    /// A pattern that hit a limit would hit it again on each of a million file names.
+    ran_away: AtomicBool,
+}
+
+// SAFETY: compiled code is never written to after `pcre2_compile`.
+unsafe impl Send for Pattern {}
+// SAFETY: as above; each search has match data of its own.
+unsafe impl Sync for Pattern {}
+
+impl Pattern {
+    pub fn new(source: &str) -> Result<Self, Problem> {
+        Self::with_syntax(source, Syntax::default())
+    }
+
+    pub fn with_syntax(source: &str, syntax: Syntax) -> Result<Self, Problem> {
+        // `\C` could end a match inside a character. The callouts are what watches the clock.
+        let options = PCRE2_UTF
+            | PCRE2_NEVER_BACKSLASH_C
+            | PCRE2_AUTO_CALLOUT
+            | if syntax.multiline { PCRE2_MULTILINE } else { 0 }
+            | if syntax.singleline { PCRE2_DOTALL } else { 0 }
+            | if syntax.ignore_case { PCRE2_CASELESS } else { 0 };
+        let (mut error, mut offset) = (0, 0);
+        let mut compile = |options| {
+            // SAFETY: the pointer and length describe `source`, and both out-parameters are live.
+            NonNull::new(unsafe {
+                pcre2_compile_8(source.as_ptr(), source.len(), options, &mut error, &mut offset, ptr::null_mut())
+            })
+        };
+        // Callouts make code several times larger. A pattern that then outgrows PCRE's size limit is
+        // nearly always a whole file spelled out, and PCRE's own match limit still holds for it.
+        match compile(options).or_else(|| compile(options & !PCRE2_AUTO_CALLOUT)) {
+            Some(code) => Ok(Self { source: source.to_owned(), code, ran_away: AtomicBool::new(false) }),
+            None => Err(format!("bad regular expression: {} at offset {offset}", message(error))),
+        }
+    }
+
+    pub fn as_str(&self) -> &str {
+        &self.source
+    }
+
+    pub fn is_match(&self, text: &str) -> Result<bool, Problem> {
+        // Walking rules try this on every file name.
+        if matches!(self.source.as_str(), ".*" | "^.*$") && !text.contains('\n') {
+            return Ok(true);
+        }
+        Ok(Search::new(self, text)?.from(0, 0)? >= 0)
+    }
+
+    /// Whether `prefix` can be continued into a text that matches from its first character.
+    pub fn can_begin_with(&self, prefix: &str) -> Result<bool, Problem> {
+        Ok(Search::new(self, prefix)?.from(0, PCRE2_ANCHORED | PCRE2_PARTIAL_HARD)? != PCRE2_ERROR_NOMATCH)
+    }
+
+    /// Up to `limit` matches, each starting where the last one ended.
+    pub fn matches(&self, text: &str, limit: usize) -> Result<Vec<Groups>, Problem> {
+        let mut search = Search::new(self, text)?;
+        let (mut found, mut start) = (Vec::new(), 0);
+        while start <= text.len() && found.len() < limit {
+            let Ok(count) = usize::try_from(search.from(start, 0)?) else { break };
+            let groups = search.groups(count);
+            let Some(Some(whole)) = groups.first().cloned() else { break };
+            found.push(groups);
+            start = match text[start..].chars().next() {
+                _ if whole.end > start => whole.end,
+                Some(character) => start + character.len_utf8(),
+                None => break,
+            };
+        }
+        Ok(found)
+    }
+}
+
+impl Drop for Pattern {
+    fn drop(&mut self) {
+        // SAFETY: the code came from `pcre2_compile`, and no search outlives its pattern.
+        unsafe { pcre2_code_free_8(self.code.as_ptr()) }
+    }
+}
+
+struct Search<'a> {
+    pattern: &'a Pattern,
+    text: &'a str,
+    data: *mut pcre2_match_data_8,
+    context: *mut pcre2_match_context_8,
+    budget: Budget,
+}
+
+struct Budget {
+    steps: u32,
+    allowed: Duration,
+    /// Set at the first reading of the clock, which most searches never reach.
+    deadline: Option<Duration>,
+}
+
+impl<'a> Search<'a> {
+    fn new(pattern: &'a Pattern, text: &'a str) -> Result<Self, Problem> {
+        let allowed = TIME_LIMIT + TIME_PER_BYTE * u32::try_from(text.len()).unwrap_or(u32::MAX);
+        // SAFETY: the code is valid, and null selects the default allocator.
+        let (data, context) = unsafe {
+            let data = pcre2_match_data_create_from_pattern_8(pattern.code.as_ptr(), ptr::null_mut());
+            (data, pcre2_match_context_create_8(ptr::null_mut()))
+        };
+        let search = Self { pattern, text, data, context, budget: Budget { steps: 0, allowed, deadline: None } };
+        if data.is_null() || context.is_null() { Err(message(PCRE2_ERROR_NOMEMORY)) } else { Ok(search) }
+    }
+
+    /// The number of groups set, or PCRE's negative code for no match or a partial one.
+    fn from(&mut self, start: usize, options: u32) -> Result<c_int, Problem> {
+        assert!(self.text.is_char_boundary(start));
+        let gave_up = || format!("the regular expression is too slow or too deep: {}", self.pattern.source);
+        if self.pattern.ran_away.load(Ordering::Relaxed) {
+            return Err(gave_up());
+        }
+        // SAFETY: the text is valid UTF-8 and `start` is on a boundary, as `NO_UTF_CHECK` requires.
+        // The budget outlives the call, and only the callout touches it meanwhile.
+        let code = unsafe {
+            pcre2_set_heap_limit_8(self.context, HEAP_LIMIT_KIB);
+            pcre2_set_callout_8(self.context, Some(spend), (&raw mut self.budget).cast());
+            let (code, options) = (self.pattern.code.as_ptr(), options | PCRE2_NO_UTF_CHECK);
+            pcre2_match_8(code, self.text.as_ptr(), self.text.len(), start, options, self.data, self.context)
+        };
+        if code >= PCRE2_ERROR_PARTIAL {
+            return Ok(code);
+        }
+        self.pattern.ran_away.store(true, Ordering::Relaxed);
+        Err(gave_up())
+    }
+
+    fn groups(&self, count: usize) -> Groups {
+        // SAFETY: a match that returned `count` has filled that many pairs of the vector.
+        let offsets = unsafe { std::slice::from_raw_parts(pcre2_get_ovector_pointer_8(self.data), 2 * count) };
+        offsets.chunks(2).map(|pair| self.text.get(pair[0]..pair[1]).map(|_| pair[0]..pair[1])).collect()
+    }
+}
+
+impl Drop for Search<'_> {
+    fn drop(&mut self) {
+        // SAFETY: both were made in `new`, and both functions accept null.
+        unsafe {
+            pcre2_match_data_free_8(self.data);
+            pcre2_match_context_free_8(self.context);
+        }
+    }
+}
+
+type Callout = unsafe extern "C" fn(block: *mut c_void, data: *mut c_void) -> c_int;
+
+unsafe extern "C" {
+    /// In the library, but not in `pcre2-sys`'s bindings.
+    fn pcre2_set_callout_8(context: *mut pcre2_match_context_8, callout: Option<Callout>, data: *mut c_void) -> c_int;
+}
+
+unsafe extern "C" fn spend(_block: *mut c_void, budget: *mut c_void) -> c_int {
+    // SAFETY: this is the pointer that `Search::from` registered for the running match.
+    let budget = unsafe { &mut *budget.cast::<Budget>() };
+    budget.steps = budget.steps.wrapping_add(1);
+    if !budget.steps.is_multiple_of(STEPS_BETWEEN_CLOCK_READINGS) {
+        return 0;
+    }
+    // CPU time, so that a throttled or busy machine reaches the same verdict.
+    let now = Duration::try_from(clock_gettime(ClockId::ThreadCPUTime)).unwrap_or_default();
+    if now > *budget.deadline.get_or_insert(now + budget.allowed) { PCRE2_ERROR_CALLOUT } else { 0 }
+}
+
+fn message(code: c_int) -> String {
+    let mut buffer = [0; 256];
+    // SAFETY: the pointer and length describe `buffer`.
+    let length = unsafe { pcre2_get_error_message_8(code, buffer.as_mut_ptr(), buffer.len()) };
+    String::from_utf8_lossy(&buffer[..usize::try_from(length).unwrap_or(0)]).into_owned()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn found(pattern: &str, text: &str) -> Vec<Vec<Option<String>>> {
+        let pattern = Pattern::with_syntax(pattern, Syntax { multiline: true, ..Syntax::default() }).unwrap();
+        let texts = |groups: Groups| groups.into_iter().map(|at| at.map(|at| text[at].to_owned())).collect();
+        pattern.matches(text, usize::MAX).unwrap().into_iter().map(texts).collect()
+    }
+
+    #[test]
+    fn reads_pcre_syntax() {
+        for (pattern, text) in [(r"a\>", "a>"), (r"^[^[\s]+$", "x]"), (r"a{b", "a{b"), (r"\h(?!x)(.)\1", " yy")] {
+            assert_eq!(found(pattern, text).len(), 1, "{pattern}");
+        }
+        assert!(Pattern::new("(").err().unwrap().contains("missing closing parenthesis"));
+    }
+
+    #[test]
+    fn tells_a_group_that_took_no_part_from_an_empty_one() {
+        assert_eq!(found(r"^(z)?()a=(\d)", "a=1"), [[Some("a=1".into()), None, Some("".into()), Some("1".into())]]);
+    }
+
+    #[test]
+    fn steps_over_whole_characters_after_an_empty_match() {
+        assert_eq!(found("x*", "é€").len(), 3);
+    }
+
+    #[test]
+    fn matches_deeper_than_openscap_can() {
+        assert_eq!(found(r"\A(?:(a|b)+\n)*end", &("ab\n".repeat(5000) + "end")).len(), 1);
+    }
+
+    #[test]
+    fn gives_up_on_a_runaway() {
+        let exponential = Pattern::new("^(a+)+$").unwrap();
+        assert!(exponential.is_match(&("a".repeat(60) + "!")).unwrap_err().contains("too slow"));
+        // Under PCRE's own limit at every position, but hours of work over all of them.
+        let at_every_position = Pattern::new("(a+)+[bc]").unwrap();
+        assert!(at_every_position.is_match(&("a".repeat(18) + " ").repeat(50_000)).is_err());
+    }
+
+    #[test]
+    fn knows_which_directories_can_lead_to_a_match() {
+        let pattern = Pattern::new(r"^/etc/(ssh|pam\.d)/[^/]+$").unwrap();
+        let leads = |prefix| pattern.can_begin_with(prefix).unwrap();
+        assert!(leads("/") && leads("/etc/") && leads("/etc/ssh/"));
+        assert!(!leads("/usr/") && !leads("/etc/ssh/keys/"));
+    }
+}

@@ -1,0 +1,258 @@
+//! The OVAL results document.
+
+use std::io::{self, Write};
+
+use stanchion_xml::{Element, Escaped};
+
+use crate::definitions::{Part, Role};
+use crate::evaluation::{Criterion, CriterionKind};
+use crate::logic::Quantifier;
+use crate::query::family;
+use crate::{Collection, Datatype, Evaluation, Item, Outcome, REDACTED, Value};
+
+const SCHEMAS: &str = "http://oval.mitre.org/XMLSchema";
+
+#[derive(Clone, Debug, Default)]
+pub struct SystemInfo {
+    pub host_name: String,
+    pub os_name: String,
+    pub os_version: String,
+    pub architecture: String,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Detail {
+    #[default]
+    Full,
+    /// Outcomes of definitions and tests, but nothing that was collected.
+    WithoutItems,
+    /// Outcomes of definitions alone.
+    Thin,
+}
+
+impl<'d> Evaluation<'d> {
+    /// Writes an `oval_results` element that holds the parts that were evaluated, and no others.
+    pub fn write_results(&self, system: &SystemInfo, detail: Detail, out: &mut dyn Write) -> io::Result<()> {
+        writeln!(out, r#"<oval_results xmlns="{SCHEMAS}/oval-results-5" xmlns:oval="{SCHEMAS}/oval-common-5">"#)?;
+        self.write_generator(out)?;
+        let content = if detail == Detail::Thin { "thin" } else { "full" };
+        writeln!(out, "<directives>")?;
+        for outcome in ["true", "false", "unknown", "error", "not_evaluated", "not_applicable"] {
+            writeln!(out, r#"<definition_{outcome} reported="true" content="{content}"/>"#)?;
+        }
+        writeln!(out, "</directives>")?;
+        self.write_source(out)?;
+        writeln!(out, "<results><system>")?;
+        let objects = if detail == Detail::Full { self.numbered_objects() } else { Vec::new() };
+        self.write_definitions(detail, out)?;
+        if detail != Detail::Thin {
+            self.write_tests(&objects, out)?;
+        }
+        self.write_characteristics(system, &objects, out)?;
+        writeln!(out, "</system></results></oval_results>")
+    }
+
+    fn parts_in(&self, role: Role) -> impl Iterator<Item = &Part<'d>> {
+        self.parts.iter().filter(move |part| part.role == role)
+    }
+
+    /// Each object with the id of its first item, sorted by the object's id.
+    fn numbered_objects(&self) -> Vec<Numbered<'_, 'd>> {
+        let mut next = 1;
+        let number = |part: &Part<'d>| {
+            let collection = self.objects.get(part.id)?;
+            let first = next;
+            next += collection.items.len();
+            Some(Numbered { id: part.id, element: part.element, collection, first })
+        };
+        let mut objects: Vec<_> = self.parts_in(Role::Object).filter_map(number).collect();
+        objects.sort_by_key(|object| object.id);
+        objects
+    }
+
+    fn write_generator(&self, out: &mut dyn Write) -> io::Result<()> {
+        let declared = self.root.child("generator").and_then(|generator| generator.child("schema_version"));
+        writeln!(
+            out,
+            "<generator><oval:product_name>Stanchion</oval:product_name>\
+             <oval:product_version>{}</oval:product_version><oval:schema_version>{}</oval:schema_version>\
+             <oval:timestamp>{:.0}</oval:timestamp></generator>",
+            env!("CARGO_PKG_VERSION"),
+            Escaped(declared.map_or("5.11".into(), Element::text).trim()),
+            self.now,
+        )
+    }
+
+    fn write_source(&self, out: &mut dyn Write) -> io::Result<()> {
+        self.root.write_start_tag(out)?;
+        if let Some(generator) = self.root.child("generator") {
+            writeln!(out, "{}", generator.source())?;
+        }
+        for (name, role) in Role::SECTIONS {
+            let Some(section) = self.root.child(name).filter(|_| self.parts_in(role).next().is_some()) else {
+                continue;
+            };
+            section.write_start_tag(out)?;
+            self.parts_in(role).try_for_each(|part| writeln!(out, "{}", part.element.source()))?;
+            section.write_end_tag(out)?;
+        }
+        self.root.write_end_tag(out)
+    }
+
+    fn write_definitions(&self, detail: Detail, out: &mut dyn Write) -> io::Result<()> {
+        let versions = self.parts.iter().map(|part| (part.id, version(part.element))).collect();
+        section(out, "definitions", self.parts_in(Role::Definition), |part, out| {
+            let (id, version, result) = (Escaped(part.id), version(part.element), self.outcome(part.id));
+            writeln!(out, r#"<definition definition_id="{id}" version="{version}" result="{result}">"#)?;
+            if let Some(Some(criteria)) = self.definitions.get(part.id).filter(|_| detail != Detail::Thin) {
+                write_criterion(criteria, &versions, out)?;
+            }
+            writeln!(out, "</definition>")
+        })
+    }
+
+    fn write_tests(&self, objects: &[Numbered], out: &mut dyn Write) -> io::Result<()> {
+        let tests = self.parts_in(Role::Test).filter_map(|part| Some((part, self.tests.get(part.id)?)));
+        section(out, "tests", tests, |(part, tested), out| {
+            let (id, version, result) = (Escaped(part.id), version(part.element), tested.outcome);
+            let check = part.element.attribute("check").unwrap_or("all");
+            let existence = part.element.attribute("check_existence").unwrap_or("at_least_one_exists");
+            write!(out, r#"<test test_id="{id}" version="{version}" check_existence="{existence}""#)?;
+            writeln!(out, r#" check="{check}" result="{result}">"#)?;
+            write_message(tested.problem.as_deref(), out)?;
+            let found = objects.binary_search_by_key(&tested.test.object, |object| Some(object.id));
+            for (index, id) in found.into_iter().flat_map(|at| objects[at].item_ids()).enumerate() {
+                let result = tested.items.get(index).unwrap_or(&Outcome::NotEvaluated);
+                writeln!(out, r#"<tested_item item_id="{id}" result="{result}"/>"#)?;
+            }
+            writeln!(out, "</test>")
+        })
+    }
+
+    fn write_characteristics(&self, system: &SystemInfo, objects: &[Numbered], out: &mut dyn Write) -> io::Result<()> {
+        write!(out, r#"<oval_system_characteristics xmlns="{SCHEMAS}/oval-system-characteristics-5""#)?;
+        for family in ["independent", "unix", "linux"] {
+            write!(out, r#" xmlns:{family}="{SCHEMAS}/oval-system-characteristics-5#{family}""#)?;
+        }
+        writeln!(out, ">")?;
+        self.write_generator(out)?;
+        writeln!(
+            out,
+            "<system_info><os_name>{}</os_name><os_version>{}</os_version><architecture>{}</architecture>\
+             <primary_host_name>{}</primary_host_name><interfaces/></system_info>",
+            Escaped(&system.os_name),
+            Escaped(&system.os_version),
+            Escaped(&system.architecture),
+            Escaped(&system.host_name),
+        )?;
+        section(out, "collected_objects", objects.iter(), |object, out| {
+            let Collection { flag, problem, omitted, .. } = object.collection;
+            let (id, version) = (Escaped(object.id), version(object.element));
+            writeln!(out, r#"<object id="{id}" version="{version}" flag="{}">"#, flag.as_str())?;
+            write_message(problem.as_deref(), out)?;
+            if *omitted > 0 {
+                writeln!(out, r#"<message level="info">{omitted} more items with the same outcomes</message>"#)?;
+            }
+            object.item_ids().try_for_each(|id| writeln!(out, r#"<reference item_ref="{id}"/>"#))?;
+            writeln!(out, "</object>")
+        })?;
+        let with_items = objects.iter().filter(|object| !object.collection.items.is_empty());
+        section(out, "system_data", with_items, |object, out| {
+            let kind = match object.element.name().trim_end_matches("_object") {
+                "textfilecontent54" => "textfilecontent",
+                "inetlisteningservers" => "inetlisteningserver",
+                kind => kind,
+            };
+            let family = family(object.element);
+            let mut items = object.item_ids().zip(&object.collection.items);
+            items.try_for_each(|(id, item)| write_item(family, kind, id, item, out))
+        })?;
+        writeln!(out, "</oval_system_characteristics>")
+    }
+}
+
+struct Numbered<'e, 'd> {
+    id: &'d str,
+    element: Element<'d>,
+    collection: &'e Collection,
+    first: usize,
+}
+
+impl Numbered<'_, '_> {
+    fn item_ids(&self) -> std::ops::Range<usize> {
+        self.first..self.first + self.collection.items.len()
+    }
+}
+
+fn version(element: Element) -> u64 {
+    element.attribute("version").and_then(|version| version.trim().parse().ok()).unwrap_or(1)
+}
+
+/// The schema forbids an empty section.
+fn section<T>(
+    out: &mut dyn Write,
+    name: &str,
+    members: impl Iterator<Item = T>,
+    mut write: impl FnMut(T, &mut dyn Write) -> io::Result<()>,
+) -> io::Result<()> {
+    let mut members = members.peekable();
+    if members.peek().is_none() {
+        return Ok(());
+    }
+    writeln!(out, "<{name}>")?;
+    members.try_for_each(|member| write(member, out))?;
+    writeln!(out, "</{name}>")
+}
+
+fn write_message(problem: Option<&str>, out: &mut dyn Write) -> io::Result<()> {
+    problem.map_or(Ok(()), |problem| writeln!(out, r#"<message level="error">{}</message>"#, Escaped(problem)))
+}
+
+fn write_criterion(
+    criterion: &Criterion,
+    versions: &std::collections::HashMap<&str, u64>,
+    out: &mut dyn Write,
+) -> io::Result<()> {
+    let Criterion { negate, outcome, .. } = criterion;
+    let (element, id) = match &criterion.kind {
+        CriterionKind::Test(id) => ("criterion test_ref", id),
+        CriterionKind::Definition(id) => ("extend_definition definition_ref", id),
+        CriterionKind::Criteria(operator, inner) => {
+            let operator = Quantifier::OPERATORS.iter().find(|(_, o)| o == operator).map_or("AND", |(word, _)| word);
+            writeln!(out, r#"<criteria operator="{operator}" negate="{negate}" result="{outcome}">"#)?;
+            inner.iter().try_for_each(|child| write_criterion(child, versions, out))?;
+            return writeln!(out, "</criteria>");
+        }
+    };
+    let version = versions.get(id).unwrap_or(&1);
+    writeln!(out, r#"<{element}="{}" version="{version}" negate="{negate}" result="{outcome}"/>"#, Escaped(id))
+}
+
+fn write_item(family: &str, kind: &str, id: usize, item: &Item, out: &mut dyn Write) -> io::Result<()> {
+    write!(out, r#"<{family}:{kind}_item id="{id}" status="exists">"#)?;
+    for (name, value) in item.entities() {
+        write!(out, "<{family}:{name}")?;
+        write_value(value, out)?;
+        write!(out, "</{family}:{name}>")?;
+    }
+    writeln!(out, "</{family}:{kind}_item>")
+}
+
+/// Finishes a start tag, and writes what is inside the element.
+fn write_value(value: &Value, out: &mut dyn Write) -> io::Result<()> {
+    if value.datatype() != Datatype::String {
+        write!(out, r#" datatype="{}""#, value.datatype())?;
+    }
+    match value {
+        Value::Secret { shown, .. } if &**shown == REDACTED => write!(out, r#" mask="true">"#),
+        Value::Record(fields) => {
+            write!(out, ">")?;
+            fields.iter().try_for_each(|(name, value)| {
+                write!(out, r#"<field name="{}""#, Escaped(name))?;
+                write_value(value, out)?;
+                write!(out, "</field>")
+            })
+        }
+        _ => write!(out, ">{}", Escaped(value)),
+    }
+}

@@ -1,0 +1,146 @@
+use std::fmt;
+
+use stanchion_xml::Element;
+
+use crate::definitions::entities;
+use crate::logic::{Existence, Quantifier, Tally};
+use crate::matcher::{Stated, noting};
+use crate::variable::Variables;
+use crate::{Fields, Matcher, Outcome, PERMISSION_BITS, Problem, Value};
+
+/// A state with its variables filled in.
+pub(crate) struct State<'d> {
+    operator: Quantifier,
+    entities: Vec<Entity<'d>>,
+}
+
+struct Entity<'d> {
+    name: &'d str,
+    check: Quantifier,
+    existence: Existence,
+    expected: Result<Expected<'d>, Problem>,
+}
+
+enum Expected<'d> {
+    Simple(Matcher),
+    Record(Vec<Entity<'d>>),
+}
+
+impl<'d> State<'d> {
+    pub fn new(state: Element<'d>, variables: &Variables) -> Result<Self, stanchion_xml::Error> {
+        Ok(Self {
+            operator: state.choice("operator", Quantifier::OPERATORS)?.unwrap_or(Quantifier::All),
+            entities: entities(state).map(|e| Entity::new(e, e.name(), variables)).collect::<Result<_, _>>()?,
+        })
+    }
+
+    /// The first problem met, if any, is left in `problem`.
+    pub fn judge(&self, item: &dyn Fields, problem: &mut Option<Problem>) -> Outcome {
+        if self.entities.is_empty() {
+            return Outcome::True;
+        }
+        self.operator.of(self.entities.iter().map(|entity| entity.judge(item, problem)))
+    }
+
+    pub fn entity_names(&self) -> impl Iterator<Item = &'d str> {
+        self.entities.iter().map(|entity| entity.name)
+    }
+}
+
+impl<'d> Entity<'d> {
+    fn new(entity: Element<'d>, name: &'d str, variables: &Variables) -> Result<Self, stanchion_xml::Error> {
+        let expected = if entity.attribute("datatype") == Some("record") {
+            let field = |field: Element<'d>| Self::new(field, field.required("name")?, variables);
+            Ok(Expected::Record(entity.named("field").map(field).collect::<Result<_, _>>()?))
+        } else {
+            Stated::new(entity, variables).map(|stated| Expected::Simple(Matcher::new(stated)))
+        };
+        Ok(Self {
+            name,
+            check: entity.choice("entity_check", Quantifier::CHECKS)?.unwrap_or(Quantifier::All),
+            existence: entity.choice("check_existence", Existence::WORDS)?.unwrap_or(Existence::AtLeastOne),
+            expected,
+        })
+    }
+
+    fn judge(&self, item: &dyn Fields, problem: &mut Option<Problem>) -> Outcome {
+        let mut tally = Tally::default();
+        item.visit(self.name, &mut |value| tally.add(self.judge_value(value, problem), 1));
+        match tally.total() {
+            count if !self.existence.holds(count) => Outcome::False,
+            0 => Outcome::True,
+            _ => self.check.over(&tally),
+        }
+    }
+
+    fn judge_value(&self, value: &Value, problem: &mut Option<Problem>) -> Outcome {
+        match (&self.expected, value) {
+            (Ok(Expected::Simple(matcher)), _) => noting(matcher.accepts(value), problem),
+            (Ok(Expected::Record(wanted)), Value::Record(fields)) => {
+                Quantifier::All.of(wanted.iter().map(|field| field.judge_field(fields, problem)))
+            }
+            (Ok(Expected::Record(_)), _) => noting(Err(format!("{} is not a record", self.name)), problem),
+            (Err(cause), _) => noting(Err(cause.clone()), problem),
+        }
+    }
+
+    fn judge_field(&self, fields: &[(String, Value)], problem: &mut Option<Problem>) -> Outcome {
+        let mut named = fields.iter().filter(|(name, _)| name == self.name).peekable();
+        if named.peek().is_none() {
+            return noting(Err(format!("the record has no field \"{}\"", self.name)), problem);
+        }
+        self.check.of(named.map(|(_, value)| self.judge_value(value, problem)))
+    }
+
+    /// The mode bit that this entity is about, and whether it wants it set.
+    fn mode_bit(&self) -> Option<(u32, bool)> {
+        let (_, bit) = PERMISSION_BITS.iter().find(|(name, _)| *name == self.name)?;
+        let Ok(Expected::Simple(matcher)) = &self.expected else { return None };
+        Some((*bit, matcher.accepts(&Value::Bool(true)).ok()?))
+    }
+}
+
+/// For evidence: `subexpression <= 600 and type = regular`.
+impl fmt::Display for State<'_> {
+    fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
+        let (joint, how_many) = match self.operator {
+            Quantifier::All => (" and ", ""),
+            Quantifier::Any => (" or ", "any of "),
+            _ => (" or else ", "one of "),
+        };
+        let others = self.entities.iter().filter(|entity| entity.mode_bit().is_none());
+        let mut parts: Vec<_> = others.map(Entity::to_string).collect();
+        for (set, word) in [(true, "set"), (false, "clear")] {
+            let bits = self.entities.iter().filter_map(Entity::mode_bit).filter(|(_, wanted)| *wanted == set);
+            match bits.fold(0, |all, (bit, _)| all | bit) {
+                0 => {}
+                bits => parts.push(format!("{how_many}mode bits {bits:04o} {word}")),
+            }
+        }
+        out.write_str(&parts.join(joint))
+    }
+}
+
+impl fmt::Display for Entity<'_> {
+    fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
+        let how_many = match self.check {
+            Quantifier::All => "",
+            Quantifier::Any => "some ",
+            Quantifier::One | Quantifier::Odd => "exactly one ",
+            Quantifier::None => "no ",
+        };
+        let name = match self.name {
+            "#" | "subexpression" => "value",
+            name => name,
+        };
+        match &self.expected {
+            Ok(Expected::Simple(matcher)) => write!(out, "{how_many}{name} {}", matcher.stated()),
+            Ok(Expected::Record(fields)) => {
+                let fields: Vec<_> = fields.iter().map(Self::to_string).collect();
+                let entry = if how_many.is_empty() { "" } else { "entry with " };
+                write!(out, "{how_many}{entry}{}", fields.join(" and "))
+            }
+            Err(_) => write!(out, "{how_many}{name} as a variable gives it"),
+        }
+    }
+}

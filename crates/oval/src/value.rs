@@ -1,0 +1,171 @@
+use std::borrow::Cow;
+use std::fmt;
+use std::hash::{Hash, Hasher};
+
+/// What stands in every output for a secret.
+pub const REDACTED: &str = "[redacted]";
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Datatype {
+    String,
+    Int,
+    Float,
+    Boolean,
+    Binary,
+    Version,
+    Evr,
+    DebianEvr,
+    Ipv4Address,
+    Ipv6Address,
+    Record,
+}
+
+impl Datatype {
+    pub(crate) const WORDS: &[(&str, Self)] = &[
+        ("string", Self::String),
+        ("int", Self::Int),
+        ("float", Self::Float),
+        ("boolean", Self::Boolean),
+        ("binary", Self::Binary),
+        ("version", Self::Version),
+        ("evr_string", Self::Evr),
+        ("debian_evr_string", Self::DebianEvr),
+        ("ipv4_address", Self::Ipv4Address),
+        ("ipv6_address", Self::Ipv6Address),
+        ("record", Self::Record),
+    ];
+}
+
+impl fmt::Display for Datatype {
+    fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
+        out.write_str(Self::WORDS.iter().find(|(_, datatype)| datatype == self).map_or("", |(word, _)| word))
+    }
+}
+
+/// A collected or computed value. `Display` and `Debug` never show a secret; comparisons see it.
+#[derive(Clone)]
+pub enum Value<'a> {
+    Text(Cow<'a, str>),
+    Int(i64),
+    Bool(bool),
+    Typed(Datatype, Box<str>),
+    Record(Vec<(String, Value<'a>)>),
+    Secret { real: Box<Value<'a>>, shown: Box<str> },
+}
+
+impl<'a> Value<'a> {
+    /// Hides the whole value. A record keeps the names of its fields.
+    pub fn concealed(self) -> Self {
+        match self {
+            Self::Record(fields) => {
+                Self::Record(fields.into_iter().map(|(name, value)| (name, value.concealed())).collect())
+            }
+            Self::Secret { real, .. } => Self::Secret { real, shown: REDACTED.into() },
+            plain => Self::Secret { real: Box::new(plain), shown: REDACTED.into() },
+        }
+    }
+
+    pub(crate) fn is_secret(&self) -> bool {
+        matches!(self, Self::Secret { .. })
+    }
+
+    pub(crate) fn revealed(&self) -> &Self {
+        match self {
+            Self::Secret { real, .. } => real,
+            plain => plain,
+        }
+    }
+
+    /// The real text, secret or not: for comparing and looking up, never for output.
+    pub fn text(&self) -> Cow<'_, str> {
+        match self.revealed() {
+            Self::Text(text) => Cow::Borrowed(text),
+            Self::Typed(_, text) => Cow::Borrowed(text),
+            other => Cow::Owned(other.to_string()),
+        }
+    }
+
+    pub(crate) fn datatype(&self) -> Datatype {
+        match self.revealed() {
+            Self::Text(_) | Self::Secret { .. } => Datatype::String,
+            Self::Int(_) => Datatype::Int,
+            Self::Bool(_) => Datatype::Boolean,
+            Self::Typed(datatype, _) => *datatype,
+            Self::Record(_) => Datatype::Record,
+        }
+    }
+}
+
+impl fmt::Display for Value<'_> {
+    fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
+        match self {
+            Self::Text(text) => out.write_str(text),
+            Self::Int(number) => number.fmt(out),
+            Self::Bool(holds) => holds.fmt(out),
+            Self::Typed(_, text) | Self::Secret { shown: text, .. } => out.write_str(text),
+            Self::Record(fields) => fields.iter().enumerate().try_for_each(|(index, (name, value))| {
+                let separator = if index == 0 { "" } else { ", " };
+                // A YAML scalar has no key, and is given this name.
+                if name == "#" { write!(out, "{separator}{value}") } else { write!(out, "{separator}{name}={value}") }
+            }),
+        }
+    }
+}
+
+impl fmt::Debug for Value<'_> {
+    fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
+        write!(out, "{:?}", self.to_string())
+    }
+}
+
+impl PartialEq for Value<'_> {
+    fn eq(&self, other: &Self) -> bool {
+        match (self.revealed(), other.revealed()) {
+            (Self::Record(ours), Self::Record(theirs)) => ours == theirs,
+            (ours, theirs) => ours.datatype() == theirs.datatype() && ours.text() == theirs.text(),
+        }
+    }
+}
+
+impl Eq for Value<'_> {}
+
+impl Hash for Value<'_> {
+    fn hash<H: Hasher>(&self, state: &mut H) {
+        match self.revealed() {
+            Self::Record(fields) => fields.hash(state),
+            Self::Int(number) => number.hash(state),
+            Self::Bool(holds) => holds.hash(state),
+            other => other.text().hash(state),
+        }
+    }
+}
+
+impl From<String> for Value<'_> {
+    fn from(text: String) -> Self {
+        Self::Text(Cow::Owned(text))
+    }
+}
+
+impl From<&str> for Value<'_> {
+    fn from(text: &str) -> Self {
+        text.to_owned().into()
+    }
+}
+
+impl From<Cow<'_, str>> for Value<'_> {
+    fn from(text: Cow<str>) -> Self {
+        text.into_owned().into()
+    }
+}
+
+impl From<i64> for Value<'_> {
+    fn from(number: i64) -> Self {
+        Self::Int(number)
+    }
+}
+
+impl From<bool> for Value<'_> {
+    fn from(holds: bool) -> Self {
+        Self::Bool(holds)
+    }
+}

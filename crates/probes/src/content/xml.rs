@@ -1,0 +1,147 @@
+//! `xmlfilecontent`.
+
+use std::cmp::Ordering;
+
+use stanchion_oval::{Datatype, Problem, Query, Sink, Value};
+use stanchion_xml::{Document, Element, Piece};
+use xpath_eval::{EvaluationContext, ExpandedName, Node as _, NodeKind};
+
+use super::Text;
+use crate::files::located;
+use crate::secrets;
+
+/// Bounds the parser's recursion. The longest in the SCAP Security Guide has 120.
+const MAX_EXPRESSION_BYTES: usize = 1000;
+
+pub(super) fn read(query: &Query, text: &Text, sink: &mut Sink) -> Result<(), Problem> {
+    let document = Document::from_bytes("line", text.body.clone().into_bytes()).map_err(|error| error.to_string())?;
+    let tree = Tree::new(document.root());
+    for stated in query.required("xpath")?.values() {
+        let xpath = stated.text();
+        if xpath.len() > MAX_EXPRESSION_BYTES {
+            return Err(format!("the XPath is longer than {MAX_EXPRESSION_BYTES} bytes"));
+        }
+        let expression = xpath_eval::parse(&xpath).map_err(|error| format!("bad XPath {xpath}: {error}"))?;
+        let found = xpath_eval::evaluate(&expression, &EvaluationContext::new(Node { tree: &tree, index: 0 }));
+        let values: Vec<Value> = match found.map_err(|error| format!("XPath {xpath}: {error}"))? {
+            xpath_eval::Value::NodeSet(nodes) if nodes.is_empty() => continue,
+            xpath_eval::Value::NodeSet(nodes) => nodes.into_iter().filter_map(Node::value).collect(),
+            xpath_eval::Value::Boolean(holds) => vec![holds.into()],
+            number @ xpath_eval::Value::Number(_) => vec![Value::Typed(Datatype::Float, number.to_xpath_string().into())],
+            other => vec![secrets::screened(&other.to_xpath_string())],
+        };
+        sink.push(located(&text.path).with("xpath", stated.clone()).with_each("value_of", values));
+    }
+    Ok(())
+}
+
+/// XPath's view of a document, in which attributes and texts are nodes too, in document order.
+struct Tree<'d>(Vec<Slot<'d>>);
+
+struct Slot<'d> {
+    kind: NodeKind,
+    namespace: &'d str,
+    name: &'d str,
+    text: std::borrow::Cow<'d, str>,
+    parent: usize,
+    /// The index that follows everything inside it.
+    after: usize,
+}
+
+impl<'d> Tree<'d> {
+    fn new(root: Element<'d>) -> Self {
+        let mut tree = Self(Vec::new());
+        tree.push(NodeKind::Root, ("", ""), "".into(), 0);
+        tree.add(root, 0);
+        tree.0[0].after = tree.0.len();
+        tree
+    }
+
+    fn push(&mut self, kind: NodeKind, (namespace, name): (&'d str, &'d str), text: std::borrow::Cow<'d, str>, parent: usize) {
+        self.0.push(Slot { kind, namespace, name, text, parent, after: self.0.len() + 1 });
+    }
+
+    fn add(&mut self, element: Element<'d>, parent: usize) {
+        let index = self.0.len();
+        self.push(NodeKind::Element, (element.namespace(), element.name()), "".into(), parent);
+        for (name, value) in element.attributes().filter(|(name, _)| name.split(':').next() != Some("xmlns")) {
+            let name = name.split_once(':').map_or(("", name), |(prefix, name)| (element.namespace_of(prefix), name));
+            self.push(NodeKind::Attribute, name, value.into(), index);
+        }
+        for piece in element.content() {
+            match piece {
+                Piece::Text(text) => self.push(NodeKind::Text, ("", ""), text, index),
+                Piece::Element(child) => self.add(child, index),
+            }
+        }
+        self.0[index].after = self.0.len();
+    }
+}
+
+#[derive(Clone, Copy)]
+struct Node<'t> {
+    tree: &'t Tree<'t>,
+    index: usize,
+}
+
+impl PartialEq for Node<'_> {
+    fn eq(&self, other: &Self) -> bool {
+        self.index == other.index
+    }
+}
+
+impl Eq for Node<'_> {}
+
+impl<'t> Node<'t> {
+    fn slot(self) -> &'t Slot<'t> {
+        &self.tree.0[self.index]
+    }
+
+    fn directly_inside(self) -> impl Iterator<Item = Self> + 't {
+        let at = move |index| (index < self.slot().after).then_some(Self { index, ..self });
+        std::iter::successors(at(self.index + 1), move |node| at(node.slot().after))
+    }
+
+    /// An element makes an item exist, but has no value.
+    fn value(self) -> Option<Value<'static>> {
+        let named = if self.kind() == NodeKind::Text { self.parent()? } else { self };
+        matches!(self.kind(), NodeKind::Text | NodeKind::Attribute).then(|| secrets::setting(named.slot().name, &self.slot().text))
+    }
+}
+
+impl<'t> xpath_eval::Node<'t> for Node<'t> {
+    fn kind(self) -> NodeKind {
+        self.slot().kind
+    }
+
+    fn parent(self) -> Option<Self> {
+        (self.index > 0).then(|| Self { index: self.slot().parent, ..self })
+    }
+
+    fn children(self) -> impl Iterator<Item = Self> + 't {
+        self.directly_inside().filter(|node| node.kind() != NodeKind::Attribute)
+    }
+
+    fn attributes(self) -> impl Iterator<Item = Self> + 't {
+        self.directly_inside().take_while(|node| node.kind() == NodeKind::Attribute)
+    }
+
+    fn namespaces(self) -> impl Iterator<Item = Self> + 't {
+        std::iter::empty()
+    }
+
+    fn expanded_name(self) -> Option<ExpandedName> {
+        let Slot { namespace, name, .. } = *self.slot();
+        let namespace_uri = (!namespace.is_empty()).then(|| namespace.to_owned());
+        (!name.is_empty()).then(|| ExpandedName { namespace_uri, local_name: name.to_owned() })
+    }
+
+    fn string_value(self) -> String {
+        let inside = self.tree.0[self.index + 1..self.slot().after].iter().filter(|slot| slot.kind == NodeKind::Text);
+        [self.slot()].into_iter().chain(inside).map(|slot| &*slot.text).collect()
+    }
+
+    fn document_order(self, other: Self) -> Ordering {
+        self.index.cmp(&other.index)
+    }
+}

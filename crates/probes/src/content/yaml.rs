@@ -1,0 +1,130 @@
+//! `yamlfilecontent`, OpenSCAP's addition to OVAL. What a path selects is flattened into records.
+
+use stanchion_oval::{Datatype, Item, Problem, Query, Sink, Value};
+
+use super::Text;
+use super::yaml_path::{self, Step};
+use super::yaml_tree::{self, Node};
+use crate::files::located;
+use crate::probes::Answer;
+use crate::{Probes, secrets};
+
+/// The field of a value that has no key.
+const SCALAR: &str = "#";
+
+pub(super) fn read(query: &Query, text: &Text, sink: &mut Sink) -> Result<(), Problem> {
+    let documents = text.yaml.get_or_init(|| yaml_tree::parse(&text.body)).as_ref()?;
+    select(query, documents, &located(&text.path), secrets::is_secret_resource(&text.path), sink)
+}
+
+/// The form in which the object holds the YAML itself.
+pub(crate) fn inline_yaml(_: &Probes, query: &Query, sink: &mut Sink) -> Answer {
+    for content in query.required("content")?.values() {
+        let is_secret = matches!(content, Value::Secret { .. });
+        let item = Item::default().with("content", content.clone());
+        select(query, &yaml_tree::parse(&content.text())?, &item, is_secret, sink)?;
+    }
+    Ok(())
+}
+
+fn select(query: &Query, documents: &[Node], item: &Item, is_secret: bool, sink: &mut Sink) -> Result<(), Problem> {
+    for stated in query.required("yamlpath")?.values() {
+        let steps = yaml_path::parse(&stated.text())?;
+        let last_key = steps.iter().rev().find_map(|step| if let Step::Key(key) = step { Some(&**key) } else { None });
+        let mut records = Records { last_key: last_key.unwrap_or(""), done: Vec::new(), scalars: Vec::new() };
+        for selected in documents.iter().filter_map(|document| yaml_path::select(document, &steps)) {
+            records.add(&selected).map_err(|shape| format!("the YAML path {stated} selects {shape}"))?;
+        }
+        records.close();
+        let is_secret = is_secret || documents.iter().any(holds_a_secret);
+        let values = records.done.into_iter().map(|record| if is_secret { record.concealed() } else { record });
+        if values.len() > 0 {
+            sink.push(item.clone().with("yamlpath", stated.clone()).with_each("value", values));
+        }
+    }
+    Ok(())
+}
+
+fn holds_a_secret(node: &Node) -> bool {
+    match node {
+        Node::List(nodes) => nodes.iter().any(holds_a_secret),
+        _ => {
+            matches!(node.get("kind").and_then(Node::text), Some("Secret" | "SecretList" | "EncryptionConfiguration"))
+                || node.get("items").is_some_and(holds_a_secret)
+        }
+    }
+}
+
+struct Records<'p> {
+    last_key: &'p str,
+    done: Vec<Value<'static>>,
+    /// Scalars in a row share a record.
+    scalars: Vec<(String, Value<'static>)>,
+}
+
+impl Records<'_> {
+    fn add(&mut self, node: &Node) -> Result<(), &'static str> {
+        let Node::List(nodes) = node else { return self.add_element(node) };
+        nodes.iter().try_for_each(|node| self.add_element(node))
+    }
+
+    fn add_element(&mut self, node: &Node) -> Result<(), &'static str> {
+        match node {
+            Node::Scalar { .. } => self.scalars.extend(fields(SCALAR, self.last_key, node)?),
+            Node::List(nodes) if nodes.iter().any(|inner| inner.text().is_none()) => {
+                self.close();
+                nodes.iter().try_for_each(|inner| self.add_element(inner))?;
+                self.close();
+            }
+            Node::List(_) => self.push(fields(SCALAR, self.last_key, node)?),
+            Node::Map(_) => {
+                let members = node.members().map(|(key, value)| fields(&escaped(key), key, value));
+                self.push(members.collect::<Result<Vec<_>, _>>()?.concat());
+            }
+        }
+        Ok(())
+    }
+
+    fn push(&mut self, fields: Vec<(String, Value<'static>)>) {
+        self.done.extend((!fields.is_empty()).then_some(Value::Record(fields)));
+    }
+
+    fn close(&mut self) {
+        let scalars = std::mem::take(&mut self.scalars);
+        self.push(scalars);
+    }
+}
+
+/// One field for a scalar, or one for each scalar in a list.
+fn fields(name: &str, key: &str, node: &Node) -> Result<Vec<(String, Value<'static>)>, &'static str> {
+    let nodes = if let Node::List(nodes) = node { nodes } else { std::slice::from_ref(node) };
+    let field = |node: &Node| match node {
+        Node::Scalar { text, plain } => {
+            let typed = plain.then(|| typed(text)).flatten();
+            Ok((name.to_owned(), typed.unwrap_or_else(|| secrets::setting(key, text))))
+        }
+        _ => Err("a map with further maps or lists of lists inside it"),
+    };
+    nodes.iter().map(field).collect()
+}
+
+/// YAML 1.2's core schema, in which `yes` is a string.
+fn typed(text: &str) -> Option<Value<'static>> {
+    let integer = match text.split_at_checked(2) {
+        Some(("0o", digits)) => i64::from_str_radix(digits, 8),
+        Some(("0x", digits)) => i64::from_str_radix(digits, 16),
+        _ => text.parse(),
+    };
+    let is_float = text.contains(|c: char| c.is_ascii_digit()) && text.parse::<f64>().is_ok();
+    match text {
+        "true" | "True" | "TRUE" => Some(true.into()),
+        "false" | "False" | "FALSE" => Some(false.into()),
+        _ => integer.ok().map(Value::Int).or_else(|| is_float.then(|| Value::Typed(Datatype::Float, text.into()))),
+    }
+}
+
+/// OVAL allows no capitals in a field's name, so `fooBar` becomes `foo^bar`.
+fn escaped(key: &str) -> String {
+    let caret = |character: char| (character.is_ascii_uppercase() || character == '^').then_some('^');
+    key.chars().flat_map(|character| caret(character).into_iter().chain([character.to_ascii_lowercase()])).collect()
+}

@@ -1,0 +1,228 @@
+//! Paths resolved as if the scanned root were `/`.
+//!
+//! Each step is taken from the descriptor of the last and never follows a link itself, so neither
+//! a link nor a concurrent rename leads out. `openat2` does the same, but RHEL 8 does not have it.
+
+use std::ffi::{OsStr, OsString};
+use std::fs::File;
+use std::io::{self, Read};
+use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
+use std::os::unix::ffi::{OsStrExt, OsStringExt};
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use rustix::fs::{Dir, Mode, OFlags, PROC_SUPER_MAGIC, fstatfs, openat, readlinkat};
+use rustix::io::Errno;
+use stanchion_oval::Problem;
+
+use super::Status;
+
+/// The kernel's own limit.
+const MAX_LINKS: usize = 40;
+const MAX_TEXT_BYTES: u64 = 64 << 20;
+const STEP: OFlags = OFlags::PATH.union(OFlags::NOFOLLOW).union(OFlags::CLOEXEC);
+
+pub(crate) struct Root {
+    top: Option<Arc<OwnedFd>>,
+    /// Where the root is on the scanning machine.
+    pub location: PathBuf,
+    /// Whether `/proc/self` should mean the system's first process, since ours lives in a container.
+    self_is_init: bool,
+}
+
+/// The end of a path.
+pub(crate) struct Found {
+    pub parent: Arc<OwnedFd>,
+    pub name: OsString,
+    pub status: Status,
+    /// The path from the root, without links.
+    pub real: PathBuf,
+}
+
+enum Resolved {
+    Found(Found),
+    /// Where the path would lead if the rest of it were there.
+    Missing(PathBuf),
+    Loop,
+}
+
+pub(crate) fn cannot_read(path: &Path, error: impl Into<io::Error>) -> Problem {
+    format!("cannot read {}: {}", path.display(), error.into())
+}
+
+/// Whether an error only means that nothing is there, or no longer.
+pub(super) fn is_absence(error: Errno) -> bool {
+    matches!(error, Errno::NOENT | Errno::NOTDIR | Errno::SRCH | Errno::NAMETOOLONG)
+}
+
+pub(super) fn open_directory(parent: BorrowedFd, name: &OsStr) -> Result<OwnedFd, Errno> {
+    openat(parent, name, OFlags::RDONLY | OFlags::DIRECTORY | OFlags::NOFOLLOW | OFlags::CLOEXEC, Mode::empty())
+}
+
+impl Root {
+    pub fn open(directory: &Path, self_is_init: bool) -> io::Result<Self> {
+        let top = rustix::fs::open(directory, OFlags::RDONLY | OFlags::DIRECTORY | OFlags::CLOEXEC, Mode::empty())?;
+        Ok(Self { top: Some(Arc::new(top)), location: directory.canonicalize()?, self_is_init })
+    }
+
+    pub fn empty() -> Self {
+        Self { top: None, location: PathBuf::new(), self_is_init: false }
+    }
+
+    /// `follow` says whether a link at the very end is followed. A trailing slash always follows it.
+    pub fn find(&self, path: &Path, follow: bool) -> Result<Option<Found>, Problem> {
+        match self.resolve(path, follow).map_err(|error| cannot_read(path, error))? {
+            Resolved::Found(found) => Ok(Some(found)),
+            Resolved::Missing(_) | Resolved::Loop => Ok(None),
+        }
+    }
+
+    /// Where a path leads, whether or not anything is there: an image has no `/dev/null`, and yet
+    /// its units are masked by links to it.
+    pub fn destination(&self, path: &Path) -> Result<Option<PathBuf>, Problem> {
+        Ok(match self.resolve(path, true).map_err(|error| cannot_read(path, error))? {
+            Resolved::Found(Found { real, .. }) | Resolved::Missing(real) => Some(real),
+            Resolved::Loop => None,
+        })
+    }
+
+    fn resolve(&self, path: &Path, follow: bool) -> Result<Resolved, Errno> {
+        let mut real = PathBuf::from("/");
+        let Some(top) = self.top.as_ref().filter(|_| !path.as_os_str().is_empty()) else {
+            return Ok(Resolved::Missing(real));
+        };
+        let mut above: Vec<Arc<OwnedFd>> = Vec::new();
+        let mut ahead = steps(path.as_os_str().as_bytes());
+        let mut links = 0;
+        loop {
+            let here = above.last().unwrap_or(top);
+            let name = ahead.pop().unwrap_or_else(|| ".".into());
+            if name == ".." {
+                above.pop();
+                real.pop();
+                continue;
+            }
+            if name == "." && !ahead.is_empty() {
+                continue;
+            }
+            if !ahead.is_empty() {
+                match openat(here, &name, STEP | OFlags::DIRECTORY, Mode::empty()) {
+                    Ok(directory) => {
+                        above.push(Arc::new(directory));
+                        real.push(name);
+                        continue;
+                    }
+                    Err(error) if is_absence(error) || error == Errno::LOOP => {}
+                    Err(error) => return Err(error),
+                }
+            }
+            match Status::at(here.as_fd(), &name)? {
+                Some(status) if status.is_link() && (follow || !ahead.is_empty()) => {
+                    links += 1;
+                    if links > MAX_LINKS {
+                        return Ok(Resolved::Loop);
+                    }
+                    let target = self.link_target(here.as_fd(), &name)?;
+                    if target.starts_with(b"/") {
+                        above.clear();
+                        real = PathBuf::from("/");
+                    }
+                    ahead.extend(steps(&target));
+                }
+                Some(status) if ahead.is_empty() => {
+                    real.extend(Some(&name).filter(|name| *name != "."));
+                    return Ok(Resolved::Found(Found { parent: here.clone(), name, status, real }));
+                }
+                _ => {
+                    real.extend([name].into_iter().chain(ahead.into_iter().rev()));
+                    return Ok(Resolved::Missing(real));
+                }
+            }
+        }
+    }
+
+    fn link_target(&self, directory: BorrowedFd, name: &OsStr) -> Result<Vec<u8>, Errno> {
+        if self.self_is_init && name == "self" && fstatfs(directory)?.f_type == PROC_SUPER_MAGIC {
+            return Ok(b"1".to_vec());
+        }
+        match readlinkat(directory, name, Vec::new()) {
+            // `/proc` has links that lead nowhere.
+            Err(error) if is_absence(error) => Ok(name.as_bytes().to_vec()),
+            target => Ok(target?.into_bytes()),
+        }
+    }
+
+    /// A regular file. Anything else is not opened: that could block, or act on a device.
+    pub fn open_file(&self, path: &Path) -> Result<Option<File>, Problem> {
+        let Some(found) = self.find(path, true)?.filter(|found| found.status.is_regular()) else { return Ok(None) };
+        let flags = OFlags::RDONLY | OFlags::NOFOLLOW | OFlags::NONBLOCK | OFlags::NOCTTY | OFlags::CLOEXEC;
+        match openat(&found.parent, &found.name, flags, Mode::empty()) {
+            Ok(file) => Ok(Some(file.into())),
+            Err(error) if is_absence(error) => Ok(None),
+            Err(error) => Err(cannot_read(path, error)),
+        }
+    }
+
+    pub fn read(&self, path: impl AsRef<Path>) -> Result<Option<Vec<u8>>, Problem> {
+        let path = path.as_ref();
+        let Some(file) = self.open_file(path)? else { return Ok(None) };
+        let stated = file.metadata().map_err(|error| cannot_read(path, error))?.len();
+        let mut bytes = Vec::new();
+        if stated <= MAX_TEXT_BYTES {
+            bytes.reserve(stated as usize + 1);
+            file.take(MAX_TEXT_BYTES + 1).read_to_end(&mut bytes).map_err(|error| cannot_read(path, error))?;
+        }
+        if stated.max(bytes.len() as u64) > MAX_TEXT_BYTES {
+            return Err(format!("{} is larger than the limit of {} MiB", path.display(), MAX_TEXT_BYTES >> 20));
+        }
+        Ok(Some(bytes))
+    }
+
+    /// A file of the kernel's. Unlike [`crate::Probes::text`], this does not remember it.
+    pub fn read_text(&self, path: impl AsRef<Path>) -> Result<Option<String>, Problem> {
+        Ok(self.read(path)?.map(|bytes| String::from_utf8_lossy(&bytes).into_owned()))
+    }
+
+    /// The names in a directory, sorted; none if there is no directory.
+    pub fn list(&self, path: impl AsRef<Path>) -> Result<Vec<String>, Problem> {
+        let path = path.as_ref();
+        let Some(found) = self.find(path, true)? else { return Ok(Vec::new()) };
+        let listed = open_directory(found.parent.as_fd(), &found.name).and_then(Dir::new).and_then(|entries| {
+            entries.map(|entry| Ok(entry?.file_name().to_string_lossy().into_owned())).collect::<Result<Vec<_>, _>>()
+        });
+        match listed {
+            Ok(mut names) => {
+                names.retain(|name| name != "." && name != "..");
+                names.sort();
+                Ok(names)
+            }
+            Err(error) if is_absence(error) => Ok(Vec::new()),
+            Err(error) => Err(cannot_read(path, error)),
+        }
+    }
+
+    /// Whether a running kernel, rather than a copy of its files, is at `/proc`.
+    pub fn has_live_proc(&self) -> bool {
+        let found = self.find(Path::new("/proc/"), true).ok().flatten();
+        found.is_some_and(|found| fstatfs(&found.parent).is_ok_and(|about| about.f_type == PROC_SUPER_MAGIC))
+    }
+}
+
+impl Found {
+    pub fn link_target(&self) -> Result<OsString, Problem> {
+        let target = readlinkat(&self.parent, &self.name, Vec::new()).map_err(|e| cannot_read(&self.real, e))?;
+        Ok(OsString::from_vec(target.into_bytes()))
+    }
+
+    /// A handle that names the file without opening it.
+    pub fn handle(&self) -> Result<OwnedFd, Problem> {
+        openat(&self.parent, &self.name, STEP, Mode::empty()).map_err(|error| cannot_read(&self.real, error))
+    }
+}
+
+/// The steps of a path, last first.
+fn steps(path: &[u8]) -> Vec<OsString> {
+    let trailing = path.ends_with(b"/").then_some(&b"."[..]);
+    let names = path.rsplit(|&byte| byte == b'/').filter(|name| !name.is_empty());
+    trailing.into_iter().chain(names).map(|name| OsStr::from_bytes(name).to_owned()).collect()
+}

@@ -1,0 +1,17 @@
+//! OVAL's probes for Linux.
+//!
+//! A [`System`] says what to look at: this host, a directory, or a node seen from a pod. Its
+//! [`Probes`] answer one scan's queries. They only read, and every path, whatever links it passes
+//! through, is resolved inside the system's root. What cannot be read is an error, not an absence.
+
+mod accounts;
+mod content;
+mod files;
+mod live;
+mod packages;
+mod probes;
+mod secrets;
+mod system;
+
+pub use probes::Probes;
+pub use system::{Progress, SuppliedFiles, System};

@@ -1,0 +1,101 @@
+use procfs_core::FromRead;
+use procfs_core::process::Stat;
+use stanchion_oval::{Item, Problem, Query, Sink};
+
+use crate::files::{Root, security_context};
+use crate::probes::{Answer, select};
+use crate::system::Kind;
+use crate::{Probes, secrets};
+
+pub(super) fn process_ids(root: &Root) -> Result<Vec<i64>, Problem> {
+    let mut ids: Vec<i64> = root.list("/proc")?.iter().filter_map(|name| name.parse().ok()).collect();
+    ids.sort_unstable();
+    Ok(ids)
+}
+
+/// A file about a process; `None` if the process has ended meanwhile.
+pub(super) fn about(root: &Root, pid: i64, name: &str) -> Result<Option<String>, Problem> {
+    root.read_text(format!("/proc/{pid}/{name}")).or_else(|problem| {
+        let still_there = root.find(format!("/proc/{pid}/exe").as_ref(), true).map_or(true, |found| found.is_some());
+        if still_there { Err(problem) } else { Ok(None) }
+    })
+}
+
+pub(crate) fn process(probes: &Probes, query: &Query, sink: &mut Sink) -> Answer {
+    let root = &probes.system.root;
+    for pid in process_ids(root)? {
+        let (Some(stat), Some(arguments)) = (about(root, pid, "stat")?, about(root, pid, "cmdline")?) else { continue };
+        let stat = Stat::from_read(stat.as_bytes()).map_err(|error| format!("/proc/{pid}/stat: {error}"))?;
+        let command_line = match arguments.trim_end_matches('\0') {
+            "" if stat.state == 'Z' => format!("[{}] <defunct>", stat.comm),
+            "" => format!("[{}]", stat.comm),
+            arguments => arguments.replace('\0', " "),
+        };
+        if query.required("command_line")?.accepts_text(&command_line)? {
+            select(query, sink, [describe(root, pid, &stat, &command_line)?])?;
+        }
+    }
+    Ok(())
+}
+
+fn describe(root: &Root, pid: i64, stat: &Stat, command_line: &str) -> Result<Item, Problem> {
+    let status = about(root, pid, "status")?.unwrap_or_default();
+    let user_ids = status.lines().find_map(|line| line.strip_prefix("Uid:")).unwrap_or_default();
+    let mut user_ids = user_ids.split_whitespace().filter_map(|id| id.parse::<i64>().ok());
+    let seconds = (stat.utime + stat.stime) / rustix::param::clock_ticks_per_second();
+    let class = stat.policy.and_then(|policy| ["TS", "FF", "RR", "B", "ISO", "IDL"].get(policy as usize).copied());
+    // These two are missing or unreadable on a kernel without auditing or a security module.
+    let optional = |name| about(root, pid, name).ok().flatten().unwrap_or_default();
+    Ok(Item::default()
+        .with("command_line", secrets::screened(command_line))
+        .with("exec_time", format!("{:02}:{:02}:{:02}", seconds / 3600, seconds / 60 % 60, seconds % 60))
+        .with("pid", pid)
+        .with("ppid", i64::from(stat.ppid))
+        .with("priority", stat.priority)
+        .with_each("ruid", user_ids.next())
+        .with_each("scheduling_class", class)
+        .with_each("user_id", user_ids.next())
+        .with_each("loginuid", optional("loginuid").trim().parse::<i64>().ok())
+        .with_each("selinux_domain_label", optional("attr/current").split(':').nth(2))
+        .with("session_id", i64::from(stat.session)))
+}
+
+pub(crate) fn environment(probes: &Probes, query: &Query, sink: &mut Sink) -> Answer {
+    let root = &probes.system.root;
+    let mut processes = Vec::new();
+    match (query.entity("pid"), probes.system.kind) {
+        (Some(wanted), _) => {
+            for pid in process_ids(root)? {
+                if wanted.accepts(&pid.into())? {
+                    processes.push((pid, about(root, pid, "environ")?));
+                }
+            }
+        }
+        // With no pid, OVAL means the scanner itself, which tells about a host only when it runs on it.
+        (None, Kind::Host) => processes.push((std::process::id().into(), root.read_text("/proc/self/environ")?)),
+        (None, Kind::Root | Kind::Node) => {}
+    }
+    for (pid, variables) in processes {
+        let variables = variables.iter().flat_map(|all| all.split('\0')).filter_map(|variable| variable.split_once('='));
+        for (name, value) in variables {
+            if query.required("name")?.accepts_text(name)? {
+                sink.push(Item::default().with("pid", pid).with("name", name).with("value", secrets::setting(name, value)));
+            }
+        }
+    }
+    Ok(())
+}
+
+pub(crate) fn process_context(probes: &Probes, query: &Query, sink: &mut Sink) -> Answer {
+    let root = &probes.system.root;
+    if root.list("/sys/fs/selinux")?.is_empty() {
+        return Ok(());
+    }
+    for pid in process_ids(root)? {
+        if query.required("pid")?.accepts(&pid.into())? {
+            let label = about(root, pid, "attr/current")?.unwrap_or_default();
+            security_context(Item::default().with("pid", pid), &label).into_iter().for_each(|item| sink.push(item));
+        }
+    }
+    Ok(())
+}

@@ -1,0 +1,94 @@
+//! Finding the rpm database, and reading the bytes of a file that may be damaged or hostile.
+
+use std::fs::File;
+use std::os::unix::fs::FileExt;
+use std::path::Path;
+
+use stanchion_oval::Problem;
+
+use super::header::Header;
+use super::{berkeley, ndb, sqlite};
+use crate::files::Root;
+
+const FOLDERS: [&str; 3] = ["/var/lib/rpm", "/usr/lib/sysimage/rpm", "/usr/share/rpm"];
+/// rpm's own limit.
+pub(super) const MAX_HEADER_BYTES: usize = 256 << 20;
+
+pub(super) type EachBlob<'e> = &'e mut dyn FnMut(&[u8]) -> Result<(), Problem>;
+
+/// Calls `each` with every installed package. A system without a database has no packages, unless
+/// its rpm folder shows that there ought to be one.
+pub(super) fn each_header(root: &Root, each: &mut dyn FnMut(&Header) -> Result<(), Problem>) -> Result<(), Problem> {
+    for folder in FOLDERS.map(Path::new) {
+        for name in ["rpmdb.sqlite", "Packages.db", "Packages"] {
+            let path = folder.join(name);
+            let Some(file) = root.open_file(&path)? else {
+                if root.find(&path, false)?.is_some() {
+                    return Err(format!("the rpm database {} is not a regular file", path.display()));
+                }
+                continue;
+            };
+            let mut ours = Ok(());
+            let each_blob: EachBlob = &mut |blob| {
+                ours = each(&Header::new(blob)?);
+                ours.clone()
+            };
+            let read = match name {
+                "rpmdb.sqlite" => sqlite::read(file, root.open_file(&folder.join("rpmdb.sqlite-wal"))?, each_blob),
+                "Packages.db" => ndb::read(&file, each_blob),
+                _ => berkeley::read(&file, each_blob),
+            };
+            ours?;
+            return read.map_err(|problem| format!("cannot read the rpm database {}: {problem}", path.display()));
+        }
+    }
+    let is_rpm_system = ["/etc/redhat-release", "/etc/system-release", "/etc/zypp"];
+    for marker in is_rpm_system {
+        if root.find(Path::new(marker), false)?.is_some() {
+            return Err(format!("there is no rpm database in {}, though {marker} exists", FOLDERS.join(", ")));
+        }
+    }
+    Ok(())
+}
+
+pub(super) fn damaged() -> Problem {
+    "it is damaged".to_owned()
+}
+
+pub(super) fn length(file: &File) -> Result<u64, Problem> {
+    Ok(file.metadata().map_err(|error| error.to_string())?.len())
+}
+
+pub(super) fn read_at(file: &File, offset: u64, length: usize) -> Result<Vec<u8>, Problem> {
+    if length > MAX_HEADER_BYTES {
+        return Err(damaged());
+    }
+    let mut bytes = vec![0; length];
+    file.read_exact_at(&mut bytes, offset).map_err(|error| match error.kind() {
+        std::io::ErrorKind::UnexpectedEof => "it is truncated".to_owned(),
+        _ => error.to_string(),
+    })?;
+    Ok(bytes)
+}
+
+#[derive(Clone, Copy)]
+pub(super) enum Endian {
+    Big,
+    Little,
+}
+
+impl Endian {
+    /// The unsigned number of `width` bytes at `at`.
+    pub fn number(self, bytes: &[u8], at: usize, width: usize) -> Result<usize, Problem> {
+        let digits = slice(bytes, at, width)?.iter();
+        let append = |number, byte: &u8| number << 8 | usize::from(*byte);
+        Ok(match self {
+            Self::Big => digits.fold(0, append),
+            Self::Little => digits.rev().fold(0, append),
+        })
+    }
+}
+
+pub(super) fn slice(bytes: &[u8], at: usize, length: usize) -> Result<&[u8], Problem> {
+    bytes.get(at..).and_then(|rest| rest.get(..length)).ok_or_else(damaged)
+}

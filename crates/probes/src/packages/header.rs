@@ -1,0 +1,119 @@
+//! An rpm header: an index of tags, then their data.
+
+use std::borrow::Cow;
+
+use stanchion_oval::Problem;
+
+use super::database::Endian::Big;
+use super::database::slice;
+
+#[derive(Clone, Copy)]
+pub(super) enum Tag {
+    DsaSignature = 267,
+    RsaSignature = 268,
+    GpgSignature = 262,
+    PgpSignature = 259,
+    Name = 1000,
+    Version = 1001,
+    Release = 1002,
+    Epoch = 1003,
+    Arch = 1022,
+    FileSizes = 1028,
+    FileStates = 1029,
+    FileModes = 1030,
+    FileDevices = 1033,
+    FileTimes = 1034,
+    FileDigests = 1035,
+    FileLinks = 1036,
+    FileFlags = 1037,
+    FileUsers = 1039,
+    FileGroups = 1040,
+    FileVerifyFlags = 1045,
+    DirectoryIndices = 1116,
+    BaseNames = 1117,
+    DirectoryNames = 1118,
+    LongFileSizes = 5008,
+    FileCapabilities = 5010,
+    FileDigestAlgorithm = 5011,
+}
+
+pub(super) struct Header<'b> {
+    index: &'b [u8],
+    data: &'b [u8],
+}
+
+impl<'b> Header<'b> {
+    pub fn new(blob: &'b [u8]) -> Result<Self, Problem> {
+        let index = slice(blob, 8, Big.number(blob, 0, 4)? * 16)?;
+        let header = Self { index, data: slice(blob, 8 + index.len(), Big.number(blob, 4, 4)?)? };
+        if header.text(Tag::Name).is_none() { Err("a package has no name".into()) } else { Ok(header) }
+    }
+
+    /// A tag's type, its count, and the data from where its own begins.
+    fn entry(&self, tag: Tag) -> Option<(usize, usize, &'b [u8])> {
+        let entry = self.index.chunks_exact(16).rfind(|entry| Big.number(entry, 0, 4) == Ok(tag as usize))?;
+        let field = |at| Big.number(entry, at, 4).ok();
+        Some((field(4)?, field(12)?, self.data.get(field(8)?..)?))
+    }
+
+    pub fn texts(&self, tag: Tag) -> Vec<Cow<'b, str>> {
+        let (_, count, data) = self.entry(tag).unwrap_or_default();
+        data.split(|&byte| byte == 0).take(count).map(String::from_utf8_lossy).collect()
+    }
+
+    pub fn text(&self, tag: Tag) -> Option<String> {
+        self.texts(tag).into_iter().next().map(Cow::into_owned)
+    }
+
+    pub fn numbers(&self, tag: Tag) -> Vec<usize> {
+        let Some((kind @ 1..=5, count, data)) = self.entry(tag) else { return Vec::new() };
+        let width = 1 << kind.saturating_sub(2);
+        data.chunks_exact(width).take(count).filter_map(|digits| Big.number(digits, 0, width).ok()).collect()
+    }
+
+    pub fn paths(&self) -> Vec<String> {
+        let directories = self.texts(Tag::DirectoryNames);
+        let path = |(name, index): (Cow<str>, usize)| format!("{}{name}", directories.get(index).map_or("", |d| d));
+        self.texts(Tag::BaseNames).into_iter().zip(self.numbers(Tag::DirectoryIndices)).map(path).collect()
+    }
+
+    /// The id of the key that signed the package, in hexadecimal.
+    pub fn key_id(&self) -> Option<String> {
+        let tags = [Tag::DsaSignature, Tag::RsaSignature, Tag::GpgSignature, Tag::PgpSignature];
+        let (_, count, data) = tags.into_iter().find_map(|tag| self.entry(tag))?;
+        issuer(data.get(..count)?).map(hex::encode)
+    }
+}
+
+/// The issuer of an OpenPGP signature packet (RFC 4880, 5.2).
+fn issuer(packet: &[u8]) -> Option<&[u8]> {
+    let body = match packet.split_first()? {
+        (tag, rest) if tag & 0x40 == 0 => rest.get(1 << (tag & 3)..)?,
+        (_, rest) => with_length(rest)?.0,
+    };
+    if *body.first()? == 3 {
+        return body.get(7..15);
+    }
+    let mut at = 4;
+    for _hashed_then_unhashed in 0..2 {
+        let mut area = slice(body, at + 2, Big.number(body, at, 2).ok()?).ok()?;
+        at += 2 + area.len();
+        while let Some((subpacket, rest)) = with_length(area) {
+            match subpacket.split_first() {
+                Some((kind, id)) if kind & 0x7f == 16 => return Some(id),
+                _ => area = rest,
+            }
+        }
+    }
+    None
+}
+
+/// Splits off as many bytes as the length at the start says.
+fn with_length(bytes: &[u8]) -> Option<(&[u8], &[u8])> {
+    let (length, start) = match usize::from(*bytes.first()?) {
+        short @ 0..192 => (short, 1),
+        255 => (Big.number(bytes, 1, 4).ok()?, 5),
+        high => ((high - 192) * 256 + usize::from(*bytes.get(1)?) + 192, 2),
+    };
+    bytes.get(start..)?.split_at_checked(length)
+}

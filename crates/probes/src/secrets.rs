@@ -1,0 +1,130 @@
+//! Where the secrets are in what a scan reads.
+
+use std::ops::Range;
+use std::path::Path;
+use std::sync::LazyLock;
+
+use stanchion_oval::{Pattern, REDACTED, Value};
+
+/// Ends the name of a setting whose value is secret.
+const SECRET_NAME: &str = r"(?i:password|passphrase|secret|token|authtok|bindpw|key-data|access_?key)";
+
+/// In each pattern the first group is the secret.
+static ANYWHERE: LazyLock<Vec<Pattern>> = LazyLock::new(|| {
+    compile(&[
+        r"(\$(?:1|2[abxy]?|5|6|7|y|gy|sha1|md5|apr1|argon2\w*)\$[^\s:\x22']+)",
+        r"(grub\.pbkdf2\.[^\s\x22']+)",
+        r"(?s)-----BEGIN [A-Z0-9 ]*PRIVATE KEY[A-Z ]*-----(.*?)(?:-----END|\z)",
+        &format!(r"{SECRET_NAME}[\x22']?[ \t]*[=:][ \t]*(\x22[^\x22\n]+|'[^'\n]+|[^\s\x22']+)"),
+        r"://[^\s/:@]+:([^\s/@]+)@",
+    ])
+});
+/// The password column, unless it only says that there is no password.
+static IN_ACCOUNT_FILES: LazyLock<Vec<Pattern>> =
+    LazyLock::new(|| compile(&[r"(?m)^[^:\n]*:(?!(?:x|[!*]*|!locked|\*LK\*|\*NP\*)(?::|$))([^:\n]+)"]));
+static IN_PASSWORD_HISTORY: LazyLock<Vec<Pattern>> = LazyLock::new(|| compile(&[r"(?m)([^:\n]+)$"]));
+static NAMES_A_SECRET: LazyLock<Vec<Pattern>> = LazyLock::new(|| compile(&[&format!("{SECRET_NAME}$")]));
+
+fn compile(patterns: &[&str]) -> Vec<Pattern> {
+    patterns.iter().map(|pattern| Pattern::new(pattern).expect("a valid pattern")).collect()
+}
+
+/// The secret stretches of a text, in order and without overlaps.
+pub(crate) struct Secrets(Vec<Range<usize>>);
+
+impl Secrets {
+    pub fn in_file(path: &Path, text: &str) -> Self {
+        if is_secret_resource(path) {
+            return Self::everything(text);
+        }
+        let name = path.file_name().unwrap_or_default().to_string_lossy();
+        let particular: &[Pattern] = match name.split(['-', '.', '~']).next() {
+            Some("shadow" | "gshadow" | "passwd" | "group" | "htpasswd") => &IN_ACCOUNT_FILES,
+            Some("opasswd") => &IN_PASSWORD_HISTORY,
+            _ => &[],
+        };
+        Self::find(ANYWHERE.iter().chain(particular), text)
+    }
+
+    fn everything(text: &str) -> Self {
+        Self(std::iter::once(0..text.len()).collect())
+    }
+
+    fn find<'p>(patterns: impl Iterator<Item = &'p Pattern>, text: &str) -> Self {
+        let mut found = Vec::new();
+        for pattern in patterns {
+            let Ok(matches) = pattern.matches(text, usize::MAX) else { return Self::everything(text) };
+            found.extend(matches.into_iter().filter_map(|groups| groups.get(1)?.clone()));
+        }
+        found.sort_by_key(|secret| secret.start);
+        found.dedup_by(|next, kept| {
+            let overlaps = next.start <= kept.end;
+            kept.end = if overlaps { kept.end.max(next.end) } else { kept.end };
+            overlaps
+        });
+        Self(found)
+    }
+
+    /// A stretch of the text, which shows no part of any secret.
+    pub fn value(&self, text: &str, at: Range<usize>) -> Value<'static> {
+        let real = Value::from(&text[at.clone()]);
+        let first = self.0.partition_point(|secret| secret.end <= at.start);
+        let (mut shown, mut from) = (String::new(), at.start);
+        for secret in self.0[first..].iter().take_while(|secret| secret.start < at.end && !at.is_empty()) {
+            shown += &text[from..secret.start.max(from)];
+            shown += REDACTED;
+            from = secret.end.min(at.end);
+        }
+        if shown.is_empty() { real } else { Value::Secret { real: Box::new(real), shown: (shown + &text[from..at.end]).into() } }
+    }
+}
+
+/// A text that stands alone, such as a command line.
+pub(crate) fn screened(text: &str) -> Value<'static> {
+    Secrets::find(ANYWHERE.iter(), text).value(text, 0..text.len())
+}
+
+/// The value of a named setting.
+pub(crate) fn setting(name: &str, value: &str) -> Value<'static> {
+    let secret = !value.is_empty() && NAMES_A_SECRET.iter().any(|pattern| pattern.is_match(name) != Ok(false));
+    if secret { Value::from(value).concealed() } else { screened(value) }
+}
+
+/// Whether this is where Kubernetes Secrets are saved. A filtered one no longer says what it is.
+pub(crate) fn is_secret_resource(path: &Path) -> bool {
+    let path = path.to_string_lossy();
+    let segments = path.split_once("/api/v1/").map(|(_, resource)| resource.split(['/', '?', '#']));
+    segments.is_some_and(|mut segments| segments.any(|segment| segment == "secrets"))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn shown(path: &str, text: &str) -> String {
+        Secrets::in_file(Path::new(path), text).value(text, 0..text.len()).to_string()
+    }
+
+    #[test]
+    fn hides_secrets_and_nothing_else() {
+        for (path, text, expected) in [
+            ("/etc/shadow-", "a:DESHASH123456:1:\nb:!!:2:\nc::3:", "a:[redacted]:1:\nb:!!:2:\nc::3:"),
+            ("/root/ks.cfg", "rootpw $6$salt$hash --lock", "rootpw [redacted] --lock"),
+            ("/boot/user.cfg", "GRUB2_PASSWORD=grub.pbkdf2.sha512.1.AB", "GRUB2_PASSWORD=[redacted]"),
+            ("/k", "-----BEGIN EC PRIVATE KEY-----\nAB\n-----END", "-----BEGIN EC PRIVATE KEY-----[redacted]-----END"),
+            ("/etc/dnf.conf", "proxy=http://ana:pw@proxy", "proxy=http://ana:[redacted]@proxy"),
+            ("/r/api/v1/namespaces/a/secrets/b#12", "[\"x\"]", "[redacted]"),
+            ("/etc/pam.d/su", "password requisite pam_unix.so use_authtok", "password requisite pam_unix.so use_authtok"),
+            ("/etc/ssh/sshd_config", "PasswordAuthentication=no", "PasswordAuthentication=no"),
+        ] {
+            assert_eq!(shown(path, text), expected);
+        }
+    }
+
+    #[test]
+    fn hides_a_capture_from_inside_a_secret() {
+        let text = "root:$6$salt$hash:1:";
+        let salt = Secrets::in_file(Path::new("/etc/shadow"), text).value(text, 8..12);
+        assert_eq!((salt.to_string().as_str(), &*salt.text()), (REDACTED, "salt"));
+    }
+}

@@ -1,0 +1,239 @@
+use std::borrow::Cow;
+use std::cmp::Ordering;
+use std::io::{self, Write};
+
+use quick_xml::events::Event;
+
+use crate::document::{Node, line_at, referenced};
+use crate::{Document, Error, Escaped};
+
+#[derive(Clone, Copy)]
+pub struct Element<'d> {
+    document: &'d Document,
+    index: u32,
+}
+
+/// A part of an element's mixed content.
+pub enum Piece<'d> {
+    Text(Cow<'d, str>),
+    Element(Element<'d>),
+}
+
+impl<'d> Element<'d> {
+    pub(crate) fn new(document: &'d Document, index: u32) -> Self {
+        Self { document, index }
+    }
+
+    fn node(self) -> &'d Node {
+        &self.document.nodes[self.index as usize]
+    }
+
+    pub fn document(self) -> &'d Document {
+        self.document
+    }
+
+    /// The name without its prefix.
+    pub fn name(self) -> &'d str {
+        &self.document.text[self.node().local_name.range()]
+    }
+
+    /// Empty where there is none.
+    pub fn namespace(self) -> &'d str {
+        self.namespace_of(self.qualified_name().split_once(':').map_or("", |(prefix, _)| prefix))
+    }
+
+    /// What a prefix, or with `""` the default namespace, means here.
+    pub fn namespace_of(self, prefix: &str) -> &'d str {
+        let mut declared = self.ancestors().flat_map(Self::declarations);
+        declared.find(|(name, _)| *name == prefix).map_or("", |(_, namespace)| namespace)
+    }
+
+    fn declarations(self) -> impl Iterator<Item = (&'d str, &'d str)> {
+        self.attributes().filter_map(|(name, value)| match name.strip_prefix("xmlns")? {
+            "" => Some(("", value)),
+            prefixed => Some((prefixed.strip_prefix(':')?, value)),
+        })
+    }
+
+    /// Names as they are written, with their prefixes.
+    pub fn attributes(self) -> impl Iterator<Item = (&'d str, &'d str)> {
+        let document = self.document;
+        let next = document.nodes.get(self.index as usize + 1);
+        let end = next.map_or(document.attributes.len(), |next| next.first_attribute as usize);
+        document.attributes[self.node().first_attribute as usize..end]
+            .iter()
+            .map(|attribute| (&document.text[attribute.name.range()], document.value(attribute)))
+    }
+
+    pub fn attribute(self, name: &str) -> Option<&'d str> {
+        self.attributes().find(|(key, _)| *key == name).map(|(_, value)| value)
+    }
+
+    /// An attribute such as `xlink:href`, whatever prefix the document chose for it.
+    pub fn prefixed_attribute(self, name: &str) -> Option<&'d str> {
+        let matches = |key: &str| key.split_once(':').is_some_and(|(_, local)| local == name);
+        self.attributes().find(|(key, _)| matches(key)).map(|(_, value)| value)
+    }
+
+    pub fn required(self, name: &str) -> Result<&'d str, Error> {
+        self.attribute(name).ok_or_else(|| self.error(format!("<{}> has no {name} attribute", self.name())))
+    }
+
+    /// An `xsd:boolean` attribute.
+    pub fn flag(self, name: &str) -> Result<Option<bool>, Error> {
+        match self.attribute(name).map(str::trim) {
+            None => Ok(None),
+            Some("true" | "1") => Ok(Some(true)),
+            Some("false" | "0") => Ok(Some(false)),
+            Some(other) => Err(self.error(format!("{name}=\"{other}\" must be true or false, in lower case"))),
+        }
+    }
+
+    /// An attribute that takes one of a list of words.
+    pub fn choice<T: Copy>(self, name: &str, words: &[(&str, T)]) -> Result<Option<T>, Error> {
+        let Some(given) = self.attribute(name) else { return Ok(None) };
+        let found = words.iter().find(|(word, _)| *word == given.trim());
+        found.map(|(_, meaning)| Some(*meaning)).ok_or_else(|| {
+            let allowed: Vec<_> = words.iter().map(|(word, _)| *word).collect();
+            self.error(format!("{name}=\"{given}\" is not one of: {}", allowed.join(", ")))
+        })
+    }
+
+    pub fn parent(self) -> Option<Self> {
+        (self.index != 0).then(|| Self::new(self.document, self.node().parent))
+    }
+
+    /// This element, then its parent, and so on.
+    pub fn ancestors(self) -> impl Iterator<Item = Self> {
+        std::iter::successors(Some(self), |element| element.parent())
+    }
+
+    pub fn children(self) -> impl Iterator<Item = Self> + Clone {
+        let end = self.node().after;
+        let within = move |index| (index < end).then(|| Self::new(self.document, index));
+        std::iter::successors(within(self.index + 1), move |child| within(child.node().after))
+    }
+
+    pub fn named(self, name: &str) -> impl Iterator<Item = Self> + Clone {
+        self.children().filter(move |child| child.name() == name)
+    }
+
+    pub fn child(self, name: &str) -> Option<Self> {
+        self.named(name).next()
+    }
+
+    /// Every element below this one, in document order.
+    pub fn descendants(self) -> impl Iterator<Item = Self> {
+        (self.index + 1..self.node().after).map(move |index| Self::new(self.document, index))
+    }
+
+    /// Text and child elements, in order. Comments and processing instructions are left out.
+    pub fn content(self) -> impl Iterator<Item = Piece<'d>> {
+        let inner = self.node().inner;
+        let mut from = inner.0;
+        self.children().map(Some).chain([None]).flat_map(move |child| {
+            let (to, next) = child.map_or((inner.1, inner.1), |c| (c.node().outer.0, c.node().outer.1));
+            let text = decode(&self.document.text[from as usize..to as usize]);
+            from = next;
+            [(!text.is_empty()).then_some(Piece::Text(text)), child.map(Piece::Element)].into_iter().flatten()
+        })
+    }
+
+    /// All the text inside, that of descendants too.
+    pub fn text(self) -> Cow<'d, str> {
+        if self.children().next().is_none() {
+            return decode(&self.document.text[self.node().inner.range()]);
+        }
+        let text = |piece| match piece {
+            Piece::Text(text) => text,
+            Piece::Element(element) => element.text(),
+        };
+        self.content().map(text).collect::<String>().into()
+    }
+
+    /// The element as it is written, tags included.
+    pub fn source(self) -> &'d str {
+        &self.document.text[self.node().outer.range()]
+    }
+
+    /// Copies the start tag, adding the namespaces that it inherits, so that it can stand anywhere.
+    pub fn write_start_tag(self, out: &mut dyn Write) -> io::Result<()> {
+        let node = self.node();
+        let tag = &self.document.text[node.outer.0 as usize..node.inner.0 as usize];
+        out.write_all(tag.trim_end_matches('>').trim_end_matches('/').as_bytes())?;
+        let mut declared: Vec<_> = self.declarations().map(|(prefix, _)| prefix).collect();
+        for (prefix, namespace) in self.ancestors().flat_map(Self::declarations).chain([("", "")]) {
+            if !declared.contains(&prefix) {
+                declared.push(prefix);
+                let colon = if prefix.is_empty() { "" } else { ":" };
+                write!(out, " xmlns{colon}{prefix}=\"{}\"", Escaped(namespace))?;
+            }
+        }
+        out.write_all(b">")
+    }
+
+    pub fn write_end_tag(self, out: &mut dyn Write) -> io::Result<()> {
+        writeln!(out, "</{}>", self.qualified_name())
+    }
+
+    /// Copies the whole element so that it can stand anywhere.
+    pub fn write(self, out: &mut dyn Write) -> io::Result<()> {
+        self.write_start_tag(out)?;
+        out.write_all(self.document.text[self.node().inner.range()].as_bytes())?;
+        self.write_end_tag(out)
+    }
+
+    fn qualified_name(self) -> &'d str {
+        let node = self.node();
+        self.document.text.get(node.outer.0 as usize + 1..node.local_name.1 as usize).unwrap_or_default()
+    }
+
+    /// An error that names this element's file and line.
+    pub fn error(self, problem: impl Into<String>) -> Error {
+        let line = line_at(&self.document.text, self.node().outer.0 as usize);
+        Error::new(format!("{}:{line}", self.document.name()), problem)
+    }
+
+    fn identity(self) -> (usize, u32) {
+        (std::ptr::from_ref(self.document).addr(), self.index)
+    }
+}
+
+impl PartialEq for Element<'_> {
+    fn eq(&self, other: &Self) -> bool {
+        self.identity() == other.identity()
+    }
+}
+
+impl Eq for Element<'_> {}
+
+/// Document order.
+impl Ord for Element<'_> {
+    fn cmp(&self, other: &Self) -> Ordering {
+        self.identity().cmp(&other.identity())
+    }
+}
+
+impl PartialOrd for Element<'_> {
+    fn partial_cmp(&self, other: &Self) -> Option<Ordering> {
+        Some(self.cmp(other))
+    }
+}
+
+/// Decodes the stretch between two tags, which loading has shown to be well formed.
+fn decode(source: &str) -> Cow<'_, str> {
+    if !source.bytes().any(|byte| matches!(byte, b'<' | b'&' | b'\r')) {
+        return Cow::Borrowed(source);
+    }
+    let mut reader = quick_xml::Reader::from_str(source);
+    let mut text = String::with_capacity(source.len());
+    loop {
+        match reader.read_event() {
+            Ok(Event::Text(part)) => text.push_str(&part.xml10_content()),
+            Ok(Event::CData(part)) => text.push_str(&part.xml10_content()),
+            Ok(Event::GeneralRef(reference)) => text.extend(referenced(&reference)),
+            Ok(Event::Eof) | Err(_) => return Cow::Owned(text),
+            Ok(_) => {}
+        }
+    }
+}
