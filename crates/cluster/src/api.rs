@@ -7,7 +7,8 @@ use serde_json::Value;
 const PAGE_SIZE: &str = "500";
 const MAX_BYTES: usize = 512 << 20;
 /// Content is untrusted, and a GET of these reaches into workloads or never ends.
-const FORBIDDEN_SUBRESOURCES: [&str; 6] = ["proxy", "exec", "attach", "portforward", "log", "ephemeralcontainers"];
+const FORBIDDEN_SUBRESOURCES: [&str; 6] =
+    ["proxy", "exec", "attach", "portforward", "log", "ephemeralcontainers"];
 
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) enum Failure {
@@ -61,7 +62,8 @@ impl Api {
             if bytes > MAX_BYTES {
                 return Err((None, format!("it is larger than the limit of {} MiB", MAX_BYTES >> 20)));
             }
-            let mut page: Value = serde_json::from_str(&text).map_err(|error| (None, format!("the reply is not JSON: {error}")))?;
+            let mut page: Value = serde_json::from_str(&text)
+                .map_err(|error| (None, format!("the reply is not JSON: {error}")))?;
             let next = page.get_mut("metadata").and_then(Value::as_object_mut).and_then(|metadata| {
                 metadata.remove("remainingItemCount");
                 metadata.remove("continue")
@@ -82,7 +84,9 @@ impl Api {
         match tokio::time::timeout(self.timeout, self.client.request_text(request)).await {
             Ok(Ok(text)) => Ok(text),
             // For a 403 the server's message names the user, the verb and the resource.
-            Ok(Err(kube::Error::Api(status))) => Err((Some(status.code), format!("{} ({})", status.message, status.code))),
+            Ok(Err(kube::Error::Api(status))) => {
+                Err((Some(status.code), format!("{} ({})", status.message, status.code)))
+            }
             Ok(Err(error)) => Err((None, innermost(&error))),
             Err(_) => Err((None, format!("timed out after {} s", self.timeout.as_secs_f32()))),
         }
@@ -112,7 +116,9 @@ mod tests {
 
     #[test]
     fn allows_only_plain_reads() {
-        for uri in ["/version", "/api/v1/namespaces/log/configmaps/proxy", "/apis/a.io/v1/proxies/cluster?limit=5"] {
+        for uri in
+            ["/version", "/api/v1/namespaces/log/configmaps/proxy", "/apis/a.io/v1/proxies/cluster?limit=5"]
+        {
             assert_eq!(check_uri(uri), Ok(()), "{uri}");
         }
         for uri in [
@@ -130,6 +136,9 @@ mod tests {
 
     #[test]
     fn pages_by_its_own_limit() {
-        assert_eq!(page_uri("/a?limit=5&labelSelector=x%3Dy&watch=1", "t+"), "/a?labelSelector=x%3Dy&limit=500&continue=t%2B");
+        assert_eq!(
+            page_uri("/a?limit=5&labelSelector=x%3Dy&watch=1", "t+"),
+            "/a?labelSelector=x%3Dy&limit=500&continue=t%2B"
+        );
     }
 }

@@ -39,10 +39,19 @@ impl Needs {
         }
         let absolute = kubelet::fetch(&api, self, &mut below_root).await;
         let under = |root: &String| {
-            let path = |file: &String| format!("{root}/{file}").split('/').filter(|part| !part.is_empty()).map(|part| format!("/{part}")).collect();
+            let path = |file: &String| {
+                format!("{root}/{file}")
+                    .split('/')
+                    .filter(|part| !part.is_empty())
+                    .map(|part| format!("/{part}"))
+                    .collect()
+            };
             below_root.files.iter().map(|(file, text)| (path(file), text.clone())).collect::<Vec<_>>()
         };
-        Fetched { files: self.roots.iter().flat_map(under).chain(absolute).collect(), warnings: below_root.warnings }
+        Fetched {
+            files: self.roots.iter().flat_map(under).chain(absolute).collect(),
+            warnings: below_root.warnings,
+        }
     }
 }
 
@@ -60,22 +69,26 @@ async fn fetch_views(api: &Api, uri: String, views: Vec<(String, Source)>) -> Fe
     };
     let mut fetched = Fetched::default();
     for (file, Source { filter, optional, .. }) in views {
-        let text = match (&reply, filter) {
-            (Err(Failure::NotFound), _) => {
-                let warning = format!("could not fetch {uri}: the server could not find the requested resource");
-                fetched.warnings.extend((!optional).then_some(warning));
-                Ok(NOT_FOUND.to_owned())
-            }
-            (Err(Failure::Other(problem)), _) => Err(problem.clone()),
-            (Ok(json), None) => Ok(json.clone()),
-            (Ok(json), Some(filter)) => match jq::run(filter, json.clone()).await {
-                Ok(output) => {
-                    fetched.warnings.extend(output.had_more.then(|| format!("the filter for {uri} gives several results; the first is used")));
-                    Ok(output.text)
+        let text =
+            match (&reply, filter) {
+                (Err(Failure::NotFound), _) => {
+                    let warning =
+                        format!("could not fetch {uri}: the server could not find the requested resource");
+                    fetched.warnings.extend((!optional).then_some(warning));
+                    Ok(NOT_FOUND.to_owned())
                 }
-                Err(cause) => Err(format!("the jq filter for {uri} failed: {cause}")),
-            },
-        };
+                (Err(Failure::Other(problem)), _) => Err(problem.clone()),
+                (Ok(json), None) => Ok(json.clone()),
+                (Ok(json), Some(filter)) => match jq::run(filter, json.clone()).await {
+                    Ok(output) => {
+                        fetched.warnings.extend(output.had_more.then(|| {
+                            format!("the filter for {uri} gives several results; the first is used")
+                        }));
+                        Ok(output.text)
+                    }
+                    Err(cause) => Err(format!("the jq filter for {uri} failed: {cause}")),
+                },
+            };
         fetched.add(file, text);
     }
     fetched
@@ -85,7 +98,10 @@ async fn fetch_views(api: &Api, uri: String, views: Vec<(String, Source)>) -> Fe
 fn without_file_bodies(mut resource: Value) -> Value {
     if resource["kind"] == "MachineConfigList" {
         for config in items(&mut resource).into_iter().flatten() {
-            config.pointer_mut("/spec/config/storage").and_then(Value::as_object_mut).and_then(|storage| storage.remove("files"));
+            config
+                .pointer_mut("/spec/config/storage")
+                .and_then(Value::as_object_mut)
+                .and_then(|storage| storage.remove("files"));
         }
     }
     resource

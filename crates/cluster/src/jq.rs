@@ -52,19 +52,24 @@ fn run_here(filter: &str, json: &str, time: Duration) -> Result<Output, String> 
 
 fn evaluate(filter: &str, input: Val, time: Duration) -> Result<Output, String> {
     let stand_ins = jaq_core::load::parse(STAND_INS, |parser| parser.defs()).unwrap_or_default();
-    let definitions = stand_ins.into_iter().chain(jaq_core::defs()).chain(jaq_std::defs()).chain(jaq_json::defs());
+    let definitions =
+        stand_ins.into_iter().chain(jaq_core::defs()).chain(jaq_std::defs()).chain(jaq_json::defs());
     let natives = jaq_core::funs().chain(jaq_std::funs()).chain(jaq_json::funs());
     let arena = Arena::default();
     let modules = Loader::new(definitions).load(&arena, File { code: filter, path: () });
     let modules = modules.map_err(|_| format!("it is not valid jq: {filter}"))?;
     let compiler = Compiler::default().with_funs(natives.filter(|(name, ..)| !WITHHELD.contains(name)));
     let compiled: jaq_core::Filter<Limited> = compiler.compile(modules).map_err(|errors| {
-        let names: Vec<_> = errors.iter().flat_map(|(_, undefined)| undefined).map(|(name, _)| *name).collect();
+        let names: Vec<_> =
+            errors.iter().flat_map(|(_, undefined)| undefined).map(|(name, _)| *name).collect();
         format!("{} is not defined", names.join(", "))
     })?;
     let watch = Watch::new(time);
     let mut results = compiled.id.run((Ctx::<Limited>::new((&compiled.lut, &watch), Vars::new([])), input));
-    let first = results.next().transpose().map_err(|stop| stop.get_err().map_or("it halted".into(), |e| without_data(&e.to_string())))?;
+    let first = results
+        .next()
+        .transpose()
+        .map_err(|stop| stop.get_err().map_or("it halted".into(), |e| without_data(&e.to_string())))?;
     Ok(Output { text: first.map(as_file).unwrap_or_default(), had_more: results.next().is_some() })
 }
 
@@ -111,7 +116,12 @@ struct Watch {
 impl Watch {
     fn new(time: Duration) -> Self {
         let now = Instant::now();
-        Self { deadline: now + time, stack_top: (&raw const now).addr(), memory_at_start: resident_bytes(), next_memory_check: now.into() }
+        Self {
+            deadline: now + time,
+            stack_top: (&raw const now).addr(),
+            memory_at_start: resident_bytes(),
+            next_memory_check: now.into(),
+        }
     }
 
     fn excess(&self) -> Option<&'static str> {
@@ -125,14 +135,16 @@ impl Watch {
         self.next_memory_check.set(now + Duration::from_millis(10));
         match now > self.deadline {
             true => Some("it runs for too long"),
-            false => (resident_bytes() > self.memory_at_start + MAX_GROWTH_BYTES).then_some("it needs too much memory"),
+            false => (resident_bytes() > self.memory_at_start + MAX_GROWTH_BYTES)
+                .then_some("it needs too much memory"),
         }
     }
 }
 
 fn resident_bytes() -> usize {
     let status = std::fs::read_to_string("/proc/self/status").unwrap_or_default();
-    let kibibytes = status.lines().find_map(|line| line.strip_prefix("VmRSS:")?.trim().strip_suffix(" kB")?.parse().ok());
+    let kibibytes =
+        status.lines().find_map(|line| line.strip_prefix("VmRSS:")?.trim().strip_suffix(" kB")?.parse().ok());
     kibibytes.unwrap_or(0_usize) << 10
 }
 
@@ -146,7 +158,10 @@ mod tests {
 
     #[tokio::test]
     async fn writes_results_as_content_expects() {
-        assert_eq!(text("[.data.a | fromjson]", r#"{"data": {"a": "{\"b\": 1}"}}"#).await.unwrap(), r#"[{"b":1}]"#);
+        assert_eq!(
+            text("[.data.a | fromjson]", r#"{"data": {"a": "{\"b\": 1}"}}"#).await.unwrap(),
+            r#"[{"b":1}]"#
+        );
         assert_eq!(text(".a", r#"{"a": "b: c"}"#).await.unwrap(), "b: c");
         assert_eq!(text("[.items[].ports[]]", r#"{"items": [{}, {"ports": [1]}]}"#).await.unwrap(), "[1]");
         assert_eq!(text("[range(3)], env", "null").await.unwrap(), "[0,1,2]");
@@ -166,7 +181,10 @@ mod tests {
     #[tokio::test]
     async fn stops_a_runaway() {
         assert_eq!(text("def f: 1 + f; f", "null").await.unwrap_err(), "it recurses too deeply");
-        assert_eq!(run_here("last(range(1e15))", "null", Duration::ZERO).unwrap_err(), "it runs for too long");
+        assert_eq!(
+            run_here("last(range(1e15))", "null", Duration::ZERO).unwrap_err(),
+            "it runs for too long"
+        );
         assert!(text(&"(".repeat(MAX_FILTER_BYTES), "null").await.is_err());
     }
 }

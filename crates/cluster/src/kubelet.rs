@@ -8,8 +8,10 @@ use crate::api::{Api, Failure, items};
 use crate::fetch::REQUESTS_AT_ONCE;
 use crate::{Fetched, Needs};
 
-pub(crate) const NODE_PATHS: [&str; 2] =
-    ["/etc/kubernetes/compliance-operator/kubeletconfig/openscap-kubeletconfig", "/tmp/runtime/openscap-kubeletconfig"];
+pub(crate) const NODE_PATHS: [&str; 2] = [
+    "/etc/kubernetes/compliance-operator/kubeletconfig/openscap-kubeletconfig",
+    "/tmp/runtime/openscap-kubeletconfig",
+];
 
 /// What to lay over a node's root for its scan, given the reply from its kubelet's `/configz`.
 pub fn node_files(configz: Result<String, String>) -> SuppliedFiles {
@@ -28,19 +30,31 @@ pub(crate) async fn fetch(api: &Api, needs: &Needs, below_root: &mut Fetched) ->
     }
     let nodes = nodes(api).await;
     let configs_of = |role: Option<&str>| {
-        let has_role = |node: &&Node| role.is_none_or(|role| node.labels.get(format!("node-role.kubernetes.io/{role}")).is_some());
+        let has_role = |node: &&Node| {
+            role.is_none_or(|role| node.labels.get(format!("node-role.kubernetes.io/{role}")).is_some())
+        };
         let configs = nodes.as_ref()?.iter().filter(has_role).map(|node| node.config.clone());
-        let none = || format!("there is no {}node to ask for its kubelet configuration", role.map(|r| format!("{r} ")).unwrap_or_default());
+        let none = || {
+            format!(
+                "there is no {}node to ask for its kubelet configuration",
+                role.map(|r| format!("{r} ")).unwrap_or_default()
+            )
+        };
         Some(comparable(configs.collect::<Result<_, _>>()?)).filter(|all| !all.is_empty()).ok_or_else(none)
     };
     let documents = |configs: Vec<Value>, shape: fn(Value) -> Value| {
         configs.into_iter().map(|config| shape(config).to_string()).collect::<Vec<_>>().join("\n---\n")
     };
     for role in &needs.kubelet_roles {
-        below_root.add(format!("/kubeletconfig/role/{role}"), configs_of(Some(role)).map(|all| documents(all, with_kind)));
+        below_root.add(
+            format!("/kubeletconfig/role/{role}"),
+            configs_of(Some(role)).map(|all| documents(all, with_kind)),
+        );
     }
     match needs.kubelet_of_all_nodes {
-        true => node_files(configs_of(None).map(|all| documents(all, |config| json!({"kubeletconfig": config})))),
+        true => {
+            node_files(configs_of(None).map(|all| documents(all, |config| json!({"kubeletconfig": config}))))
+        }
         false => SuppliedFiles::new(),
     }
 }
@@ -57,7 +71,9 @@ async fn nodes(api: &Api) -> Result<Vec<Node>, String> {
         let name = node["metadata"]["name"].as_str().unwrap_or_default();
         let reply = get(&format!("/api/v1/nodes/{name}/proxy/configz")).await;
         let missing = || format!("the kubelet of {name} gave no configuration");
-        let config = reply.and_then(|mut reply| reply.get_mut("kubeletconfig").filter(|c| c.is_object()).map(Value::take).ok_or_else(missing));
+        let config = reply.and_then(|mut reply| {
+            reply.get_mut("kubeletconfig").filter(|c| c.is_object()).map(Value::take).ok_or_else(missing)
+        });
         Node { labels: node.pointer_mut("/metadata/labels").map(Value::take).unwrap_or_default(), config }
     };
     let listed = items(&mut list).map(std::mem::take).unwrap_or_default();

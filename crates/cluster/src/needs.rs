@@ -50,7 +50,8 @@ impl Needs {
         }
         // Platforms read files that only some unselected rule declares, such as the version.
         let others = plan.benchmark().into_iter().flat_map(|benchmark| benchmark.items(ItemKind::Rule));
-        let implied = IMPLIED.map(|uri| (uri.to_owned(), Ok(Source { uri: uri.to_owned(), filter: None, optional: false })));
+        let implied = IMPLIED
+            .map(|uri| (uri.to_owned(), Ok(Source { uri: uri.to_owned(), filter: None, optional: false })));
         for (file, source) in others.flat_map(|rule| declared_by(rule, &data)).chain(implied) {
             if is_read(&file) {
                 needs.files.entry(file).or_insert(source);
@@ -87,7 +88,9 @@ fn declared_by(rule: Item, values: &gotmpl::Value) -> Vec<(String, Result<Source
     let optional = marked(rule, "ocp-suppress-warning").next().is_some();
     let render = |element: Element| {
         // A dump location begins with a `<sub>` for the data root, which is added later.
-        let own = element.content().filter_map(|piece| if let Piece::Text(text) = piece { Some(text) } else { None });
+        let own = element
+            .content()
+            .filter_map(|piece| if let Piece::Text(text) = piece { Some(text) } else { None });
         let text: String = own.collect();
         let template = Template::new("").max_range_iters(MAX_TEMPLATE_LOOPS).parse(text.trim());
         template.and_then(|template| template.execute_to_string(values)).map_err(|error| (text, error))
@@ -99,7 +102,8 @@ fn declared_by(rule: Item, values: &gotmpl::Value) -> Vec<(String, Result<Source
         };
         let filter = partner("ocp-api-filter", "filter-");
         let location = filter.and(partner("ocp-dump-location", "dump-")).unwrap_or(endpoint);
-        let source = render(endpoint).and_then(|uri| Ok(Source { uri, filter: filter.map(render).transpose()?, optional }));
+        let source = render(endpoint)
+            .and_then(|uri| Ok(Source { uri, filter: filter.map(render).transpose()?, optional }));
         let file = render(location).unwrap_or_else(|(text, _)| text);
         (file, source.map_err(|(text, error)| format!("cannot fill in the template {text}: {error}")))
     };

@@ -119,9 +119,10 @@ impl<'a> Cast<'a> {
                 "false" | "0" => Self::Bool(false),
                 _ => return None,
             },
-            Datatype::Binary => {
-                text.bytes().all(|byte| byte.is_ascii_hexdigit()).then(|| Self::Binary(text.to_lowercase()))?
-            }
+            Datatype::Binary => text
+                .bytes()
+                .all(|byte| byte.is_ascii_hexdigit())
+                .then(|| Self::Binary(text.to_lowercase()))?,
             Datatype::Version => Self::Version(version(text.trim())?),
             Datatype::Evr => Self::Evr(text.into_owned()),
             Datatype::DebianEvr => Self::DebianEvr(text.trim().parse().ok()?),
@@ -150,7 +151,9 @@ impl<'a> Cast<'a> {
         use Operation::*;
         match (self, stated, operation) {
             (Self::Text(a), Cast::Text(b), EqualsIgnoringCase) => Some(a.to_lowercase() == b.to_lowercase()),
-            (Self::Text(a), Cast::Text(b), NotEqualIgnoringCase) => Some(a.to_lowercase() != b.to_lowercase()),
+            (Self::Text(a), Cast::Text(b), NotEqualIgnoringCase) => {
+                Some(a.to_lowercase() != b.to_lowercase())
+            }
             (Self::Int(a), Cast::Int(b), BitwiseAnd) => Some(a & b == *b),
             (Self::Int(a), Cast::Int(b), BitwiseOr) => Some(a | b == *b),
             (Self::Int(a), Cast::Int(b), _) => operation.on_order(a.cmp(b)),
@@ -239,9 +242,15 @@ mod tests {
     use super::Operation::*;
     use super::*;
 
-    fn holds(datatype: Datatype, collected: &str, operation: Operation, stated: &str) -> Result<bool, Problem> {
+    fn holds(
+        datatype: Datatype,
+        collected: &str,
+        operation: Operation,
+        stated: &str,
+    ) -> Result<bool, Problem> {
         let collected = Value::from(collected);
-        Operand::new(&stated.into(), datatype, operation)?.holds_for(&Cast::new(&collected, datatype)?, operation)
+        Operand::new(&stated.into(), datatype, operation)?
+            .holds_for(&Cast::new(&collected, datatype)?, operation)
     }
 
     #[test]

@@ -20,7 +20,8 @@ pub(crate) fn seconds(text: &str, format: &str) -> Option<i64> {
         "day_month_year" => &["%d/%m/%Y", "%d-%m-%Y"],
         _ => return None,
     };
-    let layouts = dates.iter().flat_map(|date| ["", " %H:%M:%S", "T%H%M%S"].map(|time| format!("{date}{time}")));
+    let layouts =
+        dates.iter().flat_map(|date| ["", " %H:%M:%S", "T%H%M%S"].map(|time| format!("{date}{time}")));
     layouts.filter_map(|layout| parse(text, &layout)).next()
 }
 

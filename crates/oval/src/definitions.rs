@@ -101,7 +101,8 @@ impl<'d> Definitions<'d> {
 
     /// Everything that `wanted` needs, each part after the parts that it refers to.
     pub(crate) fn parts(&self, wanted: &[Definition<'d>]) -> Result<Vec<Part<'d>>, Error> {
-        let mut order = Order { definitions: self, parts: Vec::new(), placed: HashMap::new(), chain: Vec::new() };
+        let mut order =
+            Order { definitions: self, parts: Vec::new(), placed: HashMap::new(), chain: Vec::new() };
         for definition in wanted {
             order.place(definition.element, Role::Definition, definition.id)?;
         }
@@ -126,7 +127,9 @@ impl<'d> Order<'_, 'd> {
             return Ok(index);
         }
         if let Some(start) = self.chain.iter().position(|&earlier| earlier == id) {
-            return Err(referrer.error(format!("cyclic reference: {} -> {id}", self.chain[start..].join(" -> "))));
+            return Err(
+                referrer.error(format!("cyclic reference: {} -> {id}", self.chain[start..].join(" -> ")))
+            );
         }
         if self.chain.len() == MAX_CHAIN {
             return Err(referrer.error(format!("references are chained more than {MAX_CHAIN} deep")));

@@ -89,6 +89,11 @@ impl<'d> Evaluation<'d> {
         Ok(Self { parts, ..evaluation })
     }
 
+    /// The `oval_definitions` element.
+    pub fn document(&self) -> Element<'d> {
+        self.root
+    }
+
     /// [`Outcome::NotEvaluated`] for a definition that was not asked for.
     pub fn outcome(&self, definition: &str) -> Outcome {
         match self.definitions.get(definition) {
@@ -105,7 +110,8 @@ impl<'d> Evaluation<'d> {
         let Part { id, element, .. } = *part;
         match part.role {
             Role::Variable => {
-                let sources = Sources { variables: &self.variables, objects: &self.objects, bindings, now: self.now };
+                let sources =
+                    Sources { variables: &self.variables, objects: &self.objects, bindings, now: self.now };
                 self.variables.insert(id, sources.variable(id, element));
             }
             Role::State => {
@@ -119,7 +125,8 @@ impl<'d> Evaluation<'d> {
                 self.tests.insert(id, test.run(collection, &states));
             }
             Role::Definition => {
-                let criteria = element.child("criteria").map(|criteria| self.criterion(criteria)).transpose()?;
+                let criteria =
+                    element.child("criteria").map(|criteria| self.criterion(criteria)).transpose()?;
                 self.definitions.insert(id, criteria);
             }
         }
@@ -154,7 +161,8 @@ impl<'d> Evaluation<'d> {
             match self.query(part.element) {
                 Ok(mut query) => {
                     let states = readers.only_states(index).filter(|_| schedule::walks(part));
-                    query.judged_by = states.and_then(|ids| ids.iter().map(|id| self.state(id).ok()).collect());
+                    query.judged_by =
+                        states.and_then(|ids| ids.iter().map(|id| self.state(id).ok()).collect());
                     queries.push(query);
                     asked.push(index);
                 }
@@ -178,7 +186,9 @@ impl<'d> Evaluation<'d> {
         let mut masked: HashMap<Item, Vec<&str>> = HashMap::new();
         for (index, part) in readers.parts.iter().enumerate() {
             let masks = readers.masks(index);
-            for item in self.objects.get(part.id).filter(|_| !masks.is_empty()).into_iter().flat_map(|c| &c.items) {
+            for item in
+                self.objects.get(part.id).filter(|_| !masks.is_empty()).into_iter().flat_map(|c| &c.items)
+            {
                 masked.entry(item.clone()).or_default().extend(&masks);
             }
         }
@@ -223,7 +233,8 @@ impl<'p, 'd> Readers<'p, 'd> {
             return Vec::new();
         }
         let states = self.of[index].iter().copied().chain([object]).flat_map(|part| self.states_of(part));
-        let asks = |element: Element| element.flag("mask") != Ok(None) && element.flag("mask") != Ok(Some(false));
+        let asks =
+            |element: Element| element.flag("mask") != Ok(None) && element.flag("mask") != Ok(Some(false));
         let all = states.chain([object]).flat_map(|part| part.element.children());
         all.filter(|entity| asks(*entity) || entity.children().any(asks)).map(Element::name).collect()
     }

@@ -13,7 +13,8 @@ use crate::test::Tested;
 use crate::{Evaluation, Item, Outcome, PERMISSION_BITS, REDACTED, Value};
 
 /// The entities that say where an item is, best first.
-const PLACES: [&str; 8] = ["filepath", "path", "username", "unit", "mount_point", "name", "command_line", "local_full_address"];
+const PLACES: [&str; 8] =
+    ["filepath", "path", "username", "unit", "mount_point", "name", "command_line", "local_full_address"];
 
 impl<'d> Evaluation<'d> {
     /// The tests that decided a definition: its own, then those of the definitions that it extends.
@@ -24,19 +25,29 @@ impl<'d> Evaluation<'d> {
         let mut definitions = VecDeque::from([(definition, wanted)]);
         while let Some((id, wanted)) = definitions.pop_front() {
             let mut leaves = Vec::new();
-            self.definitions.get(id).into_iter().flatten().for_each(|root| deciding(root, wanted, &mut leaves));
+            self.definitions
+                .get(id)
+                .into_iter()
+                .flatten()
+                .for_each(|root| deciding(root, wanted, &mut leaves));
             let before = found.len();
             for (leaf, wanted) in leaves {
                 match leaf.kind {
                     CriterionKind::Definition(id) if seen.insert(id) => definitions.push_back((id, wanted)),
-                    CriterionKind::Test(id) if seen.insert(id) => found.extend(self.tests.get(id).map(|t| (t, wanted))),
+                    CriterionKind::Test(id) if seen.insert(id) => {
+                        found.extend(self.tests.get(id).map(|t| (t, wanted)))
+                    }
                     _ => {}
                 }
             }
             // A wrong value says more than the absence of an alternative.
             found[before..].sort_by_key(|(tested, _)| self.items_of(tested).is_empty());
         }
-        found.into_iter().take(Evidence::MAX_TESTS).map(|(tested, wanted)| self.explain(tested, wanted)).collect()
+        found
+            .into_iter()
+            .take(Evidence::MAX_TESTS)
+            .map(|(tested, wanted)| self.explain(tested, wanted))
+            .collect()
     }
 
     fn items_of(&self, tested: &Tested) -> &[Item] {
@@ -53,14 +64,21 @@ impl<'d> Evaluation<'d> {
         mentioned.extend(["text", "value", "value_of", "evr", "canonical_path", "family"]);
 
         let deciding = deciding_items(tested, self.items_of(tested));
-        let omitted = test.object.and_then(|id| self.objects.get(id)).map_or(0, |collection| collection.omitted);
+        let omitted =
+            test.object.and_then(|id| self.objects.get(id)).map_or(0, |collection| collection.omitted);
         let all_decide = deciding.len() == self.items_of(tested).len();
         Evidence {
             test: test.element.attribute("id").unwrap_or_default().to_owned(),
             comment: Evidence::bounded(test.element.attribute("comment").unwrap_or_default().to_owned()),
-            subject: Evidence::bounded(object.map_or_else(|| test.element.name().to_owned(), |o| self.subject(o, 0))),
+            subject: Evidence::bounded(
+                object.map_or_else(|| test.element.name().to_owned(), |o| self.subject(o, 0)),
+            ),
             expected: Evidence::bounded(self.expectation(tested, wanted)),
-            seen: deciding.iter().take(Evidence::MAX_SEEN).map(|item| observation(item, &mentioned)).collect(),
+            seen: deciding
+                .iter()
+                .take(Evidence::MAX_SEEN)
+                .map(|item| observation(item, &mentioned))
+                .collect(),
             more: deciding.len().saturating_sub(Evidence::MAX_SEEN) + if all_decide { omitted } else { 0 },
             problem: tested.problem.clone().map(Evidence::bounded),
         }
@@ -69,15 +87,21 @@ impl<'d> Evaluation<'d> {
     fn subject(&self, object: Element<'d>, depth: usize) -> String {
         if let Some(set) = object.child("set") {
             // Sets of sets can share members, so following them all could take exponential time.
-            let references = set.descendants().filter(|e| e.name() == "object_reference" && depth < 3).take(4);
+            let references =
+                set.descendants().filter(|e| e.name() == "object_reference" && depth < 3).take(4);
             let members = references.filter_map(|member| self.object_elements.get(member.text().trim()));
             let members: Vec<_> = members.map(|member| self.subject(*member, depth + 1)).collect();
-            return if members.is_empty() { "…".into() } else { members.join("; ") + &self.conditions(set) };
+            return if members.is_empty() {
+                "…".into()
+            } else {
+                members.join("; ") + &self.conditions(set)
+            };
         }
         let entity = |name| object.child(name).and_then(|entity| self.stated(entity));
         let file = entity("filepath").or_else(|| {
             let folder = entity("path")?;
-            let walks = object.child("behaviors").and_then(|b| b.attribute("recurse_direction")) == Some("down");
+            let walks =
+                object.child("behaviors").and_then(|b| b.attribute("recurse_direction")) == Some("down");
             let preposition = if walks { "under" } else { "in" };
             Some(match entity("filename") {
                 Some(name) if walks || name.contains(' ') || folder.contains(' ') => {
@@ -96,7 +120,8 @@ impl<'d> Evaluation<'d> {
             _ => {
                 let kind = if matches!(kind, "rpminfo" | "dpkginfo") { "package" } else { kind };
                 let stated = entities(object).filter_map(|entity| self.stated(entity));
-                let words: Vec<_> = [kind.to_owned()].into_iter().chain(stated.filter(|s| s != "matching .*")).collect();
+                let words: Vec<_> =
+                    [kind.to_owned()].into_iter().chain(stated.filter(|s| s != "matching .*")).collect();
                 words.join(" ")
             }
         };
@@ -110,7 +135,8 @@ impl<'d> Evaluation<'d> {
         if entity.flag("mask") == Ok(Some(true)) {
             return Some(REDACTED.to_owned());
         }
-        let stated = Stated::new(entity, &self.variables).map_or_else(|_| "(from a variable)".to_owned(), |s| s.to_string());
+        let stated = Stated::new(entity, &self.variables)
+            .map_or_else(|_| "(from a variable)".to_owned(), |s| s.to_string());
         Some(stated.strip_prefix("= ").map(str::to_owned).unwrap_or(stated))
     }
 
@@ -122,7 +148,8 @@ impl<'d> Evaluation<'d> {
 
     fn expectation(&self, tested: &Tested, wanted: bool) -> String {
         let test = &tested.test;
-        let states: Vec<_> = test.states.iter().filter_map(|id| Some(self.state(id).ok()?.to_string())).collect();
+        let states: Vec<_> =
+            test.states.iter().filter_map(|id| Some(self.state(id).ok()?.to_string())).collect();
         let how_many = match (test.existence, wanted || !states.is_empty()) {
             (Existence::None, true) | (Existence::AtLeastOne, false) => "none",
             (Existence::AtLeastOne, true) | (Existence::None, false) => "at least one",
@@ -150,10 +177,12 @@ impl<'d> Evaluation<'d> {
 /// Gathers the leaves that gave `criterion` its outcome, each with the outcome wanted of it.
 fn deciding<'c, 'd>(criterion: &'c Criterion<'d>, wanted: bool, leaves: &mut Vec<(&'c Criterion<'d>, bool)>) {
     let wanted = wanted != criterion.negate;
-    let CriterionKind::Criteria(operator, inner) = &criterion.kind else { return leaves.push((criterion, wanted)) };
+    let CriterionKind::Criteria(operator, inner) = &criterion.kind else {
+        return leaves.push((criterion, wanted));
+    };
     let outcome = criterion.outcome.negated_if(criterion.negate);
-    let counts_them_all =
-        matches!(operator, Quantifier::One | Quantifier::Odd) && matches!(outcome, Outcome::True | Outcome::False);
+    let counts_them_all = matches!(operator, Quantifier::One | Quantifier::Odd)
+        && matches!(outcome, Outcome::True | Outcome::False);
     for child in inner.iter().filter(|child| counts_them_all || child.outcome == outcome) {
         deciding(child, wanted, leaves);
     }
@@ -163,7 +192,11 @@ fn deciding_items<'i>(tested: &Tested, items: &'i [Item]) -> Vec<&'i Item> {
     let telling = tested.outcome.negated_if(tested.test.check == Quantifier::None);
     let judged = items.iter().zip(&tested.items).filter(|(_, outcome)| **outcome == telling);
     let deciding: Vec<_> = judged.map(|(item, _)| item).collect();
-    if deciding.is_empty() || tested.test.check == Quantifier::One { items.iter().collect() } else { deciding }
+    if deciding.is_empty() || tested.test.check == Quantifier::One {
+        items.iter().collect()
+    } else {
+        deciding
+    }
 }
 
 /// `/etc/shadow: mode 0644, user_id 0`: the place, then the entities that the test is about.
@@ -172,7 +205,8 @@ fn observation(item: &Item, mentioned: &[&str]) -> String {
     let is_bit = |name: &str| PERMISSION_BITS.iter().any(|(bit, _)| *bit == name);
     let mut details = Vec::new();
     if mentioned.iter().any(|name| is_bit(name)) {
-        let set = PERMISSION_BITS.iter().filter(|(name, _)| item.values(name).next() == Some(&Value::Bool(true)));
+        let set =
+            PERMISSION_BITS.iter().filter(|(name, _)| item.values(name).next() == Some(&Value::Bool(true)));
         details.push(format!("mode {:04o}", set.fold(0, |mode, (_, bit)| mode | bit)));
     }
     let mut previous = "";

@@ -168,7 +168,8 @@ mod tests {
             (&[True, NotApplicable], [True, True, True, True, False]),
             (&[NotApplicable], [NotApplicable; 5]),
         ];
-        let quantifiers = [Quantifier::All, Quantifier::Any, Quantifier::One, Quantifier::Odd, Quantifier::None];
+        let quantifiers =
+            [Quantifier::All, Quantifier::Any, Quantifier::One, Quantifier::Odd, Quantifier::None];
         for (outcomes, expected) in rows {
             assert_eq!(&quantifiers.map(|q| q.of(outcomes.iter().copied())), expected, "{outcomes:?}");
         }

@@ -34,9 +34,12 @@ enum Operands {
 impl Stated {
     pub fn new(entity: Element, variables: &Variables) -> Result<Self, Problem> {
         let text = |error: stanchion_xml::Error| error.to_string();
-        let operation = entity.choice("operation", Operation::WORDS).map_err(text)?.unwrap_or(Operation::Equals);
-        let mut datatype = entity.choice("datatype", Datatype::WORDS).map_err(text)?.unwrap_or(Datatype::String);
-        let quantifier = entity.choice("var_check", Quantifier::CHECKS).map_err(text)?.unwrap_or(Quantifier::All);
+        let operation =
+            entity.choice("operation", Operation::WORDS).map_err(text)?.unwrap_or(Operation::Equals);
+        let mut datatype =
+            entity.choice("datatype", Datatype::WORDS).map_err(text)?.unwrap_or(Datatype::String);
+        let quantifier =
+            entity.choice("var_check", Quantifier::CHECKS).map_err(text)?.unwrap_or(Quantifier::All);
         let values = match entity.attribute("var_ref") {
             Some(id) => {
                 let (declared, values) = variables.get(id)?;
@@ -82,7 +85,8 @@ impl Matcher {
 
     /// The only values that can match, if there is such a list: those can be looked up directly.
     pub fn literals(&self) -> Option<&[Value<'static>]> {
-        (self.stated.operation == Operation::Equals && self.stated.quantifier != Quantifier::None).then_some(&self.stated.values)
+        (self.stated.operation == Operation::Equals && self.stated.quantifier != Quantifier::None)
+            .then_some(&self.stated.values)
     }
 
     /// The patterns of which a match must satisfy at least one, if there are such.
@@ -102,14 +106,16 @@ impl Matcher {
     pub fn accepts(&self, collected: &Value) -> Result<bool, Problem> {
         // A package's version may be stated as an rpm version, though dpkg orders it.
         if self.stated.datatype == Datatype::Evr && collected.datatype() == Datatype::DebianEvr {
-            return Self::new(Stated { datatype: Datatype::DebianEvr, ..self.stated.clone() }).accepts(collected);
+            return Self::new(Stated { datatype: Datatype::DebianEvr, ..self.stated.clone() })
+                .accepts(collected);
         }
         let collected = Cast::new(collected, self.stated.datatype)?;
         let equal = match (self.operands(), &collected) {
             (Operands::List(operands), _) => return self.accepts_by_list(operands, &collected),
             (Operands::Texts(counts), Cast::Text(text)) => counts.get(&**text).copied().unwrap_or(0),
             (Operands::SortedInts(sorted), Cast::Int(number)) => {
-                sorted.partition_point(|other| other <= number) - sorted.partition_point(|other| other < number)
+                sorted.partition_point(|other| other <= number)
+                    - sorted.partition_point(|other| other < number)
             }
             _ => 0,
         };
@@ -119,17 +125,26 @@ impl Matcher {
         Ok(self.stated.quantifier.over(&tally) == Outcome::True)
     }
 
-    fn accepts_by_list(&self, operands: &[Result<Operand, Problem>], collected: &Cast) -> Result<bool, Problem> {
+    fn accepts_by_list(
+        &self,
+        operands: &[Result<Operand, Problem>],
+        collected: &Cast,
+    ) -> Result<bool, Problem> {
         let mut problem = None;
         let outcome = self.stated.quantifier.of(operands.iter().map(|operand| {
-            let holds = operand.as_ref().map_err(Clone::clone).and_then(|o| o.holds_for(collected, self.stated.operation));
+            let holds = operand
+                .as_ref()
+                .map_err(Clone::clone)
+                .and_then(|o| o.holds_for(collected, self.stated.operation));
             noting(holds, &mut problem)
         }));
         match outcome {
             Outcome::True => Ok(true),
             Outcome::False => Ok(false),
             // Such a problem can quote a pattern that was built from a secret.
-            _ if self.stated.values.iter().any(Value::is_secret) => Err("a redacted value cannot be compared".into()),
+            _ if self.stated.values.iter().any(Value::is_secret) => {
+                Err("a redacted value cannot be compared".into())
+            }
             _ => Err(problem.unwrap_or_else(|| "the variable to compare with has no value".into())),
         }
     }

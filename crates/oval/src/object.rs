@@ -22,13 +22,22 @@ impl<'d> Evaluation<'d> {
         let mut matchers = Vec::new();
         for entity in entities(object) {
             let nil = matches!(entity.prefixed_attribute("nil"), Some("true" | "1"));
-            let matcher = (!nil).then(|| Stated::new(entity, &self.variables)).transpose().map_err(failed)?.map(Matcher::new);
+            let matcher = (!nil)
+                .then(|| Stated::new(entity, &self.variables))
+                .transpose()
+                .map_err(failed)?
+                .map(Matcher::new);
             if matcher.as_ref().is_some_and(|matcher| matcher.values().is_empty()) {
                 return Err(Collection::of(Vec::new()));
             }
             matchers.push((entity.name(), matcher));
         }
-        Ok(Query { object, entities: matchers, filters: self.filters(object).map_err(failed)?, judged_by: None })
+        Ok(Query {
+            object,
+            entities: matchers,
+            filters: self.filters(object).map_err(failed)?,
+            judged_by: None,
+        })
     }
 
     pub(crate) fn filters(&self, owner: Element<'d>) -> Result<Vec<Filter<'d>>, Problem> {
@@ -44,7 +53,9 @@ impl<'d> Evaluation<'d> {
     pub(crate) fn computed(&self, object: Element<'d>) -> Collection {
         let collection = match (object.child("set"), object.child("var_ref")) {
             (Some(set), _) => self.set(set),
-            (None, Some(reference)) => self.variable_items(reference.text().trim()).and_then(|found| self.filtered(found, object)),
+            (None, Some(reference)) => {
+                self.variable_items(reference.text().trim()).and_then(|found| self.filtered(found, object))
+            }
             (None, None) => Err(object.error("the object has no <var_ref>").to_string()),
         };
         collection.unwrap_or_else(failed)
@@ -59,14 +70,18 @@ impl<'d> Evaluation<'d> {
     fn set(&self, set: Element<'d>) -> Result<Collection, Problem> {
         use SetOperator::*;
         let words = [("UNION", Union), ("INTERSECTION", Intersection), ("COMPLEMENT", Complement)];
-        let operator = set.choice("set_operator", &words).map_err(|error| error.to_string())?.unwrap_or(Union);
+        let operator =
+            set.choice("set_operator", &words).map_err(|error| error.to_string())?.unwrap_or(Union);
         let mut combined: Option<Collection> = None;
         for member in entities(set) {
             let member = match member.name() {
                 "set" => self.set(member)?,
                 _ => {
                     let found = self.objects.get(member.text().trim());
-                    self.filtered(found.ok_or_else(|| member.error("not a set member").to_string())?.clone(), set)?
+                    self.filtered(
+                        found.ok_or_else(|| member.error("not a set member").to_string())?.clone(),
+                        set,
+                    )?
                 }
             };
             combined = Some(match combined {

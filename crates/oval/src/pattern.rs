@@ -61,7 +61,14 @@ impl Pattern {
         let mut compile = |options| {
             // SAFETY: the pointer and length describe `source`, and both out-parameters are live.
             NonNull::new(unsafe {
-                pcre2_compile_8(source.as_ptr(), source.len(), options, &mut error, &mut offset, ptr::null_mut())
+                pcre2_compile_8(
+                    source.as_ptr(),
+                    source.len(),
+                    options,
+                    &mut error,
+                    &mut offset,
+                    ptr::null_mut(),
+                )
             })
         };
         // Callouts make code several times larger. A pattern that then outgrows PCRE's size limit is
@@ -138,7 +145,8 @@ impl<'a> Search<'a> {
             let data = pcre2_match_data_create_from_pattern_8(pattern.code.as_ptr(), ptr::null_mut());
             (data, pcre2_match_context_create_8(ptr::null_mut()))
         };
-        let search = Self { pattern, text, data, context, budget: Budget { steps: 0, allowed, deadline: None } };
+        let search =
+            Self { pattern, text, data, context, budget: Budget { steps: 0, allowed, deadline: None } };
         if data.is_null() || context.is_null() { Err(message(PCRE2_ERROR_NOMEMORY)) } else { Ok(search) }
     }
 
@@ -166,7 +174,8 @@ impl<'a> Search<'a> {
 
     fn groups(&self, count: usize) -> Groups {
         // SAFETY: a match that returned `count` has filled that many pairs of the vector.
-        let offsets = unsafe { std::slice::from_raw_parts(pcre2_get_ovector_pointer_8(self.data), 2 * count) };
+        let offsets =
+            unsafe { std::slice::from_raw_parts(pcre2_get_ovector_pointer_8(self.data), 2 * count) };
         offsets.chunks(2).map(|pair| self.text.get(pair[0]..pair[1]).map(|_| pair[0]..pair[1])).collect()
     }
 }
@@ -185,7 +194,11 @@ type Callout = unsafe extern "C" fn(block: *mut c_void, data: *mut c_void) -> c_
 
 unsafe extern "C" {
     /// In the library, but not in `pcre2-sys`'s bindings.
-    fn pcre2_set_callout_8(context: *mut pcre2_match_context_8, callout: Option<Callout>, data: *mut c_void) -> c_int;
+    fn pcre2_set_callout_8(
+        context: *mut pcre2_match_context_8,
+        callout: Option<Callout>,
+        data: *mut c_void,
+    ) -> c_int;
 }
 
 unsafe extern "C" fn spend(_block: *mut c_void, budget: *mut c_void) -> c_int {
@@ -219,7 +232,9 @@ mod tests {
 
     #[test]
     fn reads_pcre_syntax() {
-        for (pattern, text) in [(r"a\>", "a>"), (r"^[^[\s]+$", "x]"), (r"a{b", "a{b"), (r"\h(?!x)(.)\1", " yy")] {
+        for (pattern, text) in
+            [(r"a\>", "a>"), (r"^[^[\s]+$", "x]"), (r"a{b", "a{b"), (r"\h(?!x)(.)\1", " yy")]
+        {
             assert_eq!(found(pattern, text).len(), 1, "{pattern}");
         }
         assert!(Pattern::new("(").err().unwrap().contains("missing closing parenthesis"));
@@ -227,7 +242,10 @@ mod tests {
 
     #[test]
     fn tells_a_group_that_took_no_part_from_an_empty_one() {
-        assert_eq!(found(r"^(z)?()a=(\d)", "a=1"), [[Some("a=1".into()), None, Some("".into()), Some("1".into())]]);
+        assert_eq!(
+            found(r"^(z)?()a=(\d)", "a=1"),
+            [[Some("a=1".into()), None, Some("".into()), Some("1".into())]]
+        );
     }
 
     #[test]

@@ -160,7 +160,8 @@ impl Sink<'_, '_> {
 
     /// Orders the items by their first entities, which for files is by path.
     pub fn sort(&mut self) {
-        self.items.sort_by_cached_key(|item| item.entities().next().map(|(_, value)| value.text().into_owned()));
+        self.items
+            .sort_by_cached_key(|item| item.entities().next().map(|(_, value)| value.text().into_owned()));
     }
 
     pub fn finish(self) -> Collection {

@@ -33,7 +33,10 @@ pub enum Detail {
 impl<'d> Evaluation<'d> {
     /// Writes an `oval_results` element that holds the parts that were evaluated, and no others.
     pub fn write_results(&self, system: &SystemInfo, detail: Detail, out: &mut dyn Write) -> io::Result<()> {
-        writeln!(out, r#"<oval_results xmlns="{SCHEMAS}/oval-results-5" xmlns:oval="{SCHEMAS}/oval-common-5">"#)?;
+        writeln!(
+            out,
+            r#"<oval_results xmlns="{SCHEMAS}/oval-results-5" xmlns:oval="{SCHEMAS}/oval-common-5">"#
+        )?;
         self.write_generator(out)?;
         let content = if detail == Detail::Thin { "thin" } else { "full" };
         writeln!(out, "<directives>")?;
@@ -129,7 +132,12 @@ impl<'d> Evaluation<'d> {
         })
     }
 
-    fn write_characteristics(&self, system: &SystemInfo, objects: &[Numbered], out: &mut dyn Write) -> io::Result<()> {
+    fn write_characteristics(
+        &self,
+        system: &SystemInfo,
+        objects: &[Numbered],
+        out: &mut dyn Write,
+    ) -> io::Result<()> {
         write!(out, r#"<oval_system_characteristics xmlns="{SCHEMAS}/oval-system-characteristics-5""#)?;
         for family in ["independent", "unix", "linux"] {
             write!(out, r#" xmlns:{family}="{SCHEMAS}/oval-system-characteristics-5#{family}""#)?;
@@ -151,7 +159,10 @@ impl<'d> Evaluation<'d> {
             writeln!(out, r#"<object id="{id}" version="{version}" flag="{}">"#, flag.as_str())?;
             write_message(problem.as_deref(), out)?;
             if *omitted > 0 {
-                writeln!(out, r#"<message level="info">{omitted} more items with the same outcomes</message>"#)?;
+                writeln!(
+                    out,
+                    r#"<message level="info">{omitted} more items with the same outcomes</message>"#
+                )?;
             }
             object.item_ids().try_for_each(|id| writeln!(out, r#"<reference item_ref="{id}"/>"#))?;
             writeln!(out, "</object>")
@@ -205,7 +216,8 @@ fn section<T>(
 }
 
 fn write_message(problem: Option<&str>, out: &mut dyn Write) -> io::Result<()> {
-    problem.map_or(Ok(()), |problem| writeln!(out, r#"<message level="error">{}</message>"#, Escaped(problem)))
+    problem
+        .map_or(Ok(()), |problem| writeln!(out, r#"<message level="error">{}</message>"#, Escaped(problem)))
 }
 
 fn write_criterion(
@@ -218,14 +230,19 @@ fn write_criterion(
         CriterionKind::Test(id) => ("criterion test_ref", id),
         CriterionKind::Definition(id) => ("extend_definition definition_ref", id),
         CriterionKind::Criteria(operator, inner) => {
-            let operator = Quantifier::OPERATORS.iter().find(|(_, o)| o == operator).map_or("AND", |(word, _)| word);
+            let operator =
+                Quantifier::OPERATORS.iter().find(|(_, o)| o == operator).map_or("AND", |(word, _)| word);
             writeln!(out, r#"<criteria operator="{operator}" negate="{negate}" result="{outcome}">"#)?;
             inner.iter().try_for_each(|child| write_criterion(child, versions, out))?;
             return writeln!(out, "</criteria>");
         }
     };
     let version = versions.get(id).unwrap_or(&1);
-    writeln!(out, r#"<{element}="{}" version="{version}" negate="{negate}" result="{outcome}"/>"#, Escaped(id))
+    writeln!(
+        out,
+        r#"<{element}="{}" version="{version}" negate="{negate}" result="{outcome}"/>"#,
+        Escaped(id)
+    )
 }
 
 fn write_item(family: &str, kind: &str, id: usize, item: &Item, out: &mut dyn Write) -> io::Result<()> {

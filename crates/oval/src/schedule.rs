@@ -4,11 +4,14 @@ use crate::definitions::{Part, Role};
 
 /// Whether a collector is asked for this part. Sets and variable objects are computed from others.
 pub(crate) fn is_probed(part: &Part) -> bool {
-    part.role == Role::Object && part.element.name() != "variable_object" && part.element.child("set").is_none()
+    part.role == Role::Object
+        && part.element.name() != "variable_object"
+        && part.element.child("set").is_none()
 }
 
 pub(crate) fn walks(part: &Part) -> bool {
-    let direction = part.element.child("behaviors").and_then(|behaviors| behaviors.attribute("recurse_direction"));
+    let direction =
+        part.element.child("behaviors").and_then(|behaviors| behaviors.attribute("recurse_direction"));
     direction == Some("down")
 }
 

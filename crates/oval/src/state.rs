@@ -30,7 +30,9 @@ impl<'d> State<'d> {
     pub fn new(state: Element<'d>, variables: &Variables) -> Result<Self, stanchion_xml::Error> {
         Ok(Self {
             operator: state.choice("operator", Quantifier::OPERATORS)?.unwrap_or(Quantifier::All),
-            entities: entities(state).map(|e| Entity::new(e, e.name(), variables)).collect::<Result<_, _>>()?,
+            entities: entities(state)
+                .map(|e| Entity::new(e, e.name(), variables))
+                .collect::<Result<_, _>>()?,
         })
     }
 

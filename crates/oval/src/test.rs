@@ -31,10 +31,15 @@ impl<'d> Test<'d> {
         Ok(Self {
             element,
             object: element.child("object").map(|object| object.required("object_ref")).transpose()?,
-            states: element.named("state").map(|state| state.required("state_ref")).collect::<Result<_, _>>()?,
+            states: element
+                .named("state")
+                .map(|state| state.required("state_ref"))
+                .collect::<Result<_, _>>()?,
             existence: element.choice("check_existence", Existence::WORDS)?.unwrap_or(Existence::AtLeastOne),
             check: element.choice("check", Quantifier::CHECKS)?.unwrap_or(Quantifier::All),
-            state_operator: element.choice("state_operator", Quantifier::OPERATORS)?.unwrap_or(Quantifier::All),
+            state_operator: element
+                .choice("state_operator", Quantifier::OPERATORS)?
+                .unwrap_or(Quantifier::All),
         })
     }
 
@@ -47,7 +52,8 @@ impl<'d> Test<'d> {
         let count = collection.items.len();
         let mut items = Vec::new();
         if !states.is_empty() && collection.flag != Flag::Error && self.existence.holds(count) {
-            let judge = |item| self.state_operator.of(states.iter().map(|state| state.judge(item, &mut problem)));
+            let judge =
+                |item| self.state_operator.of(states.iter().map(|state| state.judge(item, &mut problem)));
             items = collection.items.iter().map(|item| item as _).map(judge).collect();
         }
         let outcome = self.outcome(collection.flag, count, &items);
@@ -61,7 +67,9 @@ impl<'d> Test<'d> {
             Flag::Error => Outcome::Error,
             Flag::NotCollected => Outcome::Unknown,
             Flag::NotApplicable => Outcome::NotApplicable,
-            Flag::Complete | Flag::DoesNotExist if self.existence.holds(count) => checked.unwrap_or(Outcome::True),
+            Flag::Complete | Flag::DoesNotExist if self.existence.holds(count) => {
+                checked.unwrap_or(Outcome::True)
+            }
             Flag::Complete | Flag::DoesNotExist => Outcome::False,
             // Only what further items could not overturn.
             Flag::Incomplete => {

@@ -106,7 +106,11 @@ impl fmt::Display for Value<'_> {
             Self::Record(fields) => fields.iter().enumerate().try_for_each(|(index, (name, value))| {
                 let separator = if index == 0 { "" } else { ", " };
                 // A YAML scalar has no key, and is given this name.
-                if name == "#" { write!(out, "{separator}{value}") } else { write!(out, "{separator}{name}={value}") }
+                if name == "#" {
+                    write!(out, "{separator}{value}")
+                } else {
+                    write!(out, "{separator}{name}={value}")
+                }
             }),
         }
     }

@@ -54,9 +54,11 @@ impl Sources<'_, '_> {
     }
 
     fn external(&self, id: &str, variable: Element, datatype: Datatype) -> Computed {
-        let given = self.bindings.get(id).ok_or_else(|| format!("the external variable {id} was given no value"))?;
+        let given =
+            self.bindings.get(id).ok_or_else(|| format!("the external variable {id} was given no value"))?;
         let satisfies = |value: &Value, limit: Element| {
-            let operation = limit.choice("operation", Operation::WORDS).ok().flatten().unwrap_or(Operation::Equals);
+            let operation =
+                limit.choice("operation", Operation::WORDS).ok().flatten().unwrap_or(Operation::Equals);
             let values = Arc::from([limit.text().into()]);
             let matcher = Matcher::new(Stated { operation, datatype, quantifier: Quantifier::All, values });
             Outcome::from(matcher.accepts(value) == Ok(true))
@@ -80,7 +82,8 @@ impl Sources<'_, '_> {
     }
 
     fn only_argument(&self, function: Element) -> Computed {
-        let argument = entities(function).next().ok_or_else(|| fault(function, "has nothing to compute from"))?;
+        let argument =
+            entities(function).next().ok_or_else(|| fault(function, "has nothing to compute from"))?;
         self.component(argument)
     }
 
@@ -90,17 +93,22 @@ impl Sources<'_, '_> {
 
     fn component(&self, component: Element) -> Computed {
         let attribute = |name| component.required(name).map_err(|error| error.to_string());
-        let number = |name| attribute(name)?.trim().parse::<i64>().map_err(|_| fault(component, "needs a number"));
+        let number =
+            |name| attribute(name)?.trim().parse::<i64>().map_err(|_| fault(component, "needs a number"));
         match component.name() {
             "literal_component" => Ok(vec![component.text().into()]),
             "variable_component" => Ok(self.variables.get(attribute("var_ref")?)?.1.to_vec()),
-            "object_component" => self.of_object(component, attribute("object_ref")?, attribute("item_field")?),
+            "object_component" => {
+                self.of_object(component, attribute("object_ref")?, attribute("item_field")?)
+            }
             "count" => Ok(vec![Value::Int(self.arguments(component)?.iter().map(|v| v.len() as i64).sum())]),
             "unique" => {
                 let as_text = |value: Value| derived(&[&value], value.text().into_owned());
                 Ok(distinct(self.arguments(component)?.into_iter().flatten().map(as_text).collect()))
             }
-            "concat" => combine(&self.arguments(component)?, |parts| Ok(parts.iter().map(|p| p.text()).collect())),
+            "concat" => {
+                combine(&self.arguments(component)?, |parts| Ok(parts.iter().map(|p| p.text()).collect()))
+            }
             "arithmetic" => {
                 let multiply = attribute("arithmetic_operation")? == "multiply";
                 combine(&self.arguments(component)?, |operands| arithmetic(operands, multiply))
@@ -110,18 +118,23 @@ impl Sources<'_, '_> {
                 let delimiter = attribute("delimiter")?;
                 let split = |value: &Value| -> Vec<_> {
                     let text = value.text();
-                    let parts = text.split(delimiter).filter(|part| !(delimiter.is_empty() && part.is_empty()));
+                    let parts =
+                        text.split(delimiter).filter(|part| !(delimiter.is_empty() && part.is_empty()));
                     parts.take(MAX_VALUES + 1).map(|part| derived(&[value], part.to_owned())).collect()
                 };
                 bounded(self.only_argument(component)?.iter().flat_map(split).map(Ok))
             }
             "begin" => {
                 let start = attribute("character")?;
-                self.each(component, |text| Ok(format!("{}{text}", if text.starts_with(start) { "" } else { start })))
+                self.each(component, |text| {
+                    Ok(format!("{}{text}", if text.starts_with(start) { "" } else { start }))
+                })
             }
             "end" => {
                 let end = attribute("character")?;
-                self.each(component, |text| Ok(format!("{text}{}", if text.ends_with(end) { "" } else { end })))
+                self.each(component, |text| {
+                    Ok(format!("{text}{}", if text.ends_with(end) { "" } else { end }))
+                })
             }
             "substring" => {
                 let skipped = usize::try_from(number("substring_start")?.max(1) - 1).unwrap_or(usize::MAX);
@@ -140,7 +153,8 @@ impl Sources<'_, '_> {
             }
             "escape_regex" => self.each(component, |text| Ok(glob::escape_regex(text))),
             "glob_to_regex" => {
-                let escapes = component.flag("glob_noescape").map_err(|error| error.to_string())? != Some(true);
+                let escapes =
+                    component.flag("glob_noescape").map_err(|error| error.to_string())? != Some(true);
                 let unclosed = || fault(component, "was given a glob with an open bracket");
                 self.each(component, |text| glob::glob_to_regex(text, escapes).ok_or_else(unclosed))
             }
@@ -165,7 +179,9 @@ impl Sources<'_, '_> {
         };
         let mut found = Vec::new();
         for value in values {
-            let Value::Record(fields) = value else { return Err(format!("{entity} of {id} is not a record")) };
+            let Value::Record(fields) = value else {
+                return Err(format!("{entity} of {id} is not a record"));
+            };
             found.extend(fields.iter().filter(|(name, _)| name == wanted).map(|(_, value)| value.clone()));
         }
         Ok(found)
@@ -174,12 +190,15 @@ impl Sources<'_, '_> {
     fn time_difference(&self, function: Element) -> Computed {
         let format = |name| function.attribute(name).unwrap_or("year_month_day");
         let seconds = |value: &Value, format| {
-            dates::seconds(&value.text(), format).ok_or_else(|| format!("{value:?} is not a date in {format} form"))
+            dates::seconds(&value.text(), format)
+                .ok_or_else(|| format!("{value:?} is not a date in {format} form"))
         };
         combine(&self.arguments(function)?, |times| {
             let (later, earlier) = match times {
                 [only] => (self.now.as_second(), seconds(only, format("format_2"))?),
-                [later, earlier] => (seconds(later, format("format_1"))?, seconds(earlier, format("format_2"))?),
+                [later, earlier] => {
+                    (seconds(later, format("format_1"))?, seconds(earlier, format("format_2"))?)
+                }
                 _ => return Err(fault(function, "takes one or two components")),
             };
             Ok((i128::from(later) - i128::from(earlier)).to_string())

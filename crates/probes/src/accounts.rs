@@ -8,7 +8,11 @@ use crate::Probes;
 use crate::probes::{Answer, select};
 
 /// Calls `each` with the columns of every entry, and its password as it may be shown.
-fn entries(probes: &Probes, path: &str, mut each: impl FnMut(&[&str], Value<'static>)) -> Result<(), Problem> {
+fn entries(
+    probes: &Probes,
+    path: &str,
+    mut each: impl FnMut(&[&str], Value<'static>),
+) -> Result<(), Problem> {
     let Some(text) = probes.text(path)? else { return Ok(()) };
     let mut start = 0;
     for line in text.body.split('\n') {
@@ -38,12 +42,14 @@ pub(crate) fn password(probes: &Probes, query: &Query, sink: &mut Sink) -> Answe
 }
 
 pub(crate) fn shadow(probes: &Probes, query: &Query, sink: &mut Sink) -> Answer {
-    const NUMBERS: [&str; 7] = ["chg_lst", "chg_allow", "chg_req", "exp_warn", "exp_inact", "exp_date", "flag"];
+    const NUMBERS: [&str; 7] =
+        ["chg_lst", "chg_allow", "chg_req", "exp_warn", "exp_inact", "exp_date", "flag"];
     let mut items = Vec::new();
     entries(probes, "/etc/shadow", |columns, password| {
         let mut item = Item::default().with("username", columns[0]).with("password", password);
         for (index, name) in NUMBERS.into_iter().enumerate() {
-            item = item.with(name, columns.get(index + 2).and_then(|text| text.parse().ok()).unwrap_or(-1_i64));
+            item =
+                item.with(name, columns.get(index + 2).and_then(|text| text.parse().ok()).unwrap_or(-1_i64));
         }
         items.push(item.with_each("encrypt_method", hash_method(columns[1])));
     })?;
@@ -53,8 +59,14 @@ pub(crate) fn shadow(probes: &Probes, query: &Query, sink: &mut Sink) -> Answer 
 /// Only the methods that OVAL has a name for.
 fn hash_method(password: &str) -> Option<&'static str> {
     let hash = password.trim_start_matches('!');
-    let prefixes =
-        [("_", "BSDi"), ("$1$", "MD5"), ("$2", "Blowfish"), ("$md5", "Sun MD5"), ("$5$", "SHA-256"), ("$6$", "SHA-512")];
+    let prefixes = [
+        ("_", "BSDi"),
+        ("$1$", "MD5"),
+        ("$2", "Blowfish"),
+        ("$md5", "Sun MD5"),
+        ("$5$", "SHA-256"),
+        ("$6$", "SHA-512"),
+    ];
     let named = prefixes.into_iter().find(|(prefix, _)| hash.starts_with(prefix)).map(|(_, method)| method);
     named.or_else(|| (hash.len() == 13 && !hash.starts_with(['$', '*'])).then_some("DES"))
 }

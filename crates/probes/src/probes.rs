@@ -73,7 +73,8 @@ impl<'s> Probes<'s> {
     pub fn system_info(&self) -> SystemInfo {
         let read = |path| self.text(path).ok().flatten().map(|text| text.body.clone()).unwrap_or_default();
         let release = read("/etc/os-release");
-        let value = |key| release.lines().find_map(|line| Some(line.strip_prefix(key)?.trim_matches('"').to_owned()));
+        let value =
+            |key| release.lines().find_map(|line| Some(line.strip_prefix(key)?.trim_matches('"').to_owned()));
         let kernel = (self.system.kind != Kind::Root).then(rustix::system::uname);
         let named = || read("/etc/hostname").lines().next().unwrap_or("unknown").trim().to_owned();
         SystemInfo {
@@ -128,7 +129,10 @@ impl<'s> Probes<'s> {
             ("linux", "rpminfo") => packages::rpm_info,
             ("linux", "rpmverifyfile") => packages::rpm_verify_file,
             (family, kind) => {
-                return Collection::flagged(Flag::Error, format!("the test type {kind}_test ({family}) is not supported"));
+                return Collection::flagged(
+                    Flag::Error,
+                    format!("the test type {kind}_test ({family}) is not supported"),
+                );
             }
         };
         let mut sink = query.sink();

@@ -75,7 +75,11 @@ impl Secrets {
             shown += REDACTED;
             from = secret.end.min(at.end);
         }
-        if shown.is_empty() { real } else { Value::Secret { real: Box::new(real), shown: (shown + &text[from..at.end]).into() } }
+        if shown.is_empty() {
+            real
+        } else {
+            Value::Secret { real: Box::new(real), shown: (shown + &text[from..at.end]).into() }
+        }
     }
 }
 
@@ -86,7 +90,8 @@ pub(crate) fn screened(text: &str) -> Value<'static> {
 
 /// The value of a named setting.
 pub(crate) fn setting(name: &str, value: &str) -> Value<'static> {
-    let secret = !value.is_empty() && NAMES_A_SECRET.iter().any(|pattern| pattern.is_match(name) != Ok(false));
+    let secret =
+        !value.is_empty() && NAMES_A_SECRET.iter().any(|pattern| pattern.is_match(name) != Ok(false));
     if secret { Value::from(value).concealed() } else { screened(value) }
 }
 
@@ -111,10 +116,18 @@ mod tests {
             ("/etc/shadow-", "a:DESHASH123456:1:\nb:!!:2:\nc::3:", "a:[redacted]:1:\nb:!!:2:\nc::3:"),
             ("/root/ks.cfg", "rootpw $6$salt$hash --lock", "rootpw [redacted] --lock"),
             ("/boot/user.cfg", "GRUB2_PASSWORD=grub.pbkdf2.sha512.1.AB", "GRUB2_PASSWORD=[redacted]"),
-            ("/k", "-----BEGIN EC PRIVATE KEY-----\nAB\n-----END", "-----BEGIN EC PRIVATE KEY-----[redacted]-----END"),
+            (
+                "/k",
+                "-----BEGIN EC PRIVATE KEY-----\nAB\n-----END",
+                "-----BEGIN EC PRIVATE KEY-----[redacted]-----END",
+            ),
             ("/etc/dnf.conf", "proxy=http://ana:pw@proxy", "proxy=http://ana:[redacted]@proxy"),
             ("/r/api/v1/namespaces/a/secrets/b#12", "[\"x\"]", "[redacted]"),
-            ("/etc/pam.d/su", "password requisite pam_unix.so use_authtok", "password requisite pam_unix.so use_authtok"),
+            (
+                "/etc/pam.d/su",
+                "password requisite pam_unix.so use_authtok",
+                "password requisite pam_unix.so use_authtok",
+            ),
             ("/etc/ssh/sshd_config", "PasswordAuthentication=no", "PasswordAuthentication=no"),
         ] {
             assert_eq!(shown(path, text), expected);

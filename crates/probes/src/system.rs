@@ -52,7 +52,13 @@ impl System {
     }
 
     fn new(kind: Kind, root: Root) -> Self {
-        Self { kind, root, supplied: SuppliedFiles::new(), assumes_one_file_system: true, progress: Progress::default() }
+        Self {
+            kind,
+            root,
+            supplied: SuppliedFiles::new(),
+            assumes_one_file_system: true,
+            progress: Progress::default(),
+        }
     }
 
     /// Lays files over the root, without writing to it.

@@ -42,7 +42,9 @@ pub struct Item<'b, 'c> {
 pub(crate) fn expect_xccdf(element: Element, name: &str) -> Result<(), Error> {
     match (element.name() == name, element.namespace()) {
         (true, XCCDF) => Ok(()),
-        (true, other) => Err(element.error(format!("only XCCDF 1.2 is supported, and this is in \"{other}\""))),
+        (true, other) => {
+            Err(element.error(format!("only XCCDF 1.2 is supported, and this is in \"{other}\"")))
+        }
         (false, _) => Err(element.error(format!("expected an XCCDF <{name}>, found <{}>", element.name()))),
     }
 }
@@ -54,7 +56,8 @@ impl<'c> Benchmark<'c> {
         benchmark.index(element, None)?;
         for entry in &mut benchmark.entries {
             let Some(base) = entry.element.attribute("extends") else { continue };
-            let missing = || entry.element.error(format!("{} extends {base}, which does not exist", entry.id));
+            let missing =
+                || entry.element.error(format!("{} extends {base}, which does not exist", entry.id));
             entry.extends = Some(*benchmark.by_id.get(base).ok_or_else(missing)?);
         }
         if let Some(item) = benchmark.all().find(|item| item.lineage().nth(MAX_EXTENDS).is_some()) {
@@ -109,7 +112,8 @@ impl<'c> Benchmark<'c> {
 
     /// Abstract items, which exist only to be extended, are left out.
     pub fn items(&self, kind: ItemKind) -> impl Iterator<Item = Item<'_, 'c>> {
-        self.all().filter(move |item| item.kind() == kind && item.element().flag("abstract") != Ok(Some(true)))
+        self.all()
+            .filter(move |item| item.kind() == kind && item.element().flag("abstract") != Ok(Some(true)))
     }
 
     pub(crate) fn at(&self, index: usize) -> Item<'_, 'c> {
@@ -149,7 +153,8 @@ impl<'b, 'c> Item<'b, 'c> {
 
     /// Its own element, then that of each item that it extends.
     fn lineage(self) -> impl Iterator<Item = Element<'c>> {
-        std::iter::successors(Some(self), |item| Some(item.benchmark.at(item.entry().extends?))).map(Self::element)
+        std::iter::successors(Some(self), |item| Some(item.benchmark.at(item.entry().extends?)))
+            .map(Self::element)
     }
 
     /// The element that gives it an attribute: its own, or an inherited one.

@@ -10,8 +10,17 @@ use crate::{Content, Item, Missing};
 pub(crate) enum Check<'c> {
     /// There is nothing to ask, for the reason given.
     Settled(Verdict, String),
-    Oval { element: Option<Element<'c>>, href: &'c str, question: Question<'c>, negate: bool },
-    Combined { all: bool, negate: bool, parts: Vec<Check<'c>> },
+    Oval {
+        element: Option<Element<'c>>,
+        href: &'c str,
+        question: Question<'c>,
+        negate: bool,
+    },
+    Combined {
+        all: bool,
+        negate: bool,
+        parts: Vec<Check<'c>>,
+    },
     /// A `multi-check`: each part is a result of its own.
     Separate(Vec<Check<'c>>),
 }
@@ -30,12 +39,23 @@ impl<'c> CheckReader<'_, 'c> {
         }
         let checks = rule.properties("check");
         let with = |wanted: &str| -> Vec<_> {
-            checks.iter().copied().filter(|check| check.attribute("selector").unwrap_or("") == wanted).collect()
+            checks
+                .iter()
+                .copied()
+                .filter(|check| check.attribute("selector").unwrap_or("") == wanted)
+                .collect()
         };
         let candidates = Some(with(selector)).filter(|found| !found.is_empty()).unwrap_or_else(|| with(""));
-        match candidates.iter().rfind(|check| check.attribute("system") == Some(NAMESPACE)).or(candidates.first()) {
+        match candidates
+            .iter()
+            .rfind(|check| check.attribute("system") == Some(NAMESPACE))
+            .or(candidates.first())
+        {
             Some(check) => self.read(*check),
-            None => Ok(Check::Settled(Verdict::NotChecked, "the rule has no check; a person must judge it".into())),
+            None => Ok(Check::Settled(
+                Verdict::NotChecked,
+                "the rule has no check; a person must judge it".into(),
+            )),
         }
     }
 
@@ -49,7 +69,9 @@ impl<'c> CheckReader<'_, 'c> {
         let system = check.required("system")?;
         if system != NAMESPACE {
             let reason = match system {
-                _ if system.contains("ocil") => "the rule has only a questionnaire; a person must judge it".into(),
+                _ if system.contains("ocil") => {
+                    "the rule has only a questionnaire; a person must judge it".into()
+                }
                 _ => format!("the rule has only a check for {system}, and those are never run"),
             };
             return Ok(Check::Settled(Verdict::NotChecked, reason));
@@ -71,7 +93,11 @@ impl<'c> CheckReader<'_, 'c> {
             let root = match source.children().next().map_or_else(|| self.content.resolve(source, href), Ok) {
                 Ok(root) => root,
                 Err(missing) => {
-                    let verdict = if matches!(missing, Missing::Remote(_)) { Verdict::NotChecked } else { Verdict::Error };
+                    let verdict = if matches!(missing, Missing::Remote(_)) {
+                        Verdict::NotChecked
+                    } else {
+                        Verdict::Error
+                    };
                     failure = Check::Settled(verdict, missing.to_string());
                     continue;
                 }
@@ -79,12 +105,23 @@ impl<'c> CheckReader<'_, 'c> {
             let questions = self.library.questions(root, name, &bindings)?;
             let part = |negate| move |question| Check::Oval { element: Some(check), href, question, negate };
             match questions[..] {
-                [] => failure = Check::Settled(Verdict::NotChecked, format!("{href} has no {}", name.unwrap_or("definitions"))),
+                [] => {
+                    failure = Check::Settled(
+                        Verdict::NotChecked,
+                        format!("{href} has no {}", name.unwrap_or("definitions")),
+                    )
+                }
                 [only] if name.is_some() => return Ok(part(negate)(only)),
                 _ if check.flag("multi-check")? == Some(true) => {
                     return Ok(Check::Separate(questions.into_iter().map(part(negate)).collect()));
                 }
-                _ => return Ok(Check::Combined { all: true, negate, parts: questions.into_iter().map(part(false)).collect() }),
+                _ => {
+                    return Ok(Check::Combined {
+                        all: true,
+                        negate,
+                        parts: questions.into_iter().map(part(false)).collect(),
+                    });
+                }
             }
         }
         Ok(failure)
@@ -96,7 +133,9 @@ impl<'c> Check<'c> {
         match self {
             Self::Settled(..) => {}
             Self::Oval { question, .. } => questions.push(*question),
-            Self::Combined { parts, .. } | Self::Separate(parts) => parts.iter().for_each(|part| part.gather(questions)),
+            Self::Combined { parts, .. } | Self::Separate(parts) => {
+                parts.iter().for_each(|part| part.gather(questions))
+            }
         }
     }
 
@@ -104,7 +143,8 @@ impl<'c> Check<'c> {
         match self {
             Self::Settled(verdict, _) => *verdict,
             Self::Oval { question, negate, .. } => {
-                let outcome = answers.of(*question).map_or(Outcome::Error, |e| e.outcome(question.definition.id));
+                let outcome =
+                    answers.of(*question).map_or(Outcome::Error, |e| e.outcome(question.definition.id));
                 match outcome.negated_if(*negate != question.definition.finds_a_fault()) {
                     Outcome::True => Verdict::Pass,
                     Outcome::False => Verdict::Fail,
@@ -114,7 +154,9 @@ impl<'c> Check<'c> {
                     Outcome::NotApplicable => Verdict::NotApplicable,
                 }
             }
-            Self::Combined { all, negate, parts } => negated_if(combine(*all, parts.iter().map(|p| p.verdict(answers))), *negate),
+            Self::Combined { all, negate, parts } => {
+                negated_if(combine(*all, parts.iter().map(|p| p.verdict(answers))), *negate)
+            }
             Self::Separate(parts) => combine(true, parts.iter().map(|part| part.verdict(answers))),
         }
     }
@@ -125,14 +167,20 @@ impl<'c> Check<'c> {
             Self::Settled(..) => return Vec::new(),
             Self::Oval { question, negate, .. } => {
                 let wanted = should_pass == (*negate == question.definition.finds_a_fault());
-                return answers.of(*question).map(|e| e.evidence(question.definition.id, wanted)).unwrap_or_default();
+                return answers
+                    .of(*question)
+                    .map(|e| e.evidence(question.definition.id, wanted))
+                    .unwrap_or_default();
             }
             Self::Combined { parts, negate, .. } => (parts, *negate),
             Self::Separate(parts) => (parts, false),
         };
         let verdict = negated_if(self.verdict(answers), negate);
         let deciding = parts.iter().filter(|part| part.verdict(answers) == verdict);
-        deciding.flat_map(|part| part.evidence(answers, should_pass != negate)).take(Evidence::MAX_TESTS).collect()
+        deciding
+            .flat_map(|part| part.evidence(answers, should_pass != negate))
+            .take(Evidence::MAX_TESTS)
+            .collect()
     }
 
     /// Why a part that decided the verdict was not asked.
@@ -140,7 +188,9 @@ impl<'c> Check<'c> {
         match self {
             Self::Settled(settled, reason) => (*settled == verdict).then_some(reason),
             Self::Oval { .. } => None,
-            Self::Combined { parts, .. } | Self::Separate(parts) => parts.iter().find_map(|part| part.reason(verdict)),
+            Self::Combined { parts, .. } | Self::Separate(parts) => {
+                parts.iter().find_map(|part| part.reason(verdict))
+            }
         }
     }
 }

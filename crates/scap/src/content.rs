@@ -61,7 +61,12 @@ impl Content {
             content.dictionaries.push(document);
         }
         let references = match content.stream()? {
-            Some(stream) => stream.descendants().filter_map(target).filter(|to| is_remote(to)).map(str::to_owned).collect(),
+            Some(stream) => stream
+                .descendants()
+                .filter_map(target)
+                .filter(|to| is_remote(to))
+                .map(str::to_owned)
+                .collect(),
             None => check_references(content.root()),
         };
         content.load(references, path.parent())?;
@@ -84,7 +89,8 @@ impl Content {
     fn load(&mut self, references: Vec<String>, folder: Option<&Path>) -> Result<(), Error> {
         for reference in references {
             let name = reference.rsplit('/').next().unwrap_or_default();
-            let given = self.locator.check_files.iter().find(|file| file.file_name().is_some_and(|n| n == name));
+            let given =
+                self.locator.check_files.iter().find(|file| file.file_name().is_some_and(|n| n == name));
             let usual = match is_remote(&reference) {
                 true => self.locator.local_files.as_ref().map(|folder| folder.join(name)),
                 false => folder.map(|folder| folder.join(&reference)),
@@ -125,6 +131,23 @@ impl Content {
         to.strip_prefix('#').and_then(inside).map_or_else(|| self.file(to), Ok)
     }
 
+    /// The component that one of the stream's lists has under this `component-ref` id.
+    pub fn listed(&self, list: &'static str, id: &str) -> Result<Element<'_>, Error> {
+        let reference =
+            names::choose(self.root(), "component-ref", self.references(list).into_iter(), Some(id))?;
+        self.component(reference).map_err(|missing| reference.error(missing.to_string()))
+    }
+
+    /// What a document is called as a file of its own.
+    pub fn file_name_of<'a>(&'a self, root: Element<'a>) -> &'a str {
+        let reference = self.references("checks").into_iter().find(|r| self.component(*r) == Ok(root));
+        let uri = reference.and_then(|reference| reference.attribute("id")).map(|id| format!("#{id}"));
+        let mut catalogs = self.stream().ok().flatten().into_iter().flat_map(Element::descendants);
+        let entry = catalogs.find(|entry| uri.is_some() && entry.attribute("uri") == uri.as_deref());
+        let own = || root.document().name().rsplit('/').next().unwrap_or_default();
+        entry.and_then(|entry| entry.attribute("name")).unwrap_or_else(own)
+    }
+
     fn file(&self, reference: &str) -> Result<Element<'_>, Missing> {
         let missing = if is_remote(reference) { Missing::Remote } else { Missing::Absent };
         self.beside.get(reference).map(Document::root).ok_or_else(|| missing(reference.to_owned()))
@@ -135,12 +158,18 @@ impl Content {
         let stream = self.stream().ok().flatten().filter(|_| std::ptr::eq(from.document(), &self.main));
         let Some(stream) = stream else { return self.file(href) };
         let references = || stream.children().flat_map(|list| list.named("component-ref"));
-        let holds_it = |reference: &Element| self.component(*reference).is_ok_and(|root| from.ancestors().any(|a| a == root));
+        let holds_it = |reference: &Element| {
+            self.component(*reference).is_ok_and(|root| from.ancestors().any(|a| a == root))
+        };
         // Its own catalog first. The others' help content whose catalogs are incomplete.
         let mut catalogs = references().filter(holds_it).chain(references()).flat_map(Element::descendants);
-        let uri = catalogs.find(|entry| entry.attribute("name") == Some(href)).and_then(|entry| entry.attribute("uri"));
+        let uri = catalogs
+            .find(|entry| entry.attribute("name") == Some(href))
+            .and_then(|entry| entry.attribute("uri"));
         let id = uri.unwrap_or(href).trim_start_matches('#');
-        references().find(|reference| reference.attribute("id") == Some(id)).map_or_else(|| self.file(href), |r| self.component(r))
+        references()
+            .find(|reference| reference.attribute("id") == Some(id))
+            .map_or_else(|| self.file(href), |r| self.component(r))
     }
 
     /// `None` for a lone OVAL file.
@@ -149,10 +178,7 @@ impl Content {
         let element = match (root.name(), &self.locator.checklist_id) {
             ("oval_definitions", _) => return Ok(None),
             ("Benchmark", _) => root,
-            (_, Some(id)) => {
-                let reference = names::choose(root, "checklist", self.references("checklists").into_iter(), Some(id))?;
-                self.component(reference).map_err(|missing| reference.error(missing.to_string()))?
-            }
+            (_, Some(id)) => self.listed("checklists", id)?,
             (_, None) => {
                 self.stream()?;
                 let listed = self.references("checklists").into_iter().filter_map(|r| self.component(r).ok());
@@ -179,8 +205,10 @@ fn is_remote(reference: &str) -> bool {
 }
 
 fn check_references(root: Element) -> Vec<String> {
-    let is_oval = |e: &Element| e.ancestors().take(2).any(|e| e.attribute("system") == Some(stanchion_oval::NAMESPACE));
-    let mut references: Vec<_> = root.descendants().filter(is_oval).filter_map(|e| e.attribute("href")).collect();
+    let is_oval =
+        |e: &Element| e.ancestors().take(2).any(|e| e.attribute("system") == Some(stanchion_oval::NAMESPACE));
+    let mut references: Vec<_> =
+        root.descendants().filter(is_oval).filter_map(|e| e.attribute("href")).collect();
     references.sort_unstable();
     references.dedup();
     references.into_iter().map(str::to_owned).collect()

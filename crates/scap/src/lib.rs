@@ -22,6 +22,7 @@ mod source;
 
 pub use benchmark::{Benchmark, Item, ItemKind};
 pub use content::{Content, Locator, Missing};
+pub use names::short as short_id;
 pub use plan::{Plan, Request};
 pub use profile::{Profile, Tailoring};
 pub use results::ResultWriter;

@@ -5,9 +5,11 @@ use stanchion_xml::{Element, Error};
 const SUGGESTIONS: usize = 5;
 
 /// `xccdf_org.example_rule_no_root` is `no_root` for short.
-pub(crate) fn short(id: &str) -> &str {
+pub fn short(id: &str) -> &str {
     let kinds = ["_rule_", "_profile_", "_value_", "_group_"].iter();
-    let start = kinds.filter_map(|kind| Some((id.strip_prefix("xccdf_")?.find(kind)? + "xccdf_".len(), kind.len()))).min();
+    let start = kinds
+        .filter_map(|kind| Some((id.strip_prefix("xccdf_")?.find(kind)? + "xccdf_".len(), kind.len())))
+        .min();
     start.map_or(id, |(at, length)| &id[at + length..])
 }
 
@@ -37,7 +39,8 @@ pub(crate) fn find(kind: &str, typed: &str, ids: &[&str]) -> Result<usize, Strin
         }
     }
     let typed_short: String = relaxed(short(typed)).chars().take(200).collect();
-    let nearness = |id: &str| strsim::jaro_winkler(&typed_short, id) + f64::from(u8::from(id.contains(&typed_short)));
+    let nearness =
+        |id: &str| strsim::jaro_winkler(&typed_short, id) + f64::from(u8::from(id.contains(&typed_short)));
     let mut nearest: Vec<_> = ids.iter().map(|id| (nearness(&relaxed(short(id))), short(id))).collect();
     nearest.sort_by(|a, b| b.0.total_cmp(&a.0));
     let nearest: Vec<_> = nearest.iter().take(SUGGESTIONS).map(|(_, id)| *id).collect();
@@ -55,7 +58,8 @@ pub(crate) fn choose<'d>(
     id: Option<&str>,
 ) -> Result<Element<'d>, Error> {
     let candidates: Vec<_> = candidates.collect();
-    let ids: Vec<_> = candidates.iter().map(|candidate| candidate.attribute("id").unwrap_or_default()).collect();
+    let ids: Vec<_> =
+        candidates.iter().map(|candidate| candidate.attribute("id").unwrap_or_default()).collect();
     let index = id.map_or(Ok(0), |id| find(kind, id, &ids)).map_err(|problem| owner.error(problem))?;
     candidates.get(index).copied().ok_or_else(|| owner.error(format!("there is no {kind} here")))
 }
@@ -64,8 +68,12 @@ pub(crate) fn choose<'d>(
 mod tests {
     use super::*;
 
-    const IDS: [&str; 4] =
-        ["xccdf_a_profile_moderate", "xccdf_a_profile_moderate-rev-4", "xccdf_a_profile_cis", "xccdf_b_profile_cis"];
+    const IDS: [&str; 4] = [
+        "xccdf_a_profile_moderate",
+        "xccdf_a_profile_moderate-rev-4",
+        "xccdf_a_profile_cis",
+        "xccdf_b_profile_cis",
+    ];
 
     #[test]
     fn finds_ids_as_they_are_typed() {
@@ -77,7 +85,13 @@ mod tests {
 
     #[test]
     fn says_what_else_there_is() {
-        assert!(find("profile", "cis", &IDS).unwrap_err().contains("xccdf_a_profile_cis or xccdf_b_profile_cis"));
-        assert!(find("profile", "modrate", &IDS).unwrap_err().contains("the nearest are: moderate, moderate-rev-4"));
+        assert!(
+            find("profile", "cis", &IDS).unwrap_err().contains("xccdf_a_profile_cis or xccdf_b_profile_cis")
+        );
+        assert!(
+            find("profile", "modrate", &IDS)
+                .unwrap_err()
+                .contains("the nearest are: moderate, moderate-rev-4")
+        );
     }
 }

@@ -120,13 +120,16 @@ impl<'c> Plan<'c> {
 
     /// The text of a fix or description, with the values in force filled in for `<sub>`.
     pub fn text(&self, element: Element) -> String {
-        self.benchmark().map(|benchmark| benchmark.substituted(element, &|value| self.value(value))).unwrap_or_default()
+        self.benchmark()
+            .map(|benchmark| benchmark.substituted(element, &|value| self.value(value)))
+            .unwrap_or_default()
     }
 
     /// The paths, and pieces of paths, that the checks and platforms in use spell out.
     pub fn stated_paths(&self) -> HashSet<String> {
         let elements = self.oval.iter().flat_map(|part| part.descendants());
-        let stated = elements.filter(|element| matches!(element.name(), "filepath" | "literal_component" | "value"));
+        let stated =
+            elements.filter(|element| matches!(element.name(), "filepath" | "literal_component" | "value"));
         stated.map(Element::text).filter(|text| text.starts_with('/')).map(Into::into).collect()
     }
 
@@ -145,11 +148,17 @@ impl<'c> Plan<'c> {
         let all: Vec<_> = tailored.iter().copied().chain(benchmark.profiles()).collect();
         if let Some(typed) = request.profile.as_deref().filter(|typed| *typed != "(all)") {
             let own = tailored.iter().find(|profile| profile.short_id() == typed).copied();
-            self.profile = Some(own.map_or_else(|| Profile::find(&all, typed), Ok).map_err(|p| self.refusal(p))?);
+            self.profile =
+                Some(own.map_or_else(|| Profile::find(&all, typed), Ok).map_err(|p| self.refusal(p))?);
         }
-        if request.tailoring.is_some() && !tailored.iter().any(|own| self.profile.is_some_and(|p| p.element == own.element)) {
+        if request.tailoring.is_some()
+            && !tailored.iter().any(|own| self.profile.is_some_and(|p| p.element == own.element))
+        {
             let ids: Vec<_> = tailored.iter().map(|profile| profile.short_id()).collect();
-            self.warnings.push(format!("the tailoring has no effect unless its profile is chosen: {}", ids.join(", ")));
+            self.warnings.push(format!(
+                "the tailoring has no effect unless its profile is chosen: {}",
+                ids.join(", ")
+            ));
         }
         let chain = self.profile.map(|profile| profile.chain(benchmark)).transpose()?;
         self.settings = Settings::of(benchmark, &chain.unwrap_or_default(), &mut self.warnings)?;
@@ -160,11 +169,15 @@ impl<'c> Plan<'c> {
     fn select(&mut self, benchmark: &Benchmark<'c>, request: &Request) -> Result<(), Error> {
         let rules: Vec<_> = benchmark.items(ItemKind::Rule).collect();
         let ids: Vec<_> = rules.iter().map(|rule| rule.id()).collect();
-        let (only, skipped) = (self.named("rule", &request.rules, &ids)?, self.named("rule", &request.skipped, &ids)?);
-        let reference = request.reference.as_deref().map(|typed| self.reference(benchmark, typed)).transpose()?;
+        let (only, skipped) =
+            (self.named("rule", &request.rules, &ids)?, self.named("rule", &request.skipped, &ids)?);
+        let reference =
+            request.reference.as_deref().map(|typed| self.reference(benchmark, typed)).transpose()?;
         for item in benchmark.all() {
-            let is_selected = |id: &str| benchmark.item(id).is_some_and(|other| self.settings[other.index].selected);
-            let related = |name| item.properties(name).into_iter().filter_map(|element| element.attribute("idref"));
+            let is_selected =
+                |id: &str| benchmark.item(id).is_some_and(|other| self.settings[other.index].selected);
+            let related =
+                |name| item.properties(name).into_iter().filter_map(|element| element.attribute("idref"));
             self.settings[item.index].selected = request.profile.as_deref() == Some("(all)")
                 || (self.settings[item.index].selected
                     && item.group().is_none_or(|group| self.settings[group.index].selected)
@@ -172,7 +185,9 @@ impl<'c> Plan<'c> {
                     && !related("conflicts").any(is_selected));
         }
         for rule in rules {
-            let has_reference = |(system, id): (&str, &str)| rule.references().iter().any(|r| r.system == system && r.text == id);
+            let has_reference = |(system, id): (&str, &str)| {
+                rule.references().iter().any(|r| r.system == system && r.text == id)
+            };
             let selected = &mut self.settings[rule.index].selected;
             *selected = if only.is_empty() { *selected } else { only.contains(rule.id()) }
                 && !skipped.contains(rule.id())
@@ -182,22 +197,28 @@ impl<'c> Plan<'c> {
     }
 
     fn named(&self, kind: &str, typed: &[String], ids: &[&'c str]) -> Result<HashSet<&'c str>, Error> {
-        typed.iter().map(|typed| names::find(kind, typed, ids).map(|at| ids[at]).map_err(|p| self.refusal(p))).collect()
+        typed
+            .iter()
+            .map(|typed| names::find(kind, typed, ids).map(|at| ids[at]).map_err(|p| self.refusal(p)))
+            .collect()
     }
 
     fn reference<'t>(&self, benchmark: &Benchmark<'c>, typed: &'t str) -> Result<(&'c str, &'t str), Error> {
         let known: Vec<_> = benchmark.element().named("reference").collect();
         let texts: Vec<_> = known.iter().map(|reference| reference.text()).collect();
-        let (name, id) = typed.split_once(':').ok_or_else(|| self.refusal(format!("\"{typed}\" is not NAME:ID")))?;
+        let (name, id) =
+            typed.split_once(':').ok_or_else(|| self.refusal(format!("\"{typed}\" is not NAME:ID")))?;
         let index = names::find("reference", name, &texts.iter().map(|text| text.trim()).collect::<Vec<_>>());
         Ok((known[index.map_err(|problem| self.refusal(problem))?].required("href")?, id))
     }
 
     fn add_rules(&mut self, benchmark: &Benchmark<'c>) -> Result<(), Error> {
         let (content, settings) = (self.content, &self.settings);
-        let sources = benchmark.element().named("platform-specification").chain(content.dictionaries()).collect();
+        let sources =
+            benchmark.element().named("platform-specification").chain(content.dictionaries()).collect();
         let mut reader = PlatformReader { content, library: &mut self.library, sources };
-        let everywhere = self.platforms.add(&mut reader, &benchmark.element().named("platform").collect::<Vec<_>>())?;
+        let everywhere =
+            self.platforms.add(&mut reader, &benchmark.element().named("platform").collect::<Vec<_>>())?;
         let value_of = |id: &str| benchmark.item(id).map(|value| value_under(settings, value));
         for rule in benchmark.items(ItemKind::Rule).filter(|rule| settings[rule.index].selected) {
             let mut platforms = vec![everywhere.clone()];
@@ -206,8 +227,13 @@ impl<'c> Plan<'c> {
             }
             platforms.retain(|list| !list.is_empty());
             let check = match &settings[rule.index] {
-                Settings { role: Role::Unchecked, .. } => Check::Settled(Verdict::NotChecked, "the rule's role is \"unchecked\"".into()),
-                Settings { selector, .. } => CheckReader { content, library: reader.library, value_of: &value_of }.of_rule(rule, selector)?,
+                Settings { role: Role::Unchecked, .. } => {
+                    Check::Settled(Verdict::NotChecked, "the rule's role is \"unchecked\"".into())
+                }
+                Settings { selector, .. } => {
+                    CheckReader { content, library: reader.library, value_of: &value_of }
+                        .of_rule(rule, selector)?
+                }
             };
             self.steps.push(Step { id: rule.id(), item: Some(rule.index), platforms, check });
         }
@@ -216,11 +242,16 @@ impl<'c> Plan<'c> {
 
     fn add_definitions(&mut self, request: &Request) -> Result<(), Error> {
         if request.profile.is_some() || request.tailoring.is_some() {
-            return Err(self.refusal("an OVAL file has no profiles; leave out the profile and tailoring".into()));
+            return Err(
+                self.refusal("an OVAL file has no profiles; leave out the profile and tailoring".into())
+            );
         }
         let questions = self.library.questions(self.content.root(), None, &Bindings::new())?;
         let ids: Vec<_> = questions.iter().map(|question| question.definition.id).collect();
-        let (only, skipped) = (self.named("definition", &request.rules, &ids)?, self.named("definition", &request.skipped, &ids)?);
+        let (only, skipped) = (
+            self.named("definition", &request.rules, &ids)?,
+            self.named("definition", &request.skipped, &ids)?,
+        );
         for question in questions {
             let id = question.definition.id;
             if (only.is_empty() || only.contains(id)) && !skipped.contains(id) {

@@ -6,8 +6,8 @@ use stanchion_findings::Evidence;
 use stanchion_oval::{Bindings, Outcome};
 use stanchion_xml::{Element, Error};
 
-use crate::library::{Answers, Library, Question};
 use crate::Content;
+use crate::library::{Answers, Library, Question};
 
 /// Every platform that a plan refers to, by its `idref`.
 #[derive(Default)]
@@ -15,7 +15,11 @@ pub(crate) struct Platforms<'c>(HashMap<&'c str, Condition<'c>>);
 
 enum Condition<'c> {
     Question(Question<'c>),
-    Logic { all: bool, negate: bool, parts: Vec<Condition<'c>> },
+    Logic {
+        all: bool,
+        negate: bool,
+        parts: Vec<Condition<'c>>,
+    },
     /// Nothing can be asked: `Some(false)` for a name without a check, `None` for a missing file.
     Settled(Option<bool>, String),
 }
@@ -31,7 +35,9 @@ impl<'c> PlatformReader<'_, 'c> {
     fn platform(&mut self, reference: Element<'c>, id: &str) -> Result<Condition<'c>, Error> {
         let Some(id) = id.strip_prefix('#') else { return self.name(id) };
         let mut platforms = self.sources.iter().flat_map(|source| source.named("platform"));
-        let test = platforms.find(|platform| platform.attribute("id") == Some(id)).and_then(|p| p.child("logical-test"));
+        let test = platforms
+            .find(|platform| platform.attribute("id") == Some(id))
+            .and_then(|p| p.child("logical-test"));
         self.expression(test.ok_or_else(|| reference.error(format!("there is no platform #{id}")))?)
     }
 
@@ -52,7 +58,10 @@ impl<'c> PlatformReader<'_, 'c> {
         let covered = items.filter(|item| item.attribute("name").is_some_and(|listed| covers(name, listed)));
         let checks: Vec<_> = covered.flat_map(|item| item.named("check")).collect();
         if checks.is_empty() {
-            return Ok(Condition::Settled(Some(false), format!("no CPE dictionary says how to recognise {name}")));
+            return Ok(Condition::Settled(
+                Some(false),
+                format!("no CPE dictionary says how to recognise {name}"),
+            ));
         }
         let parts = checks.into_iter().map(|check| self.question(check, check.text().trim()));
         Ok(Condition::Logic { all: false, negate: false, parts: parts.collect::<Result<_, _>>()? })
@@ -72,12 +81,17 @@ impl<'c> PlatformReader<'_, 'c> {
 /// A name covers those that agree with it in every part that it gives.
 fn covers(name: &str, listed: &str) -> bool {
     let mut theirs = listed.split(':');
-    name.split(':').all(|part| theirs.next().unwrap_or("").eq_ignore_ascii_case(part) || matches!(part, "" | "*"))
+    name.split(':')
+        .all(|part| theirs.next().unwrap_or("").eq_ignore_ascii_case(part) || matches!(part, "" | "*"))
 }
 
 impl<'c> Platforms<'c> {
     /// Reads `<platform idref>` elements, and gives back their ids.
-    pub fn add(&mut self, reader: &mut PlatformReader<'_, 'c>, references: &[Element<'c>]) -> Result<Vec<&'c str>, Error> {
+    pub fn add(
+        &mut self,
+        reader: &mut PlatformReader<'_, 'c>,
+        references: &[Element<'c>],
+    ) -> Result<Vec<&'c str>, Error> {
         let mut ids = Vec::new();
         for reference in references {
             let id = reference.required("idref")?;
@@ -102,12 +116,13 @@ impl<'c> Platforms<'c> {
 
     /// Whether any of the platforms holds; `None` if that could not be found out.
     pub fn any(&self, ids: &[&str], answers: &Answers) -> Option<bool> {
-        logic(false, ids.iter().map(|id| self.0.get(id)?.holds(answers)))
+        logic(false, ids.iter().map(|id| self.0.get(*id)?.holds(answers)))
     }
 
     /// The ids of the platforms that hold, sorted.
     pub fn holding(&self, answers: &Answers) -> Vec<&'c str> {
-        let mut ids: Vec<_> = self.0.keys().copied().filter(|id| self.any(&[id], answers) == Some(true)).collect();
+        let mut ids: Vec<_> =
+            self.0.keys().copied().filter(|id| self.any(&[id], answers) == Some(true)).collect();
         ids.sort_unstable();
         ids
     }
@@ -116,7 +131,7 @@ impl<'c> Platforms<'c> {
     pub fn explain(&self, ids: &[&str], answers: &Answers) -> (Vec<&str>, Vec<Evidence>) {
         let (mut remarks, mut evidence) = (Vec::new(), Vec::new());
         let outcome = self.any(ids, answers);
-        for condition in ids.iter().filter_map(|id| self.0.get(id)).filter(|c| c.holds(answers) == outcome) {
+        for condition in ids.iter().filter_map(|id| self.0.get(*id)).filter(|c| c.holds(answers) == outcome) {
             condition.explain(answers, true, &mut remarks, &mut evidence);
         }
         evidence.truncate(Evidence::MAX_TESTS);
@@ -141,15 +156,28 @@ impl Condition<'_> {
                 Outcome::Error => None,
                 outcome => Some(outcome == Outcome::True),
             },
-            Self::Logic { all, negate, parts } => Some(logic(*all, parts.iter().map(|p| p.holds(answers)))? != *negate),
+            Self::Logic { all, negate, parts } => {
+                Some(logic(*all, parts.iter().map(|p| p.holds(answers)))? != *negate)
+            }
         }
     }
 
-    fn explain<'s>(&'s self, answers: &Answers, wanted: bool, remarks: &mut Vec<&'s str>, evidence: &mut Vec<Evidence>) {
+    fn explain<'s>(
+        &'s self,
+        answers: &Answers,
+        wanted: bool,
+        remarks: &mut Vec<&'s str>,
+        evidence: &mut Vec<Evidence>,
+    ) {
         match self {
             Self::Settled(_, remark) => remarks.push(remark),
             Self::Question(question) => {
-                evidence.extend(answers.of(*question).into_iter().flat_map(|e| e.evidence(question.definition.id, wanted)));
+                evidence.extend(
+                    answers
+                        .of(*question)
+                        .into_iter()
+                        .flat_map(|e| e.evidence(question.definition.id, wanted)),
+                );
             }
             Self::Logic { negate, parts, .. } => {
                 let outcome = self.holds(answers).map(|holds| holds != *negate);

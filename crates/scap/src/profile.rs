@@ -44,9 +44,12 @@ impl<'c> Profile<'c> {
         let (mut chain, mut last) = (vec![self], self);
         while let Some(id) = last.element.attribute("extends") {
             // A tailoring may give its profile the id of the one that it extends.
-            let siblings = last.element.parent().into_iter().flat_map(Self::declared_in).filter(|p| p.id != last.id);
-            let base = siblings.chain(Self::declared_in(benchmark.element())).find(|profile| profile.id == id);
-            let missing = || last.element.error(format!("{} extends {id}, which the content does not have", last.id));
+            let siblings =
+                last.element.parent().into_iter().flat_map(Self::declared_in).filter(|p| p.id != last.id);
+            let base =
+                siblings.chain(Self::declared_in(benchmark.element())).find(|profile| profile.id == id);
+            let missing =
+                || last.element.error(format!("{} extends {id}, which the content does not have", last.id));
             last = base.ok_or_else(missing)?;
             chain.insert(0, last);
             if chain.len() > MAX_EXTENDS {
@@ -89,7 +92,8 @@ pub(crate) enum Role {
 }
 
 impl Role {
-    pub const WORDS: [(&str, Self); 3] = [("full", Self::Full), ("unscored", Self::Unscored), ("unchecked", Self::Unchecked)];
+    pub const WORDS: [(&str, Self); 3] =
+        [("full", Self::Full), ("unscored", Self::Unscored), ("unchecked", Self::Unchecked)];
 }
 
 /// What the benchmark and the profile together say about one item.
@@ -106,11 +110,18 @@ pub(crate) struct Settings<'c> {
 
 impl<'c> Settings<'c> {
     /// One for each item of the benchmark.
-    pub fn of(benchmark: &Benchmark<'c>, chain: &[Profile<'c>], warnings: &mut Vec<String>) -> Result<Vec<Self>, Error> {
+    pub fn of(
+        benchmark: &Benchmark<'c>,
+        chain: &[Profile<'c>],
+        warnings: &mut Vec<String>,
+    ) -> Result<Vec<Self>, Error> {
         let mut all = benchmark.all().map(Self::stated).collect::<Result<Vec<_>, _>>()?;
         let mut clusters: HashMap<&str, Vec<Item>> = HashMap::new();
         for item in benchmark.all() {
-            item.element().attribute("cluster-id").into_iter().for_each(|id| clusters.entry(id).or_default().push(item));
+            item.element()
+                .attribute("cluster-id")
+                .into_iter()
+                .for_each(|id| clusters.entry(id).or_default().push(item));
         }
         for setting in chain.iter().flat_map(|profile| profile.element.children()) {
             let kinds: &[ItemKind] = match setting.name() {
@@ -122,13 +133,23 @@ impl<'c> Settings<'c> {
             let named = benchmark.item(id).into_iter().chain(clusters.get(id).into_iter().flatten().copied());
             let items: Vec<_> = named.filter(|item| kinds.contains(&item.kind())).collect();
             if items.is_empty() {
-                warnings.push(setting.error(format!("<{}> is ignored: the content has no {id}", setting.name())).to_string());
+                warnings.push(
+                    setting
+                        .error(format!("<{}> is ignored: the content has no {id}", setting.name()))
+                        .to_string(),
+                );
             }
             for item in items {
                 all[item.index].apply(setting)?;
                 let offered = |wanted| item.choices().iter().any(|(selector, _)| *selector == wanted);
-                if let Some(wanted) = setting.attribute("selector").filter(|s| item.kind() == ItemKind::Value && !offered(*s)) {
-                    warnings.push(setting.error(format!("{id} has no choice \"{wanted}\"; its default is used")).to_string());
+                if let Some(wanted) =
+                    setting.attribute("selector").filter(|s| item.kind() == ItemKind::Value && !offered(*s))
+                {
+                    warnings.push(
+                        setting
+                            .error(format!("{id} has no choice \"{wanted}\"; its default is used"))
+                            .to_string(),
+                    );
                 }
             }
         }
@@ -148,7 +169,11 @@ impl<'c> Settings<'c> {
 
     fn apply(&mut self, setting: Element<'c>) -> Result<(), Error> {
         match setting.name() {
-            "select" => self.selected = setting.flag("selected")?.ok_or_else(|| setting.error("<select> has no selected attribute"))?,
+            "select" => {
+                self.selected = setting
+                    .flag("selected")?
+                    .ok_or_else(|| setting.error("<select> has no selected attribute"))?
+            }
             "set-value" | "set-complex-value" => self.set_value = Some(texts(setting)),
             _ => {
                 let severities = Severity::ALL.map(|severity| (severity.as_str(), severity));
@@ -163,7 +188,8 @@ impl<'c> Settings<'c> {
 }
 
 fn weight(element: Element) -> Result<Option<f64>, Error> {
-    let parse = |text: &str| text.trim().parse().ok().filter(|weight: &f64| weight.is_finite() && *weight >= 0.0);
+    let parse =
+        |text: &str| text.trim().parse().ok().filter(|weight: &f64| weight.is_finite() && *weight >= 0.0);
     let invalid = |text| element.error(format!("weight=\"{text}\" is not a number of zero or more"));
     element.attribute("weight").map(|text| parse(text).ok_or_else(|| invalid(text))).transpose()
 }

@@ -30,11 +30,15 @@ impl<'a> ResultWriter<'a> {
     pub fn results(&self, out: &mut dyn Write) -> io::Result<()> {
         writeln!(out, r#"<?xml version="1.0" encoding="UTF-8"?>"#)?;
         let Some(benchmark) = self.scan.plan.benchmark() else {
-            return self.evaluations().try_for_each(|(_, one)| one.write_results(self.system, self.detail, out));
+            return self
+                .evaluations()
+                .try_for_each(|(_, one)| one.write_results(self.system, self.detail, out));
         };
         benchmark.element().write_start_tag(out)?;
         // A signature would no longer hold, and an earlier result would clash with this one's id.
-        for child in benchmark.element().children().filter(|child| !matches!(child.name(), "signature" | "TestResult")) {
+        for child in
+            benchmark.element().children().filter(|child| !matches!(child.name(), "signature" | "TestResult"))
+        {
             writeln!(out, "{}", child.source())?;
         }
         self.test_result(benchmark, false, out)?;
@@ -66,7 +70,9 @@ impl<'a> ResultWriter<'a> {
     pub fn arf_after_content(&self, out: &mut dyn Write) -> io::Result<()> {
         let plan = self.scan.plan;
         writeln!(out, "\n</arf:content></arf:report-request>")?;
-        if let Some(tailoring) = plan.tailoring.filter(|t| !std::ptr::eq(t.document(), plan.content.root().document())) {
+        if let Some(tailoring) =
+            plan.tailoring.filter(|t| !std::ptr::eq(t.document(), plan.content.root().document()))
+        {
             writeln!(out, r#"<arf:report-request id="tailoring1"><arf:content>"#)?;
             tailoring.write(out)?;
             writeln!(out, "</arf:content></arf:report-request>")?;
@@ -99,10 +105,15 @@ impl<'a> ResultWriter<'a> {
         let profile = plan.profile.map(|profile| Escaped(profile.id));
         let name = plan.profile.map_or("default-profile", |profile| profile.id);
         write!(out, r#"<TestResult xmlns="{XCCDF}" id="xccdf_dev.stanchion_testresult_{}""#, Escaped(name))?;
-        write!(out, r#" start-time="{started:.0}" end-time="{finished:.0}" version="{}""#, Escaped(benchmark.version()))?;
+        write!(
+            out,
+            r#" start-time="{started:.0}" end-time="{finished:.0}" version="{}""#,
+            Escaped(benchmark.version())
+        )?;
         writeln!(out, r#" test-system="cpe:/a:stanchion:stanchion:{VERSION}">"#)?;
         let component = benchmark.element().parent().and_then(|component| component.attribute("id"));
-        let href = component.map_or_else(|| as_uri(benchmark.element().document().name()), |id| format!("#{id}"));
+        let href =
+            component.map_or_else(|| as_uri(benchmark.element().document().name()), |id| format!("#{id}"));
         writeln!(out, r#"<benchmark href="{}" id="{}"/>"#, Escaped(href), Escaped(benchmark.id()))?;
         self.tailoring_file(out)?;
         writeln!(out, "<title>Stanchion scan result</title>")?;
@@ -130,14 +141,20 @@ impl<'a> ResultWriter<'a> {
         }
         for score in self.scan.scores() {
             let system = Escaped(score.system);
-            writeln!(out, r#"<score system="{system}" maximum="{:.6}">{:.6}</score>"#, score.maximum, score.value)?;
+            writeln!(
+                out,
+                r#"<score system="{system}" maximum="{:.6}">{:.6}</score>"#,
+                score.maximum, score.value
+            )?;
         }
         writeln!(out, "</TestResult>")
     }
 
     fn tailoring_file(&self, out: &mut dyn Write) -> io::Result<()> {
         let Some(tailoring) = self.scan.plan.tailoring else { return Ok(()) };
-        let Some((version, time)) = tailoring.child("version").and_then(|v| Some((v.text(), v.attribute("time")?))) else {
+        let Some((version, time)) =
+            tailoring.child("version").and_then(|v| Some((v.text(), v.attribute("time")?)))
+        else {
             return Ok(());
         };
         let (href, id) = (as_uri(tailoring.document().name()), tailoring.attribute("id").unwrap_or_default());
@@ -151,7 +168,8 @@ impl<'a> ResultWriter<'a> {
             match &self.scan.plan.value(value)[..] {
                 [only] => writeln!(out, r#"<set-value idref="{id}">{}</set-value>"#, Escaped(only))?,
                 several => {
-                    let items: String = several.iter().map(|item| format!("<item>{}</item>", Escaped(item))).collect();
+                    let items: String =
+                        several.iter().map(|item| format!("<item>{}</item>", Escaped(item))).collect();
                     writeln!(out, r#"<set-complex-value idref="{id}">{items}</set-complex-value>"#)?;
                 }
             }
@@ -159,14 +177,35 @@ impl<'a> ResultWriter<'a> {
         Ok(())
     }
 
-    fn rule_result(&self, rule: Item, result: Option<&RuleResult>, in_arf: bool, out: &mut dyn Write) -> io::Result<()> {
+    fn rule_result(
+        &self,
+        rule: Item,
+        result: Option<&RuleResult>,
+        in_arf: bool,
+        out: &mut dyn Write,
+    ) -> io::Result<()> {
         let settings = &self.scan.plan.settings[rule.index];
-        let role = Role::WORDS.iter().find(|(_, role)| *role == settings.role).map_or("full", |(word, _)| word);
+        let role =
+            Role::WORDS.iter().find(|(_, role)| *role == settings.role).map_or("full", |(word, _)| word);
         let verdict = result.map_or(Verdict::NotSelected, |result| result.finding.result);
-        write!(out, r#"<rule-result idref="{}" role="{role}" time="{:.0}""#, Escaped(rule.id()), self.scan.finished)?;
-        writeln!(out, r#" severity="{}" weight="{}"><result>{verdict}</result>"#, settings.severity, settings.weight)?;
+        write!(
+            out,
+            r#"<rule-result idref="{}" role="{role}" time="{:.0}""#,
+            Escaped(rule.id()),
+            self.scan.finished
+        )?;
+        writeln!(
+            out,
+            r#" severity="{}" weight="{}"><result>{verdict}</result>"#,
+            settings.severity, settings.weight
+        )?;
         for identifier in rule.identifiers() {
-            writeln!(out, r#"<ident system="{}">{}</ident>"#, Escaped(identifier.system), Escaped(identifier.text))?;
+            writeln!(
+                out,
+                r#"<ident system="{}">{}</ident>"#,
+                Escaped(identifier.system),
+                Escaped(identifier.text)
+            )?;
         }
         if let Some(RuleResult { finding, check, .. }) = result {
             let shown = verdict.is_problem() && self.detail == Detail::Full;
@@ -187,11 +226,15 @@ impl<'a> ResultWriter<'a> {
             Check::Oval { element, href, question, negate } => {
                 writeln!(out, r#"<check system="{NAMESPACE}" negate="{negate}">"#)?;
                 for export in element.iter().flat_map(|element| element.named("check-export")) {
-                    let [name, id] = ["export-name", "value-id"].map(|name| Escaped(export.attribute(name).unwrap_or("")));
+                    let [name, id] =
+                        ["export-name", "value-id"].map(|name| Escaped(export.attribute(name).unwrap_or("")));
                     writeln!(out, r#"<check-export export-name="{name}" value-id="{id}"/>"#)?;
                 }
-                let report = self.scan.about_rules.0.iter().position(|(session, _)| *session == question.session);
-                let href = report.filter(|_| in_arf).map_or_else(|| (*href).to_owned(), |number| format!("#oval{number}"));
+                let report =
+                    self.scan.about_rules.0.iter().position(|(session, _)| *session == question.session);
+                let href = report
+                    .filter(|_| in_arf)
+                    .map_or_else(|| (*href).to_owned(), |number| format!("#oval{number}"));
                 let (name, href) = (Escaped(question.definition.id), Escaped(href));
                 return writeln!(out, r#"<check-content-ref name="{name}" href="{href}"/></check>"#);
             }
@@ -209,10 +252,13 @@ impl<'a> ResultWriter<'a> {
 
 /// The schema for assets allows nothing else, and the name comes from the scanned system.
 fn is_host_name(name: &str) -> bool {
-    name.split('.').all(|label| !label.is_empty() && label.bytes().all(|b| b.is_ascii_alphanumeric() || b == b'-'))
+    name.split('.')
+        .all(|label| !label.is_empty() && label.bytes().all(|b| b.is_ascii_alphanumeric() || b == b'-'))
 }
 
 fn as_uri(path: &str) -> String {
     let plain = |byte: u8| byte.is_ascii_alphanumeric() || b"/._-".contains(&byte);
-    path.bytes().map(|byte| if plain(byte) { char::from(byte).to_string() } else { format!("%{byte:02X}") }).collect()
+    path.bytes()
+        .map(|byte| if plain(byte) { char::from(byte).to_string() } else { format!("%{byte:02X}") })
+        .collect()
 }

@@ -27,7 +27,10 @@ pub struct Fix<'c> {
 impl<'c> Item<'_, 'c> {
     /// As the benchmark has it. A profile can change it.
     pub fn severity(self) -> Severity {
-        Severity::ALL.into_iter().find(|level| self.attribute("severity") == Some(level.as_str())).unwrap_or_default()
+        Severity::ALL
+            .into_iter()
+            .find(|level| self.attribute("severity") == Some(level.as_str()))
+            .unwrap_or_default()
     }
 
     pub fn references(self) -> Vec<Reference<'c>> {
@@ -40,12 +43,19 @@ impl<'c> Item<'_, 'c> {
     }
 
     fn listed(self, name: &str, system: &str) -> Vec<Reference<'c>> {
-        let one = |e: Element<'c>| Reference { system: e.attribute(system).unwrap_or(""), text: prose::line(Some(e)) };
+        let one = |e: Element<'c>| Reference {
+            system: e.attribute(system).unwrap_or(""),
+            text: prose::line(Some(e)),
+        };
         self.properties(name).into_iter().map(one).collect()
     }
 
     pub fn fixes(self) -> Vec<Fix<'c>> {
-        let fix = |element: Element<'c>| Fix { id: element.attribute("id"), system: element.attribute("system").unwrap_or(""), element };
+        let fix = |element: Element<'c>| Fix {
+            id: element.attribute("id"),
+            system: element.attribute("system").unwrap_or(""),
+            element,
+        };
         self.properties("fix").into_iter().map(fix).collect()
     }
 
@@ -56,12 +66,16 @@ impl<'c> Item<'_, 'c> {
 
     /// The OCIL question that tells a person how to check the rule.
     pub fn manual_question(self, content: &'c Content) -> Option<String> {
-        let check = self.properties("check").into_iter().find(|check| check.attribute("system") == Some(OCIL))?;
+        let check =
+            self.properties("check").into_iter().find(|check| check.attribute("system") == Some(OCIL))?;
         let reference = check.child("check-content-ref")?;
         let ocil = content.resolve(reference, reference.attribute("href")?).ok()?;
-        let find = |list, id: &str| ocil.child(list)?.children().find(|member| member.attribute("id") == Some(id));
+        let find =
+            |list, id: &str| ocil.child(list)?.children().find(|member| member.attribute("id") == Some(id));
         let questionnaire = find("questionnaires", reference.attribute("name")?)?;
         let action = find("test_actions", questionnaire.child("actions")?.children().next()?.text().trim())?;
-        Some(find("questions", action.attribute("question_ref")?)?.child("question_text")?.text().into_owned())
+        Some(
+            find("questions", action.attribute("question_ref")?)?.child("question_text")?.text().into_owned(),
+        )
     }
 }

@@ -43,7 +43,9 @@ impl<'c> Plan<'c> {
         for (step, obstacle) in self.steps.iter().zip(obstacles) {
             match (obstacle, &step.check) {
                 (Some(platforms), _) => results.push(self.kept_out(step, platforms, &about_platforms)),
-                (None, Check::Separate(parts)) => results.extend(parts.iter().map(|p| self.checked(step, p, &about_rules))),
+                (None, Check::Separate(parts)) => {
+                    results.extend(parts.iter().map(|p| self.checked(step, p, &about_rules)))
+                }
                 (None, check) => results.push(self.checked(step, check, &about_rules)),
             }
         }
@@ -70,12 +72,14 @@ impl<'c> Plan<'c> {
     fn checked<'p>(&self, step: &'p Step<'c>, check: &'p Check<'c>, answers: &Answers) -> RuleResult<'p, 'c> {
         let verdict = check.verdict(answers);
         let unscored = step.item.is_some_and(|index| self.settings[index].role == Role::Unscored);
-        let counted = if unscored && verdict != Verdict::NotChecked { Verdict::Informational } else { verdict };
+        let counted =
+            if unscored && verdict != Verdict::NotChecked { Verdict::Informational } else { verdict };
         let mut finding = self.finding(step, counted);
         finding.reason = check.reason(verdict).map(str::to_owned);
         finding.evidence = check.evidence(answers, true);
         if let Check::Oval { question, .. } = check {
-            finding.check = matches!(step.check, Check::Separate(_)).then(|| question.definition.id.to_owned());
+            finding.check =
+                matches!(step.check, Check::Separate(_)).then(|| question.definition.id.to_owned());
             if step.item.is_none() || finding.check.is_some() {
                 finding.title = question.definition.title();
             }

@@ -27,7 +27,10 @@ impl<'c> Scan<'_, 'c> {
         let counted = self.counted();
         match self.plan.benchmark() {
             Some(benchmark) => self.averaged_by_group(benchmark, &counted),
-            None => Some(100.0 * counted.iter().filter(|rule| rule.passed).count() as f64 / counted.len() as f64).filter(|s| s.is_finite()),
+            None => {
+                Some(100.0 * counted.iter().filter(|rule| rule.passed).count() as f64 / counted.len() as f64)
+                    .filter(|s| s.is_finite())
+            }
         }
     }
 
@@ -35,10 +38,13 @@ impl<'c> Scan<'_, 'c> {
     pub fn scores(&self) -> Vec<Score<'c>> {
         let counted = self.counted();
         let flat = |weight: &dyn Fn(&Counted) -> f64| {
-            let total = |only_passed: bool| counted.iter().filter(|r| r.passed || !only_passed).map(weight).fold(0.0, |a, b| a + b);
+            let total = |only_passed: bool| {
+                counted.iter().filter(|r| r.passed || !only_passed).map(weight).fold(0.0, |a, b| a + b)
+            };
             (total(true), total(false))
         };
-        let named = self.plan.benchmark().into_iter().flat_map(|benchmark| benchmark.element().named("model"));
+        let named =
+            self.plan.benchmark().into_iter().flat_map(|benchmark| benchmark.element().named("model"));
         let others = named.filter_map(|model| model.attribute("system")).filter_map(|system| {
             let (value, maximum) = match system.strip_prefix("urn:xccdf:scoring:")? {
                 "flat" => flat(&|rule| rule.weight),
@@ -48,14 +54,22 @@ impl<'c> Scan<'_, 'c> {
             };
             Some(Score { system, value, maximum })
         });
-        [Score { system: DEFAULT, value: self.score().unwrap_or(0.0), maximum: 100.0 }].into_iter().chain(others).collect()
+        [Score { system: DEFAULT, value: self.score().unwrap_or(0.0), maximum: 100.0 }]
+            .into_iter()
+            .chain(others)
+            .collect()
     }
 
     fn counted(&self) -> Vec<Counted> {
         let rules = self.results.chunk_by(|a, b| a.step.id == b.step.id).filter_map(|parts| {
-            let (item, verdict) = (parts[0].step.item, combine(true, parts.iter().map(|part| part.finding.result)));
+            let (item, verdict) =
+                (parts[0].step.item, combine(true, parts.iter().map(|part| part.finding.result)));
             let weight = item.map_or(1.0, |index| self.plan.settings[index].weight);
-            (verdict == Verdict::Pass || verdict.is_problem()).then_some(Counted { item, passed: verdict == Verdict::Pass, weight })
+            (verdict == Verdict::Pass || verdict.is_problem()).then_some(Counted {
+                item,
+                passed: verdict == Verdict::Pass,
+                weight,
+            })
         });
         rules.collect()
     }
@@ -65,7 +79,9 @@ impl<'c> Scan<'_, 'c> {
         let mean = |(sum, weights): (f64, f64)| (weights > 0.0).then(|| sum / weights);
         let mut sums = vec![(0.0, 0.0); benchmark.all().len()];
         for rule in counted {
-            rule.item.into_iter().for_each(|index| sums[index] = (if rule.passed { 100.0 } else { 0.0 }, 1.0));
+            rule.item
+                .into_iter()
+                .for_each(|index| sums[index] = (if rule.passed { 100.0 } else { 0.0 }, 1.0));
         }
         let mut whole = (0.0, 0.0);
         for item in benchmark.all().rev() {

@@ -1,6 +1,9 @@
 //! The `stanchion` command. Each subcommand is a module with its `Args` and a `run`.
 
 mod guard;
+mod oscap;
+mod scan;
+mod terminal;
 
 use std::process::ExitCode;
 
@@ -16,6 +19,16 @@ struct Cli {
 
 #[derive(Subcommand)]
 enum Command {
+    /// Check this host, a root directory or a cluster against SCAP content
+    Scan(scan::Args),
+    /// Evaluate XCCDF content, with OpenSCAP's flags and output
+    #[command(subcommand)]
+    Xccdf(oscap::xccdf::Command),
+    /// Evaluate OVAL definitions, with OpenSCAP's flags and output
+    #[command(subcommand)]
+    Oval(oscap::oval::Command),
+    /// Describe a SCAP file and list its profiles
+    Info(oscap::info::Args),
     /// Serve the admission webhooks for deletion protection and frozen fields
     Guard(guard::Args),
 }
@@ -30,10 +43,14 @@ fn main() -> ExitCode {
         }
     };
     let outcome = match cli.command {
+        Command::Scan(args) => scan::run(args),
+        Command::Xccdf(command) => oscap::xccdf::run(command),
+        Command::Oval(command) => oscap::oval::run(command),
+        Command::Info(args) => oscap::info::run(args),
         Command::Guard(args) => guard::run(args),
     };
     outcome.unwrap_or_else(|error| {
-        eprintln!("stanchion: {error:#}");
+        terminal::complain(format_args!("{error:#}"));
         ExitCode::FAILURE
     })
 }

@@ -85,7 +85,9 @@ impl<'d> Element<'d> {
             None => Ok(None),
             Some("true" | "1") => Ok(Some(true)),
             Some("false" | "0") => Ok(Some(false)),
-            Some(other) => Err(self.error(format!("{name}=\"{other}\" must be true or false, in lower case"))),
+            Some(other) => {
+                Err(self.error(format!("{name}=\"{other}\" must be true or false, in lower case")))
+            }
         }
     }
 

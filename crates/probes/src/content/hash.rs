@@ -39,7 +39,11 @@ impl Algorithm {
             None => {
                 let Some(file) = probes.system.root.open_file(path)? else { return Ok(None) };
                 if file.metadata().map_err(|error| cannot_read(path, error))?.len() > MAX_BYTES {
-                    return Err(format!("{} is larger than the limit of {} GiB", path.display(), MAX_BYTES >> 30));
+                    return Err(format!(
+                        "{} is larger than the limit of {} GiB",
+                        path.display(),
+                        MAX_BYTES >> 30
+                    ));
                 }
                 self.of(&mut file.take(MAX_BYTES))
             }

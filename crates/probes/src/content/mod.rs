@@ -47,7 +47,13 @@ impl Text {
     }
 }
 
-pub(crate) fn read(probes: &Probes, format: Format, query: &Query, paths: &[PathBuf], sink: &mut Sink) -> Result<(), Problem> {
+pub(crate) fn read(
+    probes: &Probes,
+    format: Format,
+    query: &Query,
+    paths: &[PathBuf],
+    sink: &mut Sink,
+) -> Result<(), Problem> {
     if paths.is_empty() {
         return Ok(());
     }

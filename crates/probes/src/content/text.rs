@@ -21,10 +21,16 @@ impl<'q> Search<'q> {
             singleline: query.switch("singleline").unwrap_or(false),
             ignore_case: query.switch("ignore_case").unwrap_or(false),
         };
-        let compile = |stated: &'q Value<'static>| Ok((Pattern::with_syntax(&stated.text(), syntax)?, stated));
+        let compile =
+            |stated: &'q Value<'static>| Ok((Pattern::with_syntax(&stated.text(), syntax)?, stated));
         let instance = query.required("instance")?;
         Ok(Self {
-            patterns: query.required("pattern")?.values().iter().map(compile).collect::<Result<_, Problem>>()?,
+            patterns: query
+                .required("pattern")?
+                .values()
+                .iter()
+                .map(compile)
+                .collect::<Result<_, Problem>>()?,
             instance,
             from_the_end: instance.values().iter().all(|value| value.text().trim().starts_with('-')),
         })
@@ -41,7 +47,8 @@ impl<'q> Search<'q> {
                 if self.instance.accepts(&Value::Int(instance - offset))? {
                     // Groups that took no part are left out, as content written for OpenSCAP expects.
                     let mut values = groups.into_iter().flatten().map(|at| text.value(at));
-                    let item = located(&text.path).with("pattern", (*stated).clone()).with("instance", instance);
+                    let item =
+                        located(&text.path).with("pattern", (*stated).clone()).with("instance", instance);
                     sink.push(item.with_each("text", values.next()).with_each("subexpression", values));
                 }
             }

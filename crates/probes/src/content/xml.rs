@@ -14,7 +14,8 @@ use crate::secrets;
 const MAX_EXPRESSION_BYTES: usize = 1000;
 
 pub(super) fn read(query: &Query, text: &Text, sink: &mut Sink) -> Result<(), Problem> {
-    let document = Document::from_bytes("line", text.body.clone().into_bytes()).map_err(|error| error.to_string())?;
+    let document =
+        Document::from_bytes("line", text.body.clone().into_bytes()).map_err(|error| error.to_string())?;
     let tree = Tree::new(document.root());
     for stated in query.required("xpath")?.values() {
         let xpath = stated.text();
@@ -22,12 +23,15 @@ pub(super) fn read(query: &Query, text: &Text, sink: &mut Sink) -> Result<(), Pr
             return Err(format!("the XPath is longer than {MAX_EXPRESSION_BYTES} bytes"));
         }
         let expression = xpath_eval::parse(&xpath).map_err(|error| format!("bad XPath {xpath}: {error}"))?;
-        let found = xpath_eval::evaluate(&expression, &EvaluationContext::new(Node { tree: &tree, index: 0 }));
+        let found =
+            xpath_eval::evaluate(&expression, &EvaluationContext::new(Node { tree: &tree, index: 0 }));
         let values: Vec<Value> = match found.map_err(|error| format!("XPath {xpath}: {error}"))? {
             xpath_eval::Value::NodeSet(nodes) if nodes.is_empty() => continue,
             xpath_eval::Value::NodeSet(nodes) => nodes.into_iter().filter_map(Node::value).collect(),
             xpath_eval::Value::Boolean(holds) => vec![holds.into()],
-            number @ xpath_eval::Value::Number(_) => vec![Value::Typed(Datatype::Float, number.to_xpath_string().into())],
+            number @ xpath_eval::Value::Number(_) => {
+                vec![Value::Typed(Datatype::Float, number.to_xpath_string().into())]
+            }
             other => vec![secrets::screened(&other.to_xpath_string())],
         };
         sink.push(located(&text.path).with("xpath", stated.clone()).with_each("value_of", values));
@@ -57,15 +61,24 @@ impl<'d> Tree<'d> {
         tree
     }
 
-    fn push(&mut self, kind: NodeKind, (namespace, name): (&'d str, &'d str), text: std::borrow::Cow<'d, str>, parent: usize) {
+    fn push(
+        &mut self,
+        kind: NodeKind,
+        (namespace, name): (&'d str, &'d str),
+        text: std::borrow::Cow<'d, str>,
+        parent: usize,
+    ) {
         self.0.push(Slot { kind, namespace, name, text, parent, after: self.0.len() + 1 });
     }
 
     fn add(&mut self, element: Element<'d>, parent: usize) {
         let index = self.0.len();
         self.push(NodeKind::Element, (element.namespace(), element.name()), "".into(), parent);
-        for (name, value) in element.attributes().filter(|(name, _)| name.split(':').next() != Some("xmlns")) {
-            let name = name.split_once(':').map_or(("", name), |(prefix, name)| (element.namespace_of(prefix), name));
+        for (name, value) in element.attributes().filter(|(name, _)| name.split(':').next() != Some("xmlns"))
+        {
+            let name = name
+                .split_once(':')
+                .map_or(("", name), |(prefix, name)| (element.namespace_of(prefix), name));
             self.push(NodeKind::Attribute, name, value.into(), index);
         }
         for piece in element.content() {
@@ -105,7 +118,8 @@ impl<'t> Node<'t> {
     /// An element makes an item exist, but has no value.
     fn value(self) -> Option<Value<'static>> {
         let named = if self.kind() == NodeKind::Text { self.parent()? } else { self };
-        matches!(self.kind(), NodeKind::Text | NodeKind::Attribute).then(|| secrets::setting(named.slot().name, &self.slot().text))
+        matches!(self.kind(), NodeKind::Text | NodeKind::Attribute)
+            .then(|| secrets::setting(named.slot().name, &self.slot().text))
     }
 }
 
@@ -137,7 +151,8 @@ impl<'t> xpath_eval::Node<'t> for Node<'t> {
     }
 
     fn string_value(self) -> String {
-        let inside = self.tree.0[self.index + 1..self.slot().after].iter().filter(|slot| slot.kind == NodeKind::Text);
+        let inside =
+            self.tree.0[self.index + 1..self.slot().after].iter().filter(|slot| slot.kind == NodeKind::Text);
         [self.slot()].into_iter().chain(inside).map(|slot| &*slot.text).collect()
     }
 

@@ -27,17 +27,25 @@ pub(crate) fn inline_yaml(_: &Probes, query: &Query, sink: &mut Sink) -> Answer 
     Ok(())
 }
 
-fn select(query: &Query, documents: &[Node], item: &Item, is_secret: bool, sink: &mut Sink) -> Result<(), Problem> {
+fn select(
+    query: &Query,
+    documents: &[Node],
+    item: &Item,
+    is_secret: bool,
+    sink: &mut Sink,
+) -> Result<(), Problem> {
     for stated in query.required("yamlpath")?.values() {
         let steps = yaml_path::parse(&stated.text())?;
-        let last_key = steps.iter().rev().find_map(|step| if let Step::Key(key) = step { Some(&**key) } else { None });
+        let last_key =
+            steps.iter().rev().find_map(|step| if let Step::Key(key) = step { Some(&**key) } else { None });
         let mut records = Records { last_key: last_key.unwrap_or(""), done: Vec::new(), scalars: Vec::new() };
         for selected in documents.iter().filter_map(|document| yaml_path::select(document, &steps)) {
             records.add(&selected).map_err(|shape| format!("the YAML path {stated} selects {shape}"))?;
         }
         records.close();
         let is_secret = is_secret || documents.iter().any(holds_a_secret);
-        let values = records.done.into_iter().map(|record| if is_secret { record.concealed() } else { record });
+        let values =
+            records.done.into_iter().map(|record| if is_secret { record.concealed() } else { record });
         if values.len() > 0 {
             sink.push(item.clone().with("yamlpath", stated.clone()).with_each("value", values));
         }
@@ -49,8 +57,10 @@ fn holds_a_secret(node: &Node) -> bool {
     match node {
         Node::List(nodes) => nodes.iter().any(holds_a_secret),
         _ => {
-            matches!(node.get("kind").and_then(Node::text), Some("Secret" | "SecretList" | "EncryptionConfiguration"))
-                || node.get("items").is_some_and(holds_a_secret)
+            matches!(
+                node.get("kind").and_then(Node::text),
+                Some("Secret" | "SecretList" | "EncryptionConfiguration")
+            ) || node.get("items").is_some_and(holds_a_secret)
         }
     }
 }
@@ -119,12 +129,17 @@ fn typed(text: &str) -> Option<Value<'static>> {
     match text {
         "true" | "True" | "TRUE" => Some(true.into()),
         "false" | "False" | "FALSE" => Some(false.into()),
-        _ => integer.ok().map(Value::Int).or_else(|| is_float.then(|| Value::Typed(Datatype::Float, text.into()))),
+        _ => integer
+            .ok()
+            .map(Value::Int)
+            .or_else(|| is_float.then(|| Value::Typed(Datatype::Float, text.into()))),
     }
 }
 
 /// OVAL allows no capitals in a field's name, so `fooBar` becomes `foo^bar`.
 fn escaped(key: &str) -> String {
     let caret = |character: char| (character.is_ascii_uppercase() || character == '^').then_some('^');
-    key.chars().flat_map(|character| caret(character).into_iter().chain([character.to_ascii_lowercase()])).collect()
+    key.chars()
+        .flat_map(|character| caret(character).into_iter().chain([character.to_ascii_lowercase()]))
+        .collect()
 }

@@ -22,11 +22,14 @@ pub(super) fn parse(path: &str) -> Result<Vec<Step>, Problem> {
     while !rest.is_empty() && rest != "." {
         let parsed = match rest.strip_prefix('[') {
             Some(inside) => bracketed(inside),
-            None if steps.is_empty() || rest.starts_with('.') => dotted(rest.strip_prefix('.').unwrap_or(rest)),
+            None if steps.is_empty() || rest.starts_with('.') => {
+                dotted(rest.strip_prefix('.').unwrap_or(rest))
+            }
             None => None,
         };
         let parsed = parsed.filter(|_| steps.len() < MAX_STEPS);
-        let (step, after) = parsed.ok_or_else(|| format!("cannot read the YAML path {path} at \"{rest}\""))?;
+        let (step, after) =
+            parsed.ok_or_else(|| format!("cannot read the YAML path {path} at \"{rest}\""))?;
         steps.push(step);
         rest = after;
     }
@@ -74,12 +77,20 @@ pub(super) fn select(node: &Node, steps: &[Step]) -> Option<Node> {
         (Step::Key(key), _) => select(node.get(key)?, rest),
         (Step::Index(index), Node::List(nodes)) => select(nodes.get(*index)?, rest),
         (Step::Indices(wanted), Node::List(nodes)) => {
-            let chosen = nodes.iter().enumerate().filter(|(index, _)| wanted.is_empty() || wanted.contains(index));
+            let chosen =
+                nodes.iter().enumerate().filter(|(index, _)| wanted.is_empty() || wanted.contains(index));
             Some(Node::List(chosen.map(|(_, inner)| or_null(inner)).collect()))
         }
         (Step::Keys(wanted), Node::Map(_)) => {
-            let chosen = node.members().filter(|(key, _)| wanted.is_empty() || wanted.iter().any(|w| w == key));
-            Some(Node::Map(chosen.flat_map(|(key, inner)| [Node::Scalar { text: key.into(), plain: false }, or_null(inner)]).collect()))
+            let chosen =
+                node.members().filter(|(key, _)| wanted.is_empty() || wanted.iter().any(|w| w == key));
+            Some(Node::Map(
+                chosen
+                    .flat_map(|(key, inner)| {
+                        [Node::Scalar { text: key.into(), plain: false }, or_null(inner)]
+                    })
+                    .collect(),
+            ))
         }
         _ => None,
     }
@@ -98,7 +109,10 @@ mod tests {
         let key = |name: &str| Key(name.into());
         assert_eq!(parse("$.a['b.c'][0]"), Ok(vec![key("a"), key("b.c"), Index(0)]));
         assert_eq!(parse("a[][:].*"), Ok(vec![key("a"), Indices(vec![]), Indices(vec![]), Keys(vec![])]));
-        assert_eq!(parse(r#"["a", 'b'][1,2]"#), Ok(vec![Keys(vec!["a".into(), "b".into()]), Indices(vec![1, 2])]));
+        assert_eq!(
+            parse(r#"["a", 'b'][1,2]"#),
+            Ok(vec![Keys(vec!["a".into(), "b".into()]), Indices(vec![1, 2])])
+        );
         for bad in ["a[", "a['b", "a[x]", "a..b", "['a',1]", "[0]b"] {
             assert!(parse(bad).is_err(), "{bad}");
         }

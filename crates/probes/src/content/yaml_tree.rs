@@ -13,7 +13,10 @@ const MAX_ALIASED: usize = 1_000_000;
 #[derive(Clone, Debug)]
 pub(super) enum Node {
     /// Only a plain scalar can be a number or a boolean.
-    Scalar { text: Rc<str>, plain: bool },
+    Scalar {
+        text: Rc<str>,
+        plain: bool,
+    },
     List(Rc<[Node]>),
     /// Keys and values in turn.
     Map(Rc<[Node]>),
@@ -54,9 +57,12 @@ pub(super) fn parse(text: &str) -> Result<Vec<Node>, Problem> {
     let mut aliased = 0;
     for event in Parser::new_from_str(text.trim_start_matches('\u{feff}')) {
         // The parser's own message can quote the text, which may be secret.
-        let (event, _) = event.map_err(|error| format!("not valid YAML or JSON at line {}", error.marker().line()))?;
+        let (event, _) =
+            event.map_err(|error| format!("not valid YAML or JSON at line {}", error.marker().line()))?;
         let (anchor, (node, size, height)) = match event {
-            Event::Scalar(text, ScalarStyle::Plain, ..) if outer.is_empty() && matches!(&*text, "" | "~") => continue,
+            Event::Scalar(text, ScalarStyle::Plain, ..) if outer.is_empty() && matches!(&*text, "" | "~") => {
+                continue;
+            }
             Event::Scalar(text, style, anchor, tag) => {
                 let plain = tag.map_or(style == ScalarStyle::Plain, |tag| !tag.to_string().ends_with("str"));
                 (anchor, (Node::Scalar { text: Rc::from(&*text), plain }, 1, 0))
@@ -78,7 +84,9 @@ pub(super) fn parse(text: &str) -> Result<Vec<Node>, Problem> {
             _ => continue,
         };
         if height + outer.len() > MAX_DEPTH || aliased > MAX_ALIASED {
-            return Err(format!("nested more than {MAX_DEPTH} deep, or aliases add over {MAX_ALIASED} nodes"));
+            return Err(format!(
+                "nested more than {MAX_DEPTH} deep, or aliases add over {MAX_ALIASED} nodes"
+            ));
         }
         if anchor != 0 {
             anchors.insert(anchor, (node.clone(), size, height));

@@ -107,7 +107,11 @@ impl<'a> Entry<'a> {
 
     pub fn status(&self) -> Result<Option<&Status>, Problem> {
         let take = || self.place.map_or(Ok(None), |(directory, name)| Status::at(directory, name));
-        self.status.get_or_init(take).as_ref().map(Option::as_ref).map_err(|error| cannot_read(self.path, *error))
+        self.status
+            .get_or_init(take)
+            .as_ref()
+            .map(Option::as_ref)
+            .map_err(|error| cannot_read(self.path, *error))
     }
 
     pub fn extended_attribute(&self, attribute: &str) -> Result<Option<Vec<u8>>, Problem> {
@@ -123,12 +127,17 @@ impl<'a> Entry<'a> {
     }
 
     fn located(&self) -> Item {
-        if self.as_directory { Item::default().with("path", self.path.to_string_lossy()) } else { located(self.path) }
+        if self.as_directory {
+            Item::default().with("path", self.path.to_string_lossy())
+        } else {
+            located(self.path)
+        }
     }
 
     pub fn item(&self) -> Item {
         let numbers = ["type", "group_id", "user_id", "a_time", "c_time", "m_time", "size"];
-        let names = numbers.into_iter().chain(PERMISSION_BITS.map(|(name, _)| name)).chain(["has_extended_acl"]);
+        let names =
+            numbers.into_iter().chain(PERMISSION_BITS.map(|(name, _)| name)).chain(["has_extended_acl"]);
         names.fold(self.located(), |item, name| item.with_each(name, self.property(name)))
     }
 
@@ -147,7 +156,11 @@ impl<'a> Entry<'a> {
                 let inherited = status.is_directory() && has("system.posix_acl_default").ok()?;
                 (inherited || has("system.posix_acl_access").ok()?).into()
             }
-            _ => PERMISSION_BITS.iter().find(|(bit, _)| *bit == name).map(|(_, bit)| status.mode & bit != 0)?.into(),
+            _ => PERMISSION_BITS
+                .iter()
+                .find(|(bit, _)| *bit == name)
+                .map(|(_, bit)| status.mode & bit != 0)?
+                .into(),
         })
     }
 

@@ -111,7 +111,9 @@ pub(crate) fn symlink(probes: &Probes, query: &Query, sink: &mut Sink) -> Answer
         let path = Path::new(&*filepath);
         if root.find(path, false)?.is_some_and(|found| found.status.is_link()) {
             let target = root.destination(path)?.ok_or_else(|| format!("{filepath} is a loop of links"))?;
-            sink.push(Item::default().with("filepath", &*filepath).with("canonical_path", target.to_string_lossy()));
+            sink.push(
+                Item::default().with("filepath", &*filepath).with("canonical_path", target.to_string_lossy()),
+            );
         }
     }
     Ok(())

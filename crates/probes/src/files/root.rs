@@ -56,12 +56,18 @@ pub(super) fn is_absence(error: Errno) -> bool {
 }
 
 pub(super) fn open_directory(parent: BorrowedFd, name: &OsStr) -> Result<OwnedFd, Errno> {
-    openat(parent, name, OFlags::RDONLY | OFlags::DIRECTORY | OFlags::NOFOLLOW | OFlags::CLOEXEC, Mode::empty())
+    openat(
+        parent,
+        name,
+        OFlags::RDONLY | OFlags::DIRECTORY | OFlags::NOFOLLOW | OFlags::CLOEXEC,
+        Mode::empty(),
+    )
 }
 
 impl Root {
     pub fn open(directory: &Path, self_is_init: bool) -> io::Result<Self> {
-        let top = rustix::fs::open(directory, OFlags::RDONLY | OFlags::DIRECTORY | OFlags::CLOEXEC, Mode::empty())?;
+        let top =
+            rustix::fs::open(directory, OFlags::RDONLY | OFlags::DIRECTORY | OFlags::CLOEXEC, Mode::empty())?;
         Ok(Self { top: Some(Arc::new(top)), location: directory.canonicalize()?, self_is_init })
     }
 
@@ -154,7 +160,9 @@ impl Root {
 
     /// A regular file. Anything else is not opened: that could block, or act on a device.
     pub fn open_file(&self, path: &Path) -> Result<Option<File>, Problem> {
-        let Some(found) = self.find(path, true)?.filter(|found| found.status.is_regular()) else { return Ok(None) };
+        let Some(found) = self.find(path, true)?.filter(|found| found.status.is_regular()) else {
+            return Ok(None);
+        };
         let flags = OFlags::RDONLY | OFlags::NOFOLLOW | OFlags::NONBLOCK | OFlags::NOCTTY | OFlags::CLOEXEC;
         match openat(&found.parent, &found.name, flags, Mode::empty()) {
             Ok(file) => Ok(Some(file.into())),
@@ -170,10 +178,16 @@ impl Root {
         let mut bytes = Vec::new();
         if stated <= MAX_TEXT_BYTES {
             bytes.reserve(stated as usize + 1);
-            file.take(MAX_TEXT_BYTES + 1).read_to_end(&mut bytes).map_err(|error| cannot_read(path, error))?;
+            file.take(MAX_TEXT_BYTES + 1)
+                .read_to_end(&mut bytes)
+                .map_err(|error| cannot_read(path, error))?;
         }
         if stated.max(bytes.len() as u64) > MAX_TEXT_BYTES {
-            return Err(format!("{} is larger than the limit of {} MiB", path.display(), MAX_TEXT_BYTES >> 20));
+            return Err(format!(
+                "{} is larger than the limit of {} MiB",
+                path.display(),
+                MAX_TEXT_BYTES >> 20
+            ));
         }
         Ok(Some(bytes))
     }
@@ -187,9 +201,12 @@ impl Root {
     pub fn list(&self, path: impl AsRef<Path>) -> Result<Vec<String>, Problem> {
         let path = path.as_ref();
         let Some(found) = self.find(path, true)? else { return Ok(Vec::new()) };
-        let listed = open_directory(found.parent.as_fd(), &found.name).and_then(Dir::new).and_then(|entries| {
-            entries.map(|entry| Ok(entry?.file_name().to_string_lossy().into_owned())).collect::<Result<Vec<_>, _>>()
-        });
+        let listed =
+            open_directory(found.parent.as_fd(), &found.name).and_then(Dir::new).and_then(|entries| {
+                entries
+                    .map(|entry| Ok(entry?.file_name().to_string_lossy().into_owned()))
+                    .collect::<Result<Vec<_>, _>>()
+            });
         match listed {
             Ok(mut names) => {
                 names.retain(|name| name != "." && name != "..");
@@ -210,7 +227,8 @@ impl Root {
 
 impl Found {
     pub fn link_target(&self) -> Result<OsString, Problem> {
-        let target = readlinkat(&self.parent, &self.name, Vec::new()).map_err(|e| cannot_read(&self.real, e))?;
+        let target =
+            readlinkat(&self.parent, &self.name, Vec::new()).map_err(|e| cannot_read(&self.real, e))?;
         Ok(OsString::from_vec(target.into_bytes()))
     }
 

@@ -53,7 +53,9 @@ impl<'q, 'd> Selection<'q, 'd> {
             ("linux", "selinuxsecuritycontext") if query.entity("pid").is_none() => Wanted::SecurityContext,
             ("independent", "textfilecontent54") => Wanted::Content(Format::Text),
             ("independent", "xmlfilecontent") => Wanted::Content(Format::Xml),
-            ("independent", "yamlfilecontent") if query.entity("content").is_none() => Wanted::Content(Format::Yaml),
+            ("independent", "yamlfilecontent") if query.entity("content").is_none() => {
+                Wanted::Content(Format::Yaml)
+            }
             ("independent", "filehash58") => Wanted::Content(Format::Hash),
             _ => return None,
         };
@@ -63,7 +65,10 @@ impl<'q, 'd> Selection<'q, 'd> {
     fn of(query: &'q Query<'d>, wanted: Wanted) -> Result<Self, Problem> {
         let (place, names) = match query.entity("filepath") {
             Some(filepath) => (filepath, Names::InPlace),
-            None => (query.required("path")?, query.entity("filename").map_or(Names::Directories, Names::Matching)),
+            None => (
+                query.required("path")?,
+                query.entity("filename").map_or(Names::Directories, Names::Matching),
+            ),
         };
         let unknown = |name, value| format!("the behavior {name}=\"{value}\" is not one of OVAL's");
         let levels = match query.behavior("max_depth").unwrap_or("-1").trim() {
@@ -83,16 +88,29 @@ impl<'q, 'd> Selection<'q, 'd> {
             other => return Err(unknown("recurse_file_system", other)),
         };
         let enters = query.behavior("recurse").unwrap_or("symlinks and directories");
-        let (enters_directories, enters_links) = (enters.contains("directories"), enters.contains("symlinks"));
+        let (enters_directories, enters_links) =
+            (enters.contains("directories"), enters.contains("symlinks"));
         let patterns = place.literals().is_none().then(|| place.patterns()).flatten();
         let patterns = patterns.filter(|all| all.iter().all(|pattern| starts_at_the_root(pattern.as_str())));
-        Ok(Self { query, wanted, place, names, levels_down, levels_up, enters_directories, enters_links, file_systems, patterns })
+        Ok(Self {
+            query,
+            wanted,
+            place,
+            names,
+            levels_down,
+            levels_up,
+            enters_directories,
+            enters_links,
+            file_systems,
+            patterns,
+        })
     }
 
     /// The directories in which to start looking for a place that is not spelled out.
     pub(super) fn search_starts(&self) -> Vec<PathBuf> {
         let start = |pattern: &&Pattern| PathBuf::from(fixed_directory(pattern.as_str()));
-        let mut starts: Vec<_> = self.patterns.as_ref().map_or(vec!["/".into()], |all| all.iter().map(start).collect());
+        let mut starts: Vec<_> =
+            self.patterns.as_ref().map_or(vec!["/".into()], |all| all.iter().map(start).collect());
         starts.sort();
         starts.dedup();
         starts
@@ -153,7 +171,9 @@ fn fixed_directory(pattern: &str) -> String {
         }
     }
     match literal.rsplit_once('/') {
-        Some((directory, _)) if directory.starts_with('/') && !has_top_level_choice(pattern) => directory.to_owned(),
+        Some((directory, _)) if directory.starts_with('/') && !has_top_level_choice(pattern) => {
+            directory.to_owned()
+        }
         _ => "/".to_owned(),
     }
 }

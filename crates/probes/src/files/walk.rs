@@ -86,7 +86,8 @@ pub(super) fn walk<'q, 'd>(probes: &Probes, selections: &[Selection<'q, 'd>]) ->
         first.harvests[index].or_fail(planted);
     }
     let deep = selections.iter().any(|selection| selection.levels_down > 1);
-    let threads = if deep { std::thread::available_parallelism().map_or(1, usize::from).min(MAX_THREADS) } else { 1 };
+    let threads =
+        if deep { std::thread::available_parallelism().map_or(1, usize::from).min(MAX_THREADS) } else { 1 };
     std::thread::scope(|scope| {
         // If a thread cannot be had, the others do its share.
         let spawn = |_| std::thread::Builder::new().spawn_scoped(scope, || Walker::new(&walk).run()).ok();
@@ -147,7 +148,9 @@ impl<'w, 'q, 'd> Walker<'w, 'q, 'd> {
             for place in place.ancestors().take(selection.levels_up.saturating_add(1)) {
                 match selection.names {
                     Names::InPlace => self.look_up(index, place, true)?,
-                    Names::Directories if selection.levels_down == 0 => self.look_up_directory(index, place)?,
+                    Names::Directories if selection.levels_down == 0 => {
+                        self.look_up_directory(index, place)?
+                    }
                     Names::Matching(names) if selection.levels_down == 0 && names.literals().is_some() => {
                         for name in names.values() {
                             if names.accepts(name)? && !name.text().contains('/') {
@@ -163,7 +166,11 @@ impl<'w, 'q, 'd> Walker<'w, 'q, 'd> {
     }
 
     fn start_at(&self, path: &Path, selection: usize, depth: Option<usize>) {
-        self.walk.work().starts.entry(path.into()).or_default().push(Cursor { selection, depth, device: None });
+        self.walk.work().starts.entry(path.into()).or_default().push(Cursor {
+            selection,
+            depth,
+            device: None,
+        });
     }
 
     /// A file is whatever is not a directory; as a `filepath`, nor a link to one.
@@ -204,7 +211,8 @@ impl<'w, 'q, 'd> Walker<'w, 'q, 'd> {
         let mut buffer = vec![MaybeUninit::uninit(); 32 << 10];
         loop {
             let waiting = |work: &mut Work| work.visits.is_empty() && work.busy > 0;
-            let mut work = walk.changed.wait_while(walk.work(), waiting).unwrap_or_else(PoisonError::into_inner);
+            let mut work =
+                walk.changed.wait_while(walk.work(), waiting).unwrap_or_else(PoisonError::into_inner);
             let visit = work.visits.pop();
             let start = if visit.is_none() { work.starts.pop_first() } else { None };
             if visit.is_none() && start.is_none() {
@@ -213,17 +221,21 @@ impl<'w, 'q, 'd> Walker<'w, 'q, 'd> {
             work.busy += 1;
             drop(work);
             let _busy = Busy(&walk.work, &walk.changed);
-            if let Some(visit) = visit.or_else(|| start.and_then(|(path, cursors)| self.begin(path.into(), cursors))) {
+            if let Some(visit) =
+                visit.or_else(|| start.and_then(|(path, cursors)| self.begin(path.into(), cursors)))
+            {
                 self.visit(visit, &mut buffer);
             }
         }
     }
 
     fn begin(&mut self, path: PathBuf, mut cursors: Vec<Cursor>) -> Option<Visit> {
-        let found = self.walk.system.root.find(&path, true).inspect_err(|problem| self.fail(&cursors, problem));
+        let found =
+            self.walk.system.root.find(&path, true).inspect_err(|problem| self.fail(&cursors, problem));
         let directory = found.ok()?.filter(|found| found.status.is_directory())?;
         if directory.real.ancestors().any(|mount| self.walk.not_local.contains(mount)) {
-            cursors.retain(|cursor| self.walk.selections[cursor.selection].file_systems != FileSystems::Local);
+            cursors
+                .retain(|cursor| self.walk.selections[cursor.selection].file_systems != FileSystems::Local);
         }
         Some(Visit { path, directory, cursors, above: None })
     }
@@ -240,10 +252,12 @@ impl<'w, 'q, 'd> Walker<'w, 'q, 'd> {
             return;
         }
         if depth > MAX_DEPTH {
-            let problem = format!("directories are nested more than {MAX_DEPTH} deep at {}", visit.path.display());
+            let problem =
+                format!("directories are nested more than {MAX_DEPTH} deep at {}", visit.path.display());
             return self.fail(&visit.cursors, &problem);
         }
-        visit.above = Some(Arc::new(Ancestor { identity: (status.device, status.inode), depth, above: visit.above }));
+        visit.above =
+            Some(Arc::new(Ancestor { identity: (status.device, status.inode), depth, above: visit.above }));
         match self.list(&visit, buffer) {
             Err(error) if !is_absence(error) => self.fail(&visit.cursors, &cannot_read(&visit.path, error)),
             _ => {}
@@ -261,7 +275,9 @@ impl<'w, 'q, 'd> Walker<'w, 'q, 'd> {
             (Some(depth), _) => depth,
             (None, names) => {
                 visit.cursors.extend(may_list.then_some(cursor));
-                if matches!(names, Names::InPlace) || !selection.place.accepts_text(&visit.path.to_string_lossy())? {
+                if matches!(names, Names::InPlace)
+                    || !selection.place.accepts_text(&visit.path.to_string_lossy())?
+                {
                     return Ok(());
                 }
                 0
@@ -332,19 +348,33 @@ impl<'w, 'q, 'd> Walker<'w, 'q, 'd> {
             status.map(|&status| Found { parent: directory.clone(), name: name.to_owned(), status, real })
         };
         if let Some(inner) = inner.filter(|inner| inner.status.is_directory()) {
-            let visit = Visit { path: entry.path.to_owned(), directory: inner, cursors: onward, above: visit.above.clone() };
+            let visit = Visit {
+                path: entry.path.to_owned(),
+                directory: inner,
+                cursors: onward,
+                above: visit.above.clone(),
+            };
             self.queue(visit, file_type == FileType::Symlink);
         }
         Ok(())
     }
 
     /// Takes the entry if the cursor's selection wants it, and says whether to go on into it.
-    fn step(&mut self, cursor: Cursor, entry: &Entry, name: &str, kind: FileType) -> Result<Option<Cursor>, Problem> {
+    fn step(
+        &mut self,
+        cursor: Cursor,
+        entry: &Entry,
+        name: &str,
+        kind: FileType,
+    ) -> Result<Option<Cursor>, Problem> {
         let selection = &self.walk.selections[cursor.selection];
         let (is_directory, is_link) = (kind == FileType::Directory, kind == FileType::Symlink);
         let Some(depth) = cursor.depth else {
             let path = entry.path.to_string_lossy();
-            if !is_directory && matches!(selection.names, Names::InPlace) && selection.place.accepts_text(&path)? {
+            if !is_directory
+                && matches!(selection.names, Names::InPlace)
+                && selection.place.accepts_text(&path)?
+            {
                 match is_link {
                     true => self.look_up(cursor.selection, entry.path, true)?,
                     false => self.take(cursor.selection, entry),

@@ -25,7 +25,9 @@ pub(crate) fn uname(probes: &Probes, _: &Query, sink: &mut Sink) -> Answer {
         ("os_version", kernel.version()),
         ("processor_type", kernel.machine()),
     ];
-    sink.push(parts.into_iter().fold(Item::default(), |item, (name, part)| item.with(name, part.to_string_lossy())));
+    sink.push(
+        parts.into_iter().fold(Item::default(), |item, (name, part)| item.with(name, part.to_string_lossy())),
+    );
     Ok(())
 }
 
@@ -35,7 +37,13 @@ pub(crate) fn sysctl(probes: &Probes, query: &Query, sink: &mut Sink) -> Answer 
 
 /// Dots in a name stand for slashes, but interfaces have dots of their own, so names are found by
 /// listing unless the plain path is there.
-fn sysctls_in(root: &Root, folder: &Path, prefix: &str, wanted: &Matcher, sink: &mut Sink) -> Result<(), Problem> {
+fn sysctls_in(
+    root: &Root,
+    folder: &Path,
+    prefix: &str,
+    wanted: &Matcher,
+    sink: &mut Sink,
+) -> Result<(), Problem> {
     let literals: Option<Vec<_>> = wanted.literals().map(|all| all.iter().map(|name| name.text()).collect());
     if let Some([name]) = literals.as_deref().filter(|_| prefix.is_empty())
         && read_sysctl(root, &folder.join(name.replace('.', "/").trim_start_matches('/')), name, sink)?
@@ -64,7 +72,8 @@ fn read_sysctl(root: &Root, path: &Path, name: &str, sink: &mut Sink) -> Result<
     // Some can only be written, and IPv6's secrets fail to read until they are set.
     if found.status.mode & 0o400 != 0 && !name.ends_with(".stable_secret") {
         let text = root.read_text(path)?.filter(|text| !text.is_empty());
-        text.iter().for_each(|text| sink.push(Item::default().with("name", name).with_each("value", text.lines())));
+        text.iter()
+            .for_each(|text| sink.push(Item::default().with("name", name).with_each("value", text.lines())));
     }
     Ok(true)
 }

@@ -11,8 +11,29 @@ use crate::{Probes, System};
 const OWN_TABLE: &str = "/proc/self/mounts";
 /// What `recurse_file_system="local"` leaves out.
 const NOT_LOCAL: [&str; 23] = [
-    "proc", "sysfs", "autofs", "afs", "ceph", "cifs", "smb3", "smbfs", "sshfs", "ncpfs", "ncp", "nfs", "nfs4", "gfs",
-    "gfs2", "glusterfs", "gpfs", "pvfs2", "ocfs2", "lustre", "davfs", "9p", "ceph-fuse",
+    "proc",
+    "sysfs",
+    "autofs",
+    "afs",
+    "ceph",
+    "cifs",
+    "smb3",
+    "smbfs",
+    "sshfs",
+    "ncpfs",
+    "ncp",
+    "nfs",
+    "nfs4",
+    "gfs",
+    "gfs2",
+    "glusterfs",
+    "gpfs",
+    "pvfs2",
+    "ocfs2",
+    "lustre",
+    "davfs",
+    "9p",
+    "ceph-fuse",
 ];
 
 #[derive(Clone, Debug, PartialEq)]
@@ -42,7 +63,9 @@ impl MountTable {
         let root = &system.root;
         let is_live = root.has_live_proc();
         let mounts = match system.kind {
-            Kind::Host | Kind::Node if is_live => parse(&root.read_text(OWN_TABLE)?.ok_or("there is no mount table")?),
+            Kind::Host | Kind::Node if is_live => {
+                parse(&root.read_text(OWN_TABLE)?.ok_or("there is no mount table")?)
+            }
             _ => match std::fs::read(OWN_TABLE) {
                 Ok(table) => seen_from(&root.location, parse(&String::from_utf8_lossy(&table))),
                 Err(error) if is_live => return Err(cannot_read(Path::new(OWN_TABLE), error)),
@@ -96,7 +119,9 @@ fn seen_from(root: &Path, mounts: Vec<Mount>) -> Vec<Mount> {
 pub(crate) fn partition(probes: &Probes, query: &Query, sink: &mut Sink) -> Answer {
     let table = probes.mount_table()?;
     if table.is_assumed {
-        probes.warn("the root has no mount table, so it was scanned as one file system at /, with no mount options");
+        probes.warn(
+            "the root has no mount table, so it was scanned as one file system at /, with no mount options",
+        );
     } else if table.mounts.is_empty() {
         probes.warn(
             "the root has no mount table, so rules that walk each partition looked at no file, and their pass \
@@ -104,7 +129,8 @@ pub(crate) fn partition(probes: &Probes, query: &Query, sink: &mut Sink) -> Answ
         );
     }
     let wanted = query.required("mount_point")?;
-    let covered = |index: usize| table.mounts[index + 1..].iter().any(|later| later.point == table.mounts[index].point);
+    let covered =
+        |index: usize| table.mounts[index + 1..].iter().any(|later| later.point == table.mounts[index].point);
     for (index, mount) in table.mounts.iter().enumerate() {
         if wanted.accepts_text(&mount.point.to_string_lossy())? && !covered(index) {
             sink.push(describe(probes, mount));
@@ -119,14 +145,18 @@ fn describe(probes: &Probes, mount: &Mount) -> Item {
     let device = mount.device.starts_with("/dev/").then(|| leads_to(&mount.device)).flatten();
     let uuids = device.iter().flat_map(|_| root.list("/dev/disk/by-uuid").unwrap_or_default());
     let uuid = uuids.into_iter().find(|uuid| leads_to(&format!("/dev/disk/by-uuid/{uuid}")) == device);
-    let item = Item::default().with("mount_point", mount.point.to_string_lossy()).with("device", &*mount.device);
+    let item =
+        Item::default().with("mount_point", mount.point.to_string_lossy()).with("device", &*mount.device);
     let item = item.with_each("uuid", uuid).with("fs_type", &*mount.file_system);
     let item = item.with_each("mount_options", mount.options.split(','));
     // Asking a dead network mount for its size would hang.
     let found = mount.is_local().then(|| root.find(&mount.point, true).ok()?).flatten();
-    let Some(space) = found.and_then(|found| rustix::fs::fstatvfs(found.handle().ok()?).ok()) else { return item };
+    let Some(space) = found.and_then(|found| rustix::fs::fstatvfs(found.handle().ok()?).ok()) else {
+        return item;
+    };
     let item = item.with("total_space", space.f_blocks as i64);
-    item.with("space_used", space.f_blocks.saturating_sub(space.f_bfree) as i64).with("space_left", space.f_bfree as i64)
+    item.with("space_used", space.f_blocks.saturating_sub(space.f_bfree) as i64)
+        .with("space_left", space.f_bfree as i64)
 }
 
 #[cfg(test)]
@@ -135,7 +165,12 @@ mod tests {
 
     #[test]
     fn shows_a_root_only_the_mounts_that_concern_it() {
-        let ours = parse("/dev/a / ext4 rw 0 0\n/dev/b /srv xfs nodev 0 0\nproc /srv/my\\040root/proc proc rw 0 0\n/dev/c /tmp xfs rw 0 0\n");
-        assert_eq!(seen_from(Path::new("/srv/my root"), ours), parse("/dev/b / xfs nodev\nproc /proc proc rw"));
+        let ours = parse(
+            "/dev/a / ext4 rw 0 0\n/dev/b /srv xfs nodev 0 0\nproc /srv/my\\040root/proc proc rw 0 0\n/dev/c /tmp xfs rw 0 0\n",
+        );
+        assert_eq!(
+            seen_from(Path::new("/srv/my root"), ours),
+            parse("/dev/b / xfs nodev\nproc /proc proc rw")
+        );
     }
 }

@@ -30,7 +30,8 @@ const FLAGS: [(&str, InterfaceFlags); 10] = [
 /// An item for each address, and one for an interface without any: a sniffer needs no address.
 pub(crate) fn interface(probes: &Probes, query: &Query, sink: &mut Sink) -> Answer {
     only_if_running(probes)?;
-    let all: Vec<_> = getifaddrs().map_err(|error| format!("cannot list the network interfaces: {error}"))?.collect();
+    let all: Vec<_> =
+        getifaddrs().map_err(|error| format!("cannot list the network interfaces: {error}"))?.collect();
     let mut by_name: std::collections::BTreeMap<&str, Vec<&InterfaceAddress>> = Default::default();
     all.iter().for_each(|entry| by_name.entry(&entry.interface_name).or_default().push(entry));
     for (name, entries) in by_name {
@@ -41,24 +42,34 @@ pub(crate) fn interface(probes: &Probes, query: &Query, sink: &mut Sink) -> Answ
             772 => Some("ARPHRD_LOOPBACK"),
             _ => None,
         });
-        let hardware = link.and_then(|link| link.addr()).map(|bytes| bytes.map(|byte| format!("{byte:02X}")).join("-"));
-        let item = Item::default().with("name", name).with_each("type", kind).with_each("hardware_addr", hardware);
-        let mut items: Vec<_> = entries.iter().filter_map(|entry| with_address(item.clone(), entry)).collect();
+        let hardware =
+            link.and_then(|link| link.addr()).map(|bytes| bytes.map(|byte| format!("{byte:02X}")).join("-"));
+        let item =
+            Item::default().with("name", name).with_each("type", kind).with_each("hardware_addr", hardware);
+        let mut items: Vec<_> =
+            entries.iter().filter_map(|entry| with_address(item.clone(), entry)).collect();
         items.extend(items.is_empty().then_some(item));
-        let flags = || FLAGS.iter().filter(|(_, flag)| entries[0].flags.contains(*flag)).map(|(name, _)| *name);
+        let flags =
+            || FLAGS.iter().filter(|(_, flag)| entries[0].flags.contains(*flag)).map(|(name, _)| *name);
         select(query, sink, items.into_iter().map(|item| item.with_each("flag", flags())))?;
     }
     Ok(())
 }
 
 fn with_address(item: Item, entry: &InterfaceAddress) -> Option<Item> {
-    let four = |address: &Option<SockaddrStorage>| Some(Ipv4Addr::from(address.as_ref()?.as_sockaddr_in()?.ip()).to_string());
+    let four = |address: &Option<SockaddrStorage>| {
+        Some(Ipv4Addr::from(address.as_ref()?.as_sockaddr_in()?.ip()).to_string())
+    };
     let six = |address: &Option<SockaddrStorage>| Some(address.as_ref()?.as_sockaddr_in6()?.ip());
     Some(match four(&entry.address) {
-        Some(address) => {
-            item.with("inet_addr", address).with_each("broadcast_addr", four(&entry.broadcast)).with_each("netmask", four(&entry.netmask))
-        }
-        None => item.with("inet_addr", format!("{}/{}", six(&entry.address)?, six(&entry.netmask)?.to_bits().leading_ones())),
+        Some(address) => item
+            .with("inet_addr", address)
+            .with_each("broadcast_addr", four(&entry.broadcast))
+            .with_each("netmask", four(&entry.netmask)),
+        None => item.with(
+            "inet_addr",
+            format!("{}/{}", six(&entry.address)?, six(&entry.netmask)?.to_bits().leading_ones()),
+        ),
     })
 }
 
@@ -90,7 +101,8 @@ pub(crate) fn listening_servers(probes: &Probes, query: &Query, sink: &mut Sink)
 
 fn listening(root: &Root) -> Result<Vec<Socket>, Problem> {
     let is_little_endian = cfg!(target_endian = "little");
-    let machine = ExplicitSystemInfo { boot_time_secs: 0, ticks_per_second: 0, page_size: 0, is_little_endian };
+    let machine =
+        ExplicitSystemInfo { boot_time_secs: 0, ticks_per_second: 0, page_size: 0, is_little_endian };
     let mut sockets = Vec::new();
     for file in ["tcp", "tcp6", "udp", "udp6"] {
         let path = format!("/proc/self/net/{file}");
@@ -99,12 +111,20 @@ fn listening(root: &Root) -> Result<Vec<Socket>, Problem> {
         if file.starts_with("tcp") {
             let entries = TcpNetEntries::from_read(&*table, &machine).map_err(unreadable)?.0.into_iter();
             sockets.extend(entries.filter(|entry| entry.state == TcpState::Listen).map(|e| Socket {
-                protocol: "tcp", local: e.local_address, remote: e.remote_address, user: e.uid, inode: e.inode,
+                protocol: "tcp",
+                local: e.local_address,
+                remote: e.remote_address,
+                user: e.uid,
+                inode: e.inode,
             }));
         } else {
             let entries = UdpNetEntries::from_read(&*table, &machine).map_err(unreadable)?.0.into_iter();
             sockets.extend(entries.filter(|entry| entry.remote_address.port() == 0).map(|e| Socket {
-                protocol: "udp", local: e.local_address, remote: e.remote_address, user: e.uid, inode: e.inode,
+                protocol: "udp",
+                local: e.local_address,
+                remote: e.remote_address,
+                user: e.uid,
+                inode: e.inode,
             }));
         }
     }
@@ -117,7 +137,11 @@ fn socket_owners(root: &Root) -> Result<HashMap<u64, i64>, Problem> {
     for pid in process_ids(root)? {
         for descriptor in root.list(format!("/proc/{pid}/fd")).unwrap_or_default() {
             let inode = || {
-                let target = root.find(format!("/proc/{pid}/fd/{descriptor}").as_ref(), false).ok()??.link_target().ok()?;
+                let target = root
+                    .find(format!("/proc/{pid}/fd/{descriptor}").as_ref(), false)
+                    .ok()??
+                    .link_target()
+                    .ok()?;
                 target.to_str()?.strip_prefix("socket:[")?.strip_suffix(']')?.parse::<u64>().ok()
             };
             owners.extend(inode().map(|inode| (inode, pid)));

@@ -16,7 +16,8 @@ pub(super) fn process_ids(root: &Root) -> Result<Vec<i64>, Problem> {
 /// A file about a process; `None` if the process has ended meanwhile.
 pub(super) fn about(root: &Root, pid: i64, name: &str) -> Result<Option<String>, Problem> {
     root.read_text(format!("/proc/{pid}/{name}")).or_else(|problem| {
-        let still_there = root.find(format!("/proc/{pid}/exe").as_ref(), true).map_or(true, |found| found.is_some());
+        let still_there =
+            root.find(format!("/proc/{pid}/exe").as_ref(), true).map_or(true, |found| found.is_some());
         if still_there { Err(problem) } else { Ok(None) }
     })
 }
@@ -24,7 +25,9 @@ pub(super) fn about(root: &Root, pid: i64, name: &str) -> Result<Option<String>,
 pub(crate) fn process(probes: &Probes, query: &Query, sink: &mut Sink) -> Answer {
     let root = &probes.system.root;
     for pid in process_ids(root)? {
-        let (Some(stat), Some(arguments)) = (about(root, pid, "stat")?, about(root, pid, "cmdline")?) else { continue };
+        let (Some(stat), Some(arguments)) = (about(root, pid, "stat")?, about(root, pid, "cmdline")?) else {
+            continue;
+        };
         let stat = Stat::from_read(stat.as_bytes()).map_err(|error| format!("/proc/{pid}/stat: {error}"))?;
         let command_line = match arguments.trim_end_matches('\0') {
             "" if stat.state == 'Z' => format!("[{}] <defunct>", stat.comm),
@@ -43,7 +46,8 @@ fn describe(root: &Root, pid: i64, stat: &Stat, command_line: &str) -> Result<It
     let user_ids = status.lines().find_map(|line| line.strip_prefix("Uid:")).unwrap_or_default();
     let mut user_ids = user_ids.split_whitespace().filter_map(|id| id.parse::<i64>().ok());
     let seconds = (stat.utime + stat.stime) / rustix::param::clock_ticks_per_second();
-    let class = stat.policy.and_then(|policy| ["TS", "FF", "RR", "B", "ISO", "IDL"].get(policy as usize).copied());
+    let class =
+        stat.policy.and_then(|policy| ["TS", "FF", "RR", "B", "ISO", "IDL"].get(policy as usize).copied());
     // These two are missing or unreadable on a kernel without auditing or a security module.
     let optional = |name| about(root, pid, name).ok().flatten().unwrap_or_default();
     Ok(Item::default()
@@ -72,14 +76,22 @@ pub(crate) fn environment(probes: &Probes, query: &Query, sink: &mut Sink) -> An
             }
         }
         // With no pid, OVAL means the scanner itself, which tells about a host only when it runs on it.
-        (None, Kind::Host) => processes.push((std::process::id().into(), root.read_text("/proc/self/environ")?)),
+        (None, Kind::Host) => {
+            processes.push((std::process::id().into(), root.read_text("/proc/self/environ")?))
+        }
         (None, Kind::Root | Kind::Node) => {}
     }
     for (pid, variables) in processes {
-        let variables = variables.iter().flat_map(|all| all.split('\0')).filter_map(|variable| variable.split_once('='));
+        let variables =
+            variables.iter().flat_map(|all| all.split('\0')).filter_map(|variable| variable.split_once('='));
         for (name, value) in variables {
             if query.required("name")?.accepts_text(name)? {
-                sink.push(Item::default().with("pid", pid).with("name", name).with("value", secrets::setting(name, value)));
+                sink.push(
+                    Item::default()
+                        .with("pid", pid)
+                        .with("name", name)
+                        .with("value", secrets::setting(name, value)),
+                );
             }
         }
     }
@@ -94,7 +106,9 @@ pub(crate) fn process_context(probes: &Probes, query: &Query, sink: &mut Sink) -
     for pid in process_ids(root)? {
         if query.required("pid")?.accepts(&pid.into())? {
             let label = about(root, pid, "attr/current")?.unwrap_or_default();
-            security_context(Item::default().with("pid", pid), &label).into_iter().for_each(|item| sink.push(item));
+            security_context(Item::default().with("pid", pid), &label)
+                .into_iter()
+                .for_each(|item| sink.push(item));
         }
     }
     Ok(())

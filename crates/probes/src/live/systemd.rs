@@ -40,36 +40,55 @@ impl Probes<'_> {
 impl Bus {
     fn connect(root: &Root) -> Answer<Self> {
         let found = SOCKETS.iter().find_map(|path| root.find(Path::new(path), true).transpose());
-        let absent = || Unanswered::not_collected("systemd is not running here: there is no system bus socket");
+        let absent =
+            || Unanswered::not_collected("systemd is not running here: there is no system bus socket");
         let socket = found.ok_or_else(absent)??.handle()?;
         // The library's handshake has no time limit of its own.
         let (sender, receiver) = mpsc::channel();
         std::thread::spawn(move || {
             let address = UnixAddr::new(format!("/proc/self/fd/{}", socket.as_raw_fd()).as_str());
-            let connection = address.map_err(Into::into).and_then(|at| RpcConn::connect_to_path(at, Timeout::Duration(PATIENCE)));
+            let connection = address
+                .map_err(Into::into)
+                .and_then(|at| RpcConn::connect_to_path(at, Timeout::Duration(PATIENCE)));
             sender.send(connection.map_err(|error| error.to_string())).ok();
         });
         let connection = receiver.recv_timeout(PATIENCE).unwrap_or_else(|error| Err(error.to_string()));
         let connection = connection.map_err(|cause| format!("cannot connect to the system bus: {cause}"))?;
-        let mut bus = Self { connection: Ok(connection).into(), units: BTreeSet::new(), properties: RefCell::default() };
+        let mut bus = Self {
+            connection: Ok(connection).into(),
+            units: BTreeSet::new(),
+            properties: RefCell::default(),
+        };
         // A unit that is neither enabled nor running is not loaded, and only its file shows it.
         for listing in ["ListUnits", "ListUnitFiles"] {
-            let rows = bus.call(MANAGER, listing, None, |reply| members(reply).map(|row| texts(row).into_iter().next()).collect::<Vec<_>>())?;
+            let rows = bus.call(MANAGER, listing, None, |reply| {
+                members(reply).map(|row| texts(row).into_iter().next()).collect::<Vec<_>>()
+            })?;
             let names = rows.iter().flatten().filter_map(|name| name.rsplit('/').next());
             bus.units.extend(names.filter(|name| !name.contains("@.")).map(str::to_owned));
         }
         Ok(bus)
     }
 
-    fn call<T>(&self, (object, interface): (&str, &str), method: &str, argument: Option<&str>, read: impl FnOnce(&Param) -> T) -> Result<T, Problem> {
+    fn call<T>(
+        &self,
+        (object, interface): (&str, &str),
+        method: &str,
+        argument: Option<&str>,
+        read: impl FnOnce(&Param) -> T,
+    ) -> Result<T, Problem> {
         let failed = |cause: &dyn std::fmt::Display| format!("systemd did not answer {method}: {cause}");
         let builder = MessageBuilder::new().call(method).on(object).with_interface(interface);
         let mut message = builder.at("org.freedesktop.systemd1").build();
-        argument.map_or(Ok(()), |argument| message.body.push_param(argument)).map_err(|error| failed(&error))?;
+        argument
+            .map_or(Ok(()), |argument| message.body.push_param(argument))
+            .map_err(|error| failed(&error))?;
         let mut state = self.connection.borrow_mut();
         let connection = state.as_mut().map_err(|cause| cause.clone())?;
         let sent = connection.send_message(&mut message).and_then(|sending| {
-            sending.write(Timeout::Duration(PATIENCE)).map_err(rustbus::connection::ll_conn::force_finish_on_error)
+            sending
+                .write(Timeout::Duration(PATIENCE))
+                .map_err(rustbus::connection::ll_conn::force_finish_on_error)
         });
         let reply = sent.and_then(|serial| connection.wait_response(serial, Timeout::Duration(PATIENCE)));
         let reply = reply.map_err(|error| failed(&error)).inspect_err(|cause| *state = Err(cause.clone()))?;
@@ -86,7 +105,9 @@ impl Bus {
         }
         let path = self.call(MANAGER, "LoadUnit", Some(unit), texts)?.concat();
         let read = |reply: &Param| match reply {
-            Param::Container(Container::Dict(all)) => all.map.iter().map(|(name, value)| (text(name), texts(value))).collect(),
+            Param::Container(Container::Dict(all)) => {
+                all.map.iter().map(|(name, value)| (text(name), texts(value))).collect()
+            }
             _ => Properties::new(),
         };
         let target = (path.as_str(), "org.freedesktop.DBus.Properties");
@@ -97,7 +118,10 @@ impl Bus {
 
     fn selected(&self, query: &Query) -> Result<Vec<&str>, Problem> {
         let wanted = query.required("unit")?;
-        let accepted = self.units.iter().filter_map(|unit| wanted.accepts_text(unit).map(|yes| yes.then_some(&**unit)).transpose());
+        let accepted = self
+            .units
+            .iter()
+            .filter_map(|unit| wanted.accepts_text(unit).map(|yes| yes.then_some(&**unit)).transpose());
         accepted.collect()
     }
 
@@ -106,8 +130,13 @@ impl Bus {
         let (mut found, mut ahead) = (BTreeSet::new(), vec![unit.to_owned()]);
         while let Some(unit) = ahead.pop() {
             let properties = self.properties(&unit)?;
-            let direct = properties.iter().filter(|(name, _)| name == "Requires" || name == "Wants").flat_map(|(_, units)| units);
-            ahead.extend(direct.filter(|unit| found.insert((*unit).clone()) && unit.ends_with(".target")).cloned());
+            let direct = properties
+                .iter()
+                .filter(|(name, _)| name == "Requires" || name == "Wants")
+                .flat_map(|(_, units)| units);
+            ahead.extend(
+                direct.filter(|unit| found.insert((*unit).clone()) && unit.ends_with(".target")).cloned(),
+            );
         }
         Ok(found)
     }
@@ -148,7 +177,12 @@ pub(crate) fn unit_property(probes: &Probes, query: &Query, sink: &mut Sink) -> 
     for unit in bus.selected(query)? {
         for (name, values) in bus.properties(unit)?.iter() {
             if wanted.accepts_text(name)? {
-                sink.push(Item::default().with("unit", unit).with("property", &**name).with_each("value", values.clone()));
+                sink.push(
+                    Item::default()
+                        .with("unit", unit)
+                        .with("property", &**name)
+                        .with_each("value", values.clone()),
+                );
             }
         }
     }

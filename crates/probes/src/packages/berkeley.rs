@@ -16,7 +16,8 @@ const OFF_PAGE: u8 = 3;
 pub(super) fn read(file: &File, each: EachBlob) -> Result<(), Problem> {
     let meta = read_at(file, 0, 512)?;
     // The file is in the byte order of the machine that made it.
-    let order = [Endian::Little, Endian::Big].into_iter().find(|order| order.number(&meta, 12, 4) == Ok(HASH_MAGIC));
+    let order =
+        [Endian::Little, Endian::Big].into_iter().find(|order| order.number(&meta, 12, 4) == Ok(HASH_MAGIC));
     let order = order.ok_or("it is not a Berkeley DB hash file")?;
     let (page_size, last_page) = (order.number(&meta, 20, 4)?, order.number(&meta, 32, 4)?);
     if !(512..=1 << 16).contains(&page_size) || length(file)? <= (last_page * page_size) as u64 {
@@ -57,7 +58,11 @@ pub(super) fn read(file: &File, each: EachBlob) -> Result<(), Problem> {
     Ok(())
 }
 
-fn overflow(order: Endian, reference: &[u8], page: &mut dyn FnMut(usize) -> Result<Vec<u8>, Problem>) -> Result<Vec<u8>, Problem> {
+fn overflow(
+    order: Endian,
+    reference: &[u8],
+    page: &mut dyn FnMut(usize) -> Result<Vec<u8>, Problem>,
+) -> Result<Vec<u8>, Problem> {
     let (mut next, size) = (order.number(reference, 4, 4)?, order.number(reference, 8, 4)?);
     let mut blob = Vec::new();
     while blob.len() < size {

@@ -18,7 +18,10 @@ pub(super) type EachBlob<'e> = &'e mut dyn FnMut(&[u8]) -> Result<(), Problem>;
 
 /// Calls `each` with every installed package. A system without a database has no packages, unless
 /// its rpm folder shows that there ought to be one.
-pub(super) fn each_header(root: &Root, each: &mut dyn FnMut(&Header) -> Result<(), Problem>) -> Result<(), Problem> {
+pub(super) fn each_header(
+    root: &Root,
+    each: &mut dyn FnMut(&Header) -> Result<(), Problem>,
+) -> Result<(), Problem> {
     for folder in FOLDERS.map(Path::new) {
         for name in ["rpmdb.sqlite", "Packages.db", "Packages"] {
             let path = folder.join(name);
@@ -34,18 +37,24 @@ pub(super) fn each_header(root: &Root, each: &mut dyn FnMut(&Header) -> Result<(
                 ours.clone()
             };
             let read = match name {
-                "rpmdb.sqlite" => sqlite::read(file, root.open_file(&folder.join("rpmdb.sqlite-wal"))?, each_blob),
+                "rpmdb.sqlite" => {
+                    sqlite::read(file, root.open_file(&folder.join("rpmdb.sqlite-wal"))?, each_blob)
+                }
                 "Packages.db" => ndb::read(&file, each_blob),
                 _ => berkeley::read(&file, each_blob),
             };
             ours?;
-            return read.map_err(|problem| format!("cannot read the rpm database {}: {problem}", path.display()));
+            return read
+                .map_err(|problem| format!("cannot read the rpm database {}: {problem}", path.display()));
         }
     }
     let is_rpm_system = ["/etc/redhat-release", "/etc/system-release", "/etc/zypp"];
     for marker in is_rpm_system {
         if root.find(Path::new(marker), false)?.is_some() {
-            return Err(format!("there is no rpm database in {}, though {marker} exists", FOLDERS.join(", ")));
+            return Err(format!(
+                "there is no rpm database in {}, though {marker} exists",
+                FOLDERS.join(", ")
+            ));
         }
     }
     Ok(())

@@ -26,9 +26,12 @@ fn installed(status: &str) -> Result<Vec<Item>, Problem> {
             let mut fields = stanza.iter().filter_map(|line| line.split_once(':'));
             fields.find(|(key, _)| key.eq_ignore_ascii_case(name)).map(|(_, value)| value.trim())
         };
-        let damaged = |missing| format!("{STATUS} is damaged: the entry after {} packages has no {missing}", items.len());
+        let damaged = |missing| {
+            format!("{STATUS} is damaged: the entry after {} packages has no {missing}", items.len())
+        };
         let name = field("Package").ok_or_else(|| damaged("Package"))?;
-        let state = field("Status").and_then(|status| status.split(' ').nth(2)).ok_or_else(|| damaged("Status"))?;
+        let state =
+            field("Status").and_then(|status| status.split(' ').nth(2)).ok_or_else(|| damaged("Status"))?;
         if matches!(state, "not-installed" | "config-files") {
             continue;
         }

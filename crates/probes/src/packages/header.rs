@@ -73,7 +73,8 @@ impl<'b> Header<'b> {
 
     pub fn paths(&self) -> Vec<String> {
         let directories = self.texts(Tag::DirectoryNames);
-        let path = |(name, index): (Cow<str>, usize)| format!("{}{name}", directories.get(index).map_or("", |d| d));
+        let path =
+            |(name, index): (Cow<str>, usize)| format!("{}{name}", directories.get(index).map_or("", |d| d));
         self.texts(Tag::BaseNames).into_iter().zip(self.numbers(Tag::DirectoryIndices)).map(path).collect()
     }
 

@@ -22,7 +22,9 @@ pub(super) fn read(file: File, log: Option<File>, each: EachBlob) -> Result<(), 
         }
         Ok(())
     })?;
-    database.rows(table.ok_or("it has no Packages table")?, &mut |row| each(columns(row)?.get(1).ok_or_else(damaged)?))
+    database.rows(table.ok_or("it has no Packages table")?, &mut |row| {
+        each(columns(row)?.get(1).ok_or_else(damaged)?)
+    })
 }
 
 struct Database {
@@ -46,7 +48,8 @@ impl Database {
             return Err("it is not an SQLite file".into());
         }
         let log = log.map(|log| committed_pages(&log, page_size).map(|pages| (log, pages))).transpose()?;
-        let reads_left = length(&file)? / page_size as u64 + log.as_ref().map_or(0, |(_, pages)| pages.len() as u64);
+        let reads_left =
+            length(&file)? / page_size as u64 + log.as_ref().map_or(0, |(_, pages)| pages.len() as u64);
         Ok(Self { file, page_size, usable: page_size - usize::from(header[20]), log, reads_left })
     }
 
@@ -54,7 +57,11 @@ impl Database {
         self.reads_left = self.reads_left.checked_sub(1).ok_or_else(damaged)?;
         match self.log.as_ref().and_then(|(log, pages)| Some((log, *pages.get(&number)?))) {
             Some((log, offset)) => read_at(log, offset, self.page_size),
-            None => read_at(&self.file, (number.checked_sub(1).ok_or_else(damaged)? * self.page_size) as u64, self.page_size),
+            None => read_at(
+                &self.file,
+                (number.checked_sub(1).ok_or_else(damaged)? * self.page_size) as u64,
+                self.page_size,
+            ),
         }
     }
 
@@ -89,7 +96,8 @@ impl Database {
         if size <= most {
             return Ok(slice(page, at, size)?.to_vec());
         }
-        let local = Some(least + (size - least) % (self.usable - 4)).filter(|&local| local <= most).unwrap_or(least);
+        let local =
+            Some(least + (size - least) % (self.usable - 4)).filter(|&local| local <= most).unwrap_or(least);
         let mut payload = slice(page, at, local)?.to_vec();
         let mut next = Big.number(page, at + local, 4)?;
         while payload.len() < size {
@@ -112,7 +120,10 @@ fn committed_pages(log: &File, page_size: usize) -> Result<HashMap<usize, u64>, 
     let add = |sums: [u32; 2], bytes: &[u8]| {
         bytes.chunks_exact(8).try_fold(sums, |[first, second], words| {
             let first = first.wrapping_add(order.number(words, 0, 4)? as u32).wrapping_add(second);
-            Ok::<_, Problem>([first, second.wrapping_add(order.number(words, 4, 4)? as u32).wrapping_add(first)])
+            Ok::<_, Problem>([
+                first,
+                second.wrapping_add(order.number(words, 4, 4)? as u32).wrapping_add(first),
+            ])
         })
     };
     let (mut sums, mut offset) = (add([0, 0], &header[..24])?, 32);

@@ -64,8 +64,10 @@ struct Verifier<'a> {
 
 pub(crate) fn rpm_verify_file(probes: &Probes, query: &Query, sink: &mut Sink) -> Answer {
     let is_set = |behavior| query.switch(behavior) == Some(true);
-    let skipped = CHECKS.iter().filter(|(_, off, _)| is_set(off)).fold(0, |bits, (.., check)| bits | *check as usize);
-    let left_out = if is_set("noconfigfiles") { CONFIG } else { 0 } | if is_set("noghostfiles") { GHOST } else { 0 };
+    let skipped =
+        CHECKS.iter().filter(|(_, off, _)| is_set(off)).fold(0, |bits, (.., check)| bits | *check as usize);
+    let left_out =
+        if is_set("noconfigfiles") { CONFIG } else { 0 } | if is_set("noghostfiles") { GHOST } else { 0 };
     let (users, groups) = (accounts::ids_by_name(probes, "passwd")?, accounts::ids_by_name(probes, "group")?);
     let verifier = Verifier { probes, skipped, users, groups };
     let filepath = query.required("filepath")?;
@@ -73,13 +75,20 @@ pub(crate) fn rpm_verify_file(probes: &Probes, query: &Query, sink: &mut Sink) -
     Ok(each_header(&probes.system.root, &mut |header| {
         let package = Package::new(header);
         let about = Item::default().with("name", &*package.name).with("epoch", package.epoch());
-        let about = about.with("version", &*package.version).with("release", &*package.release).with("arch", &*package.arch);
+        let about = about
+            .with("version", &*package.version)
+            .with("release", &*package.release)
+            .with("arch", &*package.arch);
         if !query.selects(&about)? {
             return Ok(());
         }
         let shipped = OnceCell::new();
         for (index, path) in header.paths().iter().enumerate() {
-            let stated = if filepath.accepts_text(path)? { Some(path.as_str()) } else { verifier.alias_of(path, &aliases)? };
+            let stated = if filepath.accepts_text(path)? {
+                Some(path.as_str())
+            } else {
+                verifier.alias_of(path, &aliases)?
+            };
             let Some(stated) = stated else { continue };
             let shipped = shipped.get_or_init(|| Shipped::new(header));
             let file = PackagedFile::new(&verifier, &about, shipped, index, stated)?;
@@ -100,7 +109,10 @@ impl Verifier<'_> {
         let mut aliases = Aliases::new();
         for path in stated.iter().map(Value::text) {
             if let Some(found) = self.probes.system.root.find(Path::new(&*path), false)? {
-                aliases.entry(found.name.to_string_lossy().into_owned()).or_default().push((path.into_owned(), found.real));
+                aliases
+                    .entry(found.name.to_string_lossy().into_owned())
+                    .or_default()
+                    .push((path.into_owned(), found.real));
             }
         }
         Ok(aliases)
@@ -108,9 +120,14 @@ impl Verifier<'_> {
 
     /// A package may say `/sbin/x` of the file that a walk finds as `/usr/sbin/x`.
     fn alias_of<'s>(&self, packaged: &str, aliases: &'s Aliases) -> Result<Option<&'s str>, Problem> {
-        let Some(candidates) = packaged.rsplit('/').next().and_then(|name| aliases.get(name)) else { return Ok(None) };
+        let Some(candidates) = packaged.rsplit('/').next().and_then(|name| aliases.get(name)) else {
+            return Ok(None);
+        };
         let real = self.probes.system.root.find(Path::new(packaged), false)?.map(|found| found.real);
-        Ok(candidates.iter().find(|(_, place)| Some(place) == real.as_ref()).map(|(stated, _)| stated.as_str()))
+        Ok(candidates
+            .iter()
+            .find(|(_, place)| Some(place) == real.as_ref())
+            .map(|(stated, _)| stated.as_str()))
     }
 }
 
@@ -124,7 +141,16 @@ struct Shipped<'b> {
 impl<'b> Shipped<'b> {
     fn new(header: &Header<'b>) -> Self {
         use Tag::*;
-        let numbers = [FileSizes, LongFileSizes, FileStates, FileModes, FileDevices, FileTimes, FileFlags, FileVerifyFlags];
+        let numbers = [
+            FileSizes,
+            LongFileSizes,
+            FileStates,
+            FileModes,
+            FileDevices,
+            FileTimes,
+            FileFlags,
+            FileVerifyFlags,
+        ];
         let texts = [FileDigests, FileLinks, FileUsers, FileGroups, FileCapabilities];
         Self {
             numbers: numbers.map(|tag| (tag as usize, header.numbers(tag))).into(),
@@ -155,7 +181,13 @@ struct PackagedFile<'a> {
 }
 
 impl<'a> PackagedFile<'a> {
-    fn new(verifier: &'a Verifier<'a>, about: &'a Item, shipped: &'a Shipped<'a>, index: usize, path: &'a str) -> Result<Self, Problem> {
+    fn new(
+        verifier: &'a Verifier<'a>,
+        about: &'a Item,
+        shipped: &'a Shipped<'a>,
+        index: usize,
+        path: &'a str,
+    ) -> Result<Self, Problem> {
         let (digest_differs, problem) = Default::default();
         let mut file = Self { verifier, about, shipped, index, path, found: None, digest_differs, problem };
         let root = &verifier.probes.system.root;
@@ -184,7 +216,11 @@ impl<'a> PackagedFile<'a> {
     }
 
     fn text(&self, tag: Tag) -> &str {
-        self.shipped.texts.get(&(tag as usize)).and_then(|column| column.get(self.index)).map_or("", |text| text)
+        self.shipped
+            .texts
+            .get(&(tag as usize))
+            .and_then(|column| column.get(self.index))
+            .map_or("", |text| text)
     }
 
     /// `None` if that cannot be told.
@@ -195,20 +231,33 @@ impl<'a> PackagedFile<'a> {
         let has_content = status.is_regular() && !is_ghost;
         let mode = self.number(Tag::FileModes) as u32;
         Ok(Some(match check {
-            Check::Size => has_content && status.size as usize != self.number(Tag::FileSizes).max(self.number(Tag::LongFileSizes)),
+            Check::Size => {
+                has_content
+                    && status.size as usize
+                        != self.number(Tag::FileSizes).max(self.number(Tag::LongFileSizes))
+            }
             Check::Time => has_content && status.modified as usize != self.number(Tag::FileTimes),
-            Check::Digest => has_content && self.digest_differs.get_or_init(|| self.compare_digests()).clone()?,
+            Check::Digest => {
+                has_content && self.digest_differs.get_or_init(|| self.compare_digests()).clone()?
+            }
             Check::Link => status.is_link() && !is_ghost && found.link_target()? != self.text(Tag::FileLinks),
-            Check::Mode => !status.is_link() && (status.mode ^ mode) & if is_ghost { 0o7777 } else { 0o177_777 } != 0,
+            Check::Mode => {
+                !status.is_link() && (status.mode ^ mode) & if is_ghost { 0o7777 } else { 0o177_777 } != 0
+            }
             Check::User => self.verifier.users.get(self.text(Tag::FileUsers)) != Some(&status.user),
             Check::Group => self.verifier.groups.get(self.text(Tag::FileGroups)) != Some(&status.group),
             Check::Device => {
-                let device = |kind| matches!(kind, FileType::BlockDevice | FileType::CharacterDevice).then_some(kind);
+                let device =
+                    |kind| matches!(kind, FileType::BlockDevice | FileType::CharacterDevice).then_some(kind);
                 let (actual, shipped) = (device(status.file_type()), device(FileType::from_raw_mode(mode)));
-                actual != shipped || (actual.is_some() && status.special_device as u16 != self.number(Tag::FileDevices) as u16)
+                actual != shipped
+                    || (actual.is_some()
+                        && status.special_device as u16 != self.number(Tag::FileDevices) as u16)
             }
             Check::Capabilities => {
-                let has = Entry::found(Path::new(self.path), found).extended_attribute("security.capability")?.is_some();
+                let has = Entry::found(Path::new(self.path), found)
+                    .extended_attribute("security.capability")?
+                    .is_some();
                 match (has, !self.text(Tag::FileCapabilities).is_empty()) {
                     (true, true) => return Ok(None),
                     (has, shipped_with) => status.is_regular() && has != shipped_with,
@@ -218,7 +267,8 @@ impl<'a> PackagedFile<'a> {
     }
 
     fn compare_digests(&self) -> Result<bool, Problem> {
-        let algorithm = self.shipped.algorithm.ok_or_else(|| format!("{} has a digest of an unknown kind", self.path))?;
+        let algorithm =
+            self.shipped.algorithm.ok_or_else(|| format!("{} has a digest of an unknown kind", self.path))?;
         let actual = algorithm.of_file(self.verifier.probes, Path::new(self.path))?;
         Ok(actual.as_deref() != Some(self.text(Tag::FileDigests)))
     }
@@ -228,7 +278,8 @@ impl<'a> PackagedFile<'a> {
             return Some((self.number(Tag::FileFlags) & flag != 0).into());
         }
         let (.., check) = CHECKS.iter().find(|(entity, ..)| *entity == name)?;
-        let differs = if self.verifier.skipped & *check as usize == 0 { self.differs(*check) } else { Ok(None) };
+        let differs =
+            if self.verifier.skipped & *check as usize == 0 { self.differs(*check) } else { Ok(None) };
         let word = match differs.map_err(|problem| self.problem.replace(Some(problem))) {
             Ok(Some(true)) => "fail",
             Ok(Some(false)) => "pass",
@@ -238,9 +289,12 @@ impl<'a> PackagedFile<'a> {
     }
 
     fn item(&self, package: &Package) -> Item {
-        let item = self.about.clone().with("filepath", self.path).with("extended_name", package.extended_name());
+        let item =
+            self.about.clone().with("filepath", self.path).with("extended_name", package.extended_name());
         let checks = CHECKS.map(|(name, ..)| name).into_iter();
-        checks.chain(FLAGS.map(|(name, _)| name)).fold(item, |item, name| item.with_each(name, self.property(name)))
+        checks
+            .chain(FLAGS.map(|(name, _)| name))
+            .fold(item, |item, name| item.with_each(name, self.property(name)))
     }
 }
 

@@ -1,0 +1,150 @@
+use std::io::{self, Write};
+use std::path::{Path, PathBuf};
+use std::process::ExitCode;
+
+use anyhow::{Context, bail};
+use stanchion_findings::Finding;
+use stanchion_oval::Detail;
+use stanchion_scap::{Locator, Plan, Request, ResultWriter};
+
+use super::Common;
+use crate::scan::{Job, Spinner, exit_code, why_nothing_applies, write_file};
+use crate::terminal::{self, Plain};
+
+#[derive(clap::Subcommand)]
+pub enum Command {
+    /// Evaluate a benchmark on this host, or on the directory in OSCAP_PROBE_ROOT
+    #[command(
+        after_help = "Example:\n  stanchion xccdf eval --profile stig --results-arf arf.xml ssg-rhel9-ds.xml"
+    )]
+    Eval(Args),
+}
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// A source data stream or an XCCDF file
+    input: PathBuf,
+    /// OVAL files to use in place of those of the same name beside an XCCDF file
+    oval_files: Vec<PathBuf>,
+    #[command(flatten)]
+    job: Job,
+    /// Check only rules with this reference
+    #[arg(long, value_name = "NAME:ID")]
+    reference: Option<String>,
+    /// A component of the data stream to use as the tailoring
+    #[arg(long, value_name = "ID", conflicts_with = "tailoring_file")]
+    tailoring_id: Option<String>,
+    /// A further CPE dictionary or platform specification
+    #[arg(long, value_name = "FILE")]
+    cpe: Vec<PathBuf>,
+    /// The checklist to use, by the id of its component-ref
+    #[arg(long, value_name = "ID")]
+    xccdf_id: Option<String>,
+    /// The checklist to use, by the id of its benchmark
+    #[arg(long, value_name = "ID")]
+    benchmark_id: Option<String>,
+    /// Write OVAL results into the current directory
+    #[arg(long)]
+    oval_results: bool,
+    /// Keep only the outcomes of definitions in OVAL results
+    #[arg(long)]
+    thin_results: bool,
+    /// Keep nothing that was collected in OVAL results
+    #[arg(long)]
+    without_syschar: bool,
+    /// Print one line for each rule: ID:RESULT
+    #[arg(long)]
+    progress: bool,
+    /// Print one line for each rule: ID|TITLE|RESULT
+    #[arg(long)]
+    progress_full: bool,
+    #[command(flatten)]
+    common: Common,
+    #[arg(long, hide = true)]
+    check_engine_results: bool,
+    #[arg(long, hide = true)]
+    remediate: bool,
+    #[arg(long, hide = true)]
+    report: Option<PathBuf>,
+}
+
+pub fn run(Command::Eval(args): Command) -> anyhow::Result<ExitCode> {
+    if args.remediate {
+        bail!("--remediate is not supported: scripts in content are never run");
+    }
+    if args.report.is_some() {
+        bail!(
+            "--report is not supported; write --results-arf FILE and render it with `oscap xccdf generate report FILE`"
+        );
+    }
+    args.job.keep_inputs_safe(&args.input)?;
+    let locator = Locator {
+        checklist_id: args.xccdf_id.clone(),
+        benchmark_id: args.benchmark_id.clone(),
+        dictionaries: args.cpe.clone(),
+        check_files: args.oval_files.clone(),
+        ..args.common.locator()
+    };
+    let content = super::open(&args.input, locator)?;
+    let tailoring = args.job.tailoring()?;
+    let mut request = Request { reference: args.reference.clone(), ..args.job.request(tailoring.as_ref()) };
+    if let Some(id) = &args.tailoring_id {
+        request.tailoring = Some(content.listed("checklists", id)?);
+    }
+    let plan = Plan::new(&content, &request)?;
+    plan.benchmark()
+        .with_context(|| format!("{} is OVAL; use `stanchion oval eval`", args.input.display()))?;
+
+    let (system, spinner) = (super::system()?, Spinner::start());
+    spinner.follow(system.progress());
+    let probes = system.probes();
+    let scan = plan.scan(&probes)?;
+    drop(spinner);
+    terminal::print(|out| {
+        if !args.progress && !args.progress_full {
+            writeln!(out, "--- Starting Evaluation ---\n")?;
+        }
+        scan.findings().try_for_each(|finding| print_finding(&args, &plan, finding, out))
+    })?;
+    let warnings =
+        plan.warnings().iter().cloned().chain(probes.warnings()).chain(why_nothing_applies(scan.findings()));
+    warnings.for_each(terminal::warn);
+
+    let detail = match (args.thin_results, args.without_syschar) {
+        (true, _) => Detail::Thin,
+        (_, true) => Detail::WithoutItems,
+        _ => Detail::Full,
+    };
+    let about = probes.system_info();
+    args.job.write_results(&scan, &about, detail)?;
+    if args.oval_results {
+        let mut written = Vec::new();
+        for (number, evaluation) in ResultWriter::new(&scan, &about, detail).evaluations() {
+            let name = content.file_name_of(evaluation.document()).replace('/', "%2F");
+            let suffix = if written.contains(&name) { format!(".{number}") } else { String::new() };
+            write_file(Path::new(&format!("{name}{suffix}.result.xml")), |out| {
+                evaluation.write_results(&about, detail, out)
+            })?;
+            written.push(name);
+        }
+    }
+    Ok(exit_code(scan.findings()))
+}
+
+fn print_finding(args: &Args, plan: &Plan, finding: &Finding, out: &mut dyn Write) -> io::Result<()> {
+    let (id, title, result) = (Plain(&finding.id), Plain(&finding.title), finding.result);
+    if args.progress_full {
+        return writeln!(out, "{id}|{title}|{result}");
+    }
+    if args.progress {
+        return writeln!(out, "{id}:{result}");
+    }
+    // The carriage returns are OpenSCAP's, and scripts match on them.
+    writeln!(out, "Title\r\t{title}\nRule\r\t{id}")?;
+    let rule = plan.benchmark().and_then(|benchmark| benchmark.item(&finding.id));
+    for identifier in rule.into_iter().flat_map(|rule| rule.identifiers()) {
+        writeln!(out, "Ident\r\t{}", Plain(identifier.text))?;
+    }
+    finding.check.iter().try_for_each(|id| writeln!(out, "OVAL Definition ID\t{}", Plain(id)))?;
+    writeln!(out, "Result\r\t{result}\n")
+}

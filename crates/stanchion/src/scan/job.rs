@@ -1,0 +1,152 @@
+//! What `scan` and `xccdf eval` share: choosing rules, showing progress and writing result files.
+
+use std::collections::BTreeMap;
+use std::fs::File;
+use std::io::{self, BufWriter, IsTerminal, Write};
+use std::os::unix::fs::MetadataExt;
+use std::path::{Path, PathBuf};
+use std::process::ExitCode;
+use std::time::Duration;
+
+use anyhow::{Context, bail};
+use indicatif::{HumanCount, ProgressBar, ProgressFinish, ProgressState, ProgressStyle};
+use stanchion_findings::{Finding, Verdict};
+use stanchion_oval::{Detail, SystemInfo};
+use stanchion_probes::{Progress, System};
+use stanchion_scap::{Request, ResultWriter, Scan, Tailoring};
+
+#[derive(clap::Args)]
+pub struct Job {
+    /// The profile, by its full or short id; `stanchion info FILE` lists them
+    #[arg(long, value_name = "ID")]
+    profile: Option<String>,
+    /// Check only this rule, whether or not the profile has it; can be repeated
+    #[arg(long = "rule", value_name = "ID")]
+    rules: Vec<String>,
+    /// Leave this rule out; can be repeated
+    #[arg(long = "skip-rule", value_name = "ID")]
+    skipped: Vec<String>,
+    /// An XCCDF tailoring file, whose profiles can then be chosen
+    #[arg(long, value_name = "FILE")]
+    pub tailoring_file: Option<PathBuf>,
+    /// Write XCCDF results
+    #[arg(long, value_name = "FILE")]
+    results: Option<PathBuf>,
+    /// Write a result data stream (ARF)
+    #[arg(long, value_name = "FILE")]
+    results_arf: Option<PathBuf>,
+}
+
+impl Job {
+    pub fn keep_inputs_safe(&self, content: &PathBuf) -> anyhow::Result<()> {
+        if self.results.is_some() && self.results == self.results_arf {
+            bail!("--results and --results-arf name the same file");
+        }
+        keep_inputs_safe(
+            [content].into_iter().chain(&self.tailoring_file),
+            self.results.iter().chain(&self.results_arf),
+        )
+    }
+
+    pub fn tailoring(&self) -> anyhow::Result<Option<Tailoring>> {
+        Ok(self.tailoring_file.as_deref().map(Tailoring::open).transpose()?)
+    }
+
+    pub fn request<'c>(&self, tailoring: Option<&'c Tailoring>) -> Request<'c> {
+        Request {
+            profile: self.profile.clone(),
+            tailoring: tailoring.map(Tailoring::element),
+            rules: self.rules.clone(),
+            skipped: self.skipped.clone(),
+            reference: None,
+        }
+    }
+
+    pub fn write_results(&self, scan: &Scan, system: &SystemInfo, detail: Detail) -> anyhow::Result<()> {
+        let writer = ResultWriter::new(scan, system, detail);
+        self.results.iter().try_for_each(|path| write_file(path, |out| writer.results(out)))?;
+        self.results_arf.iter().try_for_each(|path| write_file(path, |out| writer.arf(out)))
+    }
+}
+
+/// Refuses to write results over a file that is being read.
+pub fn keep_inputs_safe<'p>(
+    inputs: impl IntoIterator<Item = &'p PathBuf>,
+    outputs: impl IntoIterator<Item = &'p PathBuf>,
+) -> anyhow::Result<()> {
+    let identity = |path: &PathBuf| {
+        path.metadata().ok().filter(|about| about.is_file()).map(|about| (about.dev(), about.ino()))
+    };
+    let inputs: Vec<_> = inputs.into_iter().filter_map(identity).collect();
+    match outputs.into_iter().find(|output| identity(output).is_some_and(|file| inputs.contains(&file))) {
+        Some(output) => bail!("{} is an input; write the results to another file", output.display()),
+        None => Ok(()),
+    }
+}
+
+pub fn write_file(path: &Path, write: impl FnOnce(&mut dyn Write) -> io::Result<()>) -> anyhow::Result<()> {
+    let written = File::create(path).and_then(|file| {
+        let mut out = BufWriter::with_capacity(64 << 10, file);
+        write(&mut out).and_then(|()| out.flush())
+    });
+    written.with_context(|| format!("cannot write {}", path.display()))
+}
+
+pub fn root_system(root: &Path) -> anyhow::Result<System> {
+    System::root(root).with_context(|| format!("cannot open the root directory {}", root.display()))
+}
+
+pub fn exit_code<'f>(findings: impl IntoIterator<Item = &'f Finding>) -> ExitCode {
+    ExitCode::from(if findings.into_iter().any(|finding| finding.result.is_problem()) { 2 } else { 0 })
+}
+
+/// A scan in which nothing was judged must not look like a clean one.
+pub fn why_nothing_applies<'f>(findings: impl IntoIterator<Item = &'f Finding>) -> Option<String> {
+    let mut by_reason: BTreeMap<_, Vec<&Finding>> = BTreeMap::new();
+    for finding in findings {
+        if !matches!(finding.result, Verdict::NotApplicable | Verdict::NotChecked) {
+            return None;
+        }
+        by_reason.entry(finding.reason.as_deref()).or_default().push(finding);
+    }
+    let Some((reason, findings)) = by_reason.into_iter().max_by_key(|(_, findings)| findings.len()) else {
+        return Some("no rule is selected, so nothing was checked".to_owned());
+    };
+    let evidence = findings[0].evidence.first().map(|evidence| format!(" ({evidence})")).unwrap_or_default();
+    let reason = reason.unwrap_or("the checks need a running system");
+    Some(format!("no rule applies, so nothing was checked: {reason}{evidence}"))
+}
+
+/// Shows on a terminal that a scan is going on, until it is dropped.
+pub struct Spinner(Option<ProgressBar>);
+
+impl Spinner {
+    pub fn start() -> Self {
+        let spinner = Self(
+            io::stderr()
+                .is_terminal()
+                .then(|| ProgressBar::new_spinner().with_finish(ProgressFinish::AndClear)),
+        );
+        spinner.show("reading the target", Progress::default());
+        spinner.0.iter().for_each(|bar| bar.enable_steady_tick(Duration::from_millis(120)));
+        spinner
+    }
+
+    pub fn follow(&self, progress: Progress) {
+        self.show("scanning", progress);
+    }
+
+    fn show(&self, activity: &str, progress: Progress) {
+        let walked = move |_: &ProgressState, out: &mut dyn std::fmt::Write| {
+            if progress.files_walked() > 0 {
+                let _ = write!(out, ", {} files so far", HumanCount(progress.files_walked()));
+            }
+        };
+        if let (Some(bar), Ok(style)) = (
+            &self.0,
+            ProgressStyle::with_template(&format!("{{spinner}} {activity}{{walked}} ({{elapsed}})")),
+        ) {
+            bar.set_style(style.with_key("walked", walked));
+        }
+    }
+}

@@ -1,0 +1,183 @@
+//! `stanchion scan`.
+
+mod job;
+mod table;
+
+use std::path::PathBuf;
+use std::process::ExitCode;
+use std::time::Duration;
+
+use anyhow::{Context, bail};
+use kube::config::{KubeConfigOptions, Kubeconfig};
+use stanchion_cluster::Needs;
+use stanchion_findings::{ContentSource, Finding, Report, Target, TargetKind};
+use stanchion_oval::Detail;
+use stanchion_probes::System;
+use stanchion_scap::{Content, Plan, Profile, Request};
+
+pub(crate) use job::{
+    Job, Spinner, exit_code, keep_inputs_safe, root_system, why_nothing_applies, write_file,
+};
+
+use crate::terminal;
+
+const EXAMPLES: &str = "\
+Examples:
+  stanchion scan --content ssg-debian12-ds.xml --profile standard
+  stanchion scan --root /mnt/image --content ssg-rhcos4-ds.xml --profile moderate --results-arf arf.xml
+  stanchion scan --cluster --content ssg-ocp4-ds.xml --profile cis -o json
+
+Exit status: 0 if no rule failed, 2 if one failed or could not be decided, 1 if the scan could not run.";
+
+#[derive(clap::Args)]
+#[command(after_help = EXAMPLES)]
+pub struct Args {
+    /// A source data stream (also bzip2), an XCCDF file with its OVAL beside it, or an OVAL file
+    #[arg(long, value_name = "FILE")]
+    content: PathBuf,
+    /// Scan the system whose root is this directory, not this host
+    #[arg(long, value_name = "DIR", conflicts_with = "cluster")]
+    root: Option<PathBuf>,
+    /// Scan the API resources of the current Kubernetes context, not this host
+    #[arg(long)]
+    cluster: bool,
+    #[command(flatten)]
+    job: Job,
+    /// How to print the findings
+    #[arg(short, long, value_name = "FORMAT", default_value = "table", ignore_case = true)]
+    output: Format,
+    /// The kubeconfig to use with --cluster
+    #[arg(long, value_name = "FILE", requires = "cluster")]
+    kubeconfig: Option<PathBuf>,
+    /// The kubeconfig context to use with --cluster
+    #[arg(long, value_name = "NAME", requires = "cluster")]
+    context: Option<String>,
+    /// How long to wait for each API request
+    #[arg(long, value_name = "DURATION", default_value = "30s", value_parser = duration)]
+    request_timeout: Duration,
+}
+
+#[derive(Clone, Copy, clap::ValueEnum)]
+enum Format {
+    Table,
+    Json,
+}
+
+fn duration(text: &str) -> anyhow::Result<Duration> {
+    Ok(text.parse::<jiff::SignedDuration>().context("write it as 30s or 2m")?.try_into()?)
+}
+
+pub fn run(args: Args) -> anyhow::Result<ExitCode> {
+    args.job.keep_inputs_safe(&args.content)?;
+    let content = Content::open(&args.content)?;
+    let tailoring = args.job.tailoring()?;
+    let plan = plan(&content, args.job.request(tailoring.as_ref()))?;
+    let spinner = Spinner::start();
+    let (target, system, mut warnings) = target(&args, &plan)?;
+    spinner.follow(system.progress());
+    let probes = system.probes();
+    let scan = plan.scan(&probes)?;
+    drop(spinner);
+
+    let mut about = probes.system_info();
+    if target.kind == TargetKind::Cluster {
+        about.host_name.clone_from(&target.name);
+    }
+    let is_hidden = |finding: &&Finding| {
+        plan.benchmark().and_then(|b| b.item(&finding.id)).is_some_and(stanchion_cluster::is_hidden)
+    };
+    let findings: Vec<_> = scan.findings().filter(|finding| !is_hidden(finding)).cloned().collect();
+    warnings.extend(
+        plan.warnings().iter().cloned().chain(probes.warnings()).chain(why_nothing_applies(&findings)),
+    );
+    let report = Report {
+        schema_version: Report::SCHEMA_VERSION,
+        scanner_version: env!("CARGO_PKG_VERSION").to_owned(),
+        target: Target {
+            name: if target.kind == TargetKind::Host { about.host_name.clone() } else { target.name },
+            ..target
+        },
+        content: ContentSource {
+            file: args.content.display().to_string(),
+            benchmark: plan.benchmark().map(|benchmark| benchmark.id().to_owned()),
+            version: plan.benchmark().map(|benchmark| benchmark.version()),
+            profile: plan.profile().map(|profile| profile.id.to_owned()),
+            tailoring_file: args.job.tailoring_file.as_ref().map(|path| path.display().to_string()),
+        },
+        started: scan.started(),
+        finished: scan.finished(),
+        score: scan.score(),
+        summary: Report::summarize(&findings),
+        warnings,
+        findings,
+    };
+    match args.output {
+        Format::Table => terminal::print_styled(|out| table::write(&report, out))?,
+        Format::Json => terminal::print(|out| {
+            serde_json::to_writer_pretty(&mut *out, &report).map_err(Into::into).and_then(|()| writeln!(out))
+        })?,
+    }
+    report.warnings.iter().for_each(terminal::warn);
+    args.job.write_results(&scan, &about, Detail::Full)?;
+    Ok(exit_code(&report.findings))
+}
+
+fn plan<'c>(content: &'c Content, mut request: Request<'c>) -> anyhow::Result<Plan<'c>> {
+    let tailored: Vec<_> = request.tailoring.into_iter().flat_map(Profile::all_in).collect();
+    if let (None, [only]) = (&request.profile, &tailored[..]) {
+        request.profile = Some(only.id.to_owned());
+    }
+    let plan = Plan::new(content, &request)?;
+    if plan.is_empty() && request.profile.is_none() {
+        let all = tailored
+            .into_iter()
+            .chain(plan.benchmark().into_iter().flat_map(|benchmark| benchmark.profiles()));
+        let lines: String =
+            all.map(|profile| format!("\n{}: {}", profile.short_id(), profile.title())).collect();
+        bail!("the content selects no rule by itself; choose a --profile{lines}");
+    }
+    if plan.is_empty() {
+        bail!("the profile selects no rule that is not skipped, so there is nothing to check");
+    }
+    Ok(plan)
+}
+
+fn target(args: &Args, plan: &Plan) -> anyhow::Result<(Target, System, Vec<String>)> {
+    let target = |kind, name| Target { kind, name };
+    Ok(match &args.root {
+        Some(root) => (target(TargetKind::Root, root.display().to_string()), root_system(root)?, Vec::new()),
+        None if args.cluster => {
+            let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
+            let (address, fetched) = runtime.block_on(fetch(args, Needs::of(plan)))?;
+            (
+                target(TargetKind::Cluster, address),
+                System::of_files(fetched.files),
+                Vec::from_iter(fetched.warnings),
+            )
+        }
+        None => {
+            (target(TargetKind::Host, String::new()), System::host().context("cannot open /")?, Vec::new())
+        }
+    })
+}
+
+async fn fetch(args: &Args, needs: Needs) -> anyhow::Result<(String, stanchion_cluster::Fetched)> {
+    let options = KubeConfigOptions { context: args.context.clone(), ..KubeConfigOptions::default() };
+    let config = match &args.kubeconfig {
+        Some(path) => kube::Config::from_custom_kubeconfig(Kubeconfig::read_from(path)?, &options).await?,
+        None if args.context.is_some() => kube::Config::from_kubeconfig(&options).await?,
+        None => kube::Config::infer()
+            .await
+            .context("found no cluster to scan; set KUBECONFIG or pass --kubeconfig")?,
+    };
+    let address = config.cluster_url.to_string().trim_end_matches('/').to_owned();
+    let client = kube::Client::try_from(config)?;
+    // Without this, a wrong address or an expired login would show as an error on every rule.
+    match tokio::time::timeout(args.request_timeout, client.apiserver_version()).await {
+        Ok(Ok(_)) => {}
+        Ok(Err(kube::Error::Api(status))) if status.code != 401 => {}
+        Ok(Err(error)) => return Err(error).context(format!("cannot use the API server at {address}")),
+        Err(_) => bail!("the API server at {address} did not answer in {:?}", args.request_timeout),
+    }
+    Ok((address, needs.fetch(client, args.request_timeout).await))
+}
