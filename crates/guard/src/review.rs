@@ -2,15 +2,15 @@
 //! one pass over the text takes what the verdict needs and skips the rest.
 
 use serde::Deserialize;
-use serde::de::{DeserializeOwned, IgnoredAny};
+use serde::de::{Error, IgnoredAny};
 
 use crate::object::or_default;
 
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
-pub struct Review<O> {
+pub struct Review<O, Old = O> {
     pub api_version: ReviewVersion,
-    pub request: Request<O>,
+    pub request: Request<O, Old>,
 }
 
 #[derive(Clone, Copy, Deserialize, serde::Serialize)]
@@ -23,7 +23,7 @@ pub enum ReviewVersion {
 
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
-pub struct Request<O> {
+pub struct Request<O, Old = O> {
     pub uid: String,
     #[serde(default)]
     pub kind: KindName,
@@ -40,7 +40,7 @@ pub struct Request<O> {
     #[serde(default)]
     pub user_info: User,
     pub object: Option<O>,
-    pub old_object: Option<O>,
+    pub old_object: Option<Old>,
     #[serde(default, deserialize_with = "or_default")]
     pub dry_run: bool,
     #[serde(default, deserialize_with = "or_default")]
@@ -92,9 +92,13 @@ pub struct DeleteOptions {
     pub dry_run: Vec<String>,
 }
 
-impl<O: DeserializeOwned> Review<O> {
+impl<'a, O: Deserialize<'a>, Old: Deserialize<'a>> Review<O, Old> {
     /// Fails only if the text is no review at all. One whose objects are wrong still gets a verdict.
-    pub fn decode(text: &str) -> serde_json::Result<Self> {
+    pub fn decode(text: &'a str) -> serde_json::Result<Self> {
+        // serde would take a list for a struct, too.
+        if !text.trim_start().starts_with('{') {
+            return Err(serde_json::Error::custom("expected an object"));
+        }
         serde_json::from_str(text).or_else(|error| {
             let Review::<IgnoredAny> { api_version, request } = serde_json::from_str(text)?;
             let Request { uid, kind, resource, sub_resource, namespace, name, .. } = request;

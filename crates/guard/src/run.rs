@@ -79,13 +79,9 @@ async fn serve(settings: Arc<Settings>) -> anyhow::Result<()> {
             indexed,
             policies,
             reporter,
+            shutdown: shutdown.clone(),
         };
-        let (registrar, shutdown) =
-            (Registrar::new(inputs, certificates, reachable_output), shutdown.clone());
-        tasks.spawn(async move {
-            // The replicas that stay may have newer settings.
-            tokio::select! { () = registrar.run() => {}, () = shutdown.draining() => std::future::pending().await }
-        });
+        tasks.spawn(Registrar::new(inputs, certificates, reachable_output).run());
         reachable.wait_for(|reachable| *reachable).await?;
         anyhow::Ok(socket.listen(1024)?)
     };

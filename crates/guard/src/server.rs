@@ -37,6 +37,8 @@ struct Call<'a> {
     route: Route<'a>,
     text: &'a str,
     started: Instant,
+    /// It came by way of an APIService, not straight from admission.
+    aggregated: bool,
 }
 
 impl Server {
@@ -62,10 +64,12 @@ impl Server {
             return reply(StatusCode::OK, JSON, "{}");
         }
         let reader = self.cluster.until(started + lookup_time(head.uri.query()));
+        let aggregated = head.headers.contains_key("x-remote-user");
         let judged = match std::str::from_utf8(&body) {
-            Ok(text) => {
-                self.judge(Call { route, text, started }, reader).await.map_err(|error| error.to_string())
-            }
+            Ok(text) => self
+                .judge(Call { route, text, started, aggregated }, reader)
+                .await
+                .map_err(|error| error.to_string()),
             Err(error) => Err(error.to_string()),
         };
         judged.unwrap_or_else(|error| {
@@ -97,28 +101,31 @@ impl Server {
             }
             Route::Policy => {
                 let review = Box::new(Review::decode(call.text)?);
-                let verdict = Box::pin(freeze::judge_policy(reader, &review.request)).await;
+                let verdict = Box::pin(freeze::judge_policy(reader, &self.policies(), &review.request)).await;
                 self.conclude(call, &review, &verdict)
             }
             Route::Freeze(name) => {
                 let mut review = Box::new(Review::<Value>::decode(call.text)?);
-                let policies = self.policies.borrow().clone().unwrap_or_default();
                 let verdict =
-                    Box::pin(freeze::judge_update(reader, &policies, name, &mut review.request)).await;
+                    Box::pin(freeze::judge_update(reader, &self.policies(), name, &mut review.request)).await;
                 self.conclude(call, &review, &verdict)
             }
         }
     }
 
-    fn conclude<O>(
+    fn policies(&self) -> Arc<Policies> {
+        self.policies.borrow().clone().unwrap_or_default()
+    }
+
+    fn conclude<O, Old>(
         &self,
         call: Call<'_>,
-        review: &Review<O>,
+        review: &Review<O, Old>,
         verdict: &Verdict,
     ) -> serde_json::Result<Reply> {
         let answer = verdict.answer(review);
         let mut body = Vec::with_capacity(1024);
-        let status = if matches!(call.route, Route::Install) {
+        let status = if call.aggregated {
             // As an aggregated API creates a resource: 201, and the request with the response added.
             let request = call.text.trim_end().strip_suffix('}').unwrap_or_default();
             body.reserve(request.len() + 1024);

@@ -93,7 +93,14 @@ impl Subject {
         Self { api_version: api_version.to_owned(), kind: kind.to_owned(), namespace, name, uid }
     }
 
-    pub fn of<O>(request: &Request<O>, meta: &Meta) -> Self {
+    /// Only a forged review has names this long.
+    pub fn is_plausible(&self) -> bool {
+        [&self.api_version, &self.kind, &self.namespace, &self.name, &self.uid]
+            .iter()
+            .all(|part| part.len() <= 1024)
+    }
+
+    pub fn of<O, Old>(request: &Request<O, Old>, meta: &Meta) -> Self {
         Self::new(&api_version(&request.resource.group, &request.resource.version), &request.kind.kind, meta)
     }
 }
@@ -148,11 +155,11 @@ impl Verdict {
         Self::Refuse(Refusal::new(cause, message))
     }
 
-    pub fn is_dry_run<O>(&self, request: &Request<O>) -> bool {
+    pub fn is_dry_run<O, Old>(&self, request: &Request<O, Old>) -> bool {
         request.dry_run || matches!(self, Self::Refuse(refusal) if refusal.dry_run)
     }
 
-    pub fn answer<'a, O>(&'a self, review: &'a Review<O>) -> Answer<'a> {
+    pub fn answer<'a, O, Old>(&'a self, review: &'a Review<O, Old>) -> Answer<'a> {
         let uid = &review.request.uid;
         let mut response =
             Response { uid, allowed: true, status: None, warnings: None, audit_annotations: None };

@@ -1,14 +1,14 @@
 //! The comparison behind both the AgentClusterInstall guard and FreezePolicy. Each words the result
-//! in its own way.
+//! in its own way. Values borrow from the review: making owned ones was most of a refusal's cost.
 
 mod align;
 mod shape;
 
-use std::collections::BTreeSet;
+use std::collections::BTreeMap;
 
-use serde_json::Value;
+use serde_json_borrow::Value;
 
-pub use shape::{Field, Shape, entries};
+pub use shape::{Field, Shape};
 
 use self::align::{Likeness, align};
 
@@ -23,13 +23,13 @@ pub struct Difference<'a> {
     pub path: Vec<Step<'a>>,
     pub shape: Shape,
     /// `None` for an entry that was added to its list.
-    pub old: Option<&'a Value>,
+    pub old: Option<&'a Value<'a>>,
     /// `None` for one that was removed.
-    pub new: Option<&'a Value>,
+    pub new: Option<&'a Value<'a>>,
 }
 
 /// In the order of the shape's fields. Pass `null` for what is absent.
-pub fn compare<'a>(shape: Shape, old: &'a Value, new: &'a Value) -> Vec<Difference<'a>> {
+pub fn compare<'a>(shape: Shape, old: &'a Value<'a>, new: &'a Value<'a>) -> Vec<Difference<'a>> {
     let mut walk = Walk::default();
     walk.compare(shape, old, new);
     walk.found
@@ -38,19 +38,26 @@ pub fn compare<'a>(shape: Shape, old: &'a Value, new: &'a Value) -> Vec<Differen
 /// Two values, one level down.
 enum Parts<'a> {
     None(Shape),
-    Fields(Vec<(&'a str, Shape, &'a Value, &'a Value)>),
-    Entries(Shape, &'a [Value], &'a [Value]),
+    Fields(Vec<(&'a str, Shape, &'a Value<'a>, &'a Value<'a>)>),
+    Entries(Shape, &'a [Value<'a>], &'a [Value<'a>]),
 }
 
-fn parts<'a>(shape: Shape, old: &'a Value, new: &'a Value) -> Parts<'a> {
+fn parts<'a>(shape: Shape, old: &'a Value<'a>, new: &'a Value<'a>) -> Parts<'a> {
     match (shape, old, new) {
         (Shape::Pointer(to), ..) if !old.is_null() && !new.is_null() => parts(*to, old, new),
         (Shape::Record(fields), ..) => Parts::Fields(
-            fields.iter().map(|field| (field.name, field.shape, &old[field.key], &new[field.key])).collect(),
+            fields
+                .iter()
+                .map(|field| (field.name, field.shape, old.get(field.key), new.get(field.key)))
+                .collect(),
         ),
         (Shape::Any, Value::Object(before), Value::Object(after)) => {
-            let keys: BTreeSet<_> = before.keys().chain(after.keys()).collect();
-            Parts::Fields(keys.into_iter().map(|key| (key.as_str(), shape, &old[key], &new[key])).collect())
+            let mut fields: BTreeMap<_, _> =
+                before.iter().map(|(key, old)| (key, (old, &Value::Null))).collect();
+            for (key, new) in after.iter() {
+                fields.entry(key).or_insert((&Value::Null, new)).1 = new;
+            }
+            Parts::Fields(fields.into_iter().map(|(key, (old, new))| (key, shape, old, new)).collect())
         }
         (Shape::List(entry), Value::Array(old), Value::Array(new)) => Parts::Entries(*entry, old, new),
         (Shape::Any, Value::Array(old), Value::Array(new)) => Parts::Entries(shape, old, new),
@@ -65,7 +72,7 @@ struct Walk<'a> {
 }
 
 impl<'a> Walk<'a> {
-    fn compare(&mut self, shape: Shape, old: &'a Value, new: &'a Value) {
+    fn compare(&mut self, shape: Shape, old: &'a Value<'a>, new: &'a Value<'a>) {
         if old == new {
             return;
         }
@@ -92,7 +99,7 @@ impl<'a> Walk<'a> {
         }
     }
 
-    fn report(&mut self, shape: Shape, old: Option<&'a Value>, new: Option<&'a Value>) {
+    fn report(&mut self, shape: Shape, old: Option<&'a Value<'a>>, new: Option<&'a Value<'a>>) {
         self.found.push(Difference { path: self.path.clone(), shape, old, new });
     }
 }
@@ -125,16 +132,21 @@ fn count_leaves(shape: Shape, old: &Value, new: &Value) -> (usize, usize) {
 #[cfg(test)]
 mod tests {
     use proptest::prelude::*;
+    use serde::Deserialize;
     use serde_json::json;
 
     use super::*;
 
+    fn borrowed(value: &serde_json::Value) -> Value<'_> {
+        Value::deserialize(value).unwrap()
+    }
+
     #[test]
     fn untyped_zero_values_are_not_absence() {
         for value in [json!(0), json!(false), json!(""), json!({})] {
-            assert_eq!(compare(Shape::Any, &json!({}), &json!({"a": value})).len(), 1);
+            assert_eq!(compare(Shape::Any, &borrowed(&json!({})), &borrowed(&json!({"a": value}))).len(), 1);
         }
-        assert!(compare(Shape::Any, &json!({"b": null}), &json!({"a": []})).is_empty());
+        assert!(compare(Shape::Any, &borrowed(&json!({"b": null})), &borrowed(&json!({"a": []}))).is_empty());
     }
 
     proptest! {
@@ -145,6 +157,7 @@ mod tests {
             new in prop::collection::vec(0..4_u8, 0..50),
         ) {
             let (before, after) = (json!(old), json!(new));
+            let (before, after) = (borrowed(&before), borrowed(&after));
             let (mut edited, mut removed) = (old.clone(), Vec::new());
             let found = compare(Shape::Any, &before, &after);
             let edits = found.iter().map(|difference| match difference.path[..] {

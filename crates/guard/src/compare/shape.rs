@@ -1,4 +1,4 @@
-use serde_json::Value;
+use serde_json_borrow::Value;
 
 /// How to read a value. Typed shapes follow Go's decoding: unknown fields are dropped, and what is
 /// absent is the zero value, except behind a pointer.
@@ -22,19 +22,15 @@ pub struct Field {
     pub shape: Shape,
 }
 
-pub fn entries(value: &Value) -> &[Value] {
-    value.as_array().map_or(&[], Vec::as_slice)
-}
-
 impl Shape {
     /// Whether two values are the same, for those without parts to compare.
     pub(super) fn same(self, old: &Value, new: &Value) -> bool {
         let is_zero = |value: &Value| match self {
             _ if value.is_null() => true,
-            Self::Text => value == "",
-            Self::Integer => value == 0,
-            Self::Boolean => value == false,
-            Self::Any | Self::List(_) => value.as_array().is_some_and(Vec::is_empty),
+            Self::Text => value.as_str() == Some(""),
+            Self::Integer => value.as_i64() == Some(0),
+            Self::Boolean => value.as_bool() == Some(false),
+            Self::Any | Self::List(_) => value.as_array().is_some_and(<[_]>::is_empty),
             Self::Record(_) | Self::Pointer(_) => false,
         };
         old == new || is_zero(old) && is_zero(new)
@@ -45,7 +41,7 @@ impl Shape {
         let expected = match (self, value) {
             (Self::Any, _)
             | (_, Value::Null)
-            | (Self::Text, Value::String(_))
+            | (Self::Text, Value::Str(_))
             | (Self::Boolean, Value::Bool(_)) => {
                 return Ok(());
             }
@@ -54,7 +50,9 @@ impl Shape {
             (Self::List(entry), Value::Array(all)) => return all.iter().try_for_each(|one| entry.check(one)),
             (Self::Record(fields), Value::Object(_)) => {
                 return fields.iter().try_for_each(|Field { key, shape, .. }| {
-                    shape.check(&value[key]).map_err(|(path, expected)| (format!(".{key}{path}"), expected))
+                    shape
+                        .check(value.get(*key))
+                        .map_err(|(path, expected)| (format!(".{key}{path}"), expected))
                 });
             }
             (Self::Text, _) => "a string",

@@ -28,13 +28,23 @@ use crate::object::Meta;
 use crate::review::{Operation, Request};
 use crate::verdict::{Cause, Refusal, Subject, Verdict};
 
+/// Their webhooks must fit one object in etcd.
+const MAX_POLICIES: usize = 100;
+
 /// The verdict on a policy that is being written.
-pub async fn judge_policy(reader: Reader<'_>, request: &Request<FreezePolicy>) -> Verdict {
+pub async fn judge_policy(reader: Reader<'_>, known: &Policies, request: &Request<FreezePolicy>) -> Verdict {
     if let Some(error) = &request.undecodable {
         return Verdict::refuse(Cause::Undecodable, error);
     }
     let Some(written) = &request.object else { return Verdict::Allow };
-    let checked = async { bind_patiently(reader, written).await?.check_fields(reader).await };
+    let checked = async {
+        if known.len() >= MAX_POLICIES && request.operation == Operation::Create {
+            return Err(Fault::Invalid(format!(
+                "the cluster has reached the limit of {MAX_POLICIES} policies"
+            )));
+        }
+        bind_patiently(reader, written).await?.check_fields(reader).await
+    };
     let Err(fault) = checked.await else { return Verdict::Allow };
     let cause = if matches!(fault, Fault::Lookup(_)) { Cause::LookupFailed } else { Cause::InvalidPolicy };
     let meta = Meta {

@@ -1,7 +1,9 @@
 //! A compiled policy, and which changes break it.
 
 use kube::core::Selector;
+use serde::Deserialize;
 use serde_json::{Value, json};
+use serde_json_borrow::Value as Borrowed;
 
 use super::path::{Path, spell};
 use super::resource::Spec;
@@ -129,17 +131,18 @@ impl Rules {
     fn lines(&self, old: &Value, new: &Value) -> Vec<String> {
         let is_secret =
             (self.spec.target.api_version.as_str(), self.spec.target.kind.as_str()) == ("v1", "Secret");
-        let show = |value: Option<&Value>| match value {
-            None | Some(Value::Null) => "<absent>".to_owned(),
+        let show = |value: Option<&Borrowed>| match value {
+            None | Some(Borrowed::Null) => "<absent>".to_owned(),
             Some(_) if is_secret => "<hidden>".to_owned(),
             Some(value) => {
-                let text = value.to_string();
+                let text = Value::from(value).to_string();
                 text.char_indices()
                     .nth(MAX_VALUE_LENGTH)
                     .map_or(text.clone(), |(end, _)| format!("{}...", &text[..end]))
             }
         };
-        let found = compare(Shape::Any, old, new);
+        let [old, new] = [old, new].map(|value| Borrowed::deserialize(value).expect("JSON is JSON"));
+        let found = compare(Shape::Any, &old, &new);
         let found = found.iter().take(MAX_LINES + 1);
         found
             .map(|change| format!("{}: ({} => {})", spell(&change.path), show(change.old), show(change.new)))

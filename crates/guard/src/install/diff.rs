@@ -1,10 +1,10 @@
 //! A difference as assisted-service words it, which is Go's `%+v`. Where Go would print a memory
 //! address, this prints the value.
 
-use serde_json::Value;
+use serde_json_borrow::Value;
 
 use super::spec::MANIFESTS;
-use crate::compare::{Difference, Field, Shape, Step, entries};
+use crate::compare::{Difference, Field, Shape, Step};
 
 /// Appends a line for a difference inside `field`.
 pub fn write_line(out: &mut String, field: &Field, difference: &Difference<'_>) {
@@ -22,7 +22,7 @@ pub fn write_line(out: &mut String, field: &Field, difference: &Difference<'_>) 
             None => out.push_str("<invalid reflect.Value>"),
             Some(Value::Null) if is_local_reference => out.push_str("nil"),
             Some(value) if is_local_reference => {
-                out.extend(["&LocalObjectReference{Name:", text(&value["name"]), ",}"])
+                out.extend(["&LocalObjectReference{Name:", text(value.get("name")), ",}"])
             }
             Some(value) => write_value(out, difference.shape, value),
         }
@@ -30,7 +30,7 @@ pub fn write_line(out: &mut String, field: &Field, difference: &Difference<'_>) 
     out.push(')');
 }
 
-pub fn text(value: &Value) -> &str {
+pub fn text<'a>(value: &'a Value) -> &'a str {
     value.as_str().unwrap_or_default()
 }
 
@@ -39,7 +39,7 @@ fn write_value(out: &mut String, shape: Shape, value: &Value) {
     match shape {
         Shape::Text | Shape::Any => out.push_str(text(value)),
         Shape::Integer => out.push_str(&value.as_i64().unwrap_or_default().to_string()),
-        Shape::Boolean => out.push_str(if value == true { "true" } else { "false" }),
+        Shape::Boolean => out.push_str(if value.as_bool() == Some(true) { "true" } else { "false" }),
         Shape::Pointer(_) if value.is_null() => out.push_str("<nil>"),
         Shape::Pointer(to) => {
             out.extend(matches!(to, Shape::Record(_)).then_some('&'));
@@ -47,7 +47,7 @@ fn write_value(out: &mut String, shape: Shape, value: &Value) {
         }
         Shape::List(entry) => {
             out.push('[');
-            for (index, one) in entries(value).iter().enumerate() {
+            for (index, one) in value.as_array().unwrap_or_default().iter().enumerate() {
                 out.push_str(gap(index));
                 write_value(out, *entry, one);
             }
@@ -57,7 +57,7 @@ fn write_value(out: &mut String, shape: Shape, value: &Value) {
             out.push('{');
             for (index, field) in fields.iter().enumerate() {
                 out.extend([gap(index), field.name, ":"]);
-                write_value(out, field.shape, &value[field.key]);
+                write_value(out, field.shape, value.get(field.key));
             }
             out.push('}');
         }

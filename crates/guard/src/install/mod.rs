@@ -7,12 +7,14 @@ mod spec;
 #[cfg(test)]
 mod tests;
 
+use std::borrow::Cow;
+
 use serde::Deserialize;
-use serde_json::Value;
+use serde_json_borrow::Value;
 
 pub use discovery::{API_SERVICE, PATH, document};
 
-use crate::compare::{Shape, compare, entries};
+use crate::compare::compare;
 use crate::object::{Meta, or_default};
 use crate::review::{Operation, Request, Review};
 use crate::verdict::{Cause, Check, Refusal, Subject, Verdict};
@@ -32,28 +34,42 @@ pub enum InstallRules {
 
 #[derive(Default, Deserialize)]
 #[serde(default)]
-pub struct Install {
+pub struct Install<'a> {
     #[serde(deserialize_with = "or_default")]
     metadata: Meta,
-    spec: Value,
-    #[serde(deserialize_with = "or_default")]
-    status: Status,
+    #[serde(borrow, deserialize_with = "Value::deserialize")]
+    spec: Value<'a>,
+    #[serde(borrow, deserialize_with = "or_default")]
+    status: Status<'a>,
+}
+
+/// No check reads the old object's metadata or status.
+#[derive(Deserialize)]
+pub struct OldInstall<'a> {
+    #[serde(borrow, default, deserialize_with = "Value::deserialize")]
+    spec: Value<'a>,
 }
 
 #[derive(Default, Deserialize)]
-struct Status {
-    #[serde(default, deserialize_with = "or_default")]
-    conditions: Vec<Condition>,
+struct Status<'a> {
+    #[serde(borrow, default, deserialize_with = "or_default")]
+    conditions: Vec<Condition<'a>>,
 }
 
 #[derive(Deserialize)]
-struct Condition {
-    r#type: Option<String>,
-    reason: Option<String>,
+struct Condition<'a> {
+    #[serde(borrow)]
+    r#type: Option<Text<'a>>,
+    #[serde(borrow)]
+    reason: Option<Text<'a>>,
 }
 
+/// serde borrows a bare `Cow`, but not one inside an `Option`.
+#[derive(Deserialize)]
+struct Text<'a>(#[serde(borrow)] Cow<'a, str>);
+
 /// `text` is the whole review, which is read again for an object that is being deleted.
-pub fn judge(rules: InstallRules, request: &Request<Install>, text: &str) -> Verdict {
+pub fn judge(rules: InstallRules, request: &Request<Install, OldInstall>, text: &str) -> Verdict {
     let resource = &request.resource;
     if (resource.group.as_str(), resource.version.as_str(), resource.resource.as_str())
         != (GROUP, VERSION, PLURAL)
@@ -62,34 +78,34 @@ pub fn judge(rules: InstallRules, request: &Request<Install>, text: &str) -> Ver
         return Verdict::Allow;
     }
     let Err(refusal) = check(rules, request) else { return Verdict::Allow };
-    match &request.object {
-        Some(new) if !new.metadata.is_terminating() => {
-            Verdict::Refuse(refusal.about(Subject::of(request, &new.metadata)))
-        }
-        _ if only_removes_finalizers(text) => Verdict::Allow,
-        Some(new) => Verdict::Refuse(refusal.about(Subject::of(request, &new.metadata))),
+    match request.object.as_ref().map(|new| &new.metadata) {
+        meta if meta.is_none_or(Meta::is_terminating) && only_removes_finalizers(text) => Verdict::Allow,
+        Some(meta) => Verdict::Refuse(refusal.about(Subject::of(request, meta))),
         None => Verdict::Refuse(refusal),
     }
 }
 
-fn check(rules: InstallRules, request: &Request<Install>) -> Check {
+fn check(rules: InstallRules, request: &Request<Install, OldInstall>) -> Check {
     if let Some(error) = &request.undecodable {
         return Err(Refusal::new(Cause::Undecodable, error));
     }
-    let new = decoded(rules, request.object.as_ref())?;
+    let empty = || Refusal::new(Cause::Undecodable, "there is no content to decode");
+    let new = request.object.as_ref().ok_or_else(empty)?;
+    check_types(rules, &new.spec)?;
     let old = (request.operation == Operation::Update)
-        .then(|| decoded(rules, request.old_object.as_ref()))
+        .then(|| request.old_object.as_ref().ok_or_else(empty))
         .transpose()?;
+    old.map_or(Ok(()), |old| check_types(rules, &old.spec))?;
 
     let image_set = spec::IMAGE_SET;
     if old.is_some_and(|old| {
-        !compare(image_set.shape, &old.spec[image_set.key], &new.spec[image_set.key]).is_empty()
+        !compare(image_set.shape, old.spec.get(image_set.key), new.spec.get(image_set.key)).is_empty()
     }) {
         let message = "Attempted to change AgentClusterInstall.ImageSetRef which is immutable";
         return Err(Refusal::new(Cause::InstallFrozen, message));
     }
-    let agents = |role| new.spec["provisionRequirements"][role].as_i64().unwrap_or_default();
-    if new.spec["networking"]["userManagedNetworking"] == false
+    let agents = |role| new.spec.get("provisionRequirements").get(role).as_i64().unwrap_or_default();
+    if new.spec.get("networking").get("userManagedNetworking").as_bool() == Some(false)
         && (agents("controlPlaneAgents"), agents("workerAgents")) == (1, 0)
     {
         return Err(Refusal::new(
@@ -105,23 +121,28 @@ fn check(rules: InstallRules, request: &Request<Install>) -> Check {
     old.map_or(Ok(()), |old| check_frozen(rules, old, new))
 }
 
-fn decoded(rules: InstallRules, install: Option<&Install>) -> Result<&Install, Box<Refusal>> {
-    let install = install.ok_or_else(|| Refusal::new(Cause::Undecodable, "there is no content to decode"))?;
-    let wrong = |key: &str, (path, expected): (String, &str)| {
-        let dot = if key.is_empty() { "" } else { "." };
-        Refusal::new(Cause::Undecodable, format!("cannot decode spec{dot}{key}{path}: it must be {expected}"))
+fn check_types(rules: InstallRules, spec: &Value) -> Check {
+    let wrong = |path: &str, expected: &str| {
+        Refusal::new(Cause::Undecodable, format!("cannot decode spec{path}: it must be {expected}"))
     };
-    Shape::Record(&[]).check(&install.spec).map_err(|error| wrong("", error))?;
-    for field in spec::fields(rules) {
-        field.shape.check(&install.spec[field.key]).map_err(|error| wrong(field.key, error))?;
+    if spec.is_null() {
+        return Ok(());
     }
-    Ok(install)
+    for (key, value) in spec.iter_object().ok_or_else(|| wrong("", "an object"))? {
+        if let Some(field) = spec::fields(rules).find(|field| field.key == key) {
+            field.shape.check(value).map_err(|(path, expected)| wrong(&format!(".{key}{path}"), expected))?;
+        }
+    }
+    Ok(())
 }
 
-fn check_frozen(rules: InstallRules, old: &Install, new: &Install) -> Check {
-    let completed =
-        new.status.conditions.iter().find(|condition| condition.r#type.as_deref() == Some("Completed"));
-    let finished = match completed.and_then(|condition| condition.reason.as_deref()) {
+fn check_frozen(rules: InstallRules, old: &OldInstall, new: &Install) -> Check {
+    let completed = new
+        .status
+        .conditions
+        .iter()
+        .find(|condition| condition.r#type.as_ref().is_some_and(|it| it.0 == "Completed"));
+    let finished = match completed.and_then(|condition| Some(&*condition.reason.as_ref()?.0)) {
         Some("InstallationInProgress" | "ClusterAlreadyInstalling") => false,
         Some("InstallationCompleted" | "InstallationFailed") => true,
         _ => return Ok(()),
@@ -131,9 +152,9 @@ fn check_frozen(rules: InstallRules, old: &Install, new: &Install) -> Check {
         InstallRules::Current => &["ClusterMetadata", "IgnitionEndpoint"],
     };
     let is_mutable = |name| mutable.contains(&name) || finished && name == "ProvisionRequirements";
-    let mut lines = String::new();
+    let mut lines = String::with_capacity(256);
     for field in spec::fields(rules).filter(|field| !is_mutable(field.name)) {
-        for difference in compare(field.shape, &old.spec[field.key], &new.spec[field.key]) {
+        for difference in compare(field.shape, old.spec.get(field.key), new.spec.get(field.key)) {
             diff::write_line(&mut lines, field, &difference);
         }
     }
@@ -150,6 +171,8 @@ fn check_frozen(rules: InstallRules, old: &Install, new: &Install) -> Check {
 
 /// Refusing this would leave an object that breaks the rules undeletable.
 fn only_removes_finalizers(text: &str) -> bool {
+    use serde_json::Value;
+
     let Ok(Review::<Value> { request, .. }) = serde_json::from_str(text) else { return false };
     let (Some(mut old), Some(mut new)) = (request.old_object, request.object) else { return false };
     let [before, after] = [&mut old, &mut new].map(|object| {
@@ -160,7 +183,7 @@ fn only_removes_finalizers(text: &str) -> bool {
         metadata.remove("resourceVersion");
         metadata.remove("finalizers").unwrap_or_default()
     });
-    let (before, after) = (entries(&before), entries(&after));
+    let [before, after] = [&before, &after].map(|list| list.as_array().map_or(&[][..], Vec::as_slice));
     old["metadata"]["deletionTimestamp"].is_string()
         && after.len() < before.len()
         && after.iter().all(|finalizer| before.contains(finalizer))

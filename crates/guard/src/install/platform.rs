@@ -1,17 +1,19 @@
 //! The checks of platform against networking that today's assisted-service adds.
 
-use serde_json::Value;
+use serde_json_borrow::Value;
 
 use super::diff::text;
 
 /// Takes specs; `old` is `null` on creation. An unset platform or networking mode inherits the old one.
-pub fn conflict(old: &Value, new: &Value) -> Option<String> {
-    let platforms = [new, old].map(|spec| text(&spec["platformType"]));
+pub fn conflict<'a>(old: &'a Value<'a>, new: &'a Value<'a>) -> Option<String> {
+    let platforms = [new, old].map(|spec| text(spec.get("platformType")));
     let platform = platforms.into_iter().find(|platform| !platform.is_empty()).unwrap_or_default();
     let user_managed =
-        [new, old].into_iter().find_map(|spec| spec["networking"]["userManagedNetworking"].as_bool());
-    let control_plane = new["provisionRequirements"]["controlPlaneAgents"].as_i64().unwrap_or_default();
-    let external = &if platforms[0].is_empty() && new["external"].is_null() { old } else { new }["external"];
+        [new, old].into_iter().find_map(|spec| spec.get("networking").get("userManagedNetworking").as_bool());
+    let control_plane =
+        new.get("provisionRequirements").get("controlPlaneAgents").as_i64().unwrap_or_default();
+    let external =
+        if platforms[0].is_empty() && new.get("external").is_null() { old } else { new }.get("external");
     let lowercase = platform.to_lowercase();
 
     Some(match (platform, user_managed) {
@@ -28,7 +30,8 @@ pub fn conflict(old: &Value, new: &Value) -> Option<String> {
             "External settings can only be set with external platform type".into()
         }
         ("External", _)
-            if external["platformName"] == "oci" && external["cloudControllerManager"] != "External" =>
+            if text(external.get("platformName")) == "oci"
+                && text(external.get("cloudControllerManager")) != "External" =>
         {
             "Cloud controller manager must be enabled when using oci external integration".into()
         }

@@ -12,8 +12,9 @@ const SECONDS: i32 = 10;
 /// Subresources whose updates carry the whole object.
 const WHOLE_SUBRESOURCES: [&str; 4] = ["status", "resize", "ephemeralcontainers", "finalize"];
 
-/// Comparing fewer levels only sends the guard more, and keeps the expression under its size limit.
+/// All policies share one object in etcd. Comparing fewer levels, or nothing, only sends the guard more.
 const COMPARED_LEVELS: usize = 3;
+const MAX_CONDITION: usize = 8000;
 
 pub fn install_hook() -> Hook {
     let same = ["spec", "metadata.?labels", "metadata.?annotations", "metadata.?ownerReferences"]
@@ -87,11 +88,9 @@ pub fn policy_hooks(policy: &Policy, own_namespace: &str, own_name: &str) -> Vec
     let resources: Vec<_> =
         subresources.map(|name| format!("{}/{name}", kind.plural)).chain([kind.plural.clone()]).collect();
     let changed: BTreeSet<_> = policy.rules.watched().map(|fields| changed(&fields)).collect();
-    let whole = hook(
-        "freeze",
-        &Vec::from_iter(resources.iter().map(String::as_str)),
-        Vec::from_iter(changed).join(" || "),
-    );
+    let changed = Vec::from_iter(changed).join(" || ");
+    let changed = if changed.len() > MAX_CONDITION { "true".to_owned() } else { changed };
+    let whole = hook("freeze", &Vec::from_iter(resources.iter().map(String::as_str)), changed);
     let mut hooks = vec![Hook { objects: spec.target.object_selector.clone(), ..whole }];
     if policy.replicas.is_some() {
         hooks.push(hook(

@@ -17,6 +17,7 @@ use k8s_openapi::api::admissionregistration::v1::{ValidatingWebhook, ValidatingW
 use k8s_openapi::api::rbac::v1::ClusterRole;
 use kube::api::{Patch, PatchParams, PostParams};
 use kube::{Api, Resource, ResourceExt};
+use stanchion_serve::Shutdown;
 use tokio::sync::watch;
 use tokio::time::{Instant, sleep, sleep_until, timeout};
 
@@ -38,6 +39,7 @@ pub struct Inputs {
     pub indexed: watch::Receiver<Indexed>,
     pub policies: watch::Receiver<Option<Arc<Policies>>>,
     pub reporter: Arc<Reporter>,
+    pub shutdown: Shutdown,
 }
 
 pub struct Registrar {
@@ -206,6 +208,14 @@ impl Registrar {
         if current.is_some()
             && unchanged.is_some()
             && self.disputed.get_or_insert_with(Instant::now).elapsed() < self.period()
+        {
+            return Ok(());
+        }
+
+        // A replica on its way out still adds what it learns, but undoes nobody's work: its successor
+        // may have newer settings, or someone may be removing the guard.
+        if self.inputs.shutdown.is_draining()
+            && self.settled.as_ref().is_none_or(|(_, after)| *after != current)
         {
             return Ok(());
         }

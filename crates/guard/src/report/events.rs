@@ -43,13 +43,12 @@ struct Series {
 
 impl Events {
     /// False if too many are waiting.
-    pub fn add(&self, refusal: &Refusal, user: &str) -> bool {
-        let Some(subject) = &refusal.subject else { return true };
+    pub fn add(&self, subject: &Subject, refusal: &Refusal, user: &str) -> bool {
         let key = self.hasher.hash_one((subject, refusal.cause, user));
         let mut all = self.series();
         if let Some(series) = all.get_mut(&key) {
             series.count = series.count.saturating_add(1);
-        } else if all.len() < MAX_SERIES {
+        } else if all.len() < MAX_SERIES && subject.is_plausible() {
             let mut message = format!("Refused a request by {user}: {}", refusal.summary());
             message.truncate(message.floor_char_boundary(MAX_MESSAGE));
             let (subject, cause, first, due) =

@@ -94,7 +94,7 @@ impl Metrics {
         self.durations.with_label_values(&[route.name()]).observe(took.as_secs_f64());
     }
 
-    pub fn count_refusal<O>(&self, route: Route<'_>, request: &Request<O>, refusal: &Refusal) {
+    pub fn count_refusal<O, Old>(&self, route: Route<'_>, request: &Request<O, Old>, refusal: &Refusal) {
         self.refusals.with_label_values(&[route.name(), refusal.cause.name()]).inc();
         let (Route::Deletion, Some(Subject { kind, namespace, name, .. })) = (route, &refusal.subject) else {
             return;

@@ -30,6 +30,18 @@ fn an_outage_holds_the_protected_and_spares_the_rest() {
     let mut own = deployments.manifest("");
     own["metadata"]["name"] = "stanchion-guard".into();
     let own = world.create(&deployments.collection("openshift-compliance"), &own);
+    // Too many to list one by one.
+    let crowded = world.namespace("");
+    let long_named = |index: u8| {
+        let mut manifest = pods.manifest("Always");
+        manifest["metadata"]["name"] = format!("{index:a<250}").into();
+        world.create(&pods.collection(&crowded), &manifest)
+    };
+    let crowd: Vec<_> = (0..200).map(long_named).collect();
+    wait_until("the list is widened", || {
+        api.get(WEBHOOKS).text.contains(&format!("{}/*", name_of(&crowded)))
+    });
+    world.evict(&world.make(&pods, &crowded, ""), &Value::Null).ok();
     for holder in [&holding, &held_kind.crd(), &owner, &between, &pod] {
         world.await_listed(holder);
     }
@@ -44,6 +56,7 @@ fn an_outage_holds_the_protected_and_spares_the_rest() {
     }
     api.delete(&held_kind.collection(&holding)).unanswered();
     world.evict(&pod, &Value::Null).unanswered();
+    world.evict(&crowd[199], &Value::Null).unanswered();
     api.delete(&world.make(&maps, &holding, "Always")).unanswered();
 
     for kind in [&pods, &maps, &deployments, &held_kind] {

@@ -26,7 +26,7 @@ fn rotation_and_restarts_lose_no_request() {
     let (api, kubeconfig, ports) =
         (&world.api, world.guard_kubeconfig(world.api_port()), [free_port(), free_port()]);
     let service = Relay::start(&ports);
-    let start = |port| Guard::start(&kubeconfig, port, service.port, FLAGS);
+    let start = |port| Guard::start(&kubeconfig, port, Some(service.port), FLAGS);
     // Together, so that they race for the Secret and the configuration.
     let mut guards = thread::scope(|scope| {
         ports.map(|port| scope.spawn(move || start(port))).map(|it| it.join().unwrap())

@@ -28,15 +28,35 @@ fn wrong_flags_name_their_cause() {
 #[ignore = "needs a control plane"]
 fn other_settings_and_troubles() {
     let world = World::start();
+    a_service_leads_to_the_guard(&world);
     a_slow_api_server_means_a_refusal_in_time(&world);
     a_broken_conversion_holds_only_its_own_namespaces(&world);
     mounted_certificates_and_a_client_ca(&world);
     narrow_rights_and_current_rules(&world);
 }
 
+fn a_service_leads_to_the_guard(world: &World) {
+    let service = json!({"metadata": {"name": "stanchion-guard"}, "spec": {"type": "ExternalName", "externalName": "127.0.0.1"}});
+    world.create(&built_in("Service").collection("openshift-compliance"), &service);
+    let port = free_port();
+    let flags = ["--service-port", &port.to_string(), "--shutdown-delay", "5m"];
+    let mut guard = Guard::start(&world.guard_kubeconfig(world.api_port()), port, None, &flags);
+    world.await_guard();
+
+    // While it drains it still answers, and still tells the API server of holders.
+    guard.signal("TERM");
+    wait_until("it is unready", || !guard.is_ready());
+    let namespace = world.namespace("");
+    world.api.delete(&world.make(&built_in("ConfigMap"), &namespace, "Always")).forbidden(ALWAYS, "");
+    world.await_listed(&namespace);
+    guard.signal("TERM");
+    assert_eq!(guard.exit_code(), Some(0));
+    world.api.delete(WEBHOOKS).ok();
+}
+
 fn a_slow_api_server_means_a_refusal_in_time(world: &World) {
     let (relay, port) = (Relay::start(&[world.api_port()]), free_port());
-    let _guard = Guard::start(&world.guard_kubeconfig(relay.port), port, port, &[]);
+    let _guard = Guard::start(&world.guard_kubeconfig(relay.port), port, Some(port), &[]);
     world.await_guard();
     let namespace = world.namespace("Cascading");
     let stalled = relay.gate.write().unwrap();
@@ -84,7 +104,7 @@ fn mounted_certificates_and_a_client_ca(world: &World) {
         (mount(), world.file("mounted"), world.file("pki/front-proxy-ca.crt"));
     let flags = ["--cert-dir", directory.to_str().unwrap(), "--client-ca", client_ca.to_str().unwrap()];
     let port = free_port();
-    let guard = Guard::start(&world.guard_kubeconfig(world.api_port()), port, port, &flags);
+    let guard = Guard::start(&world.guard_kubeconfig(world.api_port()), port, Some(port), &flags);
     let ping = |name: Option<&str>| {
         let identity =
             name.map(|name| ["crt", "key"].map(|ending| world.file(&format!("pki/{name}.{ending}"))));

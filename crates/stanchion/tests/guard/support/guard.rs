@@ -25,18 +25,13 @@ pub fn free_port() -> u16 {
 }
 
 impl Guard {
-    /// Registers `url_port`, which is `port` unless something stands in front.
-    pub fn start(kubeconfig: &Path, port: u16, url_port: u16, flags: &[&str]) -> Self {
+    /// Registers `url_port`, which is `port` unless something stands in front, or else its Service.
+    pub fn start(kubeconfig: &Path, port: u16, url_port: Option<u16>, flags: &[&str]) -> Self {
         let health_port = free_port();
         let log = kubeconfig.with_file_name(format!("guard-{health_port}.log"));
         let process = Command::new(env!("CARGO_BIN_EXE_stanchion"))
-            .args([
-                "guard",
-                "--listen",
-                &format!("127.0.0.1:{port}"),
-                "--url",
-                &format!("https://127.0.0.1:{url_port}"),
-            ])
+            .args(["guard", "--listen", &format!("127.0.0.1:{port}")])
+            .args(url_port.map(|port| format!("--url=https://127.0.0.1:{port}")))
             .args(["--health-listen", &format!("127.0.0.1:{health_port}")])
             .args(flags)
             .env_clear()

@@ -74,7 +74,7 @@ impl World {
     /// One replica, once the API server is known to call it.
     pub fn guard(&self, flags: &[&str]) -> Guard {
         let port = free_port();
-        let guard = Guard::start(&self.guard_kubeconfig(self.api_port()), port, port, flags);
+        let guard = Guard::start(&self.guard_kubeconfig(self.api_port()), port, Some(port), flags);
         self.await_guard();
         guard
     }
