@@ -1,6 +1,10 @@
 //! The `stanchion` command. Each subcommand is a module with its `Args` and a `run`.
 
+mod agent;
+mod connect;
+mod fetch_raw;
 mod guard;
+mod operator;
 mod oscap;
 mod scan;
 mod terminal;
@@ -31,6 +35,16 @@ enum Command {
     Info(oscap::info::Args),
     /// Serve the admission webhooks for deletion protection and frozen fields
     Guard(guard::Args),
+    /// Run the compliance.openshift.io controllers
+    Operator(Box<operator::Args>),
+    /// Scan one node for the operator
+    Agent(agent::Args),
+    /// Download the raw (ARF) results of a scan, suite or binding
+    FetchRaw(fetch_raw::Args),
+    /// Print the operator's CustomResourceDefinitions
+    Crds,
+    #[command(flatten)]
+    AgentChild(agent::Child),
 }
 
 fn main() -> ExitCode {
@@ -48,6 +62,11 @@ fn main() -> ExitCode {
         Command::Oval(command) => oscap::oval::run(command),
         Command::Info(args) => oscap::info::run(args),
         Command::Guard(args) => guard::run(args),
+        Command::Operator(args) => operator::run(*args),
+        Command::Agent(args) => agent::run(args),
+        Command::FetchRaw(args) => fetch_raw::run(args),
+        Command::Crds => operator::print_definitions(),
+        Command::AgentChild(child) => agent::run_child(child),
     };
     outcome.unwrap_or_else(|error| {
         terminal::complain(format_args!("{error:#}"));

@@ -8,7 +8,6 @@ use std::process::ExitCode;
 use std::time::Duration;
 
 use anyhow::{Context, bail};
-use kube::config::{KubeConfigOptions, Kubeconfig};
 use stanchion_cluster::Needs;
 use stanchion_findings::{ContentSource, Finding, Report, Target, TargetKind};
 use stanchion_oval::Detail;
@@ -162,14 +161,7 @@ fn target(args: &Args, plan: &Plan) -> anyhow::Result<(Target, System, Vec<Strin
 }
 
 async fn fetch(args: &Args, needs: Needs) -> anyhow::Result<(String, stanchion_cluster::Fetched)> {
-    let options = KubeConfigOptions { context: args.context.clone(), ..KubeConfigOptions::default() };
-    let config = match &args.kubeconfig {
-        Some(path) => kube::Config::from_custom_kubeconfig(Kubeconfig::read_from(path)?, &options).await?,
-        None if args.context.is_some() => kube::Config::from_kubeconfig(&options).await?,
-        None => kube::Config::infer()
-            .await
-            .context("found no cluster to scan; set KUBECONFIG or pass --kubeconfig")?,
-    };
+    let config = crate::connect::config(args.kubeconfig.as_deref(), args.context.clone()).await?;
     let address = config.cluster_url.to_string().trim_end_matches('/').to_owned();
     let client = kube::Client::try_from(config)?;
     // Without this, a wrong address or an expired login would show as an error on every rule.

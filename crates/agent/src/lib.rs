@@ -1,0 +1,26 @@
+//! The node's side of a scan.
+//!
+//! The agent waits on the operator for a task, and runs each in a child process of its own binary. That
+//! gives the scan's memory back, and lets a scan that hangs on a dead mount be killed. It writes nothing
+//! to any disk.
+
+mod child;
+mod link;
+mod scan;
+mod serve;
+mod sshd;
+
+use std::path::PathBuf;
+
+pub use child::{SCAN_COMMAND, scan_as_child};
+pub use serve::{Settings, run};
+pub use sshd::{SSHD_COMMAND, become_sshd};
+
+/// What to scan.
+#[derive(Clone, Debug)]
+pub struct Node {
+    pub name: String,
+    pub root: PathBuf,
+    /// Whether `root` is the running host's, so that its kernel, mounts and services can be asked.
+    pub live: bool,
+}

@@ -1,0 +1,26 @@
+//! The scan itself, in the child process.
+
+use anyhow::Context;
+use stanchion_api::protocol::ScanTask;
+use stanchion_catalog::Evaluated;
+use stanchion_probes::System;
+use stanchion_raw::Stream;
+use stanchion_scap::Content;
+
+use crate::{Node, sshd};
+
+pub fn scan(node: &Node, task: &ScanTask, stream: &Stream) -> anyhow::Result<Evaluated> {
+    let content = Content::from_bytes(&task.content_name, stream.expand()?)?;
+    stanchion_catalog::with_plan(&content, task, |plan| {
+        let mut files = task.kubelet_config.clone().map(stanchion_cluster::node_files).unwrap_or_default();
+        if plan.stated_paths().contains(sshd::EFFECTIVE_CONFIG) {
+            files.insert(
+                sshd::EFFECTIVE_CONFIG.into(),
+                sshd::effective_config(node).map_err(|error| format!("{error:#}")),
+            );
+        }
+        let system = if node.live { System::node(&node.root) } else { System::root(&node.root) };
+        let system = system.with_context(|| format!("cannot open the root {}", node.root.display()))?;
+        stanchion_catalog::evaluate(plan, &system.with_files(files), &node.name, task.keep_raw)
+    })
+}

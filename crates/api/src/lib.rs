@@ -1,0 +1,58 @@
+//! The resources that Stanchion serves, with the keys and names that go with them.
+//!
+//! ```text
+//! ProfileBundle ─► Profile, Rule, Variable ◄─ TailoredProfile
+//!                     ▲                            ▲
+//! ScanSetting ◄─ ScanSettingBinding ───────────────┘
+//!                     └─► ComplianceSuite ─► ComplianceScan ─► ComplianceCheckResult ─► ComplianceRemediation
+//! ```
+//!
+//! The CRDs are generated from these types, so a doc comment on a field is what `kubectl explain` shows.
+//! Every object that a schema admits must deserialize, because one that does not would stop a watch.
+
+#[macro_use]
+mod macros;
+
+mod binding;
+mod condition;
+mod content;
+mod crd;
+pub mod keys;
+pub mod names;
+pub mod protocol;
+mod raw_request;
+mod result;
+mod scan;
+mod settings;
+mod tailoring;
+
+pub use binding::*;
+pub use condition::{Condition, Conditions};
+pub use content::*;
+pub use crd::definitions;
+pub use raw_request::*;
+pub use result::*;
+pub use scan::*;
+pub use settings::*;
+pub use tailoring::*;
+
+pub const GROUP: &str = "compliance.openshift.io";
+pub const API_VERSION: &str = "compliance.openshift.io/v1alpha1";
+
+/// The `apiVersion` member of the `compliance.openshift.io` kinds.
+#[derive(Clone, Copy, Debug, Default, PartialEq, serde::Serialize, serde::Deserialize)]
+pub enum ApiVersion {
+    #[default]
+    #[serde(rename = "compliance.openshift.io/v1alpha1")]
+    V1Alpha1,
+}
+
+/// A kind whose status the operator writes.
+pub trait WithStatus {
+    type Status: Clone + PartialEq;
+    fn status_mut(&mut self) -> &mut Self::Status;
+}
+
+fn is_default<T: Default + PartialEq>(value: &T) -> bool {
+    *value == T::default()
+}

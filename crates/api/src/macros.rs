@@ -1,0 +1,123 @@
+/// A struct in a resource. A field is left out of the JSON when empty, unless it is marked
+/// `[required]`, or `[= "function"]` for a default that the API server fills in.
+macro_rules! object {
+    ($(#[$attribute:meta])* $name:ident { $($fields:tt)* }) => {
+        object!(@field [$(#[$attribute])* pub struct $name] [] $($fields)*);
+    };
+    (@field [$($head:tt)*] [$($done:tt)*]) => {
+        #[derive(Clone, Debug, PartialEq, serde::Serialize, serde::Deserialize, schemars::JsonSchema)]
+        #[serde(rename_all = "camelCase")]
+        $($head)* { $($done)* }
+    };
+    (@field $head:tt [$($done:tt)*] $(#[$a:meta])* $field:ident: $type:ty [required], $($rest:tt)*) => {
+        object!(@field $head [$($done)* $(#[$a])* pub $field: $type,] $($rest)*);
+    };
+    (@field $head:tt [$($done:tt)*] $(#[$a:meta])* $field:ident: $type:ty [flatten], $($rest:tt)*) => {
+        object!(@field $head [$($done)* #[serde(flatten)] pub $field: $type,] $($rest)*);
+    };
+    (@field $head:tt [$($done:tt)*] $(#[$a:meta])* $field:ident: $type:ty [= $default:tt], $($rest:tt)*) => {
+        object!(@field $head [$($done)* $(#[$a])* #[serde(default = $default)] pub $field: $type,] $($rest)*);
+    };
+    (@field $head:tt [$($done:tt)*] $(#[$a:meta])* $field:ident: $type:ty, $($rest:tt)*) => {
+        object!(@field $head [
+            $($done)* $(#[$a])* #[serde(default, skip_serializing_if = "crate::is_default")] pub $field: $type,
+        ] $($rest)*);
+    };
+}
+
+/// A namespaced kind: an [`object!`] with `apiVersion`, `kind` and `metadata`.
+macro_rules! kind {
+    ($(#[$attribute:meta])* $name:ident in $plural:literal { $($fields:tt)* }) => {
+        kind!($(#[$attribute])* $name in $plural of crate::GROUP, crate::ApiVersion { $($fields)* });
+    };
+    ($(#[$attribute:meta])* $name:ident in $plural:literal of $group:path, $version:ty { $($fields:tt)* }) => {
+        object! {
+            $(#[$attribute])*
+            #[derive(Default)]
+            #[serde(tag = "kind")]
+            $name {
+                #[schemars(skip)]
+                api_version: $version [= "Default::default"],
+                #[schemars(skip)]
+                metadata: kube::api::ObjectMeta,
+                $($fields)*
+            }
+        }
+
+        impl kube::Resource for $name {
+            type DynamicType = ();
+            type Scope = k8s_openapi::NamespaceResourceScope;
+
+            fn kind((): &()) -> std::borrow::Cow<'_, str> {
+                stringify!($name).into()
+            }
+            fn group((): &()) -> std::borrow::Cow<'_, str> {
+                $group.into()
+            }
+            fn version((): &()) -> std::borrow::Cow<'_, str> {
+                "v1alpha1".into()
+            }
+            fn plural((): &()) -> std::borrow::Cow<'_, str> {
+                $plural.into()
+            }
+            fn meta(&self) -> &kube::api::ObjectMeta {
+                &self.metadata
+            }
+            fn meta_mut(&mut self) -> &mut kube::api::ObjectMeta {
+                &mut self.metadata
+            }
+        }
+    };
+}
+
+macro_rules! with_status {
+    ($name:ident, $status:ty) => {
+        impl crate::WithStatus for $name {
+            type Status = $status;
+            fn status_mut(&mut self) -> &mut $status {
+                &mut self.status
+            }
+        }
+    };
+}
+
+/// An enum that the schema calls a plain string. Any other text reads as the variant after `else`.
+macro_rules! words {
+    ($(#[$attribute:meta])* $name:ident { $($variant:ident = $word:literal,)* } else $fallback:ident) => {
+        $(#[$attribute])*
+        #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+        #[derive(serde::Serialize, serde::Deserialize, schemars::JsonSchema)]
+        #[serde(from = "String", into = "String")]
+        pub enum $name { $($variant,)* }
+
+        impl $name {
+            pub fn as_str(self) -> &'static str {
+                match self { $(Self::$variant => $word,)* }
+            }
+        }
+
+        impl Default for $name {
+            fn default() -> Self {
+                Self::$fallback
+            }
+        }
+
+        impl From<String> for $name {
+            fn from(word: String) -> Self {
+                match word.as_str() { $($word => Self::$variant,)* _ => Self::$fallback }
+            }
+        }
+
+        impl From<$name> for String {
+            fn from(value: $name) -> Self {
+                value.as_str().into()
+            }
+        }
+
+        impl std::fmt::Display for $name {
+            fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+                f.write_str(self.as_str())
+            }
+        }
+    };
+}

@@ -1,0 +1,121 @@
+//! What scans produce.
+
+use serde_json::Value;
+
+kind! {
+    /// The outcome of one rule in one scan.
+    ComplianceCheckResult in "compliancecheckresults" {
+        /// The rule's id in its content.
+        id: String [required],
+        /// PASS, FAIL, INFO, MANUAL, ERROR, NOT-APPLICABLE, or INCONSISTENT if nodes differ.
+        status: CheckStatus [required],
+        /// unknown, info, low, medium or high.
+        severity: String [required],
+        /// The rule's title, then its description.
+        description: String,
+        /// Why the rule matters.
+        rationale: String,
+        /// How to check it by hand.
+        instructions: String,
+        /// What to know before acting on the result.
+        warnings: Vec<String>,
+        /// The variables that the check reads.
+        values_used: Vec<String>,
+        /// Where the check did not pass, and what was expected and seen there. Secrets are redacted.
+        evidence: Vec<Evidence>,
+    }
+}
+
+object! {
+    /// The nodes that gave one status for the same reasons.
+    #[derive(Default)]
+    Evidence {
+        /// The status on these nodes.
+        status: CheckStatus [required],
+        /// The first of these nodes, by name. Empty for a Platform scan.
+        nodes: Vec<String>,
+        /// How many there are in all.
+        node_count: i64,
+        /// What was expected and what was seen, and where.
+        findings: Vec<String>,
+    }
+}
+
+words! {
+    CheckStatus {
+        Fail = "FAIL",
+        Error = "ERROR",
+        Info = "INFO",
+        Manual = "MANUAL",
+        NotApplicable = "NOT-APPLICABLE",
+        Pass = "PASS",
+        Inconsistent = "INCONSISTENT",
+    } else Error
+}
+
+kind! {
+    /// An object that would make a failing check pass.
+    ComplianceRemediation in "complianceremediations" {
+        /// The fix, and whether it is wanted.
+        spec: RemediationSpec,
+        /// Whether it is in force.
+        // With this default a new remediation shows its state without a second write.
+        #[schemars(extend("default" = {}))]
+        status: RemediationStatus,
+    }
+}
+with_status!(ComplianceRemediation, RemediationStatus);
+
+object! {
+    #[derive(Default)]
+    RemediationSpec {
+        /// Whether the fix should be in force.
+        apply: bool [required],
+        /// Whether it changes configuration or enforces a policy.
+        r#type: RemediationType [= "RemediationType::default"],
+        /// The fix from the latest scan.
+        current: Payload,
+        /// An older fix that stays in force until this field is cleared.
+        outdated: Payload,
+    }
+}
+
+object! {
+    #[derive(Default)]
+    Payload {
+        /// The object to create or patch.
+        #[schemars(schema_with = "crate::crd::embedded_object")]
+        object: Option<Value>,
+    }
+}
+
+#[derive(
+    Clone, Copy, Debug, Default, PartialEq, serde::Serialize, serde::Deserialize, schemars::JsonSchema,
+)]
+pub enum RemediationType {
+    #[default]
+    Configuration,
+    Enforcement,
+}
+
+object! {
+    #[derive(Default)]
+    RemediationStatus {
+        /// Pending, NotApplied, Applied, Outdated, MissingDependencies, NeedsReview or Error.
+        application_state: RemediationState [= "RemediationState::default"],
+        /// Why the state is Error.
+        error_message: String,
+    }
+}
+
+words! {
+    RemediationState {
+        Pending = "Pending",
+        NotApplied = "NotApplied",
+        Applied = "Applied",
+        Outdated = "Outdated",
+        MissingDependencies = "MissingDependencies",
+        NeedsReview = "NeedsReview",
+        Error = "Error",
+    } else NotApplied
+}

@@ -1,0 +1,89 @@
+kind! {
+    /// A profile with rules added or removed and variables set, or one built from nothing.
+    TailoredProfile in "tailoredprofiles" {
+        /// The changes.
+        spec: TailoringSpec,
+        /// Whether they make a usable profile.
+        status: TailoringStatus,
+    }
+}
+with_status!(TailoredProfile, TailoringStatus);
+
+object! {
+    #[derive(Default)]
+    TailoringSpec {
+        /// The profile's title.
+        #[schemars(pattern("^.+$"))]
+        title: String [required],
+        /// What the profile is for.
+        #[schemars(pattern("^.+$"))]
+        description: String [required],
+        /// The Profile to start from.
+        extends: String,
+        /// Rules to add.
+        enable_rules: Vec<RuleChoice>,
+        /// Rules to remove.
+        disable_rules: Vec<RuleChoice>,
+        /// Rules that a person checks. Their result is always MANUAL.
+        manual_rules: Vec<RuleChoice>,
+        /// Variables to set.
+        set_values: Vec<ValueChoice>,
+    }
+}
+
+impl TailoringSpec {
+    pub fn rule_choices(&self) -> impl Iterator<Item = &RuleChoice> {
+        self.enable_rules.iter().chain(&self.disable_rules).chain(&self.manual_rules)
+    }
+}
+
+object! {
+    #[derive(Default)]
+    RuleChoice {
+        /// The rule's name.
+        name: String [required],
+        /// Why, for the auditor.
+        rationale: String [required],
+        /// Rule (as when empty) or CustomRule.
+        kind: String,
+    }
+}
+
+object! {
+    #[derive(Default)]
+    ValueChoice {
+        /// The Variable's name.
+        name: String [required],
+        /// Why, for the auditor.
+        rationale: String [required],
+        /// The value.
+        value: String [required],
+    }
+}
+
+object! {
+    #[derive(Default)]
+    TailoringStatus {
+        /// The XCCDF id of the tailored profile.
+        id: String,
+        /// PENDING, READY or ERROR.
+        state: Option<TailoringState>,
+        /// The ConfigMap that holds the XCCDF tailoring.
+        output_ref: Option<ConfigMapReference>,
+        /// Why the state is ERROR.
+        error_message: String,
+        /// What deserves a look, though the profile works.
+        warnings: String,
+    }
+}
+
+object! {
+    ConfigMapReference {
+        /// The ConfigMap's name.
+        name: String [required],
+        /// Its namespace.
+        namespace: String [required],
+    }
+}
+
+words! { TailoringState { Pending = "PENDING", Ready = "READY", Error = "ERROR", } else Pending }

@@ -1,0 +1,84 @@
+//! Runs a task's checks, and puts the verdicts in the API's terms.
+
+use stanchion_api::protocol::{self, Check, ScanTask};
+use stanchion_api::{CheckStatus, keys};
+use stanchion_findings::{Evidence, Finding, Verdict};
+use stanchion_oval::{Detail, SystemInfo};
+use stanchion_probes::System;
+use stanchion_scap::{Content, Plan, Request, ResultWriter, Tailoring};
+
+pub fn with_plan<T>(
+    content: &Content,
+    task: &ScanTask,
+    work: impl FnOnce(&Plan) -> anyhow::Result<T>,
+) -> anyhow::Result<T> {
+    let tailoring = task.tailoring.clone().map(|xml| Tailoring::from_bytes(keys::TAILORING_FILE, xml.into()));
+    let tailoring = tailoring.transpose()?;
+    let request = Request {
+        profile: Some(task.profile.clone()),
+        tailoring: tailoring.as_ref().map(Tailoring::element),
+        rules: task.rule.iter().cloned().collect(),
+        ..Request::default()
+    };
+    work(&Plan::new(content, &request)?)
+}
+
+pub struct Evaluated {
+    /// One for each selected rule.
+    pub checks: Vec<Check>,
+    /// The packed ARF; empty unless the task keeps it.
+    pub raw: Vec<u8>,
+}
+
+/// `target` names the system in the ARF.
+pub fn evaluate(plan: &Plan, system: &System, target: &str, keep_raw: bool) -> anyhow::Result<Evaluated> {
+    let probes = system.probes();
+    let scan = plan.scan(&probes)?;
+    let findings: Vec<_> = scan.findings().collect();
+    let checks = findings.chunk_by(|a, b| a.id == b.id).map(check).collect();
+    if !keep_raw {
+        return Ok(Evaluated { checks, raw: Vec::new() });
+    }
+
+    let info = SystemInfo { host_name: target.into(), ..probes.system_info() };
+    let writer = ResultWriter::new(&scan, &info, Detail::Full);
+    let mut before = Vec::new();
+    writer.arf_before_content(&mut before)?;
+    let raw = stanchion_raw::pack(&before, |out| writer.arf_after_content(out))?;
+    Ok(Evaluated { checks, raw })
+}
+
+/// A rule with several parts takes the worst of their statuses.
+fn check(parts: &[&Finding]) -> Check {
+    let rank = |status: &CheckStatus| (*status == CheckStatus::NotApplicable, *status);
+    let worst = parts.iter().map(|part| status(part.result)).min_by_key(rank).unwrap_or_default();
+    let telling = parts.iter().filter(|part| worst != CheckStatus::Pass && status(part.result) == worst);
+    let lines =
+        telling.flat_map(|part| part.reason.clone().into_iter().chain(part.evidence.iter().map(line)));
+    Check { rule: parts[0].id.clone(), status: worst, findings: protocol::bound_findings(lines.collect()) }
+}
+
+/// Each part is shortened by itself, so that a long pattern cannot push out what was seen.
+fn line(evidence: &Evidence) -> String {
+    const SHOWN: usize = 3;
+    let short = |text: &String, share| protocol::clip(text.clone(), protocol::MAX_FINDING_BYTES / share);
+    let shortened = Evidence {
+        subject: short(&evidence.subject, 3),
+        expected: short(&evidence.expected, 4),
+        seen: evidence.seen.iter().take(SHOWN).map(|seen| short(seen, 8)).collect(),
+        more: evidence.more + evidence.seen.len().saturating_sub(SHOWN),
+        ..evidence.clone()
+    };
+    shortened.to_string()
+}
+
+fn status(verdict: Verdict) -> CheckStatus {
+    match verdict {
+        Verdict::Pass => CheckStatus::Pass,
+        Verdict::Fail => CheckStatus::Fail,
+        Verdict::Error | Verdict::Unknown => CheckStatus::Error,
+        Verdict::NotChecked => CheckStatus::Manual,
+        Verdict::Informational => CheckStatus::Info,
+        Verdict::NotApplicable | Verdict::NotSelected => CheckStatus::NotApplicable,
+    }
+}

@@ -1,0 +1,51 @@
+//! The standards that a rule's references point to.
+
+use std::collections::BTreeMap;
+
+use stanchion_api::keys;
+
+/// By the reference's address, without its scheme and its `www.` or `public.`.
+const STANDARDS: &[(&str, &[&str])] = &[
+    ("nvlpubs.nist.gov/nistpubs/SpecialPublications/NIST.SP.800-53r4.pdf", &["NIST-800-53"]),
+    ("bsi.bund.de/SharedDocs/Downloads/EN/BSI/Grundschutz/International/bsi_it_gs_comp_2022.pdf", &["BSI"]),
+    ("cisecurity.org/benchmark/kubernetes/", &["CIS-OCP"]),
+    ("cisecurity.org/benchmark/red_hat_linux/", &["CIS-RHEL"]),
+    ("nerc.com/pa/Stand/AlignRep/One%20Stop%20Shop.xlsx", &["NERC-CIP"]),
+    ("nerc.com/standards/reliability-standards/cip", &["NERC-CIP"]),
+    ("pcisecuritystandards.org/documents/PCI_DSS_v3-2-1.pdf", &["PCI-DSS"]),
+    ("docs-prv.pcisecuritystandards.org/PCI%20DSS/Standard/PCI-DSS-v4_0.pdf", &["PCI-DSS-4-0"]),
+    ("cyber.mil/stigs/downloads/?_dl_facet_stigs=container-platform", &["STIG", "STIGID"]),
+    ("cyber.mil/stigs/downloads/?_dl_facet_stigs=operating-systems%2Cgeneral-purpose-os", &["SRG"]),
+    ("cyber.mil/stigs/downloads/?_dl_facet_stigs=application-servers", &["SRG"]),
+    ("cyber.mil/stigs/downloads/?_dl_facet_stigs=app-security", &["SRG"]),
+    ("cyber.mil/stigs/srg-stig-tools/", &["STIG-RULE"]),
+    ("cyber.mil/stigs/cci/", &["CCI"]),
+];
+
+fn standards_at(address: &str) -> &'static [&'static str] {
+    let address = address.split_once("://").map_or(address, |(_, rest)| rest);
+    let address = address.strip_prefix("www.").or(address.strip_prefix("public.")).unwrap_or(address);
+    STANDARDS.iter().find(|(known, _)| *known == address).map_or(&[], |(_, standards)| standards)
+}
+
+/// A rule's annotations for its references, each given as an address and a control.
+pub(crate) fn annotations<'a>(
+    references: impl Iterator<Item = (&'a str, &'a str)>,
+) -> BTreeMap<String, String> {
+    let mut lists: BTreeMap<(String, &str), Vec<&str>> = BTreeMap::new();
+    for (address, control) in references {
+        for &standard in standards_at(address) {
+            for (key, separator, item) in [
+                (format!("{}{standard}", keys::CONTROL_PREFIX), ";", control),
+                (keys::STANDARDS.into(), ",", standard),
+                (keys::CONTROLS.into(), ",", control),
+            ] {
+                let list = lists.entry((key, separator)).or_default();
+                if !list.contains(&item) {
+                    list.push(item);
+                }
+            }
+        }
+    }
+    lists.into_iter().map(|((key, separator), items)| (key, items.join(separator))).collect()
+}

@@ -1,0 +1,228 @@
+//! The Go templates in fixes and rule texts.
+//!
+//! The output must match the Compliance Operator's byte for byte: a remediation that it applied
+//! would otherwise turn Outdated, and updating that reboots nodes.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use anyhow::{Context, ensure};
+use gotmpl::{Template, TemplateError, Value};
+use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, percent_decode_str, utf8_percent_encode};
+
+/// More than fits in an API object.
+const MAX_OUTPUT_BYTES: usize = 2 << 20;
+const MAX_ARGUMENT_BYTES: usize = 16 << 10;
+const MAX_ITERATIONS: u64 = 10_000;
+/// The built-in functions whose result can be larger than their arguments.
+const GROWING: [&str; 6] = ["print", "printf", "println", "html", "js", "urlquery"];
+
+/// What Go escapes in a path segment.
+const ESCAPED: &AsciiSet = &NON_ALPHANUMERIC
+    .remove(b'-')
+    .remove(b'_')
+    .remove(b'.')
+    .remove(b'~')
+    .remove(b'$')
+    .remove(b'&')
+    .remove(b'+')
+    .remove(b'=')
+    .remove(b':')
+    .remove(b'@');
+
+/// Values by their short XCCDF id, as in `var_accounts_tmout`.
+pub type Values = BTreeMap<String, String>;
+
+/// Renders templates, and notes which `var_` values they refer to.
+pub struct Renderer<'a> {
+    values: &'a Values,
+    /// Dashed, in order of first use.
+    pub used: Vec<String>,
+    pub missing: Vec<String>,
+}
+
+impl<'a> Renderer<'a> {
+    pub fn new(values: &'a Values) -> Self {
+        Self { values, used: Vec::new(), missing: Vec::new() }
+    }
+
+    /// A fix may hold percent-encoded templates, as `{{ a%20%7B%7B.b%7D%7D }}`. Those go first.
+    pub fn render_fix(&mut self, text: &str) -> anyhow::Result<String> {
+        let (mut expanded, mut copied) = (String::new(), 0);
+        for (span, body) in actions(text) {
+            if let Some(decoded) = query_decoded(body).filter(|decoded| decoded != body) {
+                expanded.push_str(&text[copied..span.start]);
+                expanded.extend(utf8_percent_encode(&self.render(&decoded)?, ESCAPED));
+                ensure!(expanded.len() <= MAX_OUTPUT_BYTES, "it renders to more than 2 MiB");
+                copied = span.end;
+            }
+        }
+        self.render(&(expanded + &text[copied..]))
+    }
+
+    pub fn render(&mut self, text: &str) -> anyhow::Result<String> {
+        if !text.contains("{{") {
+            return Ok(text.into());
+        }
+        let mut data = BTreeMap::new();
+        for name in actions(text).flat_map(|(_, body)| fields(body)) {
+            let value = self.note(name);
+            data.insert(Arc::from(name), Value::String(value.into()));
+        }
+        let template = GROWING
+            .into_iter()
+            .fold(Template::new("content"), |template, name| {
+                template.func(name, move |with| bounded(name, with))
+            })
+            .func("toArrayByComma", split_at_commas)
+            .max_range_iters(MAX_ITERATIONS)
+            .parse(text)?;
+        // Templates that call each other can take exponential time, and no content uses them.
+        ensure!(template.templates().iter().all(|name| *name == "content"), "it defines further templates");
+        ensure!(!actions(text).any(|(_, body)| calls_a_template(body)), "it calls a template");
+        let mut output = Output(String::new());
+        template
+            .execute_fmt(&mut output, &Value::Map(Arc::new(data)))
+            .context("it cannot be rendered within 2 MiB")?;
+        Ok(output.0)
+    }
+
+    /// The value called `name`, or nothing.
+    pub fn note(&mut self, name: &str) -> &'a str {
+        let value = self.values.get(name);
+        let list = if value.is_some() { &mut self.used } else { &mut self.missing };
+        let dashed = name.replace('_', "-");
+        if name.starts_with("var_") && !list.contains(&dashed) {
+            list.push(dashed);
+        }
+        value.map_or("", String::as_str)
+    }
+}
+
+/// Each `{{ ... }}` with no `}` inside: its place, and its trimmed body.
+fn actions(text: &str) -> impl Iterator<Item = (std::ops::Range<usize>, &str)> {
+    let mut from = 0;
+    std::iter::from_fn(move || {
+        loop {
+            let start = from + text[from..].find("{{")?;
+            let close = start + text[start..].find('}')?;
+            from = close + 1;
+            if text[close..].starts_with("}}") {
+                from += 1;
+                return Some((start..from, text[start + 2..close].trim()));
+            }
+        }
+    })
+}
+
+fn fields(action: &str) -> impl Iterator<Item = &str> {
+    action.split('.').skip(1).filter_map(|rest| rest.split(|c: char| !c.is_alphanumeric() && c != '_').next())
+}
+
+fn calls_a_template(action: &str) -> bool {
+    action.trim_start_matches(['-', ' ', '\t', '\r', '\n']).starts_with("template")
+}
+
+/// `None` if a `%` does not begin an escape.
+fn query_decoded(text: &str) -> Option<String> {
+    let is_escape =
+        |rest: &str| rest.get(..2).is_some_and(|pair| pair.bytes().all(|b| b.is_ascii_hexdigit()));
+    text.split('%')
+        .skip(1)
+        .all(is_escape)
+        .then(|| percent_decode_str(&text.replace('+', " ")).decode_utf8_lossy().into_owned())
+}
+
+fn split_at_commas(arguments: &[Value]) -> gotmpl::Result<Value> {
+    match arguments {
+        [Value::String(text)] => {
+            Ok(Value::List(text.split(',').map(|part| Value::String(part.into())).collect()))
+        }
+        _ => Err(TemplateError::Exec("toArrayByComma takes one string".into())),
+    }
+}
+
+/// Calls a built-in function, unless a loop has been doubling its arguments.
+fn bounded(name: &str, arguments: &[Value]) -> gotmpl::Result<Value> {
+    let too_long = || TemplateError::Exec(format!("{name} is limited to {MAX_ARGUMENT_BYTES} bytes"));
+    if arguments.iter().map(|argument| argument.to_string().len()).sum::<usize>() > MAX_ARGUMENT_BYTES {
+        return Err(too_long());
+    }
+    let operands: String = (0..arguments.len()).map(|index| format!(" (index . {index})")).collect();
+    let result = gotmpl::execute(&format!("{{{{{name}{operands}}}}}"), &Value::List(arguments.into()))?;
+    if result.len() > MAX_ARGUMENT_BYTES { Err(too_long()) } else { Ok(Value::String(result.into())) }
+}
+
+struct Output(String);
+
+impl std::fmt::Write for Output {
+    fn write_str(&mut self, text: &str) -> std::fmt::Result {
+        self.0.push_str(text);
+        if self.0.len() > MAX_OUTPUT_BYTES { Err(std::fmt::Error) } else { Ok(()) }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+    use proptest::test_runner::RngSeed;
+
+    use super::*;
+
+    fn rendered(text: &str) -> anyhow::Result<String> {
+        Renderer::new(&Values::from([("var_a".into(), "1,2 3".into())])).render_fix(text)
+    }
+
+    #[test]
+    fn encoded_templates_are_rendered_and_encoded_again() {
+        assert_eq!(rendered("data:,{{ k%3D%7B%7B.var_a%7D%7D%0A }}").unwrap(), "data:,k=1%2C2%203%0A");
+        assert_eq!(
+            rendered("{{ %2D_.~%24%26%2B%3D%3A%40+%2F%3B%C3%A9 }}").unwrap(),
+            "-_.~$&+=:@%20%2F%3B%C3%A9"
+        );
+        assert_eq!(rendered("data:,k%3Dv {{.var_a}}").unwrap(), "data:,k%3Dv 1,2 3");
+    }
+
+    #[test]
+    fn ranges_and_functions_work() {
+        assert_eq!(rendered("{{range $e:=.var_a|toArrayByComma}}[{{$e}}]{{end}}").unwrap(), "[1][2 3]");
+        assert_eq!(rendered(r#"{{.var_a | urlquery}} {{printf "%s!" .var_a}}"#).unwrap(), "1%2C2+3 1,2 3!");
+    }
+
+    #[test]
+    fn a_missing_value_is_empty_and_noted() {
+        let values = Values::from([("var_a_b".into(), "x".into())]);
+        let mut renderer = Renderer::new(&values);
+        assert_eq!(renderer.render_fix("{{.var_c}}{{.var_a_b}}{{.other}}{{.var_a_b}}").unwrap(), "xx");
+        assert_eq!((renderer.used, renderer.missing), (vec!["var-a-b".into()], vec!["var-c".into()]));
+    }
+
+    #[test]
+    fn runaway_templates_are_stopped() {
+        for text in [
+            r#"{{$x := "ab"}}{{range 100}}{{$x = print $x $x}}{{end}}"#,
+            "{{range 1000}}{{range 1000}}{{end}}{{end}}",
+            r#"{{define "a"}}{{template "a"}}{{end}}"#,
+            r#"{{template "content"}}"#,
+            &format!("{{{{range 5000}}}}{}{{{{end}}}}", "x".repeat(1000)),
+        ] {
+            assert!(rendered(text).is_err(), "{text}");
+        }
+    }
+
+    proptest! {
+        #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(4), ..ProptestConfig::default() })]
+
+        #[test]
+        fn encoded_text_survives(text in "[^{]{0,40}") {
+            let encoded = utf8_percent_encode(&text, NON_ALPHANUMERIC);
+            let output = rendered(&format!("{{{{ {encoded}%0A }}}}")).unwrap();
+            prop_assert_eq!(percent_decode_str(&output).decode_utf8_lossy(), text + "\n");
+        }
+
+        #[test]
+        fn nothing_panics(text in "(\\{\\{|\\}\\}|\\}|%|%7B|é|\\.var_a|range |end| |\"){0,12}") {
+            let _ = rendered(&text);
+        }
+    }
+}

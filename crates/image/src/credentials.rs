@@ -1,0 +1,117 @@
+//! Pull secrets. Credential helpers are programs, so they are not supported.
+
+use std::collections::BTreeMap;
+
+use anyhow::Context;
+use base64::Engine;
+use oci_client::Reference;
+use oci_client::secrets::RegistryAuth;
+use serde::Deserialize;
+
+/// Logins by registry or repository prefix. It has no `Debug`, so that none reaches a log.
+#[derive(Default)]
+pub struct Credentials(Vec<(String, RegistryAuth)>);
+
+#[derive(Deserialize)]
+#[serde(untagged)]
+enum DockerConfig {
+    Current { auths: BTreeMap<String, Login> },
+    Legacy(BTreeMap<String, Login>),
+}
+
+#[derive(Deserialize)]
+struct Login {
+    auth: Option<String>,
+    username: Option<String>,
+    password: Option<String>,
+}
+
+impl Login {
+    fn into_auth(self) -> Option<RegistryAuth> {
+        let Some(encoded) = self.auth.filter(|encoded| !encoded.is_empty()) else {
+            return Some(RegistryAuth::Basic(self.username?, self.password?));
+        };
+        let pair = String::from_utf8(base64::prelude::BASE64_STANDARD.decode(encoded.trim()).ok()?).ok()?;
+        let (user, password) = pair.split_once(':')?;
+        Some(RegistryAuth::Basic(user.into(), password.trim_end_matches(['\r', '\n']).into()))
+    }
+}
+
+impl Credentials {
+    /// Adds a `.dockerconfigjson` or a `.dockercfg`.
+    pub fn add(&mut self, config: &[u8]) -> anyhow::Result<()> {
+        let config = config.strip_prefix(b"\xEF\xBB\xBF").unwrap_or(config);
+        // The decoder's own error can quote a password.
+        let (DockerConfig::Current { auths: logins } | DockerConfig::Legacy(logins)) =
+            serde_json::from_slice(config).ok().context("it is not a Docker configuration in JSON")?;
+        let usable = logins.into_iter().filter_map(|(key, login)| Some((scope(&key), login.into_auth()?)));
+        self.0.extend(usable);
+        Ok(())
+    }
+
+    /// The login with the longest matching scope; among equals, the first added.
+    pub(crate) fn for_image(&self, image: &Reference) -> RegistryAuth {
+        let matching = self.0.iter().rev().filter(|(scope, _)| covers(scope, image));
+        matching
+            .max_by_key(|(scope, _)| scope.len())
+            .map_or(RegistryAuth::Anonymous, |(_, auth)| auth.clone())
+    }
+}
+
+fn scope(key: &str) -> String {
+    let key = key.split_once("://").map_or(key, |(_, rest)| rest).trim_end_matches('/');
+    match key.strip_suffix("/v1").or(key.strip_suffix("/v2")).unwrap_or(key) {
+        "index.docker.io" | "registry-1.docker.io" => "docker.io".into(),
+        other => other.to_lowercase(),
+    }
+}
+
+/// As for the kubelet, `*` stands for one label of the host name.
+fn covers(scope: &str, image: &Reference) -> bool {
+    let (host, path) = scope.split_once('/').unwrap_or((scope, ""));
+    let registry = image.registry().to_lowercase();
+    host.split('.').count() == registry.split('.').count()
+        && host.split('.').zip(registry.split('.')).all(|(pattern, label)| pattern == "*" || pattern == label)
+        && (path.is_empty() || crate::sources::below(image.repository(), path).is_some())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn user(config: &str, image: &str) -> Option<String> {
+        let mut credentials = Credentials::default();
+        credentials.add(config.as_bytes()).unwrap();
+        match credentials.for_image(&image.parse().unwrap()) {
+            RegistryAuth::Basic(user, _) => Some(user),
+            _ => None,
+        }
+    }
+
+    #[test]
+    fn a_login_goes_only_to_its_own_registry_and_the_closest_wins() {
+        let config = r#"{"auths": {
+            "https://r.example/v1/": {"username": "host", "password": "x"},
+            "r.example/team": {"auth": "dGVhbTpwOnc="},
+            "*.wild.example": {"username": "wild", "password": "x"}}}"#;
+        assert_eq!(user(config, "r.example/team/a:1").as_deref(), Some("team"));
+        assert_eq!(user(config, "r.example/teammate/a:1").as_deref(), Some("host"));
+        assert_eq!(user(config, "a.wild.example/a:1").as_deref(), Some("wild"));
+        for stranger in ["r.example.org/team/a:1", "r.example:5000/a:1", "a.b.wild.example/a:1"] {
+            assert_eq!(user(config, stranger), None, "{stranger}");
+        }
+    }
+
+    #[test]
+    fn reads_the_legacy_format_and_docker_hubs_key() {
+        let config =
+            "\u{feff}{\"https://index.docker.io/v1/\": {\"username\": \"hub\", \"password\": \"x\"}}\r\n";
+        assert_eq!(user(config, "team/content").as_deref(), Some("hub"));
+    }
+
+    #[test]
+    fn an_error_does_not_quote_the_secret() {
+        let error = Credentials::default().add(br#"{"auths": "hunter2"}"#).unwrap_err();
+        assert!(!format!("{error:#}").contains("hunter2"));
+    }
+}

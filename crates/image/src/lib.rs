@@ -1,0 +1,21 @@
+//! Reads one file out of an OCI image. Nothing in the image is run, or unpacked under its own name.
+//!
+//! [`Registries::resolve`] turns a reference into a digest, cheaply, so that a moved tag is noticed;
+//! [`Image::read_file`] then searches the layers from the top and stops at the first that decides.
+
+mod credentials;
+mod layer;
+mod pull;
+mod sources;
+
+pub use credentials::Credentials;
+pub use pull::{Image, Registries};
+pub use sources::Mirror;
+
+/// Ten times the largest content image and four times the largest data stream in public use.
+pub const MAX_DOWNLOAD_BYTES: u64 = 1 << 30;
+pub const MAX_FILE_BYTES: u64 = 128 << 20;
+/// For one layer once decompressed.
+const MAX_LAYER_BYTES: u64 = 4 << 30;
+const MAX_LAYERS: usize = 256;
+const MAX_LINKS: usize = 16;

@@ -1,0 +1,51 @@
+use std::sync::atomic::AtomicBool;
+use std::sync::{Mutex, MutexGuard, PoisonError};
+
+use jiff::Timestamp;
+use k8s_openapi::NamespaceResourceScope;
+use kube::runtime::reflector;
+use kube::{Api, Client, Resource};
+use serde_json::Value;
+use stanchion_api::{ComplianceScan, ComplianceSuite};
+
+use crate::Settings;
+
+/// What the controllers and the server share.
+pub struct Context {
+    pub client: Client,
+    pub settings: Settings,
+    pub leading: AtomicBool,
+    pub scans: reflector::Store<ComplianceScan>,
+    pub suites: reflector::Store<ComplianceSuite>,
+    pub contents: crate::content::Cache,
+    pub bundle_polls: crate::bundle::Polls,
+    pub dispatch: crate::scan::Dispatch,
+    pub agents: crate::server::Agents,
+    pub metrics: crate::metrics::Metrics,
+    pub raw: Option<stanchion_raw::Store>,
+}
+
+impl Context {
+    /// The objects of one kind in the operator's namespace.
+    pub fn api<K: Resource<DynamicType = (), Scope = NamespaceResourceScope>>(&self) -> Api<K> {
+        Api::namespaced(self.client.clone(), &self.settings.namespace)
+    }
+
+    /// An object of a kind that the cluster may not serve, or not to us.
+    pub async fn get_if_served(&self, path: &str) -> anyhow::Result<Option<Value>> {
+        match self.client.request(http::Request::get(path).body(Vec::new())?).await {
+            Err(kube::Error::Api(status)) if matches!(status.code, 403 | 404) => Ok(None),
+            other => Ok(Some(other?)),
+        }
+    }
+}
+
+/// In whole seconds, as the API stores times.
+pub fn now() -> Timestamp {
+    let now = Timestamp::now();
+    Timestamp::from_second(now.as_second()).unwrap_or(now)
+}
+
+pub fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}

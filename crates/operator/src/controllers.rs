@@ -1,0 +1,112 @@
+//! What wakes each controller.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use futures::StreamExt;
+use k8s_openapi::api::core::v1::ConfigMap;
+use kube::runtime::controller::{self, Action};
+use kube::runtime::reflector::ObjectRef;
+use kube::runtime::{Controller, watcher};
+use kube::{Api, Client, ResourceExt};
+use stanchion_api::*;
+
+use crate::context::Context;
+use crate::objects::{self, Object};
+use crate::{binding, bundle, scan, server, suite, tailoring};
+
+const RETRY: Duration = Duration::from_secs(5);
+/// After losing a race with another writer.
+const QUICK_RETRY: Duration = Duration::from_millis(200);
+
+/// Made before the context, which reads two of their caches. Nothing is watched until they run.
+pub struct Controllers {
+    pub scans: Controller<ComplianceScan>,
+    pub suites: Controller<ComplianceSuite>,
+}
+
+fn all() -> watcher::Config {
+    watcher::Config::default()
+}
+
+impl Controllers {
+    pub fn new(client: &Client, namespace: &str) -> Self {
+        Self {
+            scans: Controller::new(Api::namespaced(client.clone(), namespace), all()),
+            suites: Controller::new(Api::namespaced(client.clone(), namespace), all()),
+        }
+    }
+
+    pub async fn run(self, context: Arc<Context>) {
+        let bundles = Controller::new(context.api::<ProfileBundle>(), all());
+        let tailorings = Controller::new(context.api::<TailoredProfile>(), all());
+        let tailorings =
+            woken_by::<_, ProfileBundle>(tailorings, &context).owns(context.api::<ConfigMap>(), all());
+        let bindings = Controller::new(context.api::<ScanSettingBinding>(), all());
+        let bindings = woken_by::<_, ProfileBundle>(bindings, &context);
+        let bindings = woken_by::<_, TailoredProfile>(bindings, &context);
+        let bindings =
+            woken_by::<_, ScanSetting>(bindings, &context).owns(context.api::<ComplianceSuite>(), all());
+        let suites = self.suites.owns(context.api::<ComplianceScan>(), all());
+        let requests = Controller::new(context.api::<RawResultRequest>(), all());
+        tokio::join!(
+            drive(bundles, bundle::reconcile, &context),
+            drive(tailorings, tailoring::reconcile, &context),
+            drive(bindings, binding::reconcile, &context),
+            drive(suites, suite::reconcile, &context),
+            drive(self.scans, scan::reconcile, &context),
+            drive(requests, server::expire_request, &context),
+        );
+    }
+}
+
+/// Any change to an `Other` wakes every `K`. There are few of either.
+fn woken_by<K, Other>(controller: Controller<K>, context: &Context) -> Controller<K>
+where
+    K: Object + Send + Sync + 'static,
+    Other: Object<Scope = k8s_openapi::NamespaceResourceScope> + Send + 'static,
+{
+    let store = controller.store();
+    let everything =
+        move |_| store.state().iter().map(|object| ObjectRef::from_obj(&**object)).collect::<Vec<_>>();
+    controller.watches(context.api::<Other>(), all(), everything)
+}
+
+#[derive(Debug)]
+struct Failure(anyhow::Error);
+
+impl std::fmt::Display for Failure {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.write_str(&objects::describe(&self.0))
+    }
+}
+
+impl std::error::Error for Failure {}
+
+/// Calls `reconcile` with a fresh read of each object that needs it.
+async fn drive<K, F>(controller: Controller<K>, reconcile: fn(Arc<Context>, K) -> F, context: &Arc<Context>)
+where
+    K: Object<Scope = k8s_openapi::NamespaceResourceScope> + Send + Sync + 'static,
+    F: Future<Output = anyhow::Result<Action>> + Send + 'static,
+{
+    let pass = move |cached: Arc<K>, context: Arc<Context>| async move {
+        match context.api::<K>().get_opt(&cached.name_any()).await {
+            Ok(Some(object)) => reconcile(context, object).await.map_err(Failure),
+            Ok(None) => Ok(Action::await_change()),
+            Err(error) => Err(Failure(error.into())),
+        }
+    };
+    let retry = |object: Arc<K>, failure: &Failure, _| {
+        if objects::is_conflict(&failure.0) {
+            return Action::requeue(QUICK_RETRY);
+        }
+        tracing::warn!("{} {}: {failure}", K::kind(&()), object.name_any());
+        Action::requeue(RETRY)
+    };
+    let log_watch_errors = |outcome| async move {
+        if let Err(controller::Error::QueueError(error)) = outcome {
+            tracing::warn!("a watch for the {} controller failed: {error}", K::kind(&()));
+        }
+    };
+    controller.run(pass, retry, context.clone()).for_each(log_watch_errors).await;
+}

@@ -1,0 +1,30 @@
+//! The `compliance.openshift.io` controllers, and the server that agents report to.
+//!
+//! Each controller has a `mod.rs` that reads and writes, and beside it the plain functions that decide.
+//! A pass starts from a fresh read of its object, so a stale cache can delay it but never mislead it, and
+//! writes only what differs.
+//!
+//! A run of a scan lives in memory, within one pass of the scan controller. Its object says only that the
+//! run is not DONE, so after a crash the same run is done again from the start: that takes seconds, and
+//! every write that it makes can be repeated.
+
+mod binding;
+mod bundle;
+mod content;
+mod context;
+mod controllers;
+mod defaults;
+mod events;
+mod leader;
+mod metrics;
+mod objects;
+mod progress;
+mod scan;
+mod server;
+mod settings;
+mod start;
+mod suite;
+mod tailoring;
+
+pub use settings::{Distribution, Settings};
+pub use start::run;

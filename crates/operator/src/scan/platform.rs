@@ -1,0 +1,39 @@
+//! A Platform scan, which runs in the operator.
+
+use std::time::Duration;
+
+use stanchion_api::protocol::{Check, ScanTask};
+use stanchion_catalog::{evaluate, with_plan};
+use stanchion_cluster::Needs;
+use stanchion_probes::System;
+use stanchion_raw::Stream;
+
+use super::raw::RawSink;
+use crate::content::with_parsed;
+use crate::context::Context;
+
+/// What the raw result is called, in place of a node's name.
+const TARGET: &str = "api-checks";
+const FETCH_WITHIN: Duration = Duration::from_secs(120);
+
+/// The checks, and warnings about what could not be fetched.
+pub async fn scan(
+    context: &Context,
+    task: &ScanTask,
+    stream: &Stream,
+    raw: &RawSink,
+) -> anyhow::Result<(Vec<Check>, Vec<String>)> {
+    // Parsed twice, so that other scans can use the engine while this one waits for the API server.
+    let asked = task.clone();
+    let needs =
+        with_parsed(&task.content_name, stream, move |it| with_plan(it, &asked, |plan| Ok(Needs::of(plan))));
+    let fetched = needs.await?.fetch(context.client.clone(), FETCH_WITHIN).await;
+
+    let (asked, system) = (task.clone(), System::of_files(fetched.files));
+    let evaluated = with_parsed(&task.content_name, stream, move |content| {
+        with_plan(content, &asked, |plan| evaluate(plan, &system, TARGET, asked.keep_raw))
+    });
+    let evaluated = evaluated.await?;
+    raw.put(context, TARGET, evaluated.raw.into()).await;
+    Ok((evaluated.checks, fetched.warnings.into_iter().collect()))
+}

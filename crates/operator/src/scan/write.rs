@@ -1,0 +1,199 @@
+//! Makes a scan's check results and remediations match a run. Doing it twice changes nothing more.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use anyhow::{Context as _, bail};
+use futures::{StreamExt, TryStreamExt, stream};
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::OwnerReference;
+use kube::ResourceExt;
+use kube::api::DeleteParams;
+use stanchion_api::*;
+use stanchion_catalog::{CheckTemplate, Fix, Versions};
+
+use super::tally::Outcome;
+use super::{remediation, result};
+use crate::context::Context;
+use crate::objects::{self, Meta, Object, WRITES_AT_ONCE};
+
+/// What results depend on besides the run. It is read while the nodes scan.
+pub struct Surroundings {
+    /// The metadata of the Rules from the scan's content, by XCCDF id.
+    rules: BTreeMap<String, Meta>,
+    versions: Versions,
+}
+
+impl Surroundings {
+    pub async fn read(context: &Context, spec: &ScanSpec, checks: &[CheckTemplate]) -> anyhow::Result<Self> {
+        let mut rules = BTreeMap::new();
+        if let Some(bundle) = crate::bundle::holding(context, spec).await?.first() {
+            let selector = format!("{}={}", keys::PROFILE_BUNDLE, names::fit(bundle, names::MAX_LABEL));
+            let mut listed = objects::list_metadata(&context.api::<Rule>(), &selector).await?;
+            let rule = |check: &CheckTemplate| {
+                Some((check.result.id.clone(), listed.remove(&names::child(bundle, &check.result.id))?))
+            };
+            rules = checks.iter().filter_map(rule).collect();
+        }
+        Ok(Self { rules, versions: versions(context).await? })
+    }
+}
+
+async fn versions(context: &Context) -> anyhow::Result<Versions> {
+    let operator =
+        context.get_if_served("/apis/config.openshift.io/v1/clusteroperators/openshift-apiserver").await?;
+    let operator = operator.unwrap_or_default();
+    let own =
+        operator["status"]["versions"].as_array().into_iter().flatten().find(|it| it["name"] == "operator");
+    Ok(Versions {
+        openshift: own.and_then(|own| own["version"].as_str()).map(str::to_owned),
+        kubernetes: Some(context.client.apiserver_version().await?.git_version),
+    })
+}
+
+#[derive(Default)]
+pub struct Written {
+    pub results: usize,
+    pub any_outdated: bool,
+    /// Why remediations were not made, each with the reason for its event.
+    pub skipped: Vec<(&'static str, String)>,
+}
+
+pub async fn write(
+    context: &Context,
+    scan: &ComplianceScan,
+    checks: &[CheckTemplate],
+    outcomes: &[Option<Outcome>],
+    surroundings: &Surroundings,
+) -> anyhow::Result<Written> {
+    let (results, selector) = (context.api::<ComplianceCheckResult>(), super::selector(scan));
+    let remediations = context.api::<ComplianceRemediation>();
+    let (mut old_results, old_remediations) = tokio::try_join!(
+        objects::list_metadata(&results, &selector),
+        objects::list_as::<ComplianceRemediation>(&remediations, &selector),
+    )?;
+    let old_remediations = old_remediations.into_iter().map(|old| (old.name_any(), old)).collect();
+    let writer = Writer { context, scan, surroundings, old_remediations };
+
+    let mut writes = Vec::new();
+    for (check, outcome) in checks.iter().zip(outcomes).filter_map(|(check, it)| Some((check, it.as_ref()?)))
+    {
+        let old = old_results.remove(&names::child(&scan.name_any(), &check.result.id));
+        if outcome.status != CheckStatus::NotApplicable
+            || scan.spec.settings.show_not_applicable
+            || old.is_some()
+        {
+            writes.push(writer.check(check, outcome, old));
+        }
+    }
+    let mut written = Written { results: writes.len(), ..Written::default() };
+    let mut writes = stream::iter(writes).buffer_unordered(WRITES_AT_ONCE);
+    while let Some(more) = writes.try_next().await? {
+        written.any_outdated |= more.any_outdated;
+        written.skipped.extend(more.skipped);
+    }
+    written.skipped.sort();
+
+    for old in old_results.values() {
+        objects::delete(&results, &old.name, &old.uid, DeleteParams::background()).await?;
+    }
+    // One that is wanted stays, even without a fix behind it: deleting it would lose the way to un-apply.
+    let offered: BTreeSet<_> =
+        checks.iter().flat_map(|it| &it.fixes).map(|it| remediation::name(scan, it)).collect();
+    for (name, old) in
+        writer.old_remediations.iter().filter(|(name, old)| !offered.contains(*name) && !old.spec.apply)
+    {
+        objects::delete(&remediations, name, &old.uid().unwrap_or_default(), DeleteParams::background())
+            .await?;
+    }
+    Ok(written)
+}
+
+struct Writer<'a> {
+    context: &'a Context,
+    scan: &'a ComplianceScan,
+    surroundings: &'a Surroundings,
+    old_remediations: BTreeMap<String, ComplianceRemediation>,
+}
+
+impl Writer<'_> {
+    async fn check(
+        &self,
+        check: &CheckTemplate,
+        outcome: &Outcome,
+        old: Option<Meta>,
+    ) -> anyhow::Result<Written> {
+        let rule = self.surroundings.rules.get(&check.result.id);
+        let mut result =
+            result::build(self.scan, check.result.clone(), outcome, !check.fixes.is_empty(), rule);
+        if let Some(old) = old {
+            objects::succeed(&mut result.metadata, old);
+        }
+        let owner = objects::owner::<ComplianceCheckResult>(&result.name_any(), &self.put(&result).await?);
+
+        let mut written = Written::default();
+        if let Some(error) = check.fix_error.as_ref().filter(|_| remediation::is_due(outcome, false)) {
+            written.skipped.push(("CannotRemediate", format!("{} has no remediation: {error}", owner.name)));
+        }
+        for fix in
+            check.fixes.iter().filter(|fix| fix.is_wanted(&self.scan.spec.settings.remediation_enforcement))
+        {
+            let name = remediation::name(self.scan, fix);
+            let old = self.old_remediations.get(&name);
+            written.any_outdated |= old.is_some_and(|old| old.spec.outdated.object.is_some());
+            if !remediation::is_due(outcome, old.is_some()) {
+                continue;
+            }
+            if let Err(why) = fix.suits(&self.surroundings.versions) {
+                written.skipped.push(("SkippingRemediation", format!("{name} was not created: {why}")));
+                continue;
+            }
+            match self.remediate(owner.clone(), fix, old).await {
+                Ok(state) => written.any_outdated |= state == RemediationState::Outdated,
+                Err(error)
+                    if error
+                        .downcast_ref()
+                        .is_some_and(|it| objects::has_code(it, 422) || objects::has_code(it, 400)) =>
+                {
+                    written.skipped.push(("CannotRemediate", objects::describe(&error)));
+                }
+                Err(error) => return Err(error),
+            }
+        }
+        Ok(written)
+    }
+
+    async fn remediate(
+        &self,
+        owner: OwnerReference,
+        fix: &Fix,
+        old: Option<&ComplianceRemediation>,
+    ) -> anyhow::Result<RemediationState> {
+        let new = remediation::plan(self.scan, owner, fix, old);
+        let (api, state) = (self.context.api::<ComplianceRemediation>(), new.status.application_state);
+        if old.is_none_or(|old| (&old.metadata, &old.spec) != (&new.metadata, &new.spec)) {
+            self.put(&new).await?;
+        }
+        if old.is_some_and(|old| old.status != new.status) {
+            objects::set_status(&api, &mut api.get(&new.name_any()).await?, new.status.clone()).await?;
+        }
+        if old.is_none_or(|old| old.status.application_state != state) {
+            self.context.metrics.remediation_changed(self.scan, &new.name_any(), state.as_str());
+        }
+        Ok(state)
+    }
+
+    async fn put<K: Object<Scope = k8s_openapi::NamespaceResourceScope>>(
+        &self,
+        object: &K,
+    ) -> anyhow::Result<String> {
+        let what = || format!("{} {}", K::kind(&()), object.name_any());
+        match objects::put(&self.context.api(), object).await {
+            Err(kube::Error::Api(status)) if status.is_already_exists() => {
+                bail!(
+                    "{} already exists and is not this scan's; delete it, or give the scan another name",
+                    what()
+                )
+            }
+            written => written.with_context(|| format!("cannot write {}", what())),
+        }
+    }
+}

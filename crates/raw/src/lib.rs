@@ -1,0 +1,13 @@
+//! Raw (ARF) results. An ARF embeds its whole data stream, which is most of its size and the same on
+//! every node, so a result is [`pack`]ed without it and the [`Store`] keeps each stream once.
+
+mod packed;
+mod store;
+mod stream;
+
+pub use packed::{pack, unpack};
+pub use store::{Location, ScanKey, Store};
+pub use stream::Stream;
+
+/// The largest packed result that the operator takes from a node.
+pub const MAX_PACKED_BYTES: usize = 32 << 20;

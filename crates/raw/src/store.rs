@@ -1,0 +1,235 @@
+//! The layout, the same on a volume and in a bucket:
+//!
+//! ```text
+//! v1/streams/DIGEST.xml.zst
+//! v1/scans/SCAN/UID/INDEX/DIGEST/TARGET
+//! ```
+//!
+//! A result's path names its stream, so a listing is enough to tell which streams are still needed.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::path::PathBuf;
+use std::str::FromStr;
+use std::time::Duration;
+
+use anyhow::{Context, ensure};
+use bytes::Bytes;
+use futures::{StreamExt, TryStreamExt};
+use object_store::aws::{AmazonS3Builder, AmazonS3ConfigKey};
+use object_store::local::LocalFileSystem;
+use object_store::path::Path;
+use object_store::prefix::PrefixStore;
+use object_store::{Certificate, ClientOptions, ObjectStore, ObjectStoreExt, RetryConfig};
+use stanchion_api::protocol::{RawFile, RawRun};
+use tokio::sync::Mutex;
+
+use crate::Stream;
+
+/// A folder, or `s3://BUCKET[/PREFIX]`.
+#[derive(Clone, Debug)]
+pub enum Location {
+    Folder(PathBuf),
+    Bucket { name: String, prefix: String },
+}
+
+impl FromStr for Location {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        let Some((scheme, rest)) = text.split_once("://") else { return Ok(Self::Folder(text.into())) };
+        let (name, prefix) = rest.split_once('/').unwrap_or((rest, ""));
+        if !scheme.eq_ignore_ascii_case("s3") || name.is_empty() {
+            return Err("write a folder, or s3://BUCKET/PREFIX".into());
+        }
+        Ok(Self::Bucket { name: name.into(), prefix: prefix.into() })
+    }
+}
+
+impl std::fmt::Display for Location {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        match self {
+            Self::Folder(path) => path.display().fmt(f),
+            Self::Bucket { name, prefix } => write!(f, "s3://{name}/{prefix}"),
+        }
+    }
+}
+
+/// With the UID in it, a scan never sees the results of an earlier one of the same name.
+#[derive(Clone, Debug)]
+pub struct ScanKey {
+    pub name: String,
+    pub uid: String,
+}
+
+impl ScanKey {
+    fn folder(&self) -> Path {
+        Path::from_iter(["v1", "scans", &self.name, &self.uid])
+    }
+
+    fn run(&self, index: i64) -> Path {
+        self.folder().join(index.to_string())
+    }
+
+    fn file(&self, index: i64, file: &RawFile) -> Path {
+        self.run(index).join(file.stream.as_str()).join(file.target.as_str())
+    }
+}
+
+fn stream_path(digest: &str) -> Path {
+    Path::from_iter(["v1", "streams", &format!("{digest}.xml.zst")])
+}
+
+fn parse_result(path: &Path) -> Option<(i64, RawFile)> {
+    let [.., index, stream, target] = &path.parts().collect::<Vec<_>>()[..] else { return None };
+    Some((
+        index.as_ref().parse().ok()?,
+        RawFile { target: target.as_ref().into(), stream: stream.as_ref().into() },
+    ))
+}
+
+pub struct Store {
+    objects: Box<dyn ObjectStore>,
+    /// Held while deciding that a stream is there, or that it can go.
+    streams: Mutex<()>,
+}
+
+impl Store {
+    /// A bucket takes its endpoint, region and keys from the `AWS_*` variables. `authorities` are in DER.
+    pub fn open(location: &Location, authorities: &[Vec<u8>]) -> anyhow::Result<Self> {
+        let objects: Box<dyn ObjectStore> = match location {
+            Location::Folder(path) => {
+                std::fs::create_dir_all(path)?;
+                Box::new(
+                    LocalFileSystem::new_with_prefix(path)?.with_automatic_cleanup(true).with_fsync(true),
+                )
+            }
+            Location::Bucket { name, prefix } => {
+                let bucket = bucket(AmazonS3Builder::from_env(), authorities)?.with_bucket_name(name);
+                Box::new(PrefixStore::new(bucket.build()?, prefix.as_str()))
+            }
+        };
+        Ok(Self { objects, streams: Mutex::default() })
+    }
+
+    pub async fn put(&self, scan: &ScanKey, index: i64, file: &RawFile, packed: Bytes) -> anyhow::Result<()> {
+        self.objects.put(&scan.file(index, file), packed.into()).await?;
+        Ok(())
+    }
+
+    /// Stores a data stream unless it is there. Call it after putting the results that need it.
+    pub async fn keep_stream(&self, stream: &Stream) -> anyhow::Result<()> {
+        let _deciding = self.streams.lock().await;
+        let path = stream_path(&stream.digest);
+        match self.objects.head(&path).await {
+            Err(object_store::Error::NotFound { .. }) => {}
+            found => return Ok(found.map(drop)?),
+        }
+        self.objects.put(&path, stream.compressed.clone().into()).await?;
+        Ok(())
+    }
+
+    /// Oldest first.
+    pub async fn runs(&self, scan: &ScanKey) -> anyhow::Result<Vec<RawRun>> {
+        let mut runs: BTreeMap<i64, Vec<RawFile>> = BTreeMap::new();
+        for (index, file) in self.list(&scan.folder()).await?.iter().filter_map(parse_result) {
+            runs.entry(index).or_default().push(file);
+        }
+        runs.values_mut().for_each(|files| files.sort_by(|a, b| a.target.cmp(&b.target)));
+        Ok(runs.into_iter().map(|(index, files)| RawRun { index, files }).collect())
+    }
+
+    pub async fn result(&self, scan: &ScanKey, index: i64, file: &RawFile) -> anyhow::Result<Bytes> {
+        Ok(self.objects.get(&scan.file(index, file)).await?.bytes().await?)
+    }
+
+    pub async fn stream(&self, digest: &str) -> anyhow::Result<Stream> {
+        let compressed = self.objects.get(&stream_path(digest)).await?.bytes().await?;
+        Ok(Stream { digest: digest.into(), compressed })
+    }
+
+    /// Removes what an interrupted attempt at a run left.
+    pub async fn clear_run(&self, scan: &ScanKey, index: i64) -> anyhow::Result<()> {
+        self.delete(self.list(&scan.run(index)).await?).await
+    }
+
+    /// Keeps a scan's newest `keep` runs, and the streams that any scan still needs.
+    pub async fn rotate(&self, scan: &ScanKey, keep: usize) -> anyhow::Result<()> {
+        let runs = self.runs(scan).await?;
+        let old = &runs[..runs.len().saturating_sub(keep)];
+        self.delete(
+            old.iter().flat_map(|run| run.files.iter().map(|file| scan.file(run.index, file))).collect(),
+        )
+        .await?;
+
+        let _deciding = self.streams.lock().await;
+        let results = self.list(&Path::from("v1/scans")).await?;
+        let needed: BTreeSet<_> =
+            results.iter().filter_map(parse_result).map(|(_, file)| stream_path(&file.stream)).collect();
+        let mut streams = self.list(&Path::from("v1/streams")).await?;
+        streams.retain(|stream| !needed.contains(stream));
+        self.delete(streams).await
+    }
+
+    async fn list(&self, folder: &Path) -> anyhow::Result<Vec<Path>> {
+        Ok(self.objects.list(Some(folder)).map_ok(|object| object.location).try_collect().await?)
+    }
+
+    async fn delete(&self, paths: Vec<Path>) -> anyhow::Result<()> {
+        let deleted = self.objects.delete_stream(futures::stream::iter(paths).map(Ok).boxed());
+        Ok(deleted.try_for_each(|_| async { Ok(()) }).await?)
+    }
+}
+
+fn bucket(builder: AmazonS3Builder, authorities: &[Vec<u8>]) -> anyhow::Result<AmazonS3Builder> {
+    use AmazonS3ConfigKey::*;
+    let has = |key| builder.get_config_value(&key).is_some_and(|value| !value.is_empty());
+    // Left to itself the client would fall back to the node's own cloud identity.
+    ensure!(
+        has(AccessKeyId)
+            || has(WebIdentityTokenFile) && has(RoleArn)
+            || has(ContainerCredentialsFullUri) && has(ContainerAuthorizationTokenFile),
+        "no credentials for the bucket: set AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY, or give the pod a workload identity"
+    );
+    let plain = builder.get_config_value(&Endpoint).is_some_and(|endpoint| endpoint.starts_with("http://"));
+    let mut options = ClientOptions::new().with_allow_http(plain);
+    for der in authorities {
+        options =
+            options.with_root_certificate(Certificate::from_der(der).context("cannot use a trusted CA")?);
+    }
+    // A scan waits for its raw results, so a bucket that is down must say so soon.
+    let retry =
+        RetryConfig { max_retries: 3, retry_timeout: Duration::from_secs(20), ..RetryConfig::default() };
+    Ok(builder.with_client_options(options).with_retry(retry))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_bucket_without_credentials_is_refused_before_any_request() {
+        let error = bucket(AmazonS3Builder::new(), &[]).unwrap_err();
+        assert!(error.to_string().contains("AWS_ACCESS_KEY_ID"));
+    }
+
+    #[tokio::test]
+    async fn rotation_keeps_the_newest_runs_and_the_streams_they_need() {
+        let folder = tempfile::tempdir().unwrap();
+        let store = Store::open(&Location::Folder(folder.path().into()), &[]).unwrap();
+        let [a, b] = ["a", "b"].map(|name| ScanKey { name: name.into(), uid: "1".into() });
+        for (scan, index, stream) in [(&a, 8, "old"), (&a, 9, "shared"), (&a, 10, "new"), (&b, 0, "shared")] {
+            let file = RawFile { target: "node".into(), stream: stream.into() };
+            store.put(scan, index, &file, Bytes::new()).await.unwrap();
+            store.keep_stream(&Stream { digest: stream.into(), compressed: Bytes::new() }).await.unwrap();
+        }
+
+        store.rotate(&a, 1).await.unwrap();
+        assert_eq!(store.runs(&a).await.unwrap().iter().map(|run| run.index).collect::<Vec<_>>(), [10]);
+        for (stream, kept) in [("old", false), ("shared", true), ("new", true)] {
+            assert_eq!(store.stream(stream).await.is_ok(), kept, "{stream}");
+        }
+
+        store.rotate(&b, 0).await.unwrap();
+        assert!(store.stream("shared").await.is_err());
+    }
+}

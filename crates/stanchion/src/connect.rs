@@ -1,0 +1,46 @@
+//! The flags that choose a cluster, as kubectl spells them.
+
+use std::path::{Path, PathBuf};
+
+use anyhow::Context;
+use kube::config::{KubeConfigOptions, Kubeconfig};
+use kube::{Client, Config};
+
+#[derive(clap::Args)]
+pub struct ClusterArgs {
+    /// The operator's namespace [default: that of the pod or the kubeconfig]
+    #[arg(short, long)]
+    namespace: Option<String>,
+    /// The kubeconfig to use [default: $KUBECONFIG, ~/.kube/config, or the pod's own account]
+    #[arg(long, value_name = "FILE")]
+    kubeconfig: Option<PathBuf>,
+    /// The kubeconfig's context to use
+    #[arg(long, value_name = "NAME")]
+    context: Option<String>,
+}
+
+impl ClusterArgs {
+    /// A client whose default namespace is the chosen one.
+    pub async fn connect(self) -> anyhow::Result<Client> {
+        let mut config = config(self.kubeconfig.as_deref(), self.context).await?;
+        config.default_namespace = self.namespace.unwrap_or(config.default_namespace);
+        Ok(config.try_into()?)
+    }
+}
+
+pub async fn config(kubeconfig: Option<&Path>, context: Option<String>) -> anyhow::Result<Config> {
+    let options = KubeConfigOptions { context, ..KubeConfigOptions::default() };
+    Ok(match kubeconfig {
+        Some(file) => Config::from_custom_kubeconfig(Kubeconfig::read_from(file)?, &options).await?,
+        None if options.context.is_some() => Config::from_kubeconfig(&options).await?,
+        None => Config::infer().await.context("found no cluster; set KUBECONFIG or pass --kubeconfig")?,
+    })
+}
+
+/// Runs `work` on one thread, and does not wait for blocking work that it has abandoned.
+pub fn block_on<T>(work: impl Future<Output = anyhow::Result<T>>) -> anyhow::Result<T> {
+    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
+    let outcome = runtime.block_on(work);
+    runtime.shutdown_background();
+    outcome
+}

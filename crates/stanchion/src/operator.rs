@@ -1,0 +1,132 @@
+//! `stanchion operator`: the compliance controllers. `stanchion crds`: their resource definitions.
+
+use std::net::{IpAddr, SocketAddr};
+use std::path::PathBuf;
+use std::process::ExitCode;
+use std::time::Duration;
+
+use anyhow::{Context, ensure};
+use rustls::pki_types::CertificateDer;
+use rustls::pki_types::pem::PemObject;
+use stanchion_image::{Mirror, Registries};
+use stanchion_operator::{Distribution, Settings};
+use stanchion_raw::Location;
+
+use crate::connect::{ClusterArgs, block_on};
+
+#[derive(clap::Args)]
+pub struct Args {
+    #[command(flatten)]
+    cluster: ClusterArgs,
+    /// Where to serve agents, downloads and /metrics-co, over TLS
+    #[arg(long, value_name = "ADDRESS", default_value = "0.0.0.0:8585")]
+    listen: SocketAddr,
+    /// Where to serve /healthz, /readyz and /metrics, over plain HTTP
+    #[arg(long, value_name = "ADDRESS", default_value = "0.0.0.0:8080")]
+    health_listen: SocketAddr,
+    /// The IP address at which agents reach this process [default: that of --listen]
+    #[arg(long, value_name = "IP")]
+    advertise_address: Option<IpAddr>,
+    /// The Service in front of --listen, on the same port; fetch-raw goes through it
+    #[arg(long, value_name = "NAME")]
+    service: Option<String>,
+    /// Also pull content with this service account's imagePullSecrets
+    #[arg(long, value_name = "NAME")]
+    service_account: Option<String>,
+    /// The service account whose node-bound tokens may report results
+    #[arg(long, value_name = "NAME", default_value = "stanchion-agent")]
+    agent_service_account: String,
+    /// OpenShift, HyperShift, ROSA, EKS or Generic; decides the default settings [default: detected]
+    #[arg(long, value_name = "NAME")]
+    platform: Option<Distribution>,
+    /// The image for the default bundles, and for scans that name none [default: no default bundles]
+    #[arg(long, value_name = "IMAGE")]
+    content_image: Option<String>,
+    /// A pull secret for content images; repeatable
+    #[arg(long, value_name = "[NAMESPACE/]NAME")]
+    pull_secret: Vec<String>,
+    /// A registry that speaks HTTP without TLS; repeatable
+    #[arg(long, value_name = "HOST[:PORT]")]
+    plain_http_registry: Vec<String>,
+    /// Pull what is under SOURCE from MIRROR instead; repeat it to try several in turn
+    #[arg(long, value_name = "SOURCE=MIRROR")]
+    registry_mirror: Vec<Mirror>,
+    /// Also trust the CAs in this PEM file, for registries and the bucket; repeatable
+    #[arg(long, value_name = "FILE")]
+    trusted_ca: Vec<PathBuf>,
+    /// How often to ask whether a bundle's tag has moved
+    #[arg(long, value_name = "TIME", default_value = "5m", value_parser = seconds_or_more)]
+    image_poll_interval: Duration,
+    /// Keep raw results in this folder, or in s3://BUCKET/PREFIX with the AWS_* variables
+    #[arg(long, value_name = "PLACE")]
+    raw_results: Option<Location>,
+    /// How long a standby waits for a silent leader
+    #[arg(long, value_name = "TIME", default_value = "30s", value_parser = seconds_or_more)]
+    lease_duration: Duration,
+}
+
+fn seconds_or_more(text: &str) -> anyhow::Result<Duration> {
+    let duration: Duration = text.parse::<jiff::SignedDuration>()?.try_into()?;
+    ensure!((1..=365 * 86_400).contains(&duration.as_secs()), "it must be between a second and a year");
+    Ok(duration)
+}
+
+pub fn run(args: Args) -> anyhow::Result<ExitCode> {
+    return_freed_memory();
+    stanchion_serve::init_logging()?;
+    // The registry and bucket clients take their cryptography from the process.
+    let _ = stanchion_serve::crypto_provider().as_ref().clone().install_default();
+    let mut authorities = Vec::new();
+    for file in &args.trusted_ca {
+        let read = CertificateDer::pem_file_iter(file).and_then(Iterator::collect::<Result<Vec<_>, _>>);
+        let found = read.with_context(|| format!("cannot read the CAs in {}", file.display()))?;
+        ensure!(!found.is_empty(), "{} holds no certificate in PEM", file.display());
+        authorities.extend(found.iter().map(|der| der.to_vec()));
+    }
+    block_on(async {
+        let client = args.cluster.connect().await?;
+        let settings = Settings {
+            namespace: client.default_namespace().into(),
+            listen: args.listen,
+            health_listen: args.health_listen,
+            advertise_address: args.advertise_address,
+            service: args.service,
+            service_account: args.service_account,
+            agent_service_account: args.agent_service_account,
+            distribution: args.platform,
+            content_image: args.content_image,
+            registries: Registries {
+                plain_http: args.plain_http_registry,
+                mirrors: args.registry_mirror,
+                authorities,
+            },
+            pull_secrets: args.pull_secret,
+            image_poll_interval: args.image_poll_interval,
+            raw_results: args.raw_results,
+            lease_duration: args.lease_duration,
+        };
+        stanchion_operator::run(client, settings).await
+    })?;
+    Ok(ExitCode::SUCCESS)
+}
+
+pub fn print_definitions() -> anyhow::Result<ExitCode> {
+    let mut text = String::from("# Written by `stanchion crds`, from the types in crates/api.\n");
+    for definition in stanchion_api::definitions() {
+        text += "---\n";
+        text += &serde_saphyr::to_string(&definition)?;
+    }
+    crate::terminal::print(|out| out.write_all(text.as_bytes()))?;
+    Ok(ExitCode::SUCCESS)
+}
+
+/// By default glibc keeps each thread's largest freed blocks, which here are whole data streams.
+#[allow(unsafe_code, reason = "the allocator has no other interface")]
+fn return_freed_memory() {
+    // SAFETY: mallopt takes plain numbers, and no other thread is running yet.
+    #[cfg(target_env = "gnu")]
+    unsafe {
+        libc::mallopt(libc::M_ARENA_MAX, 1);
+        libc::mallopt(libc::M_MMAP_THRESHOLD, 512 << 10);
+    }
+}
