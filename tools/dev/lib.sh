@@ -60,3 +60,37 @@ need_control_plane() {
 }
 
 build_release() { (cd "$REPO" && cargo build --release --locked --package stanchion); }
+
+need_helm() { conda_env helm kubernetes-helm=4.2; }
+
+need_s3_server() { conda_env seaweedfs seaweedfs=4.18; }
+
+# Unpacked and not installed: that needs no root, and starts no service.
+need_registry() {
+    local prefix=$STANCHION_TOOLS/registry
+    export PATH=$PATH:$prefix/usr/bin
+    ! type -P docker-registry >/dev/null || return 0
+    say "unpacking docker-registry from Debian"
+    mkdir -p "$prefix"
+    ((EUID != 0)) || apt-get -qq update
+    (cd "$prefix" && apt-get -qq download docker-registry && dpkg-deb --extract docker-registry_*.deb .) >&2
+}
+
+# Fails, and prints why, where tools/local-cluster cannot run real kubelets.
+can_run_kubelets() {
+    ((EUID == 0)) || { echo "real kubelets need root"; return 1; }
+    [[ -d /sys/fs/cgroup/memory ]] || { echo "real kubelets need cgroup v1"; return 1; }
+}
+
+need_kubelets() {
+    conda_env kubelet kubernetes-node=1.34
+    debian_packages containerd runc containernetworking-plugins nftables iproute2 busybox-static procps
+}
+
+# build_static dev|release: writes stanchion-static beside the usual binary. Only the last crate is
+# compiled with the flag, so the dependencies are not built again.
+build_static() {
+    local folder=$REPO/target/${1/dev/debug}
+    (cd "$REPO" && cargo rustc --profile "$1" --locked --package stanchion --bin stanchion -- -C target-feature=+crt-static)
+    cp --remove-destination "$folder/stanchion" "$folder/stanchion-static"
+}

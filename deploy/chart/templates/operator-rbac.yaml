@@ -1,0 +1,149 @@
+{{- if .Values.operator.enabled }}
+apiVersion: v1
+kind: ServiceAccount
+metadata:
+  name: stanchion-operator
+  namespace: {{ .Release.Namespace }}
+  annotations: {{ toJson .Values.operator.serviceAccountAnnotations }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  name: stanchion-operator
+  namespace: {{ .Release.Namespace }}
+rules:
+  - apiGroups: [compliance.openshift.io]
+    resources: [profiles, rules, variables, compliancesuites, compliancescans, compliancecheckresults, complianceremediations]
+    verbs: [get, list, watch, create, update, patch, delete]
+  - apiGroups: [compliance.openshift.io]
+    resources: [profilebundles, tailoredprofiles, scansettings, scansettingbindings]
+    verbs: [get, list, watch]
+  - apiGroups: [compliance.openshift.io]
+    resources: [profilebundles, scansettings]
+    verbs: [create]
+  - apiGroups: [compliance.openshift.io]
+    resources: [profilebundles, tailoredprofiles]
+    verbs: [update, patch]
+  # OpenShift asks for update on an owner's finalizers before a child may block its deletion.
+  - apiGroups: [compliance.openshift.io]
+    resources:
+      {{- range list "profilebundles" "tailoredprofiles" "scansettingbindings" "compliancesuites" "compliancescans" "complianceremediations" }}
+      - {{ . }}/status
+      {{- end }}
+      {{- range list "profilebundles" "profiles" "tailoredprofiles" "scansettingbindings" "compliancesuites" "compliancescans" "compliancecheckresults" }}
+      - {{ . }}/finalizers
+      {{- end }}
+    verbs: [update]
+  # And for delete on an object before its owners may change.
+  - apiGroups: [compliance.openshift.io]
+    resources: [tailoredprofiles]
+    verbs: [delete]
+  - apiGroups: [stanchion.dev]
+    resources: [rawresultrequests]
+    verbs: [get, list, watch, delete]
+  - apiGroups: [""]
+    resources: [configmaps]
+    verbs: [get, list, watch, create, update, delete]
+  - apiGroups: [""]
+    resources: [events]
+    verbs: [create]
+  # Its own certificate, and pull secrets, some of which OpenShift names at random.
+  - apiGroups: [""]
+    resources: [secrets]
+    verbs: [get, create]
+  - apiGroups: [""]
+    resources: [secrets]
+    resourceNames: [stanchion-operator-tls]
+    verbs: [update]
+  - apiGroups: [""]
+    resources: [serviceaccounts]
+    resourceNames: [stanchion-operator]
+    verbs: [get]
+  - apiGroups: [coordination.k8s.io]
+    resources: [leases]
+    verbs: [create]
+  - apiGroups: [coordination.k8s.io]
+    resources: [leases]
+    resourceNames: [stanchion-operator]
+    verbs: [get, update]
+---
+{{ include "stanchion.binding" (list . "Role" "stanchion-operator" "operator") }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: stanchion-operator
+rules:
+  - apiGroups: [""]
+    resources: [nodes]
+    verbs: [get, list]
+  - apiGroups: [authentication.k8s.io]
+    resources: [tokenreviews]
+    verbs: [create]
+  - apiGroups: [apiextensions.k8s.io]
+    resources: [customresourcedefinitions]
+    resourceNames:
+      {{- range list "profilebundles" "profiles" "rules" "customrules" "variables" "tailoredprofiles" "scansettings" "scansettingbindings" "compliancesuites" "compliancescans" "compliancecheckresults" "complianceremediations" }}
+      - {{ . }}.compliance.openshift.io
+      {{- end }}
+      - rawresultrequests.stanchion.dev
+    verbs: [get, update]
+  - apiGroups: [config.openshift.io]
+    resources: [infrastructures, clusteroperators]
+    verbs: [get]
+  - apiGroups: [image.openshift.io]
+    resources: [imagestreamtags]
+    verbs: [get]
+  {{- if .Values.operator.rbac.kubeletConfig }}
+  - apiGroups: [""]
+    resources: [nodes/proxy]
+    verbs: [get]
+  {{- end }}
+  {{- if .Values.operator.rbac.platformScans }}
+  {{- .Files.Get "platform-rules.yaml" | trim | nindent 2 }}
+  {{- end }}
+  {{- range .Values.operator.rbac.extraRules }}
+  - {{ toJson . }}
+  {{- end }}
+---
+{{ include "stanchion.binding" (list . "ClusterRole" "stanchion-operator" "operator") }}
+{{- range .Values.operator.content.pullSecrets }}
+{{- if contains "/" . }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  name: stanchion-pull-{{ base . }}
+  namespace: {{ dir . }}
+rules:
+  - apiGroups: [""]
+    resources: [secrets]
+    resourceNames: [{{ base . | quote }}]
+    verbs: [get]
+---
+{{ include "stanchion.binding" (list $ "Role" (print "stanchion-pull-" (base .)) "operator" (dir .)) }}
+{{- end }}
+{{- end }}
+---
+# For auditors: read every result, and run `stanchion fetch-raw`. The chart binds it to nobody.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  name: stanchion-results-reader
+  namespace: {{ .Release.Namespace }}
+rules:
+  - apiGroups: [compliance.openshift.io]
+    resources: ["*"]
+    verbs: [get, list, watch]
+  - apiGroups: [stanchion.dev]
+    resources: [rawresultrequests]
+    verbs: [create, delete]
+  - apiGroups: [""]
+    resources: [configmaps]
+    resourceNames: [stanchion-operator]
+    verbs: [get]
+  - apiGroups: [""]
+    resources: [services/proxy]
+    resourceNames: ["https:stanchion-operator:8585"]
+    verbs: [get]
+{{- end }}

@@ -1,0 +1,103 @@
+image:
+  # Required: where you pushed the image. docs/install.md says how to build it.
+  repository: ""
+  # The chart's appVersion if empty. A digest overrides it.
+  tag: ""
+  digest: ""
+  pullPolicy: IfNotPresent
+  # Names of Secrets in the release's namespace.
+  pullSecrets: []
+
+# Whether to write for OpenShift's security context constraints: true, false, or auto to ask the cluster.
+openshift: auto
+# Where the operator and the guard listen in their pods. On an IPv6 cluster, "[::]".
+listenAddress: 0.0.0.0
+# A level, or `level,module=level,...`.
+logLevel: info
+
+operator:
+  enabled: true
+  # Further replicas stand by. A volume for raw results allows only one.
+  replicas: 1
+  # OpenShift, HyperShift, ROSA, EKS or Generic; detected if empty. Decides the default settings and bundles.
+  platform: ""
+  content:
+    # For the default bundles, and for scans that name no image. If empty, no bundle is created.
+    defaultImage: ghcr.io/complianceascode/k8scontent:latest
+    # How often to ask whether a bundle's tag has moved.
+    pollInterval: 5m
+    # NAME or NAMESPACE/NAME, such as openshift-config/pull-secret.
+    pullSecrets: []
+    # HOST[:PORT] of registries without TLS.
+    plainHTTPRegistries: []
+    # Each {source: ghcr.io, mirror: mirror.example:5000/ghcr}. They are tried in order.
+    mirrors: []
+  # A ConfigMap of further CAs, in PEM, for registries and the bucket.
+  trustedCA:
+    configMap: ""
+    key: ca-bundle.crt
+  rawResults:
+    # none, volume or s3.
+    store: none
+    volume:
+      # Use this claim instead of making one. A claim that the chart makes outlives the release.
+      existingClaim: ""
+      size: 1Gi
+      storageClassName: ""
+    s3:
+      bucket: ""
+      # Give each cluster its own.
+      prefix: ""
+      region: us-east-1
+      # For servers other than AWS's.
+      endpoint: ""
+      # A Secret with AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY. Leave empty for a workload identity.
+      credentialsSecret: ""
+  rbac:
+    # Read what the ocp4 and eks content checks in Platform scans.
+    platformScans: true
+    # Read each kubelet's configuration. Kubernetes grants that only with nodes/proxy.
+    kubeletConfig: true
+    # Further ClusterRole rules, for other content.
+    extraRules: []
+  # A ServiceMonitor and the NonCompliant alert: true, false, or auto if the cluster has their CRDs.
+  monitoring: auto
+  serviceAccountAnnotations: {}
+  # Such as HTTPS_PROXY and NO_PROXY.
+  env: []
+  resources:
+    requests: {cpu: 10m, memory: 64Mi}
+    limits: {memory: 512Mi}
+  nodeSelector: {}
+  tolerations: []
+  priorityClassName: ""
+
+agent:
+  enabled: true
+  # On the node's loopback address, for the kubelet's probes.
+  healthPort: 18586
+  # DAC_READ_SEARCH reads every file; SYS_PTRACE reads other processes; SYS_CHROOT runs the node's
+  # `sshd -T`; the kernel shows net.core.bpf_jit_* only to SYS_ADMIN. Without one, its checks give ERROR.
+  capabilities: [DAC_READ_SEARCH, SYS_PTRACE, SYS_CHROOT, SYS_ADMIN]
+  resources:
+    requests: {cpu: 5m, memory: 16Mi}
+    limits: {memory: 512Mi}
+  nodeSelector: {}
+  # A node without an agent cannot be scanned.
+  tolerations: [{operator: Exists}]
+  priorityClassName: system-node-critical
+
+guard:
+  enabled: true
+  replicas: 2
+  # Kinds to search for protected objects: "*", "*.GROUP" or "RESOURCE.GROUP". RBAC follows the list;
+  # "*" includes reading Secrets.
+  kinds: ["*"]
+  # The AgentClusterInstall rules: reference, current or "off".
+  clusterInstall: reference
+  resources:
+    requests: {cpu: 10m, memory: 32Mi}
+    limits: {memory: 512Mi}
+  nodeSelector: {}
+  tolerations: []
+  priorityClassName: system-cluster-critical
