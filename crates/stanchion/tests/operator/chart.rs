@@ -1,0 +1,119 @@
+//! The chart, as Helm renders it. `on_kubelets` installs it.
+
+use std::process::Command;
+
+use serde_json::Value;
+use stanchion_testkit::{Ran, repository, run};
+
+use crate::support::{BINARY, assert_contains, text};
+
+fn template(arguments: &[&str]) -> Ran {
+    let mut helm = Command::new("helm");
+    helm.args([
+        "template",
+        "stanchion",
+        "--kube-version",
+        "1.34.0",
+        "--set",
+        "image.repository=localhost/stanchion",
+    ]);
+    run(helm.arg(repository("deploy/chart")).args(arguments))
+}
+
+fn rendered(arguments: &[&str]) -> Vec<Value> {
+    serde_saphyr::from_multiple(&template(arguments).ok()).expect("YAML")
+}
+
+fn find<'a>(objects: &'a [Value], kind: &str, name: &str) -> &'a Value {
+    objects.iter().find(|it| it["kind"] == kind && it["metadata"]["name"] == name).unwrap_or(&Value::Null)
+}
+
+#[test]
+fn the_charts_crds_are_the_generated_ones() {
+    let committed = std::fs::read_to_string(repository("deploy/chart/crds/compliance.yaml")).unwrap();
+    let generated = run(Command::new(BINARY).arg("crds")).ok();
+    assert!(committed == generated, "run: cargo run -- crds > deploy/chart/crds/compliance.yaml");
+}
+
+#[test]
+#[ignore = "needs helm"]
+fn each_component_can_be_switched_off() {
+    for component in ["operator", "agent", "guard"] {
+        let has_it =
+            |objects: Vec<Value>| objects.iter().any(|it| text(&it["metadata"]["name"]).contains(component));
+        assert!(has_it(rendered(&[])));
+        assert!(!has_it(rendered(&["--set", &format!("{component}.enabled=false")])), "{component}");
+    }
+}
+
+#[test]
+#[ignore = "needs helm"]
+fn openshift_gets_a_constraint_that_fits_the_agent_and_picks_user_ids_itself() {
+    let objects = rendered(&[
+        "--api-versions",
+        "security.openshift.io/v1",
+        "--api-versions",
+        "monitoring.coreos.com/v1",
+    ]);
+    let constraint = find(&objects, "SecurityContextConstraints", "stanchion-agent");
+    let agent = &find(&objects, "DaemonSet", "stanchion-agent")["spec"]["template"]["spec"];
+    assert_eq!(
+        constraint["allowedCapabilities"],
+        agent["containers"][0]["securityContext"]["capabilities"]["add"]
+    );
+    for name in ["stanchion-operator", "stanchion-guard"] {
+        let context = &find(&objects, "Deployment", name)["spec"]["template"]["spec"]["securityContext"];
+        assert_eq!((&context["runAsNonRoot"], &context["runAsUser"]), (&true.into(), &Value::Null));
+    }
+    assert_eq!(
+        find(&objects, "PrometheusRule", "stanchion")["spec"]["groups"][0]["rules"][0]["alert"],
+        "NonCompliant"
+    );
+    assert!(find(&rendered(&[]), "SecurityContextConstraints", "stanchion-agent").is_null());
+}
+
+#[test]
+#[ignore = "needs helm"]
+fn content_and_bucket_values_become_flags_and_rights() {
+    let values = r#"operator={"trustedCA": {"configMap": "ca"},
+        "content": {"pullSecrets": ["openshift-config/pull-secret"], "mirrors": [{"source": "a.test", "mirror": "b.test/a"}]},
+        "rawResults": {"store": "s3", "s3": {"bucket": "b", "prefix": "p", "credentialsSecret": "keys"}}}"#;
+    let objects = rendered(&["--set-json", values]);
+    let container =
+        &find(&objects, "Deployment", "stanchion-operator")["spec"]["template"]["spec"]["containers"][0];
+    for flag in [
+        "--registry-mirror=a.test=b.test/a",
+        "--raw-results=s3://b/p",
+        "--pull-secret=openshift-config/pull-secret",
+    ] {
+        assert_contains(&container["args"].to_string(), flag);
+    }
+    assert_eq!(container["envFrom"][0]["secretRef"]["name"], "keys");
+    assert_eq!(
+        find(&objects, "RoleBinding", "stanchion-pull-pull-secret")["metadata"]["namespace"],
+        "openshift-config"
+    );
+}
+
+#[test]
+#[ignore = "needs helm"]
+fn the_guard_has_the_rights_that_its_tests_run_with() {
+    let plain = std::fs::read_to_string(repository("deploy/guard/rbac.yaml")).unwrap();
+    let objects = rendered(&["--namespace", "openshift-compliance"]);
+    for object in serde_saphyr::from_multiple::<Value>(&plain).unwrap() {
+        assert_eq!(*find(&objects, text(&object["kind"]), text(&object["metadata"]["name"])), object);
+    }
+}
+
+#[test]
+#[ignore = "needs helm"]
+fn mistaken_values_are_refused() {
+    for (values, cause) in [
+        ("operator.replica=2", "replica"),
+        ("operator.rawResults.store=disk", "store"),
+        ("operator.rawResults.store=s3", "s3.bucket"),
+        ("operator.rawResults.store=volume,operator.replicas=2", "only one operator replica"),
+    ] {
+        assert_contains(&template(&["--set", values]).exits(1).stderr, cause);
+    }
+}
