@@ -116,8 +116,12 @@ impl<'a> Cast<'a> {
             Datatype::Float => Self::Float(text.trim().parse().ok()?),
             Datatype::Boolean => match text.trim() {
                 "true" | "1" => Self::Bool(true),
-                "false" | "0" => Self::Bool(false),
-                _ => return None,
+                // OpenSCAP takes all else for false, and content leans on that for absent values.
+                // These words are true to the programs whose settings they are, so must not pass for false.
+                word if ["true", "yes", "on", "y"].iter().any(|yes| word.eq_ignore_ascii_case(yes)) => {
+                    return None;
+                }
+                _ => Self::Bool(false),
             },
             Datatype::Binary => text
                 .bytes()
@@ -281,7 +285,7 @@ mod tests {
     fn refuses_what_cannot_be_cast_or_compared() {
         assert_eq!(holds(Datatype::Int, "12abc", Equals, "12"), Err("\"12abc\" is not a valid int".into()));
         assert!(holds(Datatype::Int, "", Equals, "0").is_err());
-        assert!(holds(Datatype::Boolean, "no", Equals, "false").is_err());
+        assert!(holds(Datatype::Boolean, "Yes", Equals, "false").is_err());
         assert!(holds(Datatype::String, "a", Less, "b").is_err());
         assert!(holds(Datatype::Ipv4Address, "10.0.0.0/8", Less, "11.0.0.0/16").is_err());
     }

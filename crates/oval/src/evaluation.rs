@@ -22,7 +22,7 @@ pub struct Evaluation<'d> {
     pub(crate) variables: Variables<'d>,
     states: HashMap<&'d str, Arc<State<'d>>>,
     pub(crate) objects: HashMap<&'d str, Collection>,
-    pub(crate) object_elements: HashMap<&'d str, Element<'d>>,
+    pub(crate) elements: HashMap<&'d str, Element<'d>>,
     pub(crate) tests: HashMap<&'d str, Tested<'d>>,
     pub(crate) definitions: HashMap<&'d str, Option<Criterion<'d>>>,
 }
@@ -51,7 +51,6 @@ impl<'d> Evaluation<'d> {
         now: Timestamp,
     ) -> Result<Self, Error> {
         let parts = definitions.parts(wanted)?;
-        let objects = parts.iter().filter(|part| part.role == Role::Object);
         let mut evaluation = Self {
             root: definitions.root(),
             now,
@@ -59,7 +58,7 @@ impl<'d> Evaluation<'d> {
             variables: Variables::default(),
             states: HashMap::new(),
             objects: HashMap::new(),
-            object_elements: objects.map(|part| (part.id, part.element)).collect(),
+            elements: parts.iter().map(|part| (part.id, part.element)).collect(),
             tests: HashMap::new(),
             definitions: HashMap::new(),
         };

@@ -12,6 +12,9 @@ use crate::matcher::Stated;
 use crate::test::Tested;
 use crate::{Evaluation, Item, Outcome, PERMISSION_BITS, REDACTED, Value};
 
+/// Sets of sets can share members, so following them all could take exponential time.
+const MAX_MEMBERS_FOLLOWED: usize = 24;
+const ANY_NAME: [&str; 3] = ["matching .*", "matching ^.*$", "!= /"];
 /// The entities that say where an item is, best first.
 const PLACES: [&str; 8] =
     ["filepath", "path", "username", "unit", "mount_point", "name", "command_line", "local_full_address"];
@@ -56,7 +59,7 @@ impl<'d> Evaluation<'d> {
 
     fn explain(&self, tested: &Tested<'d>, wanted: bool) -> Evidence {
         let test = &tested.test;
-        let object = test.object.and_then(|id| self.object_elements.get(id)).copied();
+        let object = test.object.and_then(|id| self.elements.get(id)).copied();
         let filters = object.and_then(|object| self.filters(object).ok()).unwrap_or_default();
         let states = test.states.iter().filter_map(|id| self.state(id).ok());
         let states: Vec<_> = states.chain(filters.into_iter().map(|filter| filter.state)).collect();
@@ -71,7 +74,7 @@ impl<'d> Evaluation<'d> {
             test: test.element.attribute("id").unwrap_or_default().to_owned(),
             comment: Evidence::bounded(test.element.attribute("comment").unwrap_or_default().to_owned()),
             subject: Evidence::bounded(
-                object.map_or_else(|| test.element.name().to_owned(), |o| self.subject(o, 0)),
+                object.map_or_else(|| test.element.name().to_owned(), |o| self.subject(o)),
             ),
             expected: Evidence::bounded(self.expectation(tested, wanted)),
             seen: deciding
@@ -84,48 +87,68 @@ impl<'d> Evaluation<'d> {
         }
     }
 
-    fn subject(&self, object: Element<'d>, depth: usize) -> String {
-        if let Some(set) = object.child("set") {
-            // Sets of sets can share members, so following them all could take exponential time.
-            let references =
-                set.descendants().filter(|e| e.name() == "object_reference" && depth < 3).take(4);
-            let members = references.filter_map(|member| self.object_elements.get(member.text().trim()));
-            let members: Vec<_> = members.map(|member| self.subject(*member, depth + 1)).collect();
-            return if members.is_empty() {
-                "…".into()
-            } else {
-                members.join("; ") + &self.conditions(set)
-            };
+    fn subject(&self, object: Element<'d>) -> String {
+        // The members of a set mostly look for one thing in several places, which is said once.
+        let mut groups: Vec<(Vec<String>, String)> = Vec::new();
+        for (place, sought) in self.members(object).into_iter().map(|member| self.place_and_sought(member)) {
+            match groups.iter_mut().find(|(_, known)| *known == sought) {
+                Some((places, _)) => places.push(place),
+                None => groups.push((vec![place], sought)),
+            }
         }
+        let phrase = |(places, sought): (Vec<String>, String)| sought + &places.join(" or ");
+        let filters = object.child("set").map(|set| self.conditions(set)).unwrap_or_default();
+        groups.into_iter().map(phrase).collect::<Vec<_>>().join("; ") + &filters
+    }
+
+    /// The first few objects that a set is made of; any other object is its own member.
+    fn members(&self, object: Element<'d>) -> Vec<Element<'d>> {
+        let (mut members, mut ahead) = (Vec::new(), vec![object]);
+        for _ in 0..MAX_MEMBERS_FOLLOWED {
+            let Some(object) = ahead.pop() else { break };
+            let references = object.descendants().filter(|inner| inner.name() == "object_reference");
+            let inner: Vec<_> = references.filter_map(|id| self.elements.get(id.text().trim())).collect();
+            members.extend(inner.is_empty().then_some(object));
+            ahead.extend(inner.into_iter().rev());
+        }
+        members
+    }
+
+    fn place_and_sought(&self, object: Element<'d>) -> (String, String) {
         let entity = |name| object.child(name).and_then(|entity| self.stated(entity));
-        let file = entity("filepath").or_else(|| {
-            let folder = entity("path")?;
-            let walks =
-                object.child("behaviors").and_then(|b| b.attribute("recurse_direction")) == Some("down");
-            let preposition = if walks { "under" } else { "in" };
-            Some(match entity("filename") {
-                Some(name) if walks || name.contains(' ') || folder.contains(' ') => {
-                    format!("files {name} {preposition} {folder}")
-                }
-                Some(name) => format!("{}/{name}", folder.trim_end_matches('/')),
-                None if walks => format!("directories under {folder}"),
-                None => folder,
-            })
-        });
+        let is_one =
+            |name| object.child(name).is_some_and(|e| e.attribute("operation").is_none_or(|o| o == "equals"));
+        let walks = object.child("behaviors").and_then(|b| b.attribute("recurse_direction")) == Some("down");
+        let files = match (entity("filepath"), entity("path"), entity("filename")) {
+            (Some(path), ..) => Some(if is_one("filepath") { path } else { format!("files {path}") }),
+            (_, Some(folder), None) => {
+                Some(if walks { format!("directories under {folder}") } else { folder })
+            }
+            (_, Some(folder), Some(name)) if is_one("path") && is_one("filename") && !walks => {
+                Some(format!("{}/{name}", folder.trim_end_matches('/')))
+            }
+            (_, Some(folder), Some(name)) => {
+                let name = if ANY_NAME.contains(&name.as_str()) { String::new() } else { name + " " };
+                Some(format!("files {name}{} {folder}", if walks { "under" } else { "in" }))
+            }
+            _ => None,
+        };
         let kind = object.name().trim_end_matches("_object").trim_end_matches(|c: char| c.is_ascii_digit());
-        let inside = entity("pattern").map(|pattern| format!("text {pattern}"));
-        let described = match (file, inside.or_else(|| entity("yamlpath")).or_else(|| entity("xpath"))) {
-            (Some(file), Some(inside)) => format!("{file}, {inside}"),
-            (Some(file), None) if kind == "file" => file,
-            _ => {
+        let text = entity("pattern").map(|pattern| format!("text {pattern}"));
+        let sought =
+            text.or_else(|| entity("yamlpath")).or_else(|| entity("xpath")).map(|sought| sought + " in ");
+        let variable =
+            object.child("var_ref").and_then(|id| self.elements.get(id.text().trim())?.attribute("comment"));
+        let place = files.filter(|_| kind == "file" || sought.is_some()).unwrap_or_else(|| match variable {
+            Some(comment) => format!("a computed value ({})", comment.trim()),
+            None => {
                 let kind = if matches!(kind, "rpminfo" | "dpkginfo") { "package" } else { kind };
                 let stated = entities(object).filter_map(|entity| self.stated(entity));
-                let words: Vec<_> =
-                    [kind.to_owned()].into_iter().chain(stated.filter(|s| s != "matching .*")).collect();
-                words.join(" ")
+                let telling = stated.filter(|stated| !ANY_NAME.contains(&stated.as_str()));
+                [kind.to_owned()].into_iter().chain(telling).collect::<Vec<_>>().join(" ")
             }
-        };
-        described + &self.conditions(object)
+        });
+        (place + &self.conditions(object), sought.unwrap_or_default())
     }
 
     fn stated(&self, entity: Element) -> Option<String> {
@@ -214,7 +237,7 @@ fn observation(item: &Item, mentioned: &[&str]) -> String {
         let repeats = name == "subexpression" || Some(name) == place.map(|(name, _)| name);
         if mentioned.contains(&name) && !is_bit(name) && !repeats {
             let unlabelled = name == previous || matches!(name, "text" | "value" | "value_of");
-            let value = value.to_string();
+            let value = if name == "text" { telling_part(item, value) } else { value.to_string() };
             details.push(if unlabelled { value.trim().to_owned() } else { format!("{name} {value}") });
             previous = name;
         }
@@ -224,4 +247,13 @@ fn observation(item: &Item, mentioned: &[&str]) -> String {
         Some((_, place)) => format!("{place}: {}", details.join(", ")),
         None => details.join(", "),
     })
+}
+
+/// Of a match that spans lines, the last line that holds its first subexpression. Such patterns
+/// swallow everything before the setting that they are after.
+fn telling_part(item: &Item, text: &Value) -> String {
+    let (text, captured) = (text.to_string(), item.values("subexpression").next().map(Value::to_string));
+    let holding = captured
+        .and_then(|captured| text.lines().rfind(|line| !captured.is_empty() && line.contains(&captured)));
+    holding.unwrap_or(&text).to_owned()
 }

@@ -11,6 +11,7 @@ mod evaluation;
 mod evidence;
 mod glob;
 mod item;
+mod literals;
 mod logic;
 mod matcher;
 mod object;

@@ -188,6 +188,9 @@ impl fmt::Display for Stated {
             let negation = if self.quantifier == Quantifier::None { "not " } else { "" };
             return write!(out, "{negation}{symbol} {only}");
         }
+        if self.values.is_empty() {
+            return write!(out, "{symbol} a variable that has no value here");
+        }
         let how_many = match self.quantifier {
             Quantifier::All => "each",
             Quantifier::Any => "any",

@@ -5,6 +5,7 @@
 use std::ffi::{c_int, c_void};
 use std::ops::Range;
 use std::ptr::{self, NonNull};
+use std::sync::OnceLock;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
@@ -12,6 +13,7 @@ use pcre2_sys::*;
 use rustix::time::{ClockId, clock_gettime};
 
 use crate::Problem;
+use crate::literals::Needed;
 
 /// CPU time for all the matches of one pattern in one text, plus a second for every few megabytes.
 /// PCRE's own limit starts again at each position, so it does not bound a long text.
@@ -35,6 +37,8 @@ pub type Groups = Vec<Option<Range<usize>>>;
 pub struct Pattern {
     source: String,
     code: NonNull<pcre2_code_8>,
+    ignores_case: bool,
+    needed: OnceLock<Option<Needed>>,
     /// A pattern that hit a limit would hit it again on each of a million file names.
     ran_away: AtomicBool,
 }
@@ -74,7 +78,7 @@ impl Pattern {
         // Callouts make code several times larger. A pattern that then outgrows PCRE's size limit is
         // nearly always a whole file spelled out, and PCRE's own match limit still holds for it.
         match compile(options).or_else(|| compile(options & !PCRE2_AUTO_CALLOUT)) {
-            Some(code) => Ok(Self { source: source.to_owned(), code, ran_away: AtomicBool::new(false) }),
+            Some(code) => Ok(Self { source: source.to_owned(), code, ignores_case: syntax.ignore_case, needed: OnceLock::new(), ran_away: AtomicBool::new(false) }),
             None => Err(format!("bad regular expression: {} at offset {offset}", message(error))),
         }
     }
@@ -98,6 +102,10 @@ impl Pattern {
 
     /// Up to `limit` matches, each starting where the last one ended.
     pub fn matches(&self, text: &str, limit: usize) -> Result<Vec<Groups>, Problem> {
+        let needed = self.needed.get_or_init(|| Needed::by(&self.source).filter(|_| !self.ignores_case));
+        if needed.as_ref().is_some_and(|needed| !needed.is_in(text)) {
+            return Ok(Vec::new());
+        }
         let mut search = Search::new(self, text)?;
         let (mut found, mut start) = (Vec::new(), 0);
         while start <= text.len() && found.len() < limit {

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use stanchion_xml::Element;
 
-use crate::state::State;
+use crate::state::{State, Trial};
 use crate::{Collection, Fields, Flag, Item, Matcher, Outcome, Problem};
 
 /// Past this many, an object is `incomplete`: its tests can still fail, but no longer pass.
@@ -35,11 +35,11 @@ pub(crate) struct Filter<'d> {
 
 impl Filter<'_> {
     pub fn keeps(&self, item: &dyn Fields) -> Result<bool, Problem> {
-        let mut problem = None;
-        match self.state.judge(item, &mut problem) {
+        let mut trial = Trial { is_filter: true, problem: None };
+        match self.state.judge(item, &mut trial) {
             Outcome::True => Ok(self.include),
             Outcome::False => Ok(!self.include),
-            _ => Err(problem.unwrap_or_else(|| "a filter could not be evaluated".into())),
+            _ => Err(trial.problem.unwrap_or_else(|| "a filter could not be evaluated".into())),
         }
     }
 }
@@ -62,6 +62,11 @@ impl<'d> Query<'d> {
 
     pub fn required(&self, name: &str) -> Result<&Matcher, Problem> {
         self.entity(name).ok_or_else(|| self.object.error(format!("the object has no <{name}>")).to_string())
+    }
+
+    /// How the content writes these children. Within a batch, the same spelling means the same thing.
+    pub fn spelling(&self, names: &[&str]) -> Vec<&'d str> {
+        self.object.children().filter(|child| names.contains(&child.name())).map(Element::source).collect()
     }
 
     pub fn behavior(&self, name: &str) -> Option<&'d str> {
@@ -124,6 +129,10 @@ impl Sink<'_, '_> {
         self.problem = self.problem.take().into_iter().chain([problem]).min();
     }
 
+    pub fn problem(&self) -> Option<&Problem> {
+        self.problem.as_ref()
+    }
+
     fn wants(&mut self, candidate: &dyn Fields) -> bool {
         let mut undecided = None;
         for filter in &self.query.filters {
@@ -138,7 +147,7 @@ impl Sink<'_, '_> {
             return false;
         }
         if let Some(states) = &self.query.judged_by {
-            let outcomes = states.iter().map(|state| state.judge(candidate, &mut None)).collect();
+            let outcomes = states.iter().map(|state| state.judge(candidate, &mut Trial::default())).collect();
             let kept = self.alike.entry(outcomes).or_default();
             if *kept == MAX_ALIKE {
                 self.omitted += 1;

@@ -14,6 +14,15 @@ pub(crate) struct State<'d> {
     entities: Vec<Entity<'d>>,
 }
 
+/// One use of a state.
+#[derive(Default)]
+pub(crate) struct Trial {
+    /// In a filter, nothing equals a variable without values. In a test that is an error.
+    pub is_filter: bool,
+    /// The first one met.
+    pub problem: Option<Problem>,
+}
+
 struct Entity<'d> {
     name: &'d str,
     check: Quantifier,
@@ -36,12 +45,11 @@ impl<'d> State<'d> {
         })
     }
 
-    /// The first problem met, if any, is left in `problem`.
-    pub fn judge(&self, item: &dyn Fields, problem: &mut Option<Problem>) -> Outcome {
+    pub fn judge(&self, item: &dyn Fields, trial: &mut Trial) -> Outcome {
         if self.entities.is_empty() {
             return Outcome::True;
         }
-        self.operator.of(self.entities.iter().map(|entity| entity.judge(item, problem)))
+        self.operator.of(self.entities.iter().map(|entity| entity.judge(item, trial)))
     }
 
     pub fn entity_names(&self) -> impl Iterator<Item = &'d str> {
@@ -65,9 +73,9 @@ impl<'d> Entity<'d> {
         })
     }
 
-    fn judge(&self, item: &dyn Fields, problem: &mut Option<Problem>) -> Outcome {
+    fn judge(&self, item: &dyn Fields, trial: &mut Trial) -> Outcome {
         let mut tally = Tally::default();
-        item.visit(self.name, &mut |value| tally.add(self.judge_value(value, problem), 1));
+        item.visit(self.name, &mut |value| tally.add(self.judge_value(value, trial), 1));
         match tally.total() {
             count if !self.existence.holds(count) => Outcome::False,
             0 => Outcome::True,
@@ -75,23 +83,28 @@ impl<'d> Entity<'d> {
         }
     }
 
-    fn judge_value(&self, value: &Value, problem: &mut Option<Problem>) -> Outcome {
+    fn judge_value(&self, value: &Value, trial: &mut Trial) -> Outcome {
         match (&self.expected, value) {
-            (Ok(Expected::Simple(matcher)), _) => noting(matcher.accepts(value), problem),
-            (Ok(Expected::Record(wanted)), Value::Record(fields)) => {
-                Quantifier::All.of(wanted.iter().map(|field| field.judge_field(fields, problem)))
+            (Ok(Expected::Simple(matcher)), _) if trial.is_filter && matcher.values().is_empty() => {
+                Outcome::False
             }
-            (Ok(Expected::Record(_)), _) => noting(Err(format!("{} is not a record", self.name)), problem),
-            (Err(cause), _) => noting(Err(cause.clone()), problem),
+            (Ok(Expected::Simple(matcher)), _) => noting(matcher.accepts(value), &mut trial.problem),
+            (Ok(Expected::Record(wanted)), Value::Record(fields)) => {
+                Quantifier::All.of(wanted.iter().map(|field| field.judge_field(fields, trial)))
+            }
+            (Ok(Expected::Record(_)), _) => {
+                noting(Err(format!("{} is not a record", self.name)), &mut trial.problem)
+            }
+            (Err(cause), _) => noting(Err(cause.clone()), &mut trial.problem),
         }
     }
 
-    fn judge_field(&self, fields: &[(String, Value)], problem: &mut Option<Problem>) -> Outcome {
+    fn judge_field(&self, fields: &[(String, Value)], trial: &mut Trial) -> Outcome {
         let mut named = fields.iter().filter(|(name, _)| name == self.name).peekable();
         if named.peek().is_none() {
-            return noting(Err(format!("the record has no field \"{}\"", self.name)), problem);
+            return noting(Err(format!("the record has no field \"{}\"", self.name)), &mut trial.problem);
         }
-        self.check.of(named.map(|(_, value)| self.judge_value(value, problem)))
+        self.check.of(named.map(|(_, value)| self.judge_value(value, trial)))
     }
 
     /// The mode bit that this entity is about, and whether it wants it set.

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use stanchion_xml::{Element, Error};
 
 use crate::logic::{Existence, Quantifier};
-use crate::state::State;
+use crate::state::{State, Trial};
 use crate::{Collection, Flag, Outcome, Problem};
 
 pub(crate) struct Test<'d> {
@@ -48,16 +48,16 @@ impl<'d> Test<'d> {
             let problem = Some(format!("the content has no automatic check here ({})", self.element.name()));
             return Tested { test: self, outcome: Outcome::Unknown, items: Vec::new(), problem };
         };
-        let mut problem = collection.problem.clone();
+        let mut trial = Trial { is_filter: false, problem: collection.problem.clone() };
         let count = collection.items.len();
         let mut items = Vec::new();
         if !states.is_empty() && collection.flag != Flag::Error && self.existence.holds(count) {
             let judge =
-                |item| self.state_operator.of(states.iter().map(|state| state.judge(item, &mut problem)));
+                |item| self.state_operator.of(states.iter().map(|state| state.judge(item, &mut trial)));
             items = collection.items.iter().map(|item| item as _).map(judge).collect();
         }
         let outcome = self.outcome(collection.flag, count, &items);
-        let problem = problem.filter(|_| !matches!(outcome, Outcome::True | Outcome::False));
+        let problem = trial.problem.filter(|_| !matches!(outcome, Outcome::True | Outcome::False));
         Tested { test: self, outcome, items, problem }
     }
 

@@ -48,9 +48,21 @@ impl Sources<'_, '_> {
         let values = match variable.name() {
             "constant_variable" => variable.named("value").map(|value| value.text().into()).collect(),
             "external_variable" => self.external(id, variable, datatype)?,
-            _ => self.only_argument(variable)?,
+            _ => Some(self.only_argument(variable)?)
+                .filter(|_| self.has_a_source(variable))
+                .unwrap_or_default(),
         };
         Ok((datatype, values.into()))
+    }
+
+    /// Whether anything that a variable is computed from exists. If not it has no value, not even a
+    /// count of zero: content would take `0 = 0` for a pass.
+    fn has_a_source(&self, variable: Element) -> bool {
+        variable.descendants().any(|leaf| match (leaf.attribute("object_ref"), leaf.attribute("var_ref")) {
+            (Some(id), _) => self.objects.get(id).is_some_and(|found| !found.items.is_empty()),
+            (_, Some(id)) => self.variables.get(id).is_ok_and(|(_, values)| !values.is_empty()),
+            _ => leaf.name() == "literal_component",
+        })
     }
 
     fn external(&self, id: &str, variable: Element, datatype: Datatype) -> Computed {
@@ -167,7 +179,7 @@ impl Sources<'_, '_> {
     }
 
     /// An object with no items gives no values. The specification calls that an error, but content
-    /// counts such values and expects zero.
+    /// expects what is built on it to not exist either.
     fn of_object(&self, component: Element, id: &str, entity: &str) -> Computed {
         let collection = self.objects.get(id).ok_or_else(|| format!("there is no object {id}"))?;
         if !matches!(collection.flag, Flag::Complete | Flag::DoesNotExist | Flag::NotApplicable) {

@@ -1,6 +1,7 @@
 use std::cell::{OnceCell, RefCell};
 use std::collections::{BTreeSet, HashMap};
-use std::path::{Path, PathBuf};
+use std::ffi::OsString;
+use std::path::Path;
 use std::rc::Rc;
 
 use stanchion_oval::{Collection, Collector, Flag, Item, Problem, Query, Sink, SystemInfo};
@@ -40,7 +41,7 @@ type Probe = fn(&Probes, &Query, &mut Sink) -> Answer;
 
 pub struct Probes<'s> {
     pub(crate) system: &'s System,
-    texts: RefCell<(HashMap<PathBuf, Rc<Text>>, usize)>,
+    texts: RefCell<(HashMap<OsString, Rc<Text>>, usize)>,
     warnings: RefCell<BTreeSet<String>>,
     pub(crate) mounts: OnceCell<Result<MountTable, Problem>>,
     pub(crate) rpms: OnceCell<Result<Vec<Package>, Problem>>,
@@ -88,7 +89,7 @@ impl<'s> Probes<'s> {
     /// A file's text, or `None` if there is no regular file there.
     pub(crate) fn text(&self, path: impl AsRef<Path>) -> Result<Option<Rc<Text>>, Problem> {
         let path = path.as_ref();
-        if let Some(text) = self.texts.borrow().0.get(path) {
+        if let Some(text) = self.texts.borrow().0.get(path.as_os_str()) {
             return Ok(Some(text.clone()));
         }
         let body = match files::supplied(self.system, path) {
@@ -102,7 +103,7 @@ impl<'s> Probes<'s> {
         let (remembered, bytes) = &mut *self.texts.borrow_mut();
         if *bytes + text.body.len() <= MAX_REMEMBERED_BYTES {
             *bytes += text.body.len();
-            remembered.insert(path.to_owned(), text.clone());
+            remembered.insert(path.into(), text.clone());
         }
         Ok(Some(text))
     }

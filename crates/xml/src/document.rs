@@ -28,6 +28,7 @@ pub struct Document {
 pub(crate) struct Span(pub u32, pub u32);
 
 impl Span {
+    #[inline]
     pub fn range(self) -> Range<usize> {
         self.0 as usize..self.1 as usize
     }

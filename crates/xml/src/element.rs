@@ -4,7 +4,7 @@ use std::io::{self, Write};
 
 use quick_xml::events::Event;
 
-use crate::document::{Node, line_at, referenced};
+use crate::document::{Attribute, Node, Span, line_at, referenced};
 use crate::{Document, Error, Escaped};
 
 #[derive(Clone, Copy)]
@@ -20,10 +20,12 @@ pub enum Piece<'d> {
 }
 
 impl<'d> Element<'d> {
+    #[inline]
     pub(crate) fn new(document: &'d Document, index: u32) -> Self {
         Self { document, index }
     }
 
+    #[inline]
     fn node(self) -> &'d Node {
         &self.document.nodes[self.index as usize]
     }
@@ -33,6 +35,7 @@ impl<'d> Element<'d> {
     }
 
     /// The name without its prefix.
+    #[inline]
     pub fn name(self) -> &'d str {
         &self.document.text[self.node().local_name.range()]
     }
@@ -58,15 +61,25 @@ impl<'d> Element<'d> {
     /// Names as they are written, with their prefixes.
     pub fn attributes(self) -> impl Iterator<Item = (&'d str, &'d str)> {
         let document = self.document;
-        let next = document.nodes.get(self.index as usize + 1);
-        let end = next.map_or(document.attributes.len(), |next| next.first_attribute as usize);
-        document.attributes[self.node().first_attribute as usize..end]
-            .iter()
-            .map(|attribute| (&document.text[attribute.name.range()], document.value(attribute)))
+        self.own_attributes().iter().map(|attribute| (&document.text[attribute.name.range()], document.value(attribute)))
+    }
+
+    #[inline]
+    fn own_attributes(self) -> &'d [Attribute] {
+        let next = self.document.nodes.get(self.index as usize + 1);
+        let end = next.map_or(self.document.attributes.len(), |next| next.first_attribute as usize);
+        &self.document.attributes[self.node().first_attribute as usize..end]
+    }
+
+    /// Lengths first, so that most comparisons never touch the text, which is far out of cache.
+    #[inline]
+    fn spells(self, span: Span, word: &str) -> bool {
+        span.range().len() == word.len() && self.document.text.as_bytes()[span.range()] == *word.as_bytes()
     }
 
     pub fn attribute(self, name: &str) -> Option<&'d str> {
-        self.attributes().find(|(key, _)| *key == name).map(|(_, value)| value)
+        let found = self.own_attributes().iter().find(|attribute| self.spells(attribute.name, name));
+        found.map(|attribute| self.document.value(attribute))
     }
 
     /// An attribute such as `xlink:href`, whatever prefix the document chose for it.
@@ -117,7 +130,7 @@ impl<'d> Element<'d> {
     }
 
     pub fn named(self, name: &str) -> impl Iterator<Item = Self> + Clone {
-        self.children().filter(move |child| child.name() == name)
+        self.children().filter(move |child| child.spells(child.node().local_name, name))
     }
 
     pub fn child(self, name: &str) -> Option<Self> {

@@ -10,6 +10,7 @@ mod yaml_tree;
 use std::cell::OnceCell;
 use std::ops::Range;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use stanchion_oval::{Problem, Query, Sink, Value};
 
@@ -51,7 +52,7 @@ pub(crate) fn read(
     probes: &Probes,
     format: Format,
     query: &Query,
-    paths: &[PathBuf],
+    paths: &[Arc<Path>],
     sink: &mut Sink,
 ) -> Result<(), Problem> {
     if paths.is_empty() {

@@ -128,6 +128,7 @@ fn typed(text: &str) -> Option<Value<'static>> {
     let is_float = text.contains(|c: char| c.is_ascii_digit()) && text.parse::<f64>().is_ok();
     match text {
         "true" | "True" | "TRUE" => Some(true.into()),
+        "" | "~" | "null" | "Null" | "NULL" => Some("(null)".into()),
         "false" | "False" | "FALSE" => Some(false.into()),
         _ => integer
             .ok()

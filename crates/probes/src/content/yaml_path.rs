@@ -69,26 +69,26 @@ fn bracketed(mut text: &str) -> Option<(Step, &str)> {
 }
 
 /// What is left of `node` after the steps. A step that selects several keeps their container, and
-/// inside it a member that lacks the rest of the path becomes null.
+/// leaves out the members that lack the rest of the path.
 pub(super) fn select(node: &Node, steps: &[Step]) -> Option<Node> {
     let Some((step, rest)) = steps.split_first() else { return Some(node.clone()) };
-    let or_null = |inner| select(inner, rest).unwrap_or(Node::Scalar { text: "(null)".into(), plain: false });
     match (step, node) {
         (Step::Key(key), _) => select(node.get(key)?, rest),
         (Step::Index(index), Node::List(nodes)) => select(nodes.get(*index)?, rest),
         (Step::Indices(wanted), Node::List(nodes)) => {
             let chosen =
                 nodes.iter().enumerate().filter(|(index, _)| wanted.is_empty() || wanted.contains(index));
-            Some(Node::List(chosen.map(|(_, inner)| or_null(inner)).collect()))
+            Some(Node::List(chosen.filter_map(|(_, inner)| select(inner, rest)).collect()))
         }
         (Step::Keys(wanted), Node::Map(_)) => {
             let chosen =
                 node.members().filter(|(key, _)| wanted.is_empty() || wanted.iter().any(|w| w == key));
             Some(Node::Map(
                 chosen
-                    .flat_map(|(key, inner)| {
-                        [Node::Scalar { text: key.into(), plain: false }, or_null(inner)]
+                    .filter_map(|(key, inner)| {
+                        Some([Node::Scalar { text: key.into(), plain: false }, select(inner, rest)?])
                     })
+                    .flatten()
                     .collect(),
             ))
         }

@@ -6,7 +6,9 @@ mod root;
 mod selection;
 mod walk;
 
+use std::collections::HashMap;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use stanchion_oval::{Collection, Item, Problem, Query, Sink};
 
@@ -24,7 +26,7 @@ const MAX_TO_READ: usize = 100_000;
 /// What one thread has found for one selection.
 struct Harvest<'q, 'd> {
     sink: Sink<'q, 'd>,
-    to_read: Vec<PathBuf>,
+    to_read: Vec<Arc<Path>>,
 }
 
 impl<'q, 'd> Harvest<'q, 'd> {
@@ -37,7 +39,7 @@ impl<'q, 'd> Harvest<'q, 'd> {
             Wanted::Content(_) if self.to_read.len() == MAX_TO_READ => {
                 self.sink.fail(format!("more than {MAX_TO_READ} files would have to be read"));
             }
-            Wanted::Content(_) => self.to_read.push(entry.path.to_owned()),
+            Wanted::Content(_) => self.to_read.push(entry.path.into()),
             Wanted::Status => match entry.status() {
                 Ok(Some(_)) => self.sink.offer(entry, || entry.item()),
                 Ok(None) => {}
@@ -50,6 +52,19 @@ impl<'q, 'd> Harvest<'q, 'd> {
         }
     }
 
+    /// Adds the supplied files to what the walk found, and puts everything in order.
+    fn complete(&mut self, system: &System, selection: &Selection) {
+        for (path, supplied) in &system.supplied {
+            if self.or_fail(selection.includes(path)) {
+                let size = self.or_fail(supplied.as_ref().map(String::len).map_err(Clone::clone));
+                self.take(selection, &Entry::supplied(Path::new(path), size));
+            }
+        }
+        self.sink.sort();
+        self.to_read.sort_by(|a, b| a.as_os_str().cmp(b.as_os_str()));
+        self.to_read.dedup();
+    }
+
     /// `result`, or the default after noting the problem.
     fn or_fail<T: Default>(&mut self, result: Result<T, Problem>) -> T {
         result.unwrap_or_else(|problem| {
@@ -60,18 +75,27 @@ impl<'q, 'd> Harvest<'q, 'd> {
 }
 
 pub(crate) fn collect(probes: &Probes, selections: &[Selection]) -> Vec<Collection> {
-    let harvests = walk::walk(probes, selections);
-    let finish = |(selection, mut harvest): (&Selection, Harvest)| {
-        for (path, supplied) in &probes.system.supplied {
-            if harvest.or_fail(selection.includes(path)) {
-                let size = harvest.or_fail(supplied.as_ref().map(String::len).map_err(Clone::clone));
-                harvest.take(selection, &Entry::supplied(Path::new(path), size));
+    // Hundreds of rules read the same files, which only the first of them need look for.
+    let mut first_by_spelling = HashMap::new();
+    let finders = selections.iter().enumerate().map(|(index, selection)| match selection.wanted {
+        Wanted::Content(_) => *first_by_spelling.entry(selection.spelling()).or_insert(index),
+        Wanted::Status | Wanted::SecurityContext => index,
+    });
+    let finders: Vec<usize> = finders.collect();
+    let mut harvests = walk::walk(probes, selections, &|index| finders[index] == index);
+    for (index, selection) in selections.iter().enumerate() {
+        let (earlier, rest) = harvests.split_at_mut(index);
+        let harvest = &mut rest[0];
+        match earlier.get(finders[index]) {
+            Some(finder) => {
+                harvest.to_read.clone_from(&finder.to_read);
+                finder.sink.problem().into_iter().for_each(|problem| harvest.sink.fail(problem.clone()));
             }
+            None => harvest.complete(probes.system, selection),
         }
-        harvest.sink.sort();
+    }
+    let finish = |(selection, mut harvest): (&Selection, Harvest)| {
         if let Wanted::Content(format) = selection.wanted {
-            harvest.to_read.sort();
-            harvest.to_read.dedup();
             let read = content::read(probes, format, selection.query, &harvest.to_read, &mut harvest.sink);
             harvest.or_fail(read);
         }

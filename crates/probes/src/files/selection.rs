@@ -106,6 +106,10 @@ impl<'q, 'd> Selection<'q, 'd> {
         })
     }
 
+    pub(super) fn spelling(&self) -> Vec<&'d str> {
+        self.query.spelling(&["behaviors", "filepath", "path", "filename"])
+    }
+
     /// The directories in which to start looking for a place that is not spelled out.
     pub(super) fn search_starts(&self) -> Vec<PathBuf> {
         let start = |pattern: &&Pattern| PathBuf::from(fixed_directory(pattern.as_str()));

@@ -69,7 +69,7 @@ struct Walk<'a, 'q, 'd> {
     changed: Condvar,
 }
 
-pub(super) fn walk<'q, 'd>(probes: &Probes, selections: &[Selection<'q, 'd>]) -> Vec<Harvest<'q, 'd>> {
+pub(super) fn walk<'q, 'd>(probes: &Probes, selections: &[Selection<'q, 'd>], takes_part: &dyn Fn(usize) -> bool) -> Vec<Harvest<'q, 'd>> {
     let limited = selections.iter().any(|selection| selection.file_systems != FileSystems::All);
     let mounts = limited.then(|| probes.mount_table().ok()).flatten();
     let walk = Walk {
@@ -81,7 +81,7 @@ pub(super) fn walk<'q, 'd>(probes: &Probes, selections: &[Selection<'q, 'd>]) ->
         changed: Condvar::new(),
     };
     let mut first = Walker::new(&walk);
-    for index in 0..selections.len() {
+    for index in (0..selections.len()).filter(|&index| takes_part(index)) {
         let planted = first.plant(index);
         first.harvests[index].or_fail(planted);
     }

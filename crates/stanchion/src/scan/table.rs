@@ -43,7 +43,11 @@ fn failure(finding: &Finding, out: &mut dyn Write) -> io::Result<()> {
     writeln!(out, "  {BOLD}{}{BOLD:#}  {}", Plain(short_id(&finding.id)), Plain(&finding.title))?;
     finding.evidence.iter().take(TESTS_SHOWN).try_for_each(|evidence| test(evidence, out))?;
     if finding.evidence.len() > TESTS_SHOWN {
-        writeln!(out, "    {DIM}{} more with -o json{DIM:#}", finding.evidence.len() - TESTS_SHOWN)?;
+        writeln!(
+            out,
+            "    {DIM}further tests: {}, shown by -o json{DIM:#}",
+            finding.evidence.len() - TESTS_SHOWN
+        )?;
     }
     writeln!(out)
 }

@@ -1,0 +1,143 @@
+//! The literal text that a pattern cannot match without.
+//!
+//! A profile tries hundreds of patterns on each of a hundred audit files, and nearly every pair can
+//! be ruled out by one missing word. This reads only syntax that it is sure of: a wrong "cannot
+//! match" would be a false pass.
+
+use std::str::Chars;
+
+const MAX_NESTING: usize = 32;
+
+#[derive(Debug, PartialEq)]
+pub(crate) enum Needed {
+    Literal(String),
+    All(Vec<Needed>),
+    Any(Vec<Needed>),
+}
+
+impl Needed {
+    /// For a valid, case-sensitive pattern. `None` if it has syntax that is not understood here.
+    pub fn by(pattern: &str) -> Option<Self> {
+        let mut rest = pattern.chars();
+        choices(&mut rest, 0).filter(|_| rest.as_str().is_empty())
+    }
+
+    pub fn is_in(&self, text: &str) -> bool {
+        match self {
+            Self::Literal(literal) => text.contains(literal.as_str()),
+            // Patterns begin with what many lines share, and end with what is particular.
+            Self::All(parts) => parts.iter().rev().all(|part| part.is_in(text)),
+            Self::Any(parts) => parts.iter().any(|part| part.is_in(text)),
+        }
+    }
+}
+
+fn take(rest: &mut Chars, prefix: &str) -> bool {
+    rest.as_str().strip_prefix(prefix).map(|after| *rest = after.chars()).is_some()
+}
+
+fn choices(rest: &mut Chars, nesting: usize) -> Option<Needed> {
+    let mut branches = vec![sequence(rest, nesting)?];
+    while take(rest, "|") {
+        branches.push(sequence(rest, nesting)?);
+    }
+    Some(Needed::Any(branches))
+}
+
+fn sequence(rest: &mut Chars, nesting: usize) -> Option<Needed> {
+    let (mut parts, mut run) = (Vec::new(), String::new());
+    while !rest.as_str().starts_with(['|', ')']) {
+        let Some(first) = rest.next() else { break };
+        let (literal, group) = match first {
+            '(' => (None, group(rest, nesting + 1)?),
+            '[' => (None, skip_class(rest).map(|()| None)?),
+            '.' | '^' | '$' | '{' | '}' => (None, None),
+            '\\' => match rest.next()? {
+                escaped if escaped.is_ascii_punctuation() || escaped == ' ' => (Some(escaped), None),
+                escaped if "sSdDwWbBhHAzZnrt".contains(escaped) => (None, None),
+                _ => return None,
+            },
+            '*' | '+' | '?' => return None,
+            plain => (Some(plain), None),
+        };
+        let before = rest.as_str();
+        *rest = skip_quantifier(before).chars();
+        let is_repeated = before.len() != rest.as_str().len();
+        if !is_repeated || before.starts_with('+') {
+            run.extend(literal);
+            parts.extend(group);
+        }
+        if is_repeated || literal.is_none() {
+            parts.extend(Some(std::mem::take(&mut run)).filter(|run| run.len() > 2).map(Needed::Literal));
+        }
+    }
+    parts.extend(Some(run).filter(|run| run.len() > 2).map(Needed::Literal));
+    Some(Needed::All(parts))
+}
+
+/// A brace that turns out to be literal only makes the atom before it count as optional.
+fn skip_quantifier(text: &str) -> &str {
+    let counted = text.strip_prefix('{').map(|inside| inside.trim_start_matches(|c: char| "0123456789, \t".contains(c)));
+    let after = counted.map(|after| after.strip_prefix('}').unwrap_or(after)).or_else(|| text.strip_prefix(['*', '+', '?']));
+    after.map_or(text, |after| after.strip_prefix(['+', '?']).unwrap_or(after))
+}
+
+/// What a group needs; a look-around needs nothing.
+fn group(rest: &mut Chars, nesting: usize) -> Option<Option<Needed>> {
+    let looks_around = ["?=", "?!", "?<=", "?<!"].iter().any(|opening| take(rest, opening));
+    if !looks_around {
+        take(rest, "?:");
+    }
+    // Any other `(?` or `(*` then fails as a quantifier with nothing before it.
+    let inside = (nesting <= MAX_NESTING).then(|| choices(rest, nesting))??;
+    take(rest, ")").then(|| Some(inside).filter(|_| !looks_around))
+}
+
+fn skip_class(rest: &mut Chars) -> Option<()> {
+    take(rest, "^");
+    take(rest, "]");
+    loop {
+        match rest.next()? {
+            ']' => return Some(()),
+            '\\' => rest.next().filter(|escaped| !"QEc".contains(*escaped)).map(drop)?,
+            '[' if take(rest, ":") => *rest = rest.as_str().trim_start_matches(|c: char| c.is_ascii_lowercase()).strip_prefix(":]")?.chars(),
+            _ => {}
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+    use proptest::test_runner::RngSeed;
+
+    use super::*;
+    use crate::Pattern;
+
+    #[test]
+    fn rules_out_a_text_that_lacks_a_word() {
+        let needed = Needed::by(r"^[\s]*-a[\s]+always,exit.*(-S\s+chmod\s|[,]chmod(?!at))(?:key)?$").unwrap();
+        assert!(needed.is_in("always,exit chmod"));
+        assert!(!needed.is_in("-a always,exit -S chown key"));
+        assert!(["(?i)word", r"\x41word", "(*ACCEPT)word", r"\Qword"].iter().all(|unsure| Needed::by(unsure).is_none()));
+    }
+
+    const PIECES: [&str; 30] = [
+        "abc", "abc", "bca", "ab", "c", "(", "(", ")", ")", "(?:", "(?!", "(?=", "|", "?", "*", "+", "{0}", "{,1}", "{1,2}", "{",
+        "}", "[", "]", "[^", "[:alpha:]", ".", r"\.", r"\w", r"\]", "$",
+    ];
+
+    proptest! {
+        #![proptest_config(ProptestConfig { cases: 20_000, rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..ProptestConfig::default() })]
+
+        #[test]
+        fn never_rules_out_what_pcre_matches(pieces in prop::collection::vec(0..PIECES.len(), 1..8)) {
+            let source: String = pieces.into_iter().map(|index| PIECES[index]).collect();
+            if let (Ok(pattern), Some(needed)) = (Pattern::new(&source), Needed::by(&source)) {
+                for text in ["", "a", "c", "ab", "bc", "abc", "bca", "abcc", "abbca", "abab", "ab.", "ab{", "ab]", "abcabc"] {
+                    prop_assert!(needed.is_in(text) || pattern.is_match(text) == Ok(false), "{source} on {text}");
+                }
+            }
+        }
+    }
+}
