@@ -77,8 +77,12 @@ fn sequence(rest: &mut Chars, nesting: usize) -> Option<Needed> {
 
 /// A brace that turns out to be literal only makes the atom before it count as optional.
 fn skip_quantifier(text: &str) -> &str {
-    let counted = text.strip_prefix('{').map(|inside| inside.trim_start_matches(|c: char| "0123456789, \t".contains(c)));
-    let after = counted.map(|after| after.strip_prefix('}').unwrap_or(after)).or_else(|| text.strip_prefix(['*', '+', '?']));
+    let counted = text
+        .strip_prefix('{')
+        .map(|inside| inside.trim_start_matches(|c: char| "0123456789, \t".contains(c)));
+    let after = counted
+        .map(|after| after.strip_prefix('}').unwrap_or(after))
+        .or_else(|| text.strip_prefix(['*', '+', '?']));
     after.map_or(text, |after| after.strip_prefix(['+', '?']).unwrap_or(after))
 }
 
@@ -100,7 +104,13 @@ fn skip_class(rest: &mut Chars) -> Option<()> {
         match rest.next()? {
             ']' => return Some(()),
             '\\' => rest.next().filter(|escaped| !"QEc".contains(*escaped)).map(drop)?,
-            '[' if take(rest, ":") => *rest = rest.as_str().trim_start_matches(|c: char| c.is_ascii_lowercase()).strip_prefix(":]")?.chars(),
+            '[' if take(rest, ":") => {
+                *rest = rest
+                    .as_str()
+                    .trim_start_matches(|c: char| c.is_ascii_lowercase())
+                    .strip_prefix(":]")?
+                    .chars()
+            }
             _ => {}
         }
     }
@@ -119,12 +129,44 @@ mod tests {
         let needed = Needed::by(r"^[\s]*-a[\s]+always,exit.*(-S\s+chmod\s|[,]chmod(?!at))(?:key)?$").unwrap();
         assert!(needed.is_in("always,exit chmod"));
         assert!(!needed.is_in("-a always,exit -S chown key"));
-        assert!(["(?i)word", r"\x41word", "(*ACCEPT)word", r"\Qword"].iter().all(|unsure| Needed::by(unsure).is_none()));
+        assert!(
+            ["(?i)word", r"\x41word", "(*ACCEPT)word", r"\Qword"]
+                .iter()
+                .all(|unsure| Needed::by(unsure).is_none())
+        );
     }
 
     const PIECES: [&str; 30] = [
-        "abc", "abc", "bca", "ab", "c", "(", "(", ")", ")", "(?:", "(?!", "(?=", "|", "?", "*", "+", "{0}", "{,1}", "{1,2}", "{",
-        "}", "[", "]", "[^", "[:alpha:]", ".", r"\.", r"\w", r"\]", "$",
+        "abc",
+        "abc",
+        "bca",
+        "ab",
+        "c",
+        "(",
+        "(",
+        ")",
+        ")",
+        "(?:",
+        "(?!",
+        "(?=",
+        "|",
+        "?",
+        "*",
+        "+",
+        "{0}",
+        "{,1}",
+        "{1,2}",
+        "{",
+        "}",
+        "[",
+        "]",
+        "[^",
+        "[:alpha:]",
+        ".",
+        r"\.",
+        r"\w",
+        r"\]",
+        "$",
     ];
 
     proptest! {

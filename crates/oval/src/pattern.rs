@@ -78,7 +78,13 @@ impl Pattern {
         // Callouts make code several times larger. A pattern that then outgrows PCRE's size limit is
         // nearly always a whole file spelled out, and PCRE's own match limit still holds for it.
         match compile(options).or_else(|| compile(options & !PCRE2_AUTO_CALLOUT)) {
-            Some(code) => Ok(Self { source: source.to_owned(), code, ignores_case: syntax.ignore_case, needed: OnceLock::new(), ran_away: AtomicBool::new(false) }),
+            Some(code) => Ok(Self {
+                source: source.to_owned(),
+                code,
+                ignores_case: syntax.ignore_case,
+                needed: OnceLock::new(),
+                ran_away: AtomicBool::new(false),
+            }),
             None => Err(format!("bad regular expression: {} at offset {offset}", message(error))),
         }
     }

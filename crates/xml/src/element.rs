@@ -61,7 +61,9 @@ impl<'d> Element<'d> {
     /// Names as they are written, with their prefixes.
     pub fn attributes(self) -> impl Iterator<Item = (&'d str, &'d str)> {
         let document = self.document;
-        self.own_attributes().iter().map(|attribute| (&document.text[attribute.name.range()], document.value(attribute)))
+        self.own_attributes()
+            .iter()
+            .map(|attribute| (&document.text[attribute.name.range()], document.value(attribute)))
     }
 
     #[inline]

@@ -69,7 +69,11 @@ struct Walk<'a, 'q, 'd> {
     changed: Condvar,
 }
 
-pub(super) fn walk<'q, 'd>(probes: &Probes, selections: &[Selection<'q, 'd>], takes_part: &dyn Fn(usize) -> bool) -> Vec<Harvest<'q, 'd>> {
+pub(super) fn walk<'q, 'd>(
+    probes: &Probes,
+    selections: &[Selection<'q, 'd>],
+    takes_part: &dyn Fn(usize) -> bool,
+) -> Vec<Harvest<'q, 'd>> {
     let limited = selections.iter().any(|selection| selection.file_systems != FileSystems::All);
     let mounts = limited.then(|| probes.mount_table().ok()).flatten();
     let walk = Walk {

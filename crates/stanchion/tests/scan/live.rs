@@ -17,22 +17,29 @@ fn with_live_cases(check: impl FnOnce(&[Case])) {
     let listener = TcpListener::bind("127.0.0.1:0").unwrap();
     let port = listener.local_addr().unwrap().port();
     // `cat` ends by itself when its input closes, should the test fail.
-    let mut child = Command::new("cat").args(["-u", "-"]).env("MARK", "here").stdin(Stdio::piped()).spawn().unwrap();
-    let (pid, our_pid) = (format!(r#"<pid datatype="int">{}</pid>"#, child.id()), std::process::id().to_string());
-    let listening = format!(r#"<protocol>tcp</protocol><local_address>127.0.0.1</local_address><local_port datatype="int">{port}</local_port>"#);
+    let mut child =
+        Command::new("cat").args(["-u", "-"]).env("MARK", "here").stdin(Stdio::piped()).spawn().unwrap();
+    let (pid, our_pid) =
+        (format!(r#"<pid datatype="int">{}</pid>"#, child.id()), std::process::id().to_string());
+    let listening = format!(
+        r#"<protocol>tcp</protocol><local_address>127.0.0.1</local_address><local_port datatype="int">{port}</local_port>"#
+    );
     let mount_column = |column| output_of("findmnt", &["--noheadings", "--output", column, "/proc"]);
     check(&[
         case("uname", "uname", "").finds("os_release", &[&output_of("uname", &["-r"])]),
         case("sysctl", "sysctl", "<name>kernel.ostype</name>").finds("value", &["Linux"]),
         case("sysctls", "sysctl", r#"<name operation="pattern match">^kernel\.os(type|release)$</name>"#)
             .finds("name", &["kernel.ostype", "kernel.osrelease"]),
-        case("partition", "partition", "<mount_point>/proc</mount_point>").finds("fs_type", &[&mount_column("FSTYPE")]),
+        case("partition", "partition", "<mount_point>/proc</mount_point>")
+            .finds("fs_type", &[&mount_column("FSTYPE")]),
         case("options", "partition", "<mount_point>/proc</mount_point>")
             .state(r#"<mount_options entity_check="at least one">rw</mount_options>"#)
             .is(if mount_column("VFS-OPTIONS").starts_with("rw") { "true" } else { "false" }),
         case("no partition", "partition", "<mount_point>/proc/sys/kernel</mount_point>").is("false"),
-        case("process", "process58", &format!("<command_line>cat -u -</command_line>{pid}")).finds("ppid", &[&our_pid]),
-        case("environment", "environmentvariable58", &format!("{pid}<name>MARK</name>")).finds("value", &["here"]),
+        case("process", "process58", &format!("<command_line>cat -u -</command_line>{pid}"))
+            .finds("ppid", &[&our_pid]),
+        case("environment", "environmentvariable58", &format!("{pid}<name>MARK</name>"))
+            .finds("value", &["here"]),
         case("interface", "interface", "<name>lo</name>")
             .test(r#"check="at least one""#)
             .state(r#"<inet_addr>127.0.0.1</inet_addr><flag entity_check="at least one">LOOPBACK</flag>"#)
@@ -54,7 +61,11 @@ fn reads_selinux_booleans_where_the_kernel_puts_them() {
     scratch.file("/sys/fs/selinux/booleans/deny_ptrace", "0 1");
     let boolean = |name| case(name, "selinuxboolean", &format!("<name>{name}</name>"));
     let changing = r#"<current_status datatype="boolean">false</current_status><pending_status datatype="boolean">true</pending_status>"#;
-    check_ours(&scratch, false, &[boolean("deny_ptrace").state(changing).is("true"), boolean("other").is("false")]);
+    check_ours(
+        &scratch,
+        false,
+        &[boolean("deny_ptrace").state(changing).is("true"), boolean("other").is("false")],
+    );
 }
 
 mod as_root {
@@ -73,8 +84,18 @@ mod as_root {
         scratch.file("/dev/labelled", "").file("/dev/bare", "");
         let label = "import os, sys; os.setxattr(sys.argv[1], 'security.selinux', b'system_u:object_r:device_t:s0-s1:c0.c5\\0')";
         run(Command::new("python3").args(["-c", label]).arg(scratch.inside("/dev/labelled"))).ok();
-        let all = || case("labels", "selinuxsecuritycontext", r#"<path>/dev</path><filename operation="pattern match">^lab</filename>"#);
-        check_ours(&scratch, false, &[all().finds("type", &["device_t"]), all().finds("high_category", &["c0.c5"])]);
+        let all = || {
+            case(
+                "labels",
+                "selinuxsecuritycontext",
+                r#"<path>/dev</path><filename operation="pattern match">^lab</filename>"#,
+            )
+        };
+        check_ours(
+            &scratch,
+            false,
+            &[all().finds("type", &["device_t"]), all().finds("high_category", &["c0.c5"])],
+        );
     }
 
     #[test]
@@ -82,14 +103,18 @@ mod as_root {
     fn asks_a_real_systemd_over_a_real_bus() {
         let scratch = Scratch::new();
         let service = "[Service]\nType=oneshot\nRemainAfterExit=yes\nExecStart=/bin/true\n[Install]\nWantedBy=default.target\n";
-        let unit = |name: &str, text: &str| _ = scratch.file(&format!("/units/{name}"), format!("[Unit]\nDefaultDependencies=no\n{text}"));
+        let unit = |name: &str, text: &str| {
+            _ = scratch.file(&format!("/units/{name}"), format!("[Unit]\nDefaultDependencies=no\n{text}"))
+        };
         unit("default.target", "Wants=inner.target\nAfter=inner.target\n");
         unit("inner.target", "Requires=up.service\nAfter=up.service\n");
         unit("up.service", service);
         unit("idle.service", service);
         scratch.link("/units/hidden.service", "/dev/null");
         let property = |unit: &str, name, value| {
-            let object = format!(r#"<unit operation="pattern match">^{unit}\.(service|socket)$</unit><property>{name}</property>"#);
+            let object = format!(
+                r#"<unit operation="pattern match">^{unit}\.(service|socket)$</unit><property>{name}</property>"#
+            );
             case(unit, "systemdunitproperty", &object).state(&format!("<value>{value}</value>"))
         };
         let wanted = |unit| {
@@ -112,7 +137,10 @@ mod as_root {
             command.arg(format!("OSCAP_PROBE_ROOT={}", scratch.root().display())).arg(&program);
             let printed = run(command.args(["oval", "eval"]).arg(&content)).ok();
             for (index, (_, expected)) in cases.iter().enumerate() {
-                assert!(printed.contains(&format!("{}: {expected}\n", definition(index))), "{program:?}, {index}: {printed}");
+                assert!(
+                    printed.contains(&format!("{}: {expected}\n", definition(index))),
+                    "{program:?}, {index}: {printed}"
+                );
             }
         }
     }

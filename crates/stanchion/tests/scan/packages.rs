@@ -17,17 +17,29 @@ fn lists_this_machines_packages_as_dpkg_does() {
     scratch.file("/var/lib/dpkg/status", fs::read("/var/lib/dpkg/status").unwrap());
     let mut query = Command::new("dpkg-query");
     query.arg("--admindir").arg(scratch.inside("/var/lib/dpkg"));
-    let listed = run(query.args(["--show", "--showformat", "${db:Status-Status} ${Version}\n", "lib[a-c]*"])).ok();
-    let present = listed.lines().filter_map(|line| line.split_once(' ')).filter(|(state, _)| !matches!(*state, "not-installed" | "config-files"));
-    let versions: Vec<_> = present.map(|(_, version)| if version.contains(':') { version.to_owned() } else { format!("0:{version}") }).collect();
+    let listed =
+        run(query.args(["--show", "--showformat", "${db:Status-Status} ${Version}\n", "lib[a-c]*"])).ok();
+    let present = listed
+        .lines()
+        .filter_map(|line| line.split_once(' '))
+        .filter(|(state, _)| !matches!(*state, "not-installed" | "config-files"));
+    let versions: Vec<_> = present
+        .map(|(_, version)| if version.contains(':') { version.to_owned() } else { format!("0:{version}") })
+        .collect();
     let versions: Vec<_> = versions.iter().map(String::as_str).collect();
     assert!(versions.len() > 3);
-    check_ours(&scratch, false, &[case("all", "dpkginfo", r#"<name operation="pattern match">^lib[a-c]</name>"#).finds("evr", &versions)]);
+    check_ours(
+        &scratch,
+        false,
+        &[case("all", "dpkginfo", r#"<name operation="pattern match">^lib[a-c]</name>"#)
+            .finds("evr", &versions)],
+    );
 }
 
 #[test]
 fn a_missing_or_damaged_database_is_an_error() {
-    let absent = |kind| case(kind, kind, "<name>telnet</name>").test(r#"check="all" check_existence="none_exist""#);
+    let absent =
+        |kind| case(kind, kind, "<name>telnet</name>").test(r#"check="all" check_existence="none_exist""#);
     let scratch = Scratch::new();
     check_ours(&scratch, false, &[absent("dpkginfo").is("error"), absent("rpminfo").is("true")]);
     scratch.file("/etc/redhat-release", "");
@@ -35,7 +47,9 @@ fn a_missing_or_damaged_database_is_an_error() {
     for name in ["rpmdb.sqlite", "Packages", "Packages.db"] {
         for bytes in [&[][..], &[0xff; 8192]] {
             let scratch = Scratch::new();
-            scratch.file(&format!("/var/lib/rpm/{name}"), bytes).file("/var/lib/dpkg/status", "Package: a\nVers");
+            scratch
+                .file(&format!("/var/lib/rpm/{name}"), bytes)
+                .file("/var/lib/dpkg/status", "Package: a\nVers");
             check_ours(&scratch, false, &[absent("rpminfo").is("error"), absent("dpkginfo").is("error")]);
         }
     }
@@ -49,32 +63,53 @@ mod as_root {
 
     fn rpm(scratch: &Scratch, backend: &str) -> Command {
         let mut command = Command::new("rpm");
-        command.arg("--root").arg(scratch.root()).args(["--dbpath", "/var/lib/rpm", "--define", &format!("_db_backend {backend}")]);
+        command.arg("--root").arg(scratch.root()).args([
+            "--dbpath",
+            "/var/lib/rpm",
+            "--define",
+            &format!("_db_backend {backend}"),
+        ]);
         command
     }
 
     /// Enough packages for interior pages, and one large enough for overflow pages.
     fn installed_with(backend: &str) -> Scratch {
         let scratch = Scratch::new();
-        let parts: String = (0..SUBPACKAGES).map(|n| format!("%package p{n}\nSummary: s\n%description p{n}\n%files p{n}\n")).collect();
+        let parts: String = (0..SUBPACKAGES)
+            .map(|n| format!("%package p{n}\nSummary: s\n%description p{n}\n%files p{n}\n"))
+            .collect();
         let spec = format!(
             "Name: app\nEpoch: 2\nVersion: 1.5\nRelease: 3\nSummary: s\nLicense: x\nBuildArch: noarch\n%description\n{parts}\
              %install\nmkdir -p %buildroot/opt/app\ncd %buildroot/opt/app\nfor n in $(seq 200); do echo $n >f$n; done\n\
              chmod 644 *\nln -s f1 link\n%files\n/opt/app\n"
         );
         let mut build = Command::new("rpmbuild");
-        run(build.args(["-bb", "--nodeps", "--define"]).arg(format!("_topdir {}", scratch.path("build").display())).arg(scratch.save("app.spec", spec))).ok();
-        let built = fs::read_dir(scratch.path("build/RPMS/noarch")).unwrap().map(|entry| entry.unwrap().path());
+        run(build
+            .args(["-bb", "--nodeps", "--define"])
+            .arg(format!("_topdir {}", scratch.path("build").display()))
+            .arg(scratch.save("app.spec", spec)))
+        .ok();
+        let built =
+            fs::read_dir(scratch.path("build/RPMS/noarch")).unwrap().map(|entry| entry.unwrap().path());
         run(rpm(&scratch, backend).args(["--install", "--nodeps"]).args(built)).ok();
         scratch
     }
 
     fn listing(scratch: &Scratch, backend: &str) -> Vec<Case> {
-        let listed = run(rpm(scratch, backend).args(["--query", "--all", "--queryformat", "%{NAME}-%{EVR}.%{ARCH}\n"])).ok();
+        let listed = run(rpm(scratch, backend).args([
+            "--query",
+            "--all",
+            "--queryformat",
+            "%{NAME}-%{EVR}.%{ARCH}\n",
+        ]))
+        .ok();
         let names: Vec<_> = listed.lines().collect();
         assert!(names.len() >= SUBPACKAGES && names.contains(&"app-2:1.5-3.noarch"), "{listed}");
         let newer = r#"<evr datatype="evr_string" operation="greater than">1:9-9</evr>"#;
-        vec![case("all", "rpminfo", EVERY_NAME).finds("extended_name", &names), case("evr", "rpminfo", "<name>app</name>").state(newer).is("true")]
+        vec![
+            case("all", "rpminfo", EVERY_NAME).finds("extended_name", &names),
+            case("evr", "rpminfo", "<name>app</name>").state(newer).is("true"),
+        ]
     }
 
     fn python(script: &str, scratch: &Scratch) -> String {
@@ -88,7 +123,10 @@ mod as_root {
         for seed in 1..25_usize {
             let mut damaged = whole.clone();
             // The first bytes of a page are where its structure is.
-            (0..8).for_each(|n| damaged[(seed * 7919 * (n + 1) * 4096 + (seed * 31 + n * 7) % 40) % whole.len()] ^= 1 << (seed % 8));
+            (0..8).for_each(|n| {
+                damaged[(seed * 7919 * (n + 1) * 4096 + (seed * 31 + n * 7) % 40) % whole.len()] ^=
+                    1 << (seed % 8)
+            });
             fs::write(&path, damaged).unwrap();
             check_ours(scratch, false, &[case("all", "rpminfo", EVERY_NAME)]);
         }
@@ -128,7 +166,11 @@ mod as_root {
         for order in ["db_lorder=1234", "db_lorder=4321"] {
             let scratch = Scratch::new();
             let mut load = Command::new("db_load");
-            run(load.args(["-c", order, "-c", "db_pagesize=512", "-f"]).arg(&dump).arg(scratch.inside("/var/lib/rpm/Packages"))).ok();
+            run(load
+                .args(["-c", order, "-c", "db_pagesize=512", "-f"])
+                .arg(&dump)
+                .arg(scratch.inside("/var/lib/rpm/Packages")))
+            .ok();
             check_ours(&scratch, false, &listing(&source, "sqlite"));
             survives_damage(&scratch, "Packages");
         }
@@ -143,14 +185,25 @@ mod as_root {
         fs::remove_file(scratch.inside("/opt/app/link")).unwrap();
         scratch.link("/opt/app/link", "f2");
         let verified = run(rpm(&scratch, "sqlite").args(["--verify", "--nodeps", "app"])).exits(1).stdout;
-        let any = ["name", "epoch", "version", "release", "arch", "filepath"].map(|name| format!(r#"<{name} operation="pattern match">.*</{name}>"#));
-        let cases = [('5', "filedigest_differs"), ('M', "mode_differs"), ('U', "ownership_differs"), ('L', "link_mismatch")].map(|(mark, entity)| {
+        let any = ["name", "epoch", "version", "release", "arch", "filepath"]
+            .map(|name| format!(r#"<{name} operation="pattern match">.*</{name}>"#));
+        let cases = [
+            ('5', "filedigest_differs"),
+            ('M', "mode_differs"),
+            ('U', "ownership_differs"),
+            ('L', "link_mismatch"),
+        ]
+        .map(|(mark, entity)| {
             let marked = verified.lines().filter(|line| line[..9].contains(mark));
             let paths: Vec<_> = marked.filter_map(|line| line.split(' ').next_back()).collect();
             assert_eq!(paths.len(), 1, "{verified}");
-            case(entity, "rpmverifyfile", &format!(r##"{}<d:filter action="include">#ste1</d:filter>"##, any.concat()))
-                .with(typed("rpmverifyfile", "state", "#ste1", &format!("<{entity}>fail</{entity}>")))
-                .finds("filepath", &paths)
+            case(
+                entity,
+                "rpmverifyfile",
+                &format!(r##"{}<d:filter action="include">#ste1</d:filter>"##, any.concat()),
+            )
+            .with(typed("rpmverifyfile", "state", "#ste1", &format!("<{entity}>fail</{entity}>")))
+            .finds("filepath", &paths)
         });
         check_ours(&scratch, false, &cases);
     }
