@@ -68,13 +68,16 @@ async fn fetch_views(api: &Api, uri: String, views: Vec<(String, Source)>) -> Fe
         Err(refusal) => Err(refusal),
     };
     let mut fetched = Fetched::default();
-    for (file, Source { filter, optional, .. }) in views {
+    for (file, Source { filter, optional, for_platforms, .. }) in views {
         let text =
             match (&reply, filter) {
                 (Err(Failure::NotFound), _) => {
                     let warning =
                         format!("could not fetch {uri}: the server could not find the requested resource");
                     fetched.warnings.extend((!optional).then_some(warning));
+                    if for_platforms {
+                        continue;
+                    }
                     Ok(NOT_FOUND.to_owned())
                 }
                 (Err(Failure::Other(problem)), _) => Err(problem.clone()),

@@ -17,7 +17,6 @@ const MAX_STACK_IN_STEPS: usize = 16 << 20;
 const MAX_GROWTH_BYTES: usize = 1 << 30;
 /// These reach outside the filter, or can run for ever within one step.
 const WITHHELD: [&str; 5] = ["env", "range", "stderr_empty", "debug_empty", "input"];
-/// These come before the standard definitions, which use them, so they must spell `empty` as `{}[]`.
 const STAND_INS: &str = "def env: {}; def stderr_empty: {}[]; def debug_empty: {}[];
     def range($from; $to; $by): def next: if ($by > 0 and . < $to) or ($by < 0 and . > $to) then ., (. + $by | next) else {}[] end; $from | next;";
 

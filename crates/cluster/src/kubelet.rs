@@ -2,7 +2,7 @@
 
 use futures::StreamExt;
 use serde_json::{Value, json};
-use stanchion_probes::SuppliedFiles;
+use stanchion_probes::{SuppliedFiles, yaml_alternatives};
 
 use crate::api::{Api, Failure, items};
 use crate::fetch::REQUESTS_AT_ONCE;
@@ -40,10 +40,11 @@ pub(crate) async fn fetch(api: &Api, needs: &Needs, below_root: &mut Fetched) ->
                 role.map(|r| format!("{r} ")).unwrap_or_default()
             )
         };
-        Some(comparable(configs.collect::<Result<_, _>>()?)).filter(|all| !all.is_empty()).ok_or_else(none)
+        Some(distinct(configs.collect::<Result<_, _>>()?)).filter(|all| !all.is_empty()).ok_or_else(none)
     };
+    // Keeping only the values on which the nodes agree would pass a rule that forbids one node's value.
     let documents = |configs: Vec<Value>, shape: fn(Value) -> Value| {
-        configs.into_iter().map(|config| shape(config).to_string()).collect::<Vec<_>>().join("\n---\n")
+        yaml_alternatives(configs.into_iter().map(|config| shape(config).to_string()))
     };
     for role in &needs.kubelet_roles {
         below_root.add(
@@ -86,33 +87,8 @@ fn with_kind(mut config: Value) -> Value {
     config
 }
 
-/// The distinct configurations, each cut down to the settings that every node has. A rule then sees
-/// every node's value, and misses a setting that any node lacks. Keeping only the values on which
-/// the nodes agree would pass a rule that forbids one node's value.
-fn comparable(mut configs: Vec<Value>) -> Vec<Value> {
-    let Some(mut shape) = configs.first().cloned() else { return configs };
-    configs.iter().for_each(|config| keep_shared(&mut shape, config));
-    configs.iter_mut().for_each(|config| keep_shared(config, &shape));
+fn distinct(mut configs: Vec<Value>) -> Vec<Value> {
     configs.sort_by_cached_key(Value::to_string);
     configs.dedup();
     configs
-}
-
-fn keep_shared(config: &mut Value, other: &Value) {
-    if let Some(settings) = config.as_object_mut() {
-        settings.retain(|name, value| other.get(name).inspect(|theirs| keep_shared(value, theirs)).is_some());
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn keeps_every_nodes_value_of_the_settings_that_all_have() {
-        let open = json!({"authorization": {"mode": "AlwaysAllow"}});
-        let closed = json!({"authorization": {"mode": "Webhook"}});
-        let closed_with_more = json!({"authorization": {"mode": "Webhook", "ttl": 5}, "rotate": true});
-        assert_eq!(comparable(vec![closed_with_more, open.clone(), closed.clone()]), [open, closed]);
-    }
 }

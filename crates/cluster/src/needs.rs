@@ -36,6 +36,8 @@ pub(crate) struct Source {
     pub filter: Option<String>,
     /// Its absence is expected, and not worth a warning.
     pub optional: bool,
+    /// It is for platforms, which tell kinds of cluster apart by whether the file is there at all.
+    pub for_platforms: bool,
 }
 
 impl Needs {
@@ -50,8 +52,12 @@ impl Needs {
         }
         // Platforms read files that only some unselected rule declares, such as the version.
         let others = plan.benchmark().into_iter().flat_map(|benchmark| benchmark.items(ItemKind::Rule));
-        let implied = IMPLIED
-            .map(|uri| (uri.to_owned(), Ok(Source { uri: uri.to_owned(), filter: None, optional: false })));
+        let implied = IMPLIED.map(|uri| {
+            (
+                uri.to_owned(),
+                Ok(Source { uri: uri.to_owned(), filter: None, optional: false, for_platforms: false }),
+            )
+        });
         for (file, source) in others.flat_map(|rule| declared_by(rule, &data)).chain(implied) {
             if is_read(&file) {
                 needs.files.entry(file).or_insert(source);
@@ -102,8 +108,14 @@ fn declared_by(rule: Item, values: &gotmpl::Value) -> Vec<(String, Result<Source
         };
         let filter = partner("ocp-api-filter", "filter-");
         let location = filter.and(partner("ocp-dump-location", "dump-")).unwrap_or(endpoint);
-        let source = render(endpoint)
-            .and_then(|uri| Ok(Source { uri, filter: filter.map(render).transpose()?, optional }));
+        let source = render(endpoint).and_then(|uri| {
+            Ok(Source {
+                uri,
+                filter: filter.map(render).transpose()?,
+                optional,
+                for_platforms: is_hidden(rule),
+            })
+        });
         let file = render(location).unwrap_or_else(|(text, _)| text);
         (file, source.map_err(|(text, error)| format!("cannot fill in the template {text}: {error}")))
     };

@@ -134,6 +134,9 @@ impl<'d> Order<'_, 'd> {
         if self.chain.len() == MAX_CHAIN {
             return Err(referrer.error(format!("references are chained more than {MAX_CHAIN} deep")));
         }
+        if matches!(role, Role::Test | Role::Object | Role::State) {
+            entities(element).chain([element]).try_for_each(refuse_unknown_attributes)?;
+        }
         self.chain.push(id);
         let mut needs = Vec::new();
         for inner in element.descendants() {
@@ -150,6 +153,35 @@ impl<'d> Order<'_, 'd> {
         self.placed.insert(id, self.parts.len());
         self.parts.push(Part { id, role, element, needs });
         Ok(self.parts.len() - 1)
+    }
+}
+
+/// A misspelled attribute would leave its default in force, and could so turn a failure into a pass.
+fn refuse_unknown_attributes(element: Element) -> Result<(), Error> {
+    const KNOWN: [&str; 19] = [
+        "id",
+        "version",
+        "comment",
+        "operation",
+        "datatype",
+        "check",
+        "check_existence",
+        "object_ref",
+        "state_ref",
+        "operator",
+        "var_ref",
+        "var_check",
+        "entity_check",
+        "state_operator",
+        "set_operator",
+        "mask",
+        "deprecated",
+        "xmlns",
+        "action",
+    ];
+    match element.attributes().find(|(name, _)| !KNOWN.contains(name) && !name.contains(':')) {
+        Some((name, _)) => Err(element.error(format!("<{}> has no attribute named {name}", element.name()))),
+        None => Ok(()),
     }
 }
 

@@ -162,6 +162,7 @@ impl<'d> Evaluation<'d> {
                     let states = readers.only_states(index).filter(|_| schedule::walks(part));
                     query.judged_by =
                         states.and_then(|ids| ids.iter().map(|id| self.state(id).ok()).collect());
+                    query.must_exist = readers.need_to_exist(index);
                     queries.push(query);
                     asked.push(index);
                 }
@@ -223,6 +224,11 @@ impl<'p, 'd> Readers<'p, 'd> {
         let readers = &self.of[object];
         let states = readers.iter().flat_map(|test| self.states_of(test)).map(|state| state.id);
         readers.iter().all(|reader| reader.role == Role::Test).then(|| states.collect())
+    }
+
+    fn need_to_exist(&self, object: usize) -> bool {
+        let tests = self.of[object].iter().filter(|reader| reader.role == Role::Test);
+        tests.filter_map(|test| Test::new(test.element).ok()).any(|test| !test.existence.holds(0))
     }
 
     /// The entities that an object, its filters or the states held against it ask to have masked.

@@ -36,6 +36,7 @@ impl<'d> Evaluation<'d> {
             object,
             entities: matchers,
             filters: self.filters(object).map_err(failed)?,
+            must_exist: false,
             judged_by: None,
         })
     }

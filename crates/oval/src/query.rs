@@ -24,6 +24,7 @@ pub struct Query<'d> {
     /// `None` for an entity that is `xsi:nil`.
     pub(crate) entities: Vec<(&'d str, Option<Matcher>)>,
     pub(crate) filters: Vec<Filter<'d>>,
+    pub(crate) must_exist: bool,
     /// The states of every test of this object, if nothing but those tests reads it.
     pub(crate) judged_by: Option<Vec<Arc<State<'d>>>>,
 }
@@ -69,13 +70,18 @@ impl<'d> Query<'d> {
         self.object.children().filter(|child| names.contains(&child.name())).map(Element::source).collect()
     }
 
+    /// Whether some test of the object fails if nothing is found.
+    pub fn must_exist(&self) -> bool {
+        self.must_exist
+    }
+
     pub fn behavior(&self, name: &str) -> Option<&'d str> {
         self.object.child("behaviors")?.attribute(name)
     }
 
     /// A boolean behavior.
     pub fn switch(&self, name: &str) -> Option<bool> {
-        self.behavior(name).map(|value| matches!(value, "true" | "1"))
+        self.behavior(name).map(|value| value.trim() == "1" || value.trim().eq_ignore_ascii_case("true"))
     }
 
     /// Whether the item has, for each entity that it shares with the object, a value that matches.

@@ -6,7 +6,7 @@ use crate::definitions::entities;
 use crate::logic::{Existence, Quantifier, Tally};
 use crate::matcher::{Stated, noting};
 use crate::variable::Variables;
-use crate::{Fields, Matcher, Outcome, PERMISSION_BITS, Problem, Value};
+use crate::{Fields, Matcher, Outcome, PERMISSION_BITS, Problem, REDACTED, Value};
 
 /// A state with its variables filled in.
 pub(crate) struct State<'d> {
@@ -27,6 +27,7 @@ struct Entity<'d> {
     name: &'d str,
     check: Quantifier,
     existence: Existence,
+    masked: bool,
     expected: Result<Expected<'d>, Problem>,
 }
 
@@ -69,6 +70,7 @@ impl<'d> Entity<'d> {
             name,
             check: entity.choice("entity_check", Quantifier::CHECKS)?.unwrap_or(Quantifier::All),
             existence: entity.choice("check_existence", Existence::WORDS)?.unwrap_or(Existence::AtLeastOne),
+            masked: entity.flag("mask")? == Some(true),
             expected,
         })
     }
@@ -149,6 +151,7 @@ impl fmt::Display for Entity<'_> {
             name => name,
         };
         match &self.expected {
+            _ if self.masked => write!(out, "{how_many}{name} {REDACTED}"),
             Ok(Expected::Simple(matcher)) => write!(out, "{how_many}{name} {}", matcher.stated()),
             Ok(Expected::Record(fields)) => {
                 let fields: Vec<_> = fields.iter().map(Self::to_string).collect();

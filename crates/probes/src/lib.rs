@@ -13,5 +13,6 @@ mod probes;
 mod secrets;
 mod system;
 
+pub use content::yaml_alternatives;
 pub use probes::Probes;
 pub use system::{Progress, SuppliedFiles, System};

@@ -15,7 +15,10 @@ static ANYWHERE: LazyLock<Vec<Pattern>> = LazyLock::new(|| {
         r"(\$(?:1|2[abxy]?|5|6|7|y|gy|sha1|md5|apr1|argon2\w*)\$[^\s:\x22']+)",
         r"(grub\.pbkdf2\.[^\s\x22']+)",
         r"(?s)-----BEGIN [A-Z0-9 ]*PRIVATE KEY[A-Z ]*-----(.*?)(?:-----END|\z)",
-        &format!(r"{SECRET_NAME}[\x22']?[ \t]*[=:][ \t]*(\x22[^\x22\n]+|'[^'\n]+|[^\s\x22']+)"),
+        &format!(r"{SECRET_NAME}[\x22']?[ \t]*[=:][ \t]*(\x22[^\x22\n]+|'[^'\n]+|[^\s\x22'][^\n]*)"),
+        r"(?im)^[ \t]*(?:bindpw|rootpw|r[ow]community6?)[ \t]+([^\n]+)",
+        // Not a PAM line, which begins with the same word.
+        r"(?m)\bpassword[ \t]+(?!requi|sufficient|optional|include|substack|\[)(\S+)[ \t]*$",
         r"://[^\s/:@]+:([^\s/@]+)@",
     ])
 });
@@ -24,6 +27,18 @@ static IN_ACCOUNT_FILES: LazyLock<Vec<Pattern>> =
     LazyLock::new(|| compile(&[r"(?m)^[^:\n]*:(?!(?:x|[!*]*|!locked|\*LK\*|\*NP\*)(?::|$))([^:\n]+)"]));
 static IN_PASSWORD_HISTORY: LazyLock<Vec<Pattern>> = LazyLock::new(|| compile(&[r"(?m)([^:\n]+)$"]));
 static NAMES_A_SECRET: LazyLock<Vec<Pattern>> = LazyLock::new(|| compile(&[&format!("{SECRET_NAME}$")]));
+
+static IS_A_SECRET: LazyLock<Vec<Pattern>> = LazyLock::new(|| {
+    compile(&[r"kind[\x22']?[ \t]*:[ \t]*[\x22']?(?:Secret|SecretList|EncryptionConfiguration)\b"])
+});
+
+fn matches_any(patterns: &[Pattern], text: &str) -> bool {
+    patterns.iter().any(|pattern| pattern.matches(text, 1).map_or(true, |found| !found.is_empty()))
+}
+
+pub(crate) fn names_a_secret(name: &str) -> bool {
+    matches_any(&NAMES_A_SECRET, name)
+}
 
 fn compile(patterns: &[&str]) -> Vec<Pattern> {
     patterns.iter().map(|pattern| Pattern::new(pattern).expect("a valid pattern")).collect()
@@ -34,7 +49,7 @@ pub(crate) struct Secrets(Vec<Range<usize>>);
 
 impl Secrets {
     pub fn in_file(path: &Path, text: &str) -> Self {
-        if is_secret_resource(path) {
+        if is_secret_resource(path) || matches_any(&IS_A_SECRET, text) {
             return Self::everything(text);
         }
         let name = path.file_name().unwrap_or_default().to_string_lossy();
@@ -90,8 +105,7 @@ pub(crate) fn screened(text: &str) -> Value<'static> {
 
 /// The value of a named setting.
 pub(crate) fn setting(name: &str, value: &str) -> Value<'static> {
-    let secret =
-        !value.is_empty() && NAMES_A_SECRET.iter().any(|pattern| pattern.is_match(name) != Ok(false));
+    let secret = !value.is_empty() && names_a_secret(name);
     if secret { Value::from(value).concealed() } else { screened(value) }
 }
 
@@ -114,7 +128,7 @@ mod tests {
     fn hides_secrets_and_nothing_else() {
         for (path, text, expected) in [
             ("/etc/shadow-", "a:DESHASH123456:1:\nb:!!:2:\nc::3:", "a:[redacted]:1:\nb:!!:2:\nc::3:"),
-            ("/root/ks.cfg", "rootpw $6$salt$hash --lock", "rootpw [redacted] --lock"),
+            ("/root/ks.cfg", "rootpw $6$salt$hash --lock", "rootpw [redacted]"),
             ("/boot/user.cfg", "GRUB2_PASSWORD=grub.pbkdf2.sha512.1.AB", "GRUB2_PASSWORD=[redacted]"),
             (
                 "/k",

@@ -104,6 +104,15 @@ impl Content {
         Ok(())
     }
 
+    /// The files that were read.
+    pub fn files(&self) -> impl Iterator<Item = &Path> {
+        [&self.main]
+            .into_iter()
+            .chain(&self.dictionaries)
+            .chain(self.beside.values())
+            .map(|one| Path::new(one.name()))
+    }
+
     /// The root element of the main document.
     pub fn root(&self) -> Element<'_> {
         self.main.root()

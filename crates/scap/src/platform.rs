@@ -20,7 +20,7 @@ enum Condition<'c> {
         negate: bool,
         parts: Vec<Condition<'c>>,
     },
-    /// Nothing can be asked: `Some(false)` for a name without a check, `None` for a missing file.
+    /// Nothing can be asked: `Some(false)` for a name without a check, `None` for a check that is missing.
     Settled(Option<bool>, String),
 }
 
@@ -73,7 +73,7 @@ impl<'c> PlatformReader<'_, 'c> {
             Ok(root) => self.library.questions(root, Some(id), &Bindings::new())?,
             Err(missing) => return Ok(Condition::Settled(None, missing.to_string())),
         };
-        let undefined = || Condition::Settled(Some(false), format!("{href} has no {id}"));
+        let undefined = || Condition::Settled(None, format!("{href} has no {id}"));
         Ok(questions.first().map_or_else(undefined, |question| Condition::Question(*question)))
     }
 }

@@ -127,7 +127,9 @@ impl<'c> Settings<'c> {
             let kinds: &[ItemKind] = match setting.name() {
                 "select" | "refine-rule" => &[ItemKind::Rule, ItemKind::Group],
                 "set-value" | "set-complex-value" | "refine-value" => &[ItemKind::Value],
-                _ => continue,
+                "status" | "dc-status" | "version" | "title" | "description" | "reference" | "platform"
+                | "metadata" | "signature" => continue,
+                other => return Err(setting.error(format!("<{other}> does not belong in a profile"))),
             };
             let id = setting.required("idref")?.trim();
             let named = benchmark.item(id).into_iter().chain(clusters.get(id).into_iter().flatten().copied());

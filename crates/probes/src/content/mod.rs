@@ -16,6 +16,7 @@ use stanchion_oval::{Problem, Query, Sink, Value};
 
 pub(crate) use hash::Algorithm;
 pub(crate) use yaml::inline_yaml;
+pub use yaml::yaml_alternatives;
 
 use crate::Probes;
 use crate::secrets::Secrets;
@@ -60,8 +61,13 @@ pub(crate) fn read(
     }
     let mut each_text = |read: &dyn Fn(&Text, &mut Sink) -> Result<(), Problem>| {
         for path in paths {
-            if let Some(text) = probes.text(path)? {
-                read(&text, sink).map_err(|problem| format!("{}: {problem}", path.display()))?;
+            match probes.text(path)? {
+                Some(text) => {
+                    read(&text, sink).map_err(|problem| format!("{}: {problem}", path.display()))?
+                }
+                // A walk meets all sorts of files. One that a rule names had better be readable.
+                None if query.behavior("recurse_direction") == Some("down") => {}
+                None => probes.system.root.refuse_a_trap(path)?,
             }
         }
         Ok(())

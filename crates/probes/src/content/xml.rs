@@ -1,5 +1,6 @@
 //! `xmlfilecontent`.
 
+use std::cell::Cell;
 use std::cmp::Ordering;
 
 use stanchion_oval::{Datatype, Problem, Query, Sink, Value};
@@ -13,6 +14,8 @@ use crate::secrets;
 /// Bounds the parser's recursion. The longest in the SCAP Security Guide has 120.
 const MAX_EXPRESSION_BYTES: usize = 1000;
 
+const MAX_STEPS: usize = 5_000_000;
+
 pub(super) fn read(query: &Query, text: &Text, sink: &mut Sink) -> Result<(), Problem> {
     let document =
         Document::from_bytes("line", text.body.clone().into_bytes()).map_err(|error| error.to_string())?;
@@ -25,6 +28,9 @@ pub(super) fn read(query: &Query, text: &Text, sink: &mut Sink) -> Result<(), Pr
         let expression = xpath_eval::parse(&xpath).map_err(|error| format!("bad XPath {xpath}: {error}"))?;
         let found =
             xpath_eval::evaluate(&expression, &EvaluationContext::new(Node { tree: &tree, index: 0 }));
+        if !tree.spend(0) {
+            return Err(format!("the XPath {xpath} takes more than {MAX_STEPS} steps"));
+        }
         let values: Vec<Value> = match found.map_err(|error| format!("XPath {xpath}: {error}"))? {
             xpath_eval::Value::NodeSet(nodes) if nodes.is_empty() => continue,
             xpath_eval::Value::NodeSet(nodes) => nodes.into_iter().filter_map(Node::value).collect(),
@@ -32,7 +38,7 @@ pub(super) fn read(query: &Query, text: &Text, sink: &mut Sink) -> Result<(), Pr
             number @ xpath_eval::Value::Number(_) => {
                 vec![Value::Typed(Datatype::Float, number.to_xpath_string().into())]
             }
-            other => vec![secrets::screened(&other.to_xpath_string())],
+            other => vec![tree.screened(&other.to_xpath_string())],
         };
         sink.push(located(&text.path).with("xpath", stated.clone()).with_each("value_of", values));
     }
@@ -40,7 +46,11 @@ pub(super) fn read(query: &Query, text: &Text, sink: &mut Sink) -> Result<(), Pr
 }
 
 /// XPath's view of a document, in which attributes and texts are nodes too, in document order.
-struct Tree<'d>(Vec<Slot<'d>>);
+struct Tree<'d> {
+    slots: Vec<Slot<'d>>,
+    /// Once these are spent the tree looks empty, which ends any expression quickly.
+    steps_left: Cell<usize>,
+}
 
 struct Slot<'d> {
     kind: NodeKind,
@@ -54,10 +64,10 @@ struct Slot<'d> {
 
 impl<'d> Tree<'d> {
     fn new(root: Element<'d>) -> Self {
-        let mut tree = Self(Vec::new());
+        let mut tree = Self { slots: Vec::new(), steps_left: Cell::new(MAX_STEPS) };
         tree.push(NodeKind::Root, ("", ""), "".into(), 0);
         tree.add(root, 0);
-        tree.0[0].after = tree.0.len();
+        tree.slots[0].after = tree.slots.len();
         tree
     }
 
@@ -68,11 +78,23 @@ impl<'d> Tree<'d> {
         text: std::borrow::Cow<'d, str>,
         parent: usize,
     ) {
-        self.0.push(Slot { kind, namespace, name, text, parent, after: self.0.len() + 1 });
+        self.slots.push(Slot { kind, namespace, name, text, parent, after: self.slots.len() + 1 });
+    }
+
+    fn spend(&self, steps: usize) -> bool {
+        self.steps_left.set(self.steps_left.get().saturating_sub(steps));
+        self.steps_left.get() > 0
+    }
+
+    /// A text computed from the document can hold any of its secrets.
+    fn screened(&self, computed: &str) -> Value<'static> {
+        let mut values = (0..self.slots.len()).filter_map(|index| Node { tree: self, index }.value());
+        let has_secrets = values.any(|value| matches!(value, Value::Secret { .. }));
+        if has_secrets { Value::from(computed).concealed() } else { computed.into() }
     }
 
     fn add(&mut self, element: Element<'d>, parent: usize) {
-        let index = self.0.len();
+        let index = self.slots.len();
         self.push(NodeKind::Element, (element.namespace(), element.name()), "".into(), parent);
         for (name, value) in element.attributes().filter(|(name, _)| name.split(':').next() != Some("xmlns"))
         {
@@ -87,7 +109,7 @@ impl<'d> Tree<'d> {
                 Piece::Element(child) => self.add(child, index),
             }
         }
-        self.0[index].after = self.0.len();
+        self.slots[index].after = self.slots.len();
     }
 }
 
@@ -107,11 +129,12 @@ impl Eq for Node<'_> {}
 
 impl<'t> Node<'t> {
     fn slot(self) -> &'t Slot<'t> {
-        &self.tree.0[self.index]
+        &self.tree.slots[self.index]
     }
 
     fn directly_inside(self) -> impl Iterator<Item = Self> + 't {
-        let at = move |index| (index < self.slot().after).then_some(Self { index, ..self });
+        let at =
+            move |index| (index < self.slot().after && self.tree.spend(1)).then_some(Self { index, ..self });
         std::iter::successors(at(self.index + 1), move |node| at(node.slot().after))
     }
 
@@ -151,8 +174,10 @@ impl<'t> xpath_eval::Node<'t> for Node<'t> {
     }
 
     fn string_value(self) -> String {
-        let inside =
-            self.tree.0[self.index + 1..self.slot().after].iter().filter(|slot| slot.kind == NodeKind::Text);
+        self.tree.spend(self.slot().after - self.index);
+        let inside = self.tree.slots[self.index + 1..self.slot().after]
+            .iter()
+            .filter(|slot| slot.kind == NodeKind::Text);
         [self.slot()].into_iter().chain(inside).map(|slot| &*slot.text).collect()
     }
 

@@ -12,8 +12,24 @@ use crate::{Probes, secrets};
 /// The field of a value that has no key.
 const SCALAR: &str = "#";
 
+const ALTERNATIVES: &str = "# Each document is from a different node.\n";
+
+/// One file that stands for several systems' own. A rule sees the values of them all, and misses a
+/// setting that it needs if any of them lacks it.
+pub fn yaml_alternatives(documents: impl Iterator<Item = String>) -> String {
+    documents.fold(ALTERNATIVES.to_owned(), |all, document| format!("{all}---\n{document}\n"))
+}
+
 pub(super) fn read(query: &Query, text: &Text, sink: &mut Sink) -> Result<(), Problem> {
     let documents = text.yaml.get_or_init(|| yaml_tree::parse(&text.body)).as_ref()?;
+    if text.body.starts_with(ALTERNATIVES) && query.must_exist() {
+        for stated in query.required("yamlpath")?.values() {
+            let steps = yaml_path::parse(&stated.text())?;
+            if documents.iter().any(|document| yaml_path::select(document, &steps).is_none()) {
+                return Ok(());
+            }
+        }
+    }
     select(query, documents, &located(&text.path), secrets::is_secret_resource(&text.path), sink)
 }
 
@@ -111,6 +127,8 @@ fn fields(name: &str, key: &str, node: &Node) -> Result<Vec<(String, Value<'stat
     let field = |node: &Node| match node {
         Node::Scalar { text, plain } => {
             let typed = plain.then(|| typed(text)).flatten();
+            let typed =
+                typed.filter(|value| matches!(value, Value::Bool(_)) || !secrets::names_a_secret(key));
             Ok((name.to_owned(), typed.unwrap_or_else(|| secrets::setting(key, text))))
         }
         _ => Err("a map with further maps or lists of lists inside it"),

@@ -38,7 +38,11 @@ impl Node {
 
     /// Of repeated keys the last holds, as for the programs that read these files.
     pub fn get(&self, key: &str) -> Option<&Node> {
-        self.members().filter(|(name, _)| *name == key).last().map(|(_, node)| node)
+        let own = |key| self.members().filter(|(name, _)| *name == key).last().map(|(_, node)| node);
+        own(key).or_else(|| match own("<<")? {
+            Self::List(merged) => merged.iter().find_map(|map| map.get(key)),
+            merged => merged.get(key),
+        })
     }
 }
 

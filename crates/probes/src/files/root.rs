@@ -11,7 +11,7 @@ use std::os::unix::ffi::{OsStrExt, OsStringExt};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use rustix::fs::{Dir, Mode, OFlags, PROC_SUPER_MAGIC, fstatfs, openat, readlinkat};
+use rustix::fs::{Dir, FileType, Mode, OFlags, PROC_SUPER_MAGIC, fstatfs, openat, readlinkat};
 use rustix::io::Errno;
 use stanchion_oval::Problem;
 
@@ -169,6 +169,16 @@ impl Root {
             Err(error) if is_absence(error) => Ok(None),
             Err(error) => Err(cannot_read(path, error)),
         }
+    }
+
+    /// Fails on what is there and yet cannot be read: a loop of links, or a FIFO.
+    pub fn refuse_a_trap(&self, path: &Path) -> Result<(), Problem> {
+        let trap = match self.resolve(path, true) {
+            Ok(Resolved::Loop) => "a loop of links",
+            Ok(Resolved::Found(found)) if found.status.file_type() == FileType::Fifo => "a FIFO",
+            _ => return Ok(()),
+        };
+        Err(format!("cannot read {}: it is {trap}", path.display()))
     }
 
     pub fn read(&self, path: impl AsRef<Path>) -> Result<Option<Vec<u8>>, Problem> {

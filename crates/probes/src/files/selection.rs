@@ -88,6 +88,9 @@ impl<'q, 'd> Selection<'q, 'd> {
             other => return Err(unknown("recurse_file_system", other)),
         };
         let enters = query.behavior("recurse").unwrap_or("symlinks and directories");
+        if !enters.split(" and ").all(|kind| matches!(kind, "none" | "files" | "directories" | "symlinks")) {
+            return Err(unknown("recurse", enters));
+        }
         let (enters_directories, enters_links) =
             (enters.contains("directories"), enters.contains("symlinks"));
         let patterns = place.literals().is_none().then(|| place.patterns()).flatten();

@@ -11,17 +11,33 @@ use super::{berkeley, ndb, sqlite};
 use crate::files::Root;
 
 const FOLDERS: [&str; 3] = ["/var/lib/rpm", "/usr/lib/sysimage/rpm", "/usr/share/rpm"];
+const SIGNS_OF_AN_RPM_SYSTEM: [&str; 3] = ["/etc/redhat-release", "/etc/system-release", "/etc/zypp"];
 /// rpm's own limit.
 pub(super) const MAX_HEADER_BYTES: usize = 256 << 20;
 
 pub(super) type EachBlob<'e> = &'e mut dyn FnMut(&[u8]) -> Result<(), Problem>;
 
-/// Calls `each` with every installed package. A system without a database has no packages, unless
-/// its rpm folder shows that there ought to be one.
-pub(super) fn each_header(
-    root: &Root,
-    each: &mut dyn FnMut(&Header) -> Result<(), Problem>,
-) -> Result<(), Problem> {
+type EachHeader<'e> = &'e mut dyn FnMut(&Header) -> Result<(), Problem>;
+
+/// Calls `each` with every installed package. Having none is an error on a system built from rpms.
+pub(super) fn each_header(root: &Root, each: EachHeader) -> Result<(), Problem> {
+    let mut is_empty = true;
+    read_first_database(root, &mut |header| {
+        is_empty = false;
+        each(header)
+    })?;
+    for marker in SIGNS_OF_AN_RPM_SYSTEM.iter().filter(|_| is_empty) {
+        if root.find(Path::new(marker), false)?.is_some() {
+            return Err(format!(
+                "no rpm database in {} has any package, though {marker} exists",
+                FOLDERS.join(", ")
+            ));
+        }
+    }
+    Ok(())
+}
+
+fn read_first_database(root: &Root, each: EachHeader) -> Result<(), Problem> {
     for folder in FOLDERS.map(Path::new) {
         for name in ["rpmdb.sqlite", "Packages.db", "Packages"] {
             let path = folder.join(name);
@@ -31,6 +47,7 @@ pub(super) fn each_header(
                 }
                 continue;
             };
+            // A failure of `each` is not the database's fault.
             let mut ours = Ok(());
             let each_blob: EachBlob = &mut |blob| {
                 ours = each(&Header::new(blob)?);
@@ -46,15 +63,6 @@ pub(super) fn each_header(
             ours?;
             return read
                 .map_err(|problem| format!("cannot read the rpm database {}: {problem}", path.display()));
-        }
-    }
-    let is_rpm_system = ["/etc/redhat-release", "/etc/system-release", "/etc/zypp"];
-    for marker in is_rpm_system {
-        if root.find(Path::new(marker), false)?.is_some() {
-            return Err(format!(
-                "there is no rpm database in {}, though {marker} exists",
-                FOLDERS.join(", ")
-            ));
         }
     }
     Ok(())

@@ -42,5 +42,5 @@ fn installed(status: &str) -> Result<Vec<Item>, Problem> {
         let item = item.with("epoch", epoch).with("release", release).with("version", version);
         items.push(item.with("evr", Value::Typed(Datatype::DebianEvr, format!("{epoch}:{rest}").into())));
     }
-    Ok(items)
+    if items.is_empty() { Err(format!("{STATUS} is damaged: it lists no package")) } else { Ok(items) }
 }

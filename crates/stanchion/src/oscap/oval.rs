@@ -41,7 +41,7 @@ pub struct Args {
 
 /// Like OpenSCAP, this exits with 0 whatever the definitions come to.
 pub fn run(Command::Eval(args): Command) -> anyhow::Result<ExitCode> {
-    keep_inputs_safe([&args.input].into_iter().chain(&args.variables), &args.results)?;
+    keep_inputs_safe([args.input.as_path()].into_iter().chain(args.variables.as_deref()), &args.results)?;
     let content = super::open(&args.input, args.common.locator())?;
     let definitions = Definitions::new(document(&content, args.oval_id.as_deref())?)?;
     let wanted: Vec<_> = match &args.id {

@@ -77,7 +77,6 @@ pub fn run(Command::Eval(args): Command) -> anyhow::Result<ExitCode> {
             "--report is not supported; write --results-arf FILE and render it with `oscap xccdf generate report FILE`"
         );
     }
-    args.job.keep_inputs_safe(&args.input)?;
     let locator = Locator {
         checklist_id: args.xccdf_id.clone(),
         benchmark_id: args.benchmark_id.clone(),
@@ -86,6 +85,7 @@ pub fn run(Command::Eval(args): Command) -> anyhow::Result<ExitCode> {
         ..args.common.locator()
     };
     let content = super::open(&args.input, locator)?;
+    args.job.keep_inputs_safe(&content)?;
     let tailoring = args.job.tailoring()?;
     let mut request = Request { reference: args.reference.clone(), ..args.job.request(tailoring.as_ref()) };
     if let Some(id) = &args.tailoring_id {

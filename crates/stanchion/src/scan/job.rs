@@ -13,7 +13,7 @@ use indicatif::{HumanCount, ProgressBar, ProgressFinish, ProgressState, Progress
 use stanchion_findings::{Finding, Verdict};
 use stanchion_oval::{Detail, SystemInfo};
 use stanchion_probes::{Progress, System};
-use stanchion_scap::{Request, ResultWriter, Scan, Tailoring};
+use stanchion_scap::{Content, Request, ResultWriter, Scan, Tailoring};
 
 #[derive(clap::Args)]
 pub struct Job {
@@ -38,14 +38,13 @@ pub struct Job {
 }
 
 impl Job {
-    pub fn keep_inputs_safe(&self, content: &PathBuf) -> anyhow::Result<()> {
-        if self.results.is_some() && self.results == self.results_arf {
+    pub fn keep_inputs_safe(&self, content: &Content) -> anyhow::Result<()> {
+        let [results, arf] =
+            [&self.results, &self.results_arf].map(|path| std::path::absolute(path.as_ref()?).ok());
+        if results.is_some() && results == arf {
             bail!("--results and --results-arf name the same file");
         }
-        keep_inputs_safe(
-            [content].into_iter().chain(&self.tailoring_file),
-            self.results.iter().chain(&self.results_arf),
-        )
+        keep_inputs_safe(content.files().chain(self.tailoring_file.as_deref()), results.iter().chain(&arf))
     }
 
     pub fn tailoring(&self) -> anyhow::Result<Option<Tailoring>> {
@@ -71,10 +70,10 @@ impl Job {
 
 /// Refuses to write results over a file that is being read.
 pub fn keep_inputs_safe<'p>(
-    inputs: impl IntoIterator<Item = &'p PathBuf>,
+    inputs: impl IntoIterator<Item = &'p Path>,
     outputs: impl IntoIterator<Item = &'p PathBuf>,
 ) -> anyhow::Result<()> {
-    let identity = |path: &PathBuf| {
+    let identity = |path: &Path| {
         path.metadata().ok().filter(|about| about.is_file()).map(|about| (about.dev(), about.ino()))
     };
     let inputs: Vec<_> = inputs.into_iter().filter_map(identity).collect();

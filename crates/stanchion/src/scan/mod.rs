@@ -67,8 +67,8 @@ fn duration(text: &str) -> anyhow::Result<Duration> {
 }
 
 pub fn run(args: Args) -> anyhow::Result<ExitCode> {
-    args.job.keep_inputs_safe(&args.content)?;
     let content = Content::open(&args.content)?;
+    args.job.keep_inputs_safe(&content)?;
     let tailoring = args.job.tailoring()?;
     let plan = plan(&content, args.job.request(tailoring.as_ref()))?;
     let spinner = Spinner::start();

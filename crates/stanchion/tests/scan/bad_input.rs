@@ -22,6 +22,7 @@ fn assert_refused(bytes: impl AsRef<[u8]>, said: &str) {
 fn broken_xml_is_refused_with_its_place() {
     let good = oval(&[text("t", "/a", "a")]);
     assert_refused(&good[..good.find("<objects>").unwrap()], ":9: the file ends inside <oval_definitions>");
+    assert_refused(good.replace("check=", "chek="), "has no attribute named chek");
     assert_refused("", "no root element");
     assert_refused("{\"json\": true}", ":1: not XML");
     assert_refused("<html>\n</body>", ":2:");
@@ -81,6 +82,7 @@ fn a_mistyped_id_lists_the_nearest() {
     assert!(said(&["--rule", "other_limt"]).contains("the nearest are: other_limit"));
     assert!(said(&["--skip-rule", "pases"]).contains("the nearest are: passes"));
     assert!(said(&["--results", path.to_str().unwrap()]).contains("is an input"));
+    assert!(said(&["--results", scratch.path("t-oval.xml").to_str().unwrap()]).contains("is an input"));
     assert!(said(&["--no-such-flag"]).contains("--no-such-flag"));
 }
 
@@ -96,7 +98,7 @@ fn a_missing_check_file_is_an_error() {
 #[test]
 fn one_bad_check_spoils_only_itself() {
     let scratch = Scratch::new();
-    scratch.file("/a", "a".repeat(80) + "!");
+    scratch.file("/a", "a".repeat(80) + "!").file("/b.xml", format!("<a>{}</a>", "<b/>".repeat(300)));
     fs::File::create(scratch.inside("/huge")).unwrap().set_len(1 << 40).unwrap();
     scratch.file(
         "/bomb.yaml",
@@ -112,11 +114,16 @@ fn one_bad_check_spoils_only_itself() {
         case("aliases", "yamlfilecontent", "<filepath>/bomb.yaml</filepath><yamlpath>.a39</yamlpath>")
             .test(none),
         case("unknown", "teleport", "<name>x</name>").test(none),
+        case(
+            "xpath",
+            "xmlfilecontent",
+            "<filepath>/b.xml</filepath><xpath>//b[//b[count(//b[count(//b)>0])>0]]</xpath>",
+        ),
         text("fine", "/a", "!"),
     ];
     let report = json(&mut scratch.scan(&scratch.save("oval.xml", oval(&cases))), 2);
     for (index, cause) in
-        ["too slow", "bad regular expression", "larger than the limit", "aliases", "teleport_test"]
+        ["too slow", "bad regular expression", "larger than the limit", "aliases", "teleport_test", "steps"]
             .into_iter()
             .enumerate()
     {
@@ -124,7 +131,7 @@ fn one_bad_check_spoils_only_itself() {
         assert_eq!(spoiled["result"], "error");
         assert!(spoiled["evidence"][0]["problem"].as_str().unwrap().contains(cause), "{spoiled}");
     }
-    assert_eq!(finding(&report, &definition(5))["result"], "pass");
+    assert_eq!(finding(&report, &definition(6))["result"], "pass");
 }
 
 #[test]
@@ -155,16 +162,9 @@ fn nothing_leads_out_of_the_root_or_holds_up_the_walk() {
             ),
         )
     };
-    let direct = [
-        "/etc/absolute",
-        "/etc/relative",
-        "/etc/folder/outside",
-        "/../outside",
-        "/etc/loop",
-        "/etc/fifo",
-        "/etc/zero",
-    ];
-    let mut cases: Vec<_> = direct.map(|path| text(path, path, ".").is("false")).into();
+    let absent = ["/etc/absolute", "/etc/relative", "/etc/folder/outside", "/../outside", "/etc/zero"];
+    let mut cases: Vec<_> = absent.map(|path| text(path, path, ".").is("false")).into();
+    cases.extend(["/etc/loop", "/etc/fifo"].map(|path| text(path, path, ".").is("error")));
     cases.extend([everywhere("secret").is("false"), everywhere("found").is("true")]);
     check_ours(&scratch, false, &cases);
 }

@@ -299,6 +299,25 @@ fn evaluates_as_openscap_does() {
 }
 
 #[test]
+fn of_several_nodes_the_worst_decides() {
+    let scratch = Scratch::new();
+    let nodes = ["base: &base {port: 1}\n<<: *base", "rotate: true"].map(String::from);
+    scratch.file("/nodes", stanchion_probes::yaml_alternatives(nodes.into_iter()));
+    let setting = |path: &str, value: &str| {
+        let state = format!(r##"<value datatype="record"><d:field name="#">{value}</d:field></value>"##);
+        case(path, "yamlfilecontent", &format!("<filepath>/nodes</filepath><yamlpath>{path}</yamlpath>"))
+            .state(&state)
+    };
+    let if_set = r#"check="all" check_existence="any_exist""#;
+    let cases = [
+        setting("port", "0").test(if_set).is("false"),
+        setting("port", "1").test(if_set).is("true"),
+        setting("rotate", "true").is("false"),
+    ];
+    check_ours(&scratch, false, &cases);
+}
+
+#[test]
 fn one_odd_file_among_many_decides_and_the_rest_are_not_kept() {
     let scratch = Scratch::new();
     (0..3000).for_each(|n| _ = scratch.file(&format!("/srv/{}/{n}", n % 7), ""));

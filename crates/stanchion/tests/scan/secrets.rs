@@ -11,6 +11,8 @@ fn no_output_holds_a_secret() {
         .file("/etc/key.pem", "-----BEGIN PRIVATE KEY-----\nSECRETkey\n-----END PRIVATE KEY-----\n")
         .file("/etc/pin", "pin SECRETpin\n")
         .file("/secret.json", r#"{"kind": "Secret", "data": {"a": "SECRETdata"}}"#)
+        .file("/ldap.conf", "bindpw SECRETbind\nauthtok = a SECRETtail\npassword SECRETword\n")
+        .file("/a.xml", "<a><password>SECRETxml</password></a>")
         .file("/kubeconfig", "users: [{user: {token: SECRETtoken}}]");
     let yaml = |file, path| {
         case(file, "yamlfilecontent", &format!("<filepath>{file}</filepath><yamlpath>{path}</yamlpath>"))
@@ -24,6 +26,9 @@ fn no_output_holds_a_secret() {
         text("masked", "/etc/pin", "pin (.+)")
             .state(r#"<subexpression mask="true" datatype="int">1</subexpression>"#),
         text("the same item, not masked", "/etc/pin", "pin (.+)"),
+        text("settings", "/ldap.conf", ".+"),
+        text("as text", "/secret.json", ".+"),
+        case("xpath", "xmlfilecontent", "<filepath>/a.xml</filepath><xpath>string(/a)</xpath>"),
         yaml("/secret.json", ".data"),
         yaml("/kubeconfig", ".users[:].user.token"),
         case("computed", "variable", "<var_ref>#var1</var_ref>").with(salts).with(typed(
@@ -43,7 +48,7 @@ fn no_output_holds_a_secret() {
     }
     assert_eq!(outputs.lines().find(|line| line.contains("SECRET")), None);
     assert!(
-        outputs.contains("/etc/shadow: ana:[redacted]:1") && outputs.contains(r#""pass": 4"#),
+        outputs.contains("/etc/shadow: ana:[redacted]:1") && outputs.contains(r#""pass": 7"#),
         "{outputs}"
     );
 }
