@@ -196,7 +196,8 @@ fn variable_cases() -> Vec<Case> {
         gives("string", "<escape_regex>{a.b*}</escape_regex>", &[r"a\.b\*"]),
         gives("string", "<glob_to_regex>{/a/*.c}</glob_to_regex>", &[r"^/a/(?=[^.])[^/]*\.c$"]),
         gives("string", "<unique>AB{a}</unique>", &["a", "b"]),
-        gives("int", "<count>NOTHING AB N</count>", &["6"]),
+        gives("int", "<count>AB N</count>", &["6"]),
+        gives("int", "<count>NOTHING AB</count>", &["2"]).ours_alone(),
         gives("int", "<count>NOTHING</count>", &[]),
         gives(
             "int",

@@ -61,19 +61,19 @@ mod as_root {
 
     const SUBPACKAGES: usize = 40;
 
-    fn rpm(scratch: &Scratch, backend: &str) -> Command {
+    fn rpm(scratch: &Scratch) -> Command {
         let mut command = Command::new("rpm");
         command.arg("--root").arg(scratch.root()).args([
             "--dbpath",
             "/var/lib/rpm",
             "--define",
-            &format!("_db_backend {backend}"),
+            "_db_backend sqlite",
         ]);
         command
     }
 
     /// Enough packages for interior pages, and one large enough for overflow pages.
-    fn installed_with(backend: &str) -> Scratch {
+    fn installed() -> Scratch {
         let scratch = Scratch::new();
         let parts: String = (0..SUBPACKAGES)
             .map(|n| format!("%package p{n}\nSummary: s\n%description p{n}\n%files p{n}\n"))
@@ -84,6 +84,7 @@ mod as_root {
              chmod 644 *\nln -s f1 link\n%files\n/opt/app\n"
         );
         let mut build = Command::new("rpmbuild");
+        build.env("HOME", scratch.path(""));
         run(build
             .args(["-bb", "--nodeps", "--define"])
             .arg(format!("_topdir {}", scratch.path("build").display()))
@@ -91,18 +92,13 @@ mod as_root {
         .ok();
         let built =
             fs::read_dir(scratch.path("build/RPMS/noarch")).unwrap().map(|entry| entry.unwrap().path());
-        run(rpm(&scratch, backend).args(["--install", "--nodeps"]).args(built)).ok();
+        run(rpm(&scratch).args(["--install", "--nodeps"]).args(built)).ok();
         scratch
     }
 
-    fn listing(scratch: &Scratch, backend: &str) -> Vec<Case> {
-        let listed = run(rpm(scratch, backend).args([
-            "--query",
-            "--all",
-            "--queryformat",
-            "%{NAME}-%{EVR}.%{ARCH}\n",
-        ]))
-        .ok();
+    fn listing(scratch: &Scratch) -> Vec<Case> {
+        let listed =
+            run(rpm(scratch).args(["--query", "--all", "--queryformat", "%{NAME}-%{EVR}.%{ARCH}\n"])).ok();
         let names: Vec<_> = listed.lines().collect();
         assert!(names.len() >= SUBPACKAGES && names.contains(&"app-2:1.5-3.noarch"), "{listed}");
         let newer = r#"<evr datatype="evr_string" operation="greater than">1:9-9</evr>"#;
@@ -135,8 +131,8 @@ mod as_root {
     #[test]
     #[ignore = "needs rpm"]
     fn reads_sqlite_with_its_log() {
-        let scratch = installed_with("sqlite");
-        check_ours(&scratch, false, &listing(&scratch, "sqlite"));
+        let scratch = installed();
+        check_ours(&scratch, false, &listing(&scratch));
         let crash_after_a_commit = "import os, sqlite3\ndb = sqlite3.connect('rpmdb.sqlite')\ndb.execute('PRAGMA journal_mode=WAL')\n\
              db.execute(\"DELETE FROM Packages WHERE hnum IN (SELECT hnum FROM Name WHERE key != 'app')\")\ndb.commit()\nos._exit(0)";
         python(crash_after_a_commit, &scratch);
@@ -146,11 +142,21 @@ mod as_root {
         survives_damage(&scratch, "rpmdb.sqlite");
     }
 
+    /// Debian builds rpm without this format, so the file is put together here from real headers.
     #[test]
     #[ignore = "needs rpm"]
     fn reads_ndb() {
-        let scratch = installed_with("ndb");
-        check_ours(&scratch, false, &listing(&scratch, "ndb"));
+        let (source, scratch) = (installed(), Scratch::new());
+        let convert = "import sqlite3, struct\nslots, blobs = struct.pack('<4s3I16x', b'RpmP', 0, 1, 1), b''\n\
+             for key, blob in sqlite3.connect('rpmdb.sqlite').execute('SELECT hnum, blob FROM Packages'):\n \
+             block = struct.pack('<4s3I', b'BlbS', key, 1, len(blob)) + blob + bytes(-len(blob) % 16 + 16)\n \
+             slots += struct.pack('<4s3I', b'Slot', key, (4096 + len(blobs)) // 16, len(block) // 16); blobs += block\n\
+             open('ndb', 'wb').write((slots + (b'Slot' + bytes(12)) * 256)[:4096] + blobs)";
+        python(convert, &source);
+        scratch
+            .file("/usr/lib/sysimage/rpm/Packages.db", fs::read(source.inside("/var/lib/rpm/ndb")).unwrap());
+        scratch.link("/var/lib/rpm", "../../usr/lib/sysimage/rpm");
+        check_ours(&scratch, false, &listing(&source));
         survives_damage(&scratch, "Packages.db");
     }
 
@@ -158,7 +164,7 @@ mod as_root {
     #[test]
     #[ignore = "needs rpm and db_load"]
     fn reads_berkeley_db_in_either_byte_order() {
-        let source = installed_with("sqlite");
+        let source = installed();
         let dump = "import sqlite3\nprint('VERSION=3\\nformat=bytevalue\\ntype=hash\\nHEADER=END\\n 00000000\\n 63000000')\n\
              for key, blob in sqlite3.connect('rpmdb.sqlite').execute('SELECT hnum, blob FROM Packages'):\n \
              print('', key.to_bytes(4, 'little').hex()); print('', blob.hex())\nprint('DATA=END')";
@@ -171,7 +177,7 @@ mod as_root {
                 .arg(&dump)
                 .arg(scratch.inside("/var/lib/rpm/Packages")))
             .ok();
-            check_ours(&scratch, false, &listing(&source, "sqlite"));
+            check_ours(&scratch, false, &listing(&source));
             survives_damage(&scratch, "Packages");
         }
     }
@@ -179,12 +185,12 @@ mod as_root {
     #[test]
     #[ignore = "needs rpm"]
     fn verifies_files_as_rpm_does() {
-        let scratch = installed_with("sqlite");
+        let scratch = installed();
         scratch.file("/opt/app/f1", "9\n").mode("/opt/app/f2", 0o666);
         std::os::unix::fs::chown(scratch.inside("/opt/app/f3"), Some(7), None).unwrap();
         fs::remove_file(scratch.inside("/opt/app/link")).unwrap();
         scratch.link("/opt/app/link", "f2");
-        let verified = run(rpm(&scratch, "sqlite").args(["--verify", "--nodeps", "app"])).exits(1).stdout;
+        let verified = run(rpm(&scratch).args(["--verify", "--nodeps", "app"])).exits(1).stdout;
         let any = ["name", "epoch", "version", "release", "arch", "filepath"]
             .map(|name| format!(r#"<{name} operation="pattern match">.*</{name}>"#));
         let cases = [

@@ -181,7 +181,10 @@ fn assert_semantics(program: &Path) {
          needs_off=notselected shuns_off=pass by_name=notapplicable by_logic=fail limit=fail other_limit=pass
          in_group=notselected elsewhere=notapplicable alone=pass",
     );
-    let scores = ["83.33 of 100.000000", "9.00 of 13.000000", "7.00 of 11.000000"].map(String::from).to_vec();
+    let mut scores =
+        ["83.33 of 100.000000", "9.00 of 13.000000", "7.00 of 11.000000"].map(String::from).to_vec();
+    // OpenSCAP's flat score leaves out the weights, and so equals the unweighted one.
+    scores.retain(|score| program == Path::new(STANCHION) || !score.starts_with("9.00"));
     let differences = |found: &BTreeMap<_, _>, expected: &BTreeMap<String, String>| {
         let differing = expected.iter().filter(|(id, verdict)| found.get(*id) != Some(*verdict));
         differing.map(|(id, _)| format!("{id}={:?}", found.get(id))).collect::<Vec<_>>().join(" ")
