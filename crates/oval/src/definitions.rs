@@ -1,7 +1,6 @@
 //! The index of an OVAL document, and the references between its parts.
 
-use std::collections::HashMap;
-
+use foldhash::HashMap;
 use stanchion_xml::{Element, Error};
 
 /// Also the check system by which XCCDF and CPE refer to OVAL.
@@ -67,7 +66,7 @@ impl<'d> Definitions<'d> {
         if root.name() != "oval_definitions" || root.namespace() != NAMESPACE {
             return Err(root.error(format!("expected OVAL definitions, found <{}>", root.name())));
         }
-        let mut by_id = HashMap::new();
+        let mut by_id = HashMap::default();
         for (section, role) in Role::SECTIONS {
             for element in root.named(section).flat_map(Element::children) {
                 let id = element.required("id")?;
@@ -102,7 +101,7 @@ impl<'d> Definitions<'d> {
     /// Everything that `wanted` needs, each part after the parts that it refers to.
     pub(crate) fn parts(&self, wanted: &[Definition<'d>]) -> Result<Vec<Part<'d>>, Error> {
         let mut order =
-            Order { definitions: self, parts: Vec::new(), placed: HashMap::new(), chain: Vec::new() };
+            Order { definitions: self, parts: Vec::new(), placed: HashMap::default(), chain: Vec::new() };
         for definition in wanted {
             order.place(definition.element, Role::Definition, definition.id)?;
         }

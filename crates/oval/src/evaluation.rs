@@ -1,6 +1,7 @@
-use std::collections::{BTreeMap, HashMap};
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
+use foldhash::HashMap;
 use jiff::Timestamp;
 use stanchion_xml::{Element, Error};
 
@@ -56,11 +57,11 @@ impl<'d> Evaluation<'d> {
             now,
             parts: Vec::new(),
             variables: Variables::default(),
-            states: HashMap::new(),
-            objects: HashMap::new(),
+            states: HashMap::default(),
+            objects: HashMap::default(),
             elements: parts.iter().map(|part| (part.id, part.element)).collect(),
-            tests: HashMap::new(),
-            definitions: HashMap::new(),
+            tests: HashMap::default(),
+            definitions: HashMap::default(),
         };
         let readers = Readers::new(&parts);
         let mut done = vec![false; parts.len()];
@@ -183,7 +184,7 @@ impl<'d> Evaluation<'d> {
 
     /// An item that one object masks is masked wherever else it was collected.
     fn spread_masks(&mut self, readers: &Readers<'_, 'd>) {
-        let mut masked: HashMap<Item, Vec<&str>> = HashMap::new();
+        let mut masked: HashMap<Item, Vec<&str>> = HashMap::default();
         for (index, part) in readers.parts.iter().enumerate() {
             let masks = readers.masks(index);
             for item in

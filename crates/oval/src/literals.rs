@@ -16,7 +16,7 @@ pub(crate) enum Needed {
 }
 
 impl Needed {
-    /// For a valid, case-sensitive pattern. `None` if it has syntax that is not understood here.
+    /// For a case-sensitive pattern. `None` if it has syntax that is not understood here.
     pub fn by(pattern: &str) -> Option<Self> {
         let mut rest = pattern.chars();
         choices(&mut rest, 0).filter(|_| rest.as_str().is_empty())
@@ -68,11 +68,18 @@ fn sequence(rest: &mut Chars, nesting: usize) -> Option<Needed> {
             parts.extend(group);
         }
         if is_repeated || literal.is_none() {
-            parts.extend(Some(std::mem::take(&mut run)).filter(|run| run.len() > 2).map(Needed::Literal));
+            parts.extend(word(&run));
+            run.clear();
         }
     }
-    parts.extend(Some(run).filter(|run| run.len() > 2).map(Needed::Literal));
+    parts.extend(word(&run));
     Some(Needed::All(parts))
+}
+
+/// The end of a run of literal text. The standard library searches fastest for up to 32 bytes.
+fn word(run: &str) -> Option<Needed> {
+    (run.len() > 2)
+        .then(|| Needed::Literal(run[run.ceil_char_boundary(run.len().saturating_sub(32))..].to_owned()))
 }
 
 /// A brace that turns out to be literal only makes the atom before it count as optional.

@@ -36,24 +36,22 @@ pub type Groups = Vec<Option<Range<usize>>>;
 
 pub struct Pattern {
     source: String,
-    code: NonNull<pcre2_code_8>,
-    ignores_case: bool,
+    syntax: Syntax,
+    code: OnceLock<Result<Code, Problem>>,
     needed: OnceLock<Option<Needed>>,
     /// A pattern that hit a limit would hit it again on each of a million file names.
     ran_away: AtomicBool,
 }
 
+struct Code(NonNull<pcre2_code_8>);
+
 // SAFETY: compiled code is never written to after `pcre2_compile`.
-unsafe impl Send for Pattern {}
+unsafe impl Send for Code {}
 // SAFETY: as above; each search has match data of its own.
-unsafe impl Sync for Pattern {}
+unsafe impl Sync for Code {}
 
-impl Pattern {
-    pub fn new(source: &str) -> Result<Self, Problem> {
-        Self::with_syntax(source, Syntax::default())
-    }
-
-    pub fn with_syntax(source: &str, syntax: Syntax) -> Result<Self, Problem> {
+impl Code {
+    fn new(source: &str, syntax: Syntax) -> Result<Self, Problem> {
         // `\C` could end a match inside a character. The callouts are what watches the clock.
         let options = PCRE2_UTF
             | PCRE2_NEVER_BACKSLASH_C
@@ -77,16 +75,33 @@ impl Pattern {
         };
         // Callouts make code several times larger. A pattern that then outgrows PCRE's size limit is
         // nearly always a whole file spelled out, and PCRE's own match limit still holds for it.
-        match compile(options).or_else(|| compile(options & !PCRE2_AUTO_CALLOUT)) {
-            Some(code) => Ok(Self {
-                source: source.to_owned(),
-                code,
-                ignores_case: syntax.ignore_case,
-                needed: OnceLock::new(),
-                ran_away: AtomicBool::new(false),
-            }),
-            None => Err(format!("bad regular expression: {} at offset {offset}", message(error))),
-        }
+        let code = compile(options).or_else(|| compile(options & !PCRE2_AUTO_CALLOUT));
+        code.map(Self).ok_or_else(|| format!("bad regular expression: {} at offset {offset}", message(error)))
+    }
+}
+
+impl Drop for Code {
+    fn drop(&mut self) {
+        // SAFETY: the code came from `pcre2_compile`, and no search outlives its pattern.
+        unsafe { pcre2_code_free_8(self.0.as_ptr()) }
+    }
+}
+
+impl Pattern {
+    pub fn new(source: &str) -> Result<Self, Problem> {
+        let pattern = Self::deferred(source, Syntax::default());
+        pattern.code()?;
+        Ok(pattern)
+    }
+
+    /// Compiled, and so found to be bad, only when a text has the words that it needs.
+    pub fn deferred(source: &str, syntax: Syntax) -> Self {
+        let (code, needed, ran_away) = Default::default();
+        Self { source: source.to_owned(), syntax, code, needed, ran_away }
+    }
+
+    fn code(&self) -> Result<&Code, Problem> {
+        self.code.get_or_init(|| Code::new(&self.source, self.syntax)).as_ref().map_err(Clone::clone)
     }
 
     pub fn as_str(&self) -> &str {
@@ -108,7 +123,8 @@ impl Pattern {
 
     /// Up to `limit` matches, each starting where the last one ended.
     pub fn matches(&self, text: &str, limit: usize) -> Result<Vec<Groups>, Problem> {
-        let needed = self.needed.get_or_init(|| Needed::by(&self.source).filter(|_| !self.ignores_case));
+        let needed =
+            self.needed.get_or_init(|| Needed::by(&self.source).filter(|_| !self.syntax.ignore_case));
         if needed.as_ref().is_some_and(|needed| !needed.is_in(text)) {
             return Ok(Vec::new());
         }
@@ -129,15 +145,9 @@ impl Pattern {
     }
 }
 
-impl Drop for Pattern {
-    fn drop(&mut self) {
-        // SAFETY: the code came from `pcre2_compile`, and no search outlives its pattern.
-        unsafe { pcre2_code_free_8(self.code.as_ptr()) }
-    }
-}
-
 struct Search<'a> {
     pattern: &'a Pattern,
+    code: &'a Code,
     text: &'a str,
     data: *mut pcre2_match_data_8,
     context: *mut pcre2_match_context_8,
@@ -153,14 +163,15 @@ struct Budget {
 
 impl<'a> Search<'a> {
     fn new(pattern: &'a Pattern, text: &'a str) -> Result<Self, Problem> {
+        let code = pattern.code()?;
         let allowed = TIME_LIMIT + TIME_PER_BYTE * u32::try_from(text.len()).unwrap_or(u32::MAX);
         // SAFETY: the code is valid, and null selects the default allocator.
         let (data, context) = unsafe {
-            let data = pcre2_match_data_create_from_pattern_8(pattern.code.as_ptr(), ptr::null_mut());
+            let data = pcre2_match_data_create_from_pattern_8(code.0.as_ptr(), ptr::null_mut());
             (data, pcre2_match_context_create_8(ptr::null_mut()))
         };
         let search =
-            Self { pattern, text, data, context, budget: Budget { steps: 0, allowed, deadline: None } };
+            Self { pattern, code, text, data, context, budget: Budget { steps: 0, allowed, deadline: None } };
         if data.is_null() || context.is_null() { Err(message(PCRE2_ERROR_NOMEMORY)) } else { Ok(search) }
     }
 
@@ -176,7 +187,7 @@ impl<'a> Search<'a> {
         let code = unsafe {
             pcre2_set_heap_limit_8(self.context, HEAP_LIMIT_KIB);
             pcre2_set_callout_8(self.context, Some(spend), (&raw mut self.budget).cast());
-            let (code, options) = (self.pattern.code.as_ptr(), options | PCRE2_NO_UTF_CHECK);
+            let (code, options) = (self.code.0.as_ptr(), options | PCRE2_NO_UTF_CHECK);
             pcre2_match_8(code, self.text.as_ptr(), self.text.len(), start, options, self.data, self.context)
         };
         if code >= PCRE2_ERROR_PARTIAL {
@@ -239,7 +250,7 @@ mod tests {
     use super::*;
 
     fn found(pattern: &str, text: &str) -> Vec<Vec<Option<String>>> {
-        let pattern = Pattern::with_syntax(pattern, Syntax { multiline: true, ..Syntax::default() }).unwrap();
+        let pattern = Pattern::deferred(pattern, Syntax { multiline: true, ..Syntax::default() });
         let texts = |groups: Groups| groups.into_iter().map(|at| at.map(|at| text[at].to_owned())).collect();
         pattern.matches(text, usize::MAX).unwrap().into_iter().map(texts).collect()
     }

@@ -2,6 +2,7 @@
 
 use std::io::{self, Write};
 
+use foldhash::HashMap;
 use stanchion_xml::{Element, Escaped};
 
 use crate::definitions::{Part, Role};
@@ -222,7 +223,7 @@ fn write_message(problem: Option<&str>, out: &mut dyn Write) -> io::Result<()> {
 
 fn write_criterion(
     criterion: &Criterion,
-    versions: &std::collections::HashMap<&str, u64>,
+    versions: &HashMap<&str, u64>,
     out: &mut dyn Write,
 ) -> io::Result<()> {
     let Criterion { negate, outcome, .. } = criterion;

@@ -1,8 +1,8 @@
 //! Variables and their functions.
 
-use std::collections::HashMap;
 use std::sync::Arc;
 
+use foldhash::HashMap;
 use jiff::Timestamp;
 use stanchion_xml::Element;
 

@@ -21,16 +21,10 @@ impl<'q> Search<'q> {
             singleline: query.switch("singleline").unwrap_or(false),
             ignore_case: query.switch("ignore_case").unwrap_or(false),
         };
-        let compile =
-            |stated: &'q Value<'static>| Ok((Pattern::with_syntax(&stated.text(), syntax)?, stated));
+        let prepare = |stated: &'q Value<'static>| (Pattern::deferred(&stated.text(), syntax), stated);
         let instance = query.required("instance")?;
         Ok(Self {
-            patterns: query
-                .required("pattern")?
-                .values()
-                .iter()
-                .map(compile)
-                .collect::<Result<_, Problem>>()?,
+            patterns: query.required("pattern")?.values().iter().map(prepare).collect(),
             instance,
             from_the_end: instance.values().iter().all(|value| value.text().trim().starts_with('-')),
         })
