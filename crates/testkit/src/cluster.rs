@@ -13,8 +13,13 @@ pub struct Cluster {
 
 impl Cluster {
     pub fn start() -> Self {
+        Self::with_nodes(0)
+    }
+
+    /// With real kubelets, named `node-1` and so on, which only [`Self::command`] can reach.
+    pub fn with_nodes(count: usize) -> Self {
         let cluster = Self { scratch: TempDir::new().expect("a scratch folder") };
-        run(&mut cluster.control("up")).ok();
+        run(cluster.control("up").args(["--nodes", &count.to_string()])).ok();
         cluster
     }
 
@@ -30,12 +35,12 @@ impl Cluster {
 
     #[track_caller]
     pub fn kubectl(&self, arguments: &[&str]) -> Ran {
-        run(self.kubectl_command().args(arguments))
+        run(self.command("kubectl").args(arguments))
     }
 
     #[track_caller]
     pub fn kubectl_with_input(&self, arguments: &[&str], input: &str) -> Ran {
-        run_with_input(self.kubectl_command().args(arguments), input)
+        run_with_input(self.command("kubectl").args(arguments), input)
     }
 
     #[track_caller]
@@ -43,9 +48,10 @@ impl Cluster {
         self.kubectl_with_input(&["apply", "--filename", "-"], &object.to_string()).ok();
     }
 
-    fn kubectl_command(&self) -> Command {
-        let mut command = Command::new("kubectl");
-        command.env("KUBECONFIG", self.kubeconfig()).env("KUBECACHEDIR", self.directory().join("cache"));
+    /// Runs a program as an administrator, where the API server can be reached.
+    pub fn command(&self, program: &str) -> Command {
+        let mut command = self.control("exec");
+        command.args(["--", program]);
         command
     }
 

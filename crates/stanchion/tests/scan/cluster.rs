@@ -9,7 +9,9 @@ use stanchion_cluster::Needs;
 use stanchion_scap::{Content, Plan, Request};
 use stanchion_testkit::{Cluster, run, wait_until};
 
-use crate::support::{Scratch, assert_agrees, finding, json, offline, oscap, stanchion, stream, verdicts};
+use crate::support::{
+    STANCHION, Scratch, assert_agrees, finding, json, offline, oscap, stanchion, stream, verdicts,
+};
 
 const ENCRYPTION: &str = "api_server_encryption_provider_cipher";
 
@@ -230,4 +232,42 @@ fn a_server_that_never_answers_ends_the_scan_with_its_address() {
     let mut command = scan(&scratch.save("kubeconfig", kubeconfig.to_string()), &stream("trixie", "ocp4"));
     let said = run(command.args(["--profile", "cis", "--request-timeout", "100ms"])).exits(1).stderr;
     assert!(said.contains(&format!("{address} did not answer")), "{said}");
+}
+
+mod on_kubelets {
+    use super::*;
+
+    #[test]
+    #[ignore = "needs kubelets and the SCAP Security Guide"]
+    fn reads_each_roles_live_kubelet_configuration() {
+        let cluster = Cluster::with_nodes(1);
+        dress(&cluster);
+        let check = || {
+            let mut command = cluster.command(STANCHION);
+            command.args(["scan", "--cluster", "--content"]).arg(stream("bookworm", "ocp4"));
+            json(
+                command.args([
+                    "--rule",
+                    "kubelet_anonymous_auth",
+                    "--rule",
+                    "kubelet_enable_iptables_util_chains",
+                ]),
+                2,
+            )
+        };
+        assert!(check()["warnings"].to_string().contains("there is no worker node"));
+        cluster
+            .kubectl(&[
+                "label",
+                "node",
+                "node-1",
+                "node-role.kubernetes.io/master=",
+                "node-role.kubernetes.io/worker=",
+            ])
+            .ok();
+        // The test nodes refuse anonymous callers, and leave iptables alone.
+        let report = check();
+        assert_eq!(finding(&report, "kubelet_anonymous_auth")["result"], "pass");
+        assert_eq!(finding(&report, "kubelet_enable_iptables_util_chains")["result"], "fail");
+    }
 }
