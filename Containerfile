@@ -2,7 +2,8 @@
 FROM docker.io/library/rust:1.95-bookworm AS build
 WORKDIR /source
 COPY . .
-RUN cargo rustc --release --locked --package stanchion --bin stanchion -- -C target-feature=+crt-static
+RUN cargo rustc --release --locked --package stanchion --bin stanchion -- \
+    -C target-feature=+crt-static -C link-arg=-Wl,-z,pack-relative-relocs
 RUN tools/make-image --tree target/release/stanchion /image
 
 FROM scratch

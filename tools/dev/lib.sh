@@ -91,6 +91,11 @@ need_kubelets() {
 # compiled with the flag, so the dependencies are not built again.
 build_static() {
     local folder=$REPO/target/${1/dev/debug}
-    (cd "$REPO" && cargo rustc --profile "$1" --locked --package stanchion --bin stanchion -- -C target-feature=+crt-static)
+    local flags=(-C target-feature=+crt-static)
+    # Every process reads the relocations at its start. From glibc 2.36 they can be a fiftieth of the size.
+    if getconf GNU_LIBC_VERSION | cat <(echo glibc 2.36) - | sort --version-sort --check=quiet; then
+        flags+=(-C "link-arg=-Wl,-z,pack-relative-relocs")
+    fi
+    (cd "$REPO" && cargo rustc --profile "$1" --locked --package stanchion --bin stanchion -- "${flags[@]}")
     cp --remove-destination "$folder/stanchion" "$folder/stanchion-static"
 }

@@ -203,8 +203,9 @@ impl Operand {
 fn version(text: &str) -> Option<Vec<u128>> {
     let numbers = text.split(|c: char| !c.is_ascii_digit()).filter(|part| !part.is_empty());
     let mut parts: Vec<u128> = numbers.map(|part| part.parse().ok()).collect::<Option<_>>()?;
+    // As in OpenSCAP, a word where the first number should be counts as zero.
     if !text.starts_with(|c: char| c.is_ascii_digit()) {
-        return None;
+        parts.insert(0, 0);
     }
     while parts.pop_if(|part| *part == 0).is_some() {}
     Some(parts)
@@ -269,6 +270,7 @@ mod tests {
             (Datatype::Binary, "0aFF", Equals, "0Aff", true),
             (Datatype::String, "Yes", EqualsIgnoringCase, "yES", true),
             (Datatype::Version, "1.0.0.0", Equals, "1.0", true),
+            (Datatype::Version, "other", AtLeast, "1.2", false),
             (Datatype::Version, "4.10", Greater, "4.9.7", true),
             (Datatype::Evr, "0:1.0~rc1-1", Less, "0:1.0-1", true),
             (Datatype::Evr, "1:0.1-1", Greater, "0:9-9", true),

@@ -10,7 +10,7 @@ use crate::logic::Quantifier;
 use crate::state::State;
 use crate::test::{Test, Tested};
 use crate::variable::{Sources, Variables};
-use crate::{Collection, Collector, Definition, Definitions, Item, Outcome, Problem, schedule};
+use crate::{Collection, Collector, Definition, Definitions, Flag, Item, Outcome, Problem, schedule};
 
 /// The values of external variables, by id.
 pub type Bindings = BTreeMap<String, Vec<String>>;
@@ -64,7 +64,7 @@ impl<'d> Evaluation<'d> {
             definitions: HashMap::default(),
         };
         let readers = Readers::new(&parts);
-        let mut done = vec![false; parts.len()];
+        let (mut done, mut uncollected) = (vec![false; parts.len()], vec![false; parts.len()]);
         loop {
             let mut ready = Vec::new();
             for (index, part) in parts.iter().enumerate() {
@@ -75,6 +75,7 @@ impl<'d> Evaluation<'d> {
                     ready.push(index);
                 } else {
                     evaluation.compute(part, &readers.masks(index), bindings)?;
+                    uncollected[index] = evaluation.settle_if_uncollected(part, &uncollected);
                     done[index] = true;
                 }
             }
@@ -83,7 +84,10 @@ impl<'d> Evaluation<'d> {
                 break;
             }
             evaluation.collect(&batch, &readers, collector);
-            batch.iter().for_each(|&index| done[index] = true);
+            for index in batch {
+                uncollected[index] = evaluation.settle_if_uncollected(&parts[index], &uncollected);
+                done[index] = true;
+            }
         }
         evaluation.spread_masks(&readers);
         Ok(Self { parts, ..evaluation })
@@ -131,6 +135,17 @@ impl<'d> Evaluation<'d> {
             }
         }
         Ok(())
+    }
+
+    /// Whether a part rests on something that the target cannot show. An object that failed for that
+    /// reason is then not collected either, which makes its tests unknown and not errors.
+    fn settle_if_uncollected(&mut self, part: &Part, uncollected: &[bool]) -> bool {
+        let inherited = part.needs.iter().any(|&need| uncollected[need]);
+        let Some(collection) = self.objects.get_mut(part.id) else { return inherited };
+        if inherited && collection.flag == Flag::Error {
+            collection.flag = Flag::NotCollected;
+        }
+        collection.flag == Flag::NotCollected
     }
 
     fn criterion(&self, element: Element<'d>) -> Result<Criterion<'d>, Error> {

@@ -7,27 +7,59 @@
 use std::str::Chars;
 
 const MAX_NESTING: usize = 32;
+/// Inline flags that do not change how the rest of a pattern is read.
+const FLAGS: &str = "ims-";
 
-#[derive(Debug, PartialEq)]
-pub(crate) enum Needed {
+/// Tells the texts that a pattern cannot match.
+pub(crate) struct Sieve {
+    needed: Needed,
+    ignores_case: bool,
+}
+
+enum Needed {
     Literal(String),
     All(Vec<Needed>),
     Any(Vec<Needed>),
 }
 
-impl Needed {
-    /// For a case-sensitive pattern. `None` if it has syntax that is not understood here.
-    pub fn by(pattern: &str) -> Option<Self> {
+impl Sieve {
+    /// `None` if the pattern has syntax that is not understood here.
+    pub fn new(pattern: &str, ignores_case: bool) -> Option<Self> {
+        let sets_i =
+            |after: &str| after.chars().take_while(|flag| FLAGS.contains(*flag)).any(|flag| flag == 'i');
+        let ignores_case = ignores_case || pattern.split("(?").skip(1).any(sets_i);
         let mut rest = pattern.chars();
-        choices(&mut rest, 0).filter(|_| rest.as_str().is_empty())
+        let needed = choices(&mut rest, 0).filter(|_| rest.as_str().is_empty())?;
+        match ignores_case {
+            true => pattern.is_ascii().then(|| Self { needed: needed.in_lower_case(), ignores_case }),
+            false => Some(Self { needed, ignores_case }),
+        }
     }
 
-    pub fn is_in(&self, text: &str) -> bool {
+    pub fn lets_through(&self, text: &str) -> bool {
+        match self.ignores_case {
+            // Outside ASCII there are further forms of K and S.
+            true => !text.is_ascii() || self.needed.is_in(&text.to_ascii_lowercase()),
+            false => self.needed.is_in(text),
+        }
+    }
+}
+
+impl Needed {
+    fn is_in(&self, text: &str) -> bool {
         match self {
             Self::Literal(literal) => text.contains(literal.as_str()),
             // Patterns begin with what many lines share, and end with what is particular.
             Self::All(parts) => parts.iter().rev().all(|part| part.is_in(text)),
             Self::Any(parts) => parts.iter().any(|part| part.is_in(text)),
+        }
+    }
+
+    fn in_lower_case(self) -> Self {
+        match self {
+            Self::Literal(literal) => Self::Literal(literal.to_ascii_lowercase()),
+            Self::All(parts) => Self::All(parts.into_iter().map(Self::in_lower_case).collect()),
+            Self::Any(parts) => Self::Any(parts.into_iter().map(Self::in_lower_case).collect()),
         }
     }
 }
@@ -96,10 +128,14 @@ fn skip_quantifier(text: &str) -> &str {
 /// What a group needs; a look-around needs nothing.
 fn group(rest: &mut Chars, nesting: usize) -> Option<Option<Needed>> {
     let looks_around = ["?=", "?!", "?<=", "?<!"].iter().any(|opening| take(rest, opening));
-    if !looks_around {
-        take(rest, "?:");
+    if !looks_around && take(rest, "?") {
+        *rest = rest.as_str().trim_start_matches(|flag| FLAGS.contains(flag)).chars();
+        if take(rest, ")") {
+            return Some(None);
+        }
+        take(rest, ":").then_some(())?;
     }
-    // Any other `(?` or `(*` then fails as a quantifier with nothing before it.
+    // A verb such as `(*ACCEPT)` fails here, as a quantifier with nothing before it.
     let inside = (nesting <= MAX_NESTING).then(|| choices(rest, nesting))??;
     take(rest, ")").then(|| Some(inside).filter(|_| !looks_around))
 }
@@ -133,17 +169,21 @@ mod tests {
 
     #[test]
     fn rules_out_a_text_that_lacks_a_word() {
-        let needed = Needed::by(r"^[\s]*-a[\s]+always,exit.*(-S\s+chmod\s|[,]chmod(?!at))(?:key)?$").unwrap();
-        assert!(needed.is_in("always,exit chmod"));
-        assert!(!needed.is_in("-a always,exit -S chown key"));
+        let needed =
+            Sieve::new(r"^[\s]*-a[\s]+always,exit.*(-S\s+chmod\s|[,]chmod(?!at))(?:key)?$", false).unwrap();
+        assert!(needed.lets_through("always,exit chmod"));
+        assert!(!needed.lets_through("-a always,exit -S chown key"));
         assert!(
-            ["(?i)word", r"\x41word", "(*ACCEPT)word", r"\Qword"]
+            ["(?x)wo rd", r"\x41word", "(*ACCEPT)word", r"\Qword"]
                 .iter()
-                .all(|unsure| Needed::by(unsure).is_none())
+                .all(|unsure| Sieve::new(unsure, false).is_none())
         );
     }
 
-    const PIECES: [&str; 30] = [
+    const PIECES: [&str; 33] = [
+        "(?i)",
+        "(?-i:",
+        "ABC",
         "abc",
         "abc",
         "bca",
@@ -182,9 +222,9 @@ mod tests {
         #[test]
         fn never_rules_out_what_pcre_matches(pieces in prop::collection::vec(0..PIECES.len(), 1..8)) {
             let source: String = pieces.into_iter().map(|index| PIECES[index]).collect();
-            if let (Ok(pattern), Some(needed)) = (Pattern::new(&source), Needed::by(&source)) {
-                for text in ["", "a", "c", "ab", "bc", "abc", "bca", "abcc", "abbca", "abab", "ab.", "ab{", "ab]", "abcabc"] {
-                    prop_assert!(needed.is_in(text) || pattern.is_match(text) == Ok(false), "{source} on {text}");
+            if let (Ok(pattern), Some(needed)) = (Pattern::new(&source), Sieve::new(&source, false)) {
+                for text in ["", "a", "c", "ab", "bc", "abc", "bca", "abcc", "abbca", "abab", "ab.", "ab{", "ab]", "abcabc", "aBc"] {
+                    prop_assert!(needed.lets_through(text) || pattern.is_match(text) == Ok(false), "{source} on {text}");
                 }
             }
         }

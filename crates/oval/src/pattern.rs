@@ -13,7 +13,7 @@ use pcre2_sys::*;
 use rustix::time::{ClockId, clock_gettime};
 
 use crate::Problem;
-use crate::literals::Needed;
+use crate::literals::Sieve;
 
 /// CPU time for all the matches of one pattern in one text, plus a second for every few megabytes.
 /// PCRE's own limit starts again at each position, so it does not bound a long text.
@@ -38,7 +38,7 @@ pub struct Pattern {
     source: String,
     syntax: Syntax,
     code: OnceLock<Result<Code, Problem>>,
-    needed: OnceLock<Option<Needed>>,
+    sieve: OnceLock<Option<Sieve>>,
     /// A pattern that hit a limit would hit it again on each of a million file names.
     ran_away: AtomicBool,
 }
@@ -96,8 +96,8 @@ impl Pattern {
 
     /// Compiled, and so found to be bad, only when a text has the words that it needs.
     pub fn deferred(source: &str, syntax: Syntax) -> Self {
-        let (code, needed, ran_away) = Default::default();
-        Self { source: source.to_owned(), syntax, code, needed, ran_away }
+        let (code, sieve, ran_away) = Default::default();
+        Self { source: source.to_owned(), syntax, code, sieve, ran_away }
     }
 
     fn code(&self) -> Result<&Code, Problem> {
@@ -123,9 +123,8 @@ impl Pattern {
 
     /// Up to `limit` matches, each starting where the last one ended.
     pub fn matches(&self, text: &str, limit: usize) -> Result<Vec<Groups>, Problem> {
-        let needed =
-            self.needed.get_or_init(|| Needed::by(&self.source).filter(|_| !self.syntax.ignore_case));
-        if needed.as_ref().is_some_and(|needed| !needed.is_in(text)) {
+        let sieve = self.sieve.get_or_init(|| Sieve::new(&self.source, self.syntax.ignore_case));
+        if sieve.as_ref().is_some_and(|sieve| !sieve.lets_through(text)) {
             return Ok(Vec::new());
         }
         let mut search = Search::new(self, text)?;

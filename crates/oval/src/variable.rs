@@ -264,6 +264,8 @@ fn too_large() -> Problem {
 fn arithmetic(operands: &[&Value], multiply: bool) -> Result<String, Problem> {
     let (mut whole, mut real) = (Some(i128::from(multiply)), f64::from(u8::from(multiply)));
     for operand in operands {
+        // Content adds up the digits that `regex_capture` finds, and OpenSCAP takes a missing one for zero.
+        let operand = if operand.text().is_empty() { &Value::Int(0) } else { *operand };
         if let Cast::Float(number) = Cast::new(operand, Datatype::Float)? {
             real = if multiply { real * number } else { real + number };
         }

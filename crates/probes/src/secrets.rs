@@ -12,10 +12,10 @@ const SECRET_NAME: &str = r"(?i:password|passphrase|secret|token|authtok|bindpw|
 /// In each pattern the first group is the secret.
 static ANYWHERE: LazyLock<Vec<Pattern>> = LazyLock::new(|| {
     compile(&[
-        r"(\$(?:1|2[abxy]?|5|6|7|y|gy|sha1|md5|apr1|argon2\w*)\$[^\s:\x22']+)",
-        r"(grub\.pbkdf2\.[^\s\x22']+)",
+        r#"(\$(?:1|2[abxy]?|5|6|7|y|gy|sha1|md5|apr1|argon2\w*)\$[^\s:"']+)"#,
+        r#"(grub\.pbkdf2\.[^\s"']+)"#,
         r"(?s)-----BEGIN [A-Z0-9 ]*PRIVATE KEY[A-Z ]*-----(.*?)(?:-----END|\z)",
-        &format!(r"{SECRET_NAME}[\x22']?[ \t]*[=:][ \t]*(\x22[^\x22\n]+|'[^'\n]+|[^\s\x22'][^\n]*)"),
+        &format!(r#"{SECRET_NAME}["']?[ \t]*[=:][ \t]*("[^"\n]+|'[^'\n]+|[^\s"'][^\n]*)"#),
         r"(?im)^[ \t]*(?:bindpw|rootpw|r[ow]community6?)[ \t]+([^\n]+)",
         // Not a PAM line, which begins with the same word.
         r"(?m)\bpassword[ \t]+(?!requi|sufficient|optional|include|substack|\[)(\S+)[ \t]*$",
@@ -29,7 +29,7 @@ static IN_PASSWORD_HISTORY: LazyLock<Vec<Pattern>> = LazyLock::new(|| compile(&[
 static NAMES_A_SECRET: LazyLock<Vec<Pattern>> = LazyLock::new(|| compile(&[&format!("{SECRET_NAME}$")]));
 
 static IS_A_SECRET: LazyLock<Vec<Pattern>> = LazyLock::new(|| {
-    compile(&[r"kind[\x22']?[ \t]*:[ \t]*[\x22']?(?:Secret|SecretList|EncryptionConfiguration)\b"])
+    compile(&[r#"kind["']?[ \t]*:[ \t]*["']?(?:Secret|SecretList|EncryptionConfiguration)\b"#])
 });
 
 fn matches_any(patterns: &[Pattern], text: &str) -> bool {

@@ -67,7 +67,11 @@ impl Document {
             Cow::Borrowed(text) => {
                 let byte_order_mark = bytes.len() - text.len();
                 bytes.drain(..byte_order_mark);
-                String::from_utf8(bytes).map_err(|error| Error::new(name, error.to_string()))?
+                // SAFETY: the decoder lends out its input only when that is valid UTF-8 as it stands.
+                #[allow(unsafe_code)]
+                unsafe {
+                    String::from_utf8_unchecked(bytes)
+                }
             }
         };
         Self::from_text(name, text)
@@ -191,8 +195,15 @@ impl Builder<'_> {
             if earlier.iter().any(|other| self.text[other.name.range()] == *attribute.key.0) {
                 return Err(format!("the attribute {} is given twice", attribute.key.0));
             }
-            let normalized = attribute.normalized_value(XmlVersion::Implicit1_0);
-            let value = match normalized.map_err(|error| error.to_string())? {
+            let is_plain =
+                attribute.value.bytes().fold(true, |plain, byte| plain & (byte != b'&') & (byte >= b' '));
+            let normalized = match is_plain {
+                true => attribute.value,
+                false => {
+                    attribute.normalized_value(XmlVersion::Implicit1_0).map_err(|error| error.to_string())?
+                }
+            };
+            let value = match normalized {
                 Cow::Borrowed(value) => self.span_of(value),
                 Cow::Owned(value) => {
                     let start = self.text.len() + self.decoded.len();

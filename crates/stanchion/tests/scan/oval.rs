@@ -143,6 +143,14 @@ fn content_cases() -> Vec<Case> {
         case("one with a dot", "sysctl", "<name>net.ipv4.conf.eth0.5.rp_filter</name>")
             .finds("value", &["2"]),
         case("no kernel", "uname", "").is("not applicable"),
+        case("a value from no bus", "variable", "<var_ref>#var1</var_ref>")
+            .with(local(
+                "#var1",
+                "int",
+                r##"<count><object_component object_ref="#obj1" item_field="unit"/></count>"##,
+            ))
+            .with(typed("systemdunitdependency", "object", "#obj1", "<unit>a.target</unit>"))
+            .is("unknown"),
         case("no bus", "systemdunitdependency", "<unit>a.target</unit>").is("unknown"),
     ]
 }
@@ -198,6 +206,11 @@ fn variable_cases() -> Vec<Case> {
         gives("string", "<unique>AB{a}</unique>", &["a", "b"]),
         gives("int", "<count>AB N</count>", &["6"]),
         gives("int", "<count>NOTHING AB</count>", &["2"]).ours_alone(),
+        gives(
+            "int",
+            r#"<arithmetic arithmetic_operation="add"><regex_capture pattern="(1)">{x}</regex_capture>{{2}</arithmetic>"#,
+            &["2"],
+        ),
         gives("int", "<count>NOTHING</count>", &[]),
         gives(
             "int",
