@@ -83,13 +83,14 @@ fn sequence(rest: &mut Chars, nesting: usize) -> Option<Needed> {
         let (literal, group) = match first {
             '(' => (None, group(rest, nesting + 1)?),
             '[' => (None, skip_class(rest).map(|()| None)?),
-            '.' | '^' | '$' | '{' | '}' => (None, None),
+            '.' | '^' | '$' | '}' => (None, None),
             '\\' => match rest.next()? {
                 escaped if escaped.is_ascii_punctuation() || escaped == ' ' => (Some(escaped), None),
                 escaped if "sSdDwWbBhHAzZnrt".contains(escaped) => (None, None),
                 _ => return None,
             },
-            '*' | '+' | '?' => return None,
+            // Whether such a brace is literal depends on the version of PCRE.
+            '*' | '+' | '?' | '{' => return None,
             plain => (Some(plain), None),
         };
         let before = rest.as_str();
@@ -114,14 +115,11 @@ fn word(run: &str) -> Option<Needed> {
         .then(|| Needed::Literal(run[run.ceil_char_boundary(run.len().saturating_sub(32))..].to_owned()))
 }
 
-/// A brace that turns out to be literal only makes the atom before it count as optional.
 fn skip_quantifier(text: &str) -> &str {
-    let counted = text
+    let inside = text
         .strip_prefix('{')
-        .map(|inside| inside.trim_start_matches(|c: char| "0123456789, \t".contains(c)));
-    let after = counted
-        .map(|after| after.strip_prefix('}').unwrap_or(after))
-        .or_else(|| text.strip_prefix(['*', '+', '?']));
+        .map(|inside| inside.trim_start_matches(|c: char| c.is_ascii_digit() || c == ','));
+    let after = inside.and_then(|rest| rest.strip_prefix('}')).or_else(|| text.strip_prefix(['*', '+', '?']));
     after.map_or(text, |after| after.strip_prefix(['+', '?']).unwrap_or(after))
 }
 
