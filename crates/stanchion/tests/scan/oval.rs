@@ -150,6 +150,7 @@ fn content_cases() -> Vec<Case> {
                 r##"<count><object_component object_ref="#obj1" item_field="unit"/></count>"##,
             ))
             .with(typed("systemdunitdependency", "object", "#obj1", "<unit>a.target</unit>"))
+            .state(r#"<value datatype="int">1</value>"#)
             .is("unknown"),
         case("no bus", "systemdunitdependency", "<unit>a.target</unit>").is("unknown"),
     ]
@@ -208,7 +209,7 @@ fn variable_cases() -> Vec<Case> {
         gives("int", "<count>NOTHING AB</count>", &["2"]).ours_alone(),
         gives(
             "int",
-            r#"<arithmetic arithmetic_operation="add"><regex_capture pattern="(1)">{x}</regex_capture>{{2}</arithmetic>"#,
+            r#"<arithmetic arithmetic_operation="add">{{2}<regex_capture pattern="(1)">{x}</regex_capture></arithmetic>"#,
             &["2"],
         ),
         gives("int", "<count>NOTHING</count>", &[]),
