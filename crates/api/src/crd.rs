@@ -77,7 +77,8 @@ where
     })
 }
 
-fn schema<K: JsonSchema>() -> Value {
+/// The structural schema of a kind.
+pub fn schema<K: JsonSchema>() -> Value {
     let settings = SchemaSettings::openapi3().with(|settings| {
         settings.inline_subschemas = true;
         settings.meta_schema = None;

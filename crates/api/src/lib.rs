@@ -29,7 +29,7 @@ mod tailoring;
 pub use binding::*;
 pub use condition::{Condition, Conditions};
 pub use content::*;
-pub use crd::definitions;
+pub use crd::{definitions, schema};
 pub use raw_request::*;
 pub use result::*;
 pub use scan::*;

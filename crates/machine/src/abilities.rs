@@ -1,0 +1,83 @@
+//! What a node can be asked to do.
+
+use serde::{Deserialize, Serialize};
+
+use crate::{Config, Disruption, Labels, disruption, keys};
+
+/// No config writes below these: the kernel's own files, what a boot empties, and the agent's backups.
+const RESERVED: [&str; 5] = ["/dev/", "/proc/", "/run/", "/sys/", "/var/lib/stanchion/"];
+
+/// What an agent has found out about its node. Every node that has this can have files written.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Abilities {
+    /// The agent has a reboot command.
+    pub reboot: bool,
+    /// The agent has a unit command.
+    pub units: bool,
+    /// The node has a known way to set them.
+    pub kernel_arguments: bool,
+    /// Folders that cannot be written, such as `/usr` on an image-based system.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub read_only: Vec<String>,
+}
+
+impl Abilities {
+    /// From a node's annotations. `None` if no agent that may write has reported from it.
+    pub fn of(annotations: &Labels) -> Option<Self> {
+        serde_json::from_str(annotations.get(keys::ABILITIES)?).ok()
+    }
+
+    fn is_read_only(&self, path: &str) -> bool {
+        // Image-based systems link this one to /var.
+        !path.starts_with("/usr/local/")
+            && self.read_only.iter().any(|it| path.strip_prefix(it).is_some_and(|rest| rest.starts_with('/')))
+    }
+}
+
+/// Why such a node cannot take the config, as a clause that can follow "because".
+pub fn unsupported(config: &Config, abilities: &Abilities) -> Option<String> {
+    let only_openshift = |what: String| Some(format!("only the Machine Config Operator can {what}"));
+    if let Some(extension) = config.extensions.first() {
+        return only_openshift(format!("install the extension {extension}"));
+    }
+    if !config.kernel_type.is_empty() || !config.os_image_url.is_empty() {
+        return only_openshift("change kernelType or osImageURL".into());
+    }
+    if config.fips {
+        return Some("fips cannot be turned on for a running node".into());
+    }
+    if let Some(what) = config.other.keys().next() {
+        return Some(format!("the agent applies whole files and units, and not {what}"));
+    }
+    for path in config.files.keys() {
+        if let Some(folder) = RESERVED.iter().find(|folder| format!("{path}/").starts_with(*folder)) {
+            return Some(format!("{path} is in {folder}, where the agent writes no config"));
+        }
+        if abilities.is_read_only(path) {
+            return Some(format!("{path} is on a file system that the node has read-only"));
+        }
+    }
+    if let Some(unit) = config.units.keys().next().filter(|_| !abilities.units) {
+        return Some(format!("the agent has no unit command, which {unit} needs"));
+    }
+    for argument in &config.kernel_arguments {
+        if !abilities.kernel_arguments {
+            return Some(format!("the node has no known way to set the kernel argument {argument}"));
+        }
+        // They end up in files that a shell or a boot loader interprets.
+        let is_plain = |letter: char| letter.is_ascii_alphanumeric() || "_-.,:=/+@%^".contains(letter);
+        if !argument.chars().all(is_plain) || argument.starts_with(['-', '=']) {
+            return Some(format!("the kernel argument {argument:?} would need quoting"));
+        }
+    }
+    match disruption(&Config::default(), config) {
+        Disruption::Reboot if !abilities.reboot => {
+            Some("the change needs a reboot, and the agent has no reboot command".into())
+        }
+        Disruption::Reload(units) if !abilities.units => {
+            units.first().map(|unit| format!("the agent has no unit command to reload {unit} with"))
+        }
+        _ => None,
+    }
+}

@@ -1,0 +1,83 @@
+//! What a MachineConfig asks of a node, decoded.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use crate::MachineConfigSpec;
+use crate::ignition::Ignition;
+
+/// Why a MachineConfig means nothing.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[error("{0}")]
+pub struct Invalid(pub String);
+
+/// Two spellings of one config are equal, whatever their Ignition versions and encodings.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Config {
+    /// By absolute path.
+    pub files: BTreeMap<String, File>,
+    pub units: BTreeMap<String, Unit>,
+    /// One argument each, in order.
+    pub kernel_arguments: Vec<String>,
+    pub extensions: BTreeSet<String>,
+    pub fips: bool,
+    /// Empty for the default kernel.
+    pub kernel_type: String,
+    pub os_image_url: String,
+    /// The rest of what Ignition can ask for, such as `passwd.users`, as JSON by its place in the config.
+    pub other: BTreeMap<String, String>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct File {
+    pub contents: Vec<u8>,
+    pub mode: u32,
+    pub user: Owner,
+    pub group: Owner,
+    /// Whether it may replace a file that the node came with.
+    pub overwrite: bool,
+}
+
+/// A user or a group.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Owner {
+    Id(u32),
+    Name(String),
+}
+
+impl Owner {
+    pub const ROOT: Self = Self::Id(0);
+}
+
+/// What is `None` stays as the node has it.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Unit {
+    pub contents: Option<String>,
+    pub enabled: Option<bool>,
+    pub mask: Option<bool>,
+    /// Contents, by file name.
+    pub dropins: BTreeMap<String, String>,
+}
+
+impl Config {
+    pub fn parse(spec: &MachineConfigSpec) -> Result<Self, Invalid> {
+        let words = spec.kernel_arguments.iter().flat_map(|entry| split_arguments(entry));
+        Ok(Self {
+            kernel_arguments: words.map(String::from).collect(),
+            extensions: spec.extensions.iter().cloned().collect(),
+            fips: spec.fips,
+            kernel_type: if spec.kernel_type == "default" { String::new() } else { spec.kernel_type.clone() },
+            os_image_url: spec.os_image_url.clone(),
+            ..Ignition::read(&spec.config)?.decode()?
+        })
+    }
+}
+
+/// As the kernel does: at white space outside double quotes.
+fn split_arguments(line: &str) -> impl Iterator<Item = &str> {
+    let mut quoted = false;
+    let is_break = move |letter: char| {
+        quoted ^= letter == '"';
+        letter.is_whitespace() && !quoted
+    };
+    line.split(is_break).filter(|word| !word.is_empty())
+}

@@ -1,0 +1,92 @@
+//! What a node must go through for a change to take effect.
+
+use std::collections::BTreeSet;
+
+use crate::Config;
+
+/// From least to most.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Disruption {
+    None,
+    /// These units, where they run, read their configuration again. Pods stay.
+    Reload(BTreeSet<&'static str>),
+    /// A drain and a reboot.
+    Reboot,
+}
+
+// In both lists, a path that ends in a slash stands for all below it. Any other file needs a reboot.
+
+/// Read anew at each use, as by each login.
+const READ_AT_EACH_USE: &[&str] = &[
+    "/etc/bash.bashrc",
+    "/etc/bashrc",
+    "/etc/containers/registries.d/",
+    "/etc/cron.allow",
+    "/etc/cron.d/",
+    "/etc/cron.daily/",
+    "/etc/cron.deny",
+    "/etc/csh.cshrc",
+    "/etc/issue",
+    "/etc/issue.d/",
+    "/etc/issue.net",
+    "/etc/kubernetes/kubelet-ca.crt",
+    "/etc/login.defs",
+    "/etc/logrotate.conf",
+    "/etc/logrotate.d/",
+    "/etc/motd",
+    "/etc/motd.d/",
+    "/etc/pam.d/",
+    "/etc/profile",
+    "/etc/profile.d/",
+    "/etc/securetty",
+    "/etc/security/",
+    "/etc/shells",
+    "/etc/ssh/ssh_config",
+    "/etc/ssh/ssh_config.d/",
+    "/etc/sudoers",
+    "/etc/sudoers.d/",
+    "/var/lib/kubelet/config.json",
+];
+
+const READ_BY_ONE_UNIT: &[(&str, &[&str])] = &[
+    ("chronyd.service", &["/etc/chrony.conf", "/etc/chrony.d/", "/etc/chrony/"]),
+    (
+        "crio.service",
+        &[
+            "/etc/containers/policy.json",
+            "/etc/containers/registries.conf",
+            "/etc/containers/registries.conf.d/",
+        ],
+    ),
+    ("rsyslog.service", &["/etc/rsyslog.conf", "/etc/rsyslog.d/"]),
+    ("sshd.service", &["/etc/ssh/sshd_config", "/etc/ssh/sshd_config.d/"]),
+];
+
+/// On Stanchion's own pools. The Machine Config Operator reboots for nearly every file.
+pub fn disruption(old: &Config, new: &Config) -> Disruption {
+    let Config { files, units, kernel_arguments, extensions, fips, kernel_type, os_image_url, other } = old;
+    if (units, kernel_arguments, extensions, fips)
+        != (&new.units, &new.kernel_arguments, &new.extensions, &new.fips)
+        || (kernel_type, os_image_url, other) != (&new.kernel_type, &new.os_image_url, &new.other)
+    {
+        return Disruption::Reboot;
+    }
+    let paths = files.keys().chain(new.files.keys());
+    Disruption::of_paths(paths.filter(|path| files.get(*path) != new.files.get(*path)).map(String::as_str))
+}
+
+impl Disruption {
+    /// For a change to each of these files.
+    pub fn of_paths<'a>(paths: impl IntoIterator<Item = &'a str>) -> Self {
+        let mut units = BTreeSet::new();
+        for path in paths {
+            let covers = |known: &&str| path == *known || (known.ends_with('/') && path.starts_with(known));
+            match READ_BY_ONE_UNIT.iter().find(|(_, known)| known.iter().any(covers)) {
+                Some((unit, _)) => drop(units.insert(*unit)),
+                None if READ_AT_EACH_USE.iter().any(covers) => {}
+                None => return Self::Reboot,
+            }
+        }
+        if units.is_empty() { Self::None } else { Self::Reload(units) }
+    }
+}

@@ -1,0 +1,93 @@
+//! An entry of `systemd.units`.
+
+use serde::{Deserialize, Serialize};
+
+use super::overlay;
+use crate::Unit;
+
+const TYPES: [&str; 11] = [
+    "service",
+    "socket",
+    "device",
+    "mount",
+    "automount",
+    "swap",
+    "target",
+    "path",
+    "timer",
+    "slice",
+    "scope",
+];
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct UnitEntry {
+    name: String,
+    /// Version 2's older spelling, in which false says nothing.
+    #[serde(skip_serializing)]
+    enable: Option<bool>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    enabled: Option<bool>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    mask: Option<bool>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    contents: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    dropins: Option<Vec<Dropin>>,
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+struct Dropin {
+    name: String,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    contents: Option<String>,
+}
+
+impl Unit {
+    pub fn is_name(name: &str) -> bool {
+        is_plain(name) && name.rsplit_once('.').is_some_and(|(_, r#type)| TYPES.contains(&r#type))
+    }
+}
+
+/// Leaves room for a suffix such as `.requires`, and cannot be taken for a path or an option.
+fn is_plain(name: &str) -> bool {
+    name.len() <= 240
+        && !name.starts_with(['.', '@'])
+        && (!name.starts_with('-') || name.starts_with("-."))
+        && name.chars().all(|letter| letter.is_ascii_alphanumeric() || ":-_.\\@".contains(letter))
+}
+
+impl UnitEntry {
+    pub fn key(&mut self) -> Result<String, String> {
+        if !Unit::is_name(&self.name) {
+            return Err(format!("{:?} is not the name of a unit, such as sshd.service", self.name));
+        }
+        let mut names = self.dropins.iter().flatten().map(|dropin| &dropin.name);
+        if let Some(name) = names.find(|name| !is_plain(name) || !name.ends_with(".conf")) {
+            return Err(format!("{name:?} is not the name of a drop-in, such as 10-limits.conf"));
+        }
+        self.enabled = self.enabled.or(self.enable.filter(|enable| *enable));
+        self.contents.take_if(|contents| contents.is_empty());
+        Ok(self.name.clone())
+    }
+
+    pub fn merge(&mut self, later: Self) {
+        self.name = later.name;
+        overlay(&mut self.enabled, later.enabled);
+        overlay(&mut self.mask, later.mask);
+        overlay(&mut self.contents, later.contents);
+        for dropin in later.dropins.into_iter().flatten() {
+            let dropins = self.dropins.get_or_insert_default();
+            match dropins.binary_search_by(|earlier| earlier.name.cmp(&dropin.name)) {
+                Ok(found) => overlay(&mut dropins[found].contents, dropin.contents),
+                Err(place) => dropins.insert(place, dropin),
+            }
+        }
+    }
+
+    pub fn decode(self) -> Unit {
+        let dropins = self.dropins.into_iter().flatten().filter_map(|it| Some((it.name, it.contents?)));
+        Unit { contents: self.contents, enabled: self.enabled, mask: self.mask, dropins: dropins.collect() }
+    }
+}

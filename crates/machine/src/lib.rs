@@ -1,0 +1,37 @@
+//! MachineConfigs and the pools that roll them out. No I/O.
+//!
+//! ```text
+//! MachineConfigs ─ sources ─► render ─► rendered-POOL-HASH ─ rollout::plan ─► a node's desiredConfig
+//!                                               └─ Config::parse ─► unsupported, disruption
+//! ```
+//!
+//! The types also read the Machine Config Operator's objects, but drop the fields that Stanchion has no use
+//! for. Such an object must therefore be patched, never replaced.
+
+mod abilities;
+mod config;
+mod crd;
+mod disruption;
+mod ignition;
+pub mod keys;
+mod membership;
+mod render;
+mod resources;
+pub mod rollout;
+mod selector;
+
+pub use abilities::{Abilities, unsupported};
+pub use config::{Config, File, Invalid, Owner, Unit};
+pub use crd::definitions;
+pub use disruption::{Disruption, disruption};
+pub use membership::{Ambiguous, MASTER, WORKER, default_pools, pool_of};
+pub use render::{RenderError, Rendered, is_rendered, merge_order, render, selects, sources};
+pub use resources::*;
+pub use selector::{Labels, Requirement, Selector};
+
+pub const GROUP: &str = "machineconfiguration.openshift.io";
+pub const API_VERSION: &str = "machineconfiguration.openshift.io/v1";
+
+fn is_default<T: Default + PartialEq>(value: &T) -> bool {
+    *value == T::default()
+}

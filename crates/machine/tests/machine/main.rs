@@ -1,0 +1,7 @@
+// Lets the helpers unwrap, as the tests may.
+#![cfg(test)]
+
+mod disruption;
+mod ignition;
+mod membership;
+mod rollout;
