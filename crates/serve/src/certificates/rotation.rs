@@ -30,6 +30,13 @@ pub(super) struct Observed<'a> {
     pub rotation_requested: bool,
 }
 
+/// What to store.
+pub(super) struct Plan {
+    pub rotation: Rotation,
+    /// A request outlasts a rotation that is under way, whose key may be the one to get rid of.
+    pub still_requested: bool,
+}
+
 /// The stored state. Any replica may take the next step.
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
 pub(super) struct Rotation {
@@ -50,16 +57,34 @@ enum Stage {
 impl Rotation {
     pub const VERSION: u32 = 1;
 
-    pub fn begin(seen: Observed<'_>, schedule: Schedule) -> Result<Self, rcgen::Error> {
+    /// A state that is no longer `stored` is restored as it is `remembered`, which spares an outage, and
+    /// then rotated. Memory can be a step behind, and so in any stage.
+    pub fn plan(
+        stored: Option<&Self>,
+        remembered: Option<&Self>,
+        seen: Observed<'_>,
+        schedule: Schedule,
+    ) -> Result<Plan, rcgen::Error> {
+        let is_trusted = |it: &&Self| seen.published.is_empty() || seen.published.contains(&it.current.ca);
+        let Some(before) = stored.or(remembered.filter(is_trusted)) else {
+            return Ok(Plan { rotation: Self::begin(seen, schedule)?, still_requested: false });
+        };
+        let rotation_requested = seen.rotation_requested || stored.is_none();
+        let rotation = before.step(Observed { rotation_requested, ..seen }, schedule)?;
+        Ok(Plan { rotation, still_requested: rotation_requested && before.stage != Stage::Steady })
+    }
+
+    fn begin(seen: Observed<'_>, schedule: Schedule) -> Result<Self, rcgen::Error> {
         let current = Generation::issue(seen.names.to_vec(), seen.now, seconds(schedule.lifetime))?;
-        Ok(Self { version: Self::VERSION, current, stage: Stage::Steady })
+        // Other replicas may still be serving under what is published.
+        let stage = match seen.published.trim() {
+            "" => Stage::Steady,
+            published => Stage::Retiring { ca: format!("{published}\n"), since: seen.now },
+        };
+        Ok(Self { version: Self::VERSION, current, stage })
     }
 
-    pub fn is_steady(&self) -> bool {
-        self.stage == Stage::Steady
-    }
-
-    pub fn step(&self, seen: Observed<'_>, schedule: Schedule) -> Result<Self, rcgen::Error> {
+    fn step(&self, seen: Observed<'_>, schedule: Schedule) -> Result<Self, rcgen::Error> {
         let Self { current, stage, .. } = self;
         // Old names stay, or replicas that disagree during an upgrade would replace each other's work.
         let mut names = current.names.clone();
@@ -144,7 +169,7 @@ mod tests {
         for elapsed in 1..90 {
             state = state.step(at(elapsed, &names, &first.current.ca), SCHEDULE).unwrap();
         }
-        assert!(!state.is_steady() && state.current == first.current);
+        assert!(state.stage != Stage::Steady && state.current == first.current);
     }
 
     #[test]
@@ -155,6 +180,41 @@ mod tests {
         let renamed = first.step(at(1, &new, ""), SCHEDULE).unwrap();
         assert_eq!(renamed.current.names, ["a.example", "127.0.0.1"]);
         assert!(renamed.step(at(2, &old, ""), SCHEDULE).unwrap() == renamed);
+    }
+
+    #[test]
+    fn a_request_or_a_loss_in_any_stage_replaces_every_key_once() {
+        let names = ["a.example".to_owned()];
+        let plan = |last: &Rotation, is_stored: bool, elapsed, rotation_requested| {
+            let published = last.credentials().trust;
+            let seen = Observed { rotation_requested, ..at(elapsed, &names, &published) };
+            Rotation::plan(is_stored.then_some(last), Some(last), seen, SCHEDULE).unwrap()
+        };
+        for (is_stored, moment) in [true, false].into_iter().flat_map(|is| (2..20).map(move |at| (is, at))) {
+            let mut state = Rotation::begin(at(0, &names, ""), SCHEDULE).unwrap();
+            for elapsed in 1..moment {
+                state = plan(&state, true, elapsed, elapsed == 1).rotation;
+            }
+            let mut next = plan(&state, is_stored, moment, is_stored);
+            for elapsed in moment + 1..50 {
+                next = plan(&next.rotation, true, elapsed, next.still_requested);
+            }
+            assert!(next.rotation.current.issued >= START + moment, "stored: {is_stored}, at {moment}");
+            assert!(next.rotation.stage == Stage::Steady && !next.still_requested);
+        }
+    }
+
+    #[test]
+    fn a_replica_that_knows_no_current_key_leaves_the_published_ca_for_the_overlap() {
+        let names = ["a.example".to_owned()];
+        let [outdated, in_use] = [0, 1].map(|now| Rotation::begin(at(now, &names, ""), SCHEDULE).unwrap());
+        for remembered in [None, Some(&outdated)] {
+            let plan = Rotation::plan(None, remembered, at(2, &names, &in_use.current.ca), SCHEDULE);
+            let fresh = plan.unwrap().rotation;
+            assert_eq!(fresh.credentials().trust, format!("{}{}", in_use.current.ca, fresh.current.ca));
+            let later = fresh.step(at(8, &names, &fresh.credentials().trust), SCHEDULE).unwrap();
+            assert_eq!(later.credentials().trust, fresh.current.ca);
+        }
     }
 
     #[test]

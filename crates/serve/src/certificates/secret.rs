@@ -7,7 +7,7 @@ use kube::api::PostParams;
 use kube::{Api, Client, ResourceExt};
 
 use super::Credentials;
-use super::rotation::{Observed, Rotation, Schedule};
+use super::rotation::{Observed, Plan, Rotation, Schedule};
 
 /// Set on the Secret, with any value, this starts a rotation. It is removed when the rotation starts.
 pub const ROTATE_ANNOTATION: &str = "stanchion.dev/rotate";
@@ -60,24 +60,21 @@ impl SecretKeeper {
             return Ok(foreign);
         }
 
-        // A deleted or emptied Secret is restored from memory and then rotated, which spares an outage.
-        let rotation_requested = stored.is_none() || secret.annotations().contains_key(ROTATE_ANNOTATION);
+        let rotation_requested = secret.annotations().contains_key(ROTATE_ANNOTATION);
         let now = jiff::Timestamp::now().as_second();
         let seen = Observed { now, names: &self.names, published, rotation_requested };
-        let before = stored.as_ref().or(self.last.as_ref());
-        let after = match before {
-            Some(before) => before.step(seen, self.schedule)?,
-            None => Rotation::begin(seen, self.schedule)?,
-        };
-        let credentials = after.credentials();
-        if stored.as_ref() != Some(&after) {
-            if before.is_none_or(Rotation::is_steady) {
-                secret.annotations_mut().remove(ROTATE_ANNOTATION);
+        let Plan { rotation, still_requested } =
+            Rotation::plan(stored.as_ref(), self.last.as_ref(), seen, self.schedule)?;
+        if stored.as_ref() != Some(&rotation) {
+            let annotations = secret.annotations_mut();
+            if still_requested {
+                annotations.entry(ROTATE_ANNOTATION.to_owned()).or_insert_with(|| "restored".to_owned());
+            } else {
+                annotations.remove(ROTATE_ANNOTATION);
             }
-            self.store(secret, &after).await?;
+            self.store(secret, &rotation).await?;
         }
-        self.last = Some(after);
-        Ok(credentials)
+        Ok(self.last.insert(rotation).credentials())
     }
 
     async fn store(&self, mut secret: Secret, rotation: &Rotation) -> anyhow::Result<()> {
@@ -97,8 +94,9 @@ impl SecretKeeper {
     }
 }
 
+/// With another writer, or with a deletion.
 fn lost_a_race(error: &anyhow::Error) -> bool {
-    matches!(error.downcast_ref(), Some(kube::Error::Api(status)) if status.code == 409)
+    matches!(error.downcast_ref(), Some(kube::Error::Api(status)) if matches!(status.code, 404 | 409))
 }
 
 fn text(secret: &Secret, key: &str) -> Option<String> {

@@ -9,7 +9,8 @@ use stanchion_testkit::wait_until;
 use crate::protocol::sample;
 use crate::support::{ALWAYS, Guard, Relay, SECRET, World, built_in, decoded, free_port, unique};
 
-const FLAGS: &[&str] = &["--cert-overlap", "3s", "--shutdown-delay", "3s"];
+/// The API server and each replica must take a step within the overlap, on a busy machine too.
+const FLAGS: &[&str] = &["--cert-overlap", "5s"];
 
 struct SetOnDrop<'a>(&'a AtomicBool);
 
@@ -75,10 +76,16 @@ fn rotation_and_restarts_lose_no_request() {
         }
         await_rotation(&old, &guards);
 
-        let old = certificate();
-        api.delete(SECRET).ok();
-        wait_until("the Secret is back", || api.get(SECRET).is_ok());
-        await_rotation(&old, &guards);
+        let lose_secret = || {
+            let old = certificate();
+            api.delete(SECRET).ok();
+            wait_until("the Secret is back", || api.get(SECRET).is_ok());
+            old
+        };
+        let old = lose_secret();
+        // And again while the rotation that this starts is under way.
+        wait_until("the replicas switch", || certificate() != old);
+        await_rotation(&lose_secret(), &guards);
     });
     println!("{} requests, none lost", 2 * rounds.load(Relaxed));
     assert!(rounds.into_inner() > 100);
