@@ -15,7 +15,8 @@ use tokio::task::JoinHandle;
 use tokio_rustls::TlsConnector;
 use tokio_rustls::client::TlsStream;
 
-const PATIENCE: Duration = Duration::from_secs(1);
+/// Only bounds a failing test.
+const PATIENCE: Duration = Duration::from_secs(60);
 const ECHO: &str = "POST / HTTP/1.1\r\nhost: a\r\ncontent-length: 2\r\n\r\nhi";
 
 struct Echo {
@@ -32,18 +33,27 @@ fn new_credentials() -> Credentials {
 
 impl Echo {
     async fn start() -> Self {
+        Self::with_patience(PATIENCE).await
+    }
+
+    async fn with_patience(patience: Duration) -> Self {
         let listener = TcpListener::bind("127.0.0.1:0").await.expect("a port");
         let address = listener.local_addr().expect("an address");
         let (credentials, tls, shutdown) = (new_credentials(), Tls::default(), Shutdown::default());
         tls.load(&credentials, None).expect("usable credentials");
-        let limits = Limits { head: PATIENCE, ..Limits::default() };
-        let task =
-            tokio::spawn(serve_tls(listener, tls.clone(), limits, shutdown.clone(), |request| async {
-                match read_body(request.into_body(), 8, PATIENCE).await {
+        let limits = Limits { head: patience, ..Limits::default() };
+        let task = tokio::spawn(serve_tls(
+            listener,
+            tls.clone(),
+            limits,
+            shutdown.clone(),
+            move |request| async move {
+                match read_body(request.into_body(), 8, patience).await {
                     Ok(body) => reply(StatusCode::OK, "text/plain", body),
                     Err(error) => reply(error.status(), "text/plain", error.to_string()),
                 }
-            }));
+            },
+        ));
         Self { address, credentials, tls, shutdown, task }
     }
 
@@ -71,13 +81,13 @@ async fn send(stream: &mut (impl AsyncReadExt + AsyncWriteExt + Unpin), text: &s
         stream.write_all(text.as_bytes()).await?;
         stream.read(&mut buffer).await
     };
-    let length = tokio::time::timeout(60 * PATIENCE, exchange).await.expect("an answer or a hang-up");
+    let length = tokio::time::timeout(PATIENCE, exchange).await.expect("an answer or a hang-up");
     String::from_utf8_lossy(&buffer[..length.unwrap_or(0)]).into_owned()
 }
 
 #[tokio::test]
 async fn slow_clients_are_dropped_and_resting_ones_kept() {
-    let echo = Echo::start().await;
+    let echo = Echo::with_patience(Duration::from_secs(3)).await;
     let mut resting = echo.open().await;
     assert!(send(&mut resting, ECHO).await.ends_with("hi"));
     assert_eq!(send(&mut TcpStream::connect(echo.address).await.unwrap(), "").await, "");

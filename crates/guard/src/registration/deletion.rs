@@ -7,14 +7,10 @@ use std::collections::BTreeSet;
 
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::{LabelSelector, LabelSelectorRequirement};
 
-use super::hook::{Hook, Outage, list, rule};
+use super::hook::{BRIEF_SECONDS, Hook, Outage, SECONDS, list, rule};
 use crate::cluster::Catalog;
 use crate::protection::{COPIES, Holders, LABEL};
 use crate::route;
-
-const SECONDS: i32 = 10;
-/// All that an unprotected object can lose to a guard that hangs.
-const BRIEF_SECONDS: i32 = 2;
 
 const NOT_YET_DELETED: &str = "oldObject != null && !has(oldObject.metadata.deletionTimestamp)";
 const CASCADES: &str = "!has(request.options) || dyn(request.options) == null || \

@@ -3,11 +3,9 @@
 
 use std::collections::BTreeSet;
 
-use super::hook::{Hook, Outage, literal, rule};
+use super::hook::{BRIEF_SECONDS, Hook, Outage, SECONDS, literal, rule};
 use crate::freeze::{Action, Policy, policies};
 use crate::{install, route};
-
-const SECONDS: i32 = 10;
 
 /// Subresources whose updates carry the whole object.
 const WHOLE_SUBRESOURCES: [&str; 4] = ["status", "resize", "ephemeralcontainers", "finalize"];
@@ -68,7 +66,7 @@ pub fn policy_hooks(policy: &Policy, own_namespace: &str, own_name: &str) -> Vec
         literal(spec.exempt.groups.clone())
     );
     let (outage, seconds) =
-        if spec.action == Action::Deny { (Outage::Refuse, SECONDS) } else { (Outage::Pass, 2) };
+        if spec.action == Action::Deny { (Outage::Refuse, SECONDS) } else { (Outage::Pass, BRIEF_SECONDS) };
     let hook = |suffix: &str, resources: &[&str], changed: String| Hook {
         name: format!("{}.{suffix}.stanchion.dev", policy.name),
         path: format!("{}{}", route::FREEZE, policy.name),

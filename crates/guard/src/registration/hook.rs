@@ -8,6 +8,11 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::LabelSelector;
 
 use crate::Settings;
 
+pub const SECONDS: i32 = 10;
+/// All that an unprotected object can lose to a guard that hangs. Much less would let a newly
+/// labelled one slip by, or refuse a sound eviction, whenever the API server is busy.
+pub const BRIEF_SECONDS: i32 = 5;
+
 /// What the API server does with a request when the guard does not answer.
 #[derive(Clone, Copy, Default)]
 pub enum Outage {

@@ -46,10 +46,16 @@ fn an_outage_holds_the_protected_and_spares_the_rest() {
         world.await_listed(holder);
     }
 
-    // A guard that hangs is not even asked about an unprotected pod.
-    guard.signal("STOP");
-    api.delete(&format!("{}?timeout=1500ms", world.make(&pods, &holding, ""))).ok();
+    // The guard is not even asked about an unprotected pod, so it may also hang.
+    let asked = || guard.metric(r#"stanchion_guard_reviews_total{guard="deletion",verdict="allowed"}"#);
+    api.delete(&world.make(&pods, &holding, "")).ok();
+    assert_eq!(asked(), None);
+    api.delete(&world.namespace("")).ok();
+    assert_eq!(asked(), Some(1));
     drop(guard);
+    wait_until("the API server has the last configuration", || {
+        !world.evict(&crowd[199], &json!({"dryRun": ["All"]})).is_ok()
+    });
 
     for protected in [&widget, &owned, &pod, &busy, &holding, &held_kind.crd(), &owner, &between] {
         api.delete(protected).unanswered();
@@ -92,8 +98,7 @@ fn an_outage_holds_the_protected_and_spares_the_rest() {
     {
         tamper().ok();
         wait_until("the webhooks are back", || api.get(WEBHOOKS).text.contains(name_of(&holding)));
-        world.await_guard();
-        api.try_delete(&widget).forbidden(ALWAYS, "");
+        wait_until("the API server has them", || api.try_delete(&widget).text.contains(ALWAYS));
     }
 
     // Removal in an emergency.

@@ -1,10 +1,10 @@
 use std::fs::{self, File};
-use std::net::TcpListener;
+use std::mem::ManuallyDrop;
 use std::path::{Path, PathBuf};
 use std::process::{Child, Command};
-use std::sync::atomic::{AtomicU16, Ordering};
 
 use stanchion_testkit::{run, wait_until};
+use tokio::net::TcpSocket;
 
 use super::Api;
 
@@ -16,12 +16,13 @@ pub struct Guard {
     pub health: Api,
 }
 
-/// Below the ephemeral range, so that no outgoing connection takes it before it is used.
+/// Stays bound, without listening, until the tests end. The kernel then gives the port to nobody who
+/// does not ask for it by number, and refuses connections while no guard listens there.
 pub fn free_port() -> u16 {
-    static TAKEN: AtomicU16 = AtomicU16::new(0);
-    let start = 10_000 + u16::try_from(std::process::id() % 90).unwrap() * 100;
-    let mut candidates = std::iter::repeat_with(|| start + TAKEN.fetch_add(1, Ordering::Relaxed));
-    candidates.find(|port| TcpListener::bind(("127.0.0.1", *port)).is_ok()).unwrap()
+    let socket = TcpSocket::new_v4().unwrap();
+    socket.set_reuseaddr(true).unwrap();
+    socket.bind(([127, 0, 0, 1], 0).into()).unwrap();
+    ManuallyDrop::new(socket).local_addr().unwrap().port()
 }
 
 impl Guard {

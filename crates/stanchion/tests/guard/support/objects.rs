@@ -129,7 +129,13 @@ impl World {
         let path =
             self.create(CRDS, &json!({"metadata": {"name": format!("{plural}.{group}")}, "spec": spec}));
         wait_until("the CRD is established", || self.condition(&path, "Established")["status"] == "True");
-        Kind { api_version: api_version.into(), kind: kind.into(), plural, spec: Value::Null }
+        // Serving and discovery each follow in their own time.
+        let kind = Kind { api_version: api_version.into(), kind: kind.into(), plural, spec: Value::Null };
+        wait_until("the kind is served", || self.api.get(&kind.collection("default")).is_ok());
+        wait_until("the kind is discovered", || {
+            self.api.get(&format!("/apis/{api_version}")).text.contains(&format!("\"{}\"", kind.plural))
+        });
+        kind
     }
 
     pub fn condition(&self, path: &str, name: &str) -> Value {
