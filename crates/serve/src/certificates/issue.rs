@@ -2,7 +2,7 @@ use std::time::Duration;
 
 use rcgen::{
     BasicConstraints, CertificateParams, CertifiedIssuer, DnType, ExtendedKeyUsagePurpose, IsCa, KeyPair,
-    KeyUsagePurpose,
+    KeyUsagePurpose, PKCS_ECDSA_P256_SHA256,
 };
 use serde::{Deserialize, Serialize};
 
@@ -21,6 +21,11 @@ pub(super) struct Generation {
     pub expires: i64,
 }
 
+/// The library's default, P-384, costs a millisecond of CPU for each handshake.
+fn new_key() -> Result<KeyPair, rcgen::Error> {
+    KeyPair::generate_for(&PKCS_ECDSA_P256_SHA256)
+}
+
 impl Generation {
     pub fn issue(names: Vec<String>, now: i64, lifetime: i64) -> Result<Self, rcgen::Error> {
         let expires = now + lifetime;
@@ -35,13 +40,13 @@ impl Generation {
         let mut authority = named(CertificateParams::default(), &format!("stanchion-ca@{now}"));
         authority.is_ca = IsCa::Ca(BasicConstraints::Constrained(0));
         authority.key_usages = vec![KeyUsagePurpose::KeyCertSign];
-        let authority = CertifiedIssuer::self_signed(authority, KeyPair::generate()?)?;
+        let authority = CertifiedIssuer::self_signed(authority, new_key()?)?;
 
         let mut leaf = named(CertificateParams::new(names.clone())?, "stanchion");
         leaf.key_usages = vec![KeyUsagePurpose::DigitalSignature];
         leaf.extended_key_usages = vec![ExtendedKeyUsagePurpose::ServerAuth];
         leaf.use_authority_key_identifier_extension = true;
-        let key = KeyPair::generate()?;
+        let key = new_key()?;
         let certificate = leaf.signed_by(&key, &authority)?.pem();
         Ok(Self { ca: authority.pem(), certificate, key: key.serialize_pem(), names, issued: now, expires })
     }
