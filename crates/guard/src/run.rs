@@ -16,7 +16,7 @@ use crate::freeze::keep_policies;
 use crate::protection::{Index, Indexed, Protector};
 use crate::registration::{Certificates, Inputs, Registrar};
 use crate::report::{Events, Metrics, Reporter};
-use crate::server::Server;
+use crate::server::{Server, room_for_reviews};
 use crate::{InstallRules, Settings, expression};
 
 /// Serves until SIGTERM or SIGINT.
@@ -91,6 +91,7 @@ async fn serve(settings: Arc<Settings>) -> anyhow::Result<()> {
     tracing::info!("serving on {}", listener.local_addr()?);
 
     let server = Arc::new(Server {
+        room: room_for_reviews(),
         cluster: cluster.clone(),
         protector: Protector { kinds: settings.kinds.clone(), indexed },
         install_rules: settings.install_rules.unwrap_or(InstallRules::Reference),

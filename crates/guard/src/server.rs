@@ -5,8 +5,8 @@ use std::time::Duration;
 
 use http::{Method, StatusCode};
 use serde_json::{Value, json};
-use stanchion_serve::{Incoming, Reply, read_body, reply};
-use tokio::sync::watch;
+use stanchion_serve::{BodyRoom, Incoming, Reply, reply};
+use tokio::sync::{Semaphore, watch};
 use tokio::time::Instant;
 
 use crate::cluster::{Cluster, Reader};
@@ -18,12 +18,20 @@ use crate::review::Review;
 use crate::route::Route;
 use crate::verdict::Verdict;
 
-/// The API server takes objects of 3 MiB, and a review holds two.
-const MAX_REVIEW: usize = 7 << 20;
-const BODY_PATIENCE: Duration = Duration::from_secs(5);
 const JSON: &str = "application/json";
 
+/// The API server takes objects of 3 MiB, and a review holds two.
+pub fn room_for_reviews() -> BodyRoom {
+    BodyRoom {
+        small: 64 << 10,
+        limit: 7 << 20,
+        patience: Duration::from_secs(5),
+        free: Semaphore::new(32 << 20),
+    }
+}
+
 pub struct Server {
+    pub room: BodyRoom,
     pub cluster: Arc<Cluster>,
     pub protector: Protector,
     pub install_rules: InstallRules,
@@ -56,8 +64,8 @@ impl Server {
         if head.method != Method::POST {
             return failure(StatusCode::METHOD_NOT_ALLOWED, "POST an AdmissionReview");
         }
-        let body = match read_body(body, MAX_REVIEW, BODY_PATIENCE).await {
-            Ok(body) => body,
+        let (body, _room) = match self.room.read(body).await {
+            Ok(read) => read,
             Err(error) => return self.reject(route, error.status(), &error.to_string()),
         };
         if matches!(route, Route::Ping) {

@@ -5,6 +5,8 @@ use http::header::{CONTENT_TYPE, HeaderValue};
 use http::{Response, StatusCode};
 use http_body_util::{BodyExt, Full, LengthLimitError, Limited};
 use hyper::body::{Body, Incoming};
+use tokio::sync::{Semaphore, SemaphorePermit};
+use tokio::time::timeout;
 
 /// A response that is held whole in memory.
 pub type Reply = Response<Full<Bytes>>;
@@ -24,6 +26,8 @@ pub enum BodyError {
     TooSlow(Duration),
     #[error("the request's body broke off")]
     Broken,
+    #[error("too many large requests are open; try again")]
+    Crowded,
 }
 
 impl BodyError {
@@ -32,7 +36,32 @@ impl BodyError {
             Self::TooLarge(_) => StatusCode::PAYLOAD_TOO_LARGE,
             Self::TooSlow(_) => StatusCode::REQUEST_TIMEOUT,
             Self::Broken => StatusCode::BAD_REQUEST,
+            Self::Crowded => StatusCode::SERVICE_UNAVAILABLE,
         }
+    }
+}
+
+/// Bounds the memory of the large bodies that are held at once. Small ones never wait for them.
+pub struct BodyRoom {
+    pub small: u32,
+    pub limit: u32,
+    pub patience: Duration,
+    /// One permit for each byte, and at least `limit`.
+    pub free: Semaphore,
+}
+
+impl BodyRoom {
+    /// As [`read_body`]. The room is given back when the permit is dropped.
+    pub async fn read(&self, body: Incoming) -> Result<(Bytes, Option<SemaphorePermit<'_>>), BodyError> {
+        let mut permit = None;
+        // One that is over the limit needs no room to be refused.
+        if let Ok(size) = u32::try_from(body.size_hint().upper().unwrap_or(self.limit.into()))
+            && (self.small..=self.limit).contains(&size)
+        {
+            let waited = timeout(self.patience, self.free.acquire_many(size)).await;
+            permit = Some(waited.ok().and_then(Result::ok).ok_or(BodyError::Crowded)?);
+        }
+        Ok((read_body(body, self.limit as usize, self.patience).await?, permit))
     }
 }
 
@@ -41,7 +70,7 @@ pub async fn read_body(body: Incoming, limit: usize, patience: Duration) -> Resu
     if body.size_hint().lower() > limit as u64 {
         return Err(BodyError::TooLarge(limit));
     }
-    match tokio::time::timeout(patience, Limited::new(body, limit).collect()).await {
+    match timeout(patience, Limited::new(body, limit).collect()).await {
         Ok(Ok(collected)) => Ok(collected.to_bytes()),
         Ok(Err(error)) if error.is::<LengthLimitError>() => Err(BodyError::TooLarge(limit)),
         Ok(Err(_)) => Err(BodyError::Broken),

@@ -13,7 +13,7 @@ mod pace;
 mod shutdown;
 mod tls;
 
-pub use body::{BodyError, Reply, read_body, reply};
+pub use body::{BodyError, BodyRoom, Reply, read_body, reply};
 pub use certificates::{Credentials, ROTATE_ANNOTATION, Schedule, SecretKeeper};
 pub use health::serve_health;
 pub use hyper::body::Incoming;

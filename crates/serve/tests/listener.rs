@@ -8,9 +8,10 @@ use std::time::Duration;
 use http::StatusCode;
 use rustls::pki_types::CertificateDer;
 use rustls::pki_types::pem::PemObject;
-use stanchion_serve::{Credentials, Limits, Shutdown, Tls, crypto_provider, read_body, reply, serve_tls};
+use stanchion_serve::{BodyRoom, Credentials, Limits, Shutdown, Tls, crypto_provider, reply, serve_tls};
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::{TcpListener, TcpStream};
+use tokio::sync::Semaphore;
 use tokio::task::JoinHandle;
 use tokio_rustls::TlsConnector;
 use tokio_rustls::client::TlsStream;
@@ -24,6 +25,7 @@ struct Echo {
     credentials: Credentials,
     tls: Tls,
     shutdown: Shutdown,
+    room: &'static BodyRoom,
     task: JoinHandle<()>,
 }
 
@@ -42,19 +44,20 @@ impl Echo {
         let (credentials, tls, shutdown) = (new_credentials(), Tls::default(), Shutdown::default());
         tls.load(&credentials, None).expect("usable credentials");
         let limits = Limits { head: patience, ..Limits::default() };
+        let room = &*Box::leak(Box::new(BodyRoom { small: 4, limit: 8, patience, free: Semaphore::new(8) }));
         let task = tokio::spawn(serve_tls(
             listener,
             tls.clone(),
             limits,
             shutdown.clone(),
             move |request| async move {
-                match read_body(request.into_body(), 8, patience).await {
-                    Ok(body) => reply(StatusCode::OK, "text/plain", body),
+                match room.read(request.into_body()).await {
+                    Ok((body, _)) => reply(StatusCode::OK, "text/plain", body),
                     Err(error) => reply(error.status(), "text/plain", error.to_string()),
                 }
             },
         ));
-        Self { address, credentials, tls, shutdown, task }
+        Self { address, credentials, tls, shutdown, room, task }
     }
 
     async fn connect(&self, trust: &Credentials) -> io::Result<TlsStream<TcpStream>> {
@@ -102,6 +105,19 @@ async fn large_bodies_are_refused_announced_or_not() {
     for rest in ["content-length: 9\r\n\r\n", "transfer-encoding: chunked\r\n\r\n9\r\n123456789\r\n"] {
         let answer = send(&mut echo.open().await, &format!("POST / HTTP/1.1\r\nhost: a\r\n{rest}")).await;
         assert!(answer.starts_with("HTTP/1.1 413"), "{answer}");
+    }
+}
+
+#[tokio::test]
+async fn large_bodies_take_turns_and_small_ones_do_not() {
+    let echo = Echo::with_patience(Duration::from_secs(3)).await;
+    let large = "POST / HTTP/1.1\r\nhost: a\r\ncontent-length: 5\r\n\r\nhello";
+    let taken = echo.room.free.acquire_many(4).await.unwrap();
+    assert!(send(&mut echo.open().await, ECHO).await.ends_with("hi"));
+    assert!(send(&mut echo.open().await, large).await.starts_with("HTTP/1.1 503"));
+    drop(taken);
+    for _ in 0..2 {
+        assert!(send(&mut echo.open().await, large).await.ends_with("hello"));
     }
 }
 

@@ -56,17 +56,13 @@ impl Certificates {
     pub async fn refresh(&mut self, published: &str) -> anyhow::Result<String> {
         let (credentials, is_ours) = match &mut self.source {
             Source::Mounted(directory) => (Credentials::read(directory)?, false),
-            Source::Made(keeper) => (keeper.refresh(published).await?, true),
+            Source::Made(keeper) => (keeper.refresh(published).await?, keeper.is_issuer()),
         };
         // Callers must have the CA first.
         if !self.tls.is_loaded() || published.contains(&credentials.trust) || is_ours {
             self.tls.load(&credentials, self.client_ca()?.as_deref())?;
         }
-        Ok(if is_ours && !credentials.trust.is_empty() {
-            credentials.trust
-        } else {
-            extend_bundle(published, &credentials.trust)
-        })
+        Ok(if is_ours { credentials.trust } else { extend_bundle(published, &credentials.trust) })
     }
 
     fn client_ca(&self) -> anyhow::Result<Option<String>> {

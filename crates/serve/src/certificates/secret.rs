@@ -51,12 +51,18 @@ impl SecretKeeper {
         }
     }
 
+    /// Whether the last credentials were made here. Anyone else's can change without an overlap.
+    pub fn is_issuer(&self) -> bool {
+        self.last.is_some()
+    }
+
     async fn attempt(&mut self, published: &str) -> anyhow::Result<Credentials> {
         let mut secret = self.secrets.get_opt(&self.name).await?.unwrap_or_default();
         let stored = stored_rotation(&secret)?;
         if stored.is_none()
             && let Some(foreign) = credentials_in(&secret)
         {
+            self.last = None;
             return Ok(foreign);
         }
 

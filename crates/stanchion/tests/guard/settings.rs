@@ -8,7 +8,9 @@ use stanchion_testkit::{run, wait_until};
 
 use crate::cluster_install::{installs, set_phase};
 use crate::protocol::sample;
-use crate::support::{ALWAYS, FORBIDDEN, Guard, Relay, WEBHOOKS, World, built_in, free_port, name_of};
+use crate::support::{
+    ALWAYS, FORBIDDEN, Guard, Relay, SECRET, WEBHOOKS, World, built_in, free_port, name_of,
+};
 
 #[test]
 fn wrong_flags_name_their_cause() {
@@ -32,6 +34,7 @@ fn other_settings_and_troubles() {
     a_slow_api_server_means_a_refusal_in_time(&world);
     a_broken_conversion_holds_only_its_own_namespaces(&world);
     mounted_certificates_and_a_client_ca(&world);
+    someone_elses_secret_changes_its_ca(&world);
     narrow_rights_and_current_rules(&world);
 }
 
@@ -115,6 +118,22 @@ fn mounted_certificates_and_a_client_ca(world: &World) {
     let second = mount();
     wait_until("the new certificate is served", || ping(Some("front-proxy")));
     assert!(world.bundle().contains(first.trim()) && world.bundle().contains(second.trim()));
+}
+
+fn someone_elses_secret_changes_its_ca(world: &World) {
+    let issue = || {
+        let Credentials { certificate, key, trust } =
+            Credentials::ephemeral(&["127.0.0.1".to_owned()]).unwrap();
+        let texts = json!({"tls.crt": certificate, "tls.key": key, "ca.crt": trust});
+        world.api.patch(SECRET, &json!({"data": {"rotation.json": null}, "stringData": texts})).ok();
+        trust
+    };
+    let (first, guard) = (issue(), world.guard(&[]));
+    let second = issue();
+    let direct = guard.direct(&world.write("second-ca", &second), None);
+    wait_until("the new certificate is served", || direct.post("/ping", &sample()).is_ok());
+    // Another replica would still be serving the first.
+    assert!(world.bundle().contains(&first) && world.bundle().contains(&second));
 }
 
 fn narrow_rights_and_current_rules(world: &World) {
