@@ -4,9 +4,11 @@
 //! size, but not escaped: each output escapes it for its own medium.
 
 mod evidence;
+mod object;
 mod report;
 mod verdict;
 
 pub use evidence::Evidence;
+pub use object::{Exception, FailingObject};
 pub use report::{ContentSource, Finding, Report, Target, TargetKind};
 pub use verdict::{Severity, Verdict};

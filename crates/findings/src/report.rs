@@ -3,7 +3,7 @@ use std::collections::BTreeMap;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use crate::{Evidence, Severity, Verdict};
+use crate::{Evidence, Exception, FailingObject, Severity, Verdict};
 
 /// One rule's verdict on one target.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -21,6 +21,24 @@ pub struct Finding {
     pub reason: Option<String>,
     #[serde(default)]
     pub evidence: Vec<Evidence>,
+    /// Every Kubernetes object that fails, those with an exception included.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub objects: Vec<FailingObject>,
+    /// Set when all of the failure is excepted; the result stays `fail`. If it takes several
+    /// exceptions to cover the objects, this is the first to expire.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub exception: Option<Exception>,
+}
+
+impl Finding {
+    pub fn is_excepted(&self) -> bool {
+        self.exception.is_some()
+    }
+
+    /// Whether it keeps its target from being compliant.
+    pub fn is_problem(&self) -> bool {
+        self.result.is_problem() && !self.is_excepted()
+    }
 }
 
 /// One run against one target: what `-o json` prints.
@@ -45,6 +63,11 @@ impl Report {
     /// Goes up only if a field changes its meaning. New fields can appear at any time.
     pub const SCHEMA_VERSION: u32 = 1;
 
+    /// How many of the failures in the summary are excepted.
+    pub fn excepted(&self) -> usize {
+        self.findings.iter().filter(|finding| finding.is_excepted()).count()
+    }
+
     pub fn summarize(findings: &[Finding]) -> BTreeMap<Verdict, usize> {
         let mut counts = BTreeMap::new();
         for finding in findings {
@@ -57,7 +80,7 @@ impl Report {
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Target {
     pub kind: TargetKind,
-    /// A host name, a directory or an API server's address.
+    /// A host name, a directory, an API server's address, or the paths of manifests.
     pub name: String,
 }
 
@@ -68,6 +91,7 @@ pub enum TargetKind {
     Host,
     Root,
     Cluster,
+    Manifests,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]

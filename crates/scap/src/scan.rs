@@ -96,6 +96,8 @@ impl<'c> Plan<'c> {
             check: None,
             reason: None,
             evidence: Vec::new(),
+            objects: Vec::new(),
+            exception: None,
         }
     }
 }

@@ -96,7 +96,7 @@ pub fn root_system(root: &Path) -> anyhow::Result<System> {
 }
 
 pub fn exit_code<'f>(findings: impl IntoIterator<Item = &'f Finding>) -> ExitCode {
-    ExitCode::from(if findings.into_iter().any(|finding| finding.result.is_problem()) { 2 } else { 0 })
+    ExitCode::from(if findings.into_iter().any(Finding::is_problem) { 2 } else { 0 })
 }
 
 /// A scan in which nothing was judged must not look like a clean one.

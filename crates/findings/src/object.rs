@@ -1,0 +1,51 @@
+use std::fmt;
+
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+
+/// One field of one Kubernetes object that breaks a rule. An object appears once for each such field.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase", default)]
+pub struct FailingObject {
+    pub kind: String,
+    /// Empty if the object has none.
+    #[serde(skip_serializing_if = "String::is_empty")]
+    pub namespace: String,
+    pub name: String,
+    /// Such as `spec.template.spec.containers[0].image`. Empty if the object fails as a whole.
+    #[serde(skip_serializing_if = "String::is_empty")]
+    pub field: String,
+    pub message: String,
+    /// The manifest, as it was named on the command line. `-` is standard input.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub file: Option<String>,
+    /// From 1: the field's line or, if the field is missing, that of what should hold it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub line: Option<u32>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub exception: Option<Exception>,
+}
+
+impl FailingObject {
+    /// Such as `Deployment shop/web`.
+    pub fn identity(&self) -> String {
+        let separator = if self.namespace.is_empty() { "" } else { "/" };
+        format!("{} {}{separator}{}", self.kind, self.namespace, self.name)
+    }
+}
+
+/// Without its place in a file, or its exception.
+impl fmt::Display for FailingObject {
+    fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
+        write!(out, "{}: {}", self.identity(), self.message)?;
+        if self.field.is_empty() { Ok(()) } else { write!(out, " ({})", self.field) }
+    }
+}
+
+/// A failure that its owners have accepted for a time. It was in force when the scan ran.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Exception {
+    pub name: String,
+    pub reason: String,
+    pub expires: Timestamp,
+}
