@@ -6,6 +6,7 @@
 
 mod accounts;
 mod content;
+mod effective;
 mod files;
 mod live;
 mod packages;
@@ -14,5 +15,6 @@ mod secrets;
 mod system;
 
 pub use content::yaml_alternatives;
+pub use effective::{BOOT_SETTINGS, SSHD_SETTINGS};
 pub use probes::Probes;
 pub use system::{Progress, SuppliedFiles, System};

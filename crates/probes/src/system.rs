@@ -67,6 +67,13 @@ impl System {
         self
     }
 
+    /// Works out [`crate::SSHD_SETTINGS`] and [`crate::BOOT_SETTINGS`], if they are among `paths`.
+    pub fn with_effective_settings(self, paths: impl IntoIterator<Item = impl AsRef<str>>) -> Self {
+        let file = |path: &str| Some((path.to_owned(), crate::effective::file(&self.root, path)?));
+        let files = paths.into_iter().filter_map(|path| file(path.as_ref())).collect();
+        self.with_files(files)
+    }
+
     /// Finds no partition on a root without a mount table, as OpenSCAP does. Rules that walk every
     /// partition then pass without having looked.
     pub fn without_assumed_file_system(self) -> Self {
