@@ -6,16 +6,20 @@
 
 mod bundle;
 mod checklist;
+mod describe;
 mod evaluate;
 mod fix;
 mod offer;
 mod prose;
+mod readable;
 mod rule;
 mod standards;
 mod template;
 
 pub use bundle::{Parsed, parse};
 pub use checklist::{CheckTemplate, Checklist, checklist};
+pub use describe::describe;
 pub use evaluate::{Evaluated, evaluate, with_plan};
 pub use fix::Fix;
 pub use offer::Versions;
+pub use readable::readable;

@@ -20,6 +20,10 @@ pub(crate) struct Texts {
 
 impl Texts {
     pub fn of(rule: Item, content: &Content, values: &Values) -> Self {
+        Self::with_question(rule, rule.manual_question(content), values)
+    }
+
+    pub fn with_question(rule: Item, question: Option<String>, values: &Values) -> Self {
         let mut renderer = Renderer::new(values);
         // Prose that only looks like a template stays as it is.
         let render = |renderer: &mut Renderer, text: String| renderer.render(&text).unwrap_or(text);
@@ -32,7 +36,7 @@ impl Texts {
         let warnings = rule.properties("warning").into_iter().map(|warning| (warning, prose(warning)));
         let warnings =
             warnings.filter(|(warning, _)| !names_endpoints(*warning)).map(|(_, text)| text).collect();
-        let question = render(&mut renderer, rule.manual_question(content).unwrap_or_default());
+        let question = render(&mut renderer, question.unwrap_or_default());
 
         let exports = rule.properties("check").into_iter().flat_map(|check| check.named("check-export"));
         let exported = exports.filter_map(|export| export.attribute("value-id")).map(short);

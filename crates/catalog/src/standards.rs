@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 
 use stanchion_api::keys;
+use stanchion_scap::Reference;
 
 /// By the reference's address, without its scheme and its `www.` or `public.`.
 const STANDARDS: &[(&str, &[&str])] = &[
@@ -21,6 +22,36 @@ const STANDARDS: &[(&str, &[&str])] = &[
     ("cyber.mil/stigs/srg-stig-tools/", &["STIG-RULE"]),
     ("cyber.mil/stigs/cci/", &["CCI"]),
 ];
+
+/// Standards that reports show though Rules have no annotation for them, by a part of the address.
+const REPORTED_ONLY: &[(&str, &str)] = &[
+    ("NIST.SP.800-53", "NIST-800-53"),
+    ("NIST.SP.800-171", "NIST-800-171"),
+    ("cisecurity.org/benchmark/", "CIS"),
+    ("cyber.mil/stigs/downloads/", "STIG"),
+    ("CFR-2007-title45", "HIPAA"),
+    ("54534.html", "ISO-27001"),
+    ("nerc.com/", "NERC-CIP"),
+    ("gouv.fr/", "ANSSI"),
+];
+
+/// A rule's controls by standard.
+pub(crate) fn controls(references: Vec<Reference>) -> BTreeMap<String, Vec<String>> {
+    let mut controls: BTreeMap<String, Vec<String>> = BTreeMap::new();
+    // References come grouped by standard, and a rule can have hundreds.
+    for group in references.chunk_by(|a, b| a.system == b.system) {
+        let address = group[0].system;
+        let other = || REPORTED_ONLY.iter().find(|(part, _)| address.contains(part)).map(|(_, name)| name);
+        let Some(&standard) = standards_at(address).first().or_else(other) else { continue };
+        let list = controls.entry(standard.into()).or_default();
+        list.extend(group.iter().map(|reference| reference.text.clone()));
+    }
+    for list in controls.values_mut() {
+        list.sort();
+        list.dedup();
+    }
+    controls
+}
 
 fn standards_at(address: &str) -> &'static [&'static str] {
     let address = address.split_once("://").map_or(address, |(_, rest)| rest);

@@ -6,9 +6,11 @@
 mod evidence;
 mod object;
 mod report;
+mod rule;
 mod verdict;
 
 pub use evidence::Evidence;
 pub use object::{Exception, FailingObject};
 pub use report::{ContentSource, Finding, Report, Target, TargetKind};
+pub use rule::{FixInfo, FixPart, RuleInfo};
 pub use verdict::{Severity, Verdict};

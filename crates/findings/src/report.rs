@@ -3,7 +3,7 @@ use std::collections::BTreeMap;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use crate::{Evidence, Exception, FailingObject, Severity, Verdict};
+use crate::{Evidence, Exception, FailingObject, RuleInfo, Severity, Verdict};
 
 /// One rule's verdict on one target.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -57,6 +57,9 @@ pub struct Report {
     pub summary: BTreeMap<Verdict, usize>,
     pub warnings: Vec<String>,
     pub findings: Vec<Finding>,
+    /// By the findings' `id`. A rule can be missing.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub rules: BTreeMap<String, RuleInfo>,
 }
 
 impl Report {
@@ -94,7 +97,7 @@ pub enum TargetKind {
     Manifests,
 }
 
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct ContentSource {
     pub file: String,
@@ -102,4 +105,14 @@ pub struct ContentSource {
     pub version: Option<String>,
     pub profile: Option<String>,
     pub tailoring_file: Option<String>,
+    /// The benchmark's title.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub title: Option<String>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub profile_title: Option<String>,
+    /// The SHA-256 of `file`, in hexadecimal.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub digest: Option<String>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub tailoring_digest: Option<String>,
 }

@@ -1,6 +1,8 @@
 //! `stanchion scan`.
 
+mod details;
 mod job;
+mod output;
 mod table;
 
 use std::path::PathBuf;
@@ -17,8 +19,6 @@ use stanchion_scap::{Content, Plan, Profile, Request};
 pub(crate) use job::{
     Job, Spinner, exit_code, keep_inputs_safe, root_system, why_nothing_applies, write_file,
 };
-
-use crate::terminal;
 
 const EXAMPLES: &str = "\
 Examples:
@@ -42,9 +42,8 @@ pub struct Args {
     cluster: bool,
     #[command(flatten)]
     job: Job,
-    /// How to print the findings
-    #[arg(short, long, value_name = "FORMAT", default_value = "table", ignore_case = true)]
-    output: Format,
+    #[command(flatten)]
+    output: output::Output,
     /// The kubeconfig to use with --cluster
     #[arg(long, value_name = "FILE", requires = "cluster")]
     kubeconfig: Option<PathBuf>,
@@ -54,12 +53,6 @@ pub struct Args {
     /// How long to wait for each API request
     #[arg(long, value_name = "DURATION", default_value = "30s", value_parser = duration)]
     request_timeout: Duration,
-}
-
-#[derive(Clone, Copy, clap::ValueEnum)]
-enum Format {
-    Table,
-    Json,
 }
 
 fn duration(text: &str) -> anyhow::Result<Duration> {
@@ -89,7 +82,7 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
     warnings.extend(
         plan.warnings().iter().cloned().chain(probes.warnings()).chain(why_nothing_applies(&findings)),
     );
-    let report = Report {
+    let mut report = Report {
         schema_version: Report::SCHEMA_VERSION,
         scanner_version: env!("CARGO_PKG_VERSION").to_owned(),
         target: Target {
@@ -102,6 +95,7 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
             version: plan.benchmark().map(|benchmark| benchmark.version()),
             profile: plan.profile().map(|profile| profile.id.to_owned()),
             tailoring_file: args.job.tailoring_file.as_ref().map(|path| path.display().to_string()),
+            ..ContentSource::default()
         },
         started: scan.started(),
         finished: scan.finished(),
@@ -109,14 +103,12 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
         summary: Report::summarize(&findings),
         warnings,
         findings,
+        rules: Default::default(),
     };
-    match args.output {
-        Format::Table => terminal::print_styled(|out| table::write(&report, out))?,
-        Format::Json => terminal::print(|out| {
-            serde_json::to_writer_pretty(&mut *out, &report).map_err(Into::into).and_then(|()| writeln!(out))
-        })?,
+    if args.output.wants_details() {
+        details::add_details(&mut report, &plan);
     }
-    report.warnings.iter().for_each(terminal::warn);
+    args.output.write(&report)?;
     args.job.write_results(&scan, &about, Detail::Full)?;
     Ok(exit_code(&report.findings))
 }

@@ -1,0 +1,58 @@
+use std::collections::BTreeMap;
+
+use serde::{Deserialize, Serialize};
+
+/// What a rule says about itself, on whatever target. All of it is plain text.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase", default)]
+pub struct RuleInfo {
+    /// What the rule asks for.
+    #[serde(skip_serializing_if = "String::is_empty")]
+    pub description: String,
+    /// Why it matters.
+    #[serde(skip_serializing_if = "String::is_empty")]
+    pub rationale: String,
+    /// What to do about a failure, in words.
+    #[serde(skip_serializing_if = "String::is_empty")]
+    pub remedy: String,
+    /// How to check it by hand.
+    #[serde(skip_serializing_if = "String::is_empty")]
+    pub instructions: String,
+    /// What to know before acting on it.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub warnings: Vec<String>,
+    /// Such as CCE numbers.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub identifiers: Vec<String>,
+    /// The controls that it serves, by standard: `NIST-800-53` to `["AC-6(1)"]`.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub controls: BTreeMap<String, Vec<String>>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub fixes: Vec<FixInfo>,
+}
+
+/// A fix, for a person to read.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase", default)]
+pub struct FixInfo {
+    /// Its id in the content, or the name of its ComplianceRemediation.
+    pub name: String,
+    /// Such as `MachineConfig` or `Shell script`.
+    pub kind: String,
+    /// In a cluster, the remediation's `applicationState`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub state: Option<String>,
+    /// What keeps it from being used.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub problem: Option<String>,
+    pub parts: Vec<FixPart>,
+}
+
+/// A file, unit or object of a fix, decoded.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct FixPart {
+    /// Such as `/etc/issue (mode 0644)`.
+    pub title: String,
+    pub text: String,
+}
