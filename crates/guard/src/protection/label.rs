@@ -9,6 +9,9 @@ pub const LABEL: &str = "policy.kruise.io/delete-protection";
 pub const SELECTOR: &str = "policy.kruise.io/delete-protection in (Always,Cascading)";
 pub const FORBIDDEN: &str = "forbidden by ResourcesProtectionDeletion";
 
+/// Any group with a dot can be a CRD's, which may have replicas. This one is known to have none.
+pub const INGRESS_GROUP: &str = "networking.k8s.io";
+
 /// Kubernetes copies a Service's labels to these, and must stay free to delete them.
 pub const COPIES: [(&str, &[&str]); 2] = [
     ("endpoints.kubernetes.io/managed-by", &["endpoint-controller"]),
@@ -42,7 +45,7 @@ impl Protection {
     pub fn can_hold(self, kind: &Kind) -> bool {
         self == Self::Always
             || kind.has_subresource("scale")
-            || kind.is_third_party()
+            || kind.group.contains('.') && kind.group != INGRESS_GROUP
             || is_container(&kind.resource())
     }
 }

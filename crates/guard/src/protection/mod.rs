@@ -18,7 +18,7 @@ use tokio::sync::watch;
 pub use holders::Holders;
 pub use index::{Index, Indexed};
 pub use kinds::SearchedKinds;
-pub use label::{COPIES, LABEL};
+pub use label::{COPIES, INGRESS_GROUP, LABEL};
 
 use self::label::{FORBIDDEN, Protection, is_container};
 use self::lineage::{Id, orphans};
@@ -57,8 +57,10 @@ impl Protector {
                 // Boxed, so that the commonest refusal does not carry the state of every lookup.
                 Box::pin(async {
                     if protection.is_some() {
-                        cascading::check(reader, &id, &request.resource.version, &whole_old_object(text)?)
-                            .await?;
+                        // A CRD can be megabytes, and only what is in it counts.
+                        let object =
+                            if is_container(&id.resource) { Value::Null } else { whole_old_object(text)? };
+                        cascading::check(reader, &id, &request.resource.version, &object).await?;
                     }
                     self.check_holder(reader, &id, meta, &request.options).await
                 })

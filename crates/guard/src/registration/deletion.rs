@@ -9,7 +9,7 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::{LabelSelector, LabelSelecto
 
 use super::hook::{BRIEF_SECONDS, Hook, Outage, SECONDS, list, rule};
 use crate::cluster::Catalog;
-use crate::protection::{COPIES, Holders, LABEL};
+use crate::protection::{COPIES, Holders, INGRESS_GROUP, LABEL};
 use crate::route;
 
 const NOT_YET_DELETED: &str = "oldObject != null && !has(oldObject.metadata.deletionTimestamp)";
@@ -127,7 +127,7 @@ fn may_be_protected() -> String {
     let label = label_of("oldObject");
     format!(
         "{label} == 'Always' || {label} == 'Cascading' && (request.resource.resource == 'namespaces' || \
-         request.resource.group.contains('.') && request.resource.group != 'networking.k8s.io' || \
+         request.resource.group.contains('.') && request.resource.group != '{INGRESS_GROUP}' || \
          oldObject.?spec.?replicas.orValue(0) > 0)"
     )
 }

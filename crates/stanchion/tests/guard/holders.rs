@@ -23,6 +23,10 @@ pub fn namespaces_and_crds_hold(world: &World, _: &Guard) {
     let (widgets, elsewhere) = (world.widgets(), world.namespace(""));
     holds(world, &widgets.crd(), "?propagationPolicy=Orphan", &world.make(&widgets, &elsewhere, "Always"));
 
+    // Groups under k8s.io have CRDs too.
+    let machines = world.define("cluster.k8s.io/v1", "MachineSet", &json!({})).with("replicas", 1);
+    holds(world, &machines.crd(), "", &world.make(&machines, &elsewhere, "Cascading"));
+
     for kind in [built_in("Secret"), world.widgets()] {
         let namespace = world.namespace("Cascading");
         holds(world, &namespace, "?propagationPolicy=Orphan", &world.make(&kind, &namespace, "Always"));

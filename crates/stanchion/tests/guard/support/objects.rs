@@ -126,8 +126,9 @@ impl World {
             json!({"name": version, "served": true, "storage": true, "schema": {"openAPIV3Schema": open}});
         version.as_object_mut().unwrap().extend(extra.as_object().unwrap().clone());
         let spec = json!({"group": group, "scope": "Namespaced", "names": {"kind": kind, "plural": plural}, "versions": [version]});
-        let path =
-            self.create(CRDS, &json!({"metadata": {"name": format!("{plural}.{group}")}, "spec": spec}));
+        let approval = json!({"api-approved.kubernetes.io": "unapproved, a test"});
+        let metadata = json!({"name": format!("{plural}.{group}"), "annotations": approval});
+        let path = self.create(CRDS, &json!({"metadata": metadata, "spec": spec}));
         wait_until("the CRD is established", || self.condition(&path, "Established")["status"] == "True");
         // Serving and discovery each follow in their own time.
         let kind = Kind { api_version: api_version.into(), kind: kind.into(), plural, spec: Value::Null };
