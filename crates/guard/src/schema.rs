@@ -130,6 +130,10 @@ impl<'a> Place<'a> {
         }
     }
 
+    pub fn is_text(self) -> bool {
+        self.schema.is_some_and(|schema| schema.r#type == "string")
+    }
+
     pub fn may_be_boolean(self) -> bool {
         self.schema.is_none_or(|schema| matches!(schema.r#type.as_str(), "" | "boolean"))
     }

@@ -28,9 +28,14 @@ pub struct Difference<'a> {
     pub new: Option<&'a Value<'a>>,
 }
 
-/// In the order of the shape's fields. Pass `null` for what is absent.
-pub fn compare<'a>(shape: Shape, old: &'a Value<'a>, new: &'a Value<'a>) -> Vec<Difference<'a>> {
-    let mut walk = Walk::default();
+/// The first `limit` differences, in the order of the shape's fields. Pass `null` for what is absent.
+pub fn compare<'a>(
+    shape: Shape,
+    old: &'a Value<'a>,
+    new: &'a Value<'a>,
+    limit: usize,
+) -> Vec<Difference<'a>> {
+    let mut walk = Walk { limit, ..Walk::default() };
     walk.compare(shape, old, new);
     walk.found
 }
@@ -69,11 +74,12 @@ fn parts<'a>(shape: Shape, old: &'a Value<'a>, new: &'a Value<'a>) -> Parts<'a> 
 struct Walk<'a> {
     path: Vec<Step<'a>>,
     found: Vec<Difference<'a>>,
+    limit: usize,
 }
 
 impl<'a> Walk<'a> {
     fn compare(&mut self, shape: Shape, old: &'a Value<'a>, new: &'a Value<'a>) {
-        if old == new {
+        if self.found.len() >= self.limit || old == new {
             return;
         }
         match parts(shape, old, new) {
@@ -100,7 +106,9 @@ impl<'a> Walk<'a> {
     }
 
     fn report(&mut self, shape: Shape, old: Option<&'a Value<'a>>, new: Option<&'a Value<'a>>) {
-        self.found.push(Difference { path: self.path.clone(), shape, old, new });
+        if self.found.len() < self.limit {
+            self.found.push(Difference { path: self.path.clone(), shape, old, new });
+        }
     }
 }
 
@@ -144,9 +152,14 @@ mod tests {
     #[test]
     fn untyped_zero_values_are_not_absence() {
         for value in [json!(0), json!(false), json!(""), json!({})] {
-            assert_eq!(compare(Shape::Any, &borrowed(&json!({})), &borrowed(&json!({"a": value}))).len(), 1);
+            assert_eq!(
+                compare(Shape::Any, &borrowed(&json!({})), &borrowed(&json!({"a": value})), 9).len(),
+                1
+            );
         }
-        assert!(compare(Shape::Any, &borrowed(&json!({"b": null})), &borrowed(&json!({"a": []}))).is_empty());
+        assert!(
+            compare(Shape::Any, &borrowed(&json!({"b": null})), &borrowed(&json!({"a": []})), 9).is_empty()
+        );
     }
 
     proptest! {
@@ -159,7 +172,7 @@ mod tests {
             let (before, after) = (json!(old), json!(new));
             let (before, after) = (borrowed(&before), borrowed(&after));
             let (mut edited, mut removed) = (old.clone(), Vec::new());
-            let found = compare(Shape::Any, &before, &after);
+            let found = compare(Shape::Any, &before, &after, usize::MAX);
             let edits = found.iter().map(|difference| match difference.path[..] {
                 [Step::Entry(at)] => (at, difference.old.is_some(), difference.new.is_some()),
                 _ => unreachable!(),

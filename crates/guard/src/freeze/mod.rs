@@ -10,7 +10,7 @@ mod store;
 use std::sync::Arc;
 use std::time::Duration;
 
-use anyhow::{Context, anyhow};
+use anyhow::{Context, anyhow, bail};
 use kube::core::SelectorExt;
 use serde::Deserialize;
 use serde_json::{Value, json};
@@ -77,9 +77,6 @@ pub async fn judge_update(
     name: &str,
     request: &mut Request<Value>,
 ) -> Verdict {
-    if let Some(error) = &request.undecodable {
-        return Verdict::refuse(Cause::Undecodable, error);
-    }
     let policy = match known.get(name).and_then(|entry| entry.policy.clone()) {
         Some(policy) => Ok(Some(policy)),
         None => read_policy(reader, name).await,
@@ -96,7 +93,10 @@ pub async fn judge_update(
     if action == Action::Warn {
         Verdict::Warn(vec![message])
     } else {
-        Verdict::refuse(Cause::LookupFailed, message)
+        Verdict::refuse(
+            if request.undecodable.is_some() { Cause::Undecodable } else { Cause::LookupFailed },
+            message,
+        )
     }
 }
 
@@ -115,13 +115,16 @@ async fn enforce(
     request: &mut Request<Value>,
 ) -> anyhow::Result<Verdict> {
     let (exempt, user) = (&policy.rules.spec.exempt, &request.user_info);
-    let is_exempt = exempt.users.contains(&user.username)
-        || user.groups.iter().any(|group| exempt.groups.contains(group));
+    let is_exempt = exempt.users.iter().any(|name| user.username == name)
+        || user.groups.iter().any(|group| exempt.groups.iter().any(|name| *group == name));
     if is_exempt
         || request.operation != Operation::Update
         || request.resource.qualified() != policy.kind.resource()
     {
         return Ok(Verdict::Allow);
+    }
+    if let Some(error) = &request.undecodable {
+        bail!("{error}");
     }
     let (mut old, mut new) =
         (request.old_object.take().unwrap_or_default(), request.object.take().unwrap_or_default());

@@ -23,7 +23,10 @@ impl FromStr for Path {
     type Err = String;
 
     fn from_str(text: &str) -> Result<Self, String> {
-        let mut rest = text.trim().trim_start_matches('$');
+        // Also as kubectl's JSONPath has it: `{.metadata.labels.example\.com/tier}`.
+        let text = text.trim();
+        let bare = text.strip_prefix('{').and_then(|text| text.strip_suffix('}')).unwrap_or(text);
+        let mut rest = bare.trim().trim_start_matches('$');
         let mut segments = Vec::new();
         while !rest.is_empty() {
             let (segment, after) = if let Some(after) = rest.strip_prefix("[*]") {
@@ -34,12 +37,11 @@ impl FromStr for Path {
                 (Segment::Field(key.to_owned()), after)
             } else {
                 let name = rest.strip_prefix('.').or(segments.is_empty().then_some(rest)).unwrap_or_default();
-                let (name, after) =
-                    name.split_at(name.find(|letter| !is_plain(letter)).unwrap_or(name.len()));
+                let (name, after) = split_name(name);
                 if name.is_empty() {
-                    return Err(format!("expected .field, [\"key\"] or [*] at {rest:?}"));
+                    return Err(format!("expected .field, [\"key\"] or [*] at {rest:?}{}", hint(rest)));
                 }
-                (Segment::Field(name.to_owned()), after)
+                (Segment::Field(name), after)
             };
             segments.push(segment);
             rest = after;
@@ -48,9 +50,32 @@ impl FromStr for Path {
             _ if segments.len() > MAX_SEGMENTS => {
                 Err(format!("it is over the limit of {MAX_SEGMENTS} levels"))
             }
-            Some(Segment::Field(_)) => Ok(Self(segments)),
+            Some(Segment::Field(_)) => Self(segments).unless_inside_a_label(),
             _ => Err("it must start with a field".to_owned()),
         }
+    }
+}
+
+const QUOTE_KEYS: &str = r#"; a key with dots or a slash is written ["example.com/key"]"#;
+
+fn hint(rest: &str) -> &'static str {
+    match rest.as_bytes() {
+        [b'/', ..] => QUOTE_KEYS,
+        [b'[', ..] | [b'.', b'*', ..] => "; a list's entries can only be named all together, with [*]",
+        _ => "",
+    }
+}
+
+/// A name, and what follows it. Once a dot in it is escaped, it may have a slash too.
+fn split_name(mut rest: &str) -> (String, &str) {
+    let mut name = String::new();
+    loop {
+        let has_dot = !name.is_empty();
+        let end = rest.find(|letter| !(is_plain(letter) || has_dot && letter == '/')).unwrap_or(rest.len());
+        name.push_str(&rest[..end]);
+        let Some(after) = rest[end..].strip_prefix("\\.") else { return (name, &rest[end..]) };
+        name.push('.');
+        rest = after;
     }
 }
 
@@ -72,6 +97,15 @@ pub fn spell(steps: &[Step<'_>]) -> String {
 }
 
 impl Path {
+    /// No CRD has a schema for its labels, so `metadata.labels.app.tier` would pass and freeze nothing.
+    fn unless_inside_a_label(self) -> Result<Self, String> {
+        let fields: Vec<_> = self.leading_fields().collect();
+        if matches!(fields[..], ["metadata", "labels" | "annotations", _, _, ..]) {
+            return Err(format!("a label or annotation has no fields{QUOTE_KEYS}"));
+        }
+        Ok(self)
+    }
+
     /// The fields before the first list.
     pub fn leading_fields(&self) -> impl Iterator<Item = &str> {
         self.0.iter().map_while(|segment| match segment {
@@ -84,6 +118,9 @@ impl Path {
         let mut place = root;
         for segment in &self.0 {
             place = match segment {
+                Segment::Field(name) if place.is_text() => {
+                    return Err(format!("a string has no field {name:?}{QUOTE_KEYS}"));
+                }
                 Segment::Field(name) => place.field(name)?,
                 Segment::EveryEntry => place.entry().ok_or("[*] follows something that is not a list")?,
             };
@@ -144,11 +181,28 @@ mod tests {
     fn common_spellings_are_one_path() {
         let expected =
             Path(vec![Segment::Field("spec".into()), Segment::EveryEntry, Segment::Field("a.b/c".into())]);
-        for text in [r#"spec[*]["a.b/c"]"#, ".spec[*]['a.b/c']\r\n", r#" $["spec"][*]['a.b/c']"#] {
+        for text in [
+            r"{.spec[*].a\.b/c}",
+            r#"spec[*]["a.b/c"]"#,
+            ".spec[*]['a.b/c']\r\n",
+            r#" $["spec"][*]['a.b/c']"#,
+        ] {
             assert_eq!(text.parse(), Ok(expected.clone()));
         }
         for wrong in ["", "spec.", "spec..a", "spec[0]", "spec.*", "spec['a", "[*]", "spec[*]a", "/spec/a"] {
             assert!(wrong.parse::<Path>().is_err(), "{wrong}");
+        }
+    }
+
+    #[test]
+    fn common_mistakes_name_their_remedy() {
+        for (wrong, remedy) in [
+            ("metadata.labels.app.kubernetes.io/name", QUOTE_KEYS),
+            ("metadata.annotations.team.owner", QUOTE_KEYS),
+            ("spec.containers[0].image", "all together"),
+            ("spec.containers.*.image", "all together"),
+        ] {
+            assert!(wrong.parse::<Path>().unwrap_err().contains(remedy), "{wrong}");
         }
     }
 

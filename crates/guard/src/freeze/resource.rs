@@ -68,6 +68,12 @@ pub struct Status {
     pub conditions: Vec<Condition>,
 }
 
+impl Target {
+    pub fn is_secret(&self) -> bool {
+        self.api_version == "v1" && self.kind == "Secret"
+    }
+}
+
 impl FreezePolicy {
     pub fn name(&self) -> &str {
         self.metadata.name.as_deref().unwrap_or_default()

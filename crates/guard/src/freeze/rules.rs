@@ -46,7 +46,12 @@ impl Rules {
         }
         let immutable =
             spec.immutable.iter().map(|text| at(format!("spec.immutable: {text}"), immutable_path(text)));
-        let immutable = immutable.collect::<Result<_, _>>()?;
+        let immutable: Vec<_> = immutable.collect::<Result<_, _>>()?;
+        if spec.target.is_secret()
+            && immutable.iter().any(|path| path.leading_fields().next() == Some("stringData"))
+        {
+            return Err("spec.immutable: a Secret's stringData is stored as data; freeze that".to_owned());
+        }
         let mut phases = Vec::new();
         for phase in &spec.phases {
             let when = at(format!("phase {}: when", phase.name), Condition::compile(&phase.when))?;
@@ -129,11 +134,9 @@ impl Rules {
     }
 
     fn lines(&self, old: &Value, new: &Value) -> Vec<String> {
-        let is_secret =
-            (self.spec.target.api_version.as_str(), self.spec.target.kind.as_str()) == ("v1", "Secret");
         let show = |value: Option<&Borrowed>| match value {
             None | Some(Borrowed::Null) => "<absent>".to_owned(),
-            Some(_) if is_secret => "<hidden>".to_owned(),
+            Some(_) if self.spec.target.is_secret() => "<hidden>".to_owned(),
             Some(value) => {
                 let text = Value::from(value).to_string();
                 text.char_indices()
@@ -142,9 +145,8 @@ impl Rules {
             }
         };
         let [old, new] = [old, new].map(|value| Borrowed::deserialize(value).expect("JSON is JSON"));
-        let found = compare(Shape::Any, &old, &new);
-        let found = found.iter().take(MAX_LINES + 1);
-        found
+        compare(Shape::Any, &old, &new, MAX_LINES + 1)
+            .iter()
             .map(|change| format!("{}: ({} => {})", spell(&change.path), show(change.old), show(change.new)))
             .collect()
     }

@@ -23,6 +23,9 @@ pub const GROUP: &str = "extensions.hive.openshift.io";
 pub const VERSION: &str = "v1beta1";
 pub const PLURAL: &str = "agentclusterinstalls";
 
+/// For each field of the spec. A list of short entries would otherwise make a diff ten times its size.
+const MAX_LINES: usize = 200;
+
 /// Which assisted-service to behave as.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum InstallRules {
@@ -99,7 +102,7 @@ fn check(rules: InstallRules, request: &Request<Install, OldInstall>) -> Check {
 
     let image_set = spec::IMAGE_SET;
     if old.is_some_and(|old| {
-        !compare(image_set.shape, old.spec.get(image_set.key), new.spec.get(image_set.key)).is_empty()
+        !compare(image_set.shape, old.spec.get(image_set.key), new.spec.get(image_set.key), 1).is_empty()
     }) {
         let message = "Attempted to change AgentClusterInstall.ImageSetRef which is immutable";
         return Err(Refusal::new(Cause::InstallFrozen, message));
@@ -154,8 +157,10 @@ fn check_frozen(rules: InstallRules, old: &OldInstall, new: &Install) -> Check {
     let is_mutable = |name| mutable.contains(&name) || finished && name == "ProvisionRequirements";
     let mut lines = String::with_capacity(256);
     for field in spec::fields(rules).filter(|field| !is_mutable(field.name)) {
-        for difference in compare(field.shape, old.spec.get(field.key), new.spec.get(field.key)) {
-            diff::write_line(&mut lines, field, &difference);
+        let found = compare(field.shape, old.spec.get(field.key), new.spec.get(field.key), MAX_LINES + 1);
+        found.iter().take(MAX_LINES).for_each(|difference| diff::write_line(&mut lines, field, difference));
+        if found.len() > MAX_LINES {
+            lines.extend(["\n\t", field.name, ": and more"]);
         }
     }
     if lines.is_empty() {

@@ -57,6 +57,14 @@ fn diff_lines_are_those_of_assisted_service() {
 }
 
 #[test]
+fn a_diff_is_cut_for_each_field() {
+    let new = json!({"apiVIPs": vec!["a"; 10_000], "ingressVIP": "b"}).to_string();
+    let lines = diff(Reference, r#"{"apiVIPs":[]}"#, &new);
+    assert_eq!(lines.matches("=> a)").count(), MAX_LINES);
+    assert!(lines.ends_with("APIVIPs: and more; IngressVIP: ( => b)"));
+}
+
+#[test]
 fn the_two_rule_sets_freeze_different_fields() {
     let new = r#"{"ignitionEndpoint":{"url":"u"},"ntpSources":["n"],"mastersSchedulable":true}"#;
     assert_eq!(

@@ -90,6 +90,19 @@ pub fn a_policy_covers_scaling_of_selected_objects(world: &World, _: &Guard) {
     api.patch(&other, &containers("busy")).ok();
 }
 
+pub fn a_warning_policy_never_refuses(world: &World, _: &Guard) {
+    let kind = world.widgets();
+    let widget = format!("{}?dryRun=All", world.make(&kind, &world.namespace(""), ""));
+    let target = json!({"apiVersion": kind.api_version, "kind": kind.kind});
+    world.policy(&json!({"target": target, "immutable": ["spec"], "action": "Warn"}));
+    let too_deep = json!({"spec": (0..130).fold(json!(1), |inner, _| json!([inner]))});
+    wait_until("the API server has the policy", || {
+        let reply = world.api.patch(&widget, &too_deep);
+        assert!(reply.is_ok(), "{}", reply.text);
+        reply.warnings.contains("cannot judge this change")
+    });
+}
+
 pub fn wrong_policies_are_refused(world: &World, _: &Guard) {
     let on = |api_version: &str, kind: &str, mut spec: Value| {
         (spec["target"]["apiVersion"], spec["target"]["kind"]) = (api_version.into(), kind.into());
@@ -111,6 +124,8 @@ pub fn wrong_policies_are_refused(world: &World, _: &Guard) {
         (on("apps/v9", "Deployment", immutable("spec")), "no kind Deployment in apps/v9"),
         (on("v1", "ConfigMap", phase("true", "spec.a")), "a phase freezes spec: there is no field \"spec\""),
         (on("stanchion.dev/v1", "FreezePolicy", immutable("spec")), "could never be corrected"),
+        (on("v1", "Secret", immutable("stringData.password")), "stored as data"),
+        (on("v1", "Secret", immutable("data.tls.key")), "a key with dots"),
         (deployments(json!({})), "it freezes nothing"),
         (deployments(immutable("spec.replica")), "no field \"replica\" (there are: minReadySeconds, "),
         (deployments(immutable("spec.template.spec.containers.image")), "only in its entries"),

@@ -41,6 +41,7 @@ fn verdicts_through_the_api_server() {
         cluster_install::an_api_service_reaches_the_guard,
         freeze::a_policy_freezes_a_custom_kind,
         freeze::a_policy_covers_scaling_of_selected_objects,
+        freeze::a_warning_policy_never_refuses,
         freeze::wrong_policies_are_refused,
         protocol::refusals_leave_a_trace_and_dry_runs_none,
         protocol::odd_reviews_get_quick_answers,
