@@ -9,6 +9,7 @@
 //! A verdict rests on the review and on fresh reads. What the guard watches only decides which
 //! requests the API server must not pass without it, which is what holds while the guard is down.
 
+mod answer;
 mod cluster;
 mod compare;
 mod expression;
@@ -24,6 +25,7 @@ mod run;
 mod schema;
 mod server;
 mod settings;
+mod skim;
 mod verdict;
 
 pub use install::InstallRules;

@@ -1,10 +1,12 @@
 //! An AdmissionReview as it arrives. Each guard names the type `O` that it reads objects as, so that
 //! one pass over the text takes what the verdict needs and skips the rest.
 
+use compact_str::CompactString;
 use serde::Deserialize;
 use serde::de::{Error, IgnoredAny};
 
 use crate::object::or_default;
+use crate::skim;
 
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
@@ -13,7 +15,7 @@ pub struct Review<O, Old = O> {
     pub request: Request<O, Old>,
 }
 
-#[derive(Clone, Copy, Deserialize, serde::Serialize)]
+#[derive(Clone, Copy, Deserialize)]
 pub enum ReviewVersion {
     #[serde(rename = "admission.k8s.io/v1")]
     V1,
@@ -24,17 +26,17 @@ pub enum ReviewVersion {
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Request<O, Old = O> {
-    pub uid: String,
+    pub uid: CompactString,
     #[serde(default)]
     pub kind: KindName,
     #[serde(default)]
     pub resource: ResourceName,
     #[serde(default)]
-    pub sub_resource: String,
+    pub sub_resource: CompactString,
     #[serde(default)]
-    pub namespace: String,
+    pub namespace: CompactString,
     #[serde(default)]
-    pub name: String,
+    pub name: CompactString,
     #[serde(default)]
     pub operation: Operation,
     #[serde(default)]
@@ -53,15 +55,15 @@ pub struct Request<O, Old = O> {
 #[derive(Default, Deserialize)]
 #[serde(default)]
 pub struct KindName {
-    pub kind: String,
+    pub kind: CompactString,
 }
 
 #[derive(Default, Deserialize)]
 #[serde(default)]
 pub struct ResourceName {
-    pub group: String,
-    pub version: String,
-    pub resource: String,
+    pub group: CompactString,
+    pub version: CompactString,
+    pub resource: CompactString,
 }
 
 #[derive(Clone, Copy, Default, PartialEq, Deserialize)]
@@ -78,9 +80,9 @@ pub enum Operation {
 #[derive(Default, Deserialize)]
 #[serde(default)]
 pub struct User {
-    pub username: String,
+    pub username: CompactString,
     #[serde(deserialize_with = "or_default")]
-    pub groups: Vec<String>,
+    pub groups: Vec<CompactString>,
 }
 
 #[derive(Default, Deserialize)]
@@ -99,7 +101,7 @@ impl<'a, O: Deserialize<'a>, Old: Deserialize<'a>> Review<O, Old> {
         if !text.trim_start().starts_with('{') {
             return Err(serde_json::Error::custom("expected an object"));
         }
-        serde_json::from_str(text).or_else(|error| {
+        skim::from_str(text).or_else(|error| {
             let Review::<IgnoredAny> { api_version, request } = serde_json::from_str(text)?;
             let Request { uid, kind, resource, sub_resource, namespace, name, .. } = request;
             let Request { operation, user_info, dry_run, options, .. } = request;

@@ -7,6 +7,7 @@ use std::time::Duration;
 use anyhow::{Context, bail};
 use stanchion_serve::{Limits, Shutdown, Tls, serve_health, serve_tls};
 use tokio::net::{TcpListener, TcpSocket};
+use tokio::runtime::{Builder, Handle, Runtime};
 use tokio::sync::watch;
 use tokio::task::JoinSet;
 use tokio::time::timeout;
@@ -22,19 +23,26 @@ use crate::{InstallRules, Settings, expression};
 /// Serves until SIGTERM or SIGINT.
 pub fn run(settings: Settings) -> anyhow::Result<()> {
     stanchion_serve::init_logging()?;
-    // Two threads answer more reviews than an API server can send, and each costs memory.
-    let runtime = tokio::runtime::Builder::new_multi_thread()
-        .worker_threads(2)
+    // One thread answers more reviews than an API server can send. Were it to share them with the other,
+    // it would pay to wake that one, and reviews would wait behind the index.
+    let (background, reviews) = (one_thread()?, one_thread()?);
+    let serving = background.spawn(serve(Arc::new(settings), reviews.handle().clone()));
+    let outcome = background.block_on(serving);
+    reviews.shutdown_background();
+    background.shutdown_background();
+    outcome?
+}
+
+fn one_thread() -> std::io::Result<Runtime> {
+    Builder::new_multi_thread()
+        .worker_threads(1)
         .max_blocking_threads(8)
         .thread_stack_size(expression::STACK_SIZE)
         .enable_all()
-        .build()?;
-    let outcome = runtime.block_on(async { tokio::spawn(serve(Arc::new(settings))).await? });
-    runtime.shutdown_background();
-    outcome
+        .build()
 }
 
-async fn serve(settings: Arc<Settings>) -> anyhow::Result<()> {
+async fn serve(settings: Arc<Settings>, reviews: Handle) -> anyhow::Result<()> {
     let shutdown = Shutdown::on_signal(settings.shutdown_delay)?;
     let mut config = kube::Config::infer().await.context("cannot find the cluster")?;
     // Its waits are longer than a review may take.
@@ -83,6 +91,7 @@ async fn serve(settings: Arc<Settings>) -> anyhow::Result<()> {
         };
         tasks.spawn(Registrar::new(inputs, certificates, reachable_output).run());
         reachable.wait_for(|reachable| *reachable).await?;
+        let _inside = reviews.enter();
         anyhow::Ok(socket.listen(1024)?)
     };
     let listener =
@@ -98,8 +107,9 @@ async fn serve(settings: Arc<Settings>) -> anyhow::Result<()> {
         policies,
         reporter: reporter.clone(),
     });
+    let answer = move |request| server.clone().answer(request);
     tokio::select! {
-        () = serve_tls(listener, tls, Limits::default(), shutdown, move |request| server.clone().answer(request)) => {}
+        served = reviews.spawn(serve_tls(listener, tls, Limits::default(), shutdown, answer)) => served?,
         () = reporter.events.keep_writing(&cluster.client) => {}
         // Serving on with a view that no longer changes would be worse than a restart.
         ended = tasks.join_next() => bail!("a background task ended: {ended:?}"),

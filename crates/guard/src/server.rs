@@ -9,6 +9,7 @@ use stanchion_serve::{BodyRoom, Incoming, Reply, reply};
 use tokio::sync::{Semaphore, watch};
 use tokio::time::Instant;
 
+use crate::answer::answer;
 use crate::cluster::{Cluster, Reader};
 use crate::freeze::{self, Policies};
 use crate::install::{self, InstallRules};
@@ -87,7 +88,7 @@ impl Server {
 
     /// The rarer guards are boxed, so that every request does not pay to move their state about.
     async fn judge(&self, call: Call<'_>, reader: Reader<'_>) -> serde_json::Result<Reply> {
-        match call.route {
+        Ok(match call.route {
             Route::Deletion | Route::Ping => {
                 let review = Review::decode(call.text)?;
                 let verdict = self.protector.judge_deletion(reader, &review.request, call.text).await;
@@ -118,38 +119,21 @@ impl Server {
                     Box::pin(freeze::judge_update(reader, &self.policies(), name, &mut review.request)).await;
                 self.conclude(call, &review, &verdict)
             }
-        }
+        })
     }
 
     fn policies(&self) -> Arc<Policies> {
         self.policies.borrow().clone().unwrap_or_default()
     }
 
-    fn conclude<O, Old>(
-        &self,
-        call: Call<'_>,
-        review: &Review<O, Old>,
-        verdict: &Verdict,
-    ) -> serde_json::Result<Reply> {
-        let answer = verdict.answer(review);
-        let mut body = Vec::with_capacity(1024);
-        let status = if call.aggregated {
-            // As an aggregated API creates a resource: 201, and the request with the response added.
-            let request = call.text.trim_end().strip_suffix('}').unwrap_or_default();
-            body.reserve(request.len() + 1024);
-            body.extend_from_slice(request.as_bytes());
-            body.extend_from_slice(br#","response":"#);
-            serde_json::to_writer(&mut body, &answer.response)?;
-            body.push(b'}');
-            StatusCode::CREATED
-        } else {
-            serde_json::to_writer(&mut body, &answer)?;
-            StatusCode::OK
-        };
+    fn conclude<O, Old>(&self, call: Call<'_>, review: &Review<O, Old>, verdict: &Verdict) -> Reply {
+        // As an aggregated API creates a resource: 201, and the request with the response added.
+        let status = if call.aggregated { StatusCode::CREATED } else { StatusCode::OK };
+        let body = answer(review, verdict, call.aggregated.then_some(call.text));
         if !verdict.is_dry_run(&review.request) {
             self.reporter.record(call.route, &review.request, verdict, call.started.elapsed());
         }
-        Ok(reply(status, JSON, body))
+        reply(status, JSON, body)
     }
 
     fn reject(&self, route: Route<'_>, status: StatusCode, message: &str) -> Reply {

@@ -1,9 +1,9 @@
-//! What a guard decides, and how it goes back to the API server.
+//! What a guard decides.
 
-use serde::Serialize;
+use compact_str::CompactString;
 
 use crate::object::Meta;
-use crate::review::{Request, Review, ReviewVersion, api_version};
+use crate::review::{Request, api_version};
 
 pub enum Verdict {
     Allow,
@@ -36,11 +36,11 @@ pub enum Cause {
 /// The object that a refusal is about.
 #[derive(Clone, PartialEq, Eq, Hash)]
 pub struct Subject {
-    pub api_version: String,
-    pub kind: String,
-    pub namespace: String,
-    pub name: String,
-    pub uid: String,
+    pub api_version: CompactString,
+    pub kind: CompactString,
+    pub namespace: CompactString,
+    pub name: CompactString,
+    pub uid: CompactString,
 }
 
 impl Cause {
@@ -57,13 +57,13 @@ impl Cause {
         }
     }
 
-    fn code_and_reason(self) -> (u16, Option<&'static str>) {
+    pub fn code_and_reason(self) -> (&'static str, Option<&'static str>) {
         match self {
             // OpenKruise gives no reason.
-            Self::Protected | Self::HoldsProtected | Self::LookupFailed => (403, None),
-            Self::Undecodable | Self::InstallFrozen | Self::InvalidPolicy => (400, Some("BadRequest")),
-            Self::InstallConflict => (409, Some("Conflict")),
-            Self::Frozen => (403, Some("Forbidden")),
+            Self::Protected | Self::HoldsProtected | Self::LookupFailed => ("403", None),
+            Self::Undecodable | Self::InstallFrozen | Self::InvalidPolicy => ("400", Some("BadRequest")),
+            Self::InstallConflict => ("409", Some("Conflict")),
+            Self::Frozen => ("403", Some("Forbidden")),
         }
     }
 }
@@ -89,8 +89,8 @@ impl Refusal {
 
 impl Subject {
     pub fn new(api_version: &str, kind: &str, meta: &Meta) -> Self {
-        let (namespace, name, uid) = (meta.namespace.clone(), meta.name.clone(), meta.uid.clone());
-        Self { api_version: api_version.to_owned(), kind: kind.to_owned(), namespace, name, uid }
+        let [namespace, name, uid] = [&meta.namespace, &meta.name, &meta.uid].map(CompactString::new);
+        Self { api_version: api_version.into(), kind: kind.into(), namespace, name, uid }
     }
 
     /// Only a forged review has names this long.
@@ -114,42 +114,6 @@ impl From<Check> for Verdict {
     }
 }
 
-#[derive(Serialize)]
-#[serde(rename_all = "camelCase")]
-pub struct Answer<'a> {
-    api_version: ReviewVersion,
-    kind: &'static str,
-    pub response: Response<'a>,
-}
-
-#[derive(Serialize)]
-#[serde(rename_all = "camelCase")]
-pub struct Response<'a> {
-    uid: &'a str,
-    allowed: bool,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    status: Option<Status<'a>>,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    warnings: Option<&'a [String]>,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    audit_annotations: Option<Audit<'a>>,
-}
-
-#[derive(Serialize)]
-struct Status<'a> {
-    status: &'static str,
-    code: u16,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    reason: Option<&'static str>,
-    message: &'a str,
-}
-
-#[derive(Serialize)]
-struct Audit<'a> {
-    refused: &'static str,
-    message: &'a str,
-}
-
 impl Verdict {
     pub fn refuse(cause: Cause, message: impl Into<String>) -> Self {
         Self::Refuse(Refusal::new(cause, message))
@@ -157,23 +121,5 @@ impl Verdict {
 
     pub fn is_dry_run<O, Old>(&self, request: &Request<O, Old>) -> bool {
         request.dry_run || matches!(self, Self::Refuse(refusal) if refusal.dry_run)
-    }
-
-    pub fn answer<'a, O, Old>(&'a self, review: &'a Review<O, Old>) -> Answer<'a> {
-        let uid = &review.request.uid;
-        let mut response =
-            Response { uid, allowed: true, status: None, warnings: None, audit_annotations: None };
-        match self {
-            Self::Allow => {}
-            Self::Warn(warnings) => response.warnings = Some(warnings),
-            Self::Refuse(refusal) => {
-                let (code, reason) = refusal.cause.code_and_reason();
-                response.allowed = false;
-                response.status = Some(Status { status: "Failure", code, reason, message: &refusal.message });
-                response.audit_annotations = (!self.is_dry_run(&review.request))
-                    .then(|| Audit { refused: refusal.cause.name(), message: refusal.summary() });
-            }
-        }
-        Answer { api_version: review.api_version, kind: "AdmissionReview", response }
     }
 }

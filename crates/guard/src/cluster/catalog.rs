@@ -135,7 +135,7 @@ impl Catalog {
                 kinds.extend(resources.into_iter().map(|resource| Kind {
                     group: group.clone(),
                     plural: resource.resource,
-                    kind: resource.response_kind.kind,
+                    kind: resource.response_kind.kind.into(),
                     versions: vec![version.clone()],
                     namespaced: resource.scope == "Namespaced",
                     verbs: resource.verbs,

@@ -1,10 +1,11 @@
 //! Events for refusals. A review never waits for one, and repeats are counted into one Event.
 
-use std::collections::HashMap;
-use std::hash::{BuildHasher, RandomState};
+use std::hash::BuildHasher;
 use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
+use foldhash::HashMap;
+use foldhash::quality::RandomState;
 use k8s_openapi::api::core::v1::Event;
 use kube::api::{Patch, PatchParams, PostParams};
 use kube::{Api, Client};
@@ -106,6 +107,7 @@ async fn write(client: &Client, series: Series) {
         count,
         ..
     } = &series;
+    let [kind, namespace, name] = [kind, namespace, name].map(|part| part.as_str());
     tracing::info!(kind, namespace, name, cause = cause.name(), count, "{message:?}");
     let events =
         Api::<Event>::namespaced(client.clone(), if namespace.is_empty() { "default" } else { namespace });

@@ -1,8 +1,9 @@
-use std::collections::HashSet;
-use std::hash::{BuildHasher, RandomState};
+use std::hash::BuildHasher;
 use std::sync::{Mutex, PoisonError};
 use std::time::Duration;
 
+use foldhash::HashSet;
+use foldhash::quality::RandomState;
 use prometheus::core::Collector;
 use prometheus::{
     HistogramOpts, HistogramVec, IntCounter, IntCounterVec, IntGauge, Opts, Registry, TextEncoder,
@@ -67,7 +68,7 @@ impl Metrics {
                 &["kind_namespace_name", "username"],
             )?,
             series: Mutex::default(),
-            hasher: RandomState::new(),
+            hasher: RandomState::default(),
             dropped_events: add(&registry, dropped)?,
             protected_objects: gauge(
                 "stanchion_guard_protected_objects",
@@ -100,8 +101,8 @@ impl Metrics {
             return;
         };
         let (counters, object) = match (request.resource.group.as_str(), request.resource.resource.as_str()) {
-            ("", "namespaces") => (&self.namespaces, name.clone()),
-            ("apiextensions.k8s.io", _) => (&self.definitions, name.clone()),
+            ("", "namespaces") => (&self.namespaces, name.to_string()),
+            ("apiextensions.k8s.io", _) => (&self.definitions, name.to_string()),
             ("apps", "deployments" | "replicasets" | "statefulsets")
             | ("apps.kruise.io", "clonesets" | "statefulsets" | "uniteddeployments") => {
                 (&self.workloads, [kind.as_str(), namespace, name].join("_"))

@@ -39,7 +39,7 @@ impl Reporter {
                     let namespace =
                         if request.resource.resource == "namespaces" { "" } else { &request.namespace };
                     let meta = Meta {
-                        name: request.name.clone(),
+                        name: request.name.to_string(),
                         namespace: namespace.to_owned(),
                         ..Meta::default()
                     };
