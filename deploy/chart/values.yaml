@@ -60,6 +60,8 @@ operator:
     kubeletConfig: true
     # Further ClusterRole rules, for other content.
     extraRules: []
+  # Also publish each scan's results as a PolicyReport. The cluster must have that CRD.
+  policyReports: false
   # A ServiceMonitor and the NonCompliant alert: true, false, or auto if the cluster has their CRDs.
   monitoring: auto
   serviceAccountAnnotations: {}

@@ -65,6 +65,21 @@ need_helm() { conda_env helm kubernetes-helm=4.2; }
 
 need_s3_server() { conda_env seaweedfs seaweedfs=4.18; }
 
+need_oc() { conda_env openshift openshift-cli=4.20; }
+
+# What reads the reports: a browser with its driver, and the validators of the machine formats.
+need_consumers() {
+    local prefix=$STANCHION_TOOLS/consumers
+    local packages=(compliance-trestle==5.2.0 jsonschema==4.26.0 junitparser==5.0.3 playwright==1.65.2 sarif-tools==3.0.5)
+    debian_packages chromium fonts-liberation
+    [[ ! -f $prefix/complete || $(<"$prefix/complete") != "${packages[*]}" ]] || return 0
+    say "installing ${packages[*]}"
+    python3 -c 'import ensurepip' 2>/dev/null || debian_packages python3-venv
+    python3 -m venv "$prefix"
+    "$prefix/bin/pip" install --quiet --disable-pip-version-check "${packages[@]}" >&2
+    echo "${packages[*]}" >"$prefix/complete"
+}
+
 # Unpacked and not installed: that needs no root, and starts no service.
 need_registry() {
     local prefix=$STANCHION_TOOLS/registry

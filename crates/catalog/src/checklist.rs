@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use anyhow::{bail, ensure};
 use stanchion_api::{ComplianceCheckResult, names};
+use stanchion_findings::ContentSource;
 use stanchion_scap::{Item, Plan};
 
 use crate::rule::{self, Texts};
@@ -17,6 +18,7 @@ pub struct Checklist {
     pub deprecated: bool,
     pub reads_kubelet_config: bool,
     pub warnings: Vec<String>,
+    pub source: ContentSource,
 }
 
 pub struct CheckTemplate {
@@ -51,6 +53,7 @@ pub fn checklist(plan: &Plan) -> anyhow::Result<Checklist> {
             .keys()
             .any(|path| paths.contains(path)),
         warnings: plan.warnings().to_vec(),
+        source: crate::content_source(plan),
     })
 }
 

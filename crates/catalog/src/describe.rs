@@ -2,14 +2,28 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use stanchion_findings::{Finding, FixInfo, FixPart, RuleInfo, Verdict};
-use stanchion_scap::{Benchmark, Content, Element, Item, Piece, short_id};
+use stanchion_findings::{ContentSource, Finding, FixInfo, FixPart, RuleInfo, Verdict};
+use stanchion_scap::{Benchmark, Content, Element, Item, Piece, Plan, short_id};
 
 use crate::rule::{self, Texts};
 use crate::template::Values;
 use crate::{fix, readable, standards};
 
 const SHELL: &str = "urn:xccdf:fix:script:sh";
+
+/// Without digests, which only the reader of the files knows.
+pub fn content_source(plan: &Plan) -> ContentSource {
+    ContentSource {
+        file: plan.content().root().document().name().into(),
+        benchmark: plan.benchmark().map(|benchmark| benchmark.id().into()),
+        title: plan.benchmark().map(Benchmark::title),
+        version: plan.benchmark().map(Benchmark::version),
+        profile: plan.profile().map(|profile| profile.id.into()),
+        profile_title: plan.profile().map(|profile| profile.title()),
+        tailoring_file: plan.tailoring().map(|tailoring| tailoring.document().name().into()),
+        ..ContentSource::default()
+    }
+}
 
 /// By rule id. Only a rule that someone must act on gets its fixes and instructions, which are most of the
 /// time and size. `values` are those in force, by short id.

@@ -86,6 +86,21 @@ pub(crate) fn render(
     Ok(objects.into_iter().enumerate().map(fix).collect())
 }
 
+/// Renders the templates that a Rule's fix still holds in its strings. Gives the variables that it used.
+pub fn fill_in(object: &mut Value, values: &Values) -> anyhow::Result<Vec<String>> {
+    let (mut renderer, mut pending) = (Renderer::new(values), vec![object]);
+    while let Some(value) = pending.pop() {
+        match value {
+            Value::String(text) => *text = renderer.render_fix(text).context("its template is faulty")?,
+            Value::Array(items) => pending.extend(items),
+            Value::Object(members) => pending.extend(members.values_mut()),
+            _ => {}
+        }
+    }
+    ensure!(renderer.missing.is_empty(), "there is no value for {}", renderer.missing.join(", "));
+    Ok(renderer.used)
+}
+
 /// The objects in a YAML text, read as Kubernetes reads them: `0644` is octal.
 pub(crate) fn documents(text: &str) -> anyhow::Result<Vec<Value>> {
     let options = serde_saphyr::options! {

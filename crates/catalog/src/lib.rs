@@ -3,23 +3,33 @@
 //! [`parse`] gives a bundle's Profiles, Rules and Variables. For a scan, the operator makes a
 //! [`checklist`] (what each result will say, and its rendered fixes) and whoever can see the target
 //! calls [`evaluate`]. Both work from the same task, so they agree on the rules.
+//!
+//! For reports, [`describe`] gives what the rules say, and a [`ResultReader`] reads result files back.
 
+mod arf;
 mod bundle;
 mod checklist;
+mod compare;
 mod describe;
 mod evaluate;
+mod explain;
 mod fix;
 mod offer;
+mod oval_results;
 mod prose;
 mod readable;
 mod rule;
 mod standards;
 mod template;
 
+pub use arf::ResultReader;
 pub use bundle::{Parsed, parse};
 pub use checklist::{CheckTemplate, Checklist, checklist};
-pub use describe::describe;
+pub use compare::{ContentChanges, compare};
+pub use describe::{content_source, describe};
 pub use evaluate::{Evaluated, evaluate, with_plan};
-pub use fix::Fix;
+pub use explain::explain;
+pub use fix::{Fix, fill_in};
 pub use offer::Versions;
 pub use readable::readable;
+pub use standards::annotated_controls;

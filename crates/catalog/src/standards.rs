@@ -53,6 +53,16 @@ pub(crate) fn controls(references: Vec<Reference>) -> BTreeMap<String, Vec<Strin
     controls
 }
 
+/// The same, from the annotations of a Rule or a check result.
+pub fn annotated_controls(annotations: &BTreeMap<String, String>) -> BTreeMap<String, Vec<String>> {
+    let controls = |(key, list): (&String, &String)| {
+        // STIGID repeats STIG.
+        let standard = key.strip_prefix(keys::CONTROL_PREFIX)?.replace("STIGID", "STIG");
+        Some((standard, list.split(';').map(Into::into).collect()))
+    };
+    annotations.iter().filter_map(controls).collect()
+}
+
 fn standards_at(address: &str) -> &'static [&'static str] {
     let address = address.split_once("://").map_or(address, |(_, rest)| rest);
     let address = address.strip_prefix("www.").or(address.strip_prefix("public.")).unwrap_or(address);

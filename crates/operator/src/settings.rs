@@ -20,6 +20,7 @@ pub struct Settings {
     pub pull_secrets: Vec<String>,
     pub image_poll_interval: Duration,
     pub raw_results: Option<Location>,
+    pub policy_reports: bool,
     pub lease_duration: Duration,
 }
 

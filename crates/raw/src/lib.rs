@@ -2,10 +2,12 @@
 //! every node, so a result is [`pack`]ed without it and the [`Store`] keeps each stream once.
 
 mod packed;
+mod record;
 mod store;
 mod stream;
 
 pub use packed::{pack, unpack};
+pub use record::{RuleRecord, RunRecord};
 pub use store::{Location, ScanKey, Store};
 pub use stream::Stream;
 

@@ -29,5 +29,5 @@ pub use results::ResultWriter;
 pub use rule::{Fix, Reference};
 pub use scan::Scan;
 pub use score::Score;
-pub use source::read_document;
+pub use source::{document as parse_document, read_document};
 pub use stanchion_xml::{Element, Error, Piece};

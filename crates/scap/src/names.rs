@@ -6,7 +6,7 @@ const SUGGESTIONS: usize = 5;
 
 /// `xccdf_org.example_rule_no_root` is `no_root` for short.
 pub fn short(id: &str) -> &str {
-    let kinds = ["_rule_", "_profile_", "_value_", "_group_"].iter();
+    let kinds = ["_rule_", "_profile_", "_value_", "_group_", "_benchmark_"].iter();
     let start = kinds
         .filter_map(|kind| Some((id.strip_prefix("xccdf_")?.find(kind)? + "xccdf_".len(), kind.len())))
         .min();

@@ -93,6 +93,10 @@ impl<'c> Plan<'c> {
         self.profile
     }
 
+    pub fn tailoring(&self) -> Option<Element<'c>> {
+        self.tailoring
+    }
+
     /// Whether there is nothing to check.
     pub fn is_empty(&self) -> bool {
         self.steps.is_empty()

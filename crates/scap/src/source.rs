@@ -24,7 +24,8 @@ pub fn read_document(path: &Path) -> Result<Document, Error> {
     document(&name, bytes)
 }
 
-pub(crate) fn document(name: &str, bytes: Vec<u8>) -> Result<Document, Error> {
+/// As [`read_document`], from memory.
+pub fn document(name: &str, bytes: Vec<u8>) -> Result<Document, Error> {
     if !bytes.starts_with(b"BZh") {
         return Document::from_bytes(name, bytes);
     }

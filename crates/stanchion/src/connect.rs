@@ -6,11 +6,11 @@ use anyhow::Context;
 use kube::config::{KubeConfigOptions, Kubeconfig};
 use kube::{Client, Config};
 
-#[derive(clap::Args)]
+#[derive(Clone, clap::Args)]
 pub struct ClusterArgs {
     /// The operator's namespace [default: that of the pod or the kubeconfig]
     #[arg(short, long)]
-    namespace: Option<String>,
+    pub namespace: Option<String>,
     /// The kubeconfig to use [default: $KUBECONFIG, ~/.kube/config, or the pod's own account]
     #[arg(long, value_name = "FILE")]
     kubeconfig: Option<PathBuf>,

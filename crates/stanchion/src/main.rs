@@ -2,16 +2,20 @@
 
 mod agent;
 mod connect;
+mod diff;
 mod fetch_raw;
 mod guard;
+mod objects;
 mod operator;
 mod oscap;
+mod plugin;
+mod report;
 mod scan;
 mod terminal;
 
 use std::process::ExitCode;
 
-use clap::{Parser, Subcommand};
+use clap::{CommandFactory, Parser, Subcommand};
 
 /// Keeps Kubernetes clusters compliant and safe from destructive change.
 #[derive(Parser)]
@@ -25,6 +29,12 @@ struct Cli {
 enum Command {
     /// Check this host, a root directory or a cluster against SCAP content
     Scan(scan::Args),
+    /// Write an HTML report, or results for another program, from a cluster or from result files
+    Report(report::Args),
+    /// Compare two runs, or two versions of content
+    Diff(diff::Args),
+    #[command(flatten)]
+    Plugin(plugin::Command),
     /// Evaluate XCCDF content, with OpenSCAP's flags and output
     #[command(subcommand)]
     Xccdf(oscap::xccdf::Command),
@@ -48,7 +58,7 @@ enum Command {
 }
 
 fn main() -> ExitCode {
-    let cli = match Cli::try_parse() {
+    let cli = match plugin::parse::<Cli>() {
         Ok(cli) => cli,
         Err(error) => {
             // clap's own status for a usage error is 2, which here means a failed check.
@@ -58,6 +68,9 @@ fn main() -> ExitCode {
     };
     let outcome = match cli.command {
         Command::Scan(args) => scan::run(args),
+        Command::Report(args) => report::run(args),
+        Command::Diff(args) => diff::run(args),
+        Command::Plugin(command) => plugin::run(command, Cli::command),
         Command::Xccdf(command) => oscap::xccdf::run(command),
         Command::Oval(command) => oscap::oval::run(command),
         Command::Info(args) => oscap::info::run(args),

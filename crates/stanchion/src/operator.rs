@@ -60,6 +60,9 @@ pub struct Args {
     /// Keep raw results in this folder, or in s3://BUCKET/PREFIX with the AWS_* variables
     #[arg(long, value_name = "PLACE")]
     raw_results: Option<Location>,
+    /// Also publish each scan's results as a wgpolicyk8s.io PolicyReport
+    #[arg(long)]
+    policy_reports: bool,
     /// How long a standby waits for a silent leader
     #[arg(long, value_name = "TIME", default_value = "30s", value_parser = seconds_or_more)]
     lease_duration: Duration,
@@ -103,6 +106,7 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
             pull_secrets: args.pull_secret,
             image_poll_interval: args.image_poll_interval,
             raw_results: args.raw_results,
+            policy_reports: args.policy_reports,
             lease_duration: args.lease_duration,
         };
         stanchion_operator::run(client, settings).await

@@ -44,6 +44,11 @@ rules:
   - apiGroups: [""]
     resources: [configmaps]
     verbs: [get, list, watch, create, update, delete]
+  {{- if .Values.operator.policyReports }}
+  - apiGroups: [wgpolicyk8s.io]
+    resources: [policyreports]
+    verbs: [get, create, update]
+  {{- end }}
   - apiGroups: [""]
     resources: [events]
     verbs: [create]
@@ -125,7 +130,7 @@ rules:
 {{- end }}
 {{- end }}
 ---
-# For auditors: read every result, and run `stanchion fetch-raw`. The chart binds it to nobody.
+# For auditors: read every result, and run `stanchion report` and `fetch-raw`. The chart binds it to nobody.
 apiVersion: rbac.authorization.k8s.io/v1
 kind: Role
 metadata:
@@ -138,9 +143,9 @@ rules:
   - apiGroups: [stanchion.dev]
     resources: [rawresultrequests]
     verbs: [create, delete]
+  # The operator's address, tailorings, and each scan's record of its runs.
   - apiGroups: [""]
     resources: [configmaps]
-    resourceNames: [stanchion-operator]
     verbs: [get]
   - apiGroups: [""]
     resources: [services/proxy]

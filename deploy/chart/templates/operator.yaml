@@ -52,6 +52,9 @@ spec:
             {{- if $operator.trustedCA.configMap }}
             - {{ print "--trusted-ca=/etc/stanchion/ca/" $operator.trustedCA.key | quote }}
             {{- end }}
+            {{- if $operator.policyReports }}
+            - --policy-reports
+            {{- end }}
             {{- if eq $raw.store "volume" }}
             - --raw-results=/var/lib/stanchion/raw
             {{- else if eq $raw.store "s3" }}

@@ -1,4 +1,3 @@
-
 use stanchion_machine::*;
 
 #[test]

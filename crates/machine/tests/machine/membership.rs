@@ -1,4 +1,3 @@
-
 use kube::ResourceExt;
 use stanchion_api::keys::NODE_ROLE_PREFIX;
 use stanchion_machine::*;

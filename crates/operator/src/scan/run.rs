@@ -17,7 +17,7 @@ use super::lifecycle::{self, Ending, Valid};
 use super::raw::{self, RawSink};
 use super::tally::{Gap, Outcome, Tally, Treatment};
 use super::write::{self, Surroundings};
-use super::{advance, announcer, nodes, platform};
+use super::{advance, announcer, nodes, platform, record};
 use crate::context::{Context, now};
 use crate::events::{self, Announcer};
 use crate::{content, objects};
@@ -82,6 +82,8 @@ struct Scanned {
     outcomes: Vec<Option<Outcome>>,
     ending: Ending,
     targets: usize,
+    /// Those that the outcomes speak for.
+    nodes: Vec<String>,
 }
 
 impl Run<'_> {
@@ -199,7 +201,8 @@ impl Run<'_> {
         } else if let Some(left_out) = ending.warnings.first() {
             self.events.warning("UnschedulableNode", left_out).await;
         }
-        Ok(Scanned { outcomes, ending, targets })
+        let nodes = round.tally().counted_nodes(self.spec.settings.strict_node_scan);
+        Ok(Scanned { outcomes, ending, targets, nodes })
     }
 
     async fn scan_platform(&mut self, launched: &Launched) -> anyhow::Result<Scanned> {
@@ -221,7 +224,7 @@ impl Run<'_> {
             }
         }
         let (outcomes, ending) = tally.conclude(true);
-        Ok(Scanned { outcomes, ending: Ending { warnings, ..ending }, targets: 1 })
+        Ok(Scanned { outcomes, ending: Ending { warnings, ..ending }, targets: 1, nodes: Vec::new() })
     }
 
     async fn aggregate(
@@ -230,7 +233,7 @@ impl Run<'_> {
         scanned: Scanned,
         around: &Surroundings,
     ) -> anyhow::Result<Ending> {
-        let (context, Scanned { outcomes, mut ending, targets }) = (self.context, scanned);
+        let (context, Scanned { outcomes, mut ending, targets, nodes }) = (self.context, scanned);
         let scan = ComplianceScan { spec: self.spec.clone(), ..self.scan.clone() };
         let writing = async {
             let mut attempt = 1;
@@ -251,6 +254,12 @@ impl Run<'_> {
         let written = written?;
 
         ending.warnings.extend_from_slice(&launched.checklist.warnings);
+        // With no node to scan, every check is NOT-APPLICABLE and there is nothing to record.
+        if targets > 0 {
+            let unkept =
+                record::publish(context, &scan, &launched.task, &launched.checklist, &outcomes, nodes);
+            ending.warnings.extend(unkept.await);
+        }
         if written.any_outdated {
             self.events.normal("HaveOutdatedRemediations", &events::outdated_remediations("The scan")).await;
         }

@@ -119,9 +119,8 @@ impl Tally {
     /// The outcome of each rule, in the order given; none for a hidden one. Unless `strict`, targets
     /// that are absent or late are left out, as long as one other answered.
     pub fn conclude(&self, strict: bool) -> (Vec<Option<Outcome>>, Ending) {
-        let excusable = !strict && self.gaps.len() < self.targets.len();
         let (excused, errors): (Vec<_>, Vec<_>) =
-            self.gaps.iter().partition(|(_, gap)| excusable && !matches!(gap, Gap::Failed(_)));
+            self.gaps.iter().partition(|(_, gap)| self.excuses(gap, strict));
         let outcome = |(treatment, groups): &(Treatment, Vec<Group>)| match treatment {
             Treatment::Hidden => None,
             Treatment::Manual => Some(Outcome { status: CheckStatus::Manual, ..Outcome::default() }),
@@ -152,6 +151,16 @@ impl Tally {
         };
         let left_out = (!excused.is_empty()).then(|| format!("Not scanned: {}", self.describe(&excused)));
         (outcomes, Ending { result, error, timed_out, warnings: left_out.into_iter().collect() })
+    }
+
+    /// The nodes that the outcomes of [`Self::conclude`] speak for, sorted.
+    pub fn counted_nodes(&self, strict: bool) -> Vec<String> {
+        let counts = |index: u32| self.gaps.get(&index).is_none_or(|gap| !self.excuses(gap, strict));
+        (0..).zip(&self.targets).filter(|(index, _)| counts(*index)).map(|(_, name)| name.clone()).collect()
+    }
+
+    fn excuses(&self, gap: &Gap, strict: bool) -> bool {
+        !strict && self.gaps.len() < self.targets.len() && !matches!(gap, Gap::Failed(_))
     }
 
     fn describe(&self, gaps: &[(&u32, &Gap)]) -> String {

@@ -11,7 +11,7 @@ use stanchion_api::protocol::{self, Endpoint, RawFile, RawRun, SECRET_HEADER};
 use stanchion_api::{RawRequestSpec, RawResultRequest, names};
 use stanchion_raw::Stream;
 
-use super::in_words;
+use crate::objects::in_words;
 
 /// The Service also leads to standby replicas, which refuse.
 const ATTEMPTS: u32 = 30;

@@ -7,13 +7,15 @@ use std::io::{BufWriter, Write};
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
-use anyhow::{Context, anyhow, bail, ensure};
-use kube::{Api, Client, ResourceExt};
+use anyhow::{Context, bail, ensure};
+use kube::{Client, ResourceExt};
 use stanchion_api::protocol::RawRun;
-use stanchion_api::{ComplianceScan, ComplianceSuite, names};
+use stanchion_api::{ComplianceScan, names};
 
 use self::download::Download;
 use crate::connect::{ClusterArgs, block_on};
+use crate::objects::{self, Named, SCANS};
+use crate::report::{self, Files};
 use crate::terminal;
 
 #[derive(clap::Args)]
@@ -32,22 +34,23 @@ pub struct Args {
     /// Every run that is kept
     #[arg(long, conflicts_with = "index")]
     all: bool,
+    /// Also write a report beside each file; `stanchion report` makes one for all nodes
+    #[arg(long)]
+    html: bool,
+    /// Accepted for scripts written for `oc compliance`; no pod is started
+    #[arg(short, long, value_name = "IMAGE")]
+    image: Option<String>,
     #[command(flatten)]
     cluster: ClusterArgs,
 }
 
 pub fn run(args: Args) -> anyhow::Result<ExitCode> {
-    let Args { kind, name, output, index, all, cluster } = args;
-    let (kind, name) = match (kind.split_once('/'), &name) {
-        (Some(pair), None) => pair,
-        (None, Some(name)) => (kind.as_str(), name.as_str()),
-        _ => bail!("give KIND NAME or KIND/NAME, such as suite/nightly"),
-    };
+    let named = Named::parse(&args.kind, args.name.as_deref(), &SCANS)?;
     block_on(async {
-        let client = cluster.connect().await?;
+        let client = args.cluster.clone().connect().await?;
         let mut status = ExitCode::SUCCESS;
-        for scan in scan_names(&client, kind, name).await? {
-            if let Err(error) = fetch(&client, &scan, index, all, &output).await {
+        for scan in named.scan_names(&client).await? {
+            if let Err(error) = fetch(&client, &scan, &args).await {
                 terminal::complain(format_args!("scan {scan}: {error:#}"));
                 status = ExitCode::FAILURE;
             }
@@ -56,52 +59,14 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
     })
 }
 
-async fn scan_names(client: &Client, kind: &str, name: &str) -> anyhow::Result<Vec<String>> {
-    ensure!(names::is_valid(name), "{name:?} is not an object's name");
-    let kind = kind.to_lowercase();
-    match kind.split('.').next().unwrap_or_default().trim_start_matches("compliance").trim_end_matches('s') {
-        "scan" => Ok(vec![name.into()]),
-        // A binding's suite has its name.
-        "suite" | "scansettingbinding" | "binding" | "ssb" => {
-            let suite = Api::<ComplianceSuite>::default_namespaced(client.clone()).get_opt(name).await;
-            let suite = suite.map_err(in_words)?.with_context(|| not_found(client, "suite", name))?;
-            Ok(suite
-                .spec
-                .scans
-                .into_iter()
-                .map(|scan| scan.name)
-                .filter(|name| names::is_valid(name))
-                .collect())
-        }
-        _ => bail!("raw results belong to a scan, a suite or a scansettingbinding, not a {kind}"),
-    }
-}
-
-fn not_found(client: &Client, kind: &str, name: &str) -> String {
-    format!("there is no {kind} {name} in namespace {}; choose another with -n", client.default_namespace())
-}
-
-fn in_words(error: kube::Error) -> anyhow::Error {
-    match error {
-        kube::Error::Api(status) => anyhow!(status.message),
-        other => other.into(),
-    }
-}
-
-async fn fetch(
-    client: &Client,
-    name: &str,
-    index: Option<i64>,
-    all: bool,
-    output: &Path,
-) -> anyhow::Result<()> {
-    let scan = Api::<ComplianceScan>::default_namespaced(client.clone()).get_opt(name).await;
-    let scan = scan.map_err(in_words)?.with_context(|| not_found(client, "scan", name))?;
+async fn fetch(client: &Client, name: &str, args: &Args) -> anyhow::Result<()> {
+    let scan: ComplianceScan = objects::get(client, name).await?;
     let mut download = Download::begin(client, name).await?;
     let saved = async {
-        for run in choose(&scan, download.runs().await?, index, all)? {
-            let folder = if all { output.join(name).join(run.index.to_string()) } else { output.join(name) };
-            save(&mut download, &run, &folder).await?;
+        for run in choose(&scan, download.runs().await?, args.index, args.all)? {
+            let mut folder = args.output.join(name);
+            folder.extend(args.all.then(|| run.index.to_string()));
+            save(&mut download, &run, &folder, args.html).await?;
         }
         anyhow::Ok(())
     };
@@ -136,7 +101,7 @@ fn choose(
     Ok(runs)
 }
 
-async fn save(download: &mut Download, run: &RawRun, folder: &Path) -> anyhow::Result<()> {
+async fn save(download: &mut Download, run: &RawRun, folder: &Path, html: bool) -> anyhow::Result<()> {
     std::fs::create_dir_all(folder).with_context(|| format!("cannot make {}", folder.display()))?;
     for file in &run.files {
         ensure!(names::is_valid(&file.target), "the store lists a result named {:?}", file.target);
@@ -153,6 +118,11 @@ async fn save(download: &mut Download, run: &RawRun, folder: &Path) -> anyhow::R
         let written = write().inspect_err(|_| drop(std::fs::remove_file(&partial)));
         written.with_context(|| format!("cannot write {}", path.display()))?;
         terminal::print(|out| writeln!(out, "{}", path.display()))?;
+        if html {
+            let page = path.with_extension("html");
+            report::write_page(&Files::read(&[path])?.into_assessment(), &page)?;
+            terminal::print(|out| writeln!(out, "{}", page.display()))?;
+        }
     }
     Ok(())
 }

@@ -3,12 +3,14 @@ use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
 use anyhow::{Context, bail};
-use stanchion_findings::Finding;
+use stanchion_findings::{Finding, Report, Target, TargetKind};
 use stanchion_oval::Detail;
 use stanchion_scap::{Locator, Plan, Request, ResultWriter};
 
 use super::Common;
-use crate::scan::{Job, Spinner, exit_code, why_nothing_applies, write_file};
+use crate::scan::{
+    Job, Spinner, add_details, exit_code, scap_report, why_nothing_applies, write_file, write_page,
+};
 use crate::terminal::{self, Plain};
 
 #[derive(clap::Subcommand)]
@@ -43,6 +45,9 @@ pub struct Args {
     /// The checklist to use, by the id of its benchmark
     #[arg(long, value_name = "ID")]
     benchmark_id: Option<String>,
+    /// Write a self-contained HTML report
+    #[arg(long, value_name = "FILE")]
+    report: Option<PathBuf>,
     /// Write OVAL results into the current directory
     #[arg(long)]
     oval_results: bool,
@@ -64,18 +69,11 @@ pub struct Args {
     check_engine_results: bool,
     #[arg(long, hide = true)]
     remediate: bool,
-    #[arg(long, hide = true)]
-    report: Option<PathBuf>,
 }
 
 pub fn run(Command::Eval(args): Command) -> anyhow::Result<ExitCode> {
     if args.remediate {
         bail!("--remediate is not supported: scripts in content are never run");
-    }
-    if args.report.is_some() {
-        bail!(
-            "--report is not supported; write --results-arf FILE and render it with `oscap xccdf generate report FILE`"
-        );
     }
     let locator = Locator {
         checklist_id: args.xccdf_id.clone(),
@@ -108,7 +106,8 @@ pub fn run(Command::Eval(args): Command) -> anyhow::Result<ExitCode> {
     })?;
     let warnings =
         plan.warnings().iter().cloned().chain(probes.warnings()).chain(why_nothing_applies(scan.findings()));
-    warnings.for_each(terminal::warn);
+    let warnings: Vec<_> = warnings.collect();
+    warnings.iter().for_each(terminal::warn);
 
     let detail = match (args.thin_results, args.without_syschar) {
         (true, _) => Detail::Thin,
@@ -117,6 +116,12 @@ pub fn run(Command::Eval(args): Command) -> anyhow::Result<ExitCode> {
     };
     let about = probes.system_info();
     args.job.write_results(&scan, &about, detail)?;
+    if let Some(path) = &args.report {
+        let target = Target { kind: TargetKind::Host, name: about.host_name.clone() };
+        let mut report = Report { warnings, ..scap_report(&plan, &scan, target) };
+        add_details(&mut report, &plan);
+        write_page(&report, &[], path)?;
+    }
     if args.oval_results {
         let mut written = Vec::new();
         for (number, evaluation) in ResultWriter::new(&scan, &about, detail).evaluations() {

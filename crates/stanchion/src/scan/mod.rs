@@ -11,18 +11,20 @@ use std::time::Duration;
 
 use anyhow::{Context, bail};
 use stanchion_cluster::Needs;
-use stanchion_findings::{ContentSource, Finding, Report, Target, TargetKind};
+use stanchion_findings::{Target, TargetKind};
 use stanchion_oval::Detail;
 use stanchion_probes::System;
 use stanchion_scap::{Content, Plan, Profile, Request};
 
+pub(crate) use details::{add_details, scap_report};
 pub(crate) use job::{
     Job, Spinner, exit_code, keep_inputs_safe, root_system, why_nothing_applies, write_file,
 };
+pub(crate) use output::write_page;
 
 const EXAMPLES: &str = "\
 Examples:
-  stanchion scan --content ssg-debian12-ds.xml --profile standard
+  stanchion scan --content ssg-debian12-ds.xml --profile standard --report report.html
   stanchion scan --root /mnt/image --content ssg-rhcos4-ds.xml --profile moderate --results-arf arf.xml
   stanchion scan --cluster --content ssg-ocp4-ds.xml --profile cis -o json
 
@@ -75,38 +77,13 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
     if target.kind == TargetKind::Cluster {
         about.host_name.clone_from(&target.name);
     }
-    let is_hidden = |finding: &&Finding| {
-        plan.benchmark().and_then(|b| b.item(&finding.id)).is_some_and(stanchion_cluster::is_hidden)
-    };
-    let findings: Vec<_> = scan.findings().filter(|finding| !is_hidden(finding)).cloned().collect();
-    warnings.extend(
-        plan.warnings().iter().cloned().chain(probes.warnings()).chain(why_nothing_applies(&findings)),
-    );
-    let mut report = Report {
-        schema_version: Report::SCHEMA_VERSION,
-        scanner_version: env!("CARGO_PKG_VERSION").to_owned(),
-        target: Target {
-            name: if target.kind == TargetKind::Host { about.host_name.clone() } else { target.name },
-            ..target
-        },
-        content: ContentSource {
-            file: args.content.display().to_string(),
-            benchmark: plan.benchmark().map(|benchmark| benchmark.id().to_owned()),
-            version: plan.benchmark().map(|benchmark| benchmark.version()),
-            profile: plan.profile().map(|profile| profile.id.to_owned()),
-            tailoring_file: args.job.tailoring_file.as_ref().map(|path| path.display().to_string()),
-            ..ContentSource::default()
-        },
-        started: scan.started(),
-        finished: scan.finished(),
-        score: scan.score(),
-        summary: Report::summarize(&findings),
-        warnings,
-        findings,
-        rules: Default::default(),
-    };
+    let name = if target.kind == TargetKind::Host { about.host_name.clone() } else { target.name };
+    let mut report = scap_report(&plan, &scan, Target { name, ..target });
+    let nothing_applies = why_nothing_applies(&report.findings);
+    warnings.extend(plan.warnings().iter().cloned().chain(probes.warnings()).chain(nothing_applies));
+    report.warnings = warnings;
     if args.output.wants_details() {
-        details::add_details(&mut report, &plan);
+        add_details(&mut report, &plan);
     }
     args.output.write(&report)?;
     args.job.write_results(&scan, &about, Detail::Full)?;

@@ -1,0 +1,86 @@
+//! What a newer version of content would change.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use anyhow::Context;
+use serde::Serialize;
+use serde_json::Value;
+use stanchion_scap::{Content, ItemKind, Plan, Request};
+
+use crate::template::Values;
+use crate::{fix, rule};
+
+#[derive(Debug, Default, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct ContentChanges {
+    pub versions: [String; 2],
+    pub added_profiles: Vec<String>,
+    pub removed_profiles: Vec<String>,
+    /// Titles, by id.
+    pub added_rules: BTreeMap<String, String>,
+    pub removed_rules: BTreeMap<String, String>,
+    /// The fixes whose payload differs, each with the profiles under which it does.
+    pub outdated_fixes: BTreeMap<String, Vec<String>>,
+}
+
+/// Compares one profile, or else all rules and the fixes under each profile that both versions have.
+pub fn compare(old: &Content, new: &Content, profile: Option<&str>) -> anyhow::Result<ContentChanges> {
+    let (before, after) = (Outline::of(old, profile)?, Outline::of(new, profile)?);
+    let only_in = |one: &Outline, other: &Outline| {
+        let rules = one.rules.iter().filter(|(id, _)| !other.rules.contains_key(*id));
+        (
+            Vec::from_iter(&one.profiles - &other.profiles),
+            rules.map(|(id, it)| (id.clone(), it.clone())).collect(),
+        )
+    };
+    let mut changes = ContentChanges::default();
+    (changes.added_profiles, changes.added_rules) = only_in(&after, &before);
+    (changes.removed_profiles, changes.removed_rules) = only_in(&before, &after);
+    for profile in &before.profiles & &after.profiles {
+        let (was, is) = (payloads(&plan(old, &profile)?), payloads(&plan(new, &profile)?));
+        for (id, _) in is.into_iter().filter(|(id, payload)| was.get(id).is_some_and(|was| was != payload)) {
+            changes.outdated_fixes.entry(id).or_default().push(profile.clone());
+        }
+    }
+    changes.versions = [before.version, after.version];
+    Ok(changes)
+}
+
+struct Outline {
+    version: String,
+    profiles: BTreeSet<String>,
+    rules: BTreeMap<String, String>,
+}
+
+impl Outline {
+    fn of(content: &Content, profile: Option<&str>) -> anyhow::Result<Self> {
+        let file = content.root().document().name();
+        let benchmark = content.benchmark()?.with_context(|| format!("{file} holds no XCCDF benchmark"))?;
+        let titled = |rule: stanchion_scap::Item| (rule.id().to_owned(), rule.title());
+        let (profiles, rules) = match profile {
+            Some(profile) => {
+                ([profile.to_owned()].into(), plan(content, profile)?.rules().map(titled).collect())
+            }
+            None => (
+                benchmark.profiles().map(|profile| profile.id.to_owned()).collect(),
+                benchmark.items(ItemKind::Rule).map(titled).collect(),
+            ),
+        };
+        Ok(Self { version: benchmark.version(), profiles, rules })
+    }
+}
+
+fn plan<'c>(content: &'c Content, profile: &str) -> anyhow::Result<Plan<'c>> {
+    Ok(Plan::new(content, &Request { profile: Some(profile.into()), ..Request::default() })?)
+}
+
+/// As the operator renders them, by id.
+fn payloads(plan: &Plan) -> BTreeMap<String, Value> {
+    let values: Values = plan.values().into_iter().map(|(name, value)| (name.into(), value)).collect();
+    let rendered = plan.rules().filter_map(|rule| {
+        let source = rule::object_fixes(rule).next()?;
+        fix::render(source.id.unwrap_or(rule.id()), &plan.text(source.element), &values, &BTreeSet::new())
+            .ok()
+    });
+    rendered.flatten().map(|fix| (fix.id, fix.object)).collect()
+}

@@ -1,0 +1,217 @@
+//! What differs between two runs.
+
+use std::cmp::Reverse;
+use std::collections::{BTreeMap, BTreeSet, HashMap};
+
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+use stanchion_findings::{FailingObject, Finding, Report, Severity};
+
+use crate::Status;
+use crate::grid::keyed;
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Changes {
+    /// When the earlier run ended.
+    pub since: Timestamp,
+    /// By kind, and then the most severe first.
+    pub rules: Vec<Change>,
+}
+
+/// One rule, on the targets where it changed in one way.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Change {
+    pub kind: ChangeKind,
+    pub id: String,
+    pub title: String,
+    pub severity: Severity,
+    /// `None` if the run did not have this rule on these targets.
+    pub before: Option<Status>,
+    pub after: Option<Status>,
+    pub targets: Vec<String>,
+    /// For a rule that failed both times, the objects that began or ceased to fail.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub objects: Vec<String>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub enum ChangeKind {
+    /// A regression.
+    NewFailure,
+    Fixed,
+    NewlyExcepted,
+    NewlyChecked,
+    NoLongerChecked,
+}
+
+impl ChangeKind {
+    pub fn heading(self) -> &'static str {
+        match self {
+            Self::NewFailure => "New failures",
+            Self::Fixed => "Fixed",
+            Self::NewlyExcepted => "Newly excepted",
+            Self::NewlyChecked => "Newly checked",
+            Self::NoLongerChecked => "No longer checked",
+        }
+    }
+
+    fn of(before: Option<Status>, after: Option<Status>) -> Option<Self> {
+        use Status::*;
+        let is_decided = |status| matches!(status, Some(Pass | Fail | Excepted));
+        match (before, after) {
+            _ if before == after => None,
+            (Some(Pass | NotApplicable | Excepted), Some(Fail | Undecided)) => Some(Self::NewFailure),
+            (Some(Fail | Excepted), Some(Pass)) => Some(Self::Fixed),
+            (Some(Fail | Pass), Some(Excepted)) => Some(Self::NewlyExcepted),
+            (None | Some(Manual | Informational), Some(Undecided)) => Some(Self::NewlyChecked),
+            _ if is_decided(after) => Some(Self::NewlyChecked),
+            _ if is_decided(before) || before == Some(Undecided) => Some(Self::NoLongerChecked),
+            _ => None,
+        }
+    }
+}
+
+impl Changes {
+    /// Targets are matched by name. Two runs of one target each are compared whatever their names.
+    pub fn between(before: &[Report], after: &[Report]) -> Self {
+        let mut pairs: BTreeMap<&str, [Option<&Report>; 2]> = BTreeMap::new();
+        if let ([before], [after]) = (before, after) {
+            pairs.insert(&after.target.name, [Some(before), Some(after)]);
+        } else {
+            for (side, reports) in [before, after].into_iter().enumerate() {
+                reports.iter().for_each(|it| pairs.entry(&it.target.name).or_default()[side] = Some(it));
+            }
+        }
+        let mut merged = BTreeMap::new();
+        for (target, [before, after]) in pairs {
+            let mut old: HashMap<_, _> = before.into_iter().flat_map(keyed).collect();
+            let mut findings: Vec<_> =
+                after.into_iter().flat_map(keyed).map(|(key, new)| (old.remove(&key), Some(new))).collect();
+            findings.extend(old.into_values().map(|old| (Some(old), None)));
+            for change in findings.into_iter().flat_map(|(old, new)| compare(old, new)) {
+                let Change { kind, severity, before, after, .. } = change;
+                let key = (kind, Reverse(severity), change.id.clone(), before, after, change.objects.clone());
+                let targets = &mut merged.entry(key).or_insert(change).targets;
+                if targets.last().is_none_or(|last| last != target) {
+                    targets.push(target.to_owned());
+                }
+            }
+        }
+        Self {
+            since: before.iter().map(|report| report.finished).max().unwrap_or_default(),
+            rules: merged.into_values().collect(),
+        }
+    }
+
+    pub fn has_regression(&self) -> bool {
+        self.rules.iter().any(|change| change.kind == ChangeKind::NewFailure)
+    }
+}
+
+fn compare(old: Option<&Finding>, new: Option<&Finding>) -> Vec<Change> {
+    let Some(finding) = new.or(old) else { return Vec::new() };
+    let (before, after) = (old.map(Status::of), new.map(Status::of));
+    let change = |kind, objects| Change {
+        kind,
+        id: finding.id.clone(),
+        title: finding.title.clone(),
+        severity: finding.severity,
+        before,
+        after,
+        targets: Vec::new(),
+        objects,
+    };
+    match (old, new) {
+        // Not every source names the objects, and one that does not says nothing about them.
+        (Some(old), Some(new))
+            if [old, new].iter().all(|it| Status::of(it) == Status::Fail && !it.objects.is_empty()) =>
+        {
+            let only_in = |one: &Finding, other: &Finding, excepted_too: bool| {
+                let named = |finding: &Finding, all: bool| -> BTreeSet<_> {
+                    let objects = finding.objects.iter().filter(|object| all || object.exception.is_none());
+                    objects.map(FailingObject::identity).collect()
+                };
+                Vec::from_iter(&named(one, false) - &named(other, excepted_too))
+            };
+            [(ChangeKind::NewFailure, only_in(new, old, false)), (ChangeKind::Fixed, only_in(old, new, true))]
+                .into_iter()
+                .filter(|(_, objects)| !objects.is_empty())
+                .map(|(kind, objects)| change(kind, objects))
+                .collect()
+        }
+        _ => ChangeKind::of(before, after).map(|kind| change(kind, Vec::new())).into_iter().collect(),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+    use proptest::test_runner::RngSeed;
+
+    use super::ChangeKind::*;
+    use super::*;
+    use crate::examples::{object, report};
+
+    fn kinds(before: &[Report], after: &[Report]) -> Vec<(ChangeKind, String, String)> {
+        let changes = Changes::between(before, after).rules.into_iter();
+        changes.map(|it| (it.kind, it.id, [it.targets, it.objects].concat().join(","))).collect()
+    }
+
+    #[test]
+    fn each_step_has_its_kind() {
+        for (before, after, kind) in [
+            ("p", "f", Some(NewFailure)),
+            ("p", "u", Some(NewFailure)),
+            ("n", "f", Some(NewFailure)),
+            ("x", "f", Some(NewFailure)),
+            ("f", "p", Some(Fixed)),
+            ("f", "x", Some(NewlyExcepted)),
+            ("", "f", Some(NewlyChecked)),
+            ("u", "p", Some(NewlyChecked)),
+            ("f", "u", Some(NoLongerChecked)),
+            ("f", "n", Some(NoLongerChecked)),
+            ("f", "", Some(NoLongerChecked)),
+            ("m", "n", None),
+        ] {
+            let found = kinds(&[report("old", before)], &[report("new", after)]);
+            assert_eq!(found.first().map(|it| it.0), kind, "{before} to {after}");
+        }
+    }
+
+    #[test]
+    fn targets_are_matched_by_name_and_share_a_change() {
+        let before = [report("a", "p"), report("b", "p"), report("c", "f")];
+        let after = [report("b", "f"), report("a", "f"), report("d", "p")];
+        let expected = [(NewFailure, "a,b"), (NewlyChecked, "d"), (NoLongerChecked, "c")];
+        assert_eq!(kinds(&before, &after), expected.map(|(kind, on)| (kind, "r0".into(), on.into())));
+    }
+
+    #[test]
+    fn another_object_under_a_failing_rule_is_a_regression() {
+        let (mut before, mut after) = (report("m", "f"), report("m", "f"));
+        before.findings[0].objects = vec![object("kept"), object("mended")];
+        after.findings[0].objects = vec![object("kept"), object("added")];
+        assert_eq!(kinds(&[report("m", "f")], std::slice::from_ref(&after)), []);
+        let expected = [(NewFailure, "m,Pod added"), (Fixed, "m,Pod mended")];
+        assert_eq!(kinds(&[before], &[after]), expected.map(|(kind, on)| (kind, "r0".into(), on.into())));
+    }
+
+    proptest! {
+        #![proptest_config(ProptestConfig {
+            rng_seed: RngSeed::Fixed(7), failure_persistence: None, ..ProptestConfig::default()
+        })]
+
+        #[test]
+        fn no_problem_comes_or_goes_unmentioned(before in "[fuxmipn]{0,8}", after in "[fuxmipn]{0,8}") {
+            let found = kinds(&[report("a", &before)], &[report("a", &after)]);
+            for index in 0..8 {
+                let [old, new] = [&before, &after].map(|letters| letters.chars().nth(index));
+                let is_listed = found.iter().any(|it| it.1 == format!("r{index}"));
+                if old == new || [old, new].iter().any(|it| matches!(it, Some('f' | 'u'))) {
+                    prop_assert_eq!(is_listed, old != new);
+                }
+            }
+        }
+    }
+}

@@ -1,0 +1,43 @@
+//! Findings for tests.
+
+use serde_json::{from_value, json};
+use stanchion_findings::{FailingObject, Report};
+
+use crate::{Assessment, Scan};
+
+/// A rule `r0`, `r1` and so on for each of [`crate::Status::letter`].
+pub fn report(target: &str, letters: &str) -> Report {
+    let time = "2026-01-02T03:04:05Z";
+    let finding = |(index, letter): (usize, char)| {
+        let result = match letter {
+            'f' | 'x' => "fail",
+            'u' => "error",
+            'm' => "notchecked",
+            'i' => "informational",
+            'p' => "pass",
+            _ => "notapplicable",
+        };
+        let exception = (letter == 'x').then(|| json!({"name": "e", "reason": "accepted", "expires": time}));
+        json!({"id": format!("r{index}"), "title": "T", "severity": "high", "result": result, "exception": exception})
+    };
+    let findings: Vec<_> = letters.chars().enumerate().map(finding).collect();
+    from_value(json!({
+        "schemaVersion": 1, "scannerVersion": "1", "target": {"kind": "host", "name": target},
+        "content": {"file": "ds.xml"}, "started": time, "finished": time, "summary": {}, "warnings": [],
+        "findings": findings,
+    }))
+    .expect("a report")
+}
+
+pub fn object(name: &str) -> FailingObject {
+    FailingObject { kind: "Pod".into(), name: name.into(), ..FailingObject::default() }
+}
+
+pub fn written(
+    write: fn(&Assessment, &mut dyn std::io::Write) -> std::io::Result<()>,
+    reports: Vec<Report>,
+) -> String {
+    let mut out = Vec::new();
+    write(&Assessment::untitled(vec![Scan::new("s".into(), reports)]), &mut out).expect("room");
+    String::from_utf8(out).expect("text")
+}

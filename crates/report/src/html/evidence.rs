@@ -1,0 +1,104 @@
+//! What was seen for one rule. Targets with the same evidence share it.
+
+use maud::{Markup, html};
+use stanchion_findings::{Evidence, Exception, FailingObject, Finding};
+
+use super::{Entry, badge, time};
+use crate::{Status, words};
+
+/// For each status. With these, a page's size follows the number of rules and hardly that of nodes.
+const MAX_VARIANTS: usize = 4;
+const MAX_NAMES: usize = 12;
+const MAX_OBJECTS: usize = 200;
+
+#[derive(Default)]
+struct OfStatus<'a> {
+    variants: Vec<(&'a Finding, Vec<&'a str>)>,
+    /// The targets whose evidence is left out.
+    others: Vec<&'a str>,
+}
+
+pub(super) fn render(entry: &Entry) -> Markup {
+    let mut by_status = std::collections::BTreeMap::<_, OfStatus>::new();
+    for (finding, report) in entry.row.cells.iter().zip(&entry.scan.reports) {
+        let (Some(finding), name) = (*finding, report.target.name.as_str()) else { continue };
+        let OfStatus { variants, others } = by_status.entry(Status::of(finding)).or_default();
+        match variants.iter().position(|(known, _)| *known == finding) {
+            Some(known) => variants[known].1.push(name),
+            None if variants.len() < MAX_VARIANTS => variants.push((finding, vec![name])),
+            None => others.push(name),
+        }
+    }
+    let all = entry.scan.reports.len();
+    html! {
+        @if all > 1 || !found(entry.row.worst).0.is_empty() { h4 { "Evidence" } }
+        @for (status, OfStatus { variants, others }) in by_status {
+            div class={ "evidence " (status.letter()) } {
+                @for (finding, names) in variants {
+                    @if all > 1 {
+                        p.small {
+                            (badge(status)) " on "
+                            @if names.len() == all { "all " (all) " nodes" } @else { (words::some_of(&names, MAX_NAMES)) }
+                        }
+                    }
+                    (found(finding))
+                }
+                @if !others.is_empty() {
+                    p.small { (badge(status)) " on " (words::some_of(&others, MAX_NAMES)) ", with other evidence, which the JSON and CSV outputs have" }
+                }
+            }
+        }
+    }
+}
+
+fn found(finding: &Finding) -> Markup {
+    html! {
+        @if let Some(it) = &finding.exception { p.exception { (exception(it)) } }
+        @if let Some(reason) = &finding.reason {
+            @if finding.result.is_problem() { pre { code { (reason) } } } @else { p.prose { (reason) } }
+        }
+        @for evidence in &finding.evidence { (test(evidence)) }
+        @if !finding.objects.is_empty() { (objects(&finding.objects)) }
+    }
+}
+
+fn exception(exception: &Exception) -> Markup {
+    html! { b { "Excepted" } " by " code { (exception.name) } " until " (time(exception.expires)) ": " (exception.reason) }
+}
+
+fn test(evidence: &Evidence) -> Markup {
+    html! {
+        dl.test.small {
+            @if !evidence.comment.is_empty() { dt { "Test" } dd { (evidence.comment) } }
+            dt { "Checked" } dd { code { (evidence.subject) } }
+            @if let Some(problem) = &evidence.problem {
+                dt { "Problem" } dd { (problem) }
+            } @else {
+                dt { "Expected" } dd { code { (evidence.expected) } }
+                dt { "Seen" }
+                dd {
+                    @for seen in &evidence.seen { code.line { (seen) } }
+                    @if evidence.seen.is_empty() { "nothing" }
+                    @if evidence.more > 0 { "and " (evidence.more) " more" }
+                }
+            }
+        }
+    }
+}
+
+fn objects(objects: &[FailingObject]) -> Markup {
+    html! {
+        ul.objects.small {
+            @for object in objects.iter().take(MAX_OBJECTS) {
+                li {
+                    b { (object.identity()) } " " (object.message)
+                    @for place in words::place(object).iter().chain([&object.field]).filter(|it| !it.is_empty()) {
+                        " " code.muted { (place) }
+                    }
+                    @if let Some(it) = &object.exception { p.exception { (exception(it)) } }
+                }
+            }
+            @if objects.len() > MAX_OBJECTS { li { "and " (objects.len() - MAX_OBJECTS) " more, which the JSON and SARIF outputs have" } }
+        }
+    }
+}

@@ -1,0 +1,124 @@
+//! Rules by nodes. Nodes that agree on every rule share a row, so one odd node among hundreds has its own.
+
+use std::cmp::Reverse;
+use std::collections::BTreeMap;
+use std::fmt::Write;
+
+use maud::{Markup, html};
+
+use super::{Entry, Page};
+use crate::{Scan, Status, words};
+
+/// A rule on which nodes differ is up to this many times as wide as the others.
+const MAX_WIDENING: usize = 8;
+
+struct Column<'p> {
+    entry: &'p Entry<'p>,
+    usual: Option<Status>,
+    width: usize,
+}
+
+/// Nodes with the same status for every rule.
+struct Group<'p> {
+    names: Vec<&'p str>,
+    statuses: Vec<Option<Status>>,
+    differences: usize,
+}
+
+pub(super) fn render(page: &Page) -> Option<Markup> {
+    let scans = page.assessment.scans.iter().enumerate();
+    let scans: Vec<_> = scans.filter(|(_, scan)| scan.reports.len() > 1).collect();
+    (!scans.is_empty()).then(|| {
+        html! {
+            p.muted.small {
+                "Each column is a rule. A tall, solid mark is a result that differs from that of most nodes. "
+                @for status in Status::ALL { span.key { i class=(status.letter()) {} (status) } " " }
+            }
+            @for (number, scan) in scans {
+                @if page.has_several_scans() { h3 { (scan.name) } }
+                (picture(scan, &columns(page.entries_of(number))))
+            }
+        }
+    })
+}
+
+/// Those on which nodes differ come first.
+fn columns<'p>(entries: impl Iterator<Item = &'p Entry<'p>>) -> Vec<Column<'p>> {
+    let (uniform, mixed): (Vec<_>, Vec<_>) = entries.partition(|entry| entry.row.is_uniform());
+    let wide = (uniform.len() / 2 / mixed.len().max(1)).clamp(1, MAX_WIDENING);
+    let widths =
+        mixed.into_iter().map(|entry| (entry, wide)).chain(uniform.into_iter().map(|entry| (entry, 1)));
+    widths.map(|(entry, width)| Column { entry, usual: entry.row.usual(), width }).collect()
+}
+
+/// Those that differ in nothing come first, to compare with; then the oddest.
+fn groups<'p>(scan: &'p Scan, columns: &[Column]) -> Vec<Group<'p>> {
+    let mut alike: BTreeMap<Vec<_>, Vec<_>> = BTreeMap::new();
+    for (target, report) in scan.reports.iter().enumerate() {
+        let statuses = columns.iter().map(|column| column.entry.row.cells[target].map(Status::of));
+        alike.entry(statuses.collect()).or_default().push(report.target.name.as_str());
+    }
+    let group = |(statuses, names): (Vec<_>, _)| Group {
+        differences: statuses.iter().zip(columns).filter(|(status, column)| **status != column.usual).count(),
+        names,
+        statuses,
+    };
+    let mut groups: Vec<_> = alike.into_iter().map(group).collect();
+    groups.sort_by_key(|group| (group.differences > 0, Reverse(group.differences), group.names[0]));
+    groups
+}
+
+fn picture(scan: &Scan, columns: &[Column]) -> Markup {
+    let listed = columns.iter().map(|column| format!("{}:{}", column.entry.number, column.width));
+    let width = columns.iter().map(|column| column.width).sum::<usize>().max(1);
+    html! {
+        div.picture tabindex="0" data-columns=(listed.collect::<Vec<_>>().join(" ")) {
+            @for group in groups(scan, columns) {
+                div.strip.odd[group.differences > 0] {
+                    a href="#rules" data-target=(group.names[0]) title=(words::some_of(&group.names, 20)) {
+                        @if let [only] = group.names[..] { (only) } @else { (group.names.len()) " nodes alike" }
+                    }
+                    svg viewBox={ "0 0 " (width) " 10" } preserveAspectRatio="none" aria-hidden="true" {
+                        @for ((status, is_odd), shape) in shapes(&group, columns) {
+                            path class={ (status.map_or('n', Status::letter)) @if is_odd { " odd" } } d=(shape) {}
+                        }
+                        (gaps(columns))
+                    }
+                    span.small {
+                        @if group.differences > 0 { "differs on " (words::counted(group.differences, "rule")) } @else { "as most" }
+                    }
+                }
+            }
+        }
+    }
+}
+
+/// Parts the columns, by a dashed stroke across each stretch of one width.
+fn gaps(columns: &[Column]) -> Markup {
+    let mut left = 0;
+    let stretches = columns.chunk_by(|a, b| a.width == b.width).map(|stretch| {
+        let (start, width) = (left, stretch[0].width);
+        left += width * stretch.len();
+        (start, left, width)
+    });
+    html! {
+        @for (start, end, width) in stretches {
+            line x1=(start) x2=(end) y1="5" y2="5" stroke-dasharray={ ".2 " (width - 1) ".8" } {}
+        }
+    }
+}
+
+/// A path for each colour, with neighbours of one colour as one rectangle.
+fn shapes(group: &Group, columns: &[Column]) -> BTreeMap<(Option<Status>, bool), String> {
+    let cells =
+        group.statuses.iter().zip(columns).map(|(&status, it)| ((status, status != it.usual), it.width));
+    let cells: Vec<_> = cells.collect();
+    let (mut shapes, mut left) = (BTreeMap::<_, String>::new(), 0);
+    for run in cells.chunk_by(|a, b| a.0 == b.0) {
+        let (look, width) = (run[0].0, run.iter().map(|cell| cell.1).sum::<usize>());
+        let (top, height) = if look.1 { (0, 10) } else { (2, 6) };
+        let _ = write!(shapes.entry(look).or_default(), "M{left} {top}h{width}v{height}H{left}z");
+        left += width;
+    }
+    shapes
+}

@@ -1,0 +1,65 @@
+//! JUnit XML: a suite for each target of each scan, and a case for each finding.
+
+use std::collections::BTreeMap;
+use std::io::{self, Write};
+
+use stanchion_findings::{Finding, Report};
+use stanchion_scap::short_id;
+use stanchion_xml::Escaped;
+
+use crate::grid::count;
+use crate::{Assessment, Scan, Status, words};
+
+pub fn write(assessment: &Assessment, out: &mut dyn Write) -> io::Result<()> {
+    writeln!(out, r#"<?xml version="1.0" encoding="UTF-8"?>"#)?;
+    let totals = totals(assessment.scans.iter().flat_map(Scan::findings));
+    writeln!(out, r#"<testsuites name="{}" {totals}>"#, Escaped(&assessment.title))?;
+    assessment.reports().try_for_each(|(scan, report)| suite(scan, report, out))?;
+    writeln!(out, "</testsuites>")
+}
+
+/// The child that a case has unless it passed.
+fn element(finding: &Finding) -> Option<&'static str> {
+    match Status::of(finding) {
+        Status::Pass => None,
+        Status::Fail => Some("failure"),
+        Status::Undecided => Some("error"),
+        _ => Some("skipped"),
+    }
+}
+
+fn totals<'f>(findings: impl IntoIterator<Item = &'f Finding>) -> String {
+    let counts: BTreeMap<_, _> = count(findings.into_iter().map(element));
+    let [failures, errors, skipped] =
+        ["failure", "error", "skipped"].map(|name| counts.get(&Some(name)).unwrap_or(&0));
+    let tests: usize = counts.values().sum();
+    format!(r#"tests="{tests}" failures="{failures}" errors="{errors}" skipped="{skipped}""#)
+}
+
+fn suite(scan: &Scan, report: &Report, out: &mut dyn Write) -> io::Result<()> {
+    let name = Escaped(format!("{} on {}", scan.name, report.target.name));
+    let seconds = report.finished.duration_since(report.started).as_secs_f64().max(0.0);
+    let (totals, started) = (totals(&report.findings), report.started.strftime("%FT%T"));
+    writeln!(out, r#"  <testsuite name="{name}" {totals} time="{seconds:.3}" timestamp="{started}">"#)?;
+    for finding in &report.findings {
+        let part = finding.check.as_ref().map(|check| format!(" ({check})")).unwrap_or_default();
+        let case = Escaped(format!("{}{part}", short_id(&finding.id)));
+        write!(out, r#"    <testcase classname="{name}" name="{case}" time="0""#)?;
+        let Some(element) = element(finding) else {
+            writeln!(out, "/>")?;
+            continue;
+        };
+        let message = match (&finding.exception, element) {
+            (Some(exception), _) => words::excepted(exception),
+            (None, "skipped") => finding.result.to_string(),
+            (None, _) => format!("{} ({} severity)", finding.title, finding.severity),
+        };
+        let text = Escaped(words::explanation(finding).join("\n"));
+        writeln!(out, r#"><{element} message="{}">{text}</{element}></testcase>"#, Escaped(message))?;
+    }
+    let warnings = [&scan.warnings[..], &report.warnings].concat();
+    if !warnings.is_empty() {
+        writeln!(out, "    <system-err>{}</system-err>", Escaped(warnings.join("\n")))?;
+    }
+    writeln!(out, "  </testsuite>")
+}

@@ -1,0 +1,28 @@
+//! Findings for people and for other programs. Nothing here reads a file or asks a cluster.
+//!
+//! An [`Assessment`] holds scans, and a [`Scan`] holds the report of each of its targets. Every format
+//! is written from one, so they cannot disagree. Its text is untrusted, and each format escapes it.
+
+mod assessment;
+mod changes;
+mod csv;
+#[cfg(test)]
+mod examples;
+mod grid;
+mod html;
+mod junit;
+mod oscal;
+mod sarif;
+mod status;
+mod words;
+
+pub use assessment::{Assessment, PastRun, Scan};
+pub use changes::{Change, ChangeKind, Changes};
+pub use status::Status;
+pub use words::{natural, some_of};
+
+pub use self::csv::write as write_csv;
+pub use self::html::write as write_html;
+pub use self::junit::write as write_junit;
+pub use self::oscal::write as write_oscal;
+pub use self::sarif::write as write_sarif;

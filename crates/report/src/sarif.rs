@@ -1,0 +1,161 @@
+//! SARIF 2.1.0. Viewers raise an alert for every result, so only what failed or could not be decided is one.
+
+use std::collections::BTreeMap;
+use std::io::{self, Write};
+
+use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
+use serde_json::{Value, json};
+use stanchion_findings::{FailingObject, Finding, Report, RuleInfo, Severity, Verdict};
+use uuid::Uuid;
+
+use crate::{Assessment, Scan, words};
+
+const SCHEMA: &str =
+    "https://docs.oasis-open.org/sarif/sarif/v2.1.0/errata01/os/schemas/sarif-schema-2.1.0.json";
+const IN_A_PATH: &AsciiSet =
+    &NON_ALPHANUMERIC.remove(b'/').remove(b'-').remove(b'_').remove(b'.').remove(b'~');
+
+pub fn write(assessment: &Assessment, out: &mut dyn Write) -> io::Result<()> {
+    let (mut rules, mut positions, mut results) = (Vec::new(), BTreeMap::new(), Vec::new());
+    for (scan, report) in assessment.reports() {
+        for finding in report.findings.iter().filter(|finding| finding.result.is_problem()) {
+            let position = *positions.entry(&finding.id).or_insert_with(|| {
+                rules.push(rule(finding, scan.rules.get(&finding.id)));
+                rules.len() - 1
+            });
+            let objects = finding.objects.iter().map(Some).chain(finding.objects.is_empty().then_some(None));
+            results.extend(objects.map(|object| result(scan, report, finding, object, position)));
+        }
+    }
+    let of_scans = assessment.scans.iter().flat_map(|scan| &scan.warnings);
+    let warnings = of_scans.chain(assessment.reports().flat_map(|(_, report)| &report.warnings));
+    let notifications: Vec<_> =
+        warnings.map(|it| json!({"level": "warning", "message": message(it)})).collect();
+    let mut log = json!({"$schema": SCHEMA, "version": "2.1.0", "runs": [{
+        "tool": {"driver": {"name": "Stanchion", "version": env!("CARGO_PKG_VERSION"), "rules": rules}},
+        "invocations": [{
+            "executionSuccessful": true,
+            "endTimeUtc": format!("{:.0}", assessment.finished()),
+            "toolExecutionNotifications": notifications,
+        }],
+        "properties": {"summary": assessment.summary, "excepted": assessment.excepted()},
+    }]});
+    log["runs"][0]["results"] = results.into();
+    serde_json::to_writer_pretty(&mut *out, &log)?;
+    writeln!(out)
+}
+
+/// In SARIF's plain text, braces make a placeholder and `[text](address)` a link.
+fn message(text: &str) -> Value {
+    json!({"text": text.replace('{', "{{").replace('}', "}}").replace("](", "] (")})
+}
+
+fn level(severity: Severity) -> &'static str {
+    match severity {
+        Severity::High => "error",
+        Severity::Medium | Severity::Unknown => "warning",
+        Severity::Low | Severity::Info => "note",
+    }
+}
+
+fn rule(finding: &Finding, info: Option<&RuleInfo>) -> Value {
+    // Code scanning services rank by this number, on the scale of CVSS.
+    let rank = match finding.severity {
+        Severity::High => "8.0",
+        Severity::Medium | Severity::Unknown => "5.5",
+        Severity::Low | Severity::Info => "2.0",
+    };
+    let mut rule = json!({
+        "id": finding.id,
+        "shortDescription": message(&finding.title),
+        "defaultConfiguration": {"level": level(finding.severity)},
+        "properties": {
+            "tags": ["security"], "security-severity": rank, "controls": Vec::from_iter(words::controls(info)),
+        },
+    });
+    if let Some(info) = info {
+        let help = format!("{}\n\n{}", info.rationale, info.remedy);
+        for (name, text) in [("fullDescription", info.description.trim()), ("help", help.trim())] {
+            if !text.is_empty() {
+                rule[name] = message(text);
+            }
+        }
+    }
+    rule
+}
+
+fn result(
+    scan: &Scan,
+    report: &Report,
+    finding: &Finding,
+    object: Option<&FailingObject>,
+    rule: usize,
+) -> Value {
+    let target = &report.target.name;
+    let lines = object.map_or_else(|| words::explanation(finding), |object| vec![object.to_string()]);
+    let text = [format!("{}: {}", finding.title, finding.result)].into_iter().chain(lines);
+    // Without the line, so that an alert is the same one after an edit above it.
+    let place =
+        object.map_or_else(|| target.clone(), |it| format!("{:?} {} {}", it.file, it.identity(), it.field));
+    let identity = format!("{} {} {:?} {place}", scan.name, finding.id, finding.check);
+    let failed = finding.result == Verdict::Fail;
+    let mut result = json!({
+        "ruleId": finding.id,
+        "ruleIndex": rule,
+        "kind": if failed { "fail" } else { "open" },
+        "level": if failed { level(finding.severity) } else { "none" },
+        "message": message(&text.collect::<Vec<_>>().join("\n")),
+        "locations": [location(target, object)],
+        "partialFingerprints": {"finding/v1": Uuid::new_v5(&Uuid::NAMESPACE_OID, identity.as_bytes()).to_string()},
+        "properties": {"scan": scan.name, "target": target, "result": finding.result, "severity": finding.severity},
+        // The standard wants this on every result or on none.
+        "suppressions": [],
+    });
+    if let Some(exception) = object.and_then(|it| it.exception.as_ref()).or(finding.exception.as_ref()) {
+        result["suppressions"] =
+            json!([{"kind": "external", "status": "accepted", "justification": words::excepted(exception)}]);
+    }
+    result
+}
+
+fn location(target: &str, object: Option<&FailingObject>) -> Value {
+    let name = object.map_or_else(|| target.to_owned(), FailingObject::identity);
+    let mut location = json!({"logicalLocations": [{"fullyQualifiedName": name, "kind": "resource"}]});
+    if let Some(FailingObject { file: Some(file), line, .. }) = object {
+        location["physicalLocation"] = json!({"artifactLocation": {"uri": uri(file)}, "region": {"startLine": line.unwrap_or(1).max(1)}});
+    }
+    location
+}
+
+fn uri(file: &str) -> String {
+    let path = utf8_percent_encode(file.trim_start_matches("./"), IN_A_PATH);
+    match file {
+        "-" => "stdin".into(),
+        _ if file.starts_with('/') => format!("file://{path}"),
+        _ => path.to_string(),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::examples::{object, report, written};
+
+    #[test]
+    fn each_object_is_a_result_at_its_line() {
+        let mut scanned = report("deploy", "fxp");
+        let at =
+            |file: &str, line| FailingObject { file: Some(file.into()), line: Some(line), ..object("a") };
+        scanned.findings[0].objects = vec![at("./my app/a#1.yaml", 7), at("/srv/b.yaml", 9)];
+        let log: Value = serde_json::from_str(&written(write, vec![scanned])).unwrap();
+        let results = log["runs"][0]["results"].as_array().unwrap();
+        let place = |index: usize| &results[index]["locations"][0]["physicalLocation"];
+        assert_eq!(
+            place(0),
+            &json!({"artifactLocation": {"uri": "my%20app/a%231.yaml"}, "region": {"startLine": 7}})
+        );
+        assert_eq!(place(1)["artifactLocation"]["uri"], "file:///srv/b.yaml");
+        let suppressed = results.iter().map(|result| result["suppressions"] != json!([]));
+        assert_eq!(suppressed.collect::<Vec<_>>(), [false, false, true]);
+    }
+}

@@ -1,0 +1,202 @@
+//! Finding the operator's objects by the names that people give them, with errors that say what to do.
+
+use std::fmt::Debug;
+
+use anyhow::{Context, anyhow, bail, ensure};
+use k8s_openapi::NamespaceResourceScope;
+use kube::api::ListParams;
+use kube::{Api, Client, Resource, ResourceExt};
+use serde::de::DeserializeOwned;
+use stanchion_api::{ComplianceScan, ComplianceSuite, names};
+
+const PAGE: u32 = 500;
+
+pub trait Object: Resource<DynamicType = ()> + Clone + Debug + DeserializeOwned {}
+impl<K: Resource<DynamicType = ()> + Clone + Debug + DeserializeOwned> Object for K {}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Kind {
+    Scan,
+    Suite,
+    Binding,
+    Profile,
+    TailoredProfile,
+    Rule,
+    Remediation,
+    CheckResult,
+}
+
+impl Kind {
+    /// As kubectl reads it: in any case, singular, plural or short, with or without its group.
+    pub fn parse(word: &str) -> Option<Self> {
+        let word = word.to_lowercase();
+        let word = word.split('.').next().unwrap_or_default();
+        Some(match word.strip_prefix("compliance").unwrap_or(word).trim_end_matches('s') {
+            "scan" => Self::Scan,
+            "suite" => Self::Suite,
+            "scansettingbinding" | "binding" | "ssb" => Self::Binding,
+            "profile" | "prof" => Self::Profile,
+            "tailoredprofile" | "tp" | "tprof" => Self::TailoredProfile,
+            "rule" => Self::Rule,
+            "remediation" | "cr" | "rem" => Self::Remediation,
+            "checkresult" | "ccr" => Self::CheckResult,
+            _ => return None,
+        })
+    }
+
+    pub fn word(self) -> &'static str {
+        match self {
+            Self::Scan => "scan",
+            Self::Suite => "suite",
+            Self::Binding => "scansettingbinding",
+            Self::Profile => "profile",
+            Self::TailoredProfile => "tailoredprofile",
+            Self::Rule => "rule",
+            Self::Remediation => "complianceremediation",
+            Self::CheckResult => "compliancecheckresult",
+        }
+    }
+}
+
+/// The kinds that stand for scans.
+pub const SCANS: [Kind; 3] = [Kind::Scan, Kind::Suite, Kind::Binding];
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Named {
+    pub kind: Kind,
+    pub name: String,
+}
+
+impl Named {
+    /// From `KIND NAME` or `KIND/NAME`.
+    pub fn parse(first: &str, second: Option<&str>, allowed: &[Kind]) -> anyhow::Result<Self> {
+        let kinds = || allowed.iter().map(|kind| kind.word()).collect::<Vec<_>>().join(", ");
+        let (word, name) = match (first.split_once('/'), second) {
+            (Some(pair), None) => pair,
+            (None, Some(name)) => (first, name),
+            _ => bail!("give KIND NAME or KIND/NAME, where KIND is one of: {}", kinds()),
+        };
+        let kind = Kind::parse(word).filter(|kind| allowed.contains(kind));
+        let kind = kind.with_context(|| format!("{word:?} is not one of: {}", kinds()))?;
+        ensure!(names::is_valid(name), "{name:?} is not an object's name");
+        Ok(Self { kind, name: name.into() })
+    }
+
+    /// For one of [`SCANS`].
+    pub async fn scan_names(&self, client: &Client) -> anyhow::Result<Vec<String>> {
+        if self.kind == Kind::Scan {
+            return Ok(vec![self.name.clone()]);
+        }
+        // A binding's suite has its name.
+        let suite: ComplianceSuite = get(client, &self.name).await?;
+        Ok(suite.spec.scans.into_iter().map(|scan| scan.name).filter(|name| names::is_valid(name)).collect())
+    }
+
+    pub async fn scans(&self, client: &Client) -> anyhow::Result<Vec<ComplianceScan>> {
+        let mut scans = Vec::new();
+        for name in self.scan_names(client).await? {
+            scans.push(get(client, &name).await?);
+        }
+        Ok(scans)
+    }
+}
+
+pub fn in_words(error: kube::Error) -> anyhow::Error {
+    match error {
+        kube::Error::Api(status) => anyhow!(status.message),
+        other => {
+            anyhow::Error::from(other).context("cannot reach the cluster; see that `kubectl version` works")
+        }
+    }
+}
+
+pub async fn find<K: Object<Scope = NamespaceResourceScope>>(
+    client: &Client,
+    name: &str,
+) -> anyhow::Result<Option<K>> {
+    ensure!(names::is_valid(name), "{name:?} is not an object's name");
+    match Api::<K>::default_namespaced(client.clone()).get(name).await {
+        Err(kube::Error::Api(status)) if status.code == 404 => Ok(None),
+        other => other.map(Some).map_err(in_words),
+    }
+}
+
+/// If it is not there, the error names the nearest that are.
+pub async fn get<K: Object<Scope = NamespaceResourceScope>>(
+    client: &Client,
+    name: &str,
+) -> anyhow::Result<K> {
+    if let Some(object) = find(client, name).await? {
+        return Ok(object);
+    }
+    let listed = Api::<K>::default_namespaced(client.clone()).list_metadata(&ListParams::default()).await;
+    if matches!(&listed, Err(kube::Error::Api(status)) if status.code == 404) {
+        bail!(
+            "this cluster does not serve {}; install the operator, or choose another --context",
+            K::plural(&())
+        );
+    }
+    let mut nearest: Vec<_> = listed.iter().flat_map(|list| &list.items).map(ResourceExt::name_any).collect();
+    nearest.sort_by_cached_key(|other| strsim::levenshtein(name, other));
+    nearest.truncate(3);
+    let advice = match nearest.is_empty() {
+        true => "choose another with -n, such as openshift-compliance".into(),
+        false => format!("the nearest names are {}", nearest.join(", ")),
+    };
+    let kind = K::kind(&()).trim_start_matches("Compliance").to_lowercase();
+    bail!("there is no {kind} {name} in namespace {}; {advice}", client.default_namespace())
+}
+
+/// In pages.
+pub async fn list_all<K: Clone + Debug + DeserializeOwned>(
+    api: &Api<K>,
+    labels: &str,
+) -> kube::Result<Vec<K>> {
+    let (mut parameters, mut items) = (ListParams::default().labels(labels).limit(PAGE), Vec::new());
+    loop {
+        let page = api.list(&parameters).await?;
+        items.extend(page.items);
+        parameters.continue_token = page.metadata.continue_.filter(|token| !token.is_empty());
+        if parameters.continue_token.is_none() {
+            return Ok(items);
+        }
+    }
+}
+
+/// In the chosen namespace.
+pub async fn list<K: Object<Scope = NamespaceResourceScope>>(
+    client: &Client,
+    labels: &str,
+) -> anyhow::Result<Vec<K>> {
+    list_all(&Api::default_namespaced(client.clone()), labels).await.map_err(in_words)
+}
+
+/// What a scan produced.
+pub async fn of_scan<K: Object<Scope = NamespaceResourceScope>>(
+    client: &Client,
+    scan: &str,
+) -> anyhow::Result<Vec<K>> {
+    list(client, &format!("{}={}", stanchion_api::keys::SCAN_NAME, names::fit(scan, names::MAX_LABEL))).await
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn kubectls_spellings_name_one_object() {
+        let expected = Named { kind: Kind::Suite, name: "a".into() };
+        for (first, second) in [
+            ("suite/a", None),
+            ("ComplianceSuites", Some("a")),
+            ("compliancesuite.compliance.openshift.io/a", None),
+        ] {
+            assert_eq!(Named::parse(first, second, &SCANS).unwrap(), expected);
+        }
+        for (wrong, cause) in
+            [("rule/a", "scan, suite"), ("suite/../a", "not an object's name"), ("a", "KIND/NAME")]
+        {
+            assert!(Named::parse(wrong, None, &SCANS).unwrap_err().to_string().contains(cause));
+        }
+    }
+}

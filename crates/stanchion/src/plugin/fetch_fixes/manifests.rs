@@ -1,0 +1,147 @@
+//! From a fix to objects that can be applied. A file is named after the Rule or remediation, never after
+//! anything in the fix.
+
+use std::collections::BTreeMap;
+
+use anyhow::ensure;
+use kube::ResourceExt;
+use serde_json::{Value, json};
+use stanchion_api::{ComplianceRemediation, ComplianceScan, RemediationType, Rule, Variable, keys, names};
+use stanchion_machine::keys::{POOL_LABEL_PREFIX, ROLE};
+
+const DEFAULT_ROLES: [&str; 2] = ["worker", "master"];
+
+pub struct Source {
+    name: String,
+    pub object: Value,
+    /// The roles of the nodes that were scanned, if it is known.
+    roles: Vec<String>,
+    has_dependencies: bool,
+    /// A policy for another operator to enforce.
+    enforces: bool,
+}
+
+pub struct Manifest {
+    /// Without its extension.
+    pub file: String,
+    pub objects: Vec<Value>,
+    pub role: Option<String>,
+    pub has_dependencies: bool,
+}
+
+impl Source {
+    pub fn of_remediation(
+        remediation: &ComplianceRemediation,
+        scan: Option<&ComplianceScan>,
+    ) -> Option<Self> {
+        let labels = scan.into_iter().flat_map(|scan| scan.spec.node_selector.keys());
+        Some(Self {
+            name: remediation.name_any(),
+            object: remediation.spec.current.object.clone().filter(is_object)?,
+            roles: labels
+                .filter_map(|key| key.strip_prefix(keys::NODE_ROLE_PREFIX))
+                .map(Into::into)
+                .collect(),
+            has_dependencies: remediation.annotations().keys().any(|key| key.contains("depends-on")),
+            enforces: remediation.spec.r#type == RemediationType::Enforcement,
+        })
+    }
+
+    /// Also gives the variables whose defaults it took. `tailored` holds values by the Variable's name.
+    pub fn of_rule(
+        rule: &Rule,
+        variables: &[Variable],
+        tailored: &[(String, String)],
+    ) -> anyhow::Result<(Vec<Self>, Vec<String>)> {
+        let objects: Vec<_> =
+            rule.definition.available_fixes.iter().filter_map(|fix| fix.fix_object.as_ref()).collect();
+        let bundle = rule.labels().get(keys::PROFILE_BUNDLE);
+        let (mut values, mut set) = (BTreeMap::new(), Vec::new());
+        for variable in variables
+            .iter()
+            .filter(|it| !objects.is_empty() && it.labels().get(keys::PROFILE_BUNDLE) == bundle)
+        {
+            let own = tailored.iter().find(|(name, _)| *name == variable.name_any()).map(|(_, value)| value);
+            values.insert(
+                stanchion_scap::short_id(&variable.id).to_owned(),
+                own.unwrap_or(&variable.value).clone(),
+            );
+            set.extend(own.map(|_| names::slug(&variable.id)));
+        }
+        let (mut sources, mut used) = (Vec::new(), Vec::new());
+        for (position, object) in objects.iter().enumerate() {
+            let mut object = (*object).clone();
+            ensure!(is_object(&object), "its fix is not a Kubernetes object");
+            used.extend(stanchion_catalog::fill_in(&mut object, &values)?);
+            let notes = object["metadata"]["annotations"].as_object().cloned().unwrap_or_default();
+            let kind = notes.get("complianceascode.io/remediation-type").and_then(Value::as_str);
+            sources.push(Self {
+                name: if objects.len() > 1 {
+                    format!("{}-{position}", rule.name_any())
+                } else {
+                    rule.name_any()
+                },
+                object,
+                roles: Vec::new(),
+                has_dependencies: notes.keys().any(|key| key.contains("depends-on")),
+                enforces: kind.is_some_and(|kind| kind.eq_ignore_ascii_case("Enforcement")),
+            });
+        }
+        used.retain(|name| !set.contains(name));
+        // A fix that is YAML only once it is rendered was stored with the defaults in it.
+        let stated = rule.annotations().get(keys::RULE_VARIABLE).filter(|_| !sources.is_empty());
+        used.extend(
+            stated
+                .into_iter()
+                .flat_map(|it| it.split(','))
+                .filter(|it| !set.iter().any(|set| set == it))
+                .map(Into::into),
+        );
+        used.sort();
+        used.dedup();
+        Ok((sources, used))
+    }
+
+    pub fn manifests(&self, chosen_roles: &[String]) -> Vec<Manifest> {
+        let manifest = |file, object, role| Manifest {
+            file,
+            objects: vec![object],
+            role,
+            has_dependencies: self.has_dependencies,
+        };
+        let kind = self.object["kind"].as_str().unwrap_or_default();
+        if self.enforces {
+            return Vec::new();
+        }
+        if !matches!(kind, "MachineConfig" | "KubeletConfig") {
+            let mut object = self.object.clone();
+            if !object["metadata"]["name"].is_string() {
+                object["metadata"]["name"] = self.name.as_str().into();
+            }
+            return vec![manifest(self.name.clone(), object, None)];
+        }
+        let default_roles = DEFAULT_ROLES.map(String::from);
+        let roles =
+            [chosen_roles, &self.roles].into_iter().find(|roles| !roles.is_empty()).unwrap_or(&default_roles);
+        let for_role = |role: &String| {
+            let (file, mut object) = (format!("{role}-{}", self.name), self.object.clone());
+            object["metadata"]["name"] = names::fit(&format!("75-{file}"), 253).into();
+            match kind {
+                "MachineConfig" => object["metadata"]["labels"][ROLE] = role.as_str().into(),
+                _ => {
+                    object["spec"]["machineConfigPoolSelector"] =
+                        json!({"matchLabels": {format!("{POOL_LABEL_PREFIX}{role}"): ""}})
+                }
+            }
+            manifest(file, object, Some(role.clone()))
+        };
+        roles.iter().filter(|role| names::is_valid(role)).map(for_role).collect()
+    }
+}
+
+/// Whether the places that are written to above are maps, or missing.
+fn is_object(object: &Value) -> bool {
+    let metadata = &object["metadata"];
+    let places = [metadata, &metadata["labels"], &metadata["annotations"], &object["spec"]];
+    object.is_object() && places.iter().all(|place| place.is_object() || place.is_null())
+}

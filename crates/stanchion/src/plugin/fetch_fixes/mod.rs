@@ -1,0 +1,153 @@
+//! `fetch-fixes`: fixes as manifests, for a Git repository.
+
+mod argocd;
+mod manifests;
+
+use std::fs::{self, File};
+use std::io::{ErrorKind, Write};
+use std::path::{Path, PathBuf};
+use std::process::ExitCode;
+
+use anyhow::{Context, ensure};
+use kube::{Client, ResourceExt};
+use serde_json::Value;
+use stanchion_api::{ComplianceRemediation, Rule, Variable, names};
+
+use self::manifests::{Manifest, Source};
+use super::rules::{Selected, selected};
+use crate::connect::{ClusterArgs, block_on};
+use crate::objects::{self, Kind, Named};
+use crate::terminal::{self, Plain};
+
+const KINDS: [Kind; 7] = [
+    Kind::Rule,
+    Kind::Profile,
+    Kind::TailoredProfile,
+    Kind::Remediation,
+    Kind::Scan,
+    Kind::Suite,
+    Kind::Binding,
+];
+
+const EXAMPLES: &str = "\
+Examples:
+  stanchion fetch-fixes profile rhcos4-moderate -o fixes --mc-roles worker
+  stanchion fetch-fixes suite/nightly -o fixes --manifest-prepare ArgoCD";
+
+#[derive(clap::Args)]
+#[command(after_help = EXAMPLES)]
+pub struct Args {
+    /// rule, profile, tailoredprofile, complianceremediation, scan, suite or scansettingbinding; or KIND/NAME
+    kind: String,
+    /// The object's name
+    name: Option<String>,
+    /// Where to write the manifests
+    #[arg(short, long, value_name = "DIR", default_value = ".")]
+    output: PathBuf,
+    /// The pools for MachineConfigs and KubeletConfigs [default: a remediation's own, or worker,master]
+    #[arg(long, value_name = "ROLES", value_delimiter = ',')]
+    mc_roles: Vec<String>,
+    /// With ArgoCD, add sync waves, and hooks that pause the pools during a sync
+    #[arg(long, value_name = "FOR", default_value = "default", ignore_case = true)]
+    manifest_prepare: Preparation,
+    #[command(flatten)]
+    cluster: ClusterArgs,
+}
+
+#[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
+enum Preparation {
+    Default,
+    #[value(name = "ArgoCD")]
+    ArgoCd,
+}
+
+pub fn run(args: Args) -> anyhow::Result<ExitCode> {
+    let named = Named::parse(&args.kind, args.name.as_deref(), &KINDS)?;
+    for role in &args.mc_roles {
+        ensure!(names::is_valid(role), "--mc-roles: {role:?} is not the name of a pool");
+    }
+    let sources = block_on(async { sources(&args.cluster.connect().await?, &named).await })?;
+    let mut manifests: Vec<_> = sources.iter().flat_map(|source| source.manifests(&args.mc_roles)).collect();
+    if args.manifest_prepare == Preparation::ArgoCd {
+        argocd::prepare(&mut manifests);
+    }
+    if manifests.is_empty() {
+        terminal::print(|out| {
+            writeln!(out, "No fixes to persist for {} '{}'", named.kind.word(), named.name)
+        })?;
+        return Ok(ExitCode::SUCCESS);
+    }
+    let mut files = std::collections::BTreeSet::new();
+    for Manifest { file, .. } in &manifests {
+        ensure!(
+            files.insert(file),
+            "two fixes would be written to {file}.yaml; fetch their rules into two folders"
+        );
+    }
+    fs::create_dir_all(&args.output).with_context(|| format!("cannot make {}", args.output.display()))?;
+    for manifest in &manifests {
+        let path = args.output.join(format!("{}.yaml", names::fit(&manifest.file, 240)));
+        save(&path, &manifest.objects).with_context(|| format!("cannot write {}", path.display()))?;
+        terminal::print(|out| writeln!(out, "Persisted fix to {}", Plain(path.display())))?;
+    }
+    Ok(ExitCode::SUCCESS)
+}
+
+/// Replaces what is there, and so never writes through a link.
+fn save(path: &Path, objects: &[Value]) -> anyhow::Result<()> {
+    fs::remove_file(path)
+        .or_else(|error| if error.kind() == ErrorKind::NotFound { Ok(()) } else { Err(error) })?;
+    let mut file = File::create_new(path)?;
+    objects.iter().try_for_each(|object| Ok(write!(file, "---\n{}", serde_saphyr::to_string(object)?)?))
+}
+
+async fn sources(client: &Client, named: &Named) -> anyhow::Result<Vec<Source>> {
+    let Selected { rules, values } = match named.kind {
+        Kind::Rule => Selected { rules: vec![objects::get(client, &named.name).await?], values: Vec::new() },
+        Kind::Profile | Kind::TailoredProfile => selected(client, named).await?,
+        Kind::Remediation => {
+            let remediation: ComplianceRemediation = objects::get(client, &named.name).await?;
+            let scan = match remediation.labels().get(stanchion_api::keys::SCAN_NAME) {
+                Some(scan) => objects::find(client, scan).await?,
+                None => None,
+            };
+            return Ok(Vec::from_iter(Source::of_remediation(&remediation, scan.as_ref())));
+        }
+        _ => {
+            let mut sources = Vec::new();
+            for scan in named.scans(client).await? {
+                let remediations: Vec<ComplianceRemediation> =
+                    objects::of_scan(client, &scan.name_any()).await?;
+                sources.extend(remediations.iter().filter_map(|it| Source::of_remediation(it, Some(&scan))));
+            }
+            return Ok(sources);
+        }
+    };
+    let variables: Vec<Variable> = objects::list(client, "").await?;
+    let of_rule = |rule: &Rule| match Source::of_rule(rule, &variables, &values) {
+        Ok((sources, defaults)) => {
+            if !defaults.is_empty() {
+                let (name, defaults) = (rule.name_any(), defaults.join(", "));
+                terminal::warn(format_args!(
+                    "{name} has the default of {defaults}; a scan's remediation has the profile's"
+                ));
+            }
+            sources
+        }
+        Err(why) => {
+            terminal::warn(format_args!("left out {}: {why:#}", rule.name_any()));
+            Vec::new()
+        }
+    };
+    Ok(rules.iter().flat_map(of_rule).collect())
+}
+
+/// A rule's fixes with the default values, or as they are written if those do not do.
+pub async fn filled_in(client: &Client, rule: &Rule) -> anyhow::Result<Vec<Value>> {
+    let written: Vec<_> =
+        rule.definition.available_fixes.iter().filter_map(|fix| fix.fix_object.clone()).collect();
+    let variables: Vec<Variable> =
+        if written.is_empty() { Vec::new() } else { objects::list(client, "").await? };
+    let filled = Source::of_rule(rule, &variables, &[]);
+    Ok(filled.map_or(written, |(sources, _)| sources.into_iter().map(|source| source.object).collect()))
+}

@@ -1,0 +1,112 @@
+//! The commands for a person at a cluster, and what it takes to be `kubectl stanchion` or `oc compliance`.
+
+mod bind;
+mod completion;
+mod controls;
+mod fetch_fixes;
+mod rerun;
+mod rules;
+mod status;
+mod view_result;
+
+use std::ffi::OsString;
+use std::path::Path;
+use std::process::ExitCode;
+
+/// Those that mean nothing behind kubectl. They still work.
+const NOT_FOR_A_PLUGIN: [&str; 7] = ["agent", "crds", "guard", "info", "operator", "oval", "xccdf"];
+/// kubectl's habit is that these can also come before the command.
+const CLUSTER_FLAGS: [&str; 4] = ["-n", "--namespace", "--context", "--kubeconfig"];
+
+#[derive(clap::Subcommand)]
+pub enum Command {
+    /// Show suites, pools and their pauses, guards and protected objects
+    Status(status::Args),
+    /// Start scanning with some profiles, by creating a ScanSettingBinding
+    Bind(bind::Args),
+    /// Run a scan, suite or binding again
+    RerunNow(rerun::Args),
+    /// Explain one check result: its rule, evidence, controls and fix
+    ViewResult(view_result::Args),
+    /// List the controls of each standard that a profile's rules serve
+    Controls(controls::Args),
+    /// Write the fixes of a rule, profile, remediation or scan as manifests
+    FetchFixes(fetch_fixes::Args),
+    /// Print a script that completes commands and flags in a shell
+    Completion(completion::Args),
+}
+
+pub fn run(command: Command, whole: impl FnOnce() -> clap::Command) -> anyhow::Result<ExitCode> {
+    match command {
+        Command::Status(args) => status::run(args),
+        Command::Bind(args) => bind::run(args),
+        Command::RerunNow(args) => rerun::run(args),
+        Command::ViewResult(args) => view_result::run(args),
+        Command::Controls(args) => controls::run(args),
+        Command::FetchFixes(args) => fetch_fixes::run(args),
+        Command::Completion(args) => completion::run(args, whole()),
+    }
+}
+
+/// Parses the command line, as a plugin if the program has a plugin's name.
+pub fn parse<Cli: clap::Parser>() -> Result<Cli, clap::Error> {
+    let mut words: Vec<OsString> = std::env::args_os().collect();
+    let program = words
+        .first()
+        .and_then(|it| Path::new(it).file_name())
+        .unwrap_or_default()
+        .to_string_lossy()
+        .into_owned();
+    let mut command = Cli::command();
+    match program.split_once('-') {
+        Some((host @ ("kubectl" | "oc"), name)) => {
+            command = as_plugin(command, format!("{host} {}", name.replace('_', "-")))
+        }
+        Some(("kubectl_complete" | "oc_complete", _)) => {
+            words.splice(1..1, ["completion", "--suggest", "--"].map(Into::into));
+        }
+        _ => {}
+    }
+    put_command_first(&mut words);
+    Cli::from_arg_matches(&command.try_get_matches_from(words)?)
+}
+
+fn as_plugin(command: clap::Command, spelling: String) -> clap::Command {
+    let respell = |command: clap::Command| {
+        let examples = command
+            .get_after_help()
+            .map(|it| it.to_string().replace("  stanchion ", &format!("  {spelling} ")));
+        let is_hidden = command.is_hide_set() || NOT_FOR_A_PLUGIN.contains(&command.get_name());
+        examples.into_iter().fold(command.hide(is_hidden), clap::Command::after_help)
+    };
+    command.mut_subcommands(respell).bin_name(spelling)
+}
+
+fn put_command_first(words: &mut [OsString]) {
+    let mut position = 1;
+    while let Some(word) = words.get(position).and_then(|word| word.to_str()) {
+        position += match CLUSTER_FLAGS.iter().find_map(|flag| word.strip_prefix(flag)) {
+            Some("") => 2,
+            Some(_) => 1,
+            None => return words[1..=position].rotate_right(1),
+        };
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn cluster_flags_can_come_before_the_command() {
+        for (typed, expected) in [
+            ("s -n a --context=b status -w", "s status -n a --context=b -w"),
+            ("s status -n a", "s status -n a"),
+            ("s -n", "s -n"),
+        ] {
+            let mut words: Vec<OsString> = typed.split(' ').map(Into::into).collect();
+            put_command_first(&mut words);
+            assert_eq!(words, expected.split(' ').collect::<Vec<_>>());
+        }
+    }
+}

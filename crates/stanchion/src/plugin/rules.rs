@@ -1,0 +1,43 @@
+//! The Rules that a profile selects.
+
+use std::collections::BTreeSet;
+
+use kube::{Client, ResourceExt};
+use stanchion_api::{Profile, Rule, RuleChoice, TailoredProfile, keys};
+
+use crate::objects::{self, Kind, Named};
+use crate::terminal;
+
+pub const PROFILES: [Kind; 2] = [Kind::Profile, Kind::TailoredProfile];
+
+#[derive(Default)]
+pub struct Selected {
+    pub rules: Vec<Rule>,
+    /// What a tailoring sets, by the Variable's name.
+    pub values: Vec<(String, String)>,
+}
+
+/// For one of [`PROFILES`].
+pub async fn selected(client: &Client, named: &Named) -> anyhow::Result<Selected> {
+    let tailoring = match named.kind {
+        Kind::TailoredProfile => objects::get::<TailoredProfile>(client, &named.name).await?.spec,
+        _ => stanchion_api::TailoringSpec { extends: named.name.clone(), ..Default::default() },
+    };
+    let (mut names, mut labels) = (BTreeSet::new(), String::new());
+    if !tailoring.extends.is_empty() {
+        let profile: Profile = objects::get(client, &tailoring.extends).await?;
+        labels.extend(
+            profile.labels().get(keys::PROFILE_BUNDLE).map(|it| format!("{}={it}", keys::PROFILE_BUNDLE)),
+        );
+        names.extend(profile.rules);
+    }
+    let is_from_a_bundle = |choice: &&RuleChoice| choice.kind != "CustomRule";
+    let added = tailoring.enable_rules.iter().chain(&tailoring.manual_rules).filter(is_from_a_bundle);
+    names.extend(added.map(|choice| choice.name.clone()));
+    names.retain(|name| tailoring.disable_rules.iter().all(|choice| choice.name != *name));
+
+    let mut rules: Vec<Rule> = objects::list(client, &labels).await?;
+    rules.retain(|rule| names.remove(&rule.name_any()));
+    names.iter().for_each(|name| terminal::warn(format_args!("the profile's rule {name} does not exist")));
+    Ok(Selected { rules, values: tailoring.set_values.into_iter().map(|it| (it.name, it.value)).collect() })
+}

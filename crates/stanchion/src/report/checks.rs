@@ -1,0 +1,199 @@
+//! From the operator's objects to findings. No I/O.
+
+use std::collections::{BTreeMap, HashMap};
+
+use kube::ResourceExt;
+use stanchion_api::*;
+use stanchion_findings::{
+    ContentSource, Finding, FixInfo, Report, RuleInfo, Severity, Target, TargetKind, Verdict,
+};
+use stanchion_raw::{RuleRecord, RunRecord};
+
+const ALL_NODES: &str = "all nodes";
+const CLUSTER: &str = "cluster";
+
+/// A report for each node of a run. `results` add the evidence, if they are from that run.
+pub fn reports(record: &RunRecord, results: &[ComplianceCheckResult]) -> Vec<Report> {
+    let results: HashMap<_, _> = results.iter().map(|result| (&result.id, result)).collect();
+    let targets = match record.nodes.is_empty() {
+        true => vec![Target { kind: TargetKind::Cluster, name: CLUSTER.into() }],
+        false => {
+            record.nodes.iter().map(|node| Target { kind: TargetKind::Host, name: node.clone() }).collect()
+        }
+    };
+    let mut findings = vec![Vec::with_capacity(record.rules.len()); targets.len()];
+    for rule in &record.rules {
+        for (position, status) in rule.statuses(targets.len()).into_iter().enumerate() {
+            findings[position].push(finding(
+                rule,
+                status,
+                &targets[position].name,
+                results.get(&rule.id).copied(),
+            ));
+        }
+    }
+    let report = |(target, findings): (Target, Vec<Finding>)| Report {
+        schema_version: Report::SCHEMA_VERSION,
+        scanner_version: record.scanner_version.clone(),
+        target,
+        content: record.content.clone(),
+        started: record.started,
+        finished: record.finished,
+        score: None,
+        summary: Report::summarize(&findings),
+        warnings: Vec::new(),
+        findings,
+        rules: BTreeMap::new(),
+    };
+    targets.into_iter().zip(findings).map(report).collect()
+}
+
+fn finding(
+    rule: &RuleRecord,
+    status: CheckStatus,
+    target: &str,
+    result: Option<&ComplianceCheckResult>,
+) -> Finding {
+    let exception = rule.exception.clone().filter(|_| status == CheckStatus::Manual);
+    let mut finding = Finding {
+        id: rule.id.clone(),
+        title: rule.title.clone(),
+        severity: Severity::ALL.into_iter().find(|it| it.as_str() == rule.severity).unwrap_or_default(),
+        result: match status {
+            CheckStatus::Pass => Verdict::Pass,
+            CheckStatus::Fail => Verdict::Fail,
+            CheckStatus::Info => Verdict::Informational,
+            CheckStatus::Manual if exception.is_some() => Verdict::Fail,
+            CheckStatus::Manual => Verdict::NotChecked,
+            CheckStatus::NotApplicable => Verdict::NotApplicable,
+            CheckStatus::Error | CheckStatus::Inconsistent => Verdict::Error,
+        },
+        check: None,
+        reason: None,
+        evidence: Vec::new(),
+        objects: Vec::new(),
+        exception,
+    };
+    let groups: Vec<_> =
+        result.into_iter().flat_map(|it| &it.evidence).filter(|it| it.status == status).collect();
+    // Evidence names only the first nodes of each group.
+    let unnamed: Vec<_> = groups.iter().filter(|group| group.node_count > group.nodes.len() as i64).collect();
+    match (groups.iter().find(|group| group.nodes.iter().any(|node| node == target)), &unnamed[..]) {
+        _ if matches!(target, ALL_NODES | CLUSTER) => {
+            stanchion_catalog::explain(&mut finding, groups.iter().flat_map(|group| &group.findings));
+        }
+        (Some(group), _) | (None, &[group]) => stanchion_catalog::explain(&mut finding, &group.findings),
+        (None, []) => {}
+        (None, _) => finding.reason = Some("The evidence for this node is only in the raw results.".into()),
+    }
+    finding
+}
+
+/// A record for results that have none, such as the Compliance Operator's. All nodes are one target.
+pub fn stand_in(scan: &ComplianceScan, results: &[ComplianceCheckResult]) -> RunRecord {
+    let rule = |result: &ComplianceCheckResult| RuleRecord {
+        id: result.id.clone(),
+        title: result.description.lines().next().unwrap_or_default().into(),
+        severity: result.severity.clone(),
+        status: worst(result),
+        ..RuleRecord::default()
+    };
+    let scanned =
+        results.iter().filter_map(|it| it.annotations().get(keys::LAST_SCANNED)?.parse().ok()).min();
+    let started = scanned.or(scan.status.start_timestamp).unwrap_or_default();
+    let is_latest = Some(started) == scan.status.start_timestamp;
+    RunRecord {
+        started,
+        finished: scan.status.end_timestamp.filter(|_| is_latest).unwrap_or(started),
+        scanner_version: "unknown".into(),
+        content: ContentSource {
+            file: scan.spec.content.clone(),
+            profile: Some(scan.spec.profile.clone()),
+            digest: Some(scan.status.content_digest.clone()).filter(|digest| is_latest && !digest.is_empty()),
+            tailoring_file: scan
+                .spec
+                .tailoring_config_map
+                .as_ref()
+                .map(|map| format!("ConfigMap {}", map.name)),
+            ..ContentSource::default()
+        },
+        nodes: Vec::from_iter(
+            (ScanType::parse(&scan.spec.scan_type) != Some(ScanType::Platform)).then(|| ALL_NODES.into()),
+        ),
+        rules: results.iter().map(rule).collect(),
+        ..RunRecord::default()
+    }
+}
+
+/// Nodes that differ are never a pass.
+fn worst(result: &ComplianceCheckResult) -> CheckStatus {
+    let says_fail =
+        |key| result.annotations().get(key).is_some_and(|it| it.split([',', ':']).any(|it| it == "FAIL"));
+    match result.status {
+        CheckStatus::Inconsistent
+            if says_fail(keys::INCONSISTENT_SOURCE) || says_fail(keys::MOST_COMMON_STATUS) =>
+        {
+            CheckStatus::Fail
+        }
+        status => status,
+    }
+}
+
+/// Takes those of `remediations` that belong to the result.
+pub fn rule_info(result: &ComplianceCheckResult, remediations: &[ComplianceRemediation]) -> RuleInfo {
+    let is_own = |it: &&ComplianceRemediation| {
+        it.owner_references().iter().any(|owner| Some(&owner.name) == result.metadata.name.as_ref())
+    };
+    RuleInfo {
+        description: result.description.split_once('\n').map_or("", |(_, text)| text).into(),
+        rationale: result.rationale.clone(),
+        instructions: if result.status == CheckStatus::Pass {
+            String::new()
+        } else {
+            result.instructions.clone()
+        },
+        warnings: result.warnings.clone(),
+        controls: stanchion_catalog::annotated_controls(result.annotations()),
+        fixes: remediations.iter().filter(is_own).map(fix_info).collect(),
+        ..RuleInfo::default()
+    }
+}
+
+fn fix_info(remediation: &ComplianceRemediation) -> FixInfo {
+    let (spec, status) = (&remediation.spec, &remediation.status);
+    let fix = stanchion_catalog::readable(
+        &remediation.name_any(),
+        &spec.current.object.clone().unwrap_or_default(),
+    );
+    let outdated =
+        spec.outdated.object.as_ref().map(|_| "An older version of this fix is in force.".to_owned());
+    FixInfo {
+        state: Some(status.application_state.to_string()),
+        problem: Some(status.error_message.clone()).filter(|it| !it.is_empty()).or(outdated).or(fix.problem),
+        ..fix
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn group(nodes: &[&str], node_count: i64, line: &str) -> Evidence {
+        let nodes = nodes.iter().map(|&node| node.into()).collect();
+        Evidence { status: CheckStatus::Fail, nodes, node_count, findings: vec![line.into()] }
+    }
+
+    #[test]
+    fn a_node_is_never_given_anothers_evidence() {
+        let rule = RuleRecord { status: CheckStatus::Fail, ..RuleRecord::default() };
+        let reason = |node, evidence| {
+            let result = ComplianceCheckResult { evidence, ..Default::default() };
+            finding(&rule, CheckStatus::Fail, node, Some(&result)).reason.unwrap()
+        };
+        assert_eq!(reason("b", vec![group(&["a"], 30, "one"), group(&["b"], 1, "two")]), "two");
+        assert_eq!(reason("z", vec![group(&["a"], 30, "one"), group(&["b"], 1, "two")]), "one");
+        assert!(
+            reason("z", vec![group(&["a"], 30, "one"), group(&["b"], 30, "two")]).contains("raw results")
+        );
+    }
+}

@@ -1,0 +1,158 @@
+//! Result files, sorted into scans, targets and runs.
+
+use std::collections::{BTreeMap, HashMap};
+use std::fs::File;
+use std::io::Read;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, ensure};
+use stanchion_catalog::ResultReader;
+use stanchion_findings::Report;
+use stanchion_report::{Assessment, Scan};
+
+use super::Runs;
+
+const MAX_BYTES: u64 = 512 << 20;
+/// What is read from a folder. The Compliance Operator's raw results end in `.xml.bzip2`.
+const EXTENSIONS: [&str; 4] = ["xml", "json", "bz2", "bzip2"];
+
+#[derive(Default)]
+pub struct Files {
+    reader: ResultReader,
+    /// By the scan's name, with every report of every run.
+    scans: BTreeMap<String, Scan>,
+    /// The rules of each scan as each version of its content has them.
+    rules: HashMap<(String, [Option<String>; 2]), Scan>,
+    title: Option<String>,
+}
+
+impl Files {
+    pub fn read(paths: &[PathBuf]) -> anyhow::Result<Self> {
+        let mut files = Self::default();
+        for path in paths {
+            let mut found = Vec::new();
+            gather(path, &mut found)?;
+            ensure!(!found.is_empty(), "the folder {} holds no .xml or .json file", path.display());
+            found.iter().try_for_each(|path| files.add(path, open(path)?))?;
+        }
+        Ok(files)
+    }
+
+    fn add(&mut self, path: &Path, bytes: Vec<u8>) -> anyhow::Result<()> {
+        let name = path.display().to_string();
+        let start = encoding_rs::UTF_8.decode(&bytes[..bytes.len().min(4096)]).0;
+        let reports = match start.trim_start().starts_with('{') {
+            true => self
+                .parse_json(&encoding_rs::UTF_8.decode(&bytes).0)
+                .with_context(|| format!("cannot read {name}"))?,
+            false => self.reader.read(stanchion_scap::parse_document(&name, bytes)?.root())?,
+        };
+        reports
+            .into_iter()
+            .for_each(|report| self.add_scan(Scan::new(Scan::name_for(&report), vec![report])));
+        Ok(())
+    }
+
+    /// A scan's JSON is returned; that of `report` is added as it stands.
+    fn parse_json(&mut self, text: &str) -> anyhow::Result<Vec<Report>> {
+        #[derive(serde::Deserialize)]
+        #[serde(rename_all = "camelCase")]
+        struct Outline {
+            schema_version: Option<u32>,
+            scans: Option<serde::de::IgnoredAny>,
+        }
+        let outline: Outline = serde_json::from_str(text)?;
+        let version = outline.schema_version.context("it is not from `scan -o json` or `report -o json`")?;
+        ensure!(version == Report::SCHEMA_VERSION, "it has schemaVersion {version}; use a newer stanchion");
+        if outline.scans.is_none() {
+            return Ok(vec![serde_json::from_str(text)?]);
+        }
+        let assessment: Assessment = serde_json::from_str(text)?;
+        self.title = Some(assessment.title);
+        assessment.scans.into_iter().for_each(|scan| self.add_scan(scan));
+        Ok(Vec::new())
+    }
+
+    fn add_scan(&mut self, mut scan: Scan) {
+        let key = rules_key(&scan.name, scan.reports.first());
+        self.rules.entry(key).or_default().learn(std::mem::take(&mut scan.rules));
+        match self.scans.get_mut(&scan.name) {
+            Some(known) => {
+                known.reports.extend(scan.reports);
+                known.warnings.extend(scan.warnings);
+                // They were worked out for other runs than there now are.
+                (known.history, known.changes) = (Vec::new(), None);
+            }
+            None => drop(self.scans.insert(scan.name.clone(), scan)),
+        }
+    }
+
+    /// A target's newest report is in the latest run, the one before that in the run before, and so on.
+    pub fn into_runs(mut self) -> Vec<Runs> {
+        let split = |mut latest: Scan| {
+            latest.reports.sort_by_key(|report| report.finished);
+            let (mut runs, mut seen) = (vec![Vec::new()], HashMap::<_, usize>::new());
+            for report in latest.reports.drain(..).rev() {
+                let age = seen.entry(report.target.name.clone()).or_default();
+                runs.resize_with(runs.len().max(*age + 1), Vec::new);
+                runs[*age].push(report);
+                *age += 1;
+            }
+            runs.iter_mut().for_each(|run| run.sort_by(|a, b| a.target.name.cmp(&b.target.name)));
+            latest.reports = runs.remove(0);
+            let keys: Vec<_> =
+                latest.reports.iter().map(|report| rules_key(&latest.name, Some(report))).collect();
+            keys.iter().filter_map(|key| self.rules.remove(key)).for_each(|known| latest.learn(known.rules));
+            Runs { latest, earlier: Box::new(runs.into_iter().rev()) }
+        };
+        self.scans.into_values().map(split).collect()
+    }
+
+    pub fn into_assessment(mut self) -> Assessment {
+        let title = self.title.take();
+        let scans = self.into_runs().into_iter().map(Runs::into_scan).collect();
+        match title {
+            Some(title) => Assessment::new(title, scans),
+            None => Assessment::untitled(scans),
+        }
+    }
+}
+
+fn rules_key(scan: &str, report: Option<&Report>) -> (String, [Option<String>; 2]) {
+    let digests = report.map(|it| [it.content.digest.clone(), it.content.tailoring_digest.clone()]);
+    (scan.into(), digests.unwrap_or_default())
+}
+
+/// Links to folders are not followed below the first.
+fn gather(path: &Path, found: &mut Vec<PathBuf>) -> anyhow::Result<()> {
+    if !path.is_dir() {
+        found.push(path.into());
+        return Ok(());
+    }
+    let entries = path.read_dir().and_then(Iterator::collect::<Result<Vec<_>, _>>);
+    let mut entries = entries.with_context(|| format!("cannot read the folder {}", path.display()))?;
+    entries.sort_by_key(|entry| entry.file_name());
+    for entry in entries {
+        let path = entry.path();
+        let is_result =
+            path.extension().is_some_and(|it| EXTENSIONS.iter().any(|known| it.eq_ignore_ascii_case(known)));
+        if entry.file_type()?.is_dir() || is_result && path.is_file() {
+            gather(&path, found)?;
+        }
+    }
+    Ok(())
+}
+
+/// Reads a file once, so that it can be a pipe.
+pub fn open(path: &Path) -> anyhow::Result<Vec<u8>> {
+    let mut bytes = Vec::new();
+    let read = File::open(path).and_then(|file| file.take(MAX_BYTES + 1).read_to_end(&mut bytes));
+    let size = read.with_context(|| format!("cannot read {}", path.display()))?;
+    ensure!(
+        size as u64 <= MAX_BYTES,
+        "{} is larger than the limit of {} MiB",
+        path.display(),
+        MAX_BYTES >> 20
+    );
+    Ok(bytes)
+}

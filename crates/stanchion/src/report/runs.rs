@@ -1,0 +1,24 @@
+use stanchion_findings::Report;
+use stanchion_report::Scan;
+
+/// A scan's latest run, and all that is known of the runs before it.
+pub struct Runs {
+    pub latest: Scan,
+    /// The oldest first. Each is made only when asked for: thirty runs of 500 nodes are millions of findings.
+    pub earlier: Box<dyn DoubleEndedIterator<Item = Vec<Report>>>,
+}
+
+impl Runs {
+    pub fn into_scan(mut self) -> Scan {
+        self.latest.follow(self.earlier);
+        self.latest
+    }
+
+    /// The run that came `steps` before the latest, if it is kept.
+    pub fn back(mut self, steps: usize) -> Option<Vec<Report>> {
+        match steps.checked_sub(1) {
+            None => Some(self.latest.reports),
+            Some(skipped) => self.earlier.nth_back(skipped),
+        }
+    }
+}
