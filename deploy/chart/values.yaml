@@ -89,6 +89,18 @@ agent:
   tolerations: [{operator: Exists}]
   priorityClassName: system-node-critical
 
+# MachineConfigs and pools, for a cluster without the Machine Config Operator. With this on, the agents are
+# privileged, write to their nodes and reboot them. See docs/pools.md.
+pools:
+  enabled: false
+  # Shell commands, run in the node's root. Without the first two, what needs them is not applied.
+  rebootCommand: systemctl reboot
+  unitCommand: systemctl
+  # Must succeed after an update, or the node is rolled back.
+  healthCommand: ""
+  # How long a node may take to go down for a reboot, and then to become healthy.
+  healthTimeout: 10m
+
 guard:
   enabled: true
   replicas: 2

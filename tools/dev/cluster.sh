@@ -78,7 +78,7 @@ stop_processes() {
     local file pid
     for file in "$DIR"/processes/*; do
         if [[ -f $file ]] && pid=$(pid_of "${file##*/}"); then
-            kill -KILL "$pid"
+            kill -KILL -- "-$pid"
             while pid_of "${file##*/}" >/dev/null; do sleep 0.05; done
         fi
     done

@@ -3,10 +3,15 @@
 #
 #   DIR/roots/NODE   a node's files, without --nodes
 #   DIR/raw          raw results, without --nodes
+#
+# Pools are on unless STANCHION_POOLS=off. Nodes' commands go to tools/test-node and tools/power-switch.
+
+pools_are_on() { [[ ${STANCHION_POOLS:-on} != off ]]; }
 
 # No default content image: nothing here may reach for an outside registry.
 CHART=("$REPO/deploy/chart" --namespace "$NAMESPACE" --set image.repository=localhost/stanchion
     --set image.tag=local --set operator.content.defaultImage=)
+! pools_are_on || CHART+=(--set pools.enabled=true)
 
 # Sets NODE_ROOT to files on which the rhcos4 content applies, with passes and failures. Real nodes lie
 # over it, so it is made once for each version of its maker, and never changed.
@@ -37,8 +42,9 @@ END
 
 # With the chart's RBAC and no more, as in a pod.
 start_operator() {
-    local health
-    helm template stanchion "${CHART[@]}" --kube-version 1.34.0 \
+    local health pools=() rights=()
+    ! pools_are_on || pools=(--pools) rights=(--show-only templates/pools-rbac.yaml)
+    helm template stanchion "${CHART[@]}" --kube-version 1.34.0 "${rights[@]}" \
         --show-only templates/operator-rbac.yaml --show-only templates/agent-rbac.yaml |
         in_cluster kubectl apply --server-side --filename "$REPO/deploy/chart/crds/compliance.yaml" --filename - >/dev/null
     in_cluster kubectl wait --for condition=Established crd --all >/dev/null
@@ -47,14 +53,21 @@ start_operator() {
     health=127.0.0.1:$(free_port)
     start operator KUBECONFIG="$DIR/stanchion-operator.kubeconfig" "$STANCHION" operator \
         --listen "127.0.0.1:$(free_port)" --health-listen "$health" --platform OpenShift \
-        --plain-http-registry "$LOCAL_REGISTRY" --raw-results "$DIR/raw"
+        --plain-http-registry "$LOCAL_REGISTRY" --raw-results "$DIR/raw" "${pools[@]}"
     await operator "http://$health/readyz"
     remember OPERATOR_HEALTH_URL "http://$health"
 }
 
 # add_directory_node NAME: a Node object with no kubelet, and an agent on DIR/roots/NAME.
 add_directory_node() {
-    local health
+    local health manager pools=()
+    if pools_are_on; then
+        mkdir -p "$DIR/roots/$1"/{run,proc/sys/kernel/random}
+        cat /proc/sys/kernel/random/uuid >"$DIR/roots/$1/proc/sys/kernel/random/boot_id"
+        printf -v manager '%q %q' "$REPO/tools/test-node" "$DIR/roots/$1"
+        pools=(--pools --reboot-command "$manager reboot" --unit-command "$manager"
+            --health-command "$manager health" --health-timeout "${STANCHION_HEALTH_TIMEOUT:-2m}")
+    fi
     in_cluster kubectl create --filename - >/dev/null <<END
 apiVersion: v1
 kind: Node
@@ -71,7 +84,7 @@ END
         install -m 600 /dev/stdin "$DIR/$1.token"
     health=127.0.0.1:$(free_port)
     start "$1" KUBECONFIG="$DIR/stanchion-agent.kubeconfig" "$STANCHION" agent \
-        --node "$1" --root "$DIR/roots/$1" --token-file "$DIR/$1.token" --health-listen "$health"
+        --node "$1" --root "$DIR/roots/$1" --token-file "$DIR/$1.token" --health-listen "$health" "${pools[@]}"
     await "$1" "http://$health/readyz"
 }
 
@@ -89,6 +102,7 @@ start_locally() {
 
 # On real kubelets, from the image and the chart. Raw results go to a volume on the first node.
 install_chart() {
+    local node
     "$REPO/tools/make-image" "$STANCHION" localhost/stanchion:local "$DIR/image.tar"
     "$REPO/tools/local-cluster" load "$DIR" "$DIR/image.tar" >/dev/null
     rm "$DIR/image.tar"
@@ -107,10 +121,28 @@ spec:
     required:
       nodeSelectorTerms: [matchExpressions: [{key: kubernetes.io/hostname, operator: In, values: [node-1]}]]
 END
+    for node in $(in_cluster kubectl get nodes --output 'jsonpath={.items[*].metadata.name}'); do
+        "$REPO/tools/local-cluster" node "$DIR" "$node" -- \
+            sh -c 'cat >/usr/local/bin/test-node && chmod 755 /usr/local/bin/test-node' <"$REPO/tools/test-node"
+    done
+    ! pools_are_on || start power-switch "$REPO/tools/power-switch" "$DIR"
     if ! in_cluster helm install stanchion "${CHART[@]}" --wait --timeout 5m >/dev/null \
+        --set 'pools.rebootCommand=touch /run/reboot-requested' --set 'pools.unitCommand=test-node /' \
+        --set 'pools.healthCommand=test-node / health' --set "pools.healthTimeout=${STANCHION_HEALTH_TIMEOUT:-5m}" \
         --set image.pullPolicy=Never --set operator.platform=OpenShift --set operator.rawResults.store=volume \
         --set "operator.content.plainHTTPRegistries={$(in_cluster printenv LOCAL_REGISTRY)}"; then
         in_cluster kubectl get pods,events --namespace "$NAMESPACE" >&2
         die "the chart did not come up"
     fi
+}
+
+# Waits until every node runs the worker pool's first config.
+await_pools() {
+    local deadline=$((SECONDS + 180)) counts
+    pools_are_on || return 0
+    until counts=$(in_cluster kubectl get machineconfigpool worker 2>/dev/null \
+        --output 'jsonpath={.status.readyMachineCount}') && [[ $counts == "$1" ]]; do
+        ((SECONDS < deadline)) || die "the worker pool did not settle"
+        sleep 0.2
+    done
 }

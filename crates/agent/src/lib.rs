@@ -1,11 +1,12 @@
-//! The node's side of a scan.
+//! The node's side of a scan, and of a rollout.
 //!
 //! The agent waits on the operator for a task, and runs each in a child process of its own binary. That
 //! gives the scan's memory back, and lets a scan that hangs on a dead mount be killed. It writes nothing
-//! to any disk.
+//! to any disk unless pools are on.
 
 mod child;
 mod link;
+mod pool;
 mod scan;
 mod serve;
 mod sshd;

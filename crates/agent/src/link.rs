@@ -6,6 +6,7 @@ use anyhow::{Context, bail, ensure};
 use bytes::Bytes;
 use http::{Method, Request, StatusCode};
 use stanchion_api::protocol::{Endpoint, Report, Task};
+use stanchion_machine::{MachineConfigSpec, protocol as machine};
 
 /// The operator no longer wants the task: its scan timed out, was deleted or began again.
 #[derive(Debug, thiserror::Error)]
@@ -55,6 +56,25 @@ impl Link {
         self.call(Method::PUT, &format!("tasks/{task}/report"), serde_json::to_vec(report)?.into())
             .await
             .map(drop)
+    }
+
+    /// Waits a while for an order with another digest.
+    pub async fn order(&self, digest: &str) -> anyhow::Result<machine::Order> {
+        Ok(serde_json::from_slice(
+            &self.call(Method::GET, &format!("machine/order/{digest}"), Bytes::new()).await?,
+        )?)
+    }
+
+    /// `None` if it has been deleted.
+    pub async fn config(&self, name: &str) -> anyhow::Result<Option<MachineConfigSpec>> {
+        match self.call(Method::GET, &format!("machine/config/{name}"), Bytes::new()).await {
+            Err(error) if error.is::<Withdrawn>() => Ok(None),
+            body => Ok(Some(serde_json::from_slice(&body?)?)),
+        }
+    }
+
+    pub async fn send_state(&self, report: &machine::Report) -> anyhow::Result<()> {
+        self.call(Method::PUT, "machine/report", serde_json::to_vec(report)?.into()).await.map(drop)
     }
 
     async fn call(&self, method: Method, path: &str, body: Bytes) -> anyhow::Result<Bytes> {

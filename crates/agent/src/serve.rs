@@ -15,7 +15,7 @@ use tokio::net::TcpListener;
 use tokio::time::sleep;
 
 use crate::link::{Link, Withdrawn};
-use crate::{Node, child};
+use crate::{Node, child, pool};
 
 const SHORTEST_PAUSE: Duration = Duration::from_millis(200);
 const LONGEST_PAUSE: Duration = Duration::from_secs(8);
@@ -27,6 +27,8 @@ pub struct Settings {
     pub namespace: String,
     pub token_file: PathBuf,
     pub health_listen: Option<SocketAddr>,
+    /// Set if the agent may write to the node.
+    pub pools: Option<stanchion_apply::Settings>,
 }
 
 /// Runs until a signal.
@@ -50,12 +52,19 @@ pub async fn run(cluster: kube::Client, settings: Settings) -> anyhow::Result<()
             tracing::warn!("{error:#}");
             let was_steady = joined.swap(false, Ordering::Relaxed) && began.elapsed() > LONGEST_PAUSE;
             pause = if was_steady { SHORTEST_PAUSE } else { LONGEST_PAUSE.min(pause * 3 / 2) };
-            // Spread out, so that a fleet does not return all at once.
-            sleep(pause.mul_f32(0.5 + f32::from(RandomState::new().hash_one(()) as u8) / 512.0)).await;
+            sleep(spread(pause)).await;
         }
     };
-    tokio::select! { () = persist => {}, () = shutdown.stopping() => {} }
-    Ok(())
+    tokio::select! {
+        () = persist => Ok(()),
+        ended = pool::serve(&cluster, &settings) => ended,
+        () = shutdown.stopping() => Ok(()),
+    }
+}
+
+/// Between half of `pause` and all of it, so that a fleet does not return all at once.
+pub fn spread(pause: Duration) -> Duration {
+    pause.mul_f32(0.5 + f32::from(RandomState::new().hash_one(()) as u8) / 512.0)
 }
 
 async fn attend(

@@ -2,10 +2,12 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Config, Disruption, Labels, disruption, keys};
+use crate::{Config, Disruption, Labels, Unit, disruption, keys};
 
 /// No config writes below these: the kernel's own files, what a boot empties, and the agent's backups.
-const RESERVED: [&str; 5] = ["/dev/", "/proc/", "/run/", "/sys/", "/var/lib/stanchion/"];
+pub const RESERVED: [&str; 5] = ["/dev/", "/proc/", "/run/", "/sys/", "/var/lib/stanchion/"];
+/// Without the first a node leaves the cluster, and without the second it cannot find its way back.
+const VITAL: [&str; 2] = ["kubelet.service", "stanchion-rescue.service"];
 
 /// What an agent has found out about its node. Every node that has this can have files written.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -26,6 +28,19 @@ impl Abilities {
     /// From a node's annotations. `None` if no agent that may write has reported from it.
     pub fn of(annotations: &Labels) -> Option<Self> {
         serde_json::from_str(annotations.get(keys::ABILITIES)?).ok()
+    }
+
+    /// Why the node cannot go through the disruption.
+    pub fn lacks(&self, disruption: &Disruption) -> Option<String> {
+        match disruption {
+            Disruption::Reboot if !self.reboot => {
+                Some("the change needs a reboot, and the agent has no reboot command".into())
+            }
+            Disruption::Reload(units) if !self.units => {
+                units.first().map(|unit| format!("the agent has no unit command to reload {unit} with"))
+            }
+            _ => None,
+        }
     }
 
     fn is_read_only(&self, path: &str) -> bool {
@@ -61,6 +76,10 @@ pub fn unsupported(config: &Config, abilities: &Abilities) -> Option<String> {
     if let Some(unit) = config.units.keys().next().filter(|_| !abilities.units) {
         return Some(format!("the agent has no unit command, which {unit} needs"));
     }
+    let stops = |unit: &Unit| unit.mask == Some(true) || unit.enabled == Some(false);
+    if let Some(name) = VITAL.iter().find(|name| config.units.get(**name).is_some_and(stops)) {
+        return Some(format!("the node cannot do without {name}"));
+    }
     for argument in &config.kernel_arguments {
         if !abilities.kernel_arguments {
             return Some(format!("the node has no known way to set the kernel argument {argument}"));
@@ -71,13 +90,5 @@ pub fn unsupported(config: &Config, abilities: &Abilities) -> Option<String> {
             return Some(format!("the kernel argument {argument:?} would need quoting"));
         }
     }
-    match disruption(&Config::default(), config) {
-        Disruption::Reboot if !abilities.reboot => {
-            Some("the change needs a reboot, and the agent has no reboot command".into())
-        }
-        Disruption::Reload(units) if !abilities.units => {
-            units.first().map(|unit| format!("the agent has no unit command to reload {unit} with"))
-        }
-        _ => None,
-    }
+    abilities.lacks(&disruption(&Config::default(), config))
 }

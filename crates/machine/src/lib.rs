@@ -15,12 +15,13 @@ mod disruption;
 mod ignition;
 pub mod keys;
 mod membership;
+pub mod protocol;
 mod render;
 mod resources;
 pub mod rollout;
 mod selector;
 
-pub use abilities::{Abilities, unsupported};
+pub use abilities::{Abilities, RESERVED, unsupported};
 pub use config::{Config, File, Invalid, Owner, Unit};
 pub use crd::definitions;
 pub use disruption::{Disruption, disruption};

@@ -21,6 +21,7 @@ pub struct Context {
     pub bundle_polls: crate::bundle::Polls,
     pub dispatch: crate::scan::Dispatch,
     pub agents: crate::server::Agents,
+    pub machines: crate::pool::Nodes,
     pub metrics: crate::metrics::Metrics,
     pub raw: Option<stanchion_raw::Store>,
 }

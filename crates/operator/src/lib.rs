@@ -18,6 +18,7 @@ mod events;
 mod leader;
 mod metrics;
 mod objects;
+mod pool;
 mod progress;
 mod scan;
 mod server;

@@ -22,6 +22,8 @@ pub struct Settings {
     pub raw_results: Option<Location>,
     pub policy_reports: bool,
     pub lease_duration: Duration,
+    /// Set if pools are on. Evictions need a client of their own, which is made from this.
+    pub pools: Option<kube::Config>,
 }
 
 /// Decides which bundles and settings exist from the start.

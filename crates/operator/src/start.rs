@@ -15,7 +15,7 @@ use tokio::time::{sleep, timeout};
 use crate::context::Context;
 use crate::controllers::Controllers;
 use crate::leader::Candidate;
-use crate::{Settings, defaults, metrics, objects, server};
+use crate::{Settings, defaults, metrics, objects, pool, server};
 
 const TLS_SECRET: &str = "stanchion-operator-tls";
 /// Each agent holds one connection.
@@ -46,8 +46,10 @@ pub async fn run(client: kube::Client, settings: Settings) -> anyhow::Result<()>
         bundle_polls: Default::default(),
         dispatch: Default::default(),
         agents: Default::default(),
+        machines: Default::default(),
         metrics: Default::default(),
     });
+    pool::refuse_another_controller(&context).await?;
 
     let tls = Tls::default();
     let (loaded, measured, served) = (tls.clone(), context.clone(), context.clone());
@@ -66,8 +68,8 @@ pub async fn run(client: kube::Client, settings: Settings) -> anyhow::Result<()>
         context.leading.store(true, Ordering::Relaxed);
         let lead = async {
             defaults::install(&context).await?;
-            controllers.run(context.clone()).await;
-            anyhow::Ok(())
+            pool::install(&context).await?;
+            tokio::select! { () = controllers.run(context.clone()) => Ok(()), ended = pool::run(context.clone()) => ended }
         };
         tokio::select! { lost = candidate.defend(proved) => lost, ended = lead => ended, never = presence.keep() => never }
     };

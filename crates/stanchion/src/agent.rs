@@ -1,12 +1,14 @@
-//! `stanchion agent`: scans one node for the operator.
+//! `stanchion agent`: scans one node for the operator, and may keep it on its pool's config.
 
 use std::net::SocketAddr;
 use std::path::PathBuf;
 use std::process::ExitCode;
+use std::time::Duration;
 
 use stanchion_agent::{Node, Settings};
 
 use crate::connect::{ClusterArgs, block_on};
+use crate::operator::seconds_or_more;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -20,6 +22,45 @@ pub struct Args {
     /// Serve /healthz and /readyz here, over plain HTTP
     #[arg(long, value_name = "ADDRESS")]
     health_listen: Option<SocketAddr>,
+    #[command(flatten)]
+    pools: PoolArgs,
+}
+
+#[derive(clap::Args)]
+#[command(next_help_heading = "Pools")]
+struct PoolArgs {
+    /// Apply the config of the node's pool. Without this the agent writes nothing
+    #[arg(long)]
+    pools: bool,
+    /// A shell command that reboots the node; empty for none [default with --live: systemctl reboot]
+    #[arg(long, value_name = "COMMAND", requires = "pools")]
+    reboot_command: Option<String>,
+    /// A shell command that takes systemctl's arguments; empty for none [default with --live: systemctl]
+    #[arg(long, value_name = "COMMAND", requires = "pools")]
+    unit_command: Option<String>,
+    /// A shell command that must succeed after an update, or the node is rolled back
+    #[arg(long, value_name = "COMMAND", requires = "pools")]
+    health_command: Option<String>,
+    /// How long the node may take to go down for a reboot, and then to become healthy
+    #[arg(long, value_name = "TIME", default_value = "10m", value_parser = seconds_or_more)]
+    health_timeout: Duration,
+}
+
+impl PoolArgs {
+    fn settings(self, node: &NodeArgs) -> Option<stanchion_apply::Settings> {
+        // For a directory, the usual commands would act on the machine that holds it.
+        let command = |given: Option<String>, usual: &str| {
+            given.or(node.live.then(|| usual.into())).filter(|line| !line.trim().is_empty())
+        };
+        self.pools.then(|| stanchion_apply::Settings {
+            root: node.root.clone(),
+            live: node.live,
+            reboot_command: command(self.reboot_command, "systemctl reboot"),
+            unit_command: command(self.unit_command, "systemctl"),
+            health_command: command(self.health_command, ""),
+            health_timeout: self.health_timeout,
+        })
+    }
 }
 
 #[derive(clap::Args)]
@@ -46,6 +87,7 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
     block_on(async {
         let client = args.cluster.connect().await?;
         let settings = Settings {
+            pools: args.pools.settings(&args.node),
             node: args.node.into(),
             namespace: client.default_namespace().into(),
             token_file: args.token_file,
@@ -63,11 +105,20 @@ pub enum Child {
     Scan(NodeArgs),
     #[command(name = stanchion_agent::SSHD_COMMAND, hide = true)]
     Sshd { root: PathBuf },
+    #[command(name = stanchion_apply::ENTER_COMMAND, hide = true)]
+    Enter { root: PathBuf, command: Vec<String> },
+    #[command(name = stanchion_apply::RESCUE_COMMAND, hide = true)]
+    Rescue { root: PathBuf },
 }
 
 pub fn run_child(child: Child) -> anyhow::Result<ExitCode> {
     match child {
         Child::Scan(node) => stanchion_agent::scan_as_child(&node.into()).map(|()| ExitCode::SUCCESS),
         Child::Sshd { root } => match stanchion_agent::become_sshd(&root)? {},
+        Child::Enter { root, command } => match stanchion_apply::become_command(&root, &command)? {},
+        Child::Rescue { root } => {
+            stanchion_serve::init_logging()?;
+            stanchion_apply::rescue(&root).map(|()| ExitCode::SUCCESS)
+        }
     }
 }

@@ -22,9 +22,13 @@ pub struct ClusterArgs {
 impl ClusterArgs {
     /// A client whose default namespace is the chosen one.
     pub async fn connect(self) -> anyhow::Result<Client> {
+        Ok(self.config().await?.try_into()?)
+    }
+
+    pub async fn config(self) -> anyhow::Result<Config> {
         let mut config = config(self.kubeconfig.as_deref(), self.context).await?;
         config.default_namespace = self.namespace.unwrap_or(config.default_namespace);
-        Ok(config.try_into()?)
+        Ok(config)
     }
 }
 

@@ -47,7 +47,7 @@ enum Command {
     Guard(guard::Args),
     /// Run the compliance.openshift.io controllers
     Operator(Box<operator::Args>),
-    /// Scan one node for the operator
+    /// Scan one node for the operator and, with --pools, keep it on its pool's config
     Agent(agent::Args),
     /// Download the raw (ARF) results of a scan, suite or binding
     FetchRaw(fetch_raw::Args),

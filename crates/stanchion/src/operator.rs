@@ -66,9 +66,12 @@ pub struct Args {
     /// How long a standby waits for a silent leader
     #[arg(long, value_name = "TIME", default_value = "30s", value_parser = seconds_or_more)]
     lease_duration: Duration,
+    /// Serve MachineConfigs and MachineConfigPools, on a cluster without the Machine Config Operator
+    #[arg(long)]
+    pools: bool,
 }
 
-fn seconds_or_more(text: &str) -> anyhow::Result<Duration> {
+pub fn seconds_or_more(text: &str) -> anyhow::Result<Duration> {
     let duration: Duration = text.parse::<jiff::SignedDuration>()?.try_into()?;
     ensure!((1..=365 * 86_400).contains(&duration.as_secs()), "it must be between a second and a year");
     Ok(duration)
@@ -87,7 +90,8 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
         authorities.extend(found.iter().map(|der| der.to_vec()));
     }
     block_on(async {
-        let client = args.cluster.connect().await?;
+        let cluster = args.cluster.config().await?;
+        let client = kube::Client::try_from(cluster.clone())?;
         let settings = Settings {
             namespace: client.default_namespace().into(),
             listen: args.listen,
@@ -108,6 +112,7 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
             raw_results: args.raw_results,
             policy_reports: args.policy_reports,
             lease_duration: args.lease_duration,
+            pools: args.pools.then_some(cluster),
         };
         stanchion_operator::run(client, settings).await
     })?;

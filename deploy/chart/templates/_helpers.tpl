@@ -28,7 +28,12 @@
 serviceAccountName: stanchion-{{ last . }}
 enableServiceLinks: false
 nodeSelector: {{ merge (dict "kubernetes.io/os" "linux") $values.nodeSelector | toJson }}
-tolerations: {{ toJson $values.tolerations }}
+{{- $tolerations := $values.tolerations }}
+{{- if and (first .).Values.pools.enabled (eq (last .) "operator") }}
+{{- /* The operator lifts its own cordons, so one must not keep it from running. */}}
+{{- $tolerations = append $tolerations (dict "key" "node.kubernetes.io/unschedulable" "operator" "Exists") }}
+{{- end }}
+tolerations: {{ toJson $tolerations }}
 {{- with $values.priorityClassName }}
 priorityClassName: {{ quote . }}
 {{- end }}

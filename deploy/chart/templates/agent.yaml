@@ -27,6 +27,14 @@ spec:
             - --root=/host
             - --live
             - --health-listen=127.0.0.1:{{ .Values.agent.healthPort }}
+            {{- if .Values.pools.enabled }}
+            - --pools
+            - --health-timeout={{ .Values.pools.healthTimeout }}
+            {{- range list "reboot" "unit" "health" }}
+            {{- /* The kubelet would take $(...) for one of the pod's variables, and $$ for $. */}}
+            - {{ printf "--%s-command=%s" . (get $.Values.pools (print . "Command")) | replace "$" "$$" | quote }}
+            {{- end }}
+            {{- end }}
           env:
             - {name: NODE_NAME, valueFrom: {fieldRef: {fieldPath: spec.nodeName}}}
             - {name: STANCHION_LOG, value: {{ quote .Values.logLevel }}}
@@ -34,11 +42,16 @@ spec:
             runAsUser: 0
             runAsGroup: 0
             readOnlyRootFilesystem: true
+            {{- if .Values.pools.enabled }}
+            # Whoever writes to /etc owns the node, and update-grub needs its disks.
+            privileged: true
+            {{- else }}
             capabilities: {drop: [ALL], add: {{ toJson .Values.agent.capabilities }}}
             seccompProfile: {type: RuntimeDefault}
             # A container's usual confinement hides the host's files, processes and service manager.
             seLinuxOptions: {type: spc_t}
             appArmorProfile: {type: Unconfined}
+            {{- end }}
           livenessProbe:
             httpGet: {host: 127.0.0.1, port: {{ .Values.agent.healthPort }}, path: /healthz}
             periodSeconds: 30
@@ -48,7 +61,7 @@ spec:
             periodSeconds: 5
             timeoutSeconds: 5
           volumeMounts:
-            - {name: host, mountPath: /host, readOnly: true, mountPropagation: HostToContainer}
+            - {name: host, mountPath: /host, readOnly: {{ not .Values.pools.enabled }}, mountPropagation: HostToContainer}
             - {name: token, mountPath: /var/run/secrets/stanchion.dev, readOnly: true}
       volumes:
         - {name: host, hostPath: {path: /, type: Directory}}

@@ -34,6 +34,9 @@ spec:
             - --service=stanchion-operator
             - --service-account=stanchion-operator
             - --image-poll-interval={{ $operator.content.pollInterval }}
+            {{- if .Values.pools.enabled }}
+            - --pools
+            {{- end }}
             {{- with $operator.platform }}
             - --platform={{ . }}
             {{- end }}

@@ -2,6 +2,7 @@
 
 mod agents;
 mod downloads;
+mod machines;
 mod tasks;
 
 use std::sync::Arc;
@@ -60,6 +61,9 @@ async fn route(context: &Context, request: Request<Incoming>) -> Result<Reply, R
         ("GET", ["v1", "tasks", id, "content"]) => tasks::content(context, &head.headers, id).await,
         ("PUT", ["v1", "tasks", id, "raw"]) => tasks::raw(context, &head.headers, id, body).await,
         ("PUT", ["v1", "tasks", id, "report"]) => tasks::report(context, &head.headers, id, body).await,
+        ("GET", ["v1", "machine", "order", digest]) => machines::order(context, &head.headers, digest).await,
+        ("GET", ["v1", "machine", "config", name]) => machines::config(context, &head.headers, name).await,
+        ("PUT", ["v1", "machine", "report"]) => machines::report(context, &head.headers, body).await,
         ("GET", ["v1", "raw", request, rest @ ..]) => {
             downloads::get(context, &head.headers, request, rest).await
         }

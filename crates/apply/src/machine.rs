@@ -1,0 +1,294 @@
+//! Moves the journal on, one look at a time.
+
+use std::time::{Duration, Instant};
+
+use anyhow::{Context, Result};
+use stanchion_machine::protocol::{Order, Report};
+use stanchion_machine::rollout::{Drain, State};
+use stanchion_machine::{Config, MachineConfigSpec};
+
+use crate::entry::Entry;
+use crate::host::{Host, Settings};
+use crate::plan::{self, Plan};
+use crate::root::Root;
+use crate::store::{Applied, Change, Failure, Journal, Phase, Store};
+use crate::{health, rescue, transaction};
+
+const BOOT_ID: &str = "/proc/sys/kernel/random/boot_id";
+/// How long a live node must stay healthy. A unit that chokes on its configuration takes a moment to do so.
+const SETTLE: Duration = Duration::from_secs(5);
+/// How many drifted files a report names.
+const NAMED: usize = 5;
+
+pub struct Machine {
+    root: Root,
+    host: Host,
+    wait: Wait,
+}
+
+/// What this process remembers of a phase. It needs no clock that survives a reboot.
+#[derive(Default)]
+struct Wait {
+    /// The turn, the phase and the boot.
+    what: Option<(u32, Phase, String)>,
+    since: Option<Instant>,
+    healthy_since: Option<Instant>,
+    rebooting: Option<Result<(), String>>,
+}
+
+#[derive(Debug, Default)]
+pub struct Progress {
+    pub report: Report,
+    /// An update is under way, so the next step should come soon, whether or not the order changes.
+    pub busy: bool,
+    /// Send the report, then call [`Machine::reboot`].
+    pub wants_reboot: bool,
+}
+
+fn progress(state: State, reason: impl Into<String>, wants_drain: bool) -> Progress {
+    Progress {
+        report: Report { state, reason: reason.into(), wants_drain, ..Report::default() },
+        ..Progress::default()
+    }
+}
+
+impl Machine {
+    pub fn new(settings: Settings) -> Result<Self> {
+        Ok(Self { root: Root::open(&settings.root)?, host: Host { settings }, wait: Wait::default() })
+    }
+
+    /// `order` is `None` while the operator cannot be reached. `desired` is the config that it names, which
+    /// is needed only while its state is Working or Rebooting.
+    pub fn step(&mut self, order: Option<&Order>, desired: Option<&MachineConfigSpec>) -> Progress {
+        let mut current = None;
+        let drained = order.is_some_and(|order| order.drain != Drain::NotWanted);
+        let boot = self.boot();
+        let stepped = Store::open(&self.root).and_then(|store| {
+            let mut journal = store.load()?;
+            let mut step = Step { store: &store, host: &self.host, wait: &mut self.wait, order, boot: boot? };
+            let stepped = step.run(&mut journal, desired);
+            current = Some(journal.applied.config);
+            stepped
+        });
+        let mut progress =
+            stepped.unwrap_or_else(|error| progress(State::Degraded, format!("{error:#}"), drained));
+        progress.report.turn = order.map_or(0, |order| order.turn);
+        progress.report.current = current.unwrap_or_default();
+        progress.report.abilities = plan::abilities(&self.root, &self.host);
+        // A node that was drained for an earlier attempt stays so until this one is over.
+        progress.report.wants_drain |= drained && progress.report.state.is_at_work();
+        progress
+    }
+
+    pub fn reboot(&mut self) {
+        tracing::info!("rebooting");
+        self.wait.rebooting = Some(self.host.reboot().map_err(|error| format!("{error:#}")));
+    }
+
+    pub(crate) fn boot(&self) -> Result<String> {
+        Ok(String::from_utf8_lossy(&self.root.read(&self.root.real(BOOT_ID)?)?.1).trim().into())
+    }
+}
+
+struct Step<'a> {
+    store: &'a Store<'a>,
+    host: &'a Host,
+    wait: &'a mut Wait,
+    order: Option<&'a Order>,
+    boot: String,
+}
+
+enum Verdict {
+    Waiting(Progress),
+    Healthy,
+    Unhealthy(String),
+}
+
+impl Step<'_> {
+    fn run(&mut self, journal: &mut Journal, desired: Option<&MachineConfigSpec>) -> Result<Progress> {
+        loop {
+            let outcome = match journal.change.clone() {
+                Some(change) => self.carry_on(journal, change)?,
+                None => self.consider(journal, desired)?,
+            };
+            if let Some(progress) = outcome {
+                return Ok(Progress { busy: journal.change.is_some(), ..progress });
+            }
+        }
+    }
+
+    /// With no update under way. `None` means that one has begun.
+    fn consider(
+        &mut self,
+        journal: &mut Journal,
+        desired: Option<&MachineConfigSpec>,
+    ) -> Result<Option<Progress>> {
+        *self.wait = Wait::default();
+        rescue::disarm(self.store)?;
+        self.store.drop_spare_blobs(&journal.applied)?;
+        let Some(order) = self.order else { return Ok(Some(Progress::default())) };
+        if let Some(failure) = &journal.failure {
+            let is_answered =
+                order.state.is_at_work() && (failure.turn, &failure.config) != (order.turn, &order.desired);
+            if !is_answered && failure.turn == order.turn {
+                let stays_drained = !failure.recovered && order.drain != Drain::NotWanted;
+                return Ok(Some(progress(State::Degraded, &failure.reason, stays_drained)));
+            }
+            journal.failure = None;
+            self.store.save(journal)?;
+        }
+        if !order.state.is_at_work() || journal.finished == Some((order.turn, order.desired.clone())) {
+            // Within a turn, drift would hide the turn's own outcome.
+            let at_rest = !order.state.is_at_work() && order.desired == journal.applied.config;
+            return Ok(Some(match at_rest.then(|| drift(self.store.root, &journal.applied)).flatten() {
+                Some(drift) => progress(State::Degraded, drift, false),
+                None => progress(State::Done, "", false),
+            }));
+        }
+
+        let planned = desired.context("it does not exist").and_then(|spec| {
+            let config = Config::parse(spec)?;
+            Ok((plan::plan(self.store, self.host, &journal.applied, &order.desired, &config)?, config))
+        });
+        let (mut plan, config) = match planned {
+            Ok(planned) => planned,
+            Err(error) => {
+                let reason = format!("cannot apply {}: {error:#}", order.desired);
+                return Ok(Some(progress(State::Unreconcilable, reason, order.drain != Drain::NotWanted)));
+            }
+        };
+        if plan.change.reboot && order.drain != Drain::Done {
+            return Ok(Some(progress(State::Working, "", true)));
+        }
+        (plan.change.turn, plan.change.boot) = (order.turn, self.boot.clone());
+        health::take_baseline(self.host, &config, &mut plan.change);
+        self.begin(journal, plan).map(|()| None)
+    }
+
+    fn begin(&self, journal: &mut Journal, Plan { change, blobs }: Plan) -> Result<()> {
+        tracing::info!("applying {}, which changes {} paths", change.next.config, change.edits.len());
+        let sides = change.edits.values().flat_map(|edit| [&edit.before, &edit.after]);
+        for digest in
+            sides.chain(change.next.paths.values().map(|path| &path.original)).filter_map(Entry::blob)
+        {
+            if let Some(bytes) = blobs.get(digest) {
+                self.store.keep(digest, bytes)?;
+            }
+        }
+        if change.reboot {
+            rescue::arm(self.store, &self.host.settings)?;
+        }
+        self.enter(journal, &change, Phase::Writing)?;
+        let phase = match transaction::write(self.store, self.host, &change) {
+            Ok(()) => Phase::Checking,
+            Err(error) => Phase::Undoing { reason: Some(format!("{error:#}")) },
+        };
+        // On a full disk the phase cannot be recorded, but the files must not stay half written.
+        self.enter(journal, &change, phase)
+            .inspect_err(|_| drop(transaction::undo(self.store, self.host, &change)))
+    }
+
+    fn enter(&self, journal: &mut Journal, change: &Change, phase: Phase) -> Result<()> {
+        journal.change = Some(Change { phase, ..change.clone() });
+        self.store.save(journal)
+    }
+
+    /// `None` means that the journal has moved on.
+    fn carry_on(&mut self, journal: &mut Journal, change: Change) -> Result<Option<Progress>> {
+        let config = &change.next.config;
+        let next = match &change.phase {
+            // The lock is free, so whoever was writing has died.
+            Phase::Writing => Phase::Undoing { reason: None },
+            Phase::Checking => match self.judge(&change, change.reboot.then_some(&change.boot)) {
+                Verdict::Waiting(progress) => return Ok(Some(progress)),
+                Verdict::Unhealthy(why) => Phase::Undoing { reason: Some(why) },
+                Verdict::Healthy => {
+                    tracing::info!("running {config}");
+                    let finished = Some((change.turn, config.clone()));
+                    let done = Journal { applied: change.next, change: None, failure: None, finished };
+                    self.store.save(&done)?;
+                    *journal = done;
+                    return Ok(None);
+                }
+            },
+            Phase::Undoing { reason } => {
+                let why = reason.as_deref().unwrap_or("the agent was interrupted");
+                tracing::warn!("rolling {config} back: {why}");
+                transaction::undo(self.store, self.host, &change)
+                    .with_context(|| format!("{config} failed ({why}), and cannot be rolled back"))?;
+                let leave = (change.reboot && self.boot != change.boot).then(|| self.boot.clone());
+                Phase::Rechecking { reason: reason.clone(), leave }
+            }
+            Phase::Rechecking { reason, leave } => {
+                let verdict = match (reason, leave) {
+                    (None, None) => Verdict::Healthy,
+                    _ => self.judge(&change, leave.as_ref()),
+                };
+                let (recovered, still) = match verdict {
+                    Verdict::Waiting(progress) => return Ok(Some(progress)),
+                    Verdict::Healthy => (true, String::new()),
+                    Verdict::Unhealthy(why) => (false, format!(". The node is still unhealthy: {why}")),
+                };
+                let why = reason.as_deref().or((!recovered).then_some("the agent was interrupted"));
+                journal.failure = why.map(|why| Failure {
+                    turn: change.turn,
+                    config: config.clone(),
+                    reason: format!("{config} was rolled back: {why}{still}"),
+                    recovered,
+                });
+                journal.change = None;
+                return self.store.save(journal).map(|()| None);
+            }
+        };
+        self.enter(journal, &change, next).map(|()| None)
+    }
+
+    /// Waits for the boot `leave` to end, and then for the node to be healthy.
+    fn judge(&mut self, change: &Change, leave: Option<&String>) -> Verdict {
+        let what = Some((change.turn, change.phase.clone(), self.boot.clone()));
+        if self.wait.what != what {
+            *self.wait = Wait { what, ..Wait::default() };
+        }
+        let timeout = self.host.settings.health_timeout;
+        let is_late = self.wait.since.get_or_insert_with(Instant::now).elapsed() >= timeout;
+        if leave == Some(&self.boot) {
+            let waiting = progress(State::Rebooting, "", true);
+            return match &self.wait.rebooting {
+                None => Verdict::Waiting(Progress { wants_reboot: true, ..waiting }),
+                // Even a failure is waited out: a shutdown may well kill the command that began it.
+                Some(_) if !is_late => Verdict::Waiting(waiting),
+                Some(Err(why)) => Verdict::Unhealthy(why.clone()),
+                Some(Ok(())) => Verdict::Unhealthy(format!("the node did not reboot within {timeout:?}")),
+            };
+        }
+        let waiting = |reason: String| Verdict::Waiting(progress(State::Working, reason, change.reboot));
+        if let Err(error) = health::check(self.host, change, self.order, &self.boot) {
+            self.wait.healthy_since = None;
+            return if is_late {
+                Verdict::Unhealthy(format!("{error:#}"))
+            } else {
+                waiting(format!("{error:#}"))
+            };
+        }
+        let settles = self.host.settings.live && (change.reboot || !change.reload.is_empty());
+        let is_steady = self.wait.healthy_since.get_or_insert_with(Instant::now).elapsed() >= SETTLE;
+        if settles && !is_steady { waiting(String::new()) } else { Verdict::Healthy }
+    }
+}
+
+fn drift(root: &Root, applied: &Applied) -> Option<String> {
+    let mut faults = Vec::new();
+    for (real, path) in &applied.paths {
+        match root.read(real) {
+            Ok((found, _)) => {
+                faults.extend(found.difference(&path.written).map(|how| format!("{} {how}", path.name)))
+            }
+            Err(error) => faults.push(format!("{error:#}")),
+        }
+    }
+    if faults.len() > NAMED {
+        let more = faults.drain(NAMED..).count();
+        faults.push(format!("and {more} more"));
+    }
+    (!faults.is_empty()).then(|| format!("drift from {}: {}", applied.config, faults.join("; ")))
+}

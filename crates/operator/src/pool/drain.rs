@@ -1,0 +1,120 @@
+//! Empties a node through the eviction API, so that disruption budgets hold.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+
+use futures::{StreamExt, stream};
+use k8s_openapi::api::core::v1::Pod;
+use kube::api::{DeleteParams, EvictParams, ListParams, Preconditions};
+use kube::{Api, Client, ResourceExt};
+use stanchion_api::protocol::clip;
+use stanchion_machine::rollout::Drain;
+
+use super::Seen;
+use crate::context::Context;
+use crate::objects;
+
+const CORDON_TAINT: &str = "node.kubernetes.io/unschedulable";
+
+pub struct Drains {
+    /// Unlike the usual one, it does not wait out a 429, which here is a budget's answer.
+    client: Client,
+    /// The UIDs of the pods that each draining node had at first.
+    first_seen: BTreeMap<String, BTreeSet<Option<String>>>,
+}
+
+impl Drains {
+    pub fn new(mut cluster: kube::Config) -> anyhow::Result<Self> {
+        cluster.default_retry = false;
+        Ok(Self { client: cluster.try_into()?, first_seen: BTreeMap::new() })
+    }
+
+    pub fn forget_finished(&mut self, nodes: &[Arc<Seen>]) {
+        let draining = nodes.iter().filter(|node| node.state.drain == Drain::Wanted);
+        let draining: BTreeSet<_> = draining.map(|node| &node.state.name).collect();
+        self.first_seen.retain(|name, _| draining.contains(name));
+    }
+
+    /// Asks once for each pod to go. Returns what is still in the way.
+    pub async fn evict(&mut self, context: &Context, node: &Seen) -> Option<String> {
+        // The pods have nowhere to go, so any budget would hold the drain up for ever.
+        if context.machines.count() == 1 {
+            return None;
+        }
+        let on_node = ListParams::default().fields(&format!("spec.nodeName={}", node.state.name));
+        let mut pods = match Api::<Pod>::all(self.client.clone()).list(&on_node).await {
+            Ok(list) => list.items,
+            Err(error) => return Some(format!("cannot list its pods: {}", objects::describe(&error.into()))),
+        };
+        let first = self.first_seen.entry(node.state.name.clone());
+        let first = first.or_insert_with(|| pods.iter().map(ResourceExt::uid).collect());
+        pods.retain(|pod| must_go(pod, &context.settings.namespace, first.contains(&pod.uid())));
+
+        let client = &self.client;
+        let ask = |pod: Pod| async move {
+            let (namespace, name) = (pod.namespace().unwrap_or_default(), pod.name_any());
+            if !objects::is_deleted(&pod) {
+                let only_this = DeleteParams::default()
+                    .preconditions(Preconditions { uid: pod.uid(), resource_version: None });
+                let how = EvictParams { delete_options: Some(only_this), ..EvictParams::default() };
+                match Api::<Pod>::namespaced(client.clone(), &namespace).evict(&name, &how).await {
+                    Err(error) if !objects::has_code(&error, 404) => {
+                        return (
+                            false,
+                            format!(
+                                "cannot evict pod {namespace}/{name}: {}",
+                                objects::describe(&error.into())
+                            ),
+                        );
+                    }
+                    _ => {}
+                }
+            }
+            (true, format!("waiting for pod {namespace}/{name} to end"))
+        };
+        let answers: Vec<_> =
+            stream::iter(pods).map(ask).buffer_unordered(objects::WRITES_AT_ONCE).collect().await;
+        // A refusal says more than a wait.
+        answers.into_iter().min().map(|(_, obstacle)| clip(obstacle, 1000))
+    }
+}
+
+fn must_go(pod: &Pod, own_namespace: &str, was_there_at_first: bool) -> bool {
+    let label = |key: &str| pod.labels().get(key).map(String::as_str);
+    // Evicted, the operator might find no other node, and nobody would be left to lift the cordon.
+    let is_operator = pod.namespace().as_deref() == Some(own_namespace)
+        && (label("app.kubernetes.io/name"), label("app.kubernetes.io/component"))
+            == (Some("stanchion"), Some("operator"));
+    let belongs_to_node = pod.annotations().contains_key("kubernetes.io/config.mirror")
+        || objects::controller_of(pod).is_some_and(|owner| owner.kind == "DaemonSet");
+    let has_ended =
+        matches!(pod.status.as_ref().and_then(|it| it.phase.as_deref()), Some("Succeeded" | "Failed"));
+    // Such a pod's replacements can land on the node again, without end.
+    let ignores_cordons =
+        pod.spec.iter().flat_map(|spec| spec.tolerations.iter().flatten()).any(|toleration| {
+            matches!(toleration.key.as_deref(), None | Some("" | CORDON_TAINT))
+                && matches!(toleration.effect.as_deref(), None | Some("" | "NoSchedule"))
+        });
+    !(is_operator || belongs_to_node || has_ended) && (was_there_at_first || !ignores_cordons)
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::{Value, json};
+
+    use super::*;
+
+    #[test]
+    fn a_drain_leaves_only_the_pods_that_would_keep_it_from_ending() {
+        let goes = |pod: Value, first| must_go(&serde_json::from_value(pod).unwrap(), "ours", first);
+        let owned = |kind| json!({"metadata": {"ownerReferences": [{"apiVersion": "apps/v1", "kind": kind, "name": "a", "uid": "1", "controller": true}]}});
+        let labels =
+            json!({"app.kubernetes.io/name": "stanchion", "app.kubernetes.io/component": "operator"});
+        let tolerant = json!({"spec": {"containers": [], "tolerations": [{"operator": "Exists"}]}});
+        assert!(goes(owned("ReplicaSet"), false) && !goes(owned("DaemonSet"), true));
+        assert!(goes(json!({"metadata": {"namespace": "theirs", "labels": labels}}), true));
+        assert!(!goes(json!({"metadata": {"namespace": "ours", "labels": labels}}), true));
+        assert!(!goes(json!({"status": {"phase": "Succeeded"}}), true));
+        assert!(goes(tolerant.clone(), true) && !goes(tolerant, false));
+    }
+}

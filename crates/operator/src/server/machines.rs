@@ -1,0 +1,67 @@
+//! Tells each agent what its node should run, and records what it says. See [`stanchion_machine::protocol`].
+
+use std::time::Duration;
+
+use http::{HeaderMap, StatusCode};
+use kube::Api;
+use stanchion_api::protocol::POLL;
+use stanchion_machine::MachineConfig;
+use stanchion_machine::protocol::Report;
+use stanchion_serve::{Incoming, Reply, read_body, reply};
+use tokio::time::timeout;
+
+use super::agents::Stake;
+use super::{Refusal, TEXT, json, refuse};
+use crate::context::Context;
+use crate::objects;
+use crate::pool::{read_node, write_node};
+
+const MAX_REPORT_BYTES: usize = 16 << 10;
+const REPORT_WITHIN: Duration = Duration::from_secs(20);
+
+async fn caller(context: &Context, headers: &HeaderMap, stake: Stake) -> Result<String, Refusal> {
+    if context.settings.pools.is_none() {
+        return refuse(StatusCode::NOT_FOUND, "the operator runs without --pools");
+    }
+    context.agents.identify(context, headers, stake).await
+}
+
+pub async fn order(context: &Context, headers: &HeaderMap, digest: &str) -> Result<Reply, Refusal> {
+    let name = caller(context, headers, Stake::Waiting).await?;
+    let Some(mut node) = context.machines.subscribe(&name) else {
+        return refuse(StatusCode::CONFLICT, format!("the operator does not know node {name} yet"));
+    };
+    let _ = timeout(POLL, node.wait_for(|node| node.order().digest() != digest)).await;
+    let order = node.borrow().order();
+    json(&order)
+}
+
+/// A config may hold secrets, so a node gets only its own.
+pub async fn config(context: &Context, headers: &HeaderMap, name: &str) -> Result<Reply, Refusal> {
+    let node = read_node(&context.client, &caller(context, headers, Stake::Work).await?).await?;
+    if node.state.desired != name || !node.state.state.is_at_work() {
+        return refuse(StatusCode::CONFLICT, format!("{} is not updating to {name}", node.state.name));
+    }
+    match Api::<MachineConfig>::all(context.client.clone()).get_opt(name).await? {
+        Some(config) => json(&config.spec),
+        None => refuse(StatusCode::GONE, format!("there is no MachineConfig {name}")),
+    }
+}
+
+pub async fn report(context: &Context, headers: &HeaderMap, body: Incoming) -> Result<Reply, Refusal> {
+    let name = caller(context, headers, Stake::Work).await?;
+    let body = read_body(body, MAX_REPORT_BYTES, REPORT_WITHIN).await?;
+    let report: Report =
+        serde_json::from_slice(&body).or_else(|error| refuse(StatusCode::BAD_REQUEST, error.to_string()))?;
+    let mut attempts = 0..5;
+    loop {
+        let old = read_node(&context.client, &name).await?;
+        let mut new = old.clone();
+        new.state.absorb(&report);
+        new.abilities = Some(report.abilities.clone());
+        match write_node(&context.client, &old, &new).await {
+            Err(error) if objects::is_conflict(&error) && attempts.next().is_some() => {}
+            written => return Ok(written.map(|()| reply(StatusCode::NO_CONTENT, TEXT, ""))?),
+        }
+    }
+}
