@@ -50,6 +50,7 @@ pub fn check(host: &Host, change: &Change, order: Option<&Order>, boot: &str) ->
         "the kubelet has not reported since the reboot"
     );
     ensure!(order.ready, "the node is not Ready");
+    ensure!(order.trouble.is_empty(), "{}", order.trouble);
     if let Some(unit) = change.units.iter().find(|unit| host.is_broken(unit)) {
         bail!("{unit} does not start");
     }

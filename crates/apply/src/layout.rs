@@ -89,6 +89,10 @@ impl Layout<'_> {
             }
         }
         ensure!(self.entry(&real)? != Entry::Folder, "{path} is a folder");
+        // Such as /bin, without which nothing would run again.
+        if let Some(target) = self.real(path, true).ok().filter(|target| self.known(target).is_none()) {
+            ensure!(self.store.root.folder(&target)?.is_none(), "{path} is a link to a folder");
+        }
         self.record(&real, path, entry)
     }
 

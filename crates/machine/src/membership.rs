@@ -17,6 +17,10 @@ const CONTROL_PLANE_ROLES: [&str; 2] =
 #[error("the pools {0} and {1} both select it")]
 pub struct Ambiguous(pub String, pub String);
 
+pub fn is_control_plane(node_labels: &Labels) -> bool {
+    CONTROL_PLANE_ROLES.iter().any(|role| node_labels.contains_key(*role))
+}
+
 /// `master` beats a custom pool, which beats `worker`. Only Linux nodes are in a pool.
 ///
 /// With the annotation [`keys::FALLBACK`], `master` also takes every control-plane node, and `worker` every
@@ -28,7 +32,7 @@ pub fn pool_of<'a>(
     if node_labels.get("kubernetes.io/os").is_some_and(|system| system != "linux") {
         return Ok(None);
     }
-    let controls = CONTROL_PLANE_ROLES.iter().any(|role| node_labels.contains_key(*role));
+    let controls = is_control_plane(node_labels);
     let (mut worker, mut custom) = (None, Vec::new());
     for pool in pools {
         let selected = pool.spec.node_selector.matches(node_labels);

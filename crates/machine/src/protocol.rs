@@ -29,6 +29,8 @@ pub struct Order {
     pub boot_id: String,
     /// Whether the node bears the agent's abilities. A Node object that was made again does not.
     pub managed: bool,
+    /// What else is wrong with a node that has been drained, if anything. It is not part of the digest.
+    pub trouble: String,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -46,7 +48,9 @@ pub struct Report {
 
 impl Order {
     pub fn digest(&self) -> String {
-        names::sha256(serde_json::json!(self).to_string().as_bytes())
+        names::sha256(
+            serde_json::json!(Self { trouble: String::new(), ..self.clone() }).to_string().as_bytes(),
+        )
     }
 }
 

@@ -60,7 +60,9 @@ pub async fn run(client: kube::Client, settings: Settings) -> anyhow::Result<()>
     tokio::spawn(serve_tls(listener, tls.clone(), limits, shutdown.clone(), handle));
 
     let host = std::fs::read_to_string("/proc/sys/kernel/hostname").context("cannot read the host name")?;
-    let candidate = Candidate { context: &context, identity: format!("{}_{address}", host.trim()) };
+    // A pod's name is its own. Its address changes when its node reboots, and it should not wait for itself.
+    let place = if context.settings.service.is_some() { context.settings.listen } else { address };
+    let candidate = Candidate { context: &context, identity: format!("{}_{place}", host.trim()) };
     let mut presence = Presence::new(&context, tls, address);
     let work = async {
         let proved = tokio::select! { proved = candidate.win() => proved, never = presence.keep() => never };

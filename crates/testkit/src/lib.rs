@@ -3,11 +3,13 @@
 
 mod cluster;
 mod process;
+mod tree;
 
 use std::path::{Path, PathBuf};
 
 pub use cluster::Cluster;
 pub use process::{Ran, run, run_with_input, wait_until};
+pub use tree::{differences, tree};
 
 /// A path inside the checkout.
 pub fn repository(path: &str) -> PathBuf {

@@ -82,6 +82,7 @@ impl Seen {
             ready,
             boot_id: self.boot_id.clone(),
             managed,
+            trouble: String::new(),
         }
     }
 

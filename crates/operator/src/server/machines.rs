@@ -3,10 +3,13 @@
 use std::time::Duration;
 
 use http::{HeaderMap, StatusCode};
-use kube::Api;
+use k8s_openapi::api::core::v1::Pod;
+use kube::api::ListParams;
+use kube::{Api, ResourceExt};
 use stanchion_api::protocol::POLL;
-use stanchion_machine::MachineConfig;
 use stanchion_machine::protocol::Report;
+use stanchion_machine::rollout::Drain;
+use stanchion_machine::{MachineConfig, is_control_plane};
 use stanchion_serve::{Incoming, Reply, read_body, reply};
 use tokio::time::timeout;
 
@@ -32,8 +35,25 @@ pub async fn order(context: &Context, headers: &HeaderMap, digest: &str) -> Resu
         return refuse(StatusCode::CONFLICT, format!("the operator does not know node {name} yet"));
     };
     let _ = timeout(POLL, node.wait_for(|node| node.order().digest() != digest)).await;
-    let order = node.borrow().order();
+    let node = node.borrow().clone();
+    let mut order = node.order();
+    if order.state.is_at_work() && order.drain == Drain::Done && is_control_plane(&node.labels) {
+        order.trouble = control_plane_trouble(context, &name).await?.unwrap_or_default();
+    }
     json(&order)
+}
+
+/// A node is Ready without its etcd member, and rebooting the next one would then cost the quorum.
+async fn control_plane_trouble(context: &Context, node: &str) -> anyhow::Result<Option<String>> {
+    let its_own = ListParams::default().fields(&format!("spec.nodeName={node}")).labels("tier=control-plane");
+    let pods = Api::<Pod>::namespaced(context.client.clone(), "kube-system").list(&its_own).await?;
+    let is_ready = |pod: &Pod| {
+        let mut conditions = pod.status.iter().flat_map(|status| status.conditions.iter().flatten());
+        conditions.any(|it| it.type_ == "Ready" && it.status == "True")
+    };
+    let is_static = |pod: &Pod| pod.annotations().contains_key("kubernetes.io/config.mirror");
+    let unready = pods.iter().find(|pod| is_static(pod) && !is_ready(pod));
+    Ok(unready.map(|pod| format!("the pod kube-system/{} is not Ready", pod.name_any())))
 }
 
 /// A config may hold secrets, so a node gets only its own.

@@ -107,6 +107,24 @@ fn the_guard_has_the_rights_that_its_tests_run_with() {
 
 #[test]
 #[ignore = "needs helm"]
+fn only_pools_let_the_agent_write_and_even_they_give_it_no_rights() {
+    let (off, on) = (rendered(&[]), rendered(&["--set", "pools.enabled=true,pools.healthCommand=test $(a)"]));
+    let agent = |objects| {
+        find(objects, "DaemonSet", "stanchion-agent")["spec"]["template"]["spec"]["containers"][0].clone()
+    };
+    for (objects, writes) in [(&off, false), (&on, true)] {
+        assert_eq!(agent(objects)["volumeMounts"][0]["readOnly"], !writes);
+        assert_eq!(agent(objects)["securityContext"]["privileged"] == true, writes);
+        assert_eq!(agent(objects)["args"].to_string().contains("--pools"), writes);
+        assert_eq!(find(objects, "ClusterRole", "stanchion-pools").is_object(), writes);
+        assert_eq!(objects.iter().filter(|it| it["subjects"][0]["name"] == "stanchion-agent").count(), 1);
+    }
+    assert_eq!(find(&on, "Role", "stanchion-agent"), find(&off, "Role", "stanchion-agent"));
+    assert_contains(&agent(&on)["args"].to_string(), "--health-command=test $$(a)");
+}
+
+#[test]
+#[ignore = "needs helm"]
 fn mistaken_values_are_refused() {
     for (values, cause) in [
         ("operator.replica=2", "replica"),

@@ -9,5 +9,6 @@ mod content;
 mod failover;
 mod nodes;
 mod on_kubelets;
+mod pools;
 mod scanning;
 mod support;

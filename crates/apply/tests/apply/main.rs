@@ -1,0 +1,10 @@
+//! Configs on nodes that are plain directories, with the test as the operator.
+
+// Lets the helpers unwrap, as the tests may.
+#![cfg(test)]
+
+mod files;
+mod kernel;
+mod recovery;
+mod support;
+mod units;

@@ -1,0 +1,116 @@
+//! The chart on two real kubelets, which really restart.
+
+use std::path::Path;
+use std::process::Command;
+
+use stanchion_testkit::{differences, repository, run, tree};
+
+use super::*;
+
+const HOME: &str = "/var/lib/stanchion/pools";
+
+#[test]
+#[ignore = "needs root, cgroup v1, kubelets and the static binary"]
+fn real_nodes_are_drained_rebooted_and_rolled_back() {
+    let world = World::up(&Path::new(BINARY).with_file_name("stanchion-static"), &["--nodes", "2"]);
+    // The first node, which runs the operator, looks like Debian with systemd. The second has boot entries.
+    on_node(
+        &world,
+        "node-1",
+        r#"mkdir -p /boot/grub /etc/default/grub.d /etc/systemd/system/multi-user.target.wants /run/systemd/system
+        echo '#!/bin/sh
+        . /etc/default/grub; cat /etc/default/grub.d/* >/run/more; . /run/more
+        echo "linux $GRUB_CMDLINE_LINUX" >/boot/grub/grub.cfg; cp /etc/systemd/system/stanchion-rescue.service /var/log' >/usr/sbin/update-grub
+        chmod 755 /usr/sbin/update-grub; : >/boot/grub/grub.cfg"#,
+    );
+    let original = etc(&world, "node-1");
+    a_budget_holds_the_rollout_up(&world);
+
+    // The node that is cordoned already goes first, and then holds the only place.
+    let pool = world.pool_shows("False True False 2 0 1 0");
+    assert_contains(text(&condition(&pool, "Updating")["message"]), "Node node-2 is cordoned");
+    assert_eq!(reboots(&world), ["node-2"]);
+    assert_contains(&on_node(&world, "node-2", "cat /boot/loader/entries/*"), " mds=full\n");
+    // With both nodes cordoned, the guard's pods have nowhere to go.
+    world.kubectl(&["delete", "pdb/stanchion-guard"]);
+    world.patch("mcp/worker", json!({"spec": {"maxUnavailable": 2}}));
+    world.pool_shows("True False False 2 1 2 0");
+    assert_eq!(reboots(&world), ["node-2", "node-1"]);
+    let cordons = ["node/node-1", "node/node-2"].map(|it| world.get(it)["spec"]["unschedulable"].take());
+    assert_eq!(cordons, [Value::Null, true.into()]);
+    assert_contains(&on_node(&world, "node-1", "cat /boot/grub/grub.cfg"), " mds=full\n");
+    assert_contains(&on_node(&world, "node-1", "cat /var/log/stanchion-rescue.service"), "agent-rescue /");
+    assert_eq!(on_node(&world, "node-1", &format!("busybox ls {HOME}")), "blobs\njournal.json\n");
+    let added = ["/default/grub.d/zz-stanchion.cfg", "/sysctl.d/zz.conf"];
+    assert_eq!(differences(&original, &etc(&world, "node-1")), added);
+
+    a_node_whose_kubelet_stays_down_is_rescued(&world);
+}
+
+fn on_node(world: &World, node: &str, script: &str) -> String {
+    let mut enter = Command::new(repository("tools/local-cluster"));
+    run(enter.arg("node").arg(world.path("")).args([node, "--", "sh", "-c", script])).ok()
+}
+
+fn etc(world: &World, node: &str) -> std::collections::BTreeMap<String, String> {
+    let record = std::fs::read_to_string(world.path(&format!("pids/{node}.init"))).unwrap();
+    tree(Path::new(&format!("/proc/{}/root/etc", record.split(' ').next().unwrap())))
+}
+
+fn reboots(world: &World) -> Vec<String> {
+    let log = std::fs::read_to_string(world.path("logs/power-switch.log")).unwrap();
+    log.lines().filter_map(|line| line.strip_prefix("rebooting ")).map(String::from).collect()
+}
+
+fn a_budget_holds_the_rollout_up(world: &World) {
+    let labels = json!({"app": "precious"});
+    let container = json!({"name": "a", "image": "localhost/busybox:local", "command": ["sleep", "9999"]});
+    world.apply(
+        &json!({"apiVersion": "v1", "kind": "Pod", "metadata": {"name": "precious", "labels": labels},
+        "spec": {"nodeName": "node-2", "terminationGracePeriodSeconds": 1, "containers": [container]}}),
+    );
+    world.apply(
+        &json!({"apiVersion": "policy/v1", "kind": "PodDisruptionBudget", "metadata": {"name": "precious"},
+        "spec": {"minAvailable": 1, "selector": {"matchLabels": labels}}}),
+    );
+    world.until("pdb/precious", |it| it["status"]["currentHealthy"] == 1);
+    world.kubectl(&["cordon", "node-2"]);
+
+    world.configure(
+        "50-a",
+        with(files(&[("/etc/sysctl.d/zz.conf", "")]), json!({"kernelArguments": ["mds=full"]})),
+    );
+    let refusal = format!("Node node-2 is draining: cannot evict pod {NAMESPACE}/precious: Cannot evict pod");
+    world.until("mcp/worker", |pool| text(&condition(pool, "Updating")["message"]).contains(&refusal));
+    assert!(world.get("pod/precious")["metadata"]["deletionTimestamp"].is_null());
+    assert!(!etc(world, "node-2").contains_key("/sysctl.d/zz.conf"));
+    world.kubectl(&["delete", "pdb/precious"]);
+    world.until("pod/precious", Value::is_null);
+}
+
+fn a_node_whose_kubelet_stays_down_is_rescued(world: &World) {
+    on_node(world, "node-2", "mkdir -p /etc/systemd/system/multi-user.target.wants /run/systemd/system");
+    let original = etc(world, "node-2");
+    world.patch("mcp/worker", json!({"spec": {"maxUnavailable": 1}}));
+    world.configure("60-bad", files(&[("/etc/kubernetes/kubelet.yaml", "nonsense")]));
+    stanchion_testkit::wait_until("the node has rebooted into the bad config", || {
+        let mut enter = Command::new(repository("tools/local-cluster"));
+        let booted = "test -S /run/containerd/containerd.sock -a ! -e /run/systemd";
+        run(enter.arg("node").arg(world.path("")).args(["node-2", "--", "sh", "-c", booted])).code == Some(0)
+    });
+    // These nodes have no systemd, so the test starts the unit's command, with its patience cut short.
+    let rescue = format!(
+        r#"sed -i 's/"secs":[0-9]*/"secs":1/' {HOME}/rescue.json
+        $(sed -n 's/^ExecStart=//p' /etc/systemd/system/stanchion-rescue.service) >/var/log/rescue.log 2>&1 &"#
+    );
+    on_node(world, "node-2", &rescue);
+
+    let pool = world.pool_shows("False True True 2 0 0 1");
+    let message = text(&condition(&pool, "NodeDegraded")["message"]);
+    assert!(message.ends_with("was rolled back: the node cannot reach the operator"), "{message}");
+    assert_eq!(reboots(world)[2..], ["node-2", "node-2"]);
+    assert_eq!(differences(&original, &etc(world, "node-2")), [""; 0]);
+    world.unconfigure("60-bad");
+    world.pool_shows("True False False 2 1 2 0");
+    assert_eq!(reboots(world).len(), 4);
+}
