@@ -47,7 +47,7 @@ fn kill_at(world: &World, operator: Process, watched: [&str; 2], awaited: &str, 
 
 fn killed_in_each_phase(world: &World, expected: &[Value]) -> Process {
     let (address, raw) = (free_address(), format!("--raw-results={}", world.path("raw").display()));
-    let start = || world.operator(&address, &["--lease-duration=9s", &raw], &[]);
+    let start = || world.operator(&address, &["--lease-duration=30s", &raw], &[]);
     let mut operator = start();
     let phase = ["scan/scan", ".status.phase"];
     let midway = ["ccr/scan-audit-rules-dac-modification-chmod", ".metadata.resourceVersion"];
@@ -76,7 +76,7 @@ fn killed_in_each_phase(world: &World, expected: &[Value]) -> Process {
 
 fn a_standby_replaces_a_frozen_leader(world: &World, mut leader: Process) {
     let address = free_address();
-    let _standby = world.operator(&address, &["--lease-duration=9s"], &[]);
+    let _standby = world.operator(&address, &["--lease-duration=30s"], &[]);
     let (lease, log) = (world.get("lease/stanchion-operator"), world.path("logs/operator.log"));
     wait_until("the standby is up", || std::fs::read_to_string(&log).unwrap().contains(&address));
     world.rescan("scan");
