@@ -53,6 +53,18 @@ operator:
       endpoint: ""
       # A Secret with AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY. Leave empty for a workload identity.
       credentialsSecret: ""
+  # All that fixes may write: "RESOURCE.GROUP" or "*.GROUP". RBAC follows the list.
+  remediationKinds:
+    - machineconfigs.machineconfiguration.openshift.io
+    - kubeletconfigs.machineconfiguration.openshift.io
+    - apiservers.config.openshift.io
+    - oauths.config.openshift.io
+    - projects.config.openshift.io
+    - ingresscontrollers.operator.openshift.io
+    - kubeapiservers.operator.openshift.io
+    - openshiftapiservers.operator.openshift.io
+    - prometheusrules.monitoring.coreos.com
+    - templates.template.openshift.io
   rbac:
     # Read what the ocp4 and eks content checks in Platform scans.
     platformScans: true

@@ -14,13 +14,15 @@ CHART=("$REPO/deploy/chart" --namespace "$NAMESPACE" --set image.repository=loca
 ! pools_are_on || CHART+=(--set pools.enabled=true)
 
 # Sets NODE_ROOT to files on which the rhcos4 content applies, with passes and failures. Real nodes lie
-# over it, so it is made once for each version of its maker, and never changed.
+# over it, so it is made once for each version of its makers, and never changed.
 need_node_root() {
     local maker=$REPO/tools/make-root partial
-    NODE_ROOT=$STANCHION_TOOLS/node-root-$EUID-$(cksum <"$maker" | cut -d ' ' -f 1)
+    NODE_ROOT=$STANCHION_TOOLS/node-root-$EUID-$(cat "$maker" "${BASH_SOURCE[0]}" | cksum | cut -d ' ' -f 1)
     [[ ! -d $NODE_ROOT ]] || return 0
     partial=$(mktemp -d "$NODE_ROOT.XXXXXX")
     "$maker" --content "$STANCHION_TOOLS/trixie/content/ssg-rhcos4-ds.xml" rhcos4 1 "$partial/root" >/dev/null
+    # These repeat other files' audit rules, so that emptying a rule's own file would not make it fail.
+    rm -f "$partial/root/etc/audit/rules.d/50-site.rules"
     # Another ./dev up may have been quicker.
     mv --no-target-directory "$partial/root" "$NODE_ROOT" 2>/dev/null || [[ -d $NODE_ROOT ]]
     rm -rf "$partial"

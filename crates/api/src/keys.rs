@@ -45,6 +45,13 @@ keys! { "compliance.openshift.io/":
     INCONSISTENT_SOURCE = "inconsistent-source",
     MOST_COMMON_STATUS = "most-common-status",
 
+    // Annotations on suites.
+    APPLY_REMEDIATIONS = "apply-remediations",
+    REMOVE_OUTDATED = "remove-outdated",
+
+    // An annotation on objects that a remediation created.
+    REMEDIATION = "remediation",
+
     // Annotations on remediations.
     DEPENDS_ON = "depends-on",
     DEPENDS_ON_OBJECT = "depends-on-obj",
@@ -64,6 +71,10 @@ keys! { "stanchion.dev/":
     MANUAL_RULES = "manual-rules",
     DEFAULT_IMAGE = "default-image",
     CHALLENGER = "challenger",
+    NO_AUTO_APPLY = "no-auto-apply",
+    LAST_APPLY = "last-apply",
+    PATCHES = "patches",
+    PAUSE = "pause",
 }
 
 keys! { "policies.open-cluster-management.io/":

@@ -50,6 +50,9 @@ pub struct Endpoint {
     /// `NAME:PORT` of a Service through which the API server can reach it, if it runs in the cluster.
     #[serde(default)]
     pub service: String,
+    /// What it lets fixes write, between commas.
+    #[serde(default, rename = "remediationKinds")]
+    pub remediation_kinds: String,
 }
 
 impl Endpoint {

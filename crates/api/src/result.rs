@@ -1,7 +1,5 @@
 //! What scans produce.
 
-use serde_json::Value;
-
 kind! {
     /// The outcome of one rule in one scan.
     ComplianceCheckResult in "compliancecheckresults" {
@@ -51,71 +49,4 @@ words! {
         Pass = "PASS",
         Inconsistent = "INCONSISTENT",
     } else Error
-}
-
-kind! {
-    /// An object that would make a failing check pass.
-    ComplianceRemediation in "complianceremediations" {
-        /// The fix, and whether it is wanted.
-        spec: RemediationSpec,
-        /// Whether it is in force.
-        // With this default a new remediation shows its state without a second write.
-        #[schemars(extend("default" = {}))]
-        status: RemediationStatus,
-    }
-}
-with_status!(ComplianceRemediation, RemediationStatus);
-
-object! {
-    #[derive(Default)]
-    RemediationSpec {
-        /// Whether the fix should be in force.
-        apply: bool [required],
-        /// Whether it changes configuration or enforces a policy.
-        r#type: RemediationType [= "RemediationType::default"],
-        /// The fix from the latest scan.
-        current: Payload,
-        /// An older fix that stays in force until this field is cleared.
-        outdated: Payload,
-    }
-}
-
-object! {
-    #[derive(Default)]
-    Payload {
-        /// The object to create or patch.
-        #[schemars(schema_with = "crate::crd::embedded_object")]
-        object: Option<Value>,
-    }
-}
-
-#[derive(
-    Clone, Copy, Debug, Default, PartialEq, serde::Serialize, serde::Deserialize, schemars::JsonSchema,
-)]
-pub enum RemediationType {
-    #[default]
-    Configuration,
-    Enforcement,
-}
-
-object! {
-    #[derive(Default)]
-    RemediationStatus {
-        /// Pending, NotApplied, Applied, Outdated, MissingDependencies, NeedsReview or Error.
-        application_state: RemediationState [= "RemediationState::default"],
-        /// Why the state is Error.
-        error_message: String,
-    }
-}
-
-words! {
-    RemediationState {
-        Pending = "Pending",
-        NotApplied = "NotApplied",
-        Applied = "Applied",
-        Outdated = "Outdated",
-        MissingDependencies = "MissingDependencies",
-        NeedsReview = "NeedsReview",
-        Error = "Error",
-    } else NotApplied
 }

@@ -21,6 +21,8 @@ object! {
         auto_apply_remediations: bool,
         /// Replace applied remediations that newer content has outdated.
         auto_update_remediations: bool,
+        /// Scan again once applied remediations have reached every node.
+        rescan_after_rollout: bool,
         /// When to scan again: five cron fields, in UTC.
         schedule: String,
         /// Start no scheduled scan. Running scans finish.

@@ -52,8 +52,10 @@ impl Host {
 
     /// Leaves a unit alone that is not running, or that the node does not have.
     pub fn reload(&self, unit: &str) -> Result<()> {
-        if self.unit_state(unit) != "active" {
-            return Ok(());
+        match self.unit_state(unit).as_str() {
+            "active" | "reloading" => {}
+            "inactive" | "failed" | "activating" | "deactivating" | "unknown" => return Ok(()),
+            other => anyhow::bail!("cannot learn whether {unit} runs; the unit command said {other:?}"),
         }
         self.run(&self.systemctl("try-reload-or-restart", unit)?)
             .with_context(|| format!("cannot reload {unit}"))

@@ -55,6 +55,7 @@ impl Controllers {
             drive(bindings, binding::reconcile, &context),
             drive(suites, suite::reconcile, &context),
             drive(self.scans, scan::reconcile, &context),
+            crate::remediation::run(context.clone()),
             drive(requests, server::expire_request, &context),
         );
     }

@@ -85,7 +85,7 @@ fn settings(distribution: Distribution) -> Vec<ScanSetting> {
             auto_apply_remediations: automatic,
             auto_update_remediations: automatic,
             schedule: "0 1 * * *".into(),
-            suspend: false,
+            ..SuiteSettings::default()
         },
         scan: ScanSettings {
             raw_result_storage: Some(RawResultStorage::default()),

@@ -20,6 +20,7 @@ mod metrics;
 mod objects;
 mod pool;
 mod progress;
+mod remediation;
 mod scan;
 mod server;
 mod settings;
@@ -27,5 +28,6 @@ mod start;
 mod suite;
 mod tailoring;
 
+pub use remediation::{Kinds, Observed, observe};
 pub use settings::{Distribution, Settings};
 pub use start::run;

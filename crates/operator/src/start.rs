@@ -130,6 +130,7 @@ impl<'a> Presence<'a> {
             address: self.address.to_string(),
             authorities: credentials.trust,
             service: service.unwrap_or_default(),
+            remediation_kinds: self.context.settings.remediation_kinds.to_string(),
         };
         let data = Some(serde_json::from_value(serde_json::to_value(endpoint)?)?);
         if self.context.leading.load(Ordering::Relaxed) && map.data != data {

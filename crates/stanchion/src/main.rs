@@ -8,6 +8,7 @@ mod guard;
 mod objects;
 mod operator;
 mod oscap;
+mod plan;
 mod plugin;
 mod report;
 mod scan;
@@ -49,6 +50,8 @@ enum Command {
     Operator(Box<operator::Args>),
     /// Scan one node for the operator and, with --pools, keep it on its pool's config
     Agent(agent::Args),
+    /// Show what applying a suite's fixes would do, and change nothing
+    Plan(plan::Args),
     /// Download the raw (ARF) results of a scan, suite or binding
     FetchRaw(fetch_raw::Args),
     /// Print the operator's CustomResourceDefinitions
@@ -77,6 +80,7 @@ fn main() -> ExitCode {
         Command::Guard(args) => guard::run(args),
         Command::Operator(args) => operator::run(*args),
         Command::Agent(args) => agent::run(args),
+        Command::Plan(args) => plan::run(args),
         Command::FetchRaw(args) => fetch_raw::run(args),
         Command::Crds => operator::print_definitions(),
         Command::AgentChild(child) => agent::run_child(child),

@@ -9,7 +9,7 @@ use anyhow::{Context, ensure};
 use rustls::pki_types::CertificateDer;
 use rustls::pki_types::pem::PemObject;
 use stanchion_image::{Mirror, Registries};
-use stanchion_operator::{Distribution, Settings};
+use stanchion_operator::{Distribution, Kinds, Settings};
 use stanchion_raw::Location;
 
 use crate::connect::{ClusterArgs, block_on};
@@ -69,6 +69,9 @@ pub struct Args {
     /// Serve MachineConfigs and MachineConfigPools, on a cluster without the Machine Config Operator
     #[arg(long)]
     pools: bool,
+    /// What fixes may write, between commas: RESOURCE.GROUP or *.GROUP [default: what the ocp4 content does]
+    #[arg(long, value_name = "KINDS", default_value = Kinds::DEFAULT, hide_default_value = true)]
+    remediation_kinds: Kinds,
 }
 
 pub fn seconds_or_more(text: &str) -> anyhow::Result<Duration> {
@@ -113,6 +116,7 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
             policy_reports: args.policy_reports,
             lease_duration: args.lease_duration,
             pools: args.pools.then_some(cluster),
+            remediation_kinds: args.remediation_kinds,
         };
         stanchion_operator::run(client, settings).await
     })?;

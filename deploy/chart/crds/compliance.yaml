@@ -697,7 +697,7 @@ apiVersion: apiextensions.k8s.io/v1
 kind: CustomResourceDefinition
 metadata:
   annotations:
-    stanchion.dev/schema: 16f445144f1952c07cec619e324d172023c4f90b42568fa8281b2681f4f58b64
+    stanchion.dev/schema: 15f6c123503e816dbcaeab4684884b3020955ce7da7d0de59e91b68a8dccaa7c
   name: scansettings.compliance.openshift.io
 spec:
   group: compliance.openshift.io
@@ -801,6 +801,9 @@ spec:
           remediationEnforcement:
             description: "Which Enforcement remediations to create: `off` (as when empty), `all`, or one type."
             type: string
+          rescanAfterRollout:
+            description: Scan again once applied remediations have reached every node.
+            type: boolean
           roles:
             description: The node roles to scan, one scan each, or `@all` alone for every node.
             items:
@@ -990,7 +993,7 @@ apiVersion: apiextensions.k8s.io/v1
 kind: CustomResourceDefinition
 metadata:
   annotations:
-    stanchion.dev/schema: a219964d6613624032e26e9dcfd8c144666623567eb6e8533a03942a4c38f4e4
+    stanchion.dev/schema: 20a74ec37e77b6517a97dc162406645ef966954b3bc9d65b5c7e1da3d41b3cb0
   name: compliancesuites.compliance.openshift.io
 spec:
   group: compliance.openshift.io
@@ -1030,6 +1033,9 @@ spec:
                 type: boolean
               autoUpdateRemediations:
                 description: Replace applied remediations that newer content has outdated.
+                type: boolean
+              rescanAfterRollout:
+                description: Scan again once applied remediations have reached every node.
                 type: boolean
               scans:
                 description: The scans. One that is removed from the list is deleted.
@@ -1719,7 +1725,7 @@ apiVersion: apiextensions.k8s.io/v1
 kind: CustomResourceDefinition
 metadata:
   annotations:
-    stanchion.dev/schema: dd3ed91e5e412930ba00a19038c59eba9f1e3056255b8e11ff1ecddfcdf0c4e9
+    stanchion.dev/schema: a021fcb1cb59bb7fd254662e3abe348d8eadb8e8ec53f9bc61b6f4dbe4d10be6
   name: complianceremediations.compliance.openshift.io
 spec:
   group: compliance.openshift.io
@@ -1794,9 +1800,76 @@ spec:
                   Pending, NotApplied, Applied, Outdated, MissingDependencies, NeedsReview or
                   Error.
                 type: string
+              conditions:
+                description: >-
+                  Written, RolledOut, Verified and Conflict. A fix that was never asked for has
+                  none.
+                items:
+                  description: One aspect of an object's state.
+                  properties:
+                    lastTransitionTime:
+                      description: When `status` last changed.
+                      format: date-time
+                      type: string
+                    message:
+                      description: The cause, for people.
+                      type: string
+                    reason:
+                      description: The cause, in one word.
+                      type: string
+                    status:
+                      description: True, False or Unknown.
+                      type: string
+                    type:
+                      description: Which aspect, such as Ready.
+                      type: string
+                  required:
+                  - type
+                  - status
+                  type: object
+                type: array
               errorMessage:
                 description: Why the state is Error.
                 type: string
+              objects:
+                description: >-
+                  The objects that hold the fix, or are about to. Un-applying takes it out of
+                  these.
+                items:
+                  properties:
+                    apiVersion:
+                      description: The object's API version.
+                      type: string
+                    kind:
+                      description: Its kind.
+                      type: string
+                    name:
+                      description: Its name.
+                      type: string
+                    namespace:
+                      description: Its namespace, if it has one.
+                      type: string
+                    written:
+                      description: Whether the fix has been seen in it.
+                      type: boolean
+                  type: object
+                type: array
+              observedGeneration:
+                description: The generation that this status describes.
+                format: int64
+                type: integer
+              repairs:
+                description: When the fix was last found edited or deleted.
+                items:
+                  properties:
+                    time:
+                      description: When the change was noticed.
+                      format: date-time
+                      type: string
+                  required:
+                  - time
+                  type: object
+                type: array
             type: object
         type: object
     served: true

@@ -99,6 +99,19 @@ rules:
   - apiGroups: [image.openshift.io]
     resources: [imagestreamtags]
     verbs: [get]
+  # Remediations: following and pausing pools, and then what fixes may write.
+  - apiGroups: [machineconfiguration.openshift.io]
+    resources: [machineconfigs, machineconfigpools]
+    verbs: [get, list, watch]
+  - apiGroups: [machineconfiguration.openshift.io]
+    resources: [machineconfigpools]
+    verbs: [patch]
+  {{- range .Values.operator.remediationKinds }}
+  {{- $parts := splitn "." 2 . }}
+  - apiGroups: [{{ $parts._1 | default "" | quote }}]
+    resources: [{{ quote $parts._0 }}]
+    verbs: [get, create, update, delete]
+  {{- end }}
   {{- if .Values.operator.rbac.kubeletConfig }}
   - apiGroups: [""]
     resources: [nodes/proxy]

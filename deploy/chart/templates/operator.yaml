@@ -37,6 +37,7 @@ spec:
             {{- if .Values.pools.enabled }}
             - --pools
             {{- end }}
+            - {{ join "," $operator.remediationKinds | print "--remediation-kinds=" | quote }}
             {{- with $operator.platform }}
             - --platform={{ . }}
             {{- end }}

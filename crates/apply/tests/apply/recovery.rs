@@ -42,12 +42,24 @@ fn a_reboot_that_does_not_come_undoes_the_update() {
 fn only_a_unit_that_the_update_broke_counts() {
     let mut node = Node::with(&[("/run/units/auditd.service", "failed\n")]);
     node.apply(&files(&[("/a", "")]));
-    let script = r#"f() { [ "$1" != is-active ] || ! [ -e etc/ssh/sshd_config ] || echo activating; }; f"#;
+    let script = "f() { [ -e etc/ssh/sshd_config ] && echo activating || echo active; }; f";
     node.settings.unit_command = Some(script.into());
     node.fails(
         &files(&[("/a", ""), ("/etc/ssh/sshd_config", "")]),
         State::Degraded,
         "sshd.service does not start",
+    );
+}
+
+#[test]
+fn a_unit_command_that_does_not_work_is_no_reload() {
+    let mut node = Node::with(&[]);
+    node.settings.unit_command =
+        Some("f() { [ -e etc/ssh/sshd_config ] && echo no bus || echo active; }; f".into());
+    node.fails(
+        &files(&[("/etc/ssh/sshd_config", "")]),
+        State::Degraded,
+        "cannot learn whether sshd.service runs",
     );
 }
 

@@ -9,16 +9,12 @@ use super::result::scan_labels;
 use super::tally::Outcome;
 use crate::objects;
 
-/// What was worked out about an earlier payload, and says nothing about a new one.
-const STALE_LABELS: [&str; 3] =
-    [keys::HAS_UNMET_DEPENDENCIES, keys::HAS_UNSET_VARIABLE, keys::VALUE_REQUIRED_PROCESSED];
-
 /// Whether the outcome calls for a remediation, given whether there is one already.
 pub fn is_due(outcome: &Outcome, exists: bool) -> bool {
     outcome.fixable && (exists || outcome.status != CheckStatus::Pass)
 }
 
-/// The remediation as it should be, status included. `result` is the check result that owns it.
+/// The remediation as it should be. `result` is the check result that owns it.
 pub fn plan(
     scan: &ComplianceScan,
     result: OwnerReference,
@@ -30,45 +26,25 @@ pub fn plan(
     new.labels_mut().extend(scan_labels(scan));
     objects::set_controller(&mut new, result);
 
-    let is_fix = |payload: &Payload| payload.object.as_ref().is_some_and(|object| fix.is_payload(object));
-    let in_force = new.spec.apply
-        && matches!(new.status.application_state, RemediationState::Applied | RemediationState::Outdated);
-    if !is_fix(&new.spec.current) {
-        let previous = std::mem::replace(&mut new.spec.current, Payload { object: Some(fix.object.clone()) });
-        if !in_force {
-            // Consent to one payload is not consent to another.
-            (new.spec.apply, new.spec.outdated) = (false, Payload::default());
-            new.labels_mut().retain(|key, _| !STALE_LABELS.contains(&key.as_str()));
-            new.annotations_mut().remove(keys::DEPENDENCIES_MET);
-        } else if is_fix(&new.spec.outdated) {
-            // The content has gone back to what is in force.
-            new.spec.current = std::mem::take(&mut new.spec.outdated);
-        } else if new.spec.outdated.object.is_none() {
-            new.spec.outdated = previous;
-        }
-        let state = match (in_force, &new.spec.outdated.object) {
-            (false, _) => RemediationState::NotApplied,
-            (true, None) => RemediationState::Applied,
-            (true, Some(_)) => RemediationState::Outdated,
-        };
-        new.status = RemediationStatus { application_state: state, error_message: String::new() };
-    } else if in_force {
-        // Untouched, but for a status that a crash kept from following the spec.
-        if new.spec.outdated.object.is_some() {
-            new.status.application_state = RemediationState::Outdated;
-        }
+    let is_new = stanchion_plan::revise(&mut new, &fix.object, |stored| fix.is_payload(stored));
+    if !is_new && stanchion_plan::is_in_force(&new) && !new.annotations().contains_key(keys::UNSET_VALUE) {
         return new;
     }
-
     new.spec.r#type = fix.r#type;
-    match new.spec.outdated.object {
-        Some(_) => new.labels_mut().insert(keys::OUTDATED_REMEDIATION.into(), String::new()),
-        None => new.labels_mut().remove(keys::OUTDATED_REMEDIATION),
-    };
     new.annotations_mut().retain(|key, _| !Fix::sets(key));
     new.annotations_mut().extend(fix.annotations.clone());
+    stanchion_plan::relabel(&mut new);
     new.metadata.annotations.take_if(|annotations| annotations.is_empty());
     new
+}
+
+/// Whether deleting it would lose the way to un-apply, or somebody's word that it is not to be applied.
+pub fn must_stay(remediation: &ComplianceRemediation) -> bool {
+    remediation.spec.apply
+        || !remediation.status.objects.is_empty()
+        || [keys::LAST_APPLY, keys::NO_AUTO_APPLY]
+            .iter()
+            .any(|key| remediation.annotations().contains_key(*key))
 }
 
 pub fn name(scan: &ComplianceScan, fix: &Fix) -> String {
@@ -108,7 +84,6 @@ mod tests {
             (&applied(1).spec.current, &applied(3).spec.current)
         );
         assert!(later.spec.apply && later.labels().contains_key(keys::OUTDATED_REMEDIATION));
-        assert_eq!(later.status.application_state, RemediationState::Outdated);
         assert_eq!(rescan(Some(&later), 1), applied(1));
     }
 
@@ -117,7 +92,21 @@ mod tests {
         let mut waiting = applied(1);
         waiting.status.application_state = RemediationState::MissingDependencies;
         waiting.labels_mut().insert(keys::HAS_UNMET_DEPENDENCIES.into(), String::new());
-        assert_eq!(rescan(Some(&waiting), 2), rescan(None, 2));
+        let (changed, fresh) = (rescan(Some(&waiting), 2), rescan(None, 2));
+        assert_eq!((changed.metadata, changed.spec), (fresh.metadata, fresh.spec));
+    }
+
+    #[test]
+    fn an_update_that_needed_review_never_becomes_the_payload_in_force() {
+        let mut held = applied(2);
+        held.status.application_state = RemediationState::NeedsReview;
+        held.status.objects = vec![FixedObject { written: true, ..FixedObject::default() }];
+        held.annotations_mut().insert(keys::UNSET_VALUE.into(), "var-a".into());
+        for version in [2, 3] {
+            let reviewed = rescan(Some(&held), version);
+            assert_eq!(reviewed.spec, applied(version).spec);
+            assert!(!reviewed.annotations().contains_key(keys::UNSET_VALUE));
+        }
     }
 
     #[test]

@@ -92,17 +92,24 @@ pub async fn write(
     }
     written.skipped.sort();
 
+    let enforcement = &scan.spec.settings.remediation_enforcement;
+    let fixes = checks.iter().flat_map(|check| &check.fixes);
+    let offered = fixes.filter(|fix| fix.is_wanted(enforcement) && fix.suits(&surroundings.versions).is_ok());
+    let offered: BTreeSet<_> = offered.map(|fix| remediation::name(scan, fix)).collect();
+    for (name, old) in &writer.old_remediations {
+        let loses_its_owner = objects::controller_of(old)
+            .is_some_and(|it| old_results.contains_key(&it.name) && it.kind != "ComplianceScan");
+        if remediation::must_stay(old) && loses_its_owner {
+            let mut kept = old.clone();
+            objects::set_controller(&mut kept, objects::as_owner(scan));
+            writer.put(&kept).await?;
+        } else if !remediation::must_stay(old) && !offered.contains(name) {
+            objects::delete(&remediations, name, &old.uid().unwrap_or_default(), DeleteParams::background())
+                .await?;
+        }
+    }
     for old in old_results.values() {
         objects::delete(&results, &old.name, &old.uid, DeleteParams::background()).await?;
-    }
-    // One that is wanted stays, even without a fix behind it: deleting it would lose the way to un-apply.
-    let offered: BTreeSet<_> =
-        checks.iter().flat_map(|it| &it.fixes).map(|it| remediation::name(scan, it)).collect();
-    for (name, old) in
-        writer.old_remediations.iter().filter(|(name, old)| !offered.contains(*name) && !old.spec.apply)
-    {
-        objects::delete(&remediations, name, &old.uid().unwrap_or_default(), DeleteParams::background())
-            .await?;
     }
     Ok(written)
 }
@@ -147,7 +154,7 @@ impl Writer<'_> {
                 continue;
             }
             match self.remediate(owner.clone(), fix, old).await {
-                Ok(state) => written.any_outdated |= state == RemediationState::Outdated,
+                Ok(new) => written.any_outdated |= new.spec.outdated.object.is_some(),
                 Err(error)
                     if error
                         .downcast_ref()
@@ -166,19 +173,16 @@ impl Writer<'_> {
         owner: OwnerReference,
         fix: &Fix,
         old: Option<&ComplianceRemediation>,
-    ) -> anyhow::Result<RemediationState> {
+    ) -> anyhow::Result<ComplianceRemediation> {
         let new = remediation::plan(self.scan, owner, fix, old);
-        let (api, state) = (self.context.api::<ComplianceRemediation>(), new.status.application_state);
-        if old.is_none_or(|old| (&old.metadata, &old.spec) != (&new.metadata, &new.spec)) {
+        if old != Some(&new) {
             self.put(&new).await?;
         }
-        if old.is_some_and(|old| old.status != new.status) {
-            objects::set_status(&api, &mut api.get(&new.name_any()).await?, new.status.clone()).await?;
-        }
-        if old.is_none_or(|old| old.status.application_state != state) {
+        if old.is_none() {
+            let state = new.status.application_state;
             self.context.metrics.remediation_changed(self.scan, &new.name_any(), state.as_str());
         }
-        Ok(state)
+        Ok(new)
     }
 
     async fn put<K: Object<Scope = k8s_openapi::NamespaceResourceScope>>(

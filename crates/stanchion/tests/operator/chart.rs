@@ -125,9 +125,33 @@ fn only_pools_let_the_agent_write_and_even_they_give_it_no_rights() {
 
 #[test]
 #[ignore = "needs helm"]
+fn the_kinds_that_fixes_may_write_are_the_flag_and_the_rights() {
+    let flag_and_rights = |objects: Vec<Value>| {
+        let pod = &find(&objects, "Deployment", "stanchion-operator")["spec"]["template"]["spec"];
+        let mut flags = pod["containers"][0]["args"].as_array().unwrap().iter().map(text);
+        let flag = flags.find_map(|flag| flag.strip_prefix("--remediation-kinds=")).unwrap().to_owned();
+        let rules = find(&objects, "ClusterRole", "stanchion-operator")["rules"].as_array().unwrap();
+        let deletable =
+            rules.iter().filter(|rule| rule["verbs"].as_array().unwrap().contains(&"delete".into()));
+        let rights =
+            deletable.map(|rule| format!("{}.{}", text(&rule["resources"][0]), text(&rule["apiGroups"][0])));
+        (flag, rights.collect::<Vec<_>>().join(","))
+    };
+    let default = stanchion_operator::Kinds::DEFAULT;
+    assert_eq!(flag_and_rights(rendered(&[])), (default.into(), default.into()));
+    let chosen = rendered(&["--set", "operator.remediationKinds={configmaps,*.example.test}"]);
+    assert_eq!(
+        flag_and_rights(chosen),
+        ("configmaps,*.example.test".into(), "configmaps.,*.example.test".into())
+    );
+}
+
+#[test]
+#[ignore = "needs helm"]
 fn mistaken_values_are_refused() {
     for (values, cause) in [
         ("operator.replica=2", "replica"),
+        ("operator.remediationKinds={secrets}", "remediationKinds"),
         ("operator.rawResults.store=disk", "store"),
         ("operator.rawResults.store=s3", "s3.bucket"),
         ("operator.rawResults.store=volume,operator.replicas=2", "only one operator replica"),

@@ -3,10 +3,14 @@
 // Lets the helpers unwrap, as the tests may.
 #![cfg(test)]
 
+mod beside_the_mco;
 mod bucket;
 mod chart;
 mod content;
 mod failover;
+mod fixing_nodes;
+mod fixing_objects;
+mod moderate_on_kubelets;
 mod nodes;
 mod on_kubelets;
 mod pools;

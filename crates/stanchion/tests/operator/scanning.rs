@@ -22,7 +22,7 @@ fn a_suite_scans_rescans_and_goes() {
 
     a_failure_has_evidence_and_a_remediation(&world, &scan);
     nodes_that_differ_are_inconsistent(&world);
-    an_applied_fix_stays_in_force_when_content_changes(&world, &scan);
+    new_content_replaces_a_fix_that_is_not_applied(&world, &scan);
     raw_results_rotate_and_need_the_callers_rights(&world);
     the_schedule_runs_until_it_is_suspended(&world);
     mistakes_end_in_an_error_that_names_them(&world, &image);
@@ -103,10 +103,7 @@ fn nodes_that_differ_are_inconsistent(world: &World) {
     assert!(check["evidence"].is_null() && check["metadata"]["labels"][key("inconsistent-check")].is_null());
 }
 
-fn an_applied_fix_stays_in_force_when_content_changes(world: &World, scan: &Value) {
-    world.patch(FIX, json!({"spec": {"apply": true}}));
-    let applied = r#"{"status": {"applicationState": "Applied"}}"#;
-    world.kubectl(&["patch", FIX, "--subresource=status", "--type=merge", "--patch", applied]);
+fn new_content_replaces_a_fix_that_is_not_applied(world: &World, scan: &Value) {
     let before = world.get(FIX);
     world.rescan("workers");
     assert_eq!(world.get(FIX), before);
@@ -120,10 +117,8 @@ fn an_applied_fix_stays_in_force_when_content_changes(world: &World, scan: &Valu
     );
     world.rescan("workers");
     let after = world.get(FIX);
-    assert_eq!(after["spec"]["outdated"], before["spec"]["current"]);
+    assert!(after["spec"]["outdated"].is_null());
     assert_contains(&after["spec"]["current"].to_string(), "Changed");
-    assert_eq!(after["status"]["applicationState"], "Outdated");
-    wait_until("the suite says so", || world.events("nightly").contains("HaveOutdatedRemediations"));
 }
 
 fn raw_results_rotate_and_need_the_callers_rights(world: &World) {

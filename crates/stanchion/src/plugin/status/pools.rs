@@ -29,7 +29,7 @@ pub async fn read(client: &Client) -> kube::Result<Vec<Row>> {
             nodes: pool.status.machine_count,
             updated: pool.status.updated_machine_count,
             degraded: pool.status.degraded_machine_count,
-            pause: pool.spec.paused.then(|| "paused".into()),
+            pause: stanchion_plan::pause::describe(&pool),
             problem: conditions
                 .into_iter()
                 .flatten()

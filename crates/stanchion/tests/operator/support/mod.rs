@@ -1,3 +1,4 @@
+mod fixes;
 mod process;
 
 use std::path::{Path, PathBuf};
@@ -7,6 +8,7 @@ use serde_json::{Value, json};
 use stanchion_testkit::{Ran, installed, repository, run, run_with_input, wait_until};
 use tempfile::TempDir;
 
+pub use self::fixes::{PAUSE, file_fix, is_paused};
 pub use self::process::{Process, free_address, signal};
 
 pub const BINARY: &str = env!("CARGO_BIN_EXE_stanchion");
@@ -67,12 +69,21 @@ impl World {
         Self::up(Path::new(BINARY), &[])
     }
 
+    pub fn without_pools() -> Self {
+        Self::up_with(Path::new(BINARY), &[], "off")
+    }
+
     pub fn up(binary: &Path, options: &[&str]) -> Self {
+        Self::up_with(binary, options, "on")
+    }
+
+    fn up_with(binary: &Path, options: &[&str], pools: &str) -> Self {
         let mut world = Self { scratch: TempDir::new().expect("a scratch folder"), registry: String::new() };
         run(Command::new(repository("dev"))
             .arg("up")
             .arg(world.path(""))
             .args(options)
+            .env("STANCHION_POOLS", pools)
             .env("STANCHION", binary))
         .ok();
         let mut ask = Command::new(repository("dev"));

@@ -1,0 +1,62 @@
+//! `stanchion plan`: what applying a suite's fixes would do. It only reads.
+
+mod text;
+
+use std::process::ExitCode;
+
+use anyhow::Context;
+use stanchion_api::ComplianceSuite;
+use stanchion_api::protocol::Endpoint;
+
+use crate::connect::{ClusterArgs, block_on};
+use crate::objects::{self, Kind, Named};
+use crate::terminal;
+
+#[derive(clap::Args)]
+#[command(after_help = "Example:\n  stanchion plan suite/nightly -n openshift-compliance")]
+pub struct Args {
+    /// suite or scansettingbinding; or KIND/NAME
+    kind: String,
+    /// The object's name
+    name: Option<String>,
+    /// List the fixes without their diffs
+    #[arg(long)]
+    brief: bool,
+    /// How to print the plan
+    #[arg(short, long, value_name = "FORMAT", default_value = "text")]
+    output: Format,
+    #[command(flatten)]
+    cluster: ClusterArgs,
+}
+
+#[derive(Clone, Copy, clap::ValueEnum)]
+enum Format {
+    Text,
+    Json,
+}
+
+pub fn run(args: Args) -> anyhow::Result<ExitCode> {
+    // A binding's suite has its name.
+    let suite = Named::parse(&args.kind, args.name.as_deref(), &[Kind::Suite, Kind::Binding])?.name;
+    let preview = block_on(async {
+        let client = args.cluster.connect().await?;
+        objects::get::<ComplianceSuite>(&client, &suite).await?;
+        let namespace = client.default_namespace();
+        let endpoint = Endpoint::read(client.clone(), namespace).await.map_err(objects::in_words)?;
+        let endpoint =
+            endpoint.with_context(|| format!("no operator has run in the namespace {namespace}"))?;
+        let observed =
+            stanchion_operator::observe(&client, &endpoint.remediation_kinds.parse()?, Some(&suite)).await;
+        let observed =
+            observed.map_err(|error| error.downcast().map_or_else(|other| other, objects::in_words))?;
+        Ok(stanchion_plan::preview(&observed.world, &suite, jiff::Timestamp::now()))
+    })?;
+    match args.output {
+        Format::Text => terminal::print_styled(|out| text::write(out, &preview, args.brief))?,
+        Format::Json => terminal::print(|out| {
+            serde_json::to_writer_pretty(&mut *out, &preview)?;
+            writeln!(out)
+        })?,
+    }
+    Ok(ExitCode::SUCCESS)
+}

@@ -1,0 +1,110 @@
+//! A plan, for a person.
+
+use std::collections::BTreeMap;
+use std::io::{self, Write};
+use std::time::Duration;
+
+use anstyle::{AnsiColor, Style};
+use similar::{ChangeTag, TextDiff};
+use stanchion_plan::{FixPreview, PoolPreview, Preview, Rewrite};
+
+use crate::terminal::Plain;
+
+const BOLD: Style = Style::new().bold();
+const NAMED_NODES: usize = 8;
+const ACTIONS: [(&str, &str); 6] = [
+    ("apply", "to apply"),
+    ("update", "to update"),
+    ("remove", "to remove"),
+    ("hold", "held back"),
+    ("skip", "turned off"),
+    ("none", "written"),
+];
+
+/// The summary comes last, where a long plan leaves the reader.
+pub fn write(out: &mut dyn Write, preview: &Preview, brief: bool) -> io::Result<()> {
+    // What many fixes wait for is said once.
+    let mut waits = BTreeMap::<&str, usize>::new();
+    let is_routine = |fix: &FixPreview| !["hold", "skip"].contains(&fix.action);
+    for fix in preview.fixes.iter().filter(|fix| is_routine(fix)) {
+        fix.waiting.iter().for_each(|why| *waits.entry(why).or_default() += 1);
+    }
+    let mut counts = Vec::new();
+    for (action, words) in ACTIONS {
+        let fixes: Vec<_> = preview.fixes.iter().filter(|fix| fix.action == action).collect();
+        counts.extend((!fixes.is_empty()).then(|| format!("{} {words}", fixes.len())));
+        for fix in fixes {
+            let own_wait = fix
+                .waiting
+                .as_deref()
+                .filter(|why| !is_routine(fix) || waits[why] == 1 || fix.is_ineffective);
+            if action != "none" || own_wait.is_some() || !fix.conflicts.is_empty() {
+                write_fix(out, fix, own_wait, brief)?;
+            }
+        }
+    }
+
+    let counts = if counts.is_empty() { "no remediations".into() } else { counts.join(", ") };
+    let gap = if preview.fixes.is_empty() { "" } else { "\n" };
+    writeln!(out, "{gap}{BOLD}Suite {}:{BOLD:#} {counts}", Plain(&preview.suite))?;
+    for (why, count) in waits.into_iter().filter(|(_, count)| *count > 1) {
+        writeln!(out, "  {count} fixes: {}", Plain(why))?;
+    }
+    preview.pools.iter().try_for_each(|pool| write_pool(out, pool))
+}
+
+fn write_fix(out: &mut dyn Write, fix: &FixPreview, waiting: Option<&str>, brief: bool) -> io::Result<()> {
+    let action = if fix.action == "none" { "written" } else { fix.action };
+    writeln!(out, "{BOLD}{action} {}{BOLD:#}", Plain(&fix.name))?;
+    waiting.iter().try_for_each(|why| writeln!(out, "  {}", Plain(why)))?;
+    let warning = AnsiColor::Yellow.on_default();
+    fix.conflicts.iter().try_for_each(|it| writeln!(out, "  {warning}conflict:{warning:#} {}", Plain(it)))?;
+    fix.rewrites.iter().filter(|_| !brief).try_for_each(|rewrite| write_diff(out, rewrite))
+}
+
+fn write_diff(out: &mut dyn Write, rewrite: &Rewrite) -> io::Result<()> {
+    let note = match (&rewrite.before, &rewrite.after) {
+        (None, _) if rewrite.what.starts_with('/') => " (replaces what each node has)",
+        (_, None) if rewrite.what.starts_with('/') => " (goes back to what it was without the fix)",
+        _ => "",
+    };
+    writeln!(out, "  {}{note}", Plain(&rewrite.what))?;
+    let [before, after] = [&rewrite.before, &rewrite.after].map(|text| text.as_deref().unwrap_or_default());
+    let diff = TextDiff::configure().timeout(Duration::from_secs(1)).diff_lines(before, after);
+    for (index, group) in diff.grouped_ops(2).iter().enumerate() {
+        if index > 0 {
+            writeln!(out, "    ...")?;
+        }
+        for change in group.iter().flat_map(|operation| diff.iter_changes(operation)) {
+            let (sign, style) = match change.tag() {
+                ChangeTag::Delete => ('-', AnsiColor::Red.on_default()),
+                ChangeTag::Insert => ('+', AnsiColor::Green.on_default()),
+                ChangeTag::Equal => (' ', Style::new()),
+            };
+            writeln!(out, "    {style}{sign} {}{style:#}", Plain(change.value().trim_end_matches('\n')))?;
+        }
+    }
+    Ok(())
+}
+
+fn write_pool(out: &mut dyn Write, pool: &PoolPreview) -> io::Result<()> {
+    let effect = if pool.nodes.is_empty() {
+        "no nodes".into()
+    } else if !pool.changes {
+        "no change".into()
+    } else {
+        let mut nodes: Vec<_> = pool.nodes.iter().take(NAMED_NODES).cloned().collect();
+        nodes.extend(
+            (pool.nodes.len() > NAMED_NODES).then(|| format!("{} more", pool.nodes.len() - NAMED_NODES)),
+        );
+        let disruption = match (pool.reboots, pool.reloads.as_slice()) {
+            (0, []) => "no reboot".into(),
+            (0, units) => format!("no reboot, a reload of {}", units.join(", ")),
+            (1, _) => "1 drain and reboot".into(),
+            (count, _) => format!("{count} drains and reboots"),
+        };
+        format!("one rollout to {}, {} at a time; {disruption}", nodes.join(", "), pool.max_unavailable)
+    };
+    writeln!(out, "{BOLD}Pool {}:{BOLD:#} {}", Plain(&pool.name), Plain(effect))?;
+    pool.waiting.iter().try_for_each(|why| writeln!(out, "  {}", Plain(why)))
+}
