@@ -18,7 +18,7 @@ use crate::protection::{Index, Indexed, Protector};
 use crate::registration::{Certificates, Inputs, Registrar};
 use crate::report::{Events, Metrics, Reporter};
 use crate::server::{Server, room_for_reviews};
-use crate::{InstallRules, Settings, expression};
+use crate::{InstallRules, Settings};
 
 /// Serves until SIGTERM or SIGINT.
 pub fn run(settings: Settings) -> anyhow::Result<()> {
@@ -34,12 +34,7 @@ pub fn run(settings: Settings) -> anyhow::Result<()> {
 }
 
 fn one_thread() -> std::io::Result<Runtime> {
-    Builder::new_multi_thread()
-        .worker_threads(1)
-        .max_blocking_threads(8)
-        .thread_stack_size(expression::STACK_SIZE)
-        .enable_all()
-        .build()
+    Builder::new_multi_thread().worker_threads(1).max_blocking_threads(8).enable_all().build()
 }
 
 async fn serve(settings: Arc<Settings>, reviews: Handle) -> anyhow::Result<()> {

@@ -89,10 +89,6 @@ impl Fields {
         Self { root, named: BTreeMap::new() }
     }
 
-    pub fn unknown() -> Self {
-        Self::custom(Schema::default())
-    }
-
     pub fn root(&self) -> Place<'_> {
         Place { fields: self, schema: Some(&self.root) }
     }

@@ -1,0 +1,106 @@
+use proptest::prelude::*;
+use proptest::test_runner::RngSeed;
+use serde_json::json;
+
+use crate::{Budget, Program, Value};
+
+fn run(source: &str) -> Result<bool, String> {
+    let object = json!({"spec": {"size": 2, "disk": "2Gi", "tags": ["a", "b"]}, "many": vec![0; 300]});
+    let object: Value = serde_json::from_value(object).unwrap();
+    let program = Program::condition(source, &["object"])?;
+    program.holds(&mut vec![object], &mut Budget::new(1_000_000)).map_err(|fault| fault.to_string())
+}
+
+#[test]
+fn the_language_and_kubernetes_libraries() {
+    for source in [
+        "object.spec.size + 1 == 3 && size(object.spec.tags) == 2 && size('é') == 1",
+        "1 + 2 * 3 - 4 / 2 == 5 && 7 % 4 == 3 && 2 - 1 - 1 == 0 && -object.spec.size == -2 && --1 == 1",
+        "-9223372036854775808 < 0 && 0x1e+1 == 31 && 1u == 1 && 1.5e+1 == 15 && .5 < 1 && 2 in [1, 2.0]",
+        "!!true && (false ? 1 : true ? 2 : 3) == 2 // a comment\n && (true || false && false)",
+        r#"'\x41\101\u0041\n' == "AAA\n" && r'\d' == '\\d' && '''a'b''' == "a'b" && size(b'\xff') == 1"#,
+        "object.spec.tags.exists(tag, tag.upperAscii() == 'B') && object.spec.tags.map(t, t + t) == ['aa', 'bb']",
+        "[1, 2, 3].map(n, n > 1, n * 2) == [4, 6] && [1, 2].filter(n, n > 1) == [2] && [1, 2].exists_one(n, n > 1)",
+        "{'a': 1}.all(k, v, k == 'a' && v == 1) && [5].transformList(i, v, i + v) == [5]",
+        "{'a': 1}.transformMap(k, v, v + 1) == {'a': 2} && cel.bind(n, 2, n * n) == 4",
+        "object.?status.phase.orValue('none') == 'none' && object.spec.tags[?0].hasValue()",
+        "[?object.?no, 1] == [1] && {?'a': object.?no} == {} && object.?spec.optMap(s, s.size).value() == 2",
+        "quantity(object.spec.disk).isGreaterThan(quantity('1Gi')) && isIP('10.0.0.1')",
+        "sets.contains(object.spec.tags, ['a']) && !has(object.status) && {'a': 1}['a'] == 1",
+        "object.spec.disk.matches('^[0-9]+Gi$') && 'ab'.matches('a' + 'b') && 'a,b'.split(',') == ['a', 'b']",
+        "duration('1m') < duration('61s') && timestamp('2020-01-01T00:00:00Z') + duration('24h') > timestamp('2020-01-01T01:00:00Z')",
+        "parseJSON('{\"a\": [1]}').a[0] == 1 && parseYAML('a: {b: true}').a.b && bool('True')",
+        "type(1) == int && type('') != int && string(true) == 'true' && int('12') == 12",
+        "(object.no || true) && !(object.no && false) && [0, 1].exists(n, 1 / n == 1)",
+    ] {
+        assert_eq!(run(source), Ok(true), "{source}");
+        assert_eq!(run(&format!("!({source})")), Ok(false), "{source}");
+    }
+}
+
+#[test]
+fn mistakes_and_excess_name_their_cause() {
+    let doubling = |step: &str| format!("['aaaaaaaa']{}", step.repeat(40));
+    for (source, cause) in [
+        ("object.spec.size ==", "at 1:20"),
+        ("true &&\n  'open", "closing quote at 2:3"),
+        ("", "at 1:1"),
+        ("self.spec.size == 1", "no variable \"self\""),
+        ("object.spec.disk.beginsWith('2')", "no function beginsWith"),
+        ("'a'.matches('(')", "pattern"),
+        ("'Running'", "true or false"),
+        ("object.spec.size", "neither true nor false"),
+        ("object.status.phase == 'A'", "has()"),
+        ("!object.spec.disk.enabled", ".enabled does not fit its operands (string)"),
+        ("!object.spec.size.contains('a')", "does not fit"),
+        ("9223372036854775807 + 1 > 0", "does not fit"),
+        ("[1, 0].all(n, 1 / n == 1)", "zero"),
+        (
+            "object.many.all(a, object.many.all(b, object.many.all(c, true))) || true",
+            "limit of time or memory",
+        ),
+        (&(doubling(".map(a, a + a)") + ".size() > 0"), "limit of time or memory"),
+        (&format!("cel.bind(x, {}, x == x)", doubling(".map(a, [a, a])")), "limit of time or memory"),
+        ("lists.range(1000000000000).size() > 0", "limit of time or memory"),
+        (&("1+".repeat(1000) + "1"), "limit of 64 levels"),
+        (&("(".repeat(1000) + &")".repeat(1000)), "limit of 64 levels"),
+        (&("!".repeat(9000) + "true"), "limit of 64 levels"),
+        (&"1".repeat(40_000), "limit of 32768 bytes"),
+    ] {
+        let error = run(source).unwrap_err();
+        assert!(error.contains(cause), "{source}: {error}");
+    }
+}
+
+fn number() -> impl Strategy<Value = String> {
+    (-3..9i64).prop_map(|number| number.to_string()).prop_recursive(4, 24, 3, |inner| {
+        let operator = prop::sample::select(vec!["+", "-", "*", "/", "%"]);
+        let relation = prop::sample::select(vec!["<", "<=", "==", "!=", ">", ">="]);
+        prop_oneof![
+            (inner.clone(), operator, inner.clone()).prop_map(|(a, it, b)| format!("{a} {it} {b}")),
+            (inner.clone(), relation, inner.clone())
+                .prop_map(|(a, it, b)| format!("({a} {it} {b} ? 1 : {b})")),
+            (inner.clone(), inner).prop_map(|(a, b)| format!("[{a}, 1, 5].filter(n, n > {b}).size()")),
+        ]
+    })
+}
+
+proptest! {
+    #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(6), failure_persistence: None, ..ProptestConfig::default() })]
+
+    #[test]
+    fn any_text_compiles_or_is_refused(source in r#"([ -~é\n]|object|\.map\(|\.\?|0x|'|\\)*"#) {
+        if let Err(problem) = run(&source) {
+            prop_assert!(!problem.is_empty());
+        }
+    }
+
+    #[test]
+    fn arithmetic_agrees_with_the_librarys_interpreter(source in number()) {
+        let ours = Program::compile(&source, &[]).unwrap().evaluate(&mut Vec::new(), &mut Budget::new(1 << 20));
+        let written = source.clone();
+        let theirs = move || kube_cel::cel::Program::compile(&written).unwrap().execute(&Default::default());
+        let theirs = std::thread::Builder::new().stack_size(64 << 20).spawn(theirs).unwrap().join().unwrap();
+        prop_assert_eq!(ours.ok().map(|it| format!("{it:?}")), theirs.ok().map(|it| format!("{it:?}")), "{}", source);
+    }
+}

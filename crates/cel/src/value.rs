@@ -1,0 +1,185 @@
+//! Values. They never change, so a clone shares its parts.
+
+use std::cmp::Ordering;
+use std::fmt;
+use std::sync::Arc;
+
+use serde::de::{Deserialize, Deserializer, MapAccess, SeqAccess, Visitor};
+
+#[derive(Clone, Debug, Default)]
+pub enum Value {
+    #[default]
+    Null,
+    Bool(bool),
+    Int(i64),
+    Uint(u64),
+    Double(f64),
+    Text(Arc<str>),
+    List(Arc<[Value]>),
+    /// Sorted by key, with no key twice: make one with [`Value::map`].
+    Map(Arc<[(Value, Value)]>),
+    Optional(Option<Arc<Value>>),
+    /// Bytes, a time, or one of the libraries' own types, such as a quantity.
+    Foreign(Arc<kube_cel::cel::Value>),
+}
+
+static NULL: Value = Value::Null;
+
+impl Value {
+    /// Of equal keys the last holds.
+    pub fn map(entries: impl IntoIterator<Item = (Self, Self)>) -> Self {
+        let mut entries: Vec<_> = entries.into_iter().collect();
+        entries.reverse();
+        entries.sort_by(|a, b| a.0.key_order(&b.0));
+        entries.dedup_by(|a, b| a.0.key_order(&b.0).is_eq());
+        Self::Map(entries.into())
+    }
+
+    /// The order of a map's entries.
+    pub fn key_order(&self, other: &Self) -> Ordering {
+        let rank = |key: &Self| match *key {
+            Self::Bool(key) => (0, i128::from(key)),
+            Self::Int(key) => (1, key.into()),
+            Self::Uint(key) => (1, key.into()),
+            Self::Double(key) if key.fract() == 0.0 => (1, key as i128),
+            Self::Text(_) => (3, 0),
+            _ => (2, 0),
+        };
+        match (self, other) {
+            (Self::Text(a), Self::Text(b)) => a.cmp(b),
+            _ => rank(self).cmp(&rank(other)),
+        }
+    }
+
+    /// Where among [`Self::entries`] a key is.
+    pub fn position(&self, key: &str) -> Option<usize> {
+        let order = |(known, _): &(Self, Self)| known.as_str().map_or(Ordering::Less, |known| known.cmp(key));
+        self.entries().binary_search_by(order).ok()
+    }
+
+    pub fn get(&self, key: &str) -> Option<&Self> {
+        self.position(key).map(|index| &self.entries()[index].1)
+    }
+
+    /// Null if any of the path is missing.
+    pub fn at(&self, path: &[&str]) -> &Self {
+        path.iter().try_fold(self, |value, key| value.get(key)).unwrap_or(&NULL)
+    }
+
+    /// Empty if it is missing, or not text.
+    pub fn text_at(&self, path: &[&str]) -> &str {
+        self.at(path).as_str().unwrap_or_default()
+    }
+
+    /// None unless it is a map.
+    pub fn entries(&self) -> &[(Self, Self)] {
+        if let Self::Map(entries) = self { entries } else { &[] }
+    }
+
+    /// None unless it is a list.
+    pub fn items(&self) -> &[Self] {
+        if let Self::List(items) = self { items } else { &[] }
+    }
+
+    pub fn as_str(&self) -> Option<&str> {
+        if let Self::Text(text) = self { Some(text) } else { None }
+    }
+
+    pub fn as_bool(&self) -> Option<bool> {
+        if let Self::Bool(value) = self { Some(*value) } else { None }
+    }
+
+    pub fn is_null(&self) -> bool {
+        matches!(self, Self::Null)
+    }
+
+    pub fn type_name(&self) -> &'static str {
+        use kube_cel::cel::Value as Library;
+        match self {
+            Self::Null => "null_type",
+            Self::Bool(_) => "bool",
+            Self::Int(_) => "int",
+            Self::Uint(_) => "uint",
+            Self::Double(_) => "double",
+            Self::Text(_) => "string",
+            Self::List(_) => "list",
+            Self::Map(_) => "map",
+            Self::Optional(_) => "optional_type",
+            Self::Foreign(value) => match **value {
+                Library::Bytes(_) => "bytes",
+                Library::Duration(_) => "duration",
+                Library::Timestamp(_) => "timestamp",
+                _ => "opaque",
+            },
+        }
+    }
+
+    pub(crate) fn optional(value: Option<Self>) -> Self {
+        Self::Optional(value.map(Arc::new))
+    }
+}
+
+impl From<&str> for Value {
+    fn from(text: &str) -> Self {
+        Self::Text(text.into())
+    }
+}
+
+impl FromIterator<Value> for Value {
+    fn from_iter<I: IntoIterator<Item = Self>>(items: I) -> Self {
+        Self::List(items.into_iter().collect())
+    }
+}
+
+/// Whole numbers are signed, as in Kubernetes, so that `+ 1` fits them.
+impl<'de> Deserialize<'de> for Value {
+    fn deserialize<D: Deserializer<'de>>(source: D) -> Result<Self, D::Error> {
+        source.deserialize_any(Any)
+    }
+}
+
+struct Any;
+
+impl<'de> Visitor<'de> for Any {
+    type Value = Value;
+
+    fn expecting(&self, out: &mut fmt::Formatter) -> fmt::Result {
+        out.write_str("any value")
+    }
+
+    fn visit_unit<E>(self) -> Result<Value, E> {
+        Ok(Value::Null)
+    }
+
+    fn visit_none<E>(self) -> Result<Value, E> {
+        Ok(Value::Null)
+    }
+
+    fn visit_bool<E>(self, value: bool) -> Result<Value, E> {
+        Ok(Value::Bool(value))
+    }
+
+    fn visit_i64<E>(self, number: i64) -> Result<Value, E> {
+        Ok(Value::Int(number))
+    }
+
+    fn visit_u64<E>(self, number: u64) -> Result<Value, E> {
+        Ok(number.try_into().map_or(Value::Uint(number), Value::Int))
+    }
+
+    fn visit_f64<E>(self, number: f64) -> Result<Value, E> {
+        Ok(Value::Double(number))
+    }
+
+    fn visit_str<E>(self, text: &str) -> Result<Value, E> {
+        Ok(text.into())
+    }
+
+    fn visit_seq<A: SeqAccess<'de>>(self, mut items: A) -> Result<Value, A::Error> {
+        std::iter::from_fn(|| items.next_element::<Value>().transpose()).collect()
+    }
+
+    fn visit_map<A: MapAccess<'de>>(self, mut entries: A) -> Result<Value, A::Error> {
+        std::iter::from_fn(|| entries.next_entry().transpose()).collect::<Result<Vec<_>, _>>().map(Value::map)
+    }
+}
