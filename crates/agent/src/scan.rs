@@ -21,6 +21,7 @@ pub fn scan(node: &Node, task: &ScanTask, stream: &Stream) -> anyhow::Result<Eva
         }
         let system = if node.live { System::node(&node.root) } else { System::root(&node.root) };
         let system = system.with_context(|| format!("cannot open the root {}", node.root.display()))?;
-        stanchion_catalog::evaluate(plan, &system.with_files(files), &node.name, task.keep_raw)
+        let system = system.with_files(files).with_effective_settings(plan.stated_paths());
+        stanchion_catalog::evaluate(plan, &system, &node.name, task.keep_raw)
     })
 }

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use serde_json::Value;
 
-const PAGE_SIZE: &str = "500";
+const PAGE_SIZE: usize = 500;
 const MAX_BYTES: usize = 512 << 20;
 /// Content is untrusted, and a GET of these reaches into workloads or never ends.
 const FORBIDDEN_SUBRESOURCES: [&str; 6] =
@@ -57,7 +57,7 @@ impl Api {
     async fn pages(&self, uri: &str) -> Result<Value, (Option<u16>, String)> {
         let (mut whole, mut token, mut bytes) = (None::<Value>, String::new(), 0);
         loop {
-            let text = self.text(&page_uri(uri, &token)).await?;
+            let text = self.text(&page_uri(uri, &token, PAGE_SIZE)).await?;
             bytes += text.len();
             if bytes > MAX_BYTES {
                 return Err((None, format!("it is larger than the limit of {} MiB", MAX_BYTES >> 20)));
@@ -79,7 +79,7 @@ impl Api {
         }
     }
 
-    async fn text(&self, uri: &str) -> Result<String, (Option<u16>, String)> {
+    pub async fn text(&self, uri: &str) -> Result<String, (Option<u16>, String)> {
         let request = http::Request::get(uri).body(Vec::new()).map_err(|error| (None, error.to_string()))?;
         match tokio::time::timeout(self.timeout, self.client.request_text(request)).await {
             Ok(Ok(text)) => Ok(text),
@@ -101,12 +101,13 @@ pub(crate) fn items(list: &mut Value) -> Option<&mut Vec<Value>> {
     list.get_mut("items")?.as_array_mut()
 }
 
-fn page_uri(uri: &str, token: &str) -> String {
+pub(crate) fn page_uri(uri: &str, token: &str, size: usize) -> String {
     let (path, query) = uri.split_once('?').unwrap_or((uri, ""));
     let ours = |name: &str| matches!(name, "limit" | "continue" | "watch");
     let mut page = form_urlencoded::Serializer::new(String::new());
     page.extend_pairs(form_urlencoded::parse(query.as_bytes()).filter(|(name, _)| !ours(name)));
-    page.append_pair("limit", PAGE_SIZE).extend_pairs((!token.is_empty()).then_some(("continue", token)));
+    page.append_pair("limit", &size.to_string())
+        .extend_pairs((!token.is_empty()).then_some(("continue", token)));
     format!("{path}?{}", page.finish())
 }
 
@@ -137,7 +138,7 @@ mod tests {
     #[test]
     fn pages_by_its_own_limit() {
         assert_eq!(
-            page_uri("/a?limit=5&labelSelector=x%3Dy&watch=1", "t+"),
+            page_uri("/a?limit=5&labelSelector=x%3Dy&watch=1", "t+", 500),
             "/a?labelSelector=x%3Dy&limit=500&continue=t%2B"
         );
     }

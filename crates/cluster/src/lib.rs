@@ -3,13 +3,17 @@
 //! [`Needs::of`] reads from a plan which resources its rules want, and how each is to be filtered.
 //! [`Needs::fetch`] gets them. A resource that cannot be had becomes a file that cannot be read, so
 //! exactly the rules that depend on it are errors. Nothing is written to disk.
+//!
+//! For CEL rules, [`Objects`] reads lists a page at a time.
 
 mod api;
 mod fetch;
 mod jq;
 mod kubelet;
 mod needs;
+mod objects;
 
 pub use fetch::Fetched;
 pub use kubelet::node_files;
 pub use needs::{Needs, is_hidden, reads_the_api};
+pub use objects::Objects;

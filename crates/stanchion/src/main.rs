@@ -10,6 +10,7 @@ mod operator;
 mod oscap;
 mod plugin;
 mod report;
+mod rule;
 mod scan;
 mod terminal;
 
@@ -27,7 +28,7 @@ struct Cli {
 
 #[derive(Subcommand)]
 enum Command {
-    /// Check this host, a root directory or a cluster against SCAP content
+    /// Check this host, a root directory, a cluster or manifests
     Scan(scan::Args),
     /// Write an HTML report, or results for another program, from a cluster or from result files
     Report(report::Args),
@@ -41,6 +42,9 @@ enum Command {
     /// Evaluate OVAL definitions, with OpenSCAP's flags and output
     #[command(subcommand)]
     Oval(oscap::oval::Command),
+    /// List, read and test rules
+    #[command(subcommand)]
+    Rule(rule::Command),
     /// Describe a SCAP file and list its profiles
     Info(oscap::info::Args),
     /// Serve the admission webhooks for deletion protection and frozen fields
@@ -73,6 +77,7 @@ fn main() -> ExitCode {
         Command::Plugin(command) => plugin::run(command, Cli::command),
         Command::Xccdf(command) => oscap::xccdf::run(command),
         Command::Oval(command) => oscap::oval::run(command),
+        Command::Rule(command) => rule::run(command),
         Command::Info(args) => oscap::info::run(args),
         Command::Guard(args) => guard::run(args),
         Command::Operator(args) => operator::run(*args),

@@ -74,6 +74,14 @@ fn finding(
         objects: Vec::new(),
         exception,
     };
+    // The evidence of such a result only repeats its first objects.
+    if let Some(result) = result.filter(|it| finding.result == Verdict::Fail && !it.objects.is_empty()) {
+        finding.objects = result.objects.iter().map(stanchion_catalog::cel::reported_object).collect();
+        let unlisted = result.object_count - result.objects.len() as i64;
+        finding.reason =
+            (unlisted > 0).then(|| format!("{unlisted} more fail; `stanchion scan --cluster` lists all."));
+        return finding;
+    }
     let groups: Vec<_> =
         result.into_iter().flat_map(|it| &it.evidence).filter(|it| it.status == status).collect();
     // Evidence names only the first nodes of each group.

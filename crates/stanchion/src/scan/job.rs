@@ -10,6 +10,7 @@ use std::time::Duration;
 
 use anyhow::{Context, bail};
 use indicatif::{HumanCount, ProgressBar, ProgressFinish, ProgressState, ProgressStyle};
+use stanchion_checks::{Rule, RuleSet};
 use stanchion_findings::{Finding, Verdict};
 use stanchion_oval::{Detail, SystemInfo};
 use stanchion_probes::{Progress, System};
@@ -19,7 +20,7 @@ use stanchion_scap::{Content, Request, ResultWriter, Scan, Tailoring};
 pub struct Job {
     /// The profile, by its full or short id; `stanchion info FILE` lists them
     #[arg(long, value_name = "ID")]
-    profile: Option<String>,
+    pub profile: Option<String>,
     /// Check only this rule, whether or not the profile has it; can be repeated
     #[arg(long = "rule", value_name = "ID")]
     rules: Vec<String>,
@@ -45,6 +46,21 @@ impl Job {
             bail!("--results and --results-arf name the same file");
         }
         keep_inputs_safe(content.files().chain(self.tailoring_file.as_deref()), results.iter().chain(&arf))
+    }
+
+    pub fn select<'s>(&self, set: &'s RuleSet, for_nodes: bool) -> anyhow::Result<Vec<&'s Rule>> {
+        set.select(for_nodes, self.profile.as_deref(), &self.rules, &self.skipped)
+    }
+
+    pub fn refuse_scap_flags(&self) -> anyhow::Result<()> {
+        if self.tailoring_file.is_some() || self.result_files().next().is_some() {
+            bail!("--tailoring-file, --results and --results-arf are for SCAP content; for CEL rules use -o");
+        }
+        Ok(())
+    }
+
+    pub fn result_files(&self) -> impl Iterator<Item = &PathBuf> {
+        self.results.iter().chain(&self.results_arf)
     }
 
     pub fn tailoring(&self) -> anyhow::Result<Option<Tailoring>> {

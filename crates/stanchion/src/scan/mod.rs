@@ -3,19 +3,22 @@
 mod details;
 mod job;
 mod output;
+mod rules;
 mod table;
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 use std::time::Duration;
 
 use anyhow::{Context, bail};
+use stanchion_checks::{Exceptions, builtin};
 use stanchion_cluster::Needs;
-use stanchion_findings::{Target, TargetKind};
+use stanchion_findings::{Report, Severity, Target, TargetKind};
 use stanchion_oval::Detail;
 use stanchion_probes::System;
 use stanchion_scap::{Content, Plan, Profile, Request};
 
+use self::rules::Rules;
 pub(crate) use details::{add_details, scap_report};
 pub(crate) use job::{
     Job, Spinner, exit_code, keep_inputs_safe, root_system, why_nothing_applies, write_file,
@@ -24,6 +27,9 @@ pub(crate) use output::write_page;
 
 const EXAMPLES: &str = "\
 Examples:
+  stanchion scan
+  stanchion scan --cluster --exceptions exceptions.yaml
+  helm template ./chart | stanchion scan --manifests - --fail-on high
   stanchion scan --content ssg-debian12-ds.xml --profile standard --report report.html
   stanchion scan --root /mnt/image --content ssg-rhcos4-ds.xml --profile moderate --results-arf arf.xml
   stanchion scan --cluster --content ssg-ocp4-ds.xml --profile cis -o json
@@ -33,17 +39,30 @@ Exit status: 0 if no rule failed, 2 if one failed or could not be decided, 1 if 
 #[derive(clap::Args)]
 #[command(after_help = EXAMPLES)]
 pub struct Args {
-    /// A source data stream (also bzip2), an XCCDF file with its OVAL beside it, or an OVAL file
-    #[arg(long, value_name = "FILE")]
-    content: PathBuf,
+    /// A source data stream (also bzip2), an XCCDF file with its OVAL beside it, or an OVAL file. Or
+    /// rule files in YAML, folders of them and `builtin`, for which it can be repeated
+    #[arg(long, value_name = "PATH", default_value = builtin::NAME)]
+    content: Vec<PathBuf>,
     /// Scan the system whose root is this directory, not this host
     #[arg(long, value_name = "DIR", conflicts_with = "cluster")]
     root: Option<PathBuf>,
     /// Scan the API resources of the current Kubernetes context, not this host
     #[arg(long)]
     cluster: bool,
+    /// Scan the Kubernetes objects in these YAML or JSON files and folders; `-` is standard input
+    #[arg(long, value_name = "PATH", num_args = 1.., conflicts_with_all = ["root", "cluster"])]
+    manifests: Vec<PathBuf>,
     #[command(flatten)]
     job: Job,
+    /// A variable's value, for CEL rules; can be repeated
+    #[arg(long = "set", value_name = "NAME=VALUE", value_parser = variable)]
+    values: Vec<(String, String)>,
+    /// A file or folder of RuleExceptions; can be repeated
+    #[arg(long, value_name = "PATH")]
+    exceptions: Vec<PathBuf>,
+    /// Exit with 2 only for rules of at least this severity: info, low, medium or high
+    #[arg(long, value_name = "SEVERITY", default_value = "info", value_parser = severity)]
+    fail_on: Severity,
     #[command(flatten)]
     output: output::Output,
     /// The kubeconfig to use with --cluster
@@ -61,13 +80,76 @@ fn duration(text: &str) -> anyhow::Result<Duration> {
     Ok(text.parse::<jiff::SignedDuration>().context("write it as 30s or 2m")?.try_into()?)
 }
 
+fn severity(text: &str) -> anyhow::Result<Severity> {
+    let mut known = Severity::ALL.into_iter().filter(|it| *it != Severity::Unknown);
+    known.find(|it| it.as_str().eq_ignore_ascii_case(text)).context("choose info, low, medium or high")
+}
+
+pub fn variable(text: &str) -> anyhow::Result<(String, String)> {
+    let (name, value) = text.split_once('=').context("write it as var_name=value")?;
+    Ok((name.replace('-', "_"), value.to_owned()))
+}
+
+impl Args {
+    /// Refuses to write results over files that are being read.
+    fn keep_safe<'p>(&'p self, inputs: impl Iterator<Item = &'p Path>) -> anyhow::Result<()> {
+        keep_inputs_safe(inputs, self.job.result_files().chain(&self.output.report))
+    }
+
+    /// A rule of unknown severity could be of any, and so meets every gate.
+    fn exit_code(&self, report: &Report) -> ExitCode {
+        exit_code(
+            report
+                .findings
+                .iter()
+                .filter(|it| it.severity >= self.fail_on || it.severity == Severity::Unknown),
+        )
+    }
+}
+
 pub fn run(args: Args) -> anyhow::Result<ExitCode> {
-    let content = Content::open(&args.content)?;
-    args.job.keep_inputs_safe(&content)?;
+    let exceptions = Exceptions::open(&args.exceptions, jiff::Timestamp::now())?;
+    args.keep_safe(args.exceptions.iter().map(PathBuf::as_path))?;
+    if !args.content.iter().all(|path| rules::are_rules(path)) {
+        return match (&args.content[..], args.manifests.is_empty()) {
+            ([path], true) => scan_scap(&args, &Content::open(path)?, None, &exceptions),
+            (_, true) => bail!("SCAP content must be the only --content"),
+            (_, false) => {
+                bail!("SCAP content cannot check --manifests; give rule files in YAML, or no --content")
+            }
+        };
+    }
+    let rules = Rules::open(&args)?;
+    args.keep_safe(rules.files())?;
+    if !args.cluster && args.manifests.is_empty() {
+        return scan_scap(&args, &rules.node_content()?, Some(&rules), &exceptions);
+    }
+    let (mut report, is_whole) = rules.scan_objects(&exceptions)?;
+    report.warnings.extend(exceptions.lapsed(&report.findings));
+    args.output.write(&report)?;
+    Ok(if is_whole { args.exit_code(&report) } else { ExitCode::FAILURE })
+}
+
+/// `rules` are those that `content` was made from, if it was.
+fn scan_scap(
+    args: &Args,
+    content: &Content,
+    rules: Option<&Rules>,
+    exceptions: &Exceptions,
+) -> anyhow::Result<ExitCode> {
+    args.job.keep_inputs_safe(content)?;
+    if !args.values.is_empty() {
+        bail!("--set is for CEL rules; set the values of SCAP content in a --tailoring-file");
+    }
     let tailoring = args.job.tailoring()?;
-    let plan = plan(&content, args.job.request(tailoring.as_ref()))?;
+    let is_chosen = rules.is_some() && tailoring.is_none();
+    let plan =
+        plan(content, if is_chosen { Request::default() } else { args.job.request(tailoring.as_ref()) })?;
     let spinner = Spinner::start();
-    let (target, system, mut warnings) = target(&args, &plan)?;
+    let (target, mut system, mut warnings) = target(args, &plan)?;
+    if rules.is_some() {
+        system = system.with_effective_settings(plan.stated_paths());
+    }
     spinner.follow(system.progress());
     let probes = system.probes();
     let scan = plan.scan(&probes)?;
@@ -85,9 +167,13 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
     if args.output.wants_details() {
         add_details(&mut report, &plan);
     }
+    rules.iter().for_each(|rules| rules.describe(&mut report));
+    let node = (!args.cluster).then_some(report.target.name.as_str());
+    report.findings.iter_mut().for_each(|finding| exceptions.mark(finding, node));
+    report.warnings.extend(exceptions.lapsed(&report.findings));
     args.output.write(&report)?;
     args.job.write_results(&scan, &about, Detail::Full)?;
-    Ok(exit_code(&report.findings))
+    Ok(args.exit_code(&report))
 }
 
 fn plan<'c>(content: &'c Content, mut request: Request<'c>) -> anyhow::Result<Plan<'c>> {
@@ -116,7 +202,8 @@ fn target(args: &Args, plan: &Plan) -> anyhow::Result<(Target, System, Vec<Strin
         Some(root) => (target(TargetKind::Root, root.display().to_string()), root_system(root)?, Vec::new()),
         None if args.cluster => {
             let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
-            let (address, fetched) = runtime.block_on(fetch(args, Needs::of(plan)))?;
+            let (address, client) = runtime.block_on(connect(args))?;
+            let fetched = runtime.block_on(Needs::of(plan).fetch(client, args.request_timeout));
             (
                 target(TargetKind::Cluster, address),
                 System::of_files(fetched.files),
@@ -129,7 +216,8 @@ fn target(args: &Args, plan: &Plan) -> anyhow::Result<(Target, System, Vec<Strin
     })
 }
 
-async fn fetch(args: &Args, needs: Needs) -> anyhow::Result<(String, stanchion_cluster::Fetched)> {
+/// The API server's address, and a client that it accepts.
+async fn connect(args: &Args) -> anyhow::Result<(String, kube::Client)> {
     let config = crate::connect::config(args.kubeconfig.as_deref(), args.context.clone()).await?;
     let address = config.cluster_url.to_string().trim_end_matches('/').to_owned();
     let client = kube::Client::try_from(config)?;
@@ -140,5 +228,5 @@ async fn fetch(args: &Args, needs: Needs) -> anyhow::Result<(String, stanchion_c
         Ok(Err(error)) => return Err(error).context(format!("cannot use the API server at {address}")),
         Err(_) => bail!("the API server at {address} did not answer in {:?}", args.request_timeout),
     }
-    Ok((address, needs.fetch(client, args.request_timeout).await))
+    Ok((address, client))
 }

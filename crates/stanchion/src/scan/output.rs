@@ -17,7 +17,7 @@ pub struct Output {
     output: Format,
     /// Also write a self-contained HTML report
     #[arg(long, value_name = "FILE")]
-    report: Option<PathBuf>,
+    pub report: Option<PathBuf>,
     /// An earlier run's JSON or ARF, or a folder of them, for the report's changes and trend; can be repeated
     #[arg(long, value_name = "PATH", requires = "report")]
     previous: Vec<PathBuf>,

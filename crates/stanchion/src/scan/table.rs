@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::io::{self, Write};
 
 use anstyle::{AnsiColor, Style};
-use stanchion_findings::{Evidence, Finding, Report, Severity, Verdict};
+use stanchion_findings::{Evidence, FailingObject, Finding, Report, Severity, Verdict};
 use stanchion_scap::short_id;
 
 use crate::terminal::Plain;
@@ -12,22 +12,28 @@ use crate::terminal::Plain;
 /// JSON and the ARF have the rest.
 const TESTS_SHOWN: usize = 2;
 const SEEN_SHOWN: usize = 3;
+const OBJECTS_SHOWN: usize = 10;
 const RULES_SHOWN: usize = 6;
 const BOLD: Style = Style::new().bold();
 const DIM: Style = Style::new().dimmed();
 
 pub(super) fn write(report: &Report, out: &mut dyn Write) -> io::Result<()> {
-    let failures = |severity| {
-        report.findings.iter().filter(move |f| f.result == Verdict::Fail && f.severity == severity)
-    };
+    let open = || report.findings.iter().filter(|f| f.result == Verdict::Fail && !f.is_excepted());
+    let failures = |severity| open().filter(move |f| f.severity == severity);
     let mut counts = Vec::new();
     for severity in Severity::ALL.into_iter().rev().filter(|&severity| failures(severity).next().is_some()) {
         let (count, style) = (failures(severity).count(), style_of(severity));
         writeln!(out, "{style}Failed, {severity} severity ({count}){style:#}\n")?;
-        failures(severity).try_for_each(|finding| failure(finding, out))?;
+        failures(severity).try_for_each(|finding| failure(finding, report, out))?;
         counts.push(format!("{count} {severity}"));
     }
-    undecided(&report.findings, out)?;
+    counts.extend((report.excepted() > 0).then(|| format!("{} excepted", report.excepted())));
+    excepted(&report.findings, out)?;
+    by_cause("Could not be decided", &[Verdict::Error, Verdict::Unknown], &report.findings, out)?;
+    // In SCAP content these are the many rules that never have a check.
+    if report.content.benchmark.is_none() {
+        by_cause("To check by hand", &[Verdict::NotChecked], &report.findings, out)?;
+    }
     summary(report, &counts, out)
 }
 
@@ -39,7 +45,7 @@ fn style_of(severity: Severity) -> Style {
     }
 }
 
-fn failure(finding: &Finding, out: &mut dyn Write) -> io::Result<()> {
+fn failure(finding: &Finding, report: &Report, out: &mut dyn Write) -> io::Result<()> {
     writeln!(out, "  {BOLD}{}{BOLD:#}  {}", Plain(short_id(&finding.id)), Plain(&finding.title))?;
     finding.evidence.iter().take(TESTS_SHOWN).try_for_each(|evidence| test(evidence, out))?;
     if finding.evidence.len() > TESTS_SHOWN {
@@ -49,12 +55,58 @@ fn failure(finding: &Finding, out: &mut dyn Write) -> io::Result<()> {
             finding.evidence.len() - TESTS_SHOWN
         )?;
     }
+    objects(finding.objects.iter().filter(|object| object.exception.is_none()).collect(), out)?;
+    if let Some(rule) = report.rules.get(&finding.id).filter(|rule| !rule.remedy.is_empty()) {
+        writeln!(out, "    {DIM}{:<9}{DIM:#}{}", "remedy", Plain(rule.remedy.trim()))?;
+    }
     writeln!(out)
+}
+
+fn objects(objects: Vec<&FailingObject>, out: &mut dyn Write) -> io::Result<()> {
+    for object in objects.iter().take(OBJECTS_SHOWN) {
+        let place = match (&object.file, object.line) {
+            (Some(file), Some(line)) => format!("{file}:{line} {}", object.field),
+            _ => object.field.clone(),
+        };
+        let (identity, message) = (Plain(object.identity()), Plain(&object.message));
+        writeln!(out, "    {identity}: {message}  {DIM}{}{DIM:#}", Plain(place))?;
+    }
+    match objects.len().saturating_sub(OBJECTS_SHOWN) {
+        0 => Ok(()),
+        more => writeln!(out, "    {DIM}{more} more with -o json{DIM:#}"),
+    }
+}
+
+/// By exception, each with the rules that it covers and how many of their objects.
+fn excepted(findings: &[Finding], out: &mut dyn Write) -> io::Result<()> {
+    let mut covered: BTreeMap<_, BTreeMap<_, usize>> = BTreeMap::new();
+    for finding in findings {
+        let of_objects = finding.objects.iter().filter_map(|object| Some((object.exception.as_ref()?, 1)));
+        for (exception, count) in of_objects.chain(finding.exception.iter().map(|it| (it, 0))) {
+            let rules = covered.entry((exception.expires, &exception.name, &exception.reason)).or_default();
+            *rules.entry(short_id(&finding.id)).or_default() += count;
+        }
+    }
+    if !covered.is_empty() {
+        writeln!(out, "{BOLD}Excepted{BOLD:#}\n")?;
+    }
+    for ((expires, name, reason), rules) in covered {
+        writeln!(out, "  {BOLD}{}{BOLD:#}  until {expires}: {}", Plain(name), Plain(reason))?;
+        for (rule, count) in rules {
+            let count = if count > 0 { format!(" ({count})") } else { String::new() };
+            writeln!(out, "    {}{count}", Plain(rule))?;
+        }
+        writeln!(out)?;
+    }
+    Ok(())
 }
 
 fn test(evidence: &Evidence, out: &mut dyn Write) -> io::Result<()> {
     let mut line = |label: &str, text: &str| writeln!(out, "    {DIM}{label:<9}{DIM:#}{}", Plain(text));
     line("checked", &evidence.subject)?;
+    if let Some(problem) = &evidence.problem {
+        return line("problem", problem);
+    }
     line("expected", &evidence.expected)?;
     line("seen", evidence.seen.first().map_or("nothing", String::as_str))?;
     evidence.seen.iter().take(SEEN_SHOWN).skip(1).try_for_each(|seen| line("", seen))?;
@@ -65,21 +117,26 @@ fn test(evidence: &Evidence, out: &mut dyn Write) -> io::Result<()> {
 }
 
 /// By cause, since one unreadable file or missing permission is behind many rules.
-fn undecided(findings: &[Finding], out: &mut dyn Write) -> io::Result<()> {
+fn by_cause(
+    heading: &str,
+    verdicts: &[Verdict],
+    findings: &[Finding],
+    out: &mut dyn Write,
+) -> io::Result<()> {
     let mut by_cause: BTreeMap<_, Vec<_>> = BTreeMap::new();
-    for finding in
-        findings.iter().filter(|finding| matches!(finding.result, Verdict::Error | Verdict::Unknown))
-    {
-        let problem = finding.evidence.iter().find_map(|evidence| evidence.problem.as_deref());
-        let cause = problem.or(finding.reason.as_deref()).unwrap_or("the content has no way to decide");
+    for finding in findings.iter().filter(|finding| verdicts.contains(&finding.result)) {
+        let problem = finding.evidence.iter().find_map(|evidence| {
+            // A CEL rule's problem does not name the object that it arose in.
+            evidence
+                .problem
+                .clone()
+                .map(|it| if evidence.test == finding.id { evidence.to_string() } else { it })
+        });
+        let cause = problem.or(finding.reason.clone()).unwrap_or("the content has no way to decide".into());
         by_cause.entry((finding.result, cause)).or_default().push(short_id(&finding.id));
     }
     if !by_cause.is_empty() {
-        writeln!(
-            out,
-            "{BOLD}Could not be decided ({}){BOLD:#}\n",
-            by_cause.values().map(Vec::len).sum::<usize>()
-        )?;
+        writeln!(out, "{BOLD}{heading} ({}){BOLD:#}\n", by_cause.values().map(Vec::len).sum::<usize>())?;
     }
     for ((verdict, cause), rules) in by_cause {
         writeln!(out, "  {BOLD}{verdict}{BOLD:#}  {}", Plain(cause))?;

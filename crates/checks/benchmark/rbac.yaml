@@ -1,0 +1,319 @@
+# Kubernetes' own roles are passed over, as are aggregated ones, whose rules are reported where they are written.
+id: rbac-wildcard-resources
+title: Roles name the resources that they grant
+severity: high
+controls: {NIST-800-53: [AC-3, AC-6]}
+rationale: A wildcard over every API group, or over one of Kubernetes' own, also grants whatever is added later, Secrets and roles included.
+remedy: List the API groups and resources that are needed.
+forEach:
+  resources: [rbac.authorization.k8s.io/v1/clusterroles, rbac.authorization.k8s.io/v1/roles]
+  when: >-
+    !has(object.aggregationRule) && object.?metadata.labels[?'kubernetes.io/bootstrapping'].orValue('') != 'rbac-defaults'
+  checks:
+    - field: rules[*]
+      expression: >-
+        !('*' in value.?resources.orValue([]) && value.?apiGroups.orValue([]).exists(group,
+            group in ['*', '', 'apps', 'batch', 'policy', 'rbac.authorization.k8s.io', 'admissionregistration.k8s.io']))
+      message: grants every resource of a built-in API group
+examples:
+  pass:
+    - {apiVersion: rbac.authorization.k8s.io/v1, kind: ClusterRole, rules: [{apiGroups: [example.org], resources: ["*"], verbs: [get]}]}
+  fail:
+    - {apiVersion: rbac.authorization.k8s.io/v1, kind: ClusterRole, rules: [{apiGroups: ["*"], resources: ["*"], verbs: [get]}]}
+---
+id: rbac-wildcard-verbs
+title: Roles name the verbs that they grant
+severity: medium
+controls: {NIST-800-53: [AC-3, AC-6]}
+rationale: On Kubernetes' own resources a wildcard includes deletecollection, escalate, bind and impersonate. An operator's rights over its own kinds are left alone.
+remedy: List the verbs that are needed.
+forEach:
+  resources: [rbac.authorization.k8s.io/v1/clusterroles, rbac.authorization.k8s.io/v1/roles]
+  when: >-
+    !has(object.aggregationRule) && object.?metadata.labels[?'kubernetes.io/bootstrapping'].orValue('') != 'rbac-defaults'
+  checks:
+    - field: rules[*]
+      expression: >-
+        !('*' in value.?verbs.orValue([]) && value.?apiGroups.orValue([]).exists(group,
+            !group.contains('.') || group.endsWith('.k8s.io')))
+      message: grants every verb on built-in resources
+examples:
+  pass:
+    - {apiVersion: rbac.authorization.k8s.io/v1, kind: ClusterRole, rules: [{apiGroups: [example.org], resources: [widgets], verbs: ["*"]}]}
+  fail:
+    - {apiVersion: rbac.authorization.k8s.io/v1, kind: ClusterRole, rules: [{apiGroups: [apps], resources: [deployments], verbs: ["*"]}]}
+---
+id: rbac-escalation
+title: Roles do not let their holders grant themselves more
+severity: high
+controls: {NIST-800-53: [AC-6, AC-6(10)]}
+rationale: The verbs bind and escalate switch off the check that nobody hands out a right they do not hold.
+remedy: Remove the verbs, or tie them to particular roles with resourceNames.
+forEach:
+  resources: [rbac.authorization.k8s.io/v1/clusterroles, rbac.authorization.k8s.io/v1/roles]
+  when: >-
+    !has(object.aggregationRule) && object.?metadata.labels[?'kubernetes.io/bootstrapping'].orValue('') != 'rbac-defaults'
+  checks:
+    - field: rules[*]
+      expression: >-
+        !(sets.intersects(value.?apiGroups.orValue([]), ['rbac.authorization.k8s.io', '*'])
+          && sets.intersects(value.?resources.orValue([]), ['roles', 'clusterroles', '*'])
+          && sets.intersects(value.?verbs.orValue([]), ['bind', 'escalate', '*'])
+          && value.?resourceNames.orValue([]) == [])
+      message: may bind or escalate any role
+examples:
+  pass:
+    - {apiVersion: rbac.authorization.k8s.io/v1, kind: ClusterRole, rules: [{apiGroups: [rbac.authorization.k8s.io], resources: [clusterroles], verbs: [bind], resourceNames: [view]}]}
+  fail:
+    - {apiVersion: rbac.authorization.k8s.io/v1, kind: ClusterRole, rules: [{apiGroups: [rbac.authorization.k8s.io], resources: [clusterroles], verbs: [escalate]}]}
+---
+id: rbac-impersonation
+title: Cluster roles do not let their holders act as anyone
+severity: high
+controls: {NIST-800-53: [AC-6, IA-2]}
+rationale: Acting as any user or group includes acting as an administrator.
+remedy: Remove impersonate, or tie it to particular names with resourceNames.
+forEach:
+  resources: [rbac.authorization.k8s.io/v1/clusterroles]
+  when: >-
+    !has(object.aggregationRule) && object.?metadata.labels[?'kubernetes.io/bootstrapping'].orValue('') != 'rbac-defaults'
+  checks:
+    - field: rules[*]
+      expression: >-
+        !(sets.intersects(value.?apiGroups.orValue([]), ['', '*'])
+          && sets.intersects(value.?resources.orValue([]), ['users', 'groups', 'serviceaccounts', '*'])
+          && sets.intersects(value.?verbs.orValue([]), ['impersonate', '*'])
+          && value.?resourceNames.orValue([]) == [])
+      message: may impersonate anyone
+examples:
+  pass:
+    - {apiVersion: rbac.authorization.k8s.io/v1, kind: ClusterRole, rules: [{apiGroups: [""], resources: [users], verbs: [impersonate], resourceNames: [robot]}]}
+  fail:
+    - {apiVersion: rbac.authorization.k8s.io/v1, kind: ClusterRole, rules: [{apiGroups: [""], resources: [groups], verbs: [impersonate]}]}
+---
+id: rbac-all-secrets
+title: Cluster roles do not read every Secret
+severity: medium
+controls: {NIST-800-53: [AC-3, AC-6, SC-28]}
+rationale: Bound across the cluster, such a role reads every password and token in it. Listing and watching give the contents too.
+remedy: Use a Role in each namespace that needs it, or name the Secrets with resourceNames.
+forEach:
+  resources: [rbac.authorization.k8s.io/v1/clusterroles]
+  when: >-
+    !has(object.aggregationRule) && object.?metadata.labels[?'kubernetes.io/bootstrapping'].orValue('') != 'rbac-defaults'
+  checks:
+    - field: rules[*]
+      expression: >-
+        !(sets.intersects(value.?apiGroups.orValue([]), ['', '*'])
+          && sets.intersects(value.?resources.orValue([]), ['secrets', '*'])
+          && sets.intersects(value.?verbs.orValue([]), ['get', 'list', 'watch', '*'])
+          && value.?resourceNames.orValue([]) == [])
+      message: may read any Secret
+examples:
+  pass:
+    - {apiVersion: rbac.authorization.k8s.io/v1, kind: ClusterRole, rules: [{apiGroups: [""], resources: [secrets], verbs: [get], resourceNames: [ca]}]}
+  fail:
+    - {apiVersion: rbac.authorization.k8s.io/v1, kind: ClusterRole, rules: [{apiGroups: [""], resources: [secrets], verbs: [list]}]}
+---
+id: rbac-pod-exec
+title: Cluster roles do not run commands in every pod
+severity: medium
+controls: {NIST-800-53: [AC-6, AC-17]}
+rationale: A shell in a pod has that pod's secrets and service account.
+remedy: Use a Role in each namespace that needs it.
+forEach:
+  resources: [rbac.authorization.k8s.io/v1/clusterroles]
+  when: >-
+    !has(object.aggregationRule) && object.?metadata.labels[?'kubernetes.io/bootstrapping'].orValue('') != 'rbac-defaults'
+  checks:
+    - field: rules[*]
+      expression: >-
+        !(sets.intersects(value.?apiGroups.orValue([]), ['', '*'])
+          && sets.intersects(value.?resources.orValue([]), ['pods/exec', 'pods/attach', '*/exec', '*'])
+          && sets.intersects(value.?verbs.orValue([]), ['create', 'get', '*'])
+          && value.?resourceNames.orValue([]) == [])
+      message: may run commands in any pod
+examples:
+  pass:
+    - {apiVersion: rbac.authorization.k8s.io/v1, kind: ClusterRole, rules: [{apiGroups: [""], resources: [pods, pods/log], verbs: [get]}]}
+  fail:
+    - {apiVersion: rbac.authorization.k8s.io/v1, kind: ClusterRole, rules: [{apiGroups: [""], resources: [pods/exec], verbs: [create]}]}
+---
+id: rbac-node-proxy
+title: Cluster roles do not reach the kubelets' API
+severity: medium
+controls: {NIST-800-53: [AC-6, AU-12]}
+rationale: Even get on nodes/proxy can run commands in any pod, past admission and the audit log.
+remedy: For monitoring, grant nodes/metrics and nodes/stats.
+forEach:
+  resources: [rbac.authorization.k8s.io/v1/clusterroles]
+  when: >-
+    !has(object.aggregationRule) && object.?metadata.labels[?'kubernetes.io/bootstrapping'].orValue('') != 'rbac-defaults'
+  checks:
+    - field: rules[*]
+      expression: >-
+        !(sets.intersects(value.?apiGroups.orValue([]), ['', '*'])
+          && sets.intersects(value.?resources.orValue([]), ['nodes/proxy', '*/proxy', '*'])
+          && sets.intersects(value.?verbs.orValue([]), ['create', 'get', '*']))
+      message: may call the kubelets' API
+examples:
+  pass:
+    - {apiVersion: rbac.authorization.k8s.io/v1, kind: ClusterRole, rules: [{apiGroups: [""], resources: [nodes/metrics], verbs: [get]}]}
+  fail:
+    - {apiVersion: rbac.authorization.k8s.io/v1, kind: ClusterRole, rules: [{apiGroups: [""], resources: [nodes/proxy], verbs: [get]}]}
+---
+id: rbac-token-minting
+title: Cluster roles do not issue tokens for every service account
+severity: high
+controls: {NIST-800-53: [AC-6, IA-5]}
+rationale: A token for a controller's account has all of that controller's rights.
+remedy: Use a Role, and name the accounts with resourceNames.
+forEach:
+  resources: [rbac.authorization.k8s.io/v1/clusterroles]
+  when: >-
+    !has(object.aggregationRule) && object.?metadata.labels[?'kubernetes.io/bootstrapping'].orValue('') != 'rbac-defaults'
+  checks:
+    - field: rules[*]
+      expression: >-
+        !(sets.intersects(value.?apiGroups.orValue([]), ['', '*'])
+          && sets.intersects(value.?resources.orValue([]), ['serviceaccounts/token', '*/token', '*'])
+          && sets.intersects(value.?verbs.orValue([]), ['create', '*'])
+          && value.?resourceNames.orValue([]) == [])
+      message: may issue a token for any service account
+examples:
+  pass:
+    - {apiVersion: rbac.authorization.k8s.io/v1, kind: ClusterRole, rules: [{apiGroups: [""], resources: [serviceaccounts], verbs: [create]}]}
+  fail:
+    - {apiVersion: rbac.authorization.k8s.io/v1, kind: ClusterRole, rules: [{apiGroups: [""], resources: [serviceaccounts/token], verbs: [create]}]}
+---
+id: rbac-admission-webhooks
+title: Cluster roles do not rewrite every admission webhook
+severity: medium
+controls: {NIST-800-53: [AC-6, CM-5]}
+rationale: Whoever can edit any webhook can switch off the cluster's policies, or read and change every object as it is written.
+remedy: Name the controller's own configurations with resourceNames.
+forEach:
+  resources: [rbac.authorization.k8s.io/v1/clusterroles]
+  when: >-
+    !has(object.aggregationRule) && object.?metadata.labels[?'kubernetes.io/bootstrapping'].orValue('') != 'rbac-defaults'
+  checks:
+    - field: rules[*]
+      expression: >-
+        !(sets.intersects(value.?apiGroups.orValue([]), ['admissionregistration.k8s.io', '*'])
+          && sets.intersects(value.?resources.orValue([]), ['mutatingwebhookconfigurations', 'validatingwebhookconfigurations', '*'])
+          && sets.intersects(value.?verbs.orValue([]), ['update', 'patch', 'delete', '*'])
+          && value.?resourceNames.orValue([]) == [])
+      message: may change any admission webhook
+examples:
+  pass:
+    - {apiVersion: rbac.authorization.k8s.io/v1, kind: ClusterRole, rules: [{apiGroups: [admissionregistration.k8s.io], resources: [mutatingwebhookconfigurations], verbs: [get]}]}
+  fail:
+    - {apiVersion: rbac.authorization.k8s.io/v1, kind: ClusterRole, rules: [{apiGroups: [admissionregistration.k8s.io], resources: [mutatingwebhookconfigurations], verbs: [patch]}]}
+---
+id: rbac-cluster-admin
+title: Nobody is bound to cluster-admin
+severity: high
+controls: {NIST-800-53: [AC-2(7), AC-6, AC-6(5)]}
+rationale: The role can do anything to anything. Each holder is a way to lose the cluster.
+remedy: Bind a narrower role. Record the administrators who do need it as an exception.
+forEach:
+  resources: [rbac.authorization.k8s.io/v1/clusterrolebindings]
+  checks:
+    - field: subjects[*]
+      expression: >-
+        object.roleRef.name != 'cluster-admin'
+        || value.kind == 'Group' && value.name in ['system:masters', 'kubeadm:cluster-admins']
+      messageExpression: >-
+        'gives ' + object.roleRef.name + ' to ' + value.kind + ' ' + value.name
+examples:
+  pass:
+    - apiVersion: rbac.authorization.k8s.io/v1
+      kind: ClusterRoleBinding
+      roleRef: {kind: ClusterRole, name: "cluster-admin"}
+      subjects: [{kind: Group, name: "system:masters"}]
+  fail:
+    - apiVersion: rbac.authorization.k8s.io/v1
+      kind: ClusterRoleBinding
+      roleRef: {kind: ClusterRole, name: "cluster-admin"}
+      subjects: [{kind: ServiceAccount, name: deploy, namespace: ci}]
+---
+id: rbac-anonymous
+title: Callers without credentials have no rights
+severity: high
+controls: {NIST-800-53: [AC-3, AC-14]}
+rationale: Anyone who can reach the API server has whatever these subjects have. Kubernetes itself gives them only its version, health and join details.
+remedy: Remove system:anonymous and system:unauthenticated from the binding.
+forEach:
+  resources: [rbac.authorization.k8s.io/v1/clusterrolebindings, rbac.authorization.k8s.io/v1/rolebindings]
+  checks:
+    - field: subjects[*]
+      expression: >-
+        !(value.name in ['system:anonymous', 'system:unauthenticated'])
+        || object.roleRef.name in ['system:public-info-viewer', 'system:service-account-issuer-discovery',
+                                   'system:openshift:public-info-viewer', 'kubeadm:bootstrap-signer-clusterinfo']
+      messageExpression: >-
+        'gives ' + object.roleRef.name + ' to ' + value.kind + ' ' + value.name
+examples:
+  pass:
+    - apiVersion: rbac.authorization.k8s.io/v1
+      kind: ClusterRoleBinding
+      roleRef: {kind: ClusterRole, name: "system:public-info-viewer"}
+      subjects: [{kind: Group, name: "system:unauthenticated"}]
+  fail:
+    - apiVersion: rbac.authorization.k8s.io/v1
+      kind: ClusterRoleBinding
+      roleRef: {kind: ClusterRole, name: "view"}
+      subjects: [{kind: User, name: "system:anonymous"}]
+---
+id: rbac-everyone
+title: Broad roles are not bound to everyone who can sign in
+severity: high
+controls: {NIST-800-53: [AC-3, AC-6]}
+rationale: These groups hold every pod's service account and, on some managed clusters, anyone with an account at the provider.
+remedy: Bind the role to the particular users, groups or service accounts that need it.
+forEach:
+  resources: [rbac.authorization.k8s.io/v1/clusterrolebindings, rbac.authorization.k8s.io/v1/rolebindings]
+  checks:
+    - field: subjects[*]
+      expression: >-
+        !(value.name in ['system:authenticated', 'system:serviceaccounts']
+          && object.roleRef.name in ['cluster-admin', 'admin', 'edit', 'view'])
+      messageExpression: >-
+        'gives ' + object.roleRef.name + ' to ' + value.kind + ' ' + value.name
+examples:
+  pass:
+    - apiVersion: rbac.authorization.k8s.io/v1
+      kind: ClusterRoleBinding
+      roleRef: {kind: ClusterRole, name: "system:basic-user"}
+      subjects: [{kind: Group, name: "system:authenticated"}]
+  fail:
+    - apiVersion: rbac.authorization.k8s.io/v1
+      kind: ClusterRoleBinding
+      roleRef: {kind: ClusterRole, name: "edit"}
+      subjects: [{kind: Group, name: "system:authenticated"}]
+---
+id: rbac-default-account
+title: The default service account has no rights
+severity: medium
+controls: {NIST-800-53: [AC-2, AC-6]}
+rationale: Every pod in the namespace that names no account runs as it, and so has the same rights.
+remedy: Make a ServiceAccount for the workload, and bind the role to that.
+forEach:
+  resources: [rbac.authorization.k8s.io/v1/clusterrolebindings, rbac.authorization.k8s.io/v1/rolebindings]
+  checks:
+    - field: subjects[*]
+      expression: >-
+        !(value.kind == 'ServiceAccount' && value.name == 'default')
+      messageExpression: >-
+        'gives ' + object.roleRef.name + ' to the default service account'
+examples:
+  pass:
+    - apiVersion: rbac.authorization.k8s.io/v1
+      kind: ClusterRoleBinding
+      roleRef: {kind: ClusterRole, name: "view"}
+      subjects: [{kind: ServiceAccount, name: app, namespace: shop}]
+  fail:
+    - apiVersion: rbac.authorization.k8s.io/v1
+      kind: ClusterRoleBinding
+      roleRef: {kind: ClusterRole, name: "view"}
+      subjects: [{kind: ServiceAccount, name: default, namespace: shop}]

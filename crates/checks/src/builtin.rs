@@ -1,0 +1,60 @@
+//! The benchmark in the binary.
+
+use crate::{RuleSet, same_id};
+
+/// What stands for it where a file or an image would be named.
+pub const NAME: &str = "builtin";
+pub const TITLE: &str = "Stanchion's built-in benchmark";
+
+macro_rules! embedded {
+    ($($name:literal),*) => { [$(($name, include_str!(concat!("../benchmark/", $name)))),*] };
+}
+
+pub(crate) const FILES: &[(&str, &str)] = &embedded![
+    "benchmark.yaml",
+    "pod-baseline.yaml",
+    "pod-restricted.yaml",
+    "workloads.yaml",
+    "rbac.yaml",
+    "cluster.yaml",
+    "control-plane.yaml",
+    "kubelet.yaml",
+    "node-files.yaml",
+    "node-access.yaml",
+    "node-kernel.yaml"
+];
+
+pub fn rules() -> anyhow::Result<RuleSet> {
+    RuleSet::from_texts(FILES.iter().copied())
+}
+
+/// One rule, as it is written.
+pub fn source(id: &str) -> Option<&'static str> {
+    let documents = FILES.iter().flat_map(|(_, text)| text.split("\n---\n"));
+    let mut rules = documents.filter_map(|document| Some(document[document.find("id: ")?..].trim_end()));
+    rules.find(|rule| rule.lines().next().is_some_and(|line| same_id(&line["id: ".len()..], id)))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn every_file_is_embedded_and_every_rule_is_complete() {
+        let folder = std::fs::read_dir(concat!(env!("CARGO_MANIFEST_DIR"), "/benchmark")).unwrap();
+        assert_eq!(folder.count(), FILES.len());
+        let set = rules().unwrap();
+        assert!(set.rules.len() >= 80 && !set.version.is_empty());
+        for rule in &set.rules {
+            let is_explained = [&rule.title, &rule.rationale, &rule.remedy].iter().all(|it| !it.is_empty());
+            let has_examples = !rule.examples.pass.is_empty() && !rule.examples.fail.is_empty();
+            let is_rated = !rule.controls["NIST-800-53"].is_empty() && rule.severity() > Default::default();
+            let is_offered = set.profiles.iter().any(|profile| profile.has(rule));
+            assert!(is_explained && has_examples && is_rated && is_offered, "{}", rule.id);
+            assert_eq!(
+                RuleSet::from_texts([("", source(&rule.id).unwrap())]).unwrap().rules[0].title,
+                rule.title
+            );
+        }
+    }
+}

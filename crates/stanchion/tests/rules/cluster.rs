@@ -1,0 +1,80 @@
+//! The built-in benchmark on a real control plane.
+
+use serde_json::{Value, json};
+use stanchion_testkit::{Cluster, run, wait_until};
+
+use crate::pod_security;
+use crate::support::*;
+
+fn scan(cluster: &Cluster, arguments: &[&str]) -> Value {
+    let ran = run(cluster.command(BINARY).args(["scan", "--cluster", "-o", "json"]).args(arguments)).exits(2);
+    serde_json::from_str(&ran.stdout).unwrap()
+}
+
+#[test]
+#[ignore = "needs kube-apiserver and etcd"]
+fn a_cluster_needs_no_content() {
+    let cluster = Cluster::start();
+    kubernetes_own_objects_raise_no_alarm_and_what_is_hidden_is_not_judged(&cluster);
+    a_failure_is_reported_once_at_its_workload(&cluster);
+    what_may_not_be_read_is_an_error(&cluster);
+    pod_security::verdicts_equal_those_of_admission(&cluster);
+}
+
+fn kubernetes_own_objects_raise_no_alarm_and_what_is_hidden_is_not_judged(cluster: &Cluster) {
+    let report = scan(cluster, &[]);
+    for finding in all(&report["findings"]) {
+        match text(&finding["id"]).split('-').next().unwrap() {
+            "rbac" => assert!(["pass", "notapplicable"].contains(&text(&finding["result"])), "{finding}"),
+            "apiserver" | "controller" | "scheduler" | "etcd" => {
+                assert_eq!(finding["result"], "notchecked");
+                assert_contains(text(&finding["reason"]), "managed cluster");
+            }
+            _ => assert!(all(&finding["objects"]).iter().all(|it| it["name"] == "default"), "{finding}"),
+        }
+    }
+}
+
+fn a_failure_is_reported_once_at_its_workload(cluster: &Cluster) {
+    cluster.kubectl(&["create", "namespace", "shop"]).ok();
+    // More pods than a page holds.
+    let deployment =
+        CLEAN.replace("web:1.0", "web:latest").replacen("spec:\n", "spec:\n  replicas: 110\n", 1);
+    cluster.kubectl_with_input(&["apply", "--filename", "-"], &deployment).ok();
+    let mut pods = String::new();
+    wait_until("the pods exist", || {
+        pods = cluster.kubectl(&["get", "pods", "-n", "shop", "-oname"]).ok();
+        pods.lines().count() == 110
+    });
+    let last = pods.lines().last().unwrap();
+    let debugger = json!({"name": "debug", "image": "a:1", "securityContext": {"privileged": true}});
+    let patch = json!({"spec": {"ephemeralContainers": [debugger]}}).to_string();
+    cluster
+        .kubectl(&["patch", last, "-n", "shop", "--subresource=ephemeralcontainers", "--patch", &patch])
+        .ok();
+
+    let report = scan(cluster, &[]);
+    assert_eq!(
+        failing(&report, "workload-image-version"),
+        ["Deployment web spec.template.spec.containers[0].image"]
+    );
+    let field = "spec.ephemeralContainers[0].securityContext.privileged";
+    assert_eq!(
+        failing(&report, PRIVILEGED),
+        [format!("Deployment web {field} in {}", last.replace("pod/", "Pod "))]
+    );
+    assert_eq!(failing(&report, "workload-requests"), [""; 0]);
+}
+
+fn what_may_not_be_read_is_an_error(cluster: &Cluster) {
+    cluster.kubectl(&["create", "serviceaccount", "nobody"]).ok();
+    let mut config: Value =
+        serde_json::from_str(&cluster.kubectl(&["config", "view", "--raw", "-ojson"]).ok()).unwrap();
+    config["users"][0]["user"] =
+        json!({"token": cluster.kubectl(&["create", "token", "nobody"]).ok().trim()});
+    let path = cluster.directory().join("nobody.kubeconfig");
+    std::fs::write(&path, config.to_string()).unwrap();
+    let report = scan(cluster, &["--kubeconfig", path.to_str().unwrap()]);
+    assert_eq!(report["summary"], json!({"error": all(&report["findings"]).len()}));
+    assert_contains(&finding(&report, PRIVILEGED).to_string(), "forbidden");
+}
