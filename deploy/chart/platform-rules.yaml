@@ -1,6 +1,12 @@
-# What the ocp4 and eks content reads. A scan names anything else that it is refused in its warnings.
+# What the built-in benchmark and the ocp4 and eks content read. A scan names anything else that it is refused in its warnings.
 - apiGroups: [""]
   resources: [namespaces, resourcequotas]
+  verbs: [get, list]
+- apiGroups: [""]
+  resources: [limitranges, persistentvolumeclaims, pods, podtemplates, replicationcontrollers, serviceaccounts, services]
+  verbs: [get, list]
+- apiGroups: [batch]
+  resources: [cronjobs, jobs]
   verbs: [get, list]
 - apiGroups: [""]
   resources: [configmaps]
@@ -11,7 +17,7 @@
   resourceNames: [kubeadmin]
   verbs: [get]
 - apiGroups: [apps]
-  resources: [daemonsets, deployments, statefulsets]
+  resources: [daemonsets, deployments, replicasets, statefulsets]
   verbs: [get, list]
 - apiGroups: [rbac.authorization.k8s.io]
   resources: [clusterroles, clusterrolebindings, roles, rolebindings]

@@ -54,7 +54,7 @@ operator:
       # A Secret with AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY. Leave empty for a workload identity.
       credentialsSecret: ""
   rbac:
-    # Read what the ocp4 and eks content checks in Platform scans.
+    # Read what the built-in benchmark and the ocp4 and eks content check in Platform scans.
     platformScans: true
     # Read each kubelet's configuration. Kubernetes grants that only with nodes/proxy.
     kubeletConfig: true

@@ -19,7 +19,8 @@ with_status!(ProfileBundle, BundleStatus);
 object! {
     #[derive(Default)]
     BundleSpec {
-        /// The image that holds the content, by tag or digest. It is unpacked and never run.
+        /// The image that holds the content, by tag or digest. It is unpacked and never run. `builtin`
+        /// is the benchmark in the operator itself.
         content_image: String [required],
         /// The data stream's path in the image.
         content_file: String [required],
@@ -38,7 +39,8 @@ object! {
         error_message: String,
         /// The Ready condition.
         conditions: Conditions,
-        /// The SHA-256 of the data stream that the Profiles, Rules and Variables came from.
+        /// The SHA-256 of the data stream that the Profiles, Rules and Variables came from, or with a CEL
+        /// file, a digest of both.
         content_digest: String,
         /// How many of those objects the data stream gave.
         object_count: i64,
@@ -105,6 +107,8 @@ object! {
         inputs: Vec<RuleInput>,
         /// For a CEL rule, what to say when it fails.
         failure_reason: String,
+        /// For a CEL rule, checks of one object at a time, in place of the expression.
+        for_each: Option<crate::ForEach>,
     }
 }
 
@@ -117,6 +121,17 @@ pub enum ScannerType {
     Scap,
     #[serde(rename = "CEL")]
     Cel,
+}
+
+impl ScannerType {
+    /// That of a Profile or TailoredProfile with these annotations.
+    pub fn of(annotations: &std::collections::BTreeMap<String, String>) -> Self {
+        if annotations.get(crate::keys::SCANNER_TYPE).is_some_and(|it| it == "CEL") {
+            Self::Cel
+        } else {
+            Self::Scap
+        }
+    }
 }
 
 object! {

@@ -40,6 +40,7 @@ pub fn definitions() -> Vec<Value> {
             &["cr", "remediations", "remediation", "rems"],
             &[("State", ".status.applicationState")],
         ),
+        definition::<RuleException>(&[], &[("Rule", ".spec.rule"), ("Expires", ".spec.expires"), AGE]),
         definition::<RawResultRequest>(&[], &[("Scan", ".spec.scan"), AGE]),
     ]
 }

@@ -28,6 +28,7 @@ keys! { "compliance.openshift.io/":
     PRODUCT = "product",
     PRODUCT_TYPE = "product-type",
     SCANNER_TYPE = "scanner-type",
+    CONTAINS_CUSTOM_RULES = "tailored-profile-contains-custom-rules",
     PROFILE_STATUS = "profile-status",
     RULE = "rule",
     PROFILES = "profiles",
@@ -61,6 +62,7 @@ keys! { "compliance.openshift.io/":
 
 keys! { "stanchion.dev/":
     SCHEMA = "schema",
+    EXCEPTED = "excepted",
     MANUAL_RULES = "manual-rules",
     DEFAULT_IMAGE = "default-image",
     CHALLENGER = "challenger",

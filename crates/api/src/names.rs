@@ -8,8 +8,13 @@ const MAX_NAME: usize = 253;
 
 pub const VALUE_PREFIX: &str = "xccdf_org.ssgproject.content_value_";
 pub const TAILORED_PROFILE_PREFIX: &str = "xccdf_compliance.openshift.io_profile_";
-const ID_PREFIXES: [&str; 3] =
-    ["xccdf_org.ssgproject.content_rule_", "xccdf_org.ssgproject.content_profile_", VALUE_PREFIX];
+const ID_PREFIXES: [&str; 5] = [
+    "xccdf_org.ssgproject.content_rule_",
+    "xccdf_org.ssgproject.content_profile_",
+    VALUE_PREFIX,
+    "xccdf_dev.stanchion_rule_",
+    "xccdf_dev.stanchion_profile_",
+];
 
 /// The part of an XCCDF id that goes into names.
 pub fn slug(id: &str) -> String {

@@ -1,4 +1,4 @@
-const OWN_GROUP: &str = "stanchion.dev";
+pub(crate) const OWN_GROUP: &str = "stanchion.dev";
 
 /// The `apiVersion` member of the `stanchion.dev` kinds.
 #[derive(Clone, Copy, Debug, Default, PartialEq, serde::Serialize, serde::Deserialize)]

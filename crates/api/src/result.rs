@@ -23,6 +23,12 @@ kind! {
         values_used: Vec<String>,
         /// Where the check did not pass, and what was expected and seen there. Secrets are redacted.
         evidence: Vec<Evidence>,
+        /// The first hundred fields of objects that fail, and the first hundred that are excepted.
+        objects: Vec<crate::FailingObject>,
+        /// How many there are in all.
+        object_count: i64,
+        /// Set if the check fails and all of the failure is excepted. The status is then MANUAL.
+        exception: Option<crate::Excepted>,
     }
 }
 

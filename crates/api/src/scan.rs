@@ -80,7 +80,7 @@ object! {
         content_image: String,
         /// The data stream's path in the image.
         content: String,
-        /// The XCCDF id of the profile.
+        /// The XCCDF id of the profile. For CEL, the name of a Profile or TailoredProfile.
         profile: String,
         /// The XCCDF id of one rule, to check no other.
         rule: String,
@@ -155,6 +155,9 @@ object! {
         conditions: Conditions,
         /// The SHA-256 of the data stream that this run used.
         content_digest: String,
+        /// When the first exception that this run used expires. The scan then runs again.
+        #[schemars(schema_with = "crate::crd::time")]
+        exception_expires: Option<Timestamp>,
     }
 }
 

@@ -49,6 +49,12 @@ object! {
     }
 }
 
+impl RuleChoice {
+    pub fn is_custom(&self) -> bool {
+        self.kind.eq_ignore_ascii_case("CustomRule")
+    }
+}
+
 object! {
     #[derive(Default)]
     ValueChoice {

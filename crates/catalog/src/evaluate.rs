@@ -49,7 +49,7 @@ pub fn evaluate(plan: &Plan, system: &System, target: &str, keep_raw: bool) -> a
 }
 
 /// A rule with several parts takes the worst of their statuses.
-fn check(parts: &[&Finding]) -> Check {
+pub(crate) fn check(parts: &[&Finding]) -> Check {
     let rank = |status: &CheckStatus| (*status == CheckStatus::NotApplicable, *status);
     let worst = parts.iter().map(|part| status(part.result)).min_by_key(rank).unwrap_or_default();
     let telling = parts.iter().filter(|part| worst != CheckStatus::Pass && status(part.result) == worst);

@@ -8,6 +8,7 @@
 
 mod arf;
 mod bundle;
+pub mod cel;
 mod checklist;
 mod compare;
 mod describe;

@@ -73,18 +73,24 @@ fn standards_at(address: &str) -> &'static [&'static str] {
 pub(crate) fn annotations<'a>(
     references: impl Iterator<Item = (&'a str, &'a str)>,
 ) -> BTreeMap<String, String> {
+    let named = |(address, control)| standards_at(address).iter().map(move |&standard| (standard, control));
+    annotations_of(references.flat_map(named))
+}
+
+/// The same, for controls that are each given with the name of a standard.
+pub(crate) fn annotations_of<'a>(
+    controls: impl Iterator<Item = (&'a str, &'a str)>,
+) -> BTreeMap<String, String> {
     let mut lists: BTreeMap<(String, &str), Vec<&str>> = BTreeMap::new();
-    for (address, control) in references {
-        for &standard in standards_at(address) {
-            for (key, separator, item) in [
-                (format!("{}{standard}", keys::CONTROL_PREFIX), ";", control),
-                (keys::STANDARDS.into(), ",", standard),
-                (keys::CONTROLS.into(), ",", control),
-            ] {
-                let list = lists.entry((key, separator)).or_default();
-                if !list.contains(&item) {
-                    list.push(item);
-                }
+    for (standard, control) in controls {
+        for (key, separator, item) in [
+            (format!("{}{standard}", keys::CONTROL_PREFIX), ";", control),
+            (keys::STANDARDS.into(), ",", standard),
+            (keys::CONTROLS.into(), ",", control),
+        ] {
+            let list = lists.entry((key, separator)).or_default();
+            if !list.contains(&item) {
+                list.push(item);
             }
         }
     }

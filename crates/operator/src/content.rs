@@ -8,6 +8,7 @@ use anyhow::{Context as _, ensure};
 use k8s_openapi::api::core::v1::{Secret, ServiceAccount};
 use kube::Api;
 use stanchion_api::names;
+use stanchion_checks::builtin;
 use stanchion_image::{Credentials, Image};
 use stanchion_raw::Stream;
 use stanchion_scap::Content;
@@ -17,6 +18,7 @@ use crate::context::{Context, lock};
 
 /// Each is about 1 MiB.
 const KEPT_STREAMS: usize = 12;
+const MAX_TEXT_BYTES: u64 = 4 << 20;
 
 /// Streams by image digest and path, most recently used first.
 #[derive(Default)]
@@ -35,13 +37,50 @@ impl Cache {
 
 /// What `file` in `image` is now. The registry is always asked, so a moved tag or lost access shows.
 pub async fn fetch(context: &Context, image: &str, file: &str) -> anyhow::Result<Stream> {
+    if image == builtin::NAME {
+        return context.contents.slot(image.into()).get_or_try_init(|| on_engine(built_in)).await.cloned();
+    }
     let read = async {
-        let reference = follow_image_stream(context, image).await?;
-        let image = context.settings.registries.resolve(&reference, &credentials(context).await?).await?;
+        let image = resolve(context, image).await?;
         let slot = context.contents.slot(format!("{} {file}", image.digest()));
         slot.get_or_try_init(|| pull(&image, file)).await.cloned()
     };
     read.await.with_context(|| format!("cannot read {file} from the image {image}"))
+}
+
+/// A small file that is not a data stream.
+pub async fn fetch_text(context: &Context, image: &str, path: &str) -> anyhow::Result<String> {
+    let read = async {
+        let image = resolve(context, image).await?;
+        let pull = async || {
+            let (mut file, mut text) =
+                (tempfile::tempfile().context("cannot make a temporary file")?, String::new());
+            image.read_file(path, &file).await?;
+            ensure!(
+                file.metadata()?.len() <= MAX_TEXT_BYTES,
+                "it is over the limit of {} MiB",
+                MAX_TEXT_BYTES >> 20
+            );
+            file.rewind().and_then(|()| file.read_to_string(&mut text))?;
+            Ok(Stream::compress(String::new(), &text)?)
+        };
+        let slot = context.contents.slot(format!("{} {path} as text", image.digest()));
+        anyhow::Ok(String::from_utf8(slot.get_or_try_init(pull).await?.expand()?)?)
+    };
+    read.await.with_context(|| format!("cannot read {path} from the image {image}"))
+}
+
+async fn resolve(context: &Context, image: &str) -> anyhow::Result<Image> {
+    let reference = follow_image_stream(context, image).await?;
+    context.settings.registries.resolve(&reference, &credentials(context).await?).await
+}
+
+fn built_in() -> anyhow::Result<Stream> {
+    let set = builtin::rules()?;
+    let xml =
+        stanchion_checks::data_stream(&Vec::from_iter(&set.rules), &set.rules, &set.profiles, &set.version)?;
+    let digest = names::sha256(xml.as_bytes());
+    Ok(Stream::compress(digest, Content::from_bytes(builtin::NAME, xml.into())?.root().source())?)
 }
 
 async fn pull(image: &Image, path: &str) -> anyhow::Result<Stream> {

@@ -13,7 +13,7 @@ use stanchion_api::*;
 
 use crate::context::Context;
 use crate::objects::{self, Object};
-use crate::{binding, bundle, scan, server, suite, tailoring};
+use crate::{binding, bundle, custom_rule, scan, server, suite, tailoring};
 
 const RETRY: Duration = Duration::from_secs(5);
 /// After losing a race with another writer.
@@ -42,6 +42,8 @@ impl Controllers {
         let tailorings = Controller::new(context.api::<TailoredProfile>(), all());
         let tailorings =
             woken_by::<_, ProfileBundle>(tailorings, &context).owns(context.api::<ConfigMap>(), all());
+        let tailorings = woken_by::<_, CustomRule>(tailorings, &context);
+        let custom_rules = Controller::new(context.api::<CustomRule>(), all());
         let bindings = Controller::new(context.api::<ScanSettingBinding>(), all());
         let bindings = woken_by::<_, ProfileBundle>(bindings, &context);
         let bindings = woken_by::<_, TailoredProfile>(bindings, &context);
@@ -51,6 +53,7 @@ impl Controllers {
         let requests = Controller::new(context.api::<RawResultRequest>(), all());
         tokio::join!(
             drive(bundles, bundle::reconcile, &context),
+            drive(custom_rules, custom_rule::reconcile, &context),
             drive(tailorings, tailoring::reconcile, &context),
             drive(bindings, binding::reconcile, &context),
             drive(suites, suite::reconcile, &context),

@@ -12,6 +12,8 @@ use crate::Distribution::{self, *};
 use crate::context::Context;
 use crate::objects;
 
+const BUILT_IN_BUNDLE: &str = "stanchion";
+
 pub async fn install(context: &Context) -> anyhow::Result<()> {
     install_definitions(context).await.context("cannot install the CRDs")?;
     let distribution = match context.settings.distribution {
@@ -23,6 +25,11 @@ pub async fn install(context: &Context) -> anyhow::Result<()> {
         if context.api::<ScanSetting>().get_opt(&setting.name_any()).await?.is_none() {
             objects::put(&context.api(), &setting).await.context("cannot create a default ScanSetting")?;
         }
+    }
+    if context.api::<ProfileBundle>().get_opt(BUILT_IN_BUNDLE).await?.is_none() {
+        objects::put(&context.api(), &built_in_bundle())
+            .await
+            .context("cannot create the built-in bundle")?;
     }
     let Some(image) = &context.settings.content_image else { return Ok(()) };
     for product in products(distribution, std::env::consts::ARCH) {
@@ -97,6 +104,18 @@ fn settings(distribution: Distribution) -> Vec<ScanSetting> {
     let automatic =
         matches!(distribution, OpenShift | HyperShift).then(|| setting("default-auto-apply", true));
     [setting("default", false)].into_iter().chain(automatic).collect()
+}
+
+fn built_in_bundle() -> ProfileBundle {
+    ProfileBundle {
+        metadata: ObjectMeta { name: Some(BUILT_IN_BUNDLE.into()), ..ObjectMeta::default() },
+        spec: BundleSpec {
+            content_image: stanchion_checks::builtin::NAME.into(),
+            content_file: "stanchion-nodes.xml".into(),
+            cel_content_file: "stanchion-rules.yaml".into(),
+        },
+        ..ProfileBundle::default()
+    }
 }
 
 fn products(distribution: Distribution, architecture: &str) -> &'static [&'static str] {

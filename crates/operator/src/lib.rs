@@ -13,6 +13,7 @@ mod bundle;
 mod content;
 mod context;
 mod controllers;
+mod custom_rule;
 mod defaults;
 mod events;
 mod leader;

@@ -4,7 +4,7 @@ apiVersion: apiextensions.k8s.io/v1
 kind: CustomResourceDefinition
 metadata:
   annotations:
-    stanchion.dev/schema: cb9526123f3e9e9304a485d2e927c5f52a200053132668548a60221a313e6276
+    stanchion.dev/schema: 29c4de85642fb458ada67d2295513e0123c173cd66074d6fc34219e87e9b8a56
   name: profilebundles.compliance.openshift.io
 spec:
   group: compliance.openshift.io
@@ -55,7 +55,7 @@ spec:
               contentImage:
                 description: >-
                   The image that holds the content, by tag or digest. It is unpacked and never
-                  run.
+                  run. `builtin` is the benchmark in the operator itself.
                 type: string
             required:
             - contentImage
@@ -91,7 +91,9 @@ spec:
                   type: object
                 type: array
               contentDigest:
-                description: The SHA-256 of the data stream that the Profiles, Rules and Variables came from.
+                description: >-
+                  The SHA-256 of the data stream that the Profiles, Rules and Variables came
+                  from, or with a CEL file, a digest of both.
                 type: string
               dataStreamStatus:
                 default: PENDING
@@ -185,7 +187,7 @@ apiVersion: apiextensions.k8s.io/v1
 kind: CustomResourceDefinition
 metadata:
   annotations:
-    stanchion.dev/schema: e79f08d3e35f4af29e96ebff55208a455d6df81c4a5a523b48b8f1f9e8a21c8a
+    stanchion.dev/schema: 8ddba7bda79be4da1aeead1de6c2f764a8a0d51c94513a4abec41ec008523db5
   name: rules.compliance.openshift.io
 spec:
   group: compliance.openshift.io
@@ -236,6 +238,56 @@ spec:
           failureReason:
             description: For a CEL rule, what to say when it fails.
             type: string
+          forEach:
+            description: For a CEL rule, checks of one object at a time, in place of the expression.
+            properties:
+              checks:
+                description: What must hold for each object.
+                items:
+                  properties:
+                    expression:
+                      description: >-
+                        True if the field passes. It sees value, which is null for a missing field, and
+                        object, pod, container, item and key.
+                      type: string
+                    field:
+                      description: >-
+                        Such as spec.ports[*].port, pod.spec.hostPID or container.image. If empty, the
+                        whole object.
+                      type: string
+                    message:
+                      description: What to say about a field that fails.
+                      type: string
+                    messageExpression:
+                      description: An expression that gives the message.
+                      type: string
+                  required:
+                  - expression
+                  type: object
+                type: array
+              clusterOnly:
+                description: Whether the rule is left out when manifests are scanned.
+                type: boolean
+              manualReason:
+                description: Why only a person can.
+                type: string
+              manualWhen:
+                description: An expression that is true for an object that only a person can check.
+                type: string
+              resources:
+                description: >-
+                  Lists such as v1/services or apps/v1/deployments; or workloads, kubelets,
+                  kube-apiserver, kube-controller-manager, kube-scheduler or etcd.
+                items:
+                  type: string
+                type: array
+              when:
+                description: An expression that is true for the objects that the rule is about.
+                type: string
+            required:
+            - resources
+            - checks
+            type: object
           id:
             description: The rule's id in its content.
             type: string
@@ -312,7 +364,7 @@ apiVersion: apiextensions.k8s.io/v1
 kind: CustomResourceDefinition
 metadata:
   annotations:
-    stanchion.dev/schema: dc35607974158c55f7a8c11de9553ce24b4404ce5d533f82d636097e91f8ffba
+    stanchion.dev/schema: 6c6bfc1e4241015f408d805b0912c1ee8ae6393e6a4ae90e271ada7f97eaa1bb
   name: customrules.compliance.openshift.io
 spec:
   group: compliance.openshift.io
@@ -373,6 +425,56 @@ spec:
               failureReason:
                 description: For a CEL rule, what to say when it fails.
                 type: string
+              forEach:
+                description: For a CEL rule, checks of one object at a time, in place of the expression.
+                properties:
+                  checks:
+                    description: What must hold for each object.
+                    items:
+                      properties:
+                        expression:
+                          description: >-
+                            True if the field passes. It sees value, which is null for a missing field, and
+                            object, pod, container, item and key.
+                          type: string
+                        field:
+                          description: >-
+                            Such as spec.ports[*].port, pod.spec.hostPID or container.image. If empty, the
+                            whole object.
+                          type: string
+                        message:
+                          description: What to say about a field that fails.
+                          type: string
+                        messageExpression:
+                          description: An expression that gives the message.
+                          type: string
+                      required:
+                      - expression
+                      type: object
+                    type: array
+                  clusterOnly:
+                    description: Whether the rule is left out when manifests are scanned.
+                    type: boolean
+                  manualReason:
+                    description: Why only a person can.
+                    type: string
+                  manualWhen:
+                    description: An expression that is true for an object that only a person can check.
+                    type: string
+                  resources:
+                    description: >-
+                      Lists such as v1/services or apps/v1/deployments; or workloads, kubelets,
+                      kube-apiserver, kube-controller-manager, kube-scheduler or etcd.
+                    items:
+                      type: string
+                    type: array
+                  when:
+                    description: An expression that is true for the objects that the rule is about.
+                    type: string
+                required:
+                - resources
+                - checks
+                type: object
               id:
                 description: The rule's id in its content.
                 type: string
@@ -990,7 +1092,7 @@ apiVersion: apiextensions.k8s.io/v1
 kind: CustomResourceDefinition
 metadata:
   annotations:
-    stanchion.dev/schema: a219964d6613624032e26e9dcfd8c144666623567eb6e8533a03942a4c38f4e4
+    stanchion.dev/schema: 26cc55fd03b7941c8d2c217a0c42b36dc80188edffd8427ece2f101a5dbd508f
   name: compliancesuites.compliance.openshift.io
 spec:
   group: compliance.openshift.io
@@ -1067,7 +1169,7 @@ spec:
                       description: "No effect: a scan starts no pod."
                       type: string
                     profile:
-                      description: The XCCDF id of the profile.
+                      description: The XCCDF id of the profile. For CEL, the name of a Profile or TailoredProfile.
                       type: string
                     rawResultStorage:
                       description: How raw (ARF) results are kept.
@@ -1286,6 +1388,10 @@ spec:
                     errormsg:
                       description: Why the result is ERROR.
                       type: string
+                    exceptionExpires:
+                      description: When the first exception that this run used expires. The scan then runs again.
+                      format: date-time
+                      type: string
                     name:
                       description: The scan's name.
                       type: string
@@ -1337,7 +1443,7 @@ apiVersion: apiextensions.k8s.io/v1
 kind: CustomResourceDefinition
 metadata:
   annotations:
-    stanchion.dev/schema: 773251154eb236e564320d72ae9ff898626460039b02db4bd3add1eddf4be385
+    stanchion.dev/schema: a40ca8f4feb868ce6ed70d81914fb1a605fb6ebbdcf88a3e0c61d654638691a4
   name: compliancescans.compliance.openshift.io
 spec:
   group: compliance.openshift.io
@@ -1401,7 +1507,7 @@ spec:
                 description: "No effect: a scan starts no pod."
                 type: string
               profile:
-                description: The XCCDF id of the profile.
+                description: The XCCDF id of the profile. For CEL, the name of a Profile or TailoredProfile.
                 type: string
               rawResultStorage:
                 description: How raw (ARF) results are kept.
@@ -1570,6 +1676,10 @@ spec:
               errormsg:
                 description: Why the result is ERROR.
                 type: string
+              exceptionExpires:
+                description: When the first exception that this run used expires. The scan then runs again.
+                format: date-time
+                type: string
               phase:
                 description: PENDING, LAUNCHING, RUNNING, AGGREGATING or DONE.
                 type: string
@@ -1616,7 +1726,7 @@ apiVersion: apiextensions.k8s.io/v1
 kind: CustomResourceDefinition
 metadata:
   annotations:
-    stanchion.dev/schema: a21a048da4dcd05d71c9a33093b81779a514ad335892169acf6b4ba13242c6f2
+    stanchion.dev/schema: 4c767f14947dea898a8c1953282f8418b38c45ba357e826e4ed6aed3ea2ff9e5
   name: compliancecheckresults.compliance.openshift.io
 spec:
   group: compliance.openshift.io
@@ -1676,6 +1786,26 @@ spec:
               - status
               type: object
             type: array
+          exception:
+            description: >-
+              Set if the check fails and all of the failure is excepted. The status is then
+              MANUAL.
+            properties:
+              expires:
+                description: When it ends.
+                format: date-time
+                type: string
+              name:
+                description: The RuleException's name.
+                type: string
+              reason:
+                description: Its reason.
+                type: string
+            required:
+            - name
+            - reason
+            - expires
+            type: object
           id:
             description: The rule's id in its content.
             type: string
@@ -1686,6 +1816,51 @@ spec:
             type: string
           metadata:
             type: object
+          objectCount:
+            description: How many there are in all.
+            format: int64
+            type: integer
+          objects:
+            description: >-
+              The first hundred fields of objects that fail, and the first hundred that are
+              excepted.
+            items:
+              properties:
+                exception:
+                  description: What accepts the failure, if anything does.
+                  properties:
+                    expires:
+                      description: When it ends.
+                      format: date-time
+                      type: string
+                    name:
+                      description: The RuleException's name.
+                      type: string
+                    reason:
+                      description: Its reason.
+                      type: string
+                  required:
+                  - name
+                  - reason
+                  - expires
+                  type: object
+                field:
+                  description: The field that fails.
+                  type: string
+                kind:
+                  description: The object's kind.
+                  type: string
+                message:
+                  description: What is wrong with it.
+                  type: string
+                name:
+                  description: Its name.
+                  type: string
+                namespace:
+                  description: Its namespace.
+                  type: string
+              type: object
+            type: array
           rationale:
             description: Why the rule matters.
             type: string
@@ -1803,6 +1978,96 @@ spec:
     storage: true
     subresources:
       status: {}
+---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  annotations:
+    stanchion.dev/schema: 78c624120137a296a0d86f6f33f39772a7a8edac8077792acffaca696cb17b33
+  name: ruleexceptions.stanchion.dev
+spec:
+  group: stanchion.dev
+  names:
+    kind: RuleException
+    listKind: RuleExceptionList
+    plural: ruleexceptions
+    singular: ruleexception
+  scope: Namespaced
+  versions:
+  - additionalPrinterColumns:
+    - jsonPath: .spec.rule
+      name: Rule
+      type: string
+    - jsonPath: .spec.expires
+      name: Expires
+      type: string
+    - jsonPath: .metadata.creationTimestamp
+      name: Age
+      type: date
+    name: v1alpha1
+    schema:
+      openAPIV3Schema:
+        description: >-
+          A failure that is accepted for a time. It counts from a scan's next run, and a
+          scan runs again when an exception that it used expires.
+        properties:
+          apiVersion:
+            type: string
+          kind:
+            type: string
+          metadata:
+            type: object
+          spec:
+            description: What is accepted, why, and until when.
+            properties:
+              expires:
+                description: The last day, as 2030-12-31 in UTC, or a time such as 2030-12-31T12:00:00Z.
+                pattern: ^\d{4}-\d\d-\d\d(T\d\d:\d\d:\d\d(\.\d+)?(Z|[+-]\d\d:\d\d))?$
+                type: string
+              nodes:
+                description: The names of the nodes that may fail it, in which * stands for anything.
+                items:
+                  type: string
+                type: array
+              objects:
+                description: The objects that may fail it.
+                items:
+                  minProperties: 1
+                  properties:
+                    kind:
+                      description: Their kind. In each field * stands for anything, as does leaving it out.
+                      type: string
+                    name:
+                      description: Their name.
+                      type: string
+                    namespace:
+                      description: Their namespace.
+                      type: string
+                  type: object
+                type: array
+              reason:
+                description: Why, for the auditor.
+                minLength: 1
+                type: string
+              rule:
+                description: The rule's id, in which * stands for anything.
+                minLength: 1
+                type: string
+            required:
+            - rule
+            - reason
+            - expires
+            type: object
+            x-kubernetes-validations:
+            - message: it needs objects or nodes
+              rule: >-
+                has(self.objects) && size(self.objects) > 0 || has(self.nodes) &&
+                size(self.nodes) > 0
+        required:
+        - spec
+        type: object
+    served: true
+    storage: true
 ---
 apiVersion: apiextensions.k8s.io/v1
 kind: CustomResourceDefinition

@@ -16,7 +16,7 @@ rules:
     resources: [profiles, rules, variables, compliancesuites, compliancescans, compliancecheckresults, complianceremediations]
     verbs: [get, list, watch, create, update, patch, delete]
   - apiGroups: [compliance.openshift.io]
-    resources: [profilebundles, tailoredprofiles, scansettings, scansettingbindings]
+    resources: [profilebundles, customrules, tailoredprofiles, scansettings, scansettingbindings]
     verbs: [get, list, watch]
   - apiGroups: [compliance.openshift.io]
     resources: [profilebundles, scansettings]
@@ -27,7 +27,7 @@ rules:
   # OpenShift asks for update on an owner's finalizers before a child may block its deletion.
   - apiGroups: [compliance.openshift.io]
     resources:
-      {{- range list "profilebundles" "tailoredprofiles" "scansettingbindings" "compliancesuites" "compliancescans" "complianceremediations" }}
+      {{- range list "profilebundles" "customrules" "tailoredprofiles" "scansettingbindings" "compliancesuites" "compliancescans" "complianceremediations" }}
       - {{ . }}/status
       {{- end }}
       {{- range list "profilebundles" "profiles" "tailoredprofiles" "scansettingbindings" "compliancesuites" "compliancescans" "compliancecheckresults" }}
@@ -41,6 +41,9 @@ rules:
   - apiGroups: [stanchion.dev]
     resources: [rawresultrequests]
     verbs: [get, list, watch, delete]
+  - apiGroups: [stanchion.dev]
+    resources: [ruleexceptions]
+    verbs: [get, list]
   - apiGroups: [""]
     resources: [configmaps]
     verbs: [get, list, watch, create, update, delete]
@@ -92,6 +95,7 @@ rules:
       - {{ . }}.compliance.openshift.io
       {{- end }}
       - rawresultrequests.stanchion.dev
+      - ruleexceptions.stanchion.dev
     verbs: [get, update]
   - apiGroups: [config.openshift.io]
     resources: [infrastructures, clusteroperators]
@@ -143,6 +147,9 @@ rules:
   - apiGroups: [stanchion.dev]
     resources: [rawresultrequests]
     verbs: [create, delete]
+  - apiGroups: [stanchion.dev]
+    resources: [ruleexceptions]
+    verbs: [get, list]
   # The operator's address, tailorings, and each scan's record of its runs.
   - apiGroups: [""]
     resources: [configmaps]

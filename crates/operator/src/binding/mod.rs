@@ -142,7 +142,12 @@ async fn scans(
         } else {
             let profile: TailoredProfile = get(context, name).await?;
             plan::check_ready(&profile)?;
-            Source::of_tailored(&profile, &bundle_of_tailored(context, &profile).await?)?
+            match ScannerType::of(profile.annotations()) {
+                ScannerType::Cel => Source::of_tailored_cel(&profile),
+                ScannerType::Scap => {
+                    Source::of_tailored(&profile, &bundle_of_tailored(context, &profile).await?)?
+                }
+            }
         });
     }
     Ok(plan::scans(&sources, setting)?)

@@ -25,7 +25,19 @@ pub struct Source {
 
 impl Source {
     pub fn of_profile(profile: &Profile, bundle: &ProfileBundle) -> Result<Self, Obstacle> {
-        Self::new(profile, &profile.id, bundle)
+        let is_cel = ScannerType::of(profile.annotations()) == ScannerType::Cel;
+        Self::new(profile, &if is_cel { profile.name_any() } else { profile.id.clone() }, bundle)
+    }
+
+    /// Its rules may be of no bundle.
+    pub fn of_tailored_cel(profile: &TailoredProfile) -> Self {
+        let spec = ScanSpec {
+            scan_type: ScanType::Platform.as_str().into(),
+            scanner_type: ScannerType::Cel,
+            profile: profile.status.id.clone(),
+            ..ScanSpec::default()
+        };
+        Self { name: profile.name_any(), scan_type: ScanType::Platform, spec }
     }
 
     pub fn of_tailored(profile: &TailoredProfile, bundle: &ProfileBundle) -> Result<Self, Obstacle> {
@@ -51,10 +63,9 @@ impl Source {
                 format!("{name} needs Node or Platform in {}", keys::PRODUCT_TYPE),
             )
         })?;
-        let is_cel = profile.annotations().get(keys::SCANNER_TYPE).is_some_and(|scanner| scanner == "CEL");
         let spec = ScanSpec {
             scan_type: scan_type.as_str().into(),
-            scanner_type: if is_cel { ScannerType::Cel } else { ScannerType::Scap },
+            scanner_type: ScannerType::of(profile.annotations()),
             content_image: bundle.spec.content_image.clone(),
             content: bundle.spec.content_file.clone(),
             profile: id.into(),

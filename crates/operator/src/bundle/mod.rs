@@ -1,5 +1,6 @@
 //! ProfileBundles: from an image to Profiles, Rules and Variables.
 
+mod rules;
 mod sync;
 
 use std::collections::HashMap;
@@ -10,6 +11,7 @@ use anyhow::Context as _;
 use kube::ResourceExt;
 use kube::runtime::controller::Action;
 use stanchion_api::{BundleStatus, ProfileBundle, ScanSpec, StreamStatus, keys, names};
+use stanchion_checks::RuleSet;
 
 use crate::content;
 use crate::context::{Context, lock, now};
@@ -92,22 +94,26 @@ async fn refresh(
     let (name, file) = (bundle.name_any(), bundle.spec.content_file.clone());
     names::check_label("bundle", &name).map_err(anyhow::Error::msg)?;
     let stream = content::fetch(context, &bundle.spec.content_image, &file).await?;
-    if status.content_digest == stream.digest
-        && sync::count(context, &name, &stream.digest).await? == Some(status.object_count)
+    let cel = rules::read(context, &bundle.spec).await?;
+    let of_both = |set: &RuleSet| names::sha256(format!("{}{}", stream.digest, set.digest).as_bytes());
+    let digest = cel.as_ref().map_or_else(|| stream.digest.clone(), of_both);
+    if status.content_digest == digest
+        && sync::count(context, &name, &digest).await? == Some(status.object_count)
     {
         return Ok(());
     }
 
     let parsed =
         content::with_parsed(&file, &stream, move |content| stanchion_catalog::parse(content, &name)).await;
-    let parsed = parsed.with_context(|| format!("cannot parse {file}"))?;
+    let mut parsed = parsed.with_context(|| format!("cannot parse {file}"))?;
+    cel.into_iter().try_for_each(|set| parsed.add_cel(&set, &bundle.name_any()))?;
     mark(status, StreamStatus::Pending, String::new());
     if bundle.status.data_stream_status == Some(StreamStatus::Valid) {
         set_status(&context.api(), bundle, status.clone()).await?;
     }
     objects::annotate(&context.api(), bundle, keys::XCCDF_GROUPS, Some(&parsed.groups.join(","))).await?;
-    status.object_count = sync::write(context, bundle, &stream.digest, parsed).await?;
-    status.content_digest = stream.digest;
+    status.object_count = sync::write(context, bundle, &digest, parsed).await?;
+    status.content_digest = digest;
     tracing::info!(parent: None, "bundle {} has {} objects", bundle.name_any(), status.object_count);
     Ok(())
 }

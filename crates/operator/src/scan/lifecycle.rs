@@ -35,9 +35,10 @@ pub fn step(scan: &ComplianceScan, now: Timestamp) -> Step {
         Step::Become(Box::new(in_phase(status, Phase::Pending, now)))
     };
     let all_retries = scan.spec.settings.max_retry_on_timeout;
+    let has_lapsed = old.exception_expires.is_some_and(|expires| expires <= now);
     match (old.phase, old.remaining_retries) {
         (None, _) => pending(old.current_index, all_retries, String::new()),
-        (Some(Phase::Done), _) if scan.annotations().contains_key(keys::RESCAN) => {
+        (Some(Phase::Done), _) if scan.annotations().contains_key(keys::RESCAN) || has_lapsed => {
             pending(old.current_index + 1, all_retries, String::new())
         }
         (Some(Phase::Done), Some(left @ 1..)) if timed_out(old) => {
@@ -104,12 +105,13 @@ pub fn validate(scan: &ComplianceScan) -> Result<Valid, (&'static str, String)> 
         ("InvalidTimeout", format!("the timeout {:?} is not a duration such as 30m", settings.timeout))
     })?;
     let size = settings.raw_result_storage.as_ref().map_or("", |storage| &storage.size);
-    let fault = if *scanner_type == ScannerType::Cel {
-        "scannerType CEL is not supported; only SCAP content can be scanned".into()
-    } else if content.trim().is_empty() {
+    let is_cel = *scanner_type == ScannerType::Cel;
+    let fault = if is_cel && scan_type == ScanType::Node {
+        "CEL rules check the cluster's objects, so scanType must be Platform".into()
+    } else if !is_cel && content.trim().is_empty() {
         "spec.content must name a data stream in the image, such as ssg-rhcos4-ds.xml".into()
     } else if profile.trim().is_empty() {
-        "spec.profile must be the XCCDF id of a profile".into()
+        "spec.profile must be the XCCDF id of a profile, or for CEL its name".into()
     } else if !size.is_empty() && !is_quantity(size) {
         format!("the raw result storage size {size:?} is not a quantity such as 1Gi")
     } else {

@@ -1,6 +1,8 @@
 //! ComplianceScans: takes each through its phases, and starts the next run when asked.
 
+mod cel;
 mod dispatch;
+mod exceptions;
 mod lifecycle;
 mod nodes;
 mod platform;
@@ -30,6 +32,8 @@ use crate::objects;
 
 /// How long a store that is down may hold up a deletion.
 const CLEAN_UP_WITHIN: jiff::SignedDuration = jiff::SignedDuration::from_secs(60);
+/// The runtime cannot sleep for years, and a machine's clock may be set meanwhile.
+const LONGEST_SLEEP: Duration = Duration::from_secs(3600);
 
 pub async fn reconcile(context: Arc<Context>, mut scan: ComplianceScan) -> anyhow::Result<Action> {
     let api = context.api();
@@ -61,7 +65,8 @@ pub async fn reconcile(context: Arc<Context>, mut scan: ComplianceScan) -> anyho
             objects::list_metadata(&context.api::<ComplianceCheckResult>(), &selector(&scan)).await?;
         context.metrics.set_checks(&scan, results.values());
     }
-    Ok(Action::await_change())
+    let left = scan.status.exception_expires.map(|expires| expires.duration_since(now()).unsigned_abs());
+    Ok(left.map_or_else(Action::await_change, |left| Action::requeue(left.min(LONGEST_SLEEP))))
 }
 
 async fn advance(context: &Context, scan: &mut ComplianceScan, status: ScanStatus) -> anyhow::Result<()> {

@@ -33,6 +33,9 @@ impl RawSink {
         let storage = scan.spec.settings.raw_result_storage.clone().unwrap_or_default();
         let (key, index) = (key(scan), scan.status.current_index);
         let state = match &context.raw {
+            _ if scan.spec.scanner_type == stanchion_api::ScannerType::Cel => {
+                Err(("NotProduced", "CEL rules have no raw results".into()))
+            }
             _ if !storage.enabled => {
                 Err(("Disabled", "Raw results are not kept: rawResultStorage is disabled".into()))
             }

@@ -57,6 +57,11 @@ fn of_run<'c>(
                 CheckStatus::Inconsistent => outcome.most_common.unwrap_or(CheckStatus::Error),
                 status => status,
             },
+            exception: outcome
+                .exception
+                .as_ref()
+                .or(outcome.node_exception.as_ref())
+                .map(stanchion_catalog::cel::granted),
             ..RuleRecord::default()
         };
         for (node, status) in &outcome.dissent {

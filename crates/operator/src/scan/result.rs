@@ -23,10 +23,15 @@ pub fn build(
     has_fix: bool,
     rule: Option<&Meta>,
 ) -> ComplianceCheckResult {
-    result.metadata = objects::child_of(scan, names::child(&scan.name_any(), &result.id));
+    let metadata = objects::child_of(scan, names::child(&scan.name_any(), &result.id));
+    // A CEL rule's keys come with its description.
+    let own = std::mem::replace(&mut result.metadata, metadata);
+    result.warnings.extend_from_slice(&outcome.warnings);
+    (result.objects, result.object_count) = (outcome.objects.clone(), outcome.object_count);
+    result.exception = outcome.exception.clone();
     (result.status, result.evidence) = (outcome.status, outcome.evidence.clone());
 
-    let mut labels = rule.map(|rule| inherited(&rule.labels)).unwrap_or_default();
+    let mut labels = own.labels.as_ref().or(rule.map(|rule| &rule.labels)).map(inherited).unwrap_or_default();
     labels.extend(scan_labels(scan));
     labels.insert(
         keys::PROFILE_GUID.into(),
@@ -36,16 +41,18 @@ pub fn build(
     labels.insert(keys::CHECK_SEVERITY.into(), result.severity.clone());
     let flags = [
         (keys::AUTOMATED_REMEDIATION, has_fix),
+        (keys::EXCEPTED, outcome.exception.is_some()),
         (keys::CHECK_HAS_VALUE, !result.values_used.is_empty()),
         (keys::INCONSISTENT_CHECK, outcome.status == CheckStatus::Inconsistent),
     ];
     labels.extend(flags.into_iter().filter(|(_, set)| *set).map(|(key, _)| (key.into(), String::new())));
 
-    let mut annotations = rule.map(|rule| inherited(&rule.annotations)).unwrap_or_default();
+    let mut annotations =
+        own.annotations.as_ref().or(rule.map(|rule| &rule.annotations)).map(inherited).unwrap_or_default();
     annotations.insert(keys::RULE.into(), names::slug(&result.id));
     annotations.extend(scan.status.start_timestamp.map(|time| (keys::LAST_SCANNED.into(), time.to_string())));
     annotations.extend(outcome.most_common.map(|status| (keys::MOST_COMMON_STATUS.into(), status.into())));
-    if !outcome.dissent.is_empty() {
+    if outcome.status == CheckStatus::Inconsistent {
         let mut size = 0;
         let fitting =
             outcome.dissent.iter().map(|(node, status)| format!("{node}:{status}")).take_while(|entry| {

@@ -9,6 +9,7 @@ use kube::ResourceExt;
 use stanchion_api::protocol::{Report, ScanTask};
 use stanchion_api::*;
 use stanchion_catalog::Checklist;
+use stanchion_checks::{Exceptions, builtin};
 use stanchion_raw::Stream;
 use tokio::time::{Instant, sleep, timeout_at};
 
@@ -17,7 +18,7 @@ use super::lifecycle::{self, Ending, Valid};
 use super::raw::{self, RawSink};
 use super::tally::{Gap, Outcome, Tally, Treatment};
 use super::write::{self, Surroundings};
-use super::{advance, announcer, nodes, platform, record};
+use super::{advance, announcer, cel, exceptions, nodes, platform, record};
 use crate::context::{Context, now};
 use crate::events::{self, Announcer};
 use crate::{content, objects};
@@ -61,6 +62,10 @@ struct Launched {
     manual_rules: String,
     raw: Arc<RawSink>,
     deadline: Option<Instant>,
+    cel: Option<cel::Job>,
+    /// Whether the content is the built-in benchmark.
+    is_built_in: bool,
+    exceptions: Exceptions,
 }
 
 impl Launched {
@@ -69,6 +74,7 @@ impl Launched {
             let treatment = match check.hidden {
                 true => Treatment::Hidden,
                 false if self.manual_rules.split(',').any(|id| id == check.result.id) => Treatment::Manual,
+                false if self.is_built_in => Treatment::WhereApplicable,
                 false => Treatment::Normal,
             };
             (check.result.id.clone(), treatment)
@@ -89,7 +95,15 @@ struct Scanned {
 impl Run<'_> {
     async fn perform(&mut self, valid: Valid) -> anyhow::Result<Ending> {
         self.enter(Phase::Launching).await?;
-        let launched = self.launch(valid.timeout).await?;
+        // From now and not from the start of the run: time that the operator was down is not the nodes'.
+        let deadline = valid.timeout.and_then(|timeout| Instant::now().checked_add(timeout));
+        let (exceptions, unusable) =
+            exceptions::read(self.context).await.context("cannot read the exceptions")?;
+        let mut launched = match self.spec.scanner_type {
+            ScannerType::Scap => self.launch(deadline, exceptions).await?,
+            ScannerType::Cel => self.launch_cel(deadline, exceptions).await?,
+        };
+        launched.checklist.warnings.extend(unusable);
         let (context, spec) = (self.context, self.spec.clone());
         let scanning = async {
             match valid.scan_type {
@@ -108,9 +122,35 @@ impl Run<'_> {
         advance(self.context, self.scan, self.status.clone()).await
     }
 
-    async fn launch(&mut self, timeout: Option<Duration>) -> anyhow::Result<Launched> {
-        // From now and not from the start of the run: time that the operator was down is not the nodes'.
-        let deadline = timeout.and_then(|timeout| Instant::now().checked_add(timeout));
+    async fn launch_cel(
+        &mut self,
+        deadline: Option<Instant>,
+        exceptions: Exceptions,
+    ) -> anyhow::Result<Launched> {
+        let cel::Prepared { job, checklist, manual_rules, digest } =
+            cel::prepare(self.context, &self.spec).await?;
+        self.status.content_digest = digest.clone();
+        let stream = Stream { digest: digest.clone(), compressed: Default::default() };
+        let raw = Arc::new(RawSink::open(self.context, self.scan, &stream).await);
+        let task = ScanTask { content_digest: digest, ..ScanTask::default() };
+        Ok(Launched {
+            task,
+            stream,
+            checklist,
+            manual_rules,
+            raw,
+            deadline,
+            cel: Some(job),
+            is_built_in: false,
+            exceptions,
+        })
+    }
+
+    async fn launch(
+        &mut self,
+        deadline: Option<Instant>,
+        exceptions: Exceptions,
+    ) -> anyhow::Result<Launched> {
         let (tailoring, manual_rules) = self.tailoring(deadline).await?;
         let image = Some(&self.spec.content_image).filter(|image| !image.is_empty());
         let image = image.or(self.context.settings.content_image.as_ref());
@@ -143,7 +183,18 @@ impl Run<'_> {
                 .warning(reason, &format!("{} is deprecated, or extends a profile that is", task.profile))
                 .await;
         }
-        Ok(Launched { task, stream, checklist, manual_rules, raw, deadline })
+        let is_built_in = image == builtin::NAME;
+        Ok(Launched {
+            task,
+            stream,
+            checklist,
+            manual_rules,
+            raw,
+            deadline,
+            cel: None,
+            is_built_in,
+            exceptions,
+        })
     }
 
     /// The tailoring and its manual rules. It is awaited, because it often arrives together with the scan.
@@ -187,7 +238,7 @@ impl Run<'_> {
             reads_kubelet_config: launched.checklist.reads_kubelet_config,
             raw: launched.raw.clone(),
             debug: self.spec.settings.debug,
-            tally: launched.tally(nodes.keys().cloned()).into(),
+            tally: launched.tally(nodes.keys().cloned()).with_exceptions(launched.exceptions.clone()).into(),
             reported: Default::default(),
         });
         let _open = self.context.dispatch.open(round.clone());
@@ -208,7 +259,18 @@ impl Run<'_> {
     async fn scan_platform(&mut self, launched: &Launched) -> anyhow::Result<Scanned> {
         self.enter(Phase::Running).await?;
         let mut tally = launched.tally([String::new()].into_iter());
-        let scanning = platform::scan(self.context, &launched.task, &launched.stream, &launched.raw);
+        let mut checked = Vec::new();
+        // CEL rules apply their exceptions themselves, to each object.
+        if launched.cel.is_none() {
+            tally = tally.with_exceptions(launched.exceptions.clone());
+        }
+        let scanning = async {
+            let Some(job) = &launched.cel else {
+                return platform::scan(self.context, &launched.task, &launched.stream, &launched.raw).await;
+            };
+            checked = cel::scan(self.context, job.clone(), launched.exceptions.clone()).await?;
+            Ok((checked.iter().map(stanchion_catalog::cel::check).collect(), Vec::new()))
+        };
         let scanned = match launched.deadline {
             Some(deadline) => timeout_at(deadline, scanning).await.ok(),
             None => Some(scanning.await),
@@ -223,7 +285,13 @@ impl Run<'_> {
                 tally.give_up("", Gap::TimedOut("Timeout while waiting for the scan to be finished".into()))
             }
         }
-        let (outcomes, ending) = tally.conclude(true);
+        let (mut outcomes, mut ending) = tally.conclude(true);
+        launched.cel.iter().for_each(|job| cel::complete(job, &mut outcomes, std::mem::take(&mut checked)));
+        if ending.result == ScanResult::NotApplicable
+            && outcomes.iter().flatten().any(|it| it.exception.is_some())
+        {
+            ending.result = ScanResult::Compliant;
+        }
         Ok(Scanned { outcomes, ending: Ending { warnings, ..ending }, targets: 1, nodes: Vec::new() })
     }
 
@@ -252,6 +320,7 @@ impl Run<'_> {
         let (written, (kept, reason, message)) = tokio::join!(writing, launched.raw.close(context, targets));
         self.status.conditions.set(raw::CONDITION, kept, reason, &message, now());
         let written = written?;
+        self.status.exception_expires = outcomes.iter().flatten().filter_map(|it| it.exception_expires).min();
 
         ending.warnings.extend_from_slice(&launched.checklist.warnings);
         // With no node to scan, every check is NOT-APPLICABLE and there is nothing to record.

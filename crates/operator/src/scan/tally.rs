@@ -5,7 +5,8 @@
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 use stanchion_api::protocol::{self, Check, Report};
-use stanchion_api::{CheckStatus, Evidence, ScanResult};
+use stanchion_api::{CheckStatus, Evidence, Excepted, FailingObject, ScanResult};
+use stanchion_checks::Exceptions;
 
 use super::lifecycle::Ending;
 use crate::progress::some_of;
@@ -20,6 +21,8 @@ const MAJORITY: usize = 60;
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Treatment {
     Normal,
+    /// It is written for nodes of every role, so those that it does not apply to are no dissent.
+    WhereApplicable,
     /// A person checks it, whatever the nodes say.
     Manual,
     /// A helper for other rules: it has no result.
@@ -57,6 +60,9 @@ pub struct Tally {
     gaps: BTreeMap<u32, Gap>,
     positions: HashMap<String, usize>,
     checks: Vec<(Treatment, Vec<Group>)>,
+    exceptions: Exceptions,
+    /// By the check's position: the failures that are excepted, and the first of those exceptions to expire.
+    excepted: HashMap<usize, (Vec<Group>, Excepted)>,
 }
 
 /// One check over all targets.
@@ -69,6 +75,15 @@ pub struct Outcome {
     pub dissent: Vec<(String, CheckStatus)>,
     /// Whether every target gave PASS, FAIL or INFO, so that a fix can be meant for them all.
     pub fixable: bool,
+    pub warnings: Vec<String>,
+    pub objects: Vec<FailingObject>,
+    pub object_count: i64,
+    /// Set if all of a failure is excepted.
+    pub exception: Option<Excepted>,
+    /// Of those that cover some nodes' failures, the first to expire.
+    pub node_exception: Option<Excepted>,
+    /// The first expiry among the exceptions that were used.
+    pub exception_expires: Option<jiff::Timestamp>,
 }
 
 impl Tally {
@@ -76,7 +91,12 @@ impl Tally {
         let (positions, checks) =
             rules.enumerate().map(|(index, (id, treatment))| ((id, index), (treatment, Vec::new()))).unzip();
         let waiting = (0..targets.len() as u32).collect();
-        Self { targets: targets.into_iter().collect(), waiting, gaps: BTreeMap::new(), positions, checks }
+        let (targets, (gaps, exceptions, excepted)) = (targets.into_iter().collect(), Default::default());
+        Self { targets, waiting, gaps, positions, checks, exceptions, excepted }
+    }
+
+    pub fn with_exceptions(self, exceptions: Exceptions) -> Self {
+        Self { exceptions, ..self }
     }
 
     fn index_of(&self, target: &str) -> Option<u32> {
@@ -112,7 +132,22 @@ impl Tally {
         }
         let Some(index) = self.index_of(target).filter(|index| self.waiting.remove(index)) else { return };
         for Check { rule, status, findings } in checks {
-            add(&mut self.checks[self.positions[&rule]].1, index, status, protocol::bound_findings(findings));
+            let (position, own) = (self.positions[&rule], self.exceptions.of(&[&rule]));
+            let exception = if target.is_empty() { own.for_cluster() } else { own.for_node(target) };
+            let groups =
+                match exception.filter(|_| status == CheckStatus::Fail).map(stanchion_catalog::cel::excepted)
+                {
+                    Some(exception) => {
+                        let (groups, first) =
+                            self.excepted.entry(position).or_insert((Vec::new(), exception.clone()));
+                        if exception.expires < first.expires {
+                            *first = exception;
+                        }
+                        groups
+                    }
+                    None => &mut self.checks[position].1,
+                };
+            add(groups, index, status, protocol::bound_findings(findings));
         }
     }
 
@@ -121,12 +156,21 @@ impl Tally {
     pub fn conclude(&self, strict: bool) -> (Vec<Option<Outcome>>, Ending) {
         let (excused, errors): (Vec<_>, Vec<_>) =
             self.gaps.iter().partition(|(_, gap)| self.excuses(gap, strict));
-        let outcome = |(treatment, groups): &(Treatment, Vec<Group>)| match treatment {
+        let outcome = |(position, (treatment, groups)): (usize, &(Treatment, Vec<Group>))| match treatment {
             Treatment::Hidden => None,
             Treatment::Manual => Some(Outcome { status: CheckStatus::Manual, ..Outcome::default() }),
-            Treatment::Normal => Some(self.outcome(groups.clone(), &errors)),
+            Treatment::Normal | Treatment::WhereApplicable => {
+                let applies = |group: &Group| group.status != CheckStatus::NotApplicable;
+                let spares = *treatment == Treatment::WhereApplicable && groups.iter().any(applies);
+                let (counted, spared): (Vec<_>, Vec<_>) =
+                    groups.iter().cloned().partition(|it| !spares || applies(it));
+                let mut outcome = self.outcome(counted.clone(), &errors);
+                outcome.dissent.extend(self.statuses(&spared));
+                self.excepted.get(&position).iter().for_each(|it| self.except(&mut outcome, &counted, it));
+                Some(outcome)
+            }
         };
-        let outcomes: Vec<_> = self.checks.iter().map(outcome).collect();
+        let outcomes: Vec<_> = self.checks.iter().enumerate().map(outcome).collect();
 
         let any = |status| outcomes.iter().flatten().any(|outcome| outcome.status == status);
         let result = if !errors.is_empty() {
@@ -135,7 +179,7 @@ impl Tally {
             ScanResult::Inconsistent
         } else if any(CheckStatus::Fail) || any(CheckStatus::Error) {
             ScanResult::NonCompliant
-        } else if any(CheckStatus::Pass) {
+        } else if any(CheckStatus::Pass) || outcomes.iter().flatten().any(|it| it.exception.is_some()) {
             ScanResult::Compliant
         } else {
             ScanResult::NotApplicable
@@ -205,6 +249,32 @@ impl Tally {
             outcome.dissent.sort();
         }
         outcome
+    }
+
+    /// The other targets have decided `outcome`. There is no fix, since it would reach the excepted ones too.
+    fn except(
+        &self,
+        outcome: &mut Outcome,
+        others: &[Group],
+        (failures, exception): &(Vec<Group>, Excepted),
+    ) {
+        (outcome.fixable, outcome.exception_expires) = (false, Some(exception.expires));
+        outcome.node_exception = Some(exception.clone());
+        if matches!(outcome.status, CheckStatus::Pass | CheckStatus::NotApplicable) {
+            (outcome.status, outcome.exception) = (CheckStatus::Manual, Some(exception.clone()));
+            outcome.dissent.extend(self.statuses(others));
+        } else {
+            outcome.dissent.extend(self.statuses(failures).map(|(node, _)| (node, CheckStatus::Manual)));
+        }
+        for mut evidence in failures.iter().filter_map(|group| self.evidence(group, false)) {
+            evidence.status = CheckStatus::Manual;
+            evidence.findings.push(format!("excepted until {}: {}", exception.expires, exception.reason));
+            outcome.evidence.push(evidence);
+        }
+    }
+
+    fn statuses(&self, groups: &[Group]) -> impl Iterator<Item = (String, CheckStatus)> {
+        groups.iter().flat_map(|group| self.names(group).map(|name| (name, group.status)))
     }
 
     fn evidence(&self, group: &Group, inconsistent: bool) -> Option<Evidence> {
@@ -308,6 +378,36 @@ mod tests {
                 ScanResult::NotApplicable
             );
         }
+    }
+
+    #[test]
+    fn an_exception_covers_only_the_failures_of_its_nodes() {
+        let spec = serde_json::json!({"rule": "r", "nodes": ["a"], "reason": "why", "expires": "2030-12-31"});
+        let conclude = |statuses: [CheckStatus; 2]| {
+            let exception = stanchion_checks::Exception::new("e", spec.clone()).unwrap();
+            let mut tally =
+                Tally::new([("r".into(), Treatment::Normal)].into_iter(), ["a".into(), "b".into()].into())
+                    .with_exceptions(Exceptions::new([exception], Default::default()));
+            ["a", "b"]
+                .into_iter()
+                .zip(statuses)
+                .for_each(|(node, status)| tally.record(node, report(status, "")));
+            let (mut outcomes, ending) = tally.conclude(true);
+            let outcome = outcomes.remove(0).unwrap();
+            (outcome.status, outcome.exception.is_some(), outcome.fixable, ending.result)
+        };
+        assert_eq!(conclude([Fail, Pass]), (Manual, true, false, ScanResult::Compliant));
+        assert_eq!(conclude([Fail, Fail]), (Fail, false, false, ScanResult::NonCompliant));
+        assert_eq!(conclude([Error, Error]), (Error, false, false, ScanResult::NonCompliant));
+    }
+
+    #[test]
+    fn a_rule_for_every_role_is_decided_where_it_applies() {
+        let status = |nodes: [CheckStatus; 2]| {
+            tally(Treatment::WhereApplicable, &nodes.map(Some)).conclude(true).0.remove(0).unwrap().status
+        };
+        let all = [[Fail, NotApplicable], [NotApplicable, Pass], [NotApplicable; 2], [Pass, Fail]];
+        assert_eq!(all.map(status), [Fail, Pass, NotApplicable, Inconsistent]);
     }
 
     #[test]

@@ -1,5 +1,6 @@
 //! TailoredProfiles: from a user's choices to an XCCDF tailoring in a ConfigMap.
 
+mod cel;
 mod plan;
 mod xml;
 
@@ -56,11 +57,15 @@ pub async fn reconcile(context: Arc<Context>, mut profile: TailoredProfile) -> a
 
 async fn observe(context: &Context, profile: &TailoredProfile) -> anyhow::Result<Observed> {
     let spec = &profile.spec;
+    let named = |is_custom| {
+        spec.rule_choices().filter(|it| it.is_custom() == is_custom).map(|it| it.name.clone()).collect()
+    };
     Ok(Observed {
         // First: a bundle that is VALID now has all its objects by the time they are read.
         bundles: objects::list_as(&context.api::<ProfileBundle>(), "").await?,
         base: get_each(context, vec![spec.extends.clone()]).await?.into_values().next(),
-        rules: get_each(context, spec.rule_choices().map(|choice| choice.name.clone()).collect()).await?,
+        rules: get_each(context, named(false)).await?,
+        custom_rules: get_each(context, named(true)).await?,
         variables: get_each(context, spec.set_values.iter().map(|choice| choice.name.clone()).collect())
             .await?,
     })
@@ -91,19 +96,22 @@ async fn publish(
     wanted.labels_mut().extend(tailored.labels);
     wanted.annotations_mut().extend(tailored.annotations);
     // One that something else controls, such as a policy, stays with it.
-    if objects::controller_of(&wanted).is_none_or(|owner| owner.api_version == API_VERSION) {
-        objects::set_controller(&mut wanted, tailored.owner);
+    if let Some(owner) = tailored.owner
+        && objects::controller_of(&wanted).is_none_or(|owner| owner.api_version == API_VERSION)
+    {
+        objects::set_controller(&mut wanted, owner);
     }
     if wanted != profile {
         profile = context.api().replace(&profile.name_any(), &PostParams::default(), &wanted).await?;
     }
 
+    let has_xml = !tailored.xml.is_empty();
     let mut map = old_map.clone().unwrap_or_default();
     map.metadata.name = Some(names::tailoring_config_map(&profile.name_any()));
     objects::set_controller(&mut map, objects::as_owner(&profile));
     map.annotations_mut().insert(keys::MANUAL_RULES.into(), tailored.manual_rules.join(","));
     map.data = Some([(keys::TAILORING_FILE.into(), tailored.xml)].into());
-    if Some(&map) != old_map.as_ref() {
+    if has_xml && Some(&map) != old_map.as_ref() {
         objects::put(&context.api(), &map).await?;
     }
 
@@ -111,7 +119,7 @@ async fn publish(
     let status = TailoringStatus {
         id: tailored.id,
         state: Some(TailoringState::Ready),
-        output_ref: Some(ConfigMapReference {
+        output_ref: has_xml.then(|| ConfigMapReference {
             name: map.name_any(),
             namespace: context.settings.namespace.clone(),
         }),

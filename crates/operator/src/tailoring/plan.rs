@@ -6,7 +6,7 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::OwnerReference;
 use kube::ResourceExt;
 use stanchion_api::*;
 
-use super::xml;
+use super::{cel, xml};
 use crate::objects::{Keys, as_owner};
 
 /// What the profile refers to, as far as it exists.
@@ -15,6 +15,7 @@ pub struct Observed {
     pub bundles: Vec<ProfileBundle>,
     pub base: Option<Profile>,
     pub rules: BTreeMap<String, Rule>,
+    pub custom_rules: BTreeMap<String, CustomRule>,
     pub variables: BTreeMap<String, Variable>,
 }
 
@@ -27,12 +28,13 @@ pub enum Problem {
 #[derive(Debug)]
 pub struct Tailored {
     pub id: String,
+    /// Empty for CEL rules.
     pub xml: String,
     /// XCCDF ids.
     pub manual_rules: Vec<String>,
     /// Without the rules that were pruned.
     pub spec: TailoringSpec,
-    pub owner: OwnerReference,
+    pub owner: Option<OwnerReference>,
     pub labels: Keys,
     pub annotations: Keys,
     /// Each with the reason for its event.
@@ -40,6 +42,9 @@ pub struct Tailored {
 }
 
 pub fn plan(profile: &TailoredProfile, seen: &Observed) -> Result<Tailored, Problem> {
+    if cel::is_meant(&profile.spec, seen) {
+        return cel::plan(profile, seen);
+    }
     let bundle = find_bundle(&profile.spec, seen)?;
     let scan_type = scan_type(profile, seen.base.as_ref())?;
     let mut warnings = Vec::new();
@@ -79,7 +84,7 @@ pub fn plan(profile: &TailoredProfile, seen: &Observed) -> Result<Tailored, Prob
     Ok(Tailored {
         xml: document.write(),
         manual_rules: spec.manual_rules.iter().map(|choice| rule_id(choice).into()).collect(),
-        owner: seen.base.as_ref().map_or_else(|| as_owner(bundle), as_owner),
+        owner: Some(seen.base.as_ref().map_or_else(|| as_owner(bundle), as_owner)),
         annotations: [(keys::PRODUCT_TYPE, scan_type.as_str()), (keys::SCANNER_TYPE, "OpenSCAP")]
             .map(|(key, value)| (key.into(), value.into()))
             .into(),
@@ -95,11 +100,11 @@ fn invalid<T>(message: String) -> Result<T, Problem> {
 }
 
 /// Checks that everything referred to exists, in one bundle.
-fn find_bundle<'a>(spec: &TailoringSpec, seen: &'a Observed) -> Result<&'a ProfileBundle, Problem> {
+pub fn find_bundle<'a>(spec: &TailoringSpec, seen: &'a Observed) -> Result<&'a ProfileBundle, Problem> {
     if let Some(choice) =
         spec.rule_choices().find(|choice| !["", "rule"].contains(&&*choice.kind.to_lowercase()))
     {
-        return invalid(format!("{} is of kind {}, but only Rules can be scanned", choice.name, choice.kind));
+        return invalid(format!("{} is of kind {}, not Rule or CustomRule", choice.name, choice.kind));
     }
     let mut references = Vec::new();
     if !spec.extends.is_empty() {
@@ -139,7 +144,7 @@ fn find_bundle<'a>(spec: &TailoringSpec, seen: &'a Observed) -> Result<&'a Profi
     found.ok_or_else(|| Problem::Invalid(format!("the ProfileBundle of {name} was not found")))
 }
 
-fn nothing_selected<T>() -> Result<T, Problem> {
+pub fn nothing_selected<T>() -> Result<T, Problem> {
     invalid("no rule is selected: set extends, or list rules in enableRules".into())
 }
 
@@ -197,9 +202,6 @@ fn check_rules(spec: &TailoringSpec, seen: &Observed, scan_type: ScanType) -> Re
         if !listed.insert(name) {
             return invalid(format!("{name} is listed twice"));
         }
-        if rule.definition.scanner_type == Some(ScannerType::Cel) {
-            return invalid(format!("{name} is a CEL rule, but only SCAP rules can be scanned"));
-        }
         let check_type = &rule.definition.check_type;
         if !check_type.is_empty() && !has_migrated(rule, scan_type) {
             let (first_name, first_type) = *first.get_or_insert((name, check_type));
@@ -213,7 +215,7 @@ fn check_rules(spec: &TailoringSpec, seen: &Observed, scan_type: ScanType) -> Re
     Ok(())
 }
 
-fn values<'a>(
+pub fn values<'a>(
     spec: &'a TailoringSpec,
     seen: &'a Observed,
     warnings: &mut Vec<(&str, String)>,
@@ -280,6 +282,7 @@ mod tests {
                 rule("b-node", "Node", json!({})),
             ]
             .into(),
+            custom_rules: BTreeMap::new(),
             variables: [variable("a-count", "number"), variable("a-text", "string")].into(),
         }
     }

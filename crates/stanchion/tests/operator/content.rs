@@ -90,6 +90,7 @@ fn versions(world: &World) -> String {
     world.kubectl(&[
         "get",
         "profiles.compliance,rules,variables",
+        "--selector=compliance.openshift.io/profile-bundle=eks",
         "-ojsonpath={.items[*].metadata.resourceVersion}",
     ])
 }

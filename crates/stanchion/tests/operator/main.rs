@@ -4,6 +4,7 @@
 #![cfg(test)]
 
 mod bucket;
+mod cel;
 mod chart;
 mod content;
 mod failover;

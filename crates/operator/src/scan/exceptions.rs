@@ -1,0 +1,22 @@
+//! The RuleExceptions that a run goes by.
+
+use kube::ResourceExt;
+use stanchion_api::RuleException;
+use stanchion_checks::{Exception, Exceptions};
+
+use crate::context::{Context, now};
+use crate::objects;
+
+/// Those that can be used, and a warning about each that cannot.
+pub async fn read(context: &Context) -> anyhow::Result<(Exceptions, Vec<String>)> {
+    let (mut usable, mut warnings) = (Vec::new(), Vec::new());
+    for stored in objects::list_as::<RuleException>(&context.api::<RuleException>(), "").await? {
+        match Exception::new(&stored.name_any(), serde_json::to_value(&stored.spec)?) {
+            Ok(exception) => usable.push(exception),
+            Err(error) => {
+                warnings.push(format!("RuleException {} is not used: {error:#}", stored.name_any()))
+            }
+        }
+    }
+    Ok((Exceptions::new(usable, now()), warnings))
+}
