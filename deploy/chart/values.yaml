@@ -66,7 +66,7 @@ operator:
     - prometheusrules.monitoring.coreos.com
     - templates.template.openshift.io
   rbac:
-    # Read what the ocp4 and eks content checks in Platform scans.
+    # Read what the built-in benchmark and the ocp4 and eks content check in Platform scans.
     platformScans: true
     # Read each kubelet's configuration. Kubernetes grants that only with nodes/proxy.
     kubeletConfig: true

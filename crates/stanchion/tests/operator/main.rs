@@ -5,6 +5,7 @@
 
 mod beside_the_mco;
 mod bucket;
+mod cel;
 mod chart;
 mod content;
 mod failover;
