@@ -110,7 +110,7 @@ fn the_rescan_passes_what_files_can_fix(world: &World, fixes: &[Value]) {
         }
     }
     println!("{outcomes:#?}");
-    assert!(outcomes["passed"].len() > 50);
+    assert!(outcomes["passed"].len() > outcomes["failed"].len());
 
     // The rest fail by other files of the node's. With the fixes' files in place, OpenSCAP must say so too.
     let mut oscap = Command::new("oscap");
