@@ -22,7 +22,7 @@ need_node_root() {
     partial=$(mktemp -d "$NODE_ROOT.XXXXXX")
     "$maker" --content "$STANCHION_TOOLS/trixie/content/ssg-rhcos4-ds.xml" rhcos4 1 "$partial/root" >/dev/null
     # These repeat other files' audit rules, so that emptying a rule's own file would not make it fail.
-    rm -f "$partial/root/etc/audit/rules.d/50-site.rules"
+    rm -f "$partial"/root/etc/audit/rules.d/{50-site,75-*_unsuccessful_file_modification}.rules
     # Another ./dev up may have been quicker.
     mv --no-target-directory "$partial/root" "$NODE_ROOT" 2>/dev/null || [[ -d $NODE_ROOT ]]
     rm -rf "$partial"
