@@ -9,9 +9,11 @@ use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
 use anyhow::{Context, ensure};
-use kube::{Client, ResourceExt};
+use kube::api::{ApiResource, DynamicObject, GroupVersionKind};
+use kube::{Api, Client, ResourceExt};
 use serde_json::Value;
 use stanchion_api::{ComplianceRemediation, Rule, Variable, names};
+use stanchion_catalog::Versions;
 
 use self::manifests::{Manifest, Source};
 use super::rules::{Selected, selected};
@@ -66,7 +68,10 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
     for role in &args.mc_roles {
         ensure!(names::is_valid(role), "--mc-roles: {role:?} is not the name of a pool");
     }
-    let sources = block_on(async { sources(&args.cluster.connect().await?, &named).await })?;
+    let sources = block_on(async {
+        let client = args.cluster.connect().await?;
+        applicable(&client, sources(&client, &named).await?).await
+    })?;
     let mut manifests: Vec<_> = sources.iter().flat_map(|source| source.manifests(&args.mc_roles)).collect();
     if args.manifest_prepare == Preparation::ArgoCd {
         argocd::prepare(&mut manifests);
@@ -99,6 +104,35 @@ fn save(path: &Path, objects: &[Value]) -> anyhow::Result<()> {
         .or_else(|error| if error.kind() == ErrorKind::NotFound { Ok(()) } else { Err(error) })?;
     let mut file = File::create_new(path)?;
     objects.iter().try_for_each(|object| Ok(write!(file, "---\n{}", serde_saphyr::to_string(object)?)?))
+}
+
+/// Leaves out, with a warning, what the operator would not apply.
+async fn applicable(client: &Client, mut sources: Vec<Source>) -> anyhow::Result<Vec<Source>> {
+    let versions = match sources.iter().any(Source::depends_on_versions) {
+        true => cluster_versions(client).await.context(
+            "cannot read the cluster's version, which decides between fixes; fetch those of a scan instead",
+        )?,
+        false => Versions::default(),
+    };
+    sources.retain(|source| {
+        let Some(why) = source.obstacle(&versions) else { return true };
+        terminal::warn(format_args!("left out {}: {why}", source.name));
+        false
+    });
+    Ok(sources)
+}
+
+async fn cluster_versions(client: &Client) -> anyhow::Result<Versions> {
+    let kind = ApiResource::from_gvk(&GroupVersionKind::gvk("config.openshift.io", "v1", "ClusterOperator"));
+    let operators = Api::<DynamicObject>::all_with(client.clone(), &kind);
+    let operator = match operators.get("openshift-apiserver").await {
+        Err(kube::Error::Api(status)) if status.code == 404 => Value::Null,
+        found => found?.data,
+    };
+    let mut listed = operator["status"]["versions"].as_array().into_iter().flatten();
+    let own = listed.find(|it| it["name"] == "operator");
+    let openshift = own.and_then(|own| own["version"].as_str()).map(str::to_owned);
+    Ok(Versions { openshift, kubernetes: Some(client.apiserver_version().await?.git_version) })
 }
 
 async fn sources(client: &Client, named: &Named) -> anyhow::Result<Vec<Source>> {
