@@ -29,7 +29,7 @@ pub struct Change {
     pub before: Option<Status>,
     pub after: Option<Status>,
     pub targets: Vec<String>,
-    /// For a rule that failed both times, the objects that began or ceased to fail.
+    /// For a rule that failed both times, the failures that began or ceased, as `OBJECT: MESSAGE`.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub objects: Vec<String>,
 }
@@ -74,6 +74,7 @@ impl ChangeKind {
 
 impl Changes {
     /// Targets are matched by name. Two runs of one target each are compared whatever their names.
+    /// Nodes get replaced, so a new target regresses if it is worse than every earlier one.
     pub fn between(before: &[Report], after: &[Report]) -> Self {
         let mut pairs: BTreeMap<&str, [Option<&Report>; 2]> = BTreeMap::new();
         if let ([before], [after]) = (before, after) {
@@ -83,13 +84,25 @@ impl Changes {
                 reports.iter().for_each(|it| pairs.entry(&it.target.name).or_default()[side] = Some(it));
             }
         }
+        let mut worst = HashMap::new();
+        for (key, finding) in before.iter().flat_map(keyed) {
+            let known = worst.entry(key).or_insert(finding);
+            if Status::of(finding) < Status::of(known) {
+                *known = finding;
+            }
+        }
         let mut merged = BTreeMap::new();
         for (target, [before, after]) in pairs {
             let mut old: HashMap<_, _> = before.into_iter().flat_map(keyed).collect();
-            let mut findings: Vec<_> =
-                after.into_iter().flat_map(keyed).map(|(key, new)| (old.remove(&key), Some(new))).collect();
-            findings.extend(old.into_values().map(|old| (Some(old), None)));
-            for change in findings.into_iter().flat_map(|(old, new)| compare(old, new)) {
+            let mut changes = Vec::new();
+            for (key, new) in after.into_iter().flat_map(keyed) {
+                changes.extend(match before {
+                    Some(_) => compare(old.remove(&key), Some(new)),
+                    None => on_new_target(worst.get(&key).copied(), new),
+                });
+            }
+            changes.extend(old.into_values().flat_map(|old| compare(Some(old), None)));
+            for change in changes {
                 let Change { kind, severity, before, after, .. } = change;
                 let key = (kind, Reverse(severity), change.id.clone(), before, after, change.objects.clone());
                 let targets = &mut merged.entry(key).or_insert(change).targets;
@@ -106,6 +119,23 @@ impl Changes {
 
     pub fn has_regression(&self) -> bool {
         self.rules.iter().any(|change| change.kind == ChangeKind::NewFailure)
+    }
+}
+
+fn on_new_target(worst: Option<&Finding>, new: &Finding) -> Vec<Change> {
+    let mut regressions = compare(worst, Some(new));
+    regressions.retain(|change| change.kind == ChangeKind::NewFailure);
+    if regressions.is_empty() {
+        return compare(None, Some(new));
+    }
+    regressions.into_iter().map(|change| Change { before: None, ..change }).collect()
+}
+
+/// Without its field, which moves with its place in a list and can name a pod.
+fn failure(object: &FailingObject) -> String {
+    match object.message.as_str() {
+        "" => object.identity(),
+        message => format!("{}: {message}", object.identity()),
     }
 }
 
@@ -130,7 +160,7 @@ fn compare(old: Option<&Finding>, new: Option<&Finding>) -> Vec<Change> {
             let only_in = |one: &Finding, other: &Finding, excepted_too: bool| {
                 let named = |finding: &Finding, all: bool| -> BTreeSet<_> {
                     let objects = finding.objects.iter().filter(|object| all || object.exception.is_none());
-                    objects.map(FailingObject::identity).collect()
+                    objects.map(failure).collect()
                 };
                 Vec::from_iter(&named(one, false) - &named(other, excepted_too))
             };
@@ -195,6 +225,24 @@ mod tests {
         assert_eq!(kinds(&[report("m", "f")], std::slice::from_ref(&after)), []);
         let expected = [(NewFailure, "m,Pod added"), (Fixed, "m,Pod mended")];
         assert_eq!(kinds(&[before], &[after]), expected.map(|(kind, on)| (kind, "r0".into(), on.into())));
+    }
+
+    #[test]
+    fn another_failure_of_a_failing_object_is_a_regression() {
+        let saying = |message: &str| FailingObject { message: message.into(), ..object("web") };
+        let (mut before, mut after) = (report("m", "f"), report("m", "f"));
+        before.findings[0].objects = vec![saying("one")];
+        after.findings[0].objects = vec![saying("two"), saying("one")];
+        assert_eq!(kinds(&[before], &[after]), [(NewFailure, "r0".to_owned(), "m,Pod web: two".to_owned())]);
+    }
+
+    #[test]
+    fn a_replaced_node_is_held_to_the_worst_before_it() {
+        let after = [report("cp", "p"), report("w2", "f")];
+        for (earlier, kind) in [("p", NewFailure), ("f", NewlyChecked)] {
+            let found = kinds(&[report("cp", "p"), report("w1", earlier)], &after);
+            assert_eq!(found[0], (kind, "r0".to_owned(), "w2".to_owned()), "{earlier}");
+        }
     }
 
     proptest! {
