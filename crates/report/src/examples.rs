@@ -41,3 +41,14 @@ pub fn written(
     write(&Assessment::untitled(vec![Scan::new("s".into(), reports)]), &mut out).expect("room");
     String::from_utf8(out).expect("text")
 }
+
+/// One scan that passes, and one that has no results.
+pub fn written_beside_a_broken_scan(
+    write: fn(&Assessment, &mut dyn std::io::Write) -> std::io::Result<()>,
+) -> String {
+    let broken = Scan { name: "broken".into(), warnings: vec!["no content".into()], ..Scan::default() };
+    let scans = vec![Scan::new("s".into(), vec![report("a", "p")]), broken];
+    let mut out = Vec::new();
+    write(&Assessment::new("t".into(), scans), &mut out).expect("room");
+    String::from_utf8(out).expect("text")
+}

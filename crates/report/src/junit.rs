@@ -12,9 +12,12 @@ use crate::{Assessment, Scan, Status, words};
 
 pub fn write(assessment: &Assessment, out: &mut dyn Write) -> io::Result<()> {
     writeln!(out, r#"<?xml version="1.0" encoding="UTF-8"?>"#)?;
-    let totals = totals(assessment.scans.iter().flat_map(Scan::findings));
+    let without_results = || assessment.scans.iter().filter(|scan| scan.reports.is_empty());
+    let cases = assessment.scans.iter().flat_map(Scan::findings).map(element);
+    let totals = totals(cases.chain(without_results().map(|_| Some("error"))));
     writeln!(out, r#"<testsuites name="{}" {totals}>"#, Escaped(&assessment.title))?;
     assessment.reports().try_for_each(|(scan, report)| suite(scan, report, out))?;
+    without_results().try_for_each(|scan| suite_without_results(scan, out))?;
     writeln!(out, "</testsuites>")
 }
 
@@ -28,8 +31,8 @@ fn element(finding: &Finding) -> Option<&'static str> {
     }
 }
 
-fn totals<'f>(findings: impl IntoIterator<Item = &'f Finding>) -> String {
-    let counts: BTreeMap<_, _> = count(findings.into_iter().map(element));
+fn totals(elements: impl IntoIterator<Item = Option<&'static str>>) -> String {
+    let counts: BTreeMap<_, _> = count(elements);
     let [failures, errors, skipped] =
         ["failure", "error", "skipped"].map(|name| counts.get(&Some(name)).unwrap_or(&0));
     let tests: usize = counts.values().sum();
@@ -39,7 +42,7 @@ fn totals<'f>(findings: impl IntoIterator<Item = &'f Finding>) -> String {
 fn suite(scan: &Scan, report: &Report, out: &mut dyn Write) -> io::Result<()> {
     let name = Escaped(format!("{} on {}", scan.name, report.target.name));
     let seconds = report.finished.duration_since(report.started).as_secs_f64().max(0.0);
-    let (totals, started) = (totals(&report.findings), report.started.strftime("%FT%T"));
+    let (totals, started) = (totals(report.findings.iter().map(element)), report.started.strftime("%FT%T"));
     writeln!(out, r#"  <testsuite name="{name}" {totals} time="{seconds:.3}" timestamp="{started}">"#)?;
     for finding in &report.findings {
         let part = finding.check.as_ref().map(|check| format!(" ({check})")).unwrap_or_default();
@@ -62,4 +65,28 @@ fn suite(scan: &Scan, report: &Report, out: &mut dyn Write) -> io::Result<()> {
         writeln!(out, "    <system-err>{}</system-err>", Escaped(warnings.join("\n")))?;
     }
     writeln!(out, "  </testsuite>")
+}
+
+/// Left out, such a scan would look like one that passed.
+fn suite_without_results(scan: &Scan, out: &mut dyn Write) -> io::Result<()> {
+    let (name, totals) = (Escaped(&scan.name), totals([Some("error")]));
+    let text = Escaped(scan.warnings.join("\n"));
+    writeln!(out, r#"  <testsuite name="{name}" {totals} time="0">"#)?;
+    write!(out, r#"    <testcase classname="{name}" name="scan" time="0">"#)?;
+    writeln!(out, r#"<error message="The scan has no results">{text}</error></testcase>"#)?;
+    writeln!(out, "  </testsuite>")
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::examples::written_beside_a_broken_scan;
+
+    #[test]
+    fn a_scan_without_results_is_an_error() {
+        let xml = written_beside_a_broken_scan(write);
+        assert!(xml.contains(r#"<testsuites name="t" tests="2" failures="0" errors="1""#), "{xml}");
+        assert!(xml.contains(r#"<testsuite name="broken" tests="1" failures="0" errors="1""#), "{xml}");
+        assert!(xml.contains(">no content</error>"), "{xml}");
+    }
 }

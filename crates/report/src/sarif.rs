@@ -31,10 +31,11 @@ pub fn write(assessment: &Assessment, out: &mut dyn Write) -> io::Result<()> {
     let warnings = of_scans.chain(assessment.reports().flat_map(|(_, report)| &report.warnings));
     let notifications: Vec<_> =
         warnings.map(|it| json!({"level": "warning", "message": message(it)})).collect();
+    let all_have_results = assessment.scans.iter().all(|scan| !scan.reports.is_empty());
     let mut log = json!({"$schema": SCHEMA, "version": "2.1.0", "runs": [{
         "tool": {"driver": {"name": "Stanchion", "version": env!("CARGO_PKG_VERSION"), "rules": rules}},
         "invocations": [{
-            "executionSuccessful": true,
+            "executionSuccessful": all_have_results,
             "endTimeUtc": format!("{:.0}", assessment.finished()),
             "toolExecutionNotifications": notifications,
         }],
@@ -139,7 +140,16 @@ fn uri(file: &str) -> String {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::examples::{object, report, written};
+    use crate::examples::{object, report, written, written_beside_a_broken_scan};
+
+    #[test]
+    fn a_scan_without_results_is_no_success() {
+        let whole = written(write, vec![report("a", "f")]);
+        for (text, expected) in [(whole, true), (written_beside_a_broken_scan(write), false)] {
+            let log: Value = serde_json::from_str(&text).unwrap();
+            assert_eq!(log["runs"][0]["invocations"][0]["executionSuccessful"], expected);
+        }
+    }
 
     #[test]
     fn each_object_is_a_result_at_its_line() {
