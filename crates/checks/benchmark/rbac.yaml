@@ -1,4 +1,5 @@
-# Kubernetes' own roles are passed over, as are aggregated ones, whose rules are reported where they are written.
+# Kubernetes' own roles are passed over, known by label and name since a copy keeps the label.
+# So are aggregated ones, whose rules are reported where they are written.
 id: rbac-wildcard-resources
 title: Roles name the resources that they grant
 severity: high
@@ -8,7 +9,8 @@ remedy: List the API groups and resources that are needed.
 forEach:
   resources: [rbac.authorization.k8s.io/v1/clusterroles, rbac.authorization.k8s.io/v1/roles]
   when: >-
-    !has(object.aggregationRule) && object.?metadata.labels[?'kubernetes.io/bootstrapping'].orValue('') != 'rbac-defaults'
+    !has(object.aggregationRule) && !(object.?metadata.labels[?'kubernetes.io/bootstrapping'].orValue('') == 'rbac-defaults'
+      && object.?metadata.name.orValue('').matches('^(system:.*|cluster-admin|admin|edit|view)$'))
   checks:
     - field: rules[*]
       expression: >-
@@ -18,7 +20,19 @@ forEach:
 examples:
   pass:
     - {apiVersion: rbac.authorization.k8s.io/v1, kind: ClusterRole, rules: [{apiGroups: [example.org], resources: ["*"], verbs: [get]}]}
+    - - apiVersion: rbac.authorization.k8s.io/v1
+        kind: ClusterRole
+        metadata: {name: cluster-admin, labels: {kubernetes.io/bootstrapping: rbac-defaults}}
+        rules: [{apiGroups: ["*"], resources: ["*"], verbs: ["*"]}]
+      - apiVersion: rbac.authorization.k8s.io/v1
+        kind: Role
+        metadata: {name: extension-apiserver-authentication-reader, labels: {kubernetes.io/bootstrapping: rbac-defaults}}
+        rules: [{apiGroups: [""], resources: [configmaps], resourceNames: [extension-apiserver-authentication], verbs: [get, list, watch]}]
   fail:
+    - apiVersion: rbac.authorization.k8s.io/v1
+      kind: ClusterRole
+      metadata: {name: our-admin, labels: {kubernetes.io/bootstrapping: rbac-defaults}}
+      rules: [{apiGroups: ["*"], resources: ["*"], verbs: ["*"]}]
     - {apiVersion: rbac.authorization.k8s.io/v1, kind: ClusterRole, rules: [{apiGroups: ["*"], resources: ["*"], verbs: [get]}]}
 ---
 id: rbac-wildcard-verbs
@@ -30,7 +44,8 @@ remedy: List the verbs that are needed.
 forEach:
   resources: [rbac.authorization.k8s.io/v1/clusterroles, rbac.authorization.k8s.io/v1/roles]
   when: >-
-    !has(object.aggregationRule) && object.?metadata.labels[?'kubernetes.io/bootstrapping'].orValue('') != 'rbac-defaults'
+    !has(object.aggregationRule) && !(object.?metadata.labels[?'kubernetes.io/bootstrapping'].orValue('') == 'rbac-defaults'
+      && object.?metadata.name.orValue('').matches('^(system:.*|cluster-admin|admin|edit|view)$'))
   checks:
     - field: rules[*]
       expression: >-
@@ -52,7 +67,8 @@ remedy: Remove the verbs, or tie them to particular roles with resourceNames.
 forEach:
   resources: [rbac.authorization.k8s.io/v1/clusterroles, rbac.authorization.k8s.io/v1/roles]
   when: >-
-    !has(object.aggregationRule) && object.?metadata.labels[?'kubernetes.io/bootstrapping'].orValue('') != 'rbac-defaults'
+    !has(object.aggregationRule) && !(object.?metadata.labels[?'kubernetes.io/bootstrapping'].orValue('') == 'rbac-defaults'
+      && object.?metadata.name.orValue('').matches('^(system:.*|cluster-admin|admin|edit|view)$'))
   checks:
     - field: rules[*]
       expression: >-
@@ -76,7 +92,8 @@ remedy: Remove impersonate, or tie it to particular names with resourceNames.
 forEach:
   resources: [rbac.authorization.k8s.io/v1/clusterroles]
   when: >-
-    !has(object.aggregationRule) && object.?metadata.labels[?'kubernetes.io/bootstrapping'].orValue('') != 'rbac-defaults'
+    !has(object.aggregationRule) && !(object.?metadata.labels[?'kubernetes.io/bootstrapping'].orValue('') == 'rbac-defaults'
+      && object.?metadata.name.orValue('').matches('^(system:.*|cluster-admin|admin|edit|view)$'))
   checks:
     - field: rules[*]
       expression: >-
@@ -100,7 +117,8 @@ remedy: Use a Role in each namespace that needs it, or name the Secrets with res
 forEach:
   resources: [rbac.authorization.k8s.io/v1/clusterroles]
   when: >-
-    !has(object.aggregationRule) && object.?metadata.labels[?'kubernetes.io/bootstrapping'].orValue('') != 'rbac-defaults'
+    !has(object.aggregationRule) && !(object.?metadata.labels[?'kubernetes.io/bootstrapping'].orValue('') == 'rbac-defaults'
+      && object.?metadata.name.orValue('').matches('^(system:.*|cluster-admin|admin|edit|view)$'))
   checks:
     - field: rules[*]
       expression: >-
@@ -124,7 +142,8 @@ remedy: Use a Role in each namespace that needs it.
 forEach:
   resources: [rbac.authorization.k8s.io/v1/clusterroles]
   when: >-
-    !has(object.aggregationRule) && object.?metadata.labels[?'kubernetes.io/bootstrapping'].orValue('') != 'rbac-defaults'
+    !has(object.aggregationRule) && !(object.?metadata.labels[?'kubernetes.io/bootstrapping'].orValue('') == 'rbac-defaults'
+      && object.?metadata.name.orValue('').matches('^(system:.*|cluster-admin|admin|edit|view)$'))
   checks:
     - field: rules[*]
       expression: >-
@@ -148,7 +167,8 @@ remedy: For monitoring, grant nodes/metrics and nodes/stats.
 forEach:
   resources: [rbac.authorization.k8s.io/v1/clusterroles]
   when: >-
-    !has(object.aggregationRule) && object.?metadata.labels[?'kubernetes.io/bootstrapping'].orValue('') != 'rbac-defaults'
+    !has(object.aggregationRule) && !(object.?metadata.labels[?'kubernetes.io/bootstrapping'].orValue('') == 'rbac-defaults'
+      && object.?metadata.name.orValue('').matches('^(system:.*|cluster-admin|admin|edit|view)$'))
   checks:
     - field: rules[*]
       expression: >-
@@ -171,7 +191,8 @@ remedy: Use a Role, and name the accounts with resourceNames.
 forEach:
   resources: [rbac.authorization.k8s.io/v1/clusterroles]
   when: >-
-    !has(object.aggregationRule) && object.?metadata.labels[?'kubernetes.io/bootstrapping'].orValue('') != 'rbac-defaults'
+    !has(object.aggregationRule) && !(object.?metadata.labels[?'kubernetes.io/bootstrapping'].orValue('') == 'rbac-defaults'
+      && object.?metadata.name.orValue('').matches('^(system:.*|cluster-admin|admin|edit|view)$'))
   checks:
     - field: rules[*]
       expression: >-
@@ -195,7 +216,8 @@ remedy: Name the controller's own configurations with resourceNames.
 forEach:
   resources: [rbac.authorization.k8s.io/v1/clusterroles]
   when: >-
-    !has(object.aggregationRule) && object.?metadata.labels[?'kubernetes.io/bootstrapping'].orValue('') != 'rbac-defaults'
+    !has(object.aggregationRule) && !(object.?metadata.labels[?'kubernetes.io/bootstrapping'].orValue('') == 'rbac-defaults'
+      && object.?metadata.name.orValue('').matches('^(system:.*|cluster-admin|admin|edit|view)$'))
   checks:
     - field: rules[*]
       expression: >-
@@ -266,7 +288,7 @@ examples:
       subjects: [{kind: User, name: "system:anonymous"}]
 ---
 id: rbac-everyone
-title: Broad roles are not bound to everyone who can sign in
+title: Everyone who can sign in has no more than the platform gives them
 severity: high
 controls: {NIST-800-53: [AC-3, AC-6]}
 rationale: These groups hold every pod's service account and, on some managed clusters, anyone with an account at the provider.
@@ -275,9 +297,18 @@ forEach:
   resources: [rbac.authorization.k8s.io/v1/clusterrolebindings, rbac.authorization.k8s.io/v1/rolebindings]
   checks:
     - field: subjects[*]
+      # Across the cluster, only what Kubernetes and OpenShift bind so themselves. In a namespace, no broad role.
       expression: >-
-        !(value.name in ['system:authenticated', 'system:serviceaccounts']
-          && object.roleRef.name in ['cluster-admin', 'admin', 'edit', 'view'])
+        !(value.name in ['system:authenticated', 'system:serviceaccounts'])
+        || object.kind == 'RoleBinding' && !(object.roleRef.name in ['cluster-admin', 'admin', 'edit', 'view'])
+        || object.roleRef.name in [
+             'system:basic-user', 'system:discovery', 'system:public-info-viewer',
+             'system:service-account-issuer-discovery', 'system:cluster-trust-bundle-discovery',
+             'basic-user', 'cluster-status', 'console-extensions-reader', 'helm-chartrepos-viewer', 'self-access-reviewer',
+             'system:build-strategy-docker', 'system:build-strategy-jenkinspipeline', 'system:build-strategy-source',
+             'system:oauth-token-deleter', 'system:openshift:discovery', 'system:openshift:public-info-viewer',
+             'system:openshift:scc:restricted-v2', 'system:openshift:scc:restricted-v3',
+             'system:openshift:useroauthaccesstoken-manager', 'system:scope-impersonation', 'system:webhook']
       messageExpression: >-
         'gives ' + object.roleRef.name + ' to ' + value.kind + ' ' + value.name
 examples:
@@ -286,7 +317,19 @@ examples:
       kind: ClusterRoleBinding
       roleRef: {kind: ClusterRole, name: "system:basic-user"}
       subjects: [{kind: Group, name: "system:authenticated"}]
+    - apiVersion: rbac.authorization.k8s.io/v1
+      kind: RoleBinding
+      roleRef: {kind: Role, name: "notice-reader"}
+      subjects: [{kind: Group, name: "system:authenticated"}]
   fail:
+    - apiVersion: rbac.authorization.k8s.io/v1
+      kind: ClusterRoleBinding
+      roleRef: {kind: ClusterRole, name: "system:node"}
+      subjects: [{kind: Group, name: "system:authenticated"}]
+    - apiVersion: rbac.authorization.k8s.io/v1
+      kind: RoleBinding
+      roleRef: {kind: ClusterRole, name: "admin"}
+      subjects: [{kind: Group, name: "system:serviceaccounts"}]
     - apiVersion: rbac.authorization.k8s.io/v1
       kind: ClusterRoleBinding
       roleRef: {kind: ClusterRole, name: "edit"}
