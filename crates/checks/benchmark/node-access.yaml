@@ -14,7 +14,7 @@ examples:
     - /etc/ssh/sshd_config: "Include sshd_config.d/*.conf\nPermitRootLogin yes"
 ---
 id: node-ssh-passwords
-title: SSH accepts no passwords
+title: SSH's password method is off
 severity: medium
 controls: {NIST-800-53: [IA-2, IA-5]}
 rationale: Passwords can be guessed, and are reused from machine to machine.
@@ -27,6 +27,24 @@ examples:
   fail:
     - /etc/ssh/sshd_config: "Include sshd_config.d/*.conf\nPasswordAuthentication yes"
     - /etc/ssh/sshd_config: "Include sshd_config.d/*.conf\n"
+---
+id: node-ssh-password-prompts
+title: SSH does not let PAM ask for a password
+severity: medium
+controls: {NIST-800-53: [IA-2, IA-5]}
+rationale: Through the keyboard-interactive method, which is on by default, PAM accepts passwords even with PasswordAuthentication no.
+remedy: >-
+  Make sure that every administrator's key works, then set KbdInteractiveAuthentication no, or before OpenSSH 8.7,
+  ChallengeResponseAuthentication no. If it asks for a second factor, record that as an exception.
+node:
+  sshd: {name: KbdInteractiveAuthentication, allowed: "no"}
+examples:
+  pass:
+    - /etc/ssh/sshd_config: KbdInteractiveAuthentication no
+    - /etc/ssh/sshd_config: ChallengeResponseAuthentication no
+  fail:
+    - /etc/ssh/sshd_config: "PasswordAuthentication no\nUsePAM yes"
+    - /etc/ssh/sshd_config: "ChallengeResponseAuthentication yes\nKbdInteractiveAuthentication no"
 ---
 id: node-ssh-empty-passwords
 title: SSH accepts no empty password
@@ -128,7 +146,7 @@ examples:
     - /etc/ssh/sshd_config: "Include sshd_config.d/*.conf\nLogLevel QUIET"
 ---
 id: node-ssh-dead-sessions
-title: SSH ends sessions whose client is gone
+title: SSH checks whether a silent client is gone
 severity: low
 controls: {NIST-800-53: [AC-12, SC-10]}
 rationale: A shell that outlives its connection stays open with its owner's rights.
@@ -145,6 +163,24 @@ examples:
   fail:
     - /etc/ssh/sshd_config: "Include sshd_config.d/*.conf\nClientAliveInterval 0"
     - /etc/ssh/sshd_config: "Include sshd_config.d/*.conf\n"
+---
+id: node-ssh-unanswered-checks
+title: SSH ends sessions whose client does not answer
+severity: low
+controls: {NIST-800-53: [AC-12, SC-10]}
+rationale: Since OpenSSH 8.2, a count of 0 keeps every session open, whatever ClientAliveInterval says.
+remedy: Set ClientAliveCountMax 3.
+node:
+  sshd: {name: ClientAliveCountMax, allowed: "[1-9][0-9]*", defaultIsAllowed: true}
+  fix:
+    path: /etc/ssh/sshd_config.d/00-stanchion-unanswered-checks.conf
+    contents: ClientAliveCountMax 3
+    needs: node-ssh-drop-ins
+examples:
+  pass:
+    - /etc/ssh/sshd_config: ClientAliveInterval 300
+  fail:
+    - /etc/ssh/sshd_config: "Include sshd_config.d/*.conf\nClientAliveInterval 300\nClientAliveCountMax 0"
 ---
 id: node-accounts-one-root
 title: Only root has user id 0

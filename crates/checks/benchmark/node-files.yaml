@@ -294,6 +294,33 @@ examples:
     - /etc/passwd: {mode: 0666}
     - /etc/passwd: {mode: 0644, owner: 1000}
 ---
+id: node-config-folders
+title: Only root can add files to the folders that configure the node
+severity: high
+controls: {NIST-800-53: [AC-3, AC-6, CM-5]}
+rationale: Whoever can write to such a folder can add a file to it or replace one, whatever the files' own modes.
+remedy: Make root their owner, and take away what goes beyond mode 0755 with chmod.
+node:
+  files:
+    paths:
+      - /etc/kubernetes/
+      - /etc/ssh/
+      - /etc/ssh/sshd_config.d/
+      - /etc/sudoers.d/
+      - /etc/systemd/system/kubelet.service.d/
+      - /usr/lib/systemd/system/kubelet.service.d/
+    maxMode: 0755
+    owner: 0
+examples:
+  pass:
+    - /etc/sudoers.d/: {mode: 0750}
+  fail:
+    - /etc/kubernetes/: {mode: 0777}
+    - /etc/ssh/sshd_config.d/: {mode: 0777}
+    - /etc/sudoers.d/: {mode: 0777}
+    - /etc/systemd/system/kubelet.service.d/: {mode: 0777}
+    - /etc/sudoers.d/: {mode: 0750, owner: 1000}
+---
 id: node-password-hashes
 title: Password hashes are closed to other users
 severity: high

@@ -53,7 +53,7 @@ impl Sshd<'_> {
         for (line, number) in self.root.read_text(path)?.unwrap_or_default().lines().zip(1..) {
             let words = line.split([' ', '\t', '=', '"']).filter(|word| !word.is_empty());
             let mut words = words.take_while(|word| !word.starts_with('#'));
-            let keyword = words.next().unwrap_or_default().to_lowercase();
+            let keyword = current_name(words.next().unwrap_or_default().to_lowercase());
             match keyword.as_str() {
                 "" => {}
                 "match" => in_match = true,
@@ -86,6 +86,14 @@ impl Sshd<'_> {
         };
         let mut names = self.root.list(folder)?.into_iter().filter(is_meant);
         names.try_for_each(|name| self.read(&format!("{folder}/{name}"), in_match))
+    }
+}
+
+/// sshd takes the older names of a keyword for the same setting.
+fn current_name(keyword: String) -> String {
+    match keyword.as_str() {
+        "challengeresponseauthentication" | "skeyauthentication" => "kbdinteractiveauthentication".to_owned(),
+        _ => keyword,
     }
 }
 
