@@ -79,8 +79,20 @@ pub(crate) fn unlisted(document: Located) -> Vec<Located> {
     match value {
         stanchion_cel::Value::List(_) => document.items().flat_map(unlisted).collect(),
         _ if is_list || value.get("kind").is_some() && !value.at(&["items"]).items().is_empty() => {
-            document.get("items").map(unlisted).unwrap_or_default()
+            let items = document.get("items").map(unlisted).unwrap_or_default();
+            items.into_iter().map(|item| typed_by(value, item)).collect()
         }
         _ => vec![document],
     }
+}
+
+/// The API server gives the items of a `PodList` no apiVersion or kind of their own.
+fn typed_by(list: &stanchion_cel::Value, item: Located) -> Located {
+    let kind = list.text_at(&["kind"]);
+    let kind =
+        ["List", "list", "LIST"].into_iter().find_map(|end| kind.strip_suffix(end)).unwrap_or_default();
+    if kind.is_empty() || item.value.get("kind").is_some() || item.value.get("apiVersion").is_some() {
+        return item;
+    }
+    item.with(&[("apiVersion", list.text_at(&["apiVersion"])), ("kind", kind)])
 }

@@ -85,6 +85,11 @@ fn is_object(Located { value, .. }: &Located) -> Result<bool, String> {
     let is_plain = |key, signs: &str| {
         value.text_at(&[key]).chars().all(|c| c.is_ascii_alphanumeric() || signs.contains(c))
     };
+    // Its parameters can decide a verdict.
+    if value.text_at(&["kind"]).eq_ignore_ascii_case("Template") && !value.at(&["objects"]).items().is_empty()
+    {
+        return Err("it is an OpenShift Template; render it first, with `oc process --local`".to_owned());
+    }
     match missing {
         None if is_plain("apiVersion", "./-") && is_plain("kind", "-") => Ok(true),
         None => Err("the object's apiVersion or kind has a character that none can have".to_owned()),

@@ -45,6 +45,15 @@ impl Located {
         self.value.entries().iter().enumerate().map(|(at, (key, value))| (key.clone(), self.part(at, value)))
     }
 
+    /// A map with more members, which are at its own line.
+    pub fn with(&self, texts: &[(&str, &str)]) -> Self {
+        let line = self.place.line;
+        let added = texts.iter().map(|&(key, text)| {
+            (Value::from(key), Self { value: text.into(), place: Place { line, parts: None } })
+        });
+        of_members(self.members().chain(added).collect(), line)
+    }
+
     /// The line of as much of `trail`, keys and indexes, as is there.
     pub fn line_of(&self, trail: &[Value]) -> u32 {
         let next = match trail.first() {
@@ -100,10 +109,25 @@ pub(crate) struct Reader {
 impl Reader {
     /// Adds each document that is not blank, up to the first that is broken.
     pub fn read(&mut self, text: &str, documents: &mut Vec<Located>) -> Result<(), Broken> {
+        let (mut rest, mut lines_before) = (text, 0);
+        while let Some((first, others)) = split_json_stream(rest) {
+            self.read_part(first, lines_before, documents)?;
+            lines_before += first.matches('\n').count() as u32;
+            rest = others;
+        }
+        self.read_part(rest, lines_before, documents)
+    }
+
+    fn read_part(
+        &mut self,
+        text: &str,
+        lines_before: u32,
+        documents: &mut Vec<Located>,
+    ) -> Result<(), Broken> {
         let (mut open, mut anchors, mut aliased) = (Vec::<Open>::new(), HashMap::new(), 0);
         for event in Parser::new_from_str(text) {
-            let (event, span) = event.map_err(|error| invalid(text, error.marker().line()))?;
-            let line = span.start.line() as u32;
+            let (event, span) = event.map_err(|error| invalid(text, error.marker().line(), lines_before))?;
+            let line = lines_before + span.start.line() as u32;
             let broken = |problem: &str| Broken { line, problem: problem.to_owned() };
             let is_key = open.last().is_some_and(|holder| holder.is_map && holder.parts.len() % 2 == 0);
             let (anchor, (done, size, height)): (_, (Located, usize, usize)) = match event {
@@ -162,8 +186,19 @@ impl Reader {
     }
 }
 
+/// The first JSON object and what follows, if that is another. YAML would need `---` between them.
+fn split_json_stream(text: &str) -> Option<(&str, &str)> {
+    let is_object = |text: &str| text.trim_start().starts_with('{');
+    if !is_object(text) {
+        return None;
+    }
+    let mut values = serde_json::Deserializer::from_str(text).into_iter::<serde::de::IgnoredAny>();
+    values.next()?.ok()?;
+    text.split_at_checked(values.byte_offset()).filter(|&(_, rest)| is_object(rest))
+}
+
 /// The parser's own message can quote the text, which may be secret.
-fn invalid(text: &str, line: usize) -> Broken {
+fn invalid(text: &str, line: usize, lines_before: u32) -> Broken {
     let near = || text.lines().skip(line.saturating_sub(2)).take(3);
     let hint = if near().any(|line| line.trim_start_matches(' ').starts_with('\t')) {
         "; YAML is indented with spaces, not tabs"
@@ -172,7 +207,7 @@ fn invalid(text: &str, line: usize) -> Broken {
     } else {
         ""
     };
-    Broken { line: line as u32, problem: format!("it is not valid YAML or JSON{hint}") }
+    Broken { line: lines_before + line as u32, problem: format!("it is not valid YAML or JSON{hint}") }
 }
 
 /// Kubernetes reads YAML 1.1, where `yes` is true and `0644` is octal.
@@ -221,13 +256,17 @@ fn map(parts: Vec<Located>, line: u32) -> Result<Located, Broken> {
             None => return Err(Broken { line: key.place.line, problem: "a key is not text".to_owned() }),
         }
     }
+    Ok(of_members(members, line))
+}
+
+fn of_members(mut members: Vec<(Value, Located)>, line: u32) -> Located {
     members.reverse();
     members.sort_by(|a, b| a.0.key_order(&b.0));
     members.dedup_by(|a, b| a.0.as_str() == b.0.as_str());
     members.retain(|(_, member)| !member.value.is_null());
     let parts = Some(members.iter().map(|(_, member)| member.place.clone()).collect());
     let value = Value::Map(members.into_iter().map(|(key, member)| (key, member.value)).collect());
-    Ok(Located { value, place: Place { line, parts } })
+    Located { value, place: Place { line, parts } }
 }
 
 #[cfg(test)]
@@ -254,6 +293,14 @@ mod tests {
         assert_eq!(document.line_of(&["use".into(), "l".into(), Value::Int(1)]), 10);
         assert_eq!(document.line_of(&["use".into(), "missing".into()]), 5);
         assert_eq!(document.line_of(&["use".into(), "mode".into()]), 4);
+    }
+
+    #[test]
+    fn json_objects_can_follow_each_other() {
+        let documents = read("{\"a\":1}\r\n{\n\"a\":2}{\"a\":3}\n\n{\"a\":4}\n").unwrap();
+        let lines: Vec<_> = documents.iter().map(|it| it.line_of(&["a".into()])).collect();
+        assert_eq!(lines, [1, 3, 3, 5]);
+        assert_eq!(read("{}\n{}\n{\"a\":]}").unwrap_err().line, 3);
     }
 
     #[test]

@@ -43,6 +43,10 @@ fn files_are_read_as_people_save_them() {
         yaml.replace("kind: Deployment", "kind: deployment"),
         format!("{object:#}"),
         json!({"apiVersion": "v1", "kind": "List", "items": [object]}).to_string(),
+        json!({"apiVersion": "apps/v1", "kind": "DeploymentList",
+            "items": [{"metadata": object["metadata"], "spec": object["spec"]}]})
+        .to_string(),
+        format!("{}\n{object}\n", json!({"apiVersion": "v1", "kind": "ConfigMap"})),
     ];
     for bytes in texts.map(String::into_bytes).into_iter().chain([wide]) {
         folder.save("web.yaml", &bytes);
@@ -91,6 +95,7 @@ fn what_cannot_be_read_is_never_a_pass() {
         ("\nkind: Pod\nspec: {}\n", "bad.yaml:2: the object has no apiVersion"),
         ("{apiVersion: v1, kind: 'Pod '}", "bad.yaml:1: the object's apiVersion or kind"),
         ("spec:\n\thostPID: true\n", "not tabs"),
+        ("{apiVersion: template.openshift.io/v1, kind: Template, objects: [{kind: Pod}]}", "oc process"),
     ] {
         folder.save("bad.yaml", content);
         assert_contains(&folder.run("scan --manifests web.yaml bad.yaml", 1).stderr, cause);
