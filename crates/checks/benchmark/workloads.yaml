@@ -166,7 +166,11 @@ examples:
     - pod: {automountServiceAccountToken: false}
     - - pod: {}
       - {apiVersion: v1, kind: ServiceAccount, metadata: {name: default}, automountServiceAccountToken: false}
-  fail: [pod: {}, pod: {serviceAccountName: default}]
+  fail:
+    - pod: {}
+    - pod: {serviceAccountName: default}
+    - - {apiVersion: v1, kind: Pod, metadata: {name: web}, spec: {containers: [{name: app, image: "app:1"}]}}
+      - {apiVersion: v1, kind: ServiceAccount, metadata: {name: default, namespace: other}, automountServiceAccountToken: false}
 ---
 id: account-lasting-token
 title: Service accounts have no generated token that never expires

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 use stanchion_cel::Value;
 
-use super::{Gap, Object, Resource, Source};
+use super::{Gap, Object, Resource, Source, workload};
 
 pub(super) struct Held(BTreeMap<Resource, Result<Vec<Object>, Gap>>);
 
@@ -65,6 +65,8 @@ impl Input {
     /// Only what shares the object's namespace, so that a join does not cost the square of a cluster.
     pub fn beside(&self, object: &Object) -> &Value {
         match if object.kind() == "Namespace" { object.name() } else { object.namespace() } {
+            // A manifest that names no namespace will still be put in one.
+            "" if workload::has_containers(object) => &self.elsewhere,
             "" => &self.whole,
             namespace => self.by_namespace.get(namespace).unwrap_or(&self.elsewhere),
         }
