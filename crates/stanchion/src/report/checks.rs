@@ -104,6 +104,7 @@ pub fn stand_in(scan: &ComplianceScan, results: &[ComplianceCheckResult]) -> Run
         title: result.description.lines().next().unwrap_or_default().into(),
         severity: result.severity.clone(),
         status: worst(result),
+        exception: result.exception.as_ref().map(stanchion_catalog::cel::granted),
         ..RuleRecord::default()
     };
     let scanned =
@@ -189,6 +190,18 @@ mod tests {
     fn group(nodes: &[&str], node_count: i64, line: &str) -> Evidence {
         let nodes = nodes.iter().map(|&node| node.into()).collect();
         Evidence { status: CheckStatus::Fail, nodes, node_count, findings: vec![line.into()] }
+    }
+
+    #[test]
+    fn an_excepted_result_without_a_record_is_still_a_failure() {
+        let exception = Excepted { name: "e".into(), reason: "accepted".into(), expires: Default::default() };
+        let results = [ComplianceCheckResult {
+            status: CheckStatus::Manual,
+            exception: Some(exception),
+            ..Default::default()
+        }];
+        let found = reports(&stand_in(&ComplianceScan::default(), &results), &results);
+        assert_eq!((found[0].findings[0].result, found[0].excepted()), (Verdict::Fail, 1));
     }
 
     #[test]
