@@ -5,6 +5,7 @@
 
 mod beside_the_mco;
 mod bucket;
+mod built_in_on_kubelets;
 mod cel;
 mod chart;
 mod content;

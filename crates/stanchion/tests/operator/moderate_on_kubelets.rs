@@ -1,7 +1,7 @@
 //! The whole rhcos4 `moderate` profile, applied to two real nodes and taken off again.
 
 use std::collections::BTreeMap;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::process::Command;
 
 use serde_json::{Value, json};
@@ -18,7 +18,7 @@ const FOLDERS: [&str; 3] = ["etc", "boot", "usr/lib/systemd"];
 #[ignore = "needs root, cgroup v1, kubelets and the static binary"]
 fn a_profile_takes_one_rollout_and_leaves_without_a_trace() {
     let world = World::up(&Path::new(BINARY).with_file_name("stanchion-static"), &["--nodes", "2"]);
-    let snapshot = |node| FOLDERS.map(|folder| tree(&root(&world, node).join(folder)));
+    let snapshot = |node| FOLDERS.map(|folder| tree(&world.root(node).join(folder)));
     let originals = NODES.map(snapshot);
     let image = world.push("rhcos4:1", &[stream(RHCOS4)]);
     let scan = json!({"contentImage": image, "content": RHCOS4, "profile": MODERATE});
@@ -31,7 +31,7 @@ fn a_profile_takes_one_rollout_and_leaves_without_a_trace() {
         fixes = world.list("rems", "");
         fixes.iter().all(|fix| !text(&condition(fix, "Verified")["reason"]).starts_with("Awaiting"))
     });
-    assert_eq!(reboots(&world).len(), NODES.len());
+    assert_eq!(world.reboots().len(), NODES.len());
     the_rescan_passes_what_files_can_fix(&world, &fixes);
 
     world.patch("mcp/worker", json!({"spec": {"paused": true}}));
@@ -51,20 +51,10 @@ fn a_profile_takes_one_rollout_and_leaves_without_a_trace() {
     }
 }
 
-fn root(world: &World, node: &str) -> PathBuf {
-    let record = std::fs::read_to_string(world.path(&format!("pids/{node}.init"))).unwrap();
-    format!("/proc/{}/root", record.split(' ').next().unwrap()).into()
-}
-
-fn reboots(world: &World) -> Vec<String> {
-    let log = std::fs::read_to_string(world.path("logs/power-switch.log")).unwrap_or_default();
-    log.lines().filter_map(|line| line.strip_prefix("rebooting ")).map(String::from).collect()
-}
-
 /// One reboot at a time, so that a slow machine does not run into the limit of a single wait.
 fn until_rolled_out(world: &World, total: usize) {
     for count in total - 1..=total {
-        wait_until(&format!("there have been {count} reboots"), || reboots(world).len() >= count);
+        wait_until(&format!("there have been {count} reboots"), || world.reboots().len() >= count);
     }
     world.until("mcp/worker", |pool| {
         pool["status"]["readyMachineCount"] == 2
@@ -102,7 +92,7 @@ fn the_rescan_passes_what_files_can_fix(world: &World, fixes: &[Value]) {
         {
             for node in NODES {
                 assert_eq!(
-                    std::fs::read(root(world, node).join(&path[1..])).unwrap(),
+                    std::fs::read(world.root(node).join(&path[1..])).unwrap(),
                     file.contents,
                     "{path}"
                 );
@@ -114,7 +104,7 @@ fn the_rescan_passes_what_files_can_fix(world: &World, fixes: &[Value]) {
 
     // The rest fail by other files of the node's. With the fixes' files in place, OpenSCAP must say so too.
     let mut oscap = Command::new("oscap");
-    oscap.args(["xccdf", "eval", "--profile", MODERATE]).env("OSCAP_PROBE_ROOT", root(world, NODES[0]));
+    oscap.args(["xccdf", "eval", "--profile", MODERATE]).env("OSCAP_PROBE_ROOT", world.root(NODES[0]));
     for name in &outcomes["failed"] {
         oscap.args(["--rule", text(&world.get(&format!("ccr/{name}"))["id"])]);
     }

@@ -82,6 +82,7 @@ fn each_command_works_through_kubectl_and_oc() {
         view_result_and_controls(plugin);
         fetch(plugin);
         status(plugin);
+        plan(plugin);
         help_and_errors(plugin);
     }
     report(&plugins);
@@ -210,9 +211,24 @@ fn status(plugin: &Plugin) {
     assert!(!table.contains("Cannot read"), "{table}");
 }
 
+fn plan(plugin: &Plugin) {
+    let plan = squeezed(&plugin.run("plan ssb/nightly").ok());
+    for part in [
+        &format!("apply {RESULT}"),
+        "/etc/telnet.conf (replaces what each node has) + Allow no 3",
+        "Pool worker: one rollout to node-1, node-2, 1 at a time",
+    ] {
+        assert_contains(&plan, part);
+    }
+    assert_eq!(plugin.json("plan suite nightly")["suite"], "nightly");
+    assert_eq!(plugin.world.get(&format!("rems/{RESULT}"))["spec"]["apply"], false);
+}
+
 fn help_and_errors(plugin: &Plugin) {
     let spelling = plugin.words.join(" ");
-    for command in "bind rerun-now fetch-raw fetch-fixes controls view-result status report diff".split(' ') {
+    for command in
+        "bind rerun-now fetch-raw fetch-fixes controls view-result status plan report diff".split(' ')
+    {
         assert_contains(
             &plugin.run(&format!("{command} --help")).ok(),
             &format!("\n  {spelling} {command} "),

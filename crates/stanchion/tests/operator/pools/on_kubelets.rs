@@ -29,13 +29,13 @@ fn real_nodes_are_drained_rebooted_and_rolled_back() {
     // The node that is cordoned already goes first, and then holds the only place.
     let pool = world.pool_shows("False True False 2 0 1 0");
     assert_contains(text(&condition(&pool, "Updating")["message"]), "Node node-2 is cordoned");
-    assert_eq!(reboots(&world), ["node-2"]);
+    assert_eq!(world.reboots(), ["node-2"]);
     assert_contains(&on_node(&world, "node-2", "cat /boot/loader/entries/*"), " mds=full\n");
     // With both nodes cordoned, the guard's pods have nowhere to go.
     world.kubectl(&["delete", "pdb/stanchion-guard"]);
     world.patch("mcp/worker", json!({"spec": {"maxUnavailable": 2}}));
     world.pool_shows("True False False 2 1 2 0");
-    assert_eq!(reboots(&world), ["node-2", "node-1"]);
+    assert_eq!(world.reboots(), ["node-2", "node-1"]);
     let cordons = ["node/node-1", "node/node-2"].map(|it| world.get(it)["spec"]["unschedulable"].take());
     assert_eq!(cordons, [Value::Null, true.into()]);
     assert_contains(&on_node(&world, "node-1", "cat /boot/grub/grub.cfg"), " mds=full\n");
@@ -53,13 +53,7 @@ fn on_node(world: &World, node: &str, script: &str) -> String {
 }
 
 fn etc(world: &World, node: &str) -> std::collections::BTreeMap<String, String> {
-    let record = std::fs::read_to_string(world.path(&format!("pids/{node}.init"))).unwrap();
-    tree(Path::new(&format!("/proc/{}/root/etc", record.split(' ').next().unwrap())))
-}
-
-fn reboots(world: &World) -> Vec<String> {
-    let log = std::fs::read_to_string(world.path("logs/power-switch.log")).unwrap();
-    log.lines().filter_map(|line| line.strip_prefix("rebooting ")).map(String::from).collect()
+    tree(&world.root(node).join("etc"))
 }
 
 fn a_budget_holds_the_rollout_up(world: &World) {
@@ -108,9 +102,9 @@ fn a_node_whose_kubelet_stays_down_is_rescued(world: &World) {
     let pool = world.pool_shows("False True True 2 0 0 1");
     let message = text(&condition(&pool, "NodeDegraded")["message"]);
     assert!(message.ends_with("was rolled back: the node cannot reach the operator"), "{message}");
-    assert_eq!(reboots(world)[2..], ["node-2", "node-2"]);
+    assert_eq!(world.reboots()[2..], ["node-2", "node-2"]);
     assert_eq!(differences(&original, &etc(world, "node-2")), [""; 0]);
     world.unconfigure("60-bad");
     world.pool_shows("True False False 2 1 2 0");
-    assert_eq!(reboots(world).len(), 4);
+    assert_eq!(world.reboots().len(), 4);
 }

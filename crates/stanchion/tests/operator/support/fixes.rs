@@ -55,6 +55,19 @@ impl World {
         self.until(&format!("rems/{remediation}"), |it| reason(it, r#type) == wanted)
     }
 
+    /// The files of a node with a real kubelet.
+    pub fn root(&self, node: &str) -> std::path::PathBuf {
+        let record =
+            std::fs::read_to_string(self.path(&format!("pids/{node}.init"))).expect("a running node");
+        format!("/proc/{}/root", record.split(' ').next().expect("a pid")).into()
+    }
+
+    /// The real nodes that have been rebooted, in order.
+    pub fn reboots(&self) -> Vec<String> {
+        let log = std::fs::read_to_string(self.path("logs/power-switch.log")).unwrap_or_default();
+        log.lines().filter_map(|line| line.strip_prefix("rebooting ")).map(String::from).collect()
+    }
+
     pub fn set_apply(&self, remediation: &str, apply: bool) {
         self.patch(&format!("rems/{remediation}"), json!({"spec": {"apply": apply}}));
     }
