@@ -61,6 +61,20 @@ need_control_plane() {
 
 build_release() { (cd "$REPO" && cargo build --release --locked --package stanchion); }
 
+# Sets STANCHION to a fresh release build, unless it names a binary already.
+need_release() {
+    [[ -n ${STANCHION:-} ]] || build_release
+    STANCHION=$(readlink -f "${STANCHION:-$REPO/target/release/stanchion}")
+    export STANCHION
+}
+
+# with_cluster CMD ARG...: runs `CMD DIR ARG...` against a throw-away cluster in DIR.
+with_cluster() (
+    scratch=$(mktemp -d)
+    trap '"$REPO/dev" down "$scratch/cluster"; rm -rf "$scratch"' EXIT
+    "$REPO/dev" up "$scratch/cluster" && "$REPO/dev" exec "$scratch/cluster" -- "$1" "$scratch/cluster" "${@:2}"
+)
+
 need_helm() { conda_env helm kubernetes-helm=4.2; }
 
 need_s3_server() { conda_env seaweedfs seaweedfs=4.18; }
