@@ -20,6 +20,9 @@ pub fn align(
     mut new_end: usize,
     likeness: impl Fn(usize, usize) -> Likeness,
 ) -> Vec<Pair> {
+    if (old_end, new_end) == (1, 1) && likeness(0, 0) == Likeness::Similar {
+        return vec![(Some(0), Some(0))];
+    }
     let start = (0..old_end.min(new_end)).take_while(|&at| likeness(at, at) == Likeness::Equal).count();
     while old_end.min(new_end) > start && likeness(old_end - 1, new_end - 1) == Likeness::Equal {
         (old_end, new_end) = (old_end - 1, new_end - 1);

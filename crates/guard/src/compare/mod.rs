@@ -43,26 +43,22 @@ pub fn compare<'a>(
 /// Two values, one level down.
 enum Parts<'a> {
     None(Shape),
-    Fields(Vec<(&'a str, Shape, &'a Value<'a>, &'a Value<'a>)>),
+    Record(&'static [Field]),
+    Members(BTreeMap<&'a str, (&'a Value<'a>, &'a Value<'a>)>),
     Entries(Shape, &'a [Value<'a>], &'a [Value<'a>]),
 }
 
 fn parts<'a>(shape: Shape, old: &'a Value<'a>, new: &'a Value<'a>) -> Parts<'a> {
     match (shape, old, new) {
         (Shape::Pointer(to), ..) if !old.is_null() && !new.is_null() => parts(*to, old, new),
-        (Shape::Record(fields), ..) => Parts::Fields(
-            fields
-                .iter()
-                .map(|field| (field.name, field.shape, old.get(field.key), new.get(field.key)))
-                .collect(),
-        ),
+        (Shape::Record(fields), ..) => Parts::Record(fields),
         (Shape::Any, Value::Object(before), Value::Object(after)) => {
             let mut fields: BTreeMap<_, _> =
                 before.iter().map(|(key, old)| (key, (old, &Value::Null))).collect();
             for (key, new) in after.iter() {
                 fields.entry(key).or_insert((&Value::Null, new)).1 = new;
             }
-            Parts::Fields(fields.into_iter().map(|(key, (old, new))| (key, shape, old, new)).collect())
+            Parts::Members(fields)
         }
         (Shape::List(entry), Value::Array(old), Value::Array(new)) => Parts::Entries(*entry, old, new),
         (Shape::Any, Value::Array(old), Value::Array(new)) => Parts::Entries(shape, old, new),
@@ -85,12 +81,11 @@ impl<'a> Walk<'a> {
         match parts(shape, old, new) {
             Parts::None(shape) if shape.same(old, new) => {}
             Parts::None(shape) => self.report(shape, Some(old), Some(new)),
-            Parts::Fields(fields) => {
-                for (name, shape, old, new) in fields {
-                    self.path.push(Step::Field(name));
-                    self.compare(shape, old, new);
-                    self.path.pop();
-                }
+            Parts::Record(fields) => {
+                fields.iter().for_each(|it| self.enter(it.name, it.shape, old.get(it.key), new.get(it.key)));
+            }
+            Parts::Members(members) => {
+                members.into_iter().for_each(|(name, (old, new))| self.enter(name, Shape::Any, old, new));
             }
             Parts::Entries(shape, old, new) => {
                 for (before, after) in align(old.len(), new.len(), |x, y| likeness(shape, &old[x], &new[y])) {
@@ -103,6 +98,12 @@ impl<'a> Walk<'a> {
                 }
             }
         }
+    }
+
+    fn enter(&mut self, name: &'a str, shape: Shape, old: &'a Value<'a>, new: &'a Value<'a>) {
+        self.path.push(Step::Field(name));
+        self.compare(shape, old, new);
+        self.path.pop();
     }
 
     fn report(&mut self, shape: Shape, old: Option<&'a Value<'a>>, new: Option<&'a Value<'a>>) {
@@ -127,8 +128,11 @@ fn count_leaves(shape: Shape, old: &Value, new: &Value) -> (usize, usize) {
     match parts(shape, old, new) {
         Parts::None(shape) if shape.same(old, new) => (1, 0),
         Parts::None(_) => (0, 1),
-        Parts::Fields(fields) => {
-            fields.into_iter().map(|(_, shape, old, new)| count_leaves(shape, old, new)).fold((0, 0), add)
+        Parts::Record(fields) => {
+            fields.iter().map(|it| count_leaves(it.shape, old.get(it.key), new.get(it.key))).fold((0, 0), add)
+        }
+        Parts::Members(members) => {
+            members.into_values().map(|(old, new)| count_leaves(Shape::Any, old, new)).fold((0, 0), add)
         }
         Parts::Entries(shape, old, new) => {
             let unpaired = (0, old.len().abs_diff(new.len()));

@@ -2,21 +2,23 @@
 
 mod diff;
 mod discovery;
+mod phase;
 mod platform;
 mod spec;
 #[cfg(test)]
 mod tests;
 
-use std::borrow::Cow;
-
+use compact_str::CompactString;
 use serde::Deserialize;
 use serde_json_borrow::Value;
 
 pub use discovery::{API_SERVICE, PATH, document};
 
+use self::phase::Phase;
+use self::spec::Fields;
 use crate::compare::compare;
-use crate::object::{Meta, or_default};
-use crate::review::{Operation, Request, Review};
+use crate::object::or_default;
+use crate::review::{Operation, Request, Review, api_version};
 use crate::verdict::{Cause, Check, Refusal, Subject, Verdict};
 
 pub const GROUP: &str = "extensions.hive.openshift.io";
@@ -39,11 +41,11 @@ pub enum InstallRules {
 #[serde(default)]
 pub struct Install<'a> {
     #[serde(deserialize_with = "or_default")]
-    metadata: Meta,
+    metadata: Identity,
     #[serde(borrow, deserialize_with = "Value::deserialize")]
     spec: Value<'a>,
-    #[serde(borrow, deserialize_with = "or_default")]
-    status: Status<'a>,
+    #[serde(deserialize_with = "or_default")]
+    status: Status,
 }
 
 /// No check reads the old object's metadata or status.
@@ -54,22 +56,19 @@ pub struct OldInstall<'a> {
 }
 
 #[derive(Default, Deserialize)]
-struct Status<'a> {
-    #[serde(borrow, default, deserialize_with = "or_default")]
-    conditions: Vec<Condition<'a>>,
+#[serde(default, rename_all = "camelCase")]
+struct Identity {
+    namespace: CompactString,
+    name: CompactString,
+    uid: CompactString,
+    deletion_timestamp: Option<CompactString>,
 }
 
-#[derive(Deserialize)]
-struct Condition<'a> {
-    #[serde(borrow)]
-    r#type: Option<Text<'a>>,
-    #[serde(borrow)]
-    reason: Option<Text<'a>>,
+#[derive(Default, Deserialize)]
+struct Status {
+    #[serde(default, deserialize_with = "or_default")]
+    conditions: Phase,
 }
-
-/// serde borrows a bare `Cow`, but not one inside an `Option`.
-#[derive(Deserialize)]
-struct Text<'a>(#[serde(borrow)] Cow<'a, str>);
 
 /// `text` is the whole review, which is read again for an object that is being deleted.
 pub fn judge(rules: InstallRules, request: &Request<Install, OldInstall>, text: &str) -> Verdict {
@@ -82,8 +81,16 @@ pub fn judge(rules: InstallRules, request: &Request<Install, OldInstall>, text: 
     }
     let Err(refusal) = check(rules, request) else { return Verdict::Allow };
     match request.object.as_ref().map(|new| &new.metadata) {
-        meta if meta.is_none_or(Meta::is_terminating) && only_removes_finalizers(text) => Verdict::Allow,
-        Some(meta) => Verdict::Refuse(refusal.about(Subject::of(request, meta))),
+        meta if meta.is_none_or(|it| it.deletion_timestamp.is_some()) && only_removes_finalizers(text) => {
+            Verdict::Allow
+        }
+        Some(Identity { namespace, name, uid, .. }) => Verdict::Refuse(refusal.about(Subject {
+            api_version: api_version(GROUP, VERSION).into(),
+            kind: request.kind.kind.clone(),
+            namespace: namespace.clone(),
+            name: name.clone(),
+            uid: uid.clone(),
+        })),
         None => Verdict::Refuse(refusal),
     }
 }
@@ -94,11 +101,11 @@ fn check(rules: InstallRules, request: &Request<Install, OldInstall>) -> Check {
     }
     let empty = || Refusal::new(Cause::Undecodable, "there is no content to decode");
     let new = request.object.as_ref().ok_or_else(empty)?;
-    check_types(rules, &new.spec)?;
+    let after = decode(rules, &new.spec)?;
     let old = (request.operation == Operation::Update)
         .then(|| request.old_object.as_ref().ok_or_else(empty))
         .transpose()?;
-    old.map_or(Ok(()), |old| check_types(rules, &old.spec))?;
+    let before = old.map(|old| decode(rules, &old.spec)).transpose()?;
 
     let image_set = spec::IMAGE_SET;
     if old.is_some_and(|old| {
@@ -121,57 +128,57 @@ fn check(rules: InstallRules, request: &Request<Install, OldInstall>) -> Check {
     {
         return Err(Refusal::new(Cause::InstallConflict, message));
     }
-    old.map_or(Ok(()), |old| check_frozen(rules, old, new))
+    before.map_or(Ok(()), |before| check_frozen(rules, &before, &after, new.status.conditions))
 }
 
-fn check_types(rules: InstallRules, spec: &Value) -> Check {
+/// The value of each known field, checked for its type.
+fn decode<'a>(rules: InstallRules, spec: &'a Value<'a>) -> Result<Fields<'a>, Box<Refusal>> {
     let wrong = |path: &str, expected: &str| {
         Refusal::new(Cause::Undecodable, format!("cannot decode spec{path}: it must be {expected}"))
     };
+    let mut fields = Fields::default();
     if spec.is_null() {
-        return Ok(());
+        return Ok(fields);
     }
     for (key, value) in spec.iter_object().ok_or_else(|| wrong("", "an object"))? {
-        if let Some(field) = spec::fields(rules).find(|field| field.key == key) {
+        if let Some((position, field)) = spec::fields(rules).find(|(_, field)| field.key == key) {
             field.shape.check(value).map_err(|(path, expected)| wrong(&format!(".{key}{path}"), expected))?;
+            fields[position] = Some(value);
         }
     }
-    Ok(())
+    Ok(fields)
 }
 
-fn check_frozen(rules: InstallRules, old: &OldInstall, new: &Install) -> Check {
-    let completed = new
-        .status
-        .conditions
-        .iter()
-        .find(|condition| condition.r#type.as_ref().is_some_and(|it| it.0 == "Completed"));
-    let finished = match completed.and_then(|condition| Some(&*condition.reason.as_ref()?.0)) {
-        Some("InstallationInProgress" | "ClusterAlreadyInstalling") => false,
-        Some("InstallationCompleted" | "InstallationFailed") => true,
-        _ => return Ok(()),
+fn check_frozen(rules: InstallRules, old: &Fields, new: &Fields, phase: Phase) -> Check {
+    let mutable = match rules {
+        _ if phase == Phase::Preparing => return Ok(()),
+        InstallRules::Reference => "ClusterMetadata",
+        InstallRules::Current => "ClusterMetadata,IgnitionEndpoint",
     };
-    let mutable: &[&str] = match rules {
-        InstallRules::Reference => &["ClusterMetadata"],
-        InstallRules::Current => &["ClusterMetadata", "IgnitionEndpoint"],
+    let is_mutable = |name| match name {
+        "ClusterMetadata" => true,
+        "IgnitionEndpoint" => rules == InstallRules::Current,
+        "ProvisionRequirements" => phase == Phase::Finished,
+        _ => false,
     };
-    let is_mutable = |name| mutable.contains(&name) || finished && name == "ProvisionRequirements";
-    let mut lines = String::with_capacity(256);
-    for field in spec::fields(rules).filter(|field| !is_mutable(field.name)) {
-        let found = compare(field.shape, old.spec.get(field.key), new.spec.get(field.key), MAX_LINES + 1);
-        found.iter().take(MAX_LINES).for_each(|difference| diff::write_line(&mut lines, field, difference));
+    let mut message = String::with_capacity(512);
+    message.extend([
+        "Attempted to change AgentClusterInstall.Spec which is immutable after install started, except for ",
+        mutable,
+        " fields. Unsupported change: ",
+    ]);
+    let opening = message.len();
+    for (at, field) in
+        spec::fields(rules).filter(|(at, field)| old[*at] != new[*at] && !is_mutable(field.name))
+    {
+        let [old, new] = [old[at], new[at]].map(|value| value.unwrap_or(&Value::Null));
+        let found = compare(field.shape, old, new, MAX_LINES + 1);
+        found.iter().take(MAX_LINES).for_each(|difference| diff::write_line(&mut message, field, difference));
         if found.len() > MAX_LINES {
-            lines.extend(["\n\t", field.name, ": and more"]);
+            message.extend(["\n\t", field.name, ": and more"]);
         }
     }
-    if lines.is_empty() {
-        return Ok(());
-    }
-    let message = format!(
-        "Attempted to change AgentClusterInstall.Spec which is immutable after install started, \
-         except for {} fields. Unsupported change: {lines}",
-        mutable.join(",")
-    );
-    Err(Refusal::new(Cause::InstallFrozen, message))
+    if message.len() == opening { Ok(()) } else { Err(Refusal::new(Cause::InstallFrozen, message)) }
 }
 
 /// Refusing this would leave an object that breaks the rules undeletable.

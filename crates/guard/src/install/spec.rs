@@ -92,6 +92,10 @@ const SPEC: &[(Option<InstallRules>, Field)] = &[
     (CURRENT_ONLY, field("loadBalancer", "LoadBalancer", Pointer(&Record(&[field("type", "Type", Text)])))),
 ];
 
-pub fn fields(rules: InstallRules) -> impl Iterator<Item = &'static Field> {
-    SPEC.iter().filter(move |(only, _)| only.is_none_or(|only| only == rules)).map(|(_, field)| field)
+/// A spec's values, by the positions that [`fields`] gives.
+pub type Fields<'a> = [Option<&'a serde_json_borrow::Value<'a>>; SPEC.len()];
+
+pub fn fields(rules: InstallRules) -> impl Iterator<Item = (usize, &'static Field)> {
+    let known = SPEC.iter().enumerate().filter(move |(_, (only, _))| only.is_none_or(|only| only == rules));
+    known.map(|(position, (_, field))| (position, field))
 }

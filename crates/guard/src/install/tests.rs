@@ -57,6 +57,13 @@ fn diff_lines_are_those_of_assisted_service() {
 }
 
 #[test]
+fn the_completed_condition_counts_however_it_is_spelt() {
+    let conditions = r#"[{"type": "A", "reason": "InstallationCompleted"},
+        {"type": "\u0043ompleted", "reason": "InstallationInProgress"}, {"type": "Completed"}]"#;
+    assert!(crate::skim::from_str::<Phase>(conditions).unwrap() == Phase::Installing);
+}
+
+#[test]
 fn a_diff_is_cut_for_each_field() {
     let new = json!({"apiVIPs": vec!["a"; 10_000], "ingressVIP": "b"}).to_string();
     let lines = diff(Reference, r#"{"apiVIPs":[]}"#, &new);

@@ -20,6 +20,27 @@ pub fn from_str<'a, T: Deserialize<'a>>(text: &'a str) -> Result<T> {
     reader.peek().map_or(Ok(value), |_| Err(malformed()))
 }
 
+/// A value's text, to be read later if at all. Only [`from_str`] can give one.
+pub struct Unread<'a>(pub &'a str);
+
+impl<'a> Deserialize<'a> for Unread<'a> {
+    fn deserialize<D: Deserializer<'a>>(from: D) -> std::result::Result<Self, D::Error> {
+        struct Text;
+        impl<'a> Visitor<'a> for Text {
+            type Value = Unread<'a>;
+
+            fn expecting(&self, out: &mut std::fmt::Formatter) -> std::fmt::Result {
+                out.write_str("any value")
+            }
+
+            fn visit_borrowed_str<E>(self, text: &'a str) -> std::result::Result<Unread<'a>, E> {
+                Ok(Unread(text))
+            }
+        }
+        from.deserialize_bytes(Text)
+    }
+}
+
 #[cold]
 fn malformed() -> Error {
     Error::custom("malformed JSON")
@@ -137,6 +158,13 @@ impl<'a> Deserializer<'a> for &mut Reader<'a> {
         self.skip().and_then(|()| visitor.visit_unit())
     }
 
+    /// JSON has no bytes, so this request is free for [`Unread`].
+    fn deserialize_bytes<V: Visitor<'a>>(self, visitor: V) -> Result<V::Value> {
+        let start = self.at;
+        self.skip()?;
+        visitor.visit_borrowed_str(self.text.get(start..self.at).ok_or_else(malformed)?)
+    }
+
     fn deserialize_option<V: Visitor<'a>>(self, visitor: V) -> Result<V::Value> {
         if self.peek() == Some(b'n') {
             self.skip().and_then(|()| visitor.visit_none())
@@ -155,7 +183,7 @@ impl<'a> Deserializer<'a> for &mut Reader<'a> {
 
     serde::forward_to_deserialize_any! {
         <V: Visitor<'a>>
-        bool i8 i16 i32 i64 u8 u16 u32 u64 f32 f64 char str string bytes byte_buf unit unit_struct seq tuple
+        bool i8 i16 i32 i64 u8 u16 u32 u64 f32 f64 char str string byte_buf unit unit_struct seq tuple
         tuple_struct map struct
     }
 }
