@@ -4,36 +4,44 @@ use std::collections::BTreeMap;
 
 use anyhow::Context;
 use base64::Engine;
-use oci_client::Reference;
-use oci_client::secrets::RegistryAuth;
+use base64::prelude::BASE64_STANDARD_NO_PAD;
+use oci_spec::distribution::Reference;
 use serde::Deserialize;
 
 /// Logins by registry or repository prefix. It has no `Debug`, so that none reaches a log.
 #[derive(Default)]
-pub struct Credentials(Vec<(String, RegistryAuth)>);
+pub struct Credentials(Vec<(String, Login)>);
+
+#[derive(Clone)]
+pub(crate) struct Login {
+    pub user: String,
+    pub password: String,
+}
 
 #[derive(Deserialize)]
 #[serde(untagged)]
 enum DockerConfig {
-    Current { auths: BTreeMap<String, Login> },
-    Legacy(BTreeMap<String, Login>),
+    Current { auths: BTreeMap<String, Entry> },
+    Legacy(BTreeMap<String, Entry>),
 }
 
 #[derive(Deserialize)]
-struct Login {
+struct Entry {
     auth: Option<String>,
     username: Option<String>,
     password: Option<String>,
 }
 
-impl Login {
-    fn into_auth(self) -> Option<RegistryAuth> {
+impl Entry {
+    fn into_login(self) -> Option<Login> {
         let Some(encoded) = self.auth.filter(|encoded| !encoded.is_empty()) else {
-            return Some(RegistryAuth::Basic(self.username?, self.password?));
+            return Some(Login { user: self.username?, password: self.password? });
         };
-        let pair = String::from_utf8(base64::prelude::BASE64_STANDARD.decode(encoded.trim()).ok()?).ok()?;
+        let pair =
+            String::from_utf8(BASE64_STANDARD_NO_PAD.decode(encoded.trim().trim_end_matches('=')).ok()?)
+                .ok()?;
         let (user, password) = pair.split_once(':')?;
-        Some(RegistryAuth::Basic(user.into(), password.trim_end_matches(['\r', '\n']).into()))
+        Some(Login { user: user.into(), password: password.trim_end_matches(['\r', '\n']).into() })
     }
 }
 
@@ -44,17 +52,17 @@ impl Credentials {
         // The decoder's own error can quote a password.
         let (DockerConfig::Current { auths: logins } | DockerConfig::Legacy(logins)) =
             serde_json::from_slice(config).ok().context("it is not a Docker configuration in JSON")?;
-        let usable = logins.into_iter().filter_map(|(key, login)| Some((scope(&key), login.into_auth()?)));
+        let usable = logins.into_iter().filter_map(|(key, entry)| Some((scope(&key), entry.into_login()?)));
         self.0.extend(usable);
         Ok(())
     }
 
-    /// The login with the longest matching scope; among equals, the first added.
-    pub(crate) fn for_image(&self, image: &Reference) -> RegistryAuth {
-        let matching = self.0.iter().rev().filter(|(scope, _)| covers(scope, image));
-        matching
-            .max_by_key(|(scope, _)| scope.len())
-            .map_or(RegistryAuth::Anonymous, |(_, auth)| auth.clone())
+    /// The logins to try, as the kubelet does: the longest scope first, and among equals the first added.
+    pub(crate) fn for_image(&self, image: &Reference) -> Vec<Option<Login>> {
+        let mut matching: Vec<_> = self.0.iter().filter(|(scope, _)| covers(scope, image)).collect();
+        matching.sort_by_key(|(scope, _)| std::cmp::Reverse(scope.len()));
+        let anonymous = matching.is_empty().then_some(None);
+        matching.into_iter().map(|(_, login)| Some(login.clone())).chain(anonymous).collect()
     }
 }
 
@@ -82,10 +90,7 @@ mod tests {
     fn user(config: &str, image: &str) -> Option<String> {
         let mut credentials = Credentials::default();
         credentials.add(config.as_bytes()).unwrap();
-        match credentials.for_image(&image.parse().unwrap()) {
-            RegistryAuth::Basic(user, _) => Some(user),
-            _ => None,
-        }
+        credentials.for_image(&image.parse().unwrap()).remove(0).map(|login| login.user)
     }
 
     #[test]

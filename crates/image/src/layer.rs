@@ -1,5 +1,6 @@
 //! Searches one layer for one path.
 
+use std::collections::BTreeSet;
 use std::io::{self, BufRead, Read, Write};
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Component, Path, PathBuf};
@@ -38,7 +39,13 @@ pub(crate) fn normalize(path: &Path) -> PathBuf {
     normal
 }
 
-pub(crate) fn search(mut layer: impl BufRead, wanted: &Path, out: &mut impl Write) -> anyhow::Result<Found> {
+/// `folders` are those above `wanted` that the layers searched so far have. They replace what lies below.
+pub(crate) fn search(
+    mut layer: impl BufRead,
+    wanted: &Path,
+    folders: &mut BTreeSet<PathBuf>,
+    out: &mut impl Write,
+) -> anyhow::Result<Found> {
     let plain: Box<dyn Read> = match layer.fill_buf()? {
         [0x1f, 0x8b, ..] => Box::new(flate2::bufread::MultiGzDecoder::new(layer)),
         [0x28, 0xb5, 0x2f, 0xfd, ..] => Box::new(zstd::Decoder::with_buffer(layer)?),
@@ -58,6 +65,7 @@ pub(crate) fn search(mut layer: impl BufRead, wanted: &Path, out: &mut impl Writ
         let Ok(rest) = wanted.strip_prefix(&path) else { continue };
         let target = || anyhow::Ok(entry.link_name()?.context("a link has no target")?.into_owned());
         match (entry.header().entry_type(), rest.as_os_str().is_empty()) {
+            (EntryType::Symlink, _) if folders.contains(&path) => return Ok(Found::Removed),
             (EntryType::Symlink, _) => {
                 return Ok(Found::Symlink(normalize(&path.with_file_name("").join(target()?).join(rest))));
             }
@@ -75,6 +83,7 @@ pub(crate) fn search(mut layer: impl BufRead, wanted: &Path, out: &mut impl Writ
             }
             (_, true) => bail!("/{} is not a regular file", path.display()),
             (EntryType::Regular, false) => removed = true,
+            (EntryType::Directory, false) => drop(folders.insert(path)),
             (_, false) => {}
         }
     }
@@ -125,7 +134,10 @@ mod tests {
 
     fn find(layer: &[u8], wanted: &str) -> anyhow::Result<(Found, String)> {
         let mut out = Vec::new();
-        Ok((search(layer, &normalize(Path::new(wanted)), &mut out)?, String::from_utf8(out)?))
+        Ok((
+            search(layer, &normalize(Path::new(wanted)), &mut BTreeSet::new(), &mut out)?,
+            String::from_utf8(out)?,
+        ))
     }
 
     #[test]

@@ -4,8 +4,11 @@
 //! [`Image::read_file`] then searches the layers from the top and stops at the first that decides.
 
 mod credentials;
+mod digest;
 mod layer;
+mod manifest;
 mod pull;
+mod repository;
 mod sources;
 
 pub use credentials::Credentials;

@@ -1,19 +1,21 @@
-use std::collections::HashMap;
+use std::collections::{BTreeSet, HashMap};
 use std::fs::File;
 use std::io::{BufReader, Seek, Write};
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use anyhow::{Context, anyhow, bail, ensure};
-use futures::TryStreamExt;
-use oci_client::client::{Certificate, CertificateEncoding, ClientConfig, ClientProtocol};
-use oci_client::manifest::{ImageIndexEntry, OciDescriptor};
-use oci_client::secrets::RegistryAuth;
-use oci_client::{Client, Reference};
+use oci_spec::distribution::Reference;
+use reqwest::{Certificate, Client};
 
+use crate::credentials::Login;
+use crate::digest::Digest;
 use crate::layer::{self, Found};
+use crate::manifest::{self, Descriptor, Manifest};
+use crate::repository::Repository;
 use crate::{Credentials, MAX_DOWNLOAD_BYTES, MAX_LAYERS, MAX_LINKS, Mirror, sources};
 
+const MAX_NESTED_INDEXES: usize = 4;
 const ANSWER_WITHIN: Duration = Duration::from_secs(30);
 const DOWNLOAD_WITHIN: Duration = Duration::from_secs(15 * 60);
 
@@ -29,9 +31,8 @@ pub struct Registries {
 
 /// An image that a registry has, pinned to a digest.
 pub struct Image {
-    client: Client,
-    reference: Reference,
-    auth: RegistryAuth,
+    repository: Repository,
+    digest: Digest,
 }
 
 impl Registries {
@@ -39,47 +40,36 @@ impl Registries {
     pub async fn resolve(&self, image: &str, credentials: &Credentials) -> anyhow::Result<Image> {
         let mut failures = Vec::new();
         for reference in sources::candidates(image, &self.mirrors)? {
-            let (client, auth) = (self.client(reference.registry())?, credentials.for_image(&reference));
-            match within(ANSWER_WITHIN, async { Ok(client.fetch_manifest_digest(&reference, &auth).await?) })
-                .await
-            {
-                Ok(digest) => {
-                    return Ok(Image { client, reference: reference.clone_with_digest(digest), auth });
+            for login in credentials.for_image(&reference) {
+                match within(ANSWER_WITHIN, self.ask(&reference, login)).await {
+                    Ok(image) => return Ok(image),
+                    Err(error) => failures.push(format!("{}: {}", reference.registry(), explain(&error))),
                 }
-                Err(error) => failures.push(format!("{}: {}", reference.registry(), explain(&error))),
             }
         }
+        failures.dedup();
         bail!("{}", failures.join("; "))
     }
 
-    /// A client remembers logins and tokens, so each pull has its own and sees a changed secret.
-    fn client(&self, registry: &str) -> anyhow::Result<Client> {
-        let certificate =
-            |der: &Vec<u8>| Certificate { encoding: CertificateEncoding::Der, data: der.clone() };
-        let plain = self.plain_http.iter().any(|listed| listed == registry);
-        Ok(Client::try_from(ClientConfig {
-            protocol: if plain { ClientProtocol::Http } else { ClientProtocol::Https },
-            extra_root_certificates: self.authorities.iter().map(certificate).collect(),
-            platform_resolver: Some(Box::new(choose_platform)),
-            connect_timeout: Some(Duration::from_secs(10)),
-            read_timeout: Some(ANSWER_WITHIN),
-            user_agent: concat!("stanchion/", env!("CARGO_PKG_VERSION")),
-            ..ClientConfig::default()
-        })?)
+    async fn ask(&self, reference: &Reference, login: Option<Login>) -> anyhow::Result<Image> {
+        let plain = self.plain_http.iter().any(|listed| listed == reference.registry());
+        let authorities = self.authorities.iter().map(|der| Certificate::from_der(der));
+        let client = Client::builder()
+            .tls_certs_merge(authorities.collect::<Result<Vec<_>, _>>()?)
+            .https_only(!plain)
+            .connect_timeout(Duration::from_secs(10))
+            .read_timeout(ANSWER_WITHIN)
+            .user_agent(concat!("stanchion/", env!("CARGO_PKG_VERSION")));
+        let repository =
+            Repository::new(client.build()?, if plain { "http" } else { "https" }, reference, login)?;
+        let stated = repository.digest_of(reference.digest().or(reference.tag()).unwrap_or("latest")).await?;
+        Ok(Image { repository, digest: reference.digest().map_or(Ok(stated), str::parse)? })
     }
-}
-
-/// Content is data, so where an index lacks this machine's architecture any Linux image will do.
-fn choose_platform(entries: &[ImageIndexEntry]) -> Option<String> {
-    let linux =
-        |entry: &&ImageIndexEntry| entry.platform.as_ref().is_none_or(|it| it.os.to_string() == "linux");
-    oci_client::client::current_platform_resolver(entries)
-        .or_else(|| entries.iter().find(linux).map(|entry| entry.digest.clone()))
 }
 
 impl Image {
     pub fn digest(&self) -> &str {
-        self.reference.digest().unwrap_or_default()
+        self.digest.as_str()
     }
 
     /// Copies the file at `path` to `out`. Layers pass through nameless temporary files.
@@ -87,12 +77,22 @@ impl Image {
         within(DOWNLOAD_WITHIN, self.find(path, out)).await.map_err(|error| anyhow!(explain(&error)))
     }
 
+    async fn layers(&self) -> anyhow::Result<Vec<Descriptor>> {
+        let mut digest = self.digest.clone();
+        for _ in 0..=MAX_NESTED_INDEXES {
+            match manifest::read(&self.repository.manifest(&digest).await?)? {
+                Manifest::Layers(layers) => return Ok(layers),
+                Manifest::See(entry) => digest = entry.digest.parse()?,
+            }
+        }
+        bail!("its indexes are nested more than {MAX_NESTED_INDEXES} deep")
+    }
+
     async fn find(&self, path: &str, out: &File) -> anyhow::Result<()> {
-        let manifest = async { Ok(self.client.pull_image_manifest(&self.reference, &self.auth).await?) };
-        let layers = within(ANSWER_WITHIN, manifest).await?.0.layers;
+        let layers = within(ANSWER_WITHIN, self.layers()).await?;
         ensure!(layers.len() <= MAX_LAYERS, "it has {} layers, over the limit of {MAX_LAYERS}", layers.len());
 
-        let mut downloaded: HashMap<usize, File> = HashMap::new();
+        let (mut downloaded, mut folders) = (HashMap::<usize, File>::new(), BTreeSet::new());
         let mut wanted = layer::normalize(Path::new(path));
         let (mut unsearched, mut links, mut allowance) = (layers.len(), 0, MAX_DOWNLOAD_BYTES);
         while let Some(index) = unsearched.checked_sub(1) {
@@ -101,8 +101,13 @@ impl Image {
                 Some(file) => file,
                 None => self.download(&layers[index], &mut allowance).await.with_context(about)?,
             };
-            let found =
-                search(file.try_clone()?, wanted.clone(), out.try_clone()?).await.with_context(about)?;
+            let found;
+            (found, folders) = search(file.try_clone()?, wanted.clone(), folders, out.try_clone()?)
+                .await
+                .with_context(about)?;
+            if found != Found::Nothing {
+                folders.clear();
+            }
             downloaded.insert(index, file);
             (wanted, unsearched, links) = match found {
                 Found::File => return Ok(()),
@@ -116,8 +121,8 @@ impl Image {
         bail!("the image has no file /{}", wanted.display())
     }
 
-    async fn download(&self, layer: &OciDescriptor, allowance: &mut u64) -> anyhow::Result<File> {
-        let mut expected = u64::try_from(layer.size).context("its size is negative")?;
+    async fn download(&self, layer: &Descriptor, allowance: &mut u64) -> anyhow::Result<File> {
+        let (digest, mut expected) = (layer.digest.parse::<Digest>()?, layer.size);
         *allowance = allowance.checked_sub(expected).with_context(|| {
             format!(
                 "its {expected} bytes take the download over the limit of {} GiB",
@@ -125,21 +130,29 @@ impl Image {
             )
         })?;
         let mut file = tempfile::tempfile()?;
-        // By digest alone: the descriptor's `urls` would let an image aim requests at any host.
-        let mut chunks = self.client.pull_blob_stream(&self.reference, layer.digest.as_str()).await?;
-        while let Some(chunk) = chunks.try_next().await? {
+        let (mut blob, mut check) = (self.repository.blob(&digest).await?, digest.check());
+        while let Some(chunk) = blob.chunk().await.map_err(reqwest::Error::without_url)? {
             expected =
                 expected.checked_sub(chunk.len() as u64).context("it is larger than its manifest says")?;
+            check.add(&chunk);
             file.write_all(&chunk)?;
         }
-        Ok(file)
+        check.finish().map(|()| file)
     }
 }
 
-async fn search(mut file: File, wanted: PathBuf, mut out: File) -> anyhow::Result<Found> {
+async fn search(
+    mut file: File,
+    wanted: PathBuf,
+    mut folders: BTreeSet<PathBuf>,
+    mut out: File,
+) -> anyhow::Result<(Found, BTreeSet<PathBuf>)> {
     file.rewind()?;
     tokio::task::spawn_blocking(move || {
-        layer::search(BufReader::with_capacity(1 << 16, file), &wanted, &mut out)
+        Ok((
+            layer::search(BufReader::with_capacity(1 << 16, file), &wanted, &mut folders, &mut out)?,
+            folders,
+        ))
     })
     .await?
 }
@@ -148,15 +161,9 @@ async fn within<T>(limit: Duration, work: impl Future<Output = anyhow::Result<T>
     tokio::time::timeout(limit, work).await.map_err(|_| anyhow!("no complete answer within {limit:?}"))?
 }
 
-/// The client's errors hide the cause under wrappers, and may quote a registry's whole reply.
+/// An error may quote a registry, at any length.
 fn explain(error: &anyhow::Error) -> String {
-    use oci_client::errors::OciDistributionError::{AuthenticationFailure, UnauthorizedError};
-    let text = match error.downcast_ref() {
-        Some(UnauthorizedError { .. } | AuthenticationFailure(_)) => {
-            return "access was denied; check the image's name and the operator's pull secrets".into();
-        }
-        _ => format!("{error:#}"),
-    };
+    let text = format!("{error:#}");
     let hint = if text.contains("InvalidContentType") {
         " (if the registry has no TLS, list it as a plain-HTTP registry)"
     } else if text.contains("UnknownIssuer") {

@@ -3,7 +3,7 @@
 use std::str::FromStr;
 
 use anyhow::Context;
-use oci_client::Reference;
+use oci_spec::distribution::Reference;
 
 /// `SOURCE=MIRROR`: each side is a registry, or a registry and the start of a repository.
 #[derive(Clone, Debug)]

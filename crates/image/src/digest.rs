@@ -1,0 +1,64 @@
+//! Content digests, in the two algorithms that the image specification registers.
+
+use std::fmt;
+use std::str::FromStr;
+
+use anyhow::{Context, ensure};
+use ring::digest::{self, Algorithm, SHA256, SHA512};
+
+#[derive(Clone)]
+pub(crate) struct Digest {
+    text: String,
+    algorithm: &'static Algorithm,
+}
+
+pub(crate) struct Check<'a>(&'a Digest, digest::Context);
+
+impl FromStr for Digest {
+    type Err = anyhow::Error;
+
+    fn from_str(text: &str) -> anyhow::Result<Self> {
+        let spelt = |(prefix, algorithm): &(&str, &Algorithm)| {
+            let bytes = text.strip_prefix(prefix).and_then(|digits| hex::decode(digits).ok());
+            bytes.is_some_and(|bytes| bytes.len() == algorithm.output_len())
+        };
+        let known = [("sha256:", &SHA256), ("sha512:", &SHA512)].into_iter().find(spelt);
+        let (_, algorithm) = known.with_context(|| format!("{text:.80} is not a sha256 or sha512 digest"))?;
+        Ok(Self { text: text.to_ascii_lowercase(), algorithm })
+    }
+}
+
+impl fmt::Display for Digest {
+    fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
+        out.write_str(&self.text)
+    }
+}
+
+impl Digest {
+    pub fn of(bytes: &[u8]) -> Self {
+        Self { text: format!("sha256:{}", hex::encode(digest::digest(&SHA256, bytes))), algorithm: &SHA256 }
+    }
+
+    pub fn as_str(&self) -> &str {
+        &self.text
+    }
+
+    pub fn check(&self) -> Check<'_> {
+        Check(self, digest::Context::new(self.algorithm))
+    }
+}
+
+impl Check<'_> {
+    pub fn add(&mut self, bytes: &[u8]) {
+        self.1.update(bytes);
+    }
+
+    pub fn finish(self) -> anyhow::Result<()> {
+        ensure!(
+            self.0.text.ends_with(&hex::encode(self.1.finish())),
+            "it does not have the digest {}",
+            self.0
+        );
+        Ok(())
+    }
+}
