@@ -50,7 +50,12 @@ impl Machine<'_> {
                 other => Err(Fault::mismatch("matches()", &[&other])),
             },
             Operation::Call(function) => {
-                let arguments = operands.iter().map(|it| self.run(it)).collect::<Outcome<Vec<_>>>()?;
+                let mut arguments = Vec::with_capacity(operands.len());
+                for operand in operands {
+                    if !(matches!(arguments[..], [Value::Optional(Some(_))]) && function.is_fallback()) {
+                        arguments.push(self.run(operand)?);
+                    }
+                }
                 function.call(&arguments, self.budget)
             }
         }

@@ -1,12 +1,14 @@
 //! The functions that are common enough to be worth not converting their arguments, and those that
-//! the libraries lack.
+//! the libraries lack or get wrong.
 
-use regex::{Regex, RegexBuilder};
+use std::sync::LazyLock;
+
+use regex::Regex;
 
 use crate::Value::{self, *};
-use crate::{Budget, Fault, Outcome, library, operators};
+use crate::url::{self, Url};
+use crate::{Budget, Fault, Outcome, library, operators, pattern};
 
-const MAX_PATTERN_BYTES: usize = 1 << 20;
 /// A parsed document takes about this many times the bytes of its text.
 const PARSED_SIZE: usize = 8;
 const ONLY_HERE: [&str; 5] = ["bool", "dyn", "type", "parseJSON", "parseYAML"];
@@ -19,6 +21,25 @@ pub(crate) struct Function {
 impl Function {
     pub fn named(name: &str, is_method: bool) -> Option<Self> {
         (ONLY_HERE.contains(&name) || library::has(name)).then(|| Self { name: name.into(), is_method })
+    }
+
+    /// With a method's target. The library ignores further ones, such as a time zone.
+    pub fn most_arguments(&self) -> usize {
+        match &*self.name {
+            "math.greatest" | "math.least" | "max" | "min" => usize::MAX,
+            "replace" => 4,
+            "findAll" | "indexOf" | "lastIndexOf" | "slice" | "split" | "substring" => 3,
+            "add" | "charAt" | "compareTo" | "contains" | "containsCIDR" | "containsIP" | "endsWith"
+            | "find" | "flatten" | "format" | "isGreaterThan" | "isLessThan" | "isSemver" | "join"
+            | "matches" | "or" | "orValue" | "semver" | "startsWith" | "sub" | "validate" => 2,
+            name if name.starts_with("sets.") || (name.starts_with("math.bit") && name != "math.bitNot") => 2,
+            _ => 1,
+        }
+    }
+
+    /// Whether a first argument that is present makes the second one needless.
+    pub fn is_fallback(&self) -> bool {
+        matches!(&*self.name, "or" | "orValue")
     }
 
     /// A method's target is the first argument.
@@ -40,7 +61,7 @@ impl Function {
             ("hasValue", [Optional(value)]) => Bool(value.is_some()),
             ("value" | "orValue", [Optional(Some(value)), ..]) => (**value).clone(),
             ("orValue" | "or", [Optional(None), other]) => other.clone(),
-            ("or", [some @ Optional(_), _]) => some.clone(),
+            ("or", [some @ Optional(Some(_)), ..]) => some.clone(),
             ("optional.of", [value]) => Value::optional(Some(value.clone())),
             ("dyn", [value]) | ("bool", [value @ Bool(_)]) | ("string", [value @ Text(_)]) => value.clone(),
             ("int", [value @ Int(_)]) => value.clone(),
@@ -60,6 +81,30 @@ impl Function {
                 budget.make(text.len() * PARSED_SIZE).and_then(|()| budget.spend(100 + text.len()))?;
                 serde_saphyr::from_str(text).map_err(|_| failed())?
             }
+            (name @ ("matches" | "find" | "findAll"), [Text(text), Text(written)]) => {
+                pattern::call(name, text, written, -1, budget)?
+            }
+            ("findAll", [Text(text), Text(written), Int(limit)]) => {
+                pattern::call("findAll", text, written, *limit, budget)?
+            }
+            ("url", [Text(text)]) => url::parse(text, budget)?,
+            (name, [target]) if let Some(url) = Url::within(target) => url.call(name, budget)?,
+            ("quantity", [Text(text)]) => quantity(text, budget)?,
+            ("duration", [Text(text)]) if !is_duration(text) => return Err(failed()),
+            ("replace" | "split", [rest @ .., Int(limit)]) if *limit < 0 => self.call(rest, budget)?,
+            ("split", [Text(text), Text(joint)]) if joint.is_empty() => {
+                budget.make(text.len() * 2 * size_of::<Value>())?;
+                text.split_inclusive(|_| true).map(Value::from).collect()
+            }
+            ("join", [List(items), ..]) if items.iter().any(|item| item.as_str().is_none()) => {
+                return Err(failed());
+            }
+            ("sum", [List(items)]) if items.iter().all(|item| matches!(item, Int(_))) => {
+                budget.spend(items.len())?;
+                let add =
+                    |sum: i64, item: &Value| if let Int(item) = item { sum.checked_add(*item) } else { None };
+                Int(items.iter().try_fold(0, add).ok_or_else(failed)?)
+            }
             // The library would answer false.
             ("contains", [Text(_) | Null | Bool(_) | Int(_) | Uint(_) | Double(_) | Optional(_), ..]) => {
                 return Err(Fault::mismatch("contains()", &Vec::from_iter(arguments)));
@@ -73,8 +118,25 @@ pub(crate) fn type_value(name: &str) -> Value {
     (*format!("type({name})")).into()
 }
 
-pub(crate) fn pattern(text: &str) -> Result<Regex, String> {
-    RegexBuilder::new(text).size_limit(MAX_PATTERN_BYTES).build().map_err(|error| {
-        format!("the pattern is not usable ({})", error.to_string().lines().last().unwrap_or_default())
-    })
+/// The library would drop what follows the last unit.
+fn is_duration(text: &str) -> bool {
+    static WHOLE: LazyLock<Result<Regex, String>> =
+        LazyLock::new(|| pattern::compile(r"^[-+]?(0|((\d+\.?\d*|\.\d+)(ns|us|ms|s|m|h))+)$"));
+    WHOLE.as_ref().is_ok_and(|whole| whole.is_match(text))
+}
+
+/// The library's arithmetic wraps around unless a quantity, and the unit of its last digit, are moderate.
+fn quantity(text: &str, budget: &mut Budget) -> Outcome {
+    let mut parse = |text: &str| {
+        let parsed = library::call("quantity", false, &[text.into()], budget)?;
+        match library::call("asApproximateFloat", true, std::slice::from_ref(&parsed), budget)? {
+            Double(size) => Ok((parsed, size.abs())),
+            _ => Err(Fault::failed("quantity")),
+        }
+    };
+    let suffix = text.trim_start_matches(|letter: char| letter.is_ascii_digit() || "+-.".contains(letter));
+    let decimals = text[..text.len() - suffix.len()].split_once('.').map_or(0, |(_, digits)| digits.len());
+    let ((parsed, size), (_, unit)) = (parse(text)?, parse(&format!("1{suffix}"))?);
+    let is_moderate = size <= 1e21 && unit / 10f64.powf(decimals as f64) >= 1e-15;
+    is_moderate.then_some(parsed).ok_or_else(|| Fault::failed("quantity"))
 }

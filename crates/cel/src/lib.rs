@@ -14,11 +14,13 @@ mod functions;
 mod library;
 mod operators;
 mod parser;
+mod pattern;
 mod shape;
 #[cfg(test)]
 mod tests;
 mod tokens;
 mod tree;
+mod url;
 mod value;
 
 pub use budget::Budget;

@@ -14,7 +14,6 @@ use crate::{Budget, Fault, Outcome, Value};
 /// What one value takes on its way through a call.
 const BYTES_PER_VALUE: usize = 96;
 const STEPS_PER_CALL: usize = 30;
-const STEPS_TO_COMPILE_A_PATTERN: usize = 2000;
 
 static FUNCTIONS: LazyLock<Context<'static>> = LazyLock::new(|| Context::default().with_all());
 
@@ -68,8 +67,10 @@ fn charge_in_advance(name: &str, arguments: &[Value], budget: &mut Budget) -> Ou
         ("join", [Value::List(items), Value::Text(joint)]) => {
             budget.make(items.len().saturating_mul(joint.len()))
         }
-        ("matches" | "find" | "findAll", [Value::Text(text), ..]) => {
-            budget.spend(STEPS_TO_COMPILE_A_PATTERN + text.len())
+        // A precision asks for up to this many digits.
+        ("format", [Value::Text(text), ..]) => budget.make(text.matches("%.").count() << 16),
+        ("indexOf" | "lastIndexOf", [Value::Text(text), Value::Text(part), ..]) => {
+            budget.read(text.len().saturating_mul(part.len()))
         }
         ("distinct", [Value::List(items)]) => budget.spend(items.len().saturating_pow(2)),
         (_, [Value::List(these), Value::List(those)]) => {
@@ -123,6 +124,7 @@ fn import(value: &Theirs, budget: &mut Budget) -> Outcome {
             let entry = |(key, value): (&Key, _)| Ok((import(&key.into(), budget)?, import(value, budget)?));
             Value::map(map.map.iter().map(entry).collect::<Outcome<Vec<_>>>()?)
         }
+        Theirs::Timestamp(time) => Value::Foreign(Arc::new(Theirs::Timestamp(time.to_utc().fixed_offset()))),
         other => match <&OptionalValue>::try_from(other) {
             Ok(optional) => Value::optional(optional.value().map(|it| import(it, budget)).transpose()?),
             Err(_) => Value::Foreign(Arc::new(other.clone())),

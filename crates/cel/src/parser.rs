@@ -282,6 +282,9 @@ impl<'s> Parser<'s> {
             return self.fail(format!("there is no function {name}()"));
         }
         let mut operands = self.arguments(target.into_iter().collect())?;
+        if function.as_ref().is_some_and(|function| operands.len() > function.most_arguments()) {
+            return self.fail(format!("{name}() has too many arguments"));
+        }
         match (function, &mut operands[..]) {
             (
                 None,
@@ -297,7 +300,7 @@ impl<'s> Parser<'s> {
             (_, [_, Node { operation: Operation::Constant(Value::Text(pattern)), .. }])
                 if name == "matches" =>
             {
-                let pattern = functions::pattern(pattern).or_else(|problem| self.fail(problem))?;
+                let pattern = crate::pattern::compile(pattern).or_else(|problem| self.fail(problem))?;
                 operands.pop();
                 self.node(Operation::Matches(pattern), operands)
             }
