@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use anyhow::{Result, ensure};
+use anyhow::{Result, bail, ensure};
 use stanchion_machine::Unit;
 
 use crate::entry::{Entry, split};
@@ -42,6 +42,9 @@ pub fn lay_out(layout: &mut Layout, units: &BTreeMap<String, Unit>) -> Result<()
             let install = Install::read(layout, &name)?;
             match &install {
                 Some(install) if enabled => enable(layout, install)?,
+                None if enabled && units.contains_key(&name) && is_masked(layout, &name)? => {
+                    bail!("{name} is masked on the node; to enable it, add `mask: false`")
+                }
                 None if enabled => tracing::warn!("{name} is not enabled, because the node has no such unit"),
                 _ => disable(layout, install.as_ref().map_or(&name, |install| &install.name))?,
             }
@@ -60,15 +63,13 @@ fn is_masked(layout: &Layout, name: &str) -> Result<bool> {
 }
 
 fn enable(layout: &mut Layout, install: &Install) -> Result<()> {
-    let name = match (install.name.split_once("@."), install.words("DefaultInstance").last()) {
-        (None, _) => install.name.clone(),
-        (Some((prefix, r#type)), Some(instance)) => format!("{prefix}@{instance}.{type}"),
-        (Some(_), None) => return Ok(()),
-    };
+    let name = install.instance();
     ensure!(Unit::is_name(&name), "{name:?} is not the name of a unit");
     let mut links: Vec<_> = install.units("Alias").filter(|alias| *alias != name).collect();
     for (key, suffix) in DEPENDENCIES {
-        links.extend(install.units(key).map(|other| format!("{other}{suffix}/{name}")));
+        // A template without an instance can only take that of another template.
+        let others = install.units(key).filter(|other| !name.contains("@.") || other.contains('@'));
+        links.extend(others.map(|other| format!("{other}{suffix}/{name}")));
     }
     for link in links {
         let real = layout.real(&format!("{UNITS}/{link}"), false)?;
@@ -166,12 +167,21 @@ impl Install {
         self.settings.get(key).into_iter().flatten()
     }
 
+    /// The name under which it is enabled.
+    fn instance(&self) -> String {
+        match (self.name.split_once("@."), self.words("DefaultInstance").last()) {
+            (Some((prefix, r#type)), Some(instance)) => format!("{prefix}@{instance}.{type}"),
+            _ => self.name.clone(),
+        }
+    }
+
     /// With the specifiers for the unit's name filled in. Like systemd, this skips what is not a name.
     fn units(&self, key: &str) -> impl Iterator<Item = String> {
-        let stem = self.name.rsplit_once('.').map_or("", |(stem, _)| stem);
-        let (prefix, instance) = stem.split_once('@').unwrap_or((stem, ""));
+        let name = self.instance();
         let fill = move |word: &String| {
-            word.replace("%i", instance).replace("%p", prefix).replace("%N", stem).replace("%n", &self.name)
+            let stem = name.rsplit_once('.').map_or("", |(stem, _)| stem);
+            let (prefix, instance) = stem.split_once('@').unwrap_or((stem, ""));
+            word.replace("%i", instance).replace("%p", prefix).replace("%N", stem).replace("%n", &name)
         };
         self.words(key).map(fill).filter(|name| Unit::is_name(name))
     }

@@ -20,7 +20,11 @@ const SYSTEM: &[(&str, &str)] = &[
         "/usr/lib/systemd/system/plain.socket",
         "[Install]\nWantedBy=no.target\nWantedBy=\nWantedBy=sockets.target\n",
     ),
-    ("/usr/lib/systemd/system/tty@.service", "[Install]\nWantedBy=%p.target\nDefaultInstance=one\n"),
+    (
+        "/usr/lib/systemd/system/tty@.service",
+        "[Install]\nWantedBy=%p.target %i.target\nDefaultInstance=one\n",
+    ),
+    ("/usr/lib/systemd/system/monitor@.service", "[Install]\nWantedBy=box@.target\n"),
     ("/usr/lib/systemd/system/static.service", "[Service]\nExecStart=/bin/true\n"),
     ("/usr/lib/systemd/system/on.service", "[Install]\nWantedBy=d.target\nAlias=nick.service\n"),
     ("/etc/systemd/system/d.target.wants/on.service", "-> /usr/lib/systemd/system/on.service"),
@@ -36,6 +40,7 @@ fn links_are_those_that_systemctl_makes() {
         ("enable", "plain.service"),
         ("enable", "tty@.service"),
         ("enable", "tty@two.service"),
+        ("enable", "monitor@.service"),
         ("enable", "static.service"),
         ("enable", "on.service"),
         ("disable", "on.service"),
@@ -73,6 +78,8 @@ fn a_unit_comes_with_its_drop_ins_and_goes_with_its_links() {
     node.apply(&files(&[]));
     node.assert_is(&original);
 
+    let masked = config(Value::Null, json!([{"name": "hidden.service", "enabled": true}]));
+    node.fails(&masked, State::Unreconcilable, "add `mask: false`");
     let suicide = config(Value::Null, json!([{"name": "kubelet.service", "mask": true}]));
     node.fails(&suicide, State::Unreconcilable, "cannot do without kubelet.service");
 }

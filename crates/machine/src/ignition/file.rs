@@ -60,8 +60,9 @@ impl FileEntry {
         if let Some(other) = self.filesystem.as_ref().filter(|name| *name != "root") {
             return Err(format!("the filesystem is {other}; only root can be written"));
         }
-        if let Some(mode) = self.mode.filter(|mode| *mode > 0o7777) {
-            return Err(format!("mode {mode} is too large; in decimal, 0644 is 420"));
+        // No file needs the sticky bit, which 600, 644 and 755 all have when they are read as decimal.
+        if let Some(mode) = self.mode.filter(|mode| *mode & !0o6777 != 0) {
+            return Err(format!("mode {mode} is 0{mode:o} in octal; write 0644 as 420"));
         }
         for owner in [&mut self.user, &mut self.group] {
             if let Some(OwnerEntry { id, name }) = owner {
@@ -152,7 +153,8 @@ impl Contents {
         if bytes.len() > room {
             return Err(format!("the config's files are larger than {} MiB together", MAX_BYTES >> 20));
         }
-        if let Some(stated) = self.verification["hash"].as_str() {
+        if !is_blank(&self.verification) {
+            let stated = self.verification["hash"].as_str().ok_or("`verification` has no `hash`")?;
             let found = match stated.split_once('-') {
                 Some(("sha256", _)) => format!("sha256-{}", hex::encode(Sha256::digest(&bytes))),
                 _ => format!("sha512-{}", hex::encode(Sha512::digest(&bytes))),

@@ -33,6 +33,7 @@ impl Ignition {
             return Ok(read);
         }
         check_version(&config["ignition"]["version"])?;
+        let is_old = config["ignition"]["version"] == "2.2.0";
         for (section, fields) in config.as_object().into_iter().flatten().filter(|(_, it)| !is_blank(it)) {
             let Some(fields) = fields.as_object().filter(|_| SECTIONS.contains(&section.as_str())) else {
                 let known = SECTIONS.join(", ");
@@ -41,8 +42,15 @@ impl Ignition {
             for (field, value) in fields.iter().filter(|(_, value)| !is_blank(value)) {
                 match (section.as_str(), field.as_str()) {
                     ("ignition", "version" | "timeouts") => {}
-                    ("storage", "files") => read.files = entries(value, "storage.files", FileEntry::key)?,
-                    ("systemd", "units") => read.units = entries(value, "systemd.units", UnitEntry::key)?,
+                    ("storage", "files") => {
+                        let repeat = is_old.then_some((|earlier, later| *earlier = later) as fn(&mut _, _));
+                        read.files = entries(value, "storage.files", FileEntry::key, repeat)?;
+                    }
+                    ("systemd", "units") => {
+                        let repeat = is_old.then_some(UnitEntry::merge as fn(&mut _, _));
+                        read.units = entries(value, "systemd.units", UnitEntry::key, repeat)?;
+                        read.units.values_mut().filter(|_| is_old).for_each(UnitEntry::forget_empty_contents);
+                    }
                     _ => drop(read.other.insert((section.clone(), field.clone()), value.clone())),
                 }
             }
@@ -127,11 +135,12 @@ fn is_blank(value: &Value) -> bool {
     }
 }
 
-/// `key` also checks an entry, and brings it to version 3.
+/// `key` also checks an entry, and brings it to version 3. Only version 2 may `repeat` an entry.
 fn entries<T: DeserializeOwned>(
     list: &Value,
     place: &str,
     key: fn(&mut T) -> Result<String, String>,
+    repeat: Option<fn(&mut T, T)>,
 ) -> Result<BTreeMap<String, T>, Invalid> {
     let items = list.as_array().ok_or_else(|| Invalid(format!("config.{place} is not a list")))?;
     let mut found = BTreeMap::new();
@@ -139,8 +148,10 @@ fn entries<T: DeserializeOwned>(
         let fault = |why| Invalid(format!("config.{place}[{index}]: {why}"));
         let mut entry = T::deserialize(item).map_err(|error| fault(error.to_string()))?;
         let key = key(&mut entry).map_err(fault)?;
-        if found.insert(key.clone(), entry).is_some() {
-            return Err(fault(format!("{key} is listed twice")));
+        match (found.get_mut(&key), repeat) {
+            (None, _) => drop(found.insert(key, entry)),
+            (Some(earlier), Some(repeat)) => repeat(earlier, entry),
+            (Some(_), None) => return Err(fault(format!("{key} is listed twice"))),
         }
     }
     Ok(found)

@@ -68,8 +68,12 @@ impl UnitEntry {
             return Err(format!("{name:?} is not the name of a drop-in, such as 10-limits.conf"));
         }
         self.enabled = self.enabled.or(self.enable.filter(|enable| *enable));
-        self.contents.take_if(|contents| contents.is_empty());
         Ok(self.name.clone())
+    }
+
+    /// In version 3 they take an earlier config's contents back; in version 2 they say nothing.
+    pub fn forget_empty_contents(&mut self) {
+        self.contents.take_if(|contents| contents.is_empty());
     }
 
     pub fn merge(&mut self, later: Self) {
@@ -86,7 +90,8 @@ impl UnitEntry {
         }
     }
 
-    pub fn decode(self) -> Unit {
+    pub fn decode(mut self) -> Unit {
+        self.forget_empty_contents();
         let dropins = self.dropins.into_iter().flatten().filter_map(|it| Some((it.name, it.contents?)));
         Unit { contents: self.contents, enabled: self.enabled, mask: self.mask, dropins: dropins.collect() }
     }

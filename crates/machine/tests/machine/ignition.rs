@@ -36,6 +36,11 @@ fn a_fault_is_named() {
         (json!([{"path": "/etc/../a"}]), "`..`"),
         (json!([{"path": "/a", "Mode": 384}]), "unknown field `Mode`"),
         (json!([{"path": "/a", "mode": "0644"}]), "files[0]: invalid type"),
+        (json!([{"path": "/a", "mode": 755}]), "is 01363 in octal"),
+        (
+            json!([{"path": "/a", "contents": {"source": "data:,", "verification": {"sha512": "0"}}}]),
+            "no `hash`",
+        ),
         (json!([{"path": "/a", "filesystem": "var"}]), "only root"),
         (json!([{"path": "/a"}, {"path": "//a"}]), "/a is listed twice"),
         (json!([{"path": "/a"}, {"path": "/a/b"}]), "cannot hold"),
@@ -91,6 +96,21 @@ fn worker_configs_come_first_and_the_later_wins_field_by_field() {
     assert_eq!(render(&infra(), &configs[3..]), Err(RenderError::NoSources));
 }
 
+#[test]
+fn the_versions_differ_on_repeats_and_empty_units() {
+    let twice = json!([{"path": "/a", "mode": 0o600}, {"path": "/a"}]);
+    assert_eq!(Config::parse(&spec("2.2.0", twice)).unwrap().files["/a"].mode, 0o644);
+    let unit = |name, version, contents| {
+        let mut spec = spec(version, Value::Null);
+        spec.config["systemd"]["units"] = json!([{"name": "a.service", "contents": contents}]);
+        config(name, "infra", spec)
+    };
+    for (version, left) in [("2.2.0", Some("first")), ("3.2.0", None)] {
+        let rendered = render(&infra(), &[unit("1", "3.2.0", "first"), unit("2", version, "")]).unwrap();
+        assert_eq!(Config::parse(&rendered.spec).unwrap().units["a.service"].contents.as_deref(), left);
+    }
+}
+
 fn any_json() -> impl Strategy<Value = Value> {
     let word = "path|mode|contents|source|user|id|name|append|dropins|enabled|compression|verification|hash";
     let text = "/a|a\\.service|data:,.{0,4}|gzip|.{0,6}".prop_map(Value::from);
@@ -113,6 +133,7 @@ proptest! {
 
     #[test]
     fn every_spelling_gives_the_same_bytes(bytes: Vec<u8>, mode in 0..0o10000u32) {
+        let mode = mode & !0o1000;
         let escaped = percent_encoding::percent_encode(&bytes, percent_encoding::NON_ALPHANUMERIC);
         let old = json!([{"filesystem": "root", "path": "/etc//a", "mode": mode, "user": {"name": "root"},
             "contents": {"source": format!("data:,{escaped}"), "verification": {}}}]);
