@@ -46,6 +46,28 @@ impl Objects {
             .map_err(|_| (None, "the reply is not an object".into()))
     }
 
+    /// A rule for a retired version must not pass for one that does not apply.
+    async fn other_version(&self, resource: &Resource) -> Result<Option<String>, Refusal> {
+        let path = resource.path();
+        let ["", "apis", group, version, ..] = path.split('/').collect::<Vec<_>>()[..] else {
+            return Ok(None);
+        };
+        let versions = match self.get::<Value>(&format!("/apis/{group}")).await {
+            Err((Some(404), _)) => return Ok(None),
+            found => found?,
+        };
+        for other in
+            versions.at(&["versions"]).items().iter().filter(|it| it.text_at(&["version"]) != version)
+        {
+            let served = other.text_at(&["groupVersion"]);
+            let kinds: Value = self.get(&format!("/apis/{served}")).await?;
+            if kinds.at(&["resources"]).items().iter().any(|it| it.text_at(&["name"]) == resource.resource) {
+                return Ok(Some(served.into()));
+            }
+        }
+        Ok(None)
+    }
+
     fn list(&self, path: &str, visit: &mut dyn FnMut(&Object)) -> Result<(), Refusal> {
         let mut token = String::new();
         loop {
@@ -98,7 +120,13 @@ impl Source for Objects {
             Ok(()) => Ok(()),
             // The answer for an unknown kind names no object.
             Err((Some(404), message)) if !name.is_empty() && message.contains("\" not found") => Ok(()),
-            Err((Some(404), _)) => Err(Gap::NotServed(format!("the cluster does not serve {path}"))),
+            Err((Some(404), _)) => Err(match self.runtime.block_on(self.other_version(resource)) {
+                Ok(None) => Gap::NotServed(format!("the cluster does not serve {path}")),
+                Ok(Some(served)) => {
+                    Gap::Failed(format!("the cluster serves {path} only as {served}; change the rule"))
+                }
+                Err((_, message)) => Gap::Failed(format!("cannot tell whether {path} is served: {message}")),
+            }),
             Err((_, message)) => Err(Gap::Failed(format!("cannot fetch {path}: {message}"))),
         }
     }

@@ -24,5 +24,7 @@ pub const ABILITIES: &str = "stanchion.dev/abilities";
 pub const TURN: &str = "stanchion.dev/turn";
 /// Marks a cordon as the rollout's own.
 pub const CORDONED: &str = "stanchion.dev/cordoned";
+/// During a drain, the control plane's pods that the node had before it, between commas.
+pub const CONTROL_PLANE_PODS: &str = "stanchion.dev/control-plane-pods";
 /// Set by an administrator, to have the pool's config applied again.
 pub const RETRY: &str = "stanchion.dev/retry";

@@ -1,12 +1,16 @@
-//! Events. One is named after what it says, so saying it again, even after a restart, adds nothing.
+//! Events. One is named after what it says. Saying it again, even after a restart, adds nothing, and on a
+//! new occasion only raises its count.
 
 use k8s_openapi::api::core::v1::{Event, EventSource, ObjectReference};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 use kube::api::ObjectMeta;
+use kube::{Api, ResourceExt};
 use stanchion_api::{names, protocol};
 
 use crate::context::{Context, now};
 use crate::objects::{self, Object};
+
+const OCCASION: &str = "stanchion.dev/occasion";
 
 /// Speaks about one object.
 pub struct Announcer<'a> {
@@ -45,11 +49,13 @@ impl<'a> Announcer<'a> {
 
     async fn say(&self, r#type: &str, reason: &str, message: &str) {
         let name = self.about.name.as_deref().unwrap_or_default();
-        let identity =
-            names::sha256(format!("{:?} {} {reason} {message}", self.about.uid, self.occasion).as_bytes());
+        let identity = names::sha256(format!("{:?} {reason} {message}", self.about.uid).as_bytes());
         let event = Event {
             metadata: ObjectMeta {
                 name: Some(format!("{}.{}", names::fit(name, 200), &identity[..16])),
+                annotations: Some(
+                    [(OCCASION.into(), names::sha256(self.occasion.as_bytes())[..16].into())].into(),
+                ),
                 ..ObjectMeta::default()
             },
             involved_object: self.about.clone(),
@@ -63,7 +69,7 @@ impl<'a> Announcer<'a> {
             count: Some(1),
             ..Event::default()
         };
-        match objects::put(&self.context.api(), &event).await {
+        match record(&self.context.api(), event).await {
             Err(error) if !objects::has_code(&error, 409) => {
                 tracing::warn!(
                     "cannot record the event {reason} on {name}: {}",
@@ -73,6 +79,18 @@ impl<'a> Announcer<'a> {
             _ => {}
         }
     }
+}
+
+async fn record(api: &Api<Event>, mut event: Event) -> kube::Result<()> {
+    if let Some(old) = api.get_opt(&event.name_any()).await? {
+        if old.annotations().get(OCCASION) == event.annotations().get(OCCASION) {
+            return Ok(());
+        }
+        event.metadata.resource_version = old.resource_version();
+        (event.count, event.first_timestamp) =
+            (old.count.map(|count| count.saturating_add(1)), old.first_timestamp);
+    }
+    objects::put(api, &event).await.map(drop)
 }
 
 pub fn outdated_remediations(producer: &str) -> String {

@@ -169,6 +169,15 @@ pub async fn delete(api: &Api<impl Object>, name: &str, uid: &str, how: DeletePa
     }
 }
 
+/// Fails with a conflict if the object has changed since it was read.
+pub async fn delete_unchanged<K: Object>(api: &Api<K>, object: &K) -> kube::Result<()> {
+    let as_read = Preconditions { uid: object.uid(), resource_version: object.resource_version() };
+    match api.delete(&object.name_any(), &DeleteParams::background().preconditions(as_read)).await {
+        Err(error) if !has_code(&error, 404) => Err(error),
+        _ => Ok(()),
+    }
+}
+
 pub fn has_code(error: &kube::Error, code: u16) -> bool {
     matches!(error, kube::Error::Api(status) if status.code == code)
 }
@@ -181,6 +190,10 @@ pub fn is_conflict(error: &anyhow::Error) -> bool {
 /// An API server that is restarting or overloaded says nothing about the object at hand.
 pub fn is_transient(error: &anyhow::Error) -> bool {
     match error.downcast_ref() {
+        // A webhook's 500 may last; etcd's, as when its leader changes, does not.
+        Some(kube::Error::Api(status)) if status.code == 500 => {
+            ["etcdserver:", "rpc error:"].iter().any(|mark| status.message.contains(mark))
+        }
         Some(kube::Error::Api(status)) => matches!(status.code, 401 | 409 | 410 | 429 | 502..=504),
         Some(kube::Error::HyperError(_) | kube::Error::Service(_)) => true,
         _ => false,
@@ -193,6 +206,8 @@ pub fn describe(error: &anyhow::Error) -> String {
     for cause in error.chain() {
         if let Some(kube::Error::Api(status)) = cause.downcast_ref() {
             parts.push(status.message.clone());
+            let causes = status.details.iter().flat_map(|details| &details.causes);
+            parts.extend(causes.filter(|it| it.reason == "DisruptionBudget").map(|it| it.message.clone()));
             break;
         }
         parts.push(cause.to_string());
@@ -254,5 +269,19 @@ pub fn kinship<P: Object>(parent: &P, object: &impl Object) -> Kinship {
         Some(owner) if Some(&owner.uid) == parent.meta().uid.as_ref() => Kinship::Child,
         Some(owner) if owner.kind == P::kind(&()) && owner.name == parent.name_any() => Kinship::Leftover,
         Some(owner) => Kinship::Foreign(format!("{} {}", owner.kind, owner.name)),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_etcds_own_server_errors_pass() {
+        let passes = |message: &str| {
+            let status = serde_json::from_value(json!({"code": 500, "message": message})).unwrap();
+            is_transient(&kube::Error::Api(status).into())
+        };
+        assert!(passes("etcdserver: leader changed") && !passes("failed calling webhook"));
     }
 }

@@ -22,7 +22,7 @@ pub struct ClusterArgs {
 impl ClusterArgs {
     /// A client whose default namespace is the chosen one.
     pub async fn connect(self) -> anyhow::Result<Client> {
-        Ok(self.config().await?.try_into()?)
+        crate::retry::client(self.config().await?)
     }
 
     pub async fn config(self) -> anyhow::Result<Config> {

@@ -11,6 +11,7 @@ mod oscap;
 mod plan;
 mod plugin;
 mod report;
+mod retry;
 mod rule;
 mod scan;
 mod terminal;

@@ -94,7 +94,7 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
     }
     block_on(async {
         let cluster = args.cluster.config().await?;
-        let client = kube::Client::try_from(cluster.clone())?;
+        let client = crate::retry::client(cluster.clone())?;
         let settings = Settings {
             namespace: client.default_namespace().into(),
             listen: args.listen,

@@ -54,7 +54,7 @@ rules:
   {{- end }}
   - apiGroups: [""]
     resources: [events]
-    verbs: [create]
+    verbs: [get, create, update]
   # Its own certificate, and pull secrets, some of which OpenShift names at random.
   - apiGroups: [""]
     resources: [secrets]

@@ -25,7 +25,8 @@ pub struct Drains {
 
 impl Drains {
     pub fn new(mut cluster: kube::Config) -> anyhow::Result<Self> {
-        cluster.default_retry = false;
+        (cluster.default_retry, cluster.reset_reader_on_write) = (false, true);
+        cluster.read_timeout = Some(std::time::Duration::from_secs(70));
         Ok(Self { client: cluster.try_into()?, first_seen: BTreeMap::new() })
     }
 

@@ -4,6 +4,7 @@
 //! and then the configs afresh. Nodes come from a watch, which [`rollout::plan`] allows.
 
 mod configs;
+pub mod control_plane;
 mod drain;
 mod install;
 mod nodes;
@@ -169,6 +170,10 @@ impl Controller<'_> {
         } else {
             tracing::info!("node {}: {step:?}", node.state.name);
             next.state.take(step);
+            if *step == Step::Drain {
+                next.control_plane_pods
+                    .extend(control_plane::pods(&self.context.client, node).await?.into_keys());
+            }
         }
         write_node(&self.context.client, node, &next).await
     }

@@ -26,6 +26,7 @@ pub struct Seen {
     pub state: NodeState,
     pub abilities: Option<Abilities>,
     pub labels: Labels,
+    pub control_plane_pods: BTreeSet<String>,
     boot_id: String,
     version: String,
 }
@@ -61,6 +62,10 @@ impl From<Node> for Seen {
         Self {
             state,
             abilities,
+            control_plane_pods: text(keys::CONTROL_PLANE_PODS)
+                .split_terminator(',')
+                .map(Into::into)
+                .collect(),
             boot_id: status
                 .and_then(|it| it.node_info.as_ref())
                 .map(|it| it.boot_id.clone())
@@ -97,6 +102,7 @@ impl Seen {
             Drain::Wanted => ("drain", "uncordon"),
             Drain::Done => ("drain", "drain"),
         };
+        let pods = Vec::from_iter(self.control_plane_pods.iter().map(String::as_str));
         json!({
             keys::CURRENT_CONFIG: unless_empty(&node.current),
             keys::DESIRED_CONFIG: unless_empty(&node.desired),
@@ -106,6 +112,7 @@ impl Seen {
             keys::LAST_APPLIED_DRAIN: wish(granted),
             keys::TURN: node.turn.to_string(),
             keys::CORDONED: node.cordon_is_ours.then_some("true"),
+            keys::CONTROL_PLANE_PODS: unless_empty(&pods.join(",")).filter(|_| node.drain != Drain::NotWanted),
             keys::RETRY: node.retry.then_some(""),
             keys::ABILITIES: self.abilities.as_ref().map(|abilities| json!(abilities).to_string()),
         })

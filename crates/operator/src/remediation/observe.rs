@@ -1,6 +1,7 @@
 //! Reads what the planner needs. It writes nothing.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
+use std::time::Duration;
 
 use k8s_openapi::api::core::v1::Node;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::{APIResource, APIResourceList};
@@ -10,11 +11,13 @@ use serde_json::Value;
 use stanchion_api::*;
 use stanchion_machine::{self as machine, Abilities, MachineConfig, MachineConfigPool};
 use stanchion_plan::{self as plan, Obstacle, World};
+use tokio::time::timeout;
 
 use super::kinds::{self, Kinds};
 use crate::objects::{self, Meta, Object};
 
 const MACHINE_CONFIGS: &str = "machineconfigs";
+const ANSWER_WITHIN: Duration = Duration::from_secs(10);
 const NO_POOLS: &str =
     "the cluster has no MachineConfigPools; without OpenShift, set the chart's pools.enabled";
 
@@ -146,11 +149,19 @@ impl Observed {
 
     /// One kind's trouble, such as an aggregated API that is down, is only its own fixes'.
     async fn read_others(&mut self, client: &Client, kinds: &Kinds, wanted: Vec<Address>) {
+        let mut silent = BTreeSet::new();
         for address in wanted {
-            let found = match discover(client, &address).await {
-                Ok(resource) => self.read_other(client, kinds, &address, &resource).await,
-                Err(obstacle) => Err(obstacle),
+            let read =
+                async { self.read_other(client, kinds, &address, &discover(client, &address).await?).await };
+            let answer = if silent.contains(&address.api_version) {
+                None
+            } else {
+                timeout(ANSWER_WITHIN, read).await.ok()
             };
+            let found = answer.unwrap_or_else(|| {
+                silent.insert(address.api_version.clone());
+                Err(Obstacle::Failed(format!("the API {} does not answer", address.api_version)))
+            });
             self.world.objects.insert(address, found);
         }
     }

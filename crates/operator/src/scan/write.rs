@@ -104,8 +104,8 @@ pub async fn write(
             objects::set_controller(&mut kept, objects::as_owner(scan));
             writer.put(&kept).await?;
         } else if !remediation::must_stay(old) && !offered.contains(name) {
-            objects::delete(&remediations, name, &old.uid().unwrap_or_default(), DeleteParams::background())
-                .await?;
+            // Someone may have applied it since the list.
+            objects::delete_unchanged(&remediations, old).await?;
         }
     }
     for old in old_results.values() {

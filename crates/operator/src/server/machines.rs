@@ -3,13 +3,12 @@
 use std::time::Duration;
 
 use http::{HeaderMap, StatusCode};
-use k8s_openapi::api::core::v1::Pod;
-use kube::api::ListParams;
 use kube::{Api, ResourceExt};
+use stanchion_api::names;
 use stanchion_api::protocol::POLL;
 use stanchion_machine::protocol::Report;
 use stanchion_machine::rollout::Drain;
-use stanchion_machine::{MachineConfig, is_control_plane};
+use stanchion_machine::{MachineConfig, MachineConfigPool, keys, pool_of};
 use stanchion_serve::{Incoming, Reply, read_body, reply};
 use tokio::time::timeout;
 
@@ -17,7 +16,7 @@ use super::agents::Stake;
 use super::{Refusal, TEXT, json, refuse};
 use crate::context::Context;
 use crate::objects;
-use crate::pool::{read_node, write_node};
+use crate::pool::{control_plane, read_node, write_node};
 
 const MAX_REPORT_BYTES: usize = 16 << 10;
 const REPORT_WITHIN: Duration = Duration::from_secs(20);
@@ -37,23 +36,11 @@ pub async fn order(context: &Context, headers: &HeaderMap, digest: &str) -> Resu
     let _ = timeout(POLL, node.wait_for(|node| node.order().digest() != digest)).await;
     let node = node.borrow().clone();
     let mut order = node.order();
-    if order.state.is_at_work() && order.drain == Drain::Done && is_control_plane(&node.labels) {
-        order.trouble = control_plane_trouble(context, &name).await?.unwrap_or_default();
+    if order.state.is_at_work() && order.drain == Drain::Done {
+        let pods = control_plane::pods(&context.client, &node).await?;
+        order.trouble = control_plane::trouble(&node.control_plane_pods, &pods).unwrap_or_default();
     }
     json(&order)
-}
-
-/// A node is Ready without its etcd member, and rebooting the next one would then cost the quorum.
-async fn control_plane_trouble(context: &Context, node: &str) -> anyhow::Result<Option<String>> {
-    let its_own = ListParams::default().fields(&format!("spec.nodeName={node}")).labels("tier=control-plane");
-    let pods = Api::<Pod>::namespaced(context.client.clone(), "kube-system").list(&its_own).await?;
-    let is_ready = |pod: &Pod| {
-        let mut conditions = pod.status.iter().flat_map(|status| status.conditions.iter().flatten());
-        conditions.any(|it| it.type_ == "Ready" && it.status == "True")
-    };
-    let is_static = |pod: &Pod| pod.annotations().contains_key("kubernetes.io/config.mirror");
-    let unready = pods.iter().find(|pod| is_static(pod) && !is_ready(pod));
-    Ok(unready.map(|pod| format!("the pod kube-system/{} is not Ready", pod.name_any())))
 }
 
 /// A config may hold secrets, so a node gets only its own.
@@ -62,9 +49,20 @@ pub async fn config(context: &Context, headers: &HeaderMap, name: &str) -> Resul
     if node.state.desired != name || !node.state.state.is_at_work() {
         return refuse(StatusCode::CONFLICT, format!("{} is not updating to {name}", node.state.name));
     }
-    match Api::<MachineConfig>::all(context.client.clone()).get_opt(name).await? {
-        Some(config) => json(&config.spec),
-        None => refuse(StatusCode::GONE, format!("there is no MachineConfig {name}")),
+    let Some(config) = Api::<MachineConfig>::all(context.client.clone()).get_opt(name).await? else {
+        return refuse(StatusCode::GONE, format!("there is no MachineConfig {name}"));
+    };
+    // A kubelet can write its own Node's annotations, but no pool.
+    let pools: Vec<MachineConfigPool> =
+        objects::list_as(&Api::<MachineConfigPool>::all(context.client.clone()), "").await?;
+    let home = pool_of(&node.labels, &pools).ok().flatten();
+    let turns = pools.iter().filter(|pool| pool.status.turns.iter().any(|turn| turn.node == node.state.name));
+    let is_for = |pool: &MachineConfigPool| {
+        config.labels().get(keys::RENDERED_FOR) == Some(&names::fit(pool.name(), names::MAX_LABEL))
+    };
+    match turns.chain(home).any(is_for) {
+        true => json(&config.spec),
+        false => refuse(StatusCode::GONE, format!("{name} is not for the pool of {}", node.state.name)),
     }
 }
 

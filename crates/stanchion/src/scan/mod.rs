@@ -220,7 +220,7 @@ fn target(args: &Args, plan: &Plan) -> anyhow::Result<(Target, System, Vec<Strin
 async fn connect(args: &Args) -> anyhow::Result<(String, kube::Client)> {
     let config = crate::connect::config(args.kubeconfig.as_deref(), args.context.clone()).await?;
     let address = config.cluster_url.to_string().trim_end_matches('/').to_owned();
-    let client = kube::Client::try_from(config)?;
+    let client = crate::retry::client(config)?;
     // Without this, a wrong address or an expired login would show as an error on every rule.
     match tokio::time::timeout(args.request_timeout, client.apiserver_version()).await {
         Ok(Ok(_)) => {}

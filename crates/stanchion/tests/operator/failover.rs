@@ -68,7 +68,9 @@ fn killed_in_each_phase(world: &World, expected: &[Value]) -> Process {
                 .iter()
                 .all(|it| it["metadata"]["annotations"][key("last-scanned-timestamp")] == *started)
         );
-        assert_eq!(world.events("scan").matches("ResultAvailable").count() as i64, index + 1);
+        let announced = "--field-selector=involvedObject.name=scan,reason=ResultAvailable";
+        let counts = world.kubectl(&["get", "events", announced, "-ojsonpath={.items[*].count}"]);
+        assert_eq!(counts, (index + 1).to_string());
         assert_eq!(condition(&scan, "RawResultsKept")["status"], "True");
     }
     operator

@@ -18,6 +18,7 @@ fn a_cluster_needs_no_content() {
     kubernetes_own_objects_raise_no_alarm_and_what_is_hidden_is_not_judged(&cluster);
     a_failure_is_reported_once_at_its_workload(&cluster);
     what_may_not_be_read_is_an_error(&cluster);
+    a_retired_version_is_not_an_absent_kind(&cluster);
     pod_security::verdicts_equal_those_of_admission(&cluster);
 }
 
@@ -64,6 +65,22 @@ fn a_failure_is_reported_once_at_its_workload(cluster: &Cluster) {
         [format!("Deployment web {field} in {}", last.replace("pod/", "Pod "))]
     );
     assert_eq!(failing(&report, "workload-requests"), [""; 0]);
+}
+
+fn a_retired_version_is_not_an_absent_kind(cluster: &Cluster) {
+    let rule = |id, resource| {
+        json!({"id": id, "title": id, "severity": "low", "rationale": id, "remedy": id,
+            "forEach": {"resources": [resource], "checks": [{"expression": "true"}]}})
+    };
+    let rules = [
+        rule("retired", "autoscaling/v2beta2/horizontalpodautoscalers"),
+        rule("absent", "autoscaling/v2/widgets"),
+    ];
+    let path = cluster.directory().join("rules.yaml");
+    std::fs::write(&path, json!({"rules": rules}).to_string()).unwrap();
+    let report = scan(cluster, &["--content", path.to_str().unwrap()]);
+    assert_contains(&finding(&report, "retired").to_string(), "only as autoscaling/v2;");
+    assert_eq!(finding(&report, "absent")["result"], "notapplicable");
 }
 
 fn what_may_not_be_read_is_an_error(cluster: &Cluster) {

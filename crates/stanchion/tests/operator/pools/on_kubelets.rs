@@ -75,7 +75,10 @@ fn a_budget_holds_the_rollout_up(world: &World) {
         with(files(&[("/etc/sysctl.d/zz.conf", "")]), json!({"kernelArguments": ["mds=full"]})),
     );
     let refusal = format!("Node node-2 is draining: cannot evict pod {NAMESPACE}/precious: Cannot evict pod");
-    world.until("mcp/worker", |pool| text(&condition(pool, "Updating")["message"]).contains(&refusal));
+    world.until("mcp/worker", |pool| {
+        let message = text(&condition(pool, "Updating")["message"]);
+        message.contains(&refusal) && message.contains("disruption budget precious")
+    });
     assert!(world.get("pod/precious")["metadata"]["deletionTimestamp"].is_null());
     assert!(!etc(world, "node-2").contains_key("/sysctl.d/zz.conf"));
     world.kubectl(&["delete", "pdb/precious"]);

@@ -165,6 +165,11 @@ fn a_control_plane_node_waits_for_its_etcd(world: &World) {
     world.kubectl(&["label", "node/node-1", "node-role.kubernetes.io/control-plane="]);
     let waiting = "Node node-1 is updating: the pod kube-system/etcd is not Ready";
     world.until("mcp/master", |pool| text(&condition(pool, "Updating")["message"]).ends_with(waiting));
+    world.kubectl(&["delete", "--namespace=kube-system", "pod/etcd", "--force"]);
+    world.until("mcp/master", |pool| {
+        text(&condition(pool, "Updating")["message"]).ends_with("has not come back")
+    });
+    run_with_input(world.command("kubectl").args(["create", "--filename=-"]), &pod.to_string()).ok();
     let ready = json!({"status": {"conditions": [{"type": "Ready", "status": "True"}]}}).to_string();
     world.kubectl(&[
         "patch",
