@@ -16,10 +16,13 @@ pub(crate) enum Failure {
     Other(String),
 }
 
-pub(crate) struct Api {
+/// The API server, as content may read it.
+pub struct Api {
     pub client: kube::Client,
     /// For each request.
     pub timeout: Duration,
+    /// The starts of paths that the client may read only for itself.
+    pub withheld: Vec<String>,
 }
 
 /// Refuses what is not a plain read of a resource.
@@ -42,7 +45,7 @@ pub(crate) fn check_uri(uri: &str) -> Result<(), Failure> {
 
 impl Api {
     /// A list comes back whole, whatever `limit` the URI has: a part of it would prove nothing.
-    pub async fn get(&self, uri: &str) -> Result<Value, Failure> {
+    pub(crate) async fn get(&self, uri: &str) -> Result<Value, Failure> {
         match self.pages(uri).await {
             // The list changed too much between two pages. One more try is nearly always enough.
             Err((Some(410), _)) => self.pages(uri).await,
@@ -79,7 +82,13 @@ impl Api {
         }
     }
 
-    pub async fn text(&self, uri: &str) -> Result<String, (Option<u16>, String)> {
+    pub(crate) async fn text(&self, uri: &str) -> Result<String, (Option<u16>, String)> {
+        if self.withheld.iter().any(|start| uri.starts_with(start)) {
+            return Err((
+                None,
+                "content may not read pull secrets, or the Secrets of the operator's own namespace".into(),
+            ));
+        }
         let request = http::Request::get(uri).body(Vec::new()).map_err(|error| (None, error.to_string()))?;
         match tokio::time::timeout(self.timeout, self.client.request_text(request)).await {
             Ok(Ok(text)) => Ok(text),

@@ -1,5 +1,4 @@
 use std::collections::{BTreeMap, BTreeSet};
-use std::time::Duration;
 
 use futures::StreamExt;
 use serde_json::Value;
@@ -21,9 +20,8 @@ pub struct Fetched {
 }
 
 impl Needs {
-    /// Fetches each resource once. `timeout` is for each request.
-    pub async fn fetch(&self, client: kube::Client, timeout: Duration) -> Fetched {
-        let api = Api { client, timeout };
+    /// Fetches each resource once.
+    pub async fn fetch(&self, api: Api) -> Fetched {
         let mut below_root = Fetched::default();
         let mut by_uri: BTreeMap<String, Vec<(String, Source)>> = BTreeMap::new();
         for (file, source) in self.files.clone() {

@@ -13,6 +13,7 @@ mod kubelet;
 mod needs;
 mod objects;
 
+pub use api::Api;
 pub use fetch::Fetched;
 pub use kubelet::node_files;
 pub use needs::{Needs, is_hidden, reads_the_api};

@@ -1,7 +1,5 @@
 //! A cluster as the source of objects for CEL rules.
 
-use std::time::Duration;
-
 use futures::StreamExt;
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
@@ -36,9 +34,9 @@ struct Page {
 type Refusal = (Option<u16>, String);
 
 impl Objects {
-    /// To be called inside a runtime. `timeout` is for each request.
-    pub fn new(client: kube::Client, timeout: Duration) -> Self {
-        Self { api: Api { client, timeout }, runtime: Handle::current(), nodes: None }
+    /// To be called inside a runtime.
+    pub fn new(api: Api) -> Self {
+        Self { api, runtime: Handle::current(), nodes: None }
     }
 
     async fn get<T: DeserializeOwned>(&self, uri: &str) -> Result<T, Refusal> {

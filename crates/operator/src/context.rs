@@ -32,6 +32,16 @@ impl Context {
         Api::namespaced(self.client.clone(), &self.settings.namespace)
     }
 
+    /// With the operator's key, content could pose as the operator to every node.
+    pub fn api_for_content(&self) -> stanchion_cluster::Api {
+        let elsewhere = self.settings.pull_secrets.iter().filter_map(|name| name.split_once('/'));
+        let secrets =
+            elsewhere.map(|(namespace, name)| format!("/api/v1/namespaces/{namespace}/secrets/{name}"));
+        let own = format!("/api/v1/namespaces/{}/secrets", self.settings.namespace);
+        let (client, timeout) = (self.client.clone(), std::time::Duration::from_secs(120));
+        stanchion_cluster::Api { client, timeout, withheld: secrets.chain([own]).collect() }
+    }
+
     /// An object of a kind that the cluster may not serve, or not to us.
     pub async fn get_if_served(&self, path: &str) -> anyhow::Result<Option<Value>> {
         match self.client.request(http::Request::get(path).body(Vec::new())?).await {

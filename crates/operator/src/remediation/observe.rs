@@ -151,12 +151,9 @@ impl Observed {
     async fn read_others(&mut self, client: &Client, kinds: &Kinds, wanted: Vec<Address>) {
         let mut silent = BTreeSet::new();
         for address in wanted {
-            let read =
-                async { self.read_other(client, kinds, &address, &discover(client, &address).await?).await };
-            let answer = if silent.contains(&address.api_version) {
-                None
-            } else {
-                timeout(ANSWER_WITHIN, read).await.ok()
+            let answer = match silent.contains(&address.api_version) {
+                true => None,
+                false => timeout(ANSWER_WITHIN, self.read_other(client, kinds, &address)).await.ok(),
             };
             let found = answer.unwrap_or_else(|| {
                 silent.insert(address.api_version.clone());
@@ -171,8 +168,8 @@ impl Observed {
         client: &Client,
         kinds: &Kinds,
         address: &Address,
-        resource: &APIResource,
     ) -> Result<Option<Value>, Obstacle> {
+        let resource = &discover(client, address).await?;
         let forbidden = kinds.permit(&resource.name, address.group()).err();
         let is_read_only = forbidden.is_some();
         self.world.read_only.extend(forbidden.map(|why| (address.clone(), why)));

@@ -1,7 +1,6 @@
 //! A scan of CEL rules, which runs in the operator. Its rules are the cluster's Rules and CustomRules.
 
 use std::collections::BTreeMap;
-use std::time::Duration;
 
 use anyhow::{Context as _, bail, ensure};
 use futures::{StreamExt, TryStreamExt, stream};
@@ -19,7 +18,6 @@ use crate::objects::{self, Meta};
 
 /// A result lists at most this many failing objects with an exception, and as many without.
 const KEPT_OBJECTS: usize = 100;
-const FETCH_WITHIN: Duration = Duration::from_secs(120);
 
 #[derive(Clone)]
 pub struct Job {
@@ -149,7 +147,7 @@ async fn values(
 
 /// One outcome for each rule, in order.
 pub async fn scan(context: &Context, job: Job, exceptions: Exceptions) -> anyhow::Result<Vec<Checked>> {
-    let mut cluster = stanchion_cluster::Objects::new(context.client.clone(), FETCH_WITHIN);
+    let mut cluster = stanchion_cluster::Objects::new(context.api_for_content());
     let work = move || {
         checks::scan(&Vec::from_iter(&job.rules), &job.values, &mut cluster, &exceptions, KEPT_OBJECTS)
     };

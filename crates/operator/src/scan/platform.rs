@@ -1,7 +1,5 @@
 //! A Platform scan, which runs in the operator.
 
-use std::time::Duration;
-
 use stanchion_api::protocol::{Check, ScanTask};
 use stanchion_catalog::{evaluate, with_plan};
 use stanchion_cluster::Needs;
@@ -14,7 +12,6 @@ use crate::context::Context;
 
 /// What the raw result is called, in place of a node's name.
 const TARGET: &str = "api-checks";
-const FETCH_WITHIN: Duration = Duration::from_secs(120);
 
 /// The checks, and warnings about what could not be fetched.
 pub async fn scan(
@@ -27,7 +24,7 @@ pub async fn scan(
     let asked = task.clone();
     let needs =
         with_parsed(&task.content_name, stream, move |it| with_plan(it, &asked, |plan| Ok(Needs::of(plan))));
-    let fetched = needs.await?.fetch(context.client.clone(), FETCH_WITHIN).await;
+    let fetched = needs.await?.fetch(context.api_for_content()).await;
 
     let (asked, system) = (task.clone(), System::of_files(fetched.files));
     let evaluated = with_parsed(&task.content_name, stream, move |content| {

@@ -203,7 +203,7 @@ fn target(args: &Args, plan: &Plan) -> anyhow::Result<(Target, System, Vec<Strin
         None if args.cluster => {
             let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
             let (address, client) = runtime.block_on(connect(args))?;
-            let fetched = runtime.block_on(Needs::of(plan).fetch(client, args.request_timeout));
+            let fetched = runtime.block_on(Needs::of(plan).fetch(client));
             (
                 target(TargetKind::Cluster, address),
                 System::of_files(fetched.files),
@@ -217,7 +217,7 @@ fn target(args: &Args, plan: &Plan) -> anyhow::Result<(Target, System, Vec<Strin
 }
 
 /// The API server's address, and a client that it accepts.
-async fn connect(args: &Args) -> anyhow::Result<(String, kube::Client)> {
+async fn connect(args: &Args) -> anyhow::Result<(String, stanchion_cluster::Api)> {
     let config = crate::connect::config(args.kubeconfig.as_deref(), args.context.clone()).await?;
     let address = config.cluster_url.to_string().trim_end_matches('/').to_owned();
     let client = crate::retry::client(config)?;
@@ -228,5 +228,5 @@ async fn connect(args: &Args) -> anyhow::Result<(String, kube::Client)> {
         Ok(Err(error)) => return Err(error).context(format!("cannot use the API server at {address}")),
         Err(_) => bail!("the API server at {address} did not answer in {:?}", args.request_timeout),
     }
-    Ok((address, client))
+    Ok((address, stanchion_cluster::Api { client, timeout: args.request_timeout, withheld: Vec::new() }))
 }

@@ -87,7 +87,7 @@ impl<'a> Rules<'a> {
                 tokio::runtime::Builder::new_multi_thread().worker_threads(1).enable_all().build()?;
             let (name, client) = runtime.block_on(super::connect(args))?;
             let _inside = runtime.enter();
-            let findings = scan(&mut stanchion_cluster::Objects::new(client, args.request_timeout));
+            let findings = scan(&mut stanchion_cluster::Objects::new(client));
             (Target { kind: TargetKind::Cluster, name }, findings, Vec::new(), true)
         } else {
             let mut manifests = read_manifests(args)?;

@@ -18,3 +18,4 @@ mod on_kubelets;
 mod pools;
 mod scanning;
 mod support;
+mod trust;
