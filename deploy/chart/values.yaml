@@ -14,6 +14,9 @@ openshift: auto
 listenAddress: 0.0.0.0
 # A level, or `level,module=level,...`.
 logLevel: info
+# A Job that runs `stanchion uninstall` at `helm uninstall`: true, false, or auto for only when Helm talks to a
+# cluster. Never true for `helm template`: whatever applies its output may run the Job at once.
+uninstallHook: auto
 
 operator:
   enabled: true

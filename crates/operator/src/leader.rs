@@ -18,7 +18,7 @@ use tokio::time::{Instant, sleep, timeout, timeout_at};
 use crate::context::{Context, now};
 use crate::objects;
 
-const LEASE: &str = "stanchion-operator";
+pub const LEASE: &str = "stanchion-operator";
 
 #[derive(Debug, PartialEq)]
 enum Step {

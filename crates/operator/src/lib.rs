@@ -28,7 +28,9 @@ mod settings;
 mod start;
 mod suite;
 mod tailoring;
+mod uninstall;
 
 pub use remediation::{Kinds, Observed, observe};
 pub use settings::{Distribution, Settings};
 pub use start::run;
+pub use uninstall::Uninstall;

@@ -17,7 +17,7 @@ use crate::controllers::Controllers;
 use crate::leader::Candidate;
 use crate::{Settings, defaults, metrics, objects, pool, server};
 
-const TLS_SECRET: &str = "stanchion-operator-tls";
+pub const TLS_SECRET: &str = "stanchion-operator-tls";
 /// Each agent holds one connection.
 const MAX_CONNECTIONS: u16 = 12_000;
 

@@ -19,7 +19,7 @@ mod steps;
 mod target;
 mod world;
 
-pub use object::{Change, FIX_MANAGER};
+pub use object::{Change, FIX_MANAGER, is_upstreams};
 pub use preview::{FixPreview, PoolPreview, Preview, Rewrite, preview};
 pub use remediation::{Notice, failed, is_in_force, relabel, revise};
 pub use steps::{Plan, Step, plan};

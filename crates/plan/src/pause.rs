@@ -16,6 +16,9 @@ use stanchion_machine::MachineConfigPool;
 /// The field manager of every write to a pool's pause.
 pub const MANAGER: &str = "stanchion-pause";
 pub const LIMIT: SignedDuration = SignedDuration::from_mins(5);
+/// The holder that keeps nodes from starting during an uninstall. It is of no operator's namespace, so an
+/// operator ends this pause only at its deadline.
+const UNINSTALL: &str = "stanchion.dev/uninstall";
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Record {
@@ -60,6 +63,9 @@ pub fn is_ours(pool: &MachineConfigPool) -> bool {
 /// Who holds the pool paused, in words.
 pub fn describe(pool: &MachineConfigPool) -> Option<String> {
     match Record::of(pool).filter(|_| is_ours(pool)) {
+        Some(record) if record.holders.contains(UNINSTALL) => {
+            Some(format!("paused for an uninstall, until {}", record.until))
+        }
         Some(record) => {
             let holders: Vec<_> =
                 record.holders.iter().map(|it| it.split_once('/').map_or(&**it, |it| it.1)).collect();
@@ -143,6 +149,33 @@ pub(crate) fn decide(
     }
 }
 
+/// Takes or renews an uninstall's pause. It runs out by itself if the uninstall is given up.
+pub fn hold_for_uninstall(pool: &MachineConfigPool, now: Timestamp) -> Option<Edit> {
+    let until = now.checked_add(LIMIT).ok()?;
+    let (paused, mut record) = match Record::of(pool).filter(|_| is_ours(pool)) {
+        Some(held) => (None, held),
+        None if pool.spec.paused => return None,
+        None => {
+            let holders = BTreeSet::new();
+            (Some(true), Record { version: Record::VERSION, holders, since: now, until, lapsed: false })
+        }
+    };
+    let is_due = record.holders.insert(UNINSTALL.into()) || record.until.duration_until(until) > LIMIT / 10;
+    is_due.then(|| Edit { paused, record: Some(Record { until, ..record }), expired: false })
+}
+
+/// Gives up what the operator of `namespace` and its uninstall hold.
+pub fn abandon(pool: &MachineConfigPool, namespace: &str) -> Option<Edit> {
+    let old = Record::of(pool)?;
+    let mut left = old.clone();
+    left.holders.retain(|it| it != UNINSTALL && !it.starts_with(&format!("{namespace}/")));
+    if left.holders.is_empty() {
+        Some(Edit { paused: is_ours(pool).then_some(false), record: None, expired: false })
+    } else {
+        (left != old).then_some(Edit { paused: None, record: Some(left), expired: false })
+    }
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -181,6 +214,23 @@ mod tests {
         let lapsed = pool(false, Some(&json!(ended.record).to_string()), MANAGER);
         assert_eq!(at(6, &lapsed, &["ns/suite/a"], false), None);
         assert_eq!(at(7, &lapsed, &[], true).unwrap().record, None);
+    }
+
+    #[test]
+    fn an_uninstall_renews_its_own_pause_and_leaves_only_others() {
+        let time = |minute: u8| format!("2030-01-01T00:0{minute}:00Z").parse().unwrap();
+        let joined = hold_for_uninstall(&pool(true, Some(STORED), MANAGER), time(1)).unwrap();
+        let held = pool(true, Some(&json!(joined.record).to_string()), MANAGER);
+        assert_eq!(hold_for_uninstall(&held, time(1)), None);
+        assert_eq!(hold_for_uninstall(&held, time(3)).unwrap().record.unwrap().until, time(8));
+        assert!(at(6, &held, &[], false).unwrap().expired);
+        assert_eq!(abandon(&held, "ns"), Some(Edit { paused: Some(false), record: None, expired: false }));
+        let shared = abandon(&held, "other").unwrap();
+        assert_eq!((shared.paused, shared.record.unwrap().holders.len()), (None, 1));
+
+        let theirs = pool(true, Some(STORED), "kubectl");
+        assert_eq!(hold_for_uninstall(&theirs, time(1)), None);
+        assert_eq!(abandon(&theirs, "ns"), Some(Edit { paused: None, record: None, expired: false }));
     }
 
     #[test]

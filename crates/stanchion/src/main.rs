@@ -15,6 +15,7 @@ mod retry;
 mod rule;
 mod scan;
 mod terminal;
+mod uninstall;
 
 use std::process::ExitCode;
 
@@ -61,6 +62,8 @@ enum Command {
     FetchRaw(fetch_raw::Args),
     /// Print the operator's CustomResourceDefinitions
     Crds,
+    /// Stop Stanchion in a cluster, and take away its webhooks, finalizers, pauses and cordons
+    Uninstall(uninstall::Args),
     #[command(flatten)]
     AgentChild(agent::Child),
 }
@@ -89,6 +92,7 @@ fn main() -> ExitCode {
         Command::Plan(args) => plan::run(args),
         Command::FetchRaw(args) => fetch_raw::run(args),
         Command::Crds => operator::print_definitions(),
+        Command::Uninstall(args) => uninstall::run(args),
         Command::AgentChild(child) => agent::run_child(child),
     };
     outcome.unwrap_or_else(|error| {

@@ -104,7 +104,9 @@ impl Observed {
         }
         let configs = Api::<MachineConfig>::all(client.clone());
         for mut config in objects::list_as::<Value>(&configs, machine::keys::ROLE).await? {
-            config["metadata"].as_object_mut().map(|metadata| metadata.remove("managedFields"));
+            if !plan::is_upstreams(&config) {
+                config["metadata"].as_object_mut().map(|metadata| metadata.remove("managedFields"));
+            }
             self.world
                 .machine_configs
                 .insert(config["metadata"]["name"].as_str().unwrap_or_default().into(), config);

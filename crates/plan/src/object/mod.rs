@@ -47,6 +47,7 @@ impl Editor<'_> {
     pub fn put(self, part: &Part, before: Option<&Value>) -> Result<Option<Change>, String> {
         let mut after = match before {
             Some(before) if is_whole(&part.address, before) && is_exactly(before, part) => return Ok(None),
+            Some(before) if is_whole(&part.address, before) && is_inherited(before, part) => return Ok(None),
             Some(before) => before.clone(),
             None => blank(part),
         };
@@ -166,6 +167,24 @@ fn is_exactly(object: &Value, part: &Part) -> bool {
     };
     spec(object.get("spec")) == spec(part.fields.get("spec"))
         && part.fields.get("metadata").is_none_or(|wanted| merge::satisfies(object.get("metadata"), wanted))
+}
+
+/// The Compliance Operator merges each payload into the last, so its MachineConfig may hold more than the
+/// fix. Taking the rest out would reboot the pool.
+fn is_inherited(object: &Value, part: &Part) -> bool {
+    is_upstreams(object)
+        && object.as_object().is_some_and(|fields| {
+            let mut patched = fields.clone();
+            merge::merge(&mut patched, &part.fields);
+            patched == *fields
+        })
+}
+
+/// Whether the Compliance Operator, and nobody else, has written the object's spec.
+pub fn is_upstreams(object: &Value) -> bool {
+    let entries = object["metadata"]["managedFields"].as_array().into_iter().flatten();
+    let mut writers = entries.filter(|entry| entry["fieldsV1"]["f:spec"].is_object()).peekable();
+    writers.peek().is_some() && writers.all(|entry| entry["manager"] == UPSTREAM_MANAGER)
 }
 
 /// Whether anyone else has set more in it than its metadata and status.

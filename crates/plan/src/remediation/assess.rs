@@ -46,6 +46,8 @@ pub enum Cause {
         can_be_met: bool,
     },
     UnsetVariable,
+    /// The Compliance Operator left it wanted, but not on the nodes.
+    NotTakenOver,
     /// An optional fix for a kind that the cluster does not have.
     Optional,
     /// An object could not be read this time.
@@ -151,6 +153,14 @@ impl Assessment<'_> {
         if let Some((reason, message)) = self.changes.iter().find_map(|change| support.objection(change)) {
             return Err(hold(Cause::Fault(reason), message));
         }
+        if let Some(change) = self.changes.iter().find(|change| self.would_surprise(change)) {
+            let message = format!(
+                "the Compliance Operator did not leave this fix in {}, and writing it may reboot nodes; \
+                 to go ahead, set spec.apply to false and then to true",
+                change.address
+            );
+            return Err(hold(Cause::NotTakenOver, message));
+        }
         // The annotations describe the current payload, and the outdated one has passed these tests.
         if self.intended.spec.outdated.object.is_some() {
             return Ok(());
@@ -164,6 +174,24 @@ impl Assessment<'_> {
             }
             None => Ok(()),
         }
+    }
+
+    /// Whether nothing but the change of operator would put the fix on nodes. The Compliance Operator finds
+    /// fewer pools, and says Applied of some fixes that it never wrote.
+    fn would_surprise(&self, change: &Change) -> bool {
+        use RemediationState::{Applied, Error, Outdated};
+        let status = &self.stored.status;
+        let is_as_inherited = match status.conditions.get(status::WRITTEN) {
+            None => matches!(status.application_state, Applied | Outdated | Error),
+            Some(written) => written.reason == status::NOT_TAKEN_OVER && self.is_status_current(),
+        };
+        let is_new_to_nodes = match (&change.before, &change.after) {
+            (Some(before), Some(after)) => {
+                target::is_kubelet_config(&change.address) && before["spec"] != after["spec"]
+            }
+            _ => change.address.group() == stanchion_machine::GROUP,
+        };
+        is_as_inherited && is_new_to_nodes
     }
 
     /// From each object that may have the fix and should not.

@@ -21,6 +21,7 @@ const CONFLICT: &str = "Conflict";
 
 pub const AWAITING_SCAN: &str = "AwaitingScan";
 pub const STILL_FAILING: &str = "StillFailing";
+pub const NOT_TAKEN_OVER: &str = "NotTakenOver";
 const REFUSED: &str = "Refused";
 const RETRYING: &str = "Retrying";
 /// How many conflicts a message names.
@@ -142,6 +143,7 @@ pub fn status(around: &Surroundings, assessment: &Assessment, now: Timestamp) ->
             Cause::Dependency { can_be_met: true } => (MissingDependencies, "MissingDependencies"),
             Cause::Dependency { can_be_met: false } => (MissingDependencies, "DependencyCannotBeMet"),
             Cause::UnsetVariable => (NeedsReview, "UnsetVariable"),
+            Cause::NotTakenOver => (NeedsReview, NOT_TAKEN_OVER),
             Cause::Optional => (NotApplied, "Optional"),
             Cause::Unreadable | Cause::Abandoned => (Pending, "Unreadable"),
         };
@@ -284,6 +286,7 @@ pub fn notices(old: &RemediationStatus, new: &RemediationStatus) -> Vec<Notice> 
             "MissingDependencies" => (false, "RemediationDependencyCannotBeMet"),
             "DependencyCannotBeMet" => (true, "RemediationDependencyCannotBeMet"),
             "Optional" => (true, "OptionalDependencyNotApplied"),
+            NOT_TAKEN_OVER => (true, "RemediationNotTakenOver"),
             "Drifted" => (true, "RemediationDrifted"),
             "Overridden" => (true, "RemediationOverridden"),
             STILL_FAILING => (true, "RemediationIneffective"),

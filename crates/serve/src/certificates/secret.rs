@@ -56,6 +56,11 @@ impl SecretKeeper {
         self.last.is_some()
     }
 
+    /// Whether a keeper made what this Secret holds.
+    pub fn has_issued(secret: &Secret) -> bool {
+        text(secret, STATE).is_some()
+    }
+
     async fn attempt(&mut self, published: &str) -> anyhow::Result<Credentials> {
         let mut secret = self.secrets.get_opt(&self.name).await?.unwrap_or_default();
         let stored = stored_rotation(&secret)?;

@@ -1,0 +1,102 @@
+//! Takes Stanchion out of a cluster, and leaves what users stored.
+//!
+//! The order matters. Nodes come to rest while the operator and the agents can still see them through. Then the
+//! processes stop, since they would put back whatever is removed. Every step can be repeated.
+
+mod leftovers;
+mod rollout;
+mod workloads;
+
+use std::time::Duration;
+
+use anyhow::{Context as _, anyhow, bail};
+use k8s_openapi::NamespaceResourceScope;
+use k8s_openapi::api::core::v1::ConfigMap;
+use kube::{Api, Client};
+use stanchion_api::protocol::ENDPOINT_CONFIG_MAP;
+use tokio::time::{Instant, sleep, timeout};
+
+use crate::objects::{self, Object};
+
+const POLL: Duration = Duration::from_secs(1);
+/// For one attempt at a step, and for each step but the wait for nodes.
+const PATIENCE: Duration = Duration::from_secs(120);
+
+pub struct Uninstall<'a> {
+    /// Its default namespace is Stanchion's.
+    pub client: Client,
+    /// For nodes that are in the middle of an update.
+    pub timeout: Duration,
+    /// Waits for no node.
+    pub force: bool,
+    /// Is told each change, and each thing that is left for a person.
+    pub say: &'a dyn Fn(&str),
+}
+
+/// What a step is waiting for, if anything.
+type Awaited = anyhow::Result<Option<String>>;
+
+impl Uninstall<'_> {
+    pub async fn run(&self) -> anyhow::Result<()> {
+        self.steps().await.map_err(|error| anyhow!(objects::describe(&error)))
+    }
+
+    async fn steps(&self) -> anyhow::Result<()> {
+        // Unless an operator has led here, the pools and the finalizers are somebody else's.
+        let endpoint = self.api::<ConfigMap>().get_metadata_opt(ENDPOINT_CONFIG_MAP).await;
+        let had_operator = endpoint.context("cannot look for the operator")?.is_some();
+        let has_workloads = self.delete_workloads(true).await.context("nothing was changed")?;
+        if !had_operator && !has_workloads {
+            let namespace = self.client.default_namespace();
+            (self.say)(&format!("Stanchion does not run in namespace {namespace}; -n chooses another"));
+        }
+
+        if had_operator {
+            self.finish(self.timeout, async || self.bring_nodes_to_rest().await).await.context(
+                "Stanchion still runs, and its pools stay paused for five minutes. Run this again, or use \
+                 `stanchion uninstall --force` if the node will not come back",
+            )?;
+        }
+        self.finish(PATIENCE, async || self.stop_workloads().await).await?;
+        self.finish(PATIENCE, async || self.remove_webhooks().await.map(|()| None)).await?;
+        if had_operator {
+            self.finish(PATIENCE, async || self.release_pools().await.map(|()| None)).await?;
+            self.finish(PATIENCE, async || self.remove_finalizers().await.map(|()| None)).await?;
+        }
+        self.finish(PATIENCE, async || self.remove_own_records().await.map(|()| None)).await
+    }
+
+    /// Repeats a step through lost races, and through the reboot of an API server's node.
+    async fn finish(&self, within: Duration, step: impl AsyncFn() -> Awaited) -> anyhow::Result<()> {
+        let (deadline, mut said) = (Instant::now() + within, String::new());
+        loop {
+            let awaited = match timeout(PATIENCE, step()).await {
+                Ok(Ok(None)) => return Ok(()),
+                Ok(Ok(Some(awaited))) => awaited,
+                Ok(Err(error)) if !objects::is_transient(&error) => return Err(error),
+                Ok(Err(error)) => format!("another try, after: {}", objects::describe(&error)),
+                Err(_) => "the API server".into(),
+            };
+            if Instant::now() >= deadline {
+                bail!("gave up waiting for {awaited}");
+            }
+            if awaited != said {
+                (self.say)(&format!("Waiting for {awaited}"));
+                said = awaited;
+            }
+            sleep(POLL).await;
+        }
+    }
+
+    fn api<K: Object<Scope = NamespaceResourceScope>>(&self) -> Api<K> {
+        Api::default_namespaced(self.client.clone())
+    }
+}
+
+/// For a kind that the cluster need not have.
+fn or_nothing<T: Default>(listed: anyhow::Result<T>) -> anyhow::Result<T> {
+    match listed {
+        Err(error) if error.downcast_ref().is_some_and(|it| objects::has_code(it, 404)) => Ok(T::default()),
+        other => other,
+    }
+}
