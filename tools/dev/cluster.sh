@@ -18,12 +18,7 @@ remember() { printf 'export %s=%q\n' "$1" "$2" >>"$DIR/dev.env"; }
 
 in_cluster() { "$REPO/tools/local-cluster" exec "$DIR" -- "$@"; }
 
-# A port that nothing uses, from below the ephemeral range.
-free_port() {
-    local port
-    until port=$((20000 + RANDOM % 12000)) && [[ -z $(ss -Htan "sport = :$port") ]]; do :; done
-    echo "$port"
-}
+free_port() { "$REPO/tools/local-cluster" port "$DIR"; }
 
 # kubeconfig_for ACCOUNT: writes DIR/ACCOUNT.kubeconfig, with that service account's rights and no others.
 kubeconfig_for() {
