@@ -103,7 +103,7 @@ impl Session {
 
     async fn listen(self, progress: &Progress) -> anyhow::Result<Self> {
         let order = if progress.busy {
-            sleep(TICK).await;
+            sleep(TICK.max(progress.rest)).await;
             timeout(PATIENCE, self.link.order(AT_ONCE)).await??
         } else {
             self.link.order(&self.order.digest()).await?

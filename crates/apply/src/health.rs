@@ -42,8 +42,7 @@ pub fn take_baseline(host: &Host, config: &Config, change: &mut Change) {
     }
 }
 
-pub fn check(host: &Host, change: &Change, order: Option<&Order>, boot: &str) -> Result<()> {
-    let Some(order) = order else { bail!("the node cannot reach the operator") };
+pub fn check(host: &Host, change: &Change, order: &Order, boot: &str) -> Result<()> {
     // A node stays Ready in the API through a quick reboot, whether or not its kubelet comes back.
     ensure!(
         order.boot_id.is_empty() || order.boot_id == boot,

@@ -23,6 +23,7 @@ mod machine;
 mod plan;
 mod rescue;
 mod root;
+mod setback;
 mod store;
 mod transaction;
 mod units;

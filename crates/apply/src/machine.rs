@@ -11,6 +11,7 @@ use crate::entry::Entry;
 use crate::host::{Host, Settings};
 use crate::plan::{self, Plan};
 use crate::root::Root;
+use crate::setback::{Setback, may_pass};
 use crate::store::{Applied, Change, Failure, Journal, Phase, Store};
 use crate::{health, rescue, transaction};
 
@@ -19,11 +20,14 @@ const BOOT_ID: &str = "/proc/sys/kernel/random/boot_id";
 const SETTLE: Duration = Duration::from_secs(5);
 /// How many drifted files a report names.
 const NAMED: usize = 5;
+/// Journals hold this text.
+const CUT_OFF: &str = "the node cannot reach the operator";
 
 pub struct Machine {
     root: Root,
     host: Host,
     wait: Wait,
+    setback: Setback,
 }
 
 /// What this process remembers of a phase. It needs no clock that survives a reboot.
@@ -31,7 +35,10 @@ pub struct Machine {
 struct Wait {
     /// The turn, the phase and the boot.
     what: Option<(u32, Phase, String)>,
-    since: Option<Instant>,
+    looked: Option<Instant>,
+    /// The time spent with the operator in reach, and without. Neither is held against the other.
+    in_touch: Duration,
+    cut_off: Duration,
     healthy_since: Option<Instant>,
     rebooting: Option<Result<(), String>>,
 }
@@ -41,6 +48,8 @@ pub struct Progress {
     pub report: Report,
     /// An update is under way, so the next step should come soon, whether or not the order changes.
     pub busy: bool,
+    /// After an error that may pass, how long to leave the node alone first.
+    pub rest: Duration,
     /// Send the report, then call [`Machine::reboot`].
     pub wants_reboot: bool,
 }
@@ -54,7 +63,8 @@ fn progress(state: State, reason: impl Into<String>, wants_drain: bool) -> Progr
 
 impl Machine {
     pub fn new(settings: Settings) -> Result<Self> {
-        Ok(Self { root: Root::open(&settings.root)?, host: Host { settings }, wait: Wait::default() })
+        let root = Root::open(&settings.root)?;
+        Ok(Self { root, host: Host { settings }, wait: Wait::default(), setback: Setback::default() })
     }
 
     /// `order` is `None` while the operator cannot be reached. `desired` is the config that it names, which
@@ -63,15 +73,26 @@ impl Machine {
         let mut current = None;
         let drained = order.is_some_and(|order| order.drain != Drain::NotWanted);
         let boot = self.boot();
+        let may_retry = order.is_none_or(|order| order.state.is_at_work())
+            && self.setback.is_within(self.host.settings.health_timeout);
         let stepped = Store::open(&self.root).and_then(|store| {
             let mut journal = store.load()?;
-            let mut step = Step { store: &store, host: &self.host, wait: &mut self.wait, order, boot: boot? };
+            let (host, wait) = (&self.host, &mut self.wait);
+            let mut step = Step { store: &store, host, wait, order, boot: boot?, may_retry, undone: None };
             let stepped = step.run(&mut journal, desired);
             current = Some(journal.applied.config);
             stepped
         });
-        let mut progress =
-            stepped.unwrap_or_else(|error| progress(State::Degraded, format!("{error:#}"), drained));
+        let mut progress = match stepped {
+            Err(error) if may_retry && may_pass(&error) => {
+                let waiting = progress(State::Working, format!("trying again after: {error:#}"), drained);
+                Progress { busy: true, rest: self.setback.prolong(), ..waiting }
+            }
+            ended => {
+                self.setback = Setback::default();
+                ended.unwrap_or_else(|error| progress(State::Degraded, format!("{error:#}"), drained))
+            }
+        };
         progress.report.turn = order.map_or(0, |order| order.turn);
         progress.report.current = current.unwrap_or_default();
         progress.report.abilities = plan::abilities(&self.root, &self.host);
@@ -96,12 +117,18 @@ struct Step<'a> {
     wait: &'a mut Wait,
     order: Option<&'a Order>,
     boot: String,
+    /// Whether an error that may pass leaves the turn open.
+    may_retry: bool,
+    /// Such an error in writing. It ends the step once the writes are undone.
+    undone: Option<anyhow::Error>,
 }
 
 enum Verdict {
     Waiting(Progress),
     Healthy,
     Unhealthy(String),
+    /// The operator has been out of reach for the whole time-out.
+    CutOff,
 }
 
 impl Step<'_> {
@@ -126,6 +153,7 @@ impl Step<'_> {
         *self.wait = Wait::default();
         rescue::disarm(self.store)?;
         self.store.drop_spare_blobs(&journal.applied)?;
+        self.undone.take().map_or(Ok(()), Err)?;
         let Some(order) = self.order else { return Ok(Some(Progress::default())) };
         if let Some(failure) = &journal.failure {
             let is_answered =
@@ -152,6 +180,7 @@ impl Step<'_> {
         });
         let (mut plan, config) = match planned {
             Ok(planned) => planned,
+            Err(error) if self.may_retry && may_pass(&error) => return Err(error),
             Err(error) => {
                 let reason = format!("cannot apply {}: {error:#}", order.desired);
                 return Ok(Some(progress(State::Unreconcilable, reason, order.drain != Drain::NotWanted)));
@@ -165,7 +194,7 @@ impl Step<'_> {
         self.begin(journal, plan).map(|()| None)
     }
 
-    fn begin(&self, journal: &mut Journal, Plan { change, blobs }: Plan) -> Result<()> {
+    fn begin(&mut self, journal: &mut Journal, Plan { change, blobs }: Plan) -> Result<()> {
         tracing::info!("applying {}, which changes {} paths", change.next.config, change.edits.len());
         let sides = change.edits.values().flat_map(|edit| [&edit.before, &edit.after]);
         for digest in
@@ -181,6 +210,10 @@ impl Step<'_> {
         self.enter(journal, &change, Phase::Writing)?;
         let phase = match transaction::write(self.store, self.host, &change) {
             Ok(()) => Phase::Checking,
+            Err(error) if self.may_retry && may_pass(&error) => {
+                self.undone = Some(error);
+                Phase::Undoing { reason: None }
+            }
             Err(error) => Phase::Undoing { reason: Some(format!("{error:#}")) },
         };
         // On a full disk the phase cannot be recorded, but the files must not stay half written.
@@ -202,6 +235,8 @@ impl Step<'_> {
             Phase::Checking => match self.judge(&change, change.reboot.then_some(&change.boot)) {
                 Verdict::Waiting(progress) => return Ok(Some(progress)),
                 Verdict::Unhealthy(why) => Phase::Undoing { reason: Some(why) },
+                // What needs no reboot does not touch the network, so it begins again.
+                Verdict::CutOff => Phase::Undoing { reason: change.reboot.then(|| CUT_OFF.into()) },
                 Verdict::Healthy => {
                     tracing::info!("running {config}");
                     let finished = Some((change.turn, config.clone()));
@@ -226,6 +261,13 @@ impl Step<'_> {
                 };
                 let (recovered, still) = match verdict {
                     Verdict::Waiting(progress) => return Ok(Some(progress)),
+                    // The old config is cut off too, so the new one was not the cause.
+                    Verdict::CutOff if reason.as_deref() == Some(CUT_OFF) => {
+                        let blameless = Phase::Rechecking { reason: None, leave: leave.clone() };
+                        return self.enter(journal, &change, blameless).map(|()| None);
+                    }
+                    // Nothing is left to undo, and nobody would hear a verdict.
+                    Verdict::CutOff => return Ok(Some(progress(State::Working, CUT_OFF, change.reboot))),
                     Verdict::Healthy => (true, String::new()),
                     Verdict::Unhealthy(why) => (false, format!(". The node is still unhealthy: {why}")),
                 };
@@ -250,7 +292,9 @@ impl Step<'_> {
             *self.wait = Wait { what, ..Wait::default() };
         }
         let timeout = self.host.settings.health_timeout;
-        let is_late = self.wait.since.get_or_insert_with(Instant::now).elapsed() >= timeout;
+        let spent = if self.order.is_some() { &mut self.wait.in_touch } else { &mut self.wait.cut_off };
+        *spent += self.wait.looked.replace(Instant::now()).map_or(Duration::ZERO, |last| last.elapsed());
+        let is_late = *spent >= timeout;
         if leave == Some(&self.boot) {
             let waiting = progress(State::Rebooting, "", true);
             return match &self.wait.rebooting {
@@ -262,7 +306,11 @@ impl Step<'_> {
             };
         }
         let waiting = |reason: String| Verdict::Waiting(progress(State::Working, reason, change.reboot));
-        if let Err(error) = health::check(self.host, change, self.order, &self.boot) {
+        let Some(order) = self.order else {
+            self.wait.healthy_since = None;
+            return if is_late { Verdict::CutOff } else { waiting(CUT_OFF.into()) };
+        };
+        if let Err(error) = health::check(self.host, change, order, &self.boot) {
             self.wait.healthy_since = None;
             return if is_late {
                 Verdict::Unhealthy(format!("{error:#}"))

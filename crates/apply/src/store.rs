@@ -74,7 +74,7 @@ pub struct Edit {
     pub after: Entry,
 }
 
-/// A `reason` says why the update failed. Without one it was only interrupted, and begins again.
+/// A `reason` says why the update failed. Without one it was interrupted, or met a passing fault, and begins again.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(tag = "name", rename_all = "camelCase")]
 pub enum Phase {

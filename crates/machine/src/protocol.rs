@@ -61,7 +61,8 @@ impl NodeState {
         if report.turn != self.turn {
             return;
         }
-        if self.state.is_at_work() || (self.has_failed() && report.state.is_fault()) {
+        // An agent carries its journal on after an error, so a turn that has failed can still succeed.
+        if self.state.is_at_work() || (self.has_failed() && !report.state.is_at_work()) {
             if report.state == State::Done && report.current != self.desired {
                 return;
             }

@@ -6,5 +6,6 @@
 mod files;
 mod kernel;
 mod recovery;
+mod setbacks;
 mod support;
 mod units;

@@ -66,11 +66,8 @@ fn a_unit_command_that_does_not_work_is_no_reload() {
 #[test]
 fn the_rescuer_rolls_back_a_node_whose_agent_never_returns() {
     let (mut node, config) = (Node::with(&[("/a", "original")]), files(&[("/a", "breaks the kubelet")]));
-    let (original, mut agent) = (node.tree(), node.machine());
-    node.start();
-    node.step(&mut agent, &config);
-    assert!(node.step(&mut agent, &config).wants_reboot);
-    agent.reboot();
+    let original = node.tree();
+    node.reboot_into(&config);
     node.write("/var/lib/stanchion/pools/rescue.json", &json!(node.settings).to_string());
     stanchion_apply::rescue(&node.settings.root).unwrap();
     node.assert_is(&original);

@@ -14,7 +14,7 @@ use tempfile::TempDir;
 pub type Tree = BTreeMap<String, String>;
 
 pub struct Node {
-    scratch: TempDir,
+    _scratch: TempDir,
     pub settings: Settings,
     pub order: Order,
 }
@@ -47,7 +47,7 @@ impl Node {
             unit_command: Some(manager),
             health_timeout: Duration::ZERO,
         };
-        let node = Self { scratch, settings, order: Order { ready: true, ..Order::default() } };
+        let node = Self { _scratch: scratch, settings, order: Order { ready: true, ..Order::default() } };
         let basics =
             [("/proc/sys/kernel/random/boot_id", "first"), ("/run/test-node.log", ""), ("/var/lib/a", "")];
         basics.iter().chain(files).for_each(|(path, text)| node.write(path, text));
@@ -55,7 +55,7 @@ impl Node {
     }
 
     pub fn path(&self, path: &str) -> PathBuf {
-        self.scratch.path().join(format!("root{path}"))
+        self.settings.root.join(path.trim_start_matches('/'))
     }
 
     /// A text that begins with an arrow makes a link.
@@ -105,6 +105,16 @@ impl Node {
         self.order.state = progress.report.state;
         self.order.drain = if progress.report.wants_drain { Drain::Done } else { Drain::NotWanted };
         progress
+    }
+
+    /// Begins a turn, and returns the agent once it has rebooted into the config.
+    pub fn reboot_into(&mut self, config: &MachineConfigSpec) -> Machine {
+        let mut machine = self.machine();
+        self.start();
+        self.step(&mut machine, config);
+        assert!(self.step(&mut machine, config).wants_reboot);
+        machine.reboot();
+        machine
     }
 
     pub fn finish(&mut self, config: &MachineConfigSpec) -> Report {

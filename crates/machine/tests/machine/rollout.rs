@@ -105,6 +105,30 @@ fn a_failure_halts_the_rollout_until_that_node_succeeds() {
 }
 
 #[test]
+fn a_node_that_succeeds_after_an_error_lets_the_rollout_go_on() {
+    let (mut pool, mut nodes) = (pool(1), nodes(2));
+    let report = |state, current: &str| protocol::Report {
+        turn: 1,
+        state,
+        current: current.into(),
+        wants_drain: true,
+        ..Default::default()
+    };
+    nodes[0].take(&Step::Start { config: "new".into(), turn: 1 });
+    nodes[0].absorb(&report(State::Working, "old"));
+    nodes[0].take(&Step::Cordon);
+    nodes[0].absorb(&report(State::Degraded, "old"));
+    for state in [State::Working, State::Done] {
+        nodes[0].absorb(&report(state, "old"));
+        assert_eq!(settle(&mut pool, &mut nodes), [0; 0]);
+        assert_eq!(row(&pool), " False True True [0, 0, 1]");
+    }
+    nodes[0].absorb(&report(State::Done, "new"));
+    assert_eq!(settle(&mut pool, &mut nodes), [1]);
+    assert_eq!(row(&pool), "new True False False [2, 2, 0]");
+}
+
+#[test]
 fn a_turn_that_takes_an_hour_is_reported() {
     let (mut pool, mut nodes) = (pool(1), nodes(1));
     nodes[0].take(&Step::Start { config: "new".into(), turn: 1 });
