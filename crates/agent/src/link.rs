@@ -1,12 +1,17 @@
 //! The agent's requests to the operator.
 
 use std::path::Path;
+use std::time::Duration;
 
 use anyhow::{Context, bail, ensure};
 use bytes::Bytes;
 use http::{Method, Request, StatusCode};
 use stanchion_api::protocol::{Endpoint, Report, Task};
 use stanchion_machine::{MachineConfigSpec, protocol as machine};
+use tokio::time::timeout;
+
+/// An API server that loses its power in mid-request never closes the connection.
+const LOOK_UP_WITHIN: Duration = Duration::from_secs(30);
 
 /// The operator no longer wants the task: its scan timed out, was deleted or began again.
 #[derive(Debug, thiserror::Error)]
@@ -22,7 +27,9 @@ impl Link {
         token_file: &Path,
         node: &str,
     ) -> anyhow::Result<Self> {
-        let endpoint = Endpoint::read(cluster, namespace).await.context("cannot look the operator up")?;
+        let endpoint = timeout(LOOK_UP_WITHIN, Endpoint::read(cluster, namespace)).await;
+        let endpoint =
+            endpoint.context("the API server does not answer")?.context("cannot look the operator up")?;
         let endpoint =
             endpoint.with_context(|| format!("no operator has started in namespace {namespace}"))?;
         let link = Self(endpoint.connect(Some(token_file))?);

@@ -7,11 +7,13 @@ mod credentials;
 mod digest;
 mod layer;
 mod manifest;
+mod outage;
 mod pull;
 mod repository;
 mod sources;
 
 pub use credentials::Credentials;
+pub use outage::Outage;
 pub use pull::{Image, Registries};
 pub use sources::Mirror;
 

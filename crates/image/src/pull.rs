@@ -4,7 +4,7 @@ use std::io::{BufReader, Seek, Write};
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use anyhow::{Context, anyhow, bail, ensure};
+use anyhow::{Context, bail, ensure};
 use oci_spec::distribution::Reference;
 use reqwest::{Certificate, Client};
 
@@ -12,6 +12,7 @@ use crate::credentials::Login;
 use crate::digest::Digest;
 use crate::layer::{self, Found};
 use crate::manifest::{self, Descriptor, Manifest};
+use crate::outage::{failure, is_outage};
 use crate::repository::Repository;
 use crate::{Credentials, MAX_DOWNLOAD_BYTES, MAX_LAYERS, MAX_LINKS, Mirror, sources};
 
@@ -38,17 +39,20 @@ pub struct Image {
 impl Registries {
     /// Asks the mirrors in turn, or else the image's own registry, what `image` is now.
     pub async fn resolve(&self, image: &str, credentials: &Credentials) -> anyhow::Result<Image> {
-        let mut failures = Vec::new();
+        let (mut failures, mut any_is_down) = (Vec::new(), false);
         for reference in sources::candidates(image, &self.mirrors)? {
             for login in credentials.for_image(&reference) {
                 match within(ANSWER_WITHIN, self.ask(&reference, login)).await {
                     Ok(image) => return Ok(image),
-                    Err(error) => failures.push(format!("{}: {}", reference.registry(), explain(&error))),
+                    Err(error) => {
+                        any_is_down |= is_outage(&error);
+                        failures.push(format!("{}: {}", reference.registry(), explain(&error)));
+                    }
                 }
             }
         }
         failures.dedup();
-        bail!("{}", failures.join("; "))
+        Err(failure(any_is_down, failures.join("; ")))
     }
 
     async fn ask(&self, reference: &Reference, login: Option<Login>) -> anyhow::Result<Image> {
@@ -74,7 +78,9 @@ impl Image {
 
     /// Copies the file at `path` to `out`. Layers pass through nameless temporary files.
     pub async fn read_file(&self, path: &str, out: &File) -> anyhow::Result<()> {
-        within(DOWNLOAD_WITHIN, self.find(path, out)).await.map_err(|error| anyhow!(explain(&error)))
+        within(DOWNLOAD_WITHIN, self.find(path, out))
+            .await
+            .map_err(|error| failure(is_outage(&error), explain(&error)))
     }
 
     async fn layers(&self) -> anyhow::Result<Vec<Descriptor>> {
@@ -158,7 +164,9 @@ async fn search(
 }
 
 async fn within<T>(limit: Duration, work: impl Future<Output = anyhow::Result<T>>) -> anyhow::Result<T> {
-    tokio::time::timeout(limit, work).await.map_err(|_| anyhow!("no complete answer within {limit:?}"))?
+    tokio::time::timeout(limit, work)
+        .await
+        .map_err(|_| failure(true, format!("no complete answer within {limit:?}")))?
 }
 
 /// An error may quote a registry, at any length.

@@ -2,7 +2,7 @@
 
 use std::sync::{Mutex, PoisonError};
 
-use anyhow::{Context, anyhow, bail, ensure};
+use anyhow::{Context, bail, ensure};
 use oci_spec::distribution::Reference;
 use reqwest::header::{ACCEPT, WWW_AUTHENTICATE};
 use reqwest::{Client, Method, RequestBuilder, Response, StatusCode, Url};
@@ -10,6 +10,7 @@ use serde_json::Value;
 
 use crate::credentials::Login;
 use crate::digest::Digest;
+use crate::outage::{failure, is_busy};
 
 /// The size of manifest that the distribution specification asks everyone to take.
 const MAX_REPLY_BYTES: usize = 4 << 20;
@@ -139,7 +140,7 @@ async fn accepted(response: Response) -> anyhow::Result<Response> {
     match status {
         StatusCode::UNAUTHORIZED | StatusCode::FORBIDDEN => bail!("{DENIED}{said}"),
         StatusCode::NOT_FOUND => bail!("there is no such repository, tag or digest{said}"),
-        _ => Err(anyhow!("it answered {status}{said}")),
+        _ => Err(failure(is_busy(status), format!("it answered {status}{said}"))),
     }
 }
 

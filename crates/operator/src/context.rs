@@ -1,5 +1,6 @@
 use std::sync::atomic::AtomicBool;
 use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::time::Duration;
 
 use jiff::Timestamp;
 use k8s_openapi::NamespaceResourceScope;
@@ -38,8 +39,16 @@ impl Context {
         let secrets =
             elsewhere.map(|(namespace, name)| format!("/api/v1/namespaces/{namespace}/secrets/{name}"));
         let own = format!("/api/v1/namespaces/{}/secrets", self.settings.namespace);
-        let (client, timeout) = (self.client.clone(), std::time::Duration::from_secs(120));
+        let (client, timeout) = (self.client.clone(), Duration::from_secs(120));
         stanchion_cluster::Api { client, timeout, withheld: secrets.chain([own]).collect() }
+    }
+
+    /// An API server that is starting refuses what it will soon allow, and lacks what it will soon serve.
+    pub async fn api_is_ready(&self) -> bool {
+        let ask = async {
+            anyhow::Ok(self.client.request_text(http::Request::get("/readyz").body(Vec::new())?).await?)
+        };
+        matches!(tokio::time::timeout(Duration::from_secs(10), ask).await, Ok(Ok(_)))
     }
 
     /// An object of a kind that the cluster may not serve, or not to us.

@@ -49,7 +49,6 @@ pub async fn run(client: kube::Client, settings: Settings) -> anyhow::Result<()>
         machines: Default::default(),
         metrics: Default::default(),
     });
-    pool::refuse_another_controller(&context).await?;
 
     let tls = Tls::default();
     let (loaded, measured, served) = (tls.clone(), context.clone(), context.clone());
@@ -65,6 +64,14 @@ pub async fn run(client: kube::Client, settings: Settings) -> anyhow::Result<()>
     let candidate = Candidate { context: &context, identity: format!("{}_{place}", host.trim()) };
     let mut presence = Presence::new(&context, tls, address);
     let work = async {
+        // Were it to exit, the kubelet's back-off could keep it down for minutes after the API server is back.
+        while let Err(error) = pool::refuse_another_controller(&context).await {
+            if !objects::is_transient(&error) {
+                return Err(error);
+            }
+            tracing::warn!("waiting for the API server: {}", objects::describe(&error));
+            sleep(Duration::from_secs(2)).await;
+        }
         let proved = tokio::select! { proved = candidate.win() => proved, never = presence.keep() => never };
         tracing::info!("leading as {}", candidate.identity);
         context.leading.store(true, Ordering::Relaxed);

@@ -6,10 +6,12 @@ use std::time::Duration;
 use anyhow::{Context as _, anyhow, bail};
 use k8s_openapi::api::core::v1::ConfigMap;
 use kube::ResourceExt;
+use kube::runtime::reflector::ObjectRef;
 use stanchion_api::protocol::{Report, ScanTask};
 use stanchion_api::*;
 use stanchion_catalog::Checklist;
 use stanchion_checks::{Exceptions, builtin};
+use stanchion_image::Outage;
 use stanchion_raw::Stream;
 use tokio::time::{Instant, sleep, timeout_at};
 
@@ -24,6 +26,8 @@ use crate::events::{self, Announcer};
 use crate::{content, objects};
 
 const WRITE_ATTEMPTS: u32 = 5;
+/// The shortest and the longest pause before a registry that is down is asked again.
+const REGISTRY_PAUSES: [Duration; 2] = [Duration::from_secs(2), Duration::from_secs(30)];
 
 /// An error here leaves the scan unfinished, and the run is done again.
 pub async fn run(context: &Context, scan: &mut ComplianceScan) -> anyhow::Result<()> {
@@ -34,6 +38,7 @@ pub async fn run(context: &Context, scan: &mut ComplianceScan) -> anyhow::Result
         Ok(valid) => match run.perform(valid).await {
             Ok(ending) => ending,
             Err(error) if objects::is_transient(&error) => return Err(error),
+            Err(error) if error.is::<kube::Error>() && !context.api_is_ready().await => return Err(error),
             Err(error) => Ending::error(objects::describe(&error)),
         },
         Err((reason, message)) => {
@@ -152,11 +157,7 @@ impl Run<'_> {
         exceptions: Exceptions,
     ) -> anyhow::Result<Launched> {
         let (tailoring, manual_rules) = self.tailoring(deadline).await?;
-        let image = Some(&self.spec.content_image).filter(|image| !image.is_empty());
-        let image = image.or(self.context.settings.content_image.as_ref());
-        let image =
-            image.context("spec.contentImage is empty, and the operator has no default content image")?;
-        let stream = content::fetch(self.context, image, &self.spec.content).await?;
+        let stream = self.content(deadline).await?;
         self.status.content_digest = stream.digest.clone();
 
         let raw = Arc::new(RawSink::open(self.context, self.scan, &stream).await);
@@ -183,7 +184,7 @@ impl Run<'_> {
                 .warning(reason, &format!("{} is deprecated, or extends a profile that is", task.profile))
                 .await;
         }
-        let is_built_in = image == builtin::NAME;
+        let is_built_in = self.image()? == builtin::NAME;
         Ok(Launched {
             task,
             stream,
@@ -195,6 +196,34 @@ impl Run<'_> {
             is_built_in,
             exceptions,
         })
+    }
+
+    fn image(&self) -> anyhow::Result<&String> {
+        let image = Some(&self.spec.content_image).filter(|image| !image.is_empty());
+        let image = image.or(self.context.settings.content_image.as_ref());
+        image.context("spec.contentImage is empty, and the operator has no default content image")
+    }
+
+    /// A registry that is down is awaited, or a short outage would cost a scheduled scan its results.
+    async fn content(&mut self, deadline: Option<Instant>) -> anyhow::Result<Stream> {
+        let (began, [shortest, longest]) = (Instant::now(), REGISTRY_PAUSES);
+        loop {
+            let error = match content::fetch(self.context, self.image()?, &self.spec.content).await {
+                Err(error) if error.is::<Outage>() => error,
+                fetched => return fetched,
+            };
+            let pause = began.elapsed().clamp(shortest, longest);
+            if deadline.is_some_and(|deadline| Instant::now() + pause >= deadline) {
+                return Err(error);
+            }
+            let warnings = format!("Waiting for the registry: {}", objects::describe(&error));
+            advance(self.context, self.scan, ScanStatus { warnings, ..self.status.clone() }).await?;
+            sleep(pause).await;
+            // The warning may have shown its reader a mistake in the address.
+            if let Some(latest) = self.context.scans.get(&ObjectRef::from_obj(&*self.scan)) {
+                self.spec.content_image.clone_from(&latest.spec.content_image);
+            }
+        }
     }
 
     /// The tailoring and its manual rules. It is awaited, because it often arrives together with the scan.

@@ -35,7 +35,11 @@ pub async fn next(context: &Context, headers: &HeaderMap) -> Result<Reply, Refus
     if round.reads_kubelet_config {
         let explain =
             |error| format!("cannot get the kubelet's configuration: {}", objects::describe(&error));
-        task.kubelet_config = Some(kubelet_configuration(context, &node).await.map_err(explain));
+        let configuration = kubelet_configuration(context, &node).await;
+        if configuration.is_err() && !context.api_is_ready().await {
+            return refuse(StatusCode::SERVICE_UNAVAILABLE, "the API server is not ready");
+        }
+        task.kubelet_config = Some(configuration.map_err(explain));
     }
     json(&Task::Scan(task))
 }

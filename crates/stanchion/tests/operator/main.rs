@@ -19,5 +19,5 @@ mod on_kubelets;
 mod pools;
 mod scanning;
 mod support;
-mod trust;
 mod take_over;
+mod trust;

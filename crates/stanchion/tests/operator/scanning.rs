@@ -172,6 +172,7 @@ fn mistakes_end_in_an_error_that_names_them(world: &World, image: &str) {
         ("profile", json!({"profile": "xccdf_no_such"}), "xccdf_no_such"),
         ("rule", json!({"rule": "xccdf_no_such"}), "xccdf_no_such"),
         ("image", json!({"contentImage": format!("{image}-absent")}), "manifest unknown"),
+        ("registry", json!({"contentImage": format!("{}/a", free_address()), "timeout": "1s"}), "refused"),
         ("no-image", json!({"contentImage": ""}), "no default content image"),
         (
             "tailoring",
@@ -189,6 +190,12 @@ fn mistakes_end_in_an_error_that_names_them(world: &World, image: &str) {
         assert_eq!(status["result"], "ERROR", "{name}");
         assert_contains(text(&status["errormsg"]), cause);
     }
+    world.apply(&scan("mistyped", &json!({"contentImage": format!("{}/a", free_address())})));
+    world
+        .until("scan/mistyped", |it| text(&it["status"]["warnings"]).starts_with("Waiting for the registry"));
+    world.patch("scan/mistyped", json!({"spec": {"contentImage": format!("{image}-absent")}}));
+    assert_contains(text(&world.done("mistyped", 0)["status"]["errormsg"]), "manifest unknown");
+
     world.apply(&scan("nobody", &json!({"nodeSelector": {"no": "node"}})));
     assert_eq!(world.done("nobody", 0)["status"]["result"], "NOT-APPLICABLE");
     assert_contains(&world.events("nobody"), "NoMatchingNodes");
