@@ -10,6 +10,7 @@ mod cel;
 mod chart;
 mod content;
 mod failover;
+mod faults;
 mod fixing_nodes;
 mod fixing_objects;
 mod lifecycle_on_kubelets;

@@ -269,7 +269,7 @@ impl World {
 }
 
 /// Leaves the processor to the cluster between two runs of kubectl.
-fn pause() -> bool {
+pub fn pause() -> bool {
     std::thread::sleep(std::time::Duration::from_millis(200));
     false
 }
