@@ -15,6 +15,8 @@ mod describe;
 mod evaluate;
 mod explain;
 mod fix;
+#[cfg(any(test, fuzzing))]
+pub mod fuzz;
 mod offer;
 mod oval_results;
 mod prose;

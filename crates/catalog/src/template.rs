@@ -3,17 +3,27 @@
 //! The output must match the Compliance Operator's byte for byte: a remediation that it applied
 //! would otherwise turn Outdated, and updating that reboots nodes.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashSet};
 use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering};
 
 use anyhow::{Context, ensure};
+use gotmpl::parse::{ListNode, Node};
 use gotmpl::{Template, TemplateError, Value};
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, percent_decode_str, utf8_percent_encode};
 
 /// More than fits in an API object.
 const MAX_OUTPUT_BYTES: usize = 2 << 20;
 const MAX_ARGUMENT_BYTES: usize = 16 << 10;
-const MAX_ITERATIONS: u64 = 10_000;
+const MAX_ITERATIONS: usize = 10_000;
+/// A template's length times its iterations, since a loop can work without writing anything.
+const MAX_REPEATED_BYTES: usize = 64 << 20;
+/// For all the calls of functions in one fix.
+const MAX_MADE_BYTES: usize = 32 << 20;
+/// What a call counts as, beyond its result.
+const BYTES_PER_CALL: usize = 256;
+/// In one `printf`. Each can ask for a width of 64 KiB.
+const MAX_VERBS: usize = 256;
 /// The built-in functions whose result can be larger than their arguments.
 const GROWING: [&str; 6] = ["print", "printf", "println", "html", "js", "urlquery"];
 
@@ -39,11 +49,14 @@ pub struct Renderer<'a> {
     /// Dashed, in order of first use.
     pub used: Vec<String>,
     pub missing: Vec<String>,
+    noted: HashSet<String>,
+    /// The bytes that functions have made.
+    made: Arc<AtomicUsize>,
 }
 
 impl<'a> Renderer<'a> {
     pub fn new(values: &'a Values) -> Self {
-        Self { values, used: Vec::new(), missing: Vec::new() }
+        Self { values, used: Vec::new(), missing: Vec::new(), noted: HashSet::new(), made: Arc::default() }
     }
 
     /// A fix may hold percent-encoded templates, as `{{ a%20%7B%7B.b%7D%7D }}`. Those go first.
@@ -67,19 +80,21 @@ impl<'a> Renderer<'a> {
         let mut data = BTreeMap::new();
         for name in actions(text).flat_map(|(_, body)| fields(body)) {
             let value = self.note(name);
-            data.insert(Arc::from(name), Value::String(value.into()));
+            data.entry(Arc::from(name)).or_insert_with(|| Value::String(value.into()));
         }
+        let made = self.made.clone();
         let template = GROWING
             .into_iter()
             .fold(Template::new("content"), |template, name| {
-                template.func(name, move |with| bounded(name, with))
+                let made = made.clone();
+                template.func(name, move |with| bounded(name, with, &made))
             })
-            .func("toArrayByComma", split_at_commas)
-            .max_range_iters(MAX_ITERATIONS)
+            .func("toArrayByComma", move |with| split_at_commas(with, &made))
+            .max_range_iters((MAX_REPEATED_BYTES / text.len()).clamp(1, MAX_ITERATIONS) as u64)
             .parse(text)?;
         // Templates that call each other can take exponential time, and no content uses them.
         ensure!(template.templates().iter().all(|name| *name == "content"), "it defines further templates");
-        ensure!(!actions(text).any(|(_, body)| calls_a_template(body)), "it calls a template");
+        ensure!(!template.lookup("content").is_some_and(calls_a_template), "it calls a template");
         let mut output = Output(String::new());
         template
             .execute_fmt(&mut output, &Value::Map(Arc::new(data)))
@@ -91,9 +106,8 @@ impl<'a> Renderer<'a> {
     pub fn note(&mut self, name: &str) -> &'a str {
         let value = self.values.get(name);
         let list = if value.is_some() { &mut self.used } else { &mut self.missing };
-        let dashed = name.replace('_', "-");
-        if name.starts_with("var_") && !list.contains(&dashed) {
-            list.push(dashed);
+        if name.starts_with("var_") && self.noted.insert(name.into()) {
+            list.push(name.replace('_', "-"));
         }
         value.map_or("", String::as_str)
     }
@@ -119,8 +133,15 @@ fn fields(action: &str) -> impl Iterator<Item = &str> {
     action.split('.').skip(1).filter_map(|rest| rest.split(|c: char| !c.is_alphanumeric() && c != '_').next())
 }
 
-fn calls_a_template(action: &str) -> bool {
-    action.trim_start_matches(['-', ' ', '\t', '\r', '\n']).starts_with("template")
+fn calls_a_template(list: &ListNode) -> bool {
+    list.nodes.iter().any(|node| match node {
+        Node::Template(_) | Node::Define(_) => true,
+        Node::If(branch) | Node::Range(branch) | Node::With(branch) => {
+            calls_a_template(&branch.body) || branch.else_body.as_ref().is_some_and(calls_a_template)
+        }
+        Node::List(list) => calls_a_template(list),
+        _ => false,
+    })
 }
 
 /// `None` if a `%` does not begin an escape.
@@ -133,9 +154,18 @@ fn query_decoded(text: &str) -> Option<String> {
         .then(|| percent_decode_str(&text.replace('+', " ")).decode_utf8_lossy().into_owned())
 }
 
-fn split_at_commas(arguments: &[Value]) -> gotmpl::Result<Value> {
+fn charge(made: &AtomicUsize, bytes: usize) -> gotmpl::Result<()> {
+    let bytes = BYTES_PER_CALL + bytes;
+    match made.fetch_add(bytes, Ordering::Relaxed) + bytes {
+        ..=MAX_MADE_BYTES => Ok(()),
+        _ => Err(TemplateError::Exec(format!("its functions make more than {} MiB", MAX_MADE_BYTES >> 20))),
+    }
+}
+
+fn split_at_commas(arguments: &[Value], made: &AtomicUsize) -> gotmpl::Result<Value> {
     match arguments {
         [Value::String(text)] => {
+            charge(made, text.len() + text.matches(',').count() * size_of::<Value>())?;
             Ok(Value::List(text.split(',').map(|part| Value::String(part.into())).collect()))
         }
         _ => Err(TemplateError::Exec("toArrayByComma takes one string".into())),
@@ -143,13 +173,23 @@ fn split_at_commas(arguments: &[Value]) -> gotmpl::Result<Value> {
 }
 
 /// Calls a built-in function, unless a loop has been doubling its arguments.
-fn bounded(name: &str, arguments: &[Value]) -> gotmpl::Result<Value> {
+fn bounded(name: &str, arguments: &[Value], made: &AtomicUsize) -> gotmpl::Result<Value> {
     let too_long = || TemplateError::Exec(format!("{name} is limited to {MAX_ARGUMENT_BYTES} bytes"));
-    if arguments.iter().map(|argument| argument.to_string().len()).sum::<usize>() > MAX_ARGUMENT_BYTES {
-        return Err(too_long());
+    let mut length = 0;
+    for argument in arguments {
+        length += argument.to_string().len();
+        if length > MAX_ARGUMENT_BYTES {
+            return Err(too_long());
+        }
+    }
+    if let ("printf", [Value::String(format), ..]) = (name, arguments)
+        && format.replace("%%", "").matches('%').count() > MAX_VERBS
+    {
+        return Err(TemplateError::Exec(format!("printf is limited to {MAX_VERBS} verbs")));
     }
     let operands: String = (0..arguments.len()).map(|index| format!(" (index . {index})")).collect();
     let result = gotmpl::execute(&format!("{{{{{name}{operands}}}}}"), &Value::List(arguments.into()))?;
+    charge(made, length + result.len())?;
     if result.len() > MAX_ARGUMENT_BYTES { Err(too_long()) } else { Ok(Value::String(result.into())) }
 }
 
@@ -207,6 +247,24 @@ mod tests {
             &format!("{{{{range 5000}}}}{}{{{{end}}}}", "x".repeat(1000)),
         ] {
             assert!(rendered(text).is_err(), "{text}");
+        }
+    }
+
+    #[test]
+    fn work_that_writes_nothing_is_limited() {
+        let twice = r#"{{template "content" (print . "}")}}"#.repeat(2);
+        for (text, cause) in [
+            (format!("{{{{if lt (len .) 9}}}}{twice}{{{{end}}}}"), "calls a template"),
+            (format!("{{{{range 9000}}}}{}{{{{end}}}}", "{{$x := 1}}".repeat(1000)), "iteration"),
+            (r#"{{range 9000}}{{$x := printf "%16000d" 1}}{{end}}"#.into(), "make more than 32 MiB"),
+            (
+                format!(r#"{{{{range 900}}}}{{{{$x := toArrayByComma "{}"}}}}{{{{end}}}}"#, ",".repeat(9000)),
+                "make more",
+            ),
+            (format!(r#"{{{{printf "{}" 1}}}}"#, "%65535[1]d".repeat(1000)), "256 verbs"),
+        ] {
+            let error = format!("{:#}", rendered(&text).unwrap_err());
+            assert!(error.contains(cause), "{error}");
         }
     }
 

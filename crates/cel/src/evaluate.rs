@@ -19,6 +19,7 @@ impl Machine<'_> {
             Operation::Has(name) => operators::has(&self.run(&operands[0])?, name).map(Value::Bool),
             Operation::Index | Operation::OptionalIndex => {
                 let (holder, key) = (self.run(&operands[0])?, self.run(&operands[1])?);
+                self.budget.read(key.bytes())?;
                 operators::index(&holder, &key, matches!(operation, Operation::OptionalIndex))
             }
             Operation::Logic { settled_by } => {
@@ -116,6 +117,7 @@ impl Machine<'_> {
             if !matches!(key, Value::Text(_) | Value::Int(_) | Value::Uint(_) | Value::Bool(_)) {
                 return Err(Fault::mismatch("a map's key", &[&key]));
             }
+            self.budget.read(key.bytes())?;
             entries.extend(self.entry(&pair[1])?.map(|value| (key, value)));
         }
         Ok(Value::map(entries))
@@ -156,6 +158,7 @@ impl Machine<'_> {
             self.seeing([first.clone()].into_iter().chain(second), |machine| {
                 if filter.map_or(Ok(true), |filter| machine.truth(filter))? {
                     machine.budget.make(2 * size_of::<Value>())?;
+                    machine.budget.read(if kind == Loop::Map { first.bytes() } else { 0 })?;
                     kept.push((first.clone(), if only_filters { first } else { machine.run(body)? }));
                 }
                 Outcome::Ok(())

@@ -11,6 +11,8 @@ use crate::{Budget, Fault, Outcome, library, operators, pattern};
 
 /// A parsed document takes about this many times the bytes of its text.
 const PARSED_SIZE: usize = 8;
+/// The nodes that aliases may add to a document, beyond one for each of its bytes.
+const ALIASED_SIZE: usize = 2000;
 const ONLY_HERE: [&str; 5] = ["bool", "dyn", "type", "parseJSON", "parseYAML"];
 
 pub(crate) struct Function {
@@ -42,10 +44,15 @@ impl Function {
         matches!(&*self.name, "or" | "orValue")
     }
 
+    /// Whether its result can hold an argument a level deeper.
+    pub fn wraps(&self) -> bool {
+        self.name.starts_with("optional.")
+    }
+
     /// A method's target is the first argument.
     pub fn call(&self, arguments: &[Value], budget: &mut Budget) -> Outcome {
         let failed = || Fault::failed(&self.name);
-        budget.read(arguments.iter().filter_map(Value::as_str).map(str::len).sum())?;
+        budget.read(arguments.iter().map(Value::bytes).sum())?;
         Ok(match (&*self.name, arguments) {
             ("size", [Text(text)]) => Int(text.chars().count() as i64),
             ("size", [List(items)]) => Int(items.len() as i64),
@@ -78,8 +85,9 @@ impl Function {
                 serde_json::from_str(text).map_err(|_| failed())?
             }
             ("parseYAML", [Text(text)]) => {
-                budget.make(text.len() * PARSED_SIZE).and_then(|()| budget.spend(100 + text.len()))?;
-                serde_saphyr::from_str(text).map_err(|_| failed())?
+                let size = text.len() + if text.contains('*') { ALIASED_SIZE } else { 100 };
+                budget.make(size * PARSED_SIZE).and_then(|()| budget.spend(size))?;
+                parse_yaml(text, size * PARSED_SIZE).ok_or_else(failed)?
             }
             (name @ ("matches" | "find" | "findAll"), [Text(text), Text(written)]) => {
                 pattern::call(name, text, written, -1, budget)?
@@ -120,9 +128,9 @@ pub(crate) fn type_value(name: &str) -> Value {
 
 /// The library would drop what follows the last unit.
 fn is_duration(text: &str) -> bool {
-    static WHOLE: LazyLock<Result<Regex, String>> =
+    static WHOLE: LazyLock<Result<(Regex, usize), String>> =
         LazyLock::new(|| pattern::compile(r"^[-+]?(0|((\d+\.?\d*|\.\d+)(ns|us|ms|s|m|h))+)$"));
-    WHOLE.as_ref().is_ok_and(|whole| whole.is_match(text))
+    WHOLE.as_ref().is_ok_and(|(whole, _)| whole.is_match(text))
 }
 
 /// The library's arithmetic wraps around unless a quantity, and the unit of its last digit, are moderate.
@@ -139,4 +147,13 @@ fn quantity(text: &str, budget: &mut Budget) -> Outcome {
     let ((parsed, size), (_, unit)) = (parse(text)?, parse(&format!("1{suffix}"))?);
     let is_moderate = size <= 1e21 && unit / 10f64.powf(decimals as f64) >= 1e-15;
     is_moderate.then_some(parsed).ok_or_else(|| Fault::failed("quantity"))
+}
+
+/// Aliases could make megabytes of a few lines, so they get no more room than was paid for.
+fn parse_yaml(text: &str, bytes: usize) -> Option<Value> {
+    let options = serde_saphyr::options! {
+        budget: serde_saphyr::budget! { max_total_scalar_bytes: bytes },
+        alias_limits: serde_saphyr::alias_limits! { max_total_replayed_events: bytes / PARSED_SIZE },
+    };
+    serde_saphyr::from_str_with_options(text, options).ok()
 }

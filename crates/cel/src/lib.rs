@@ -11,6 +11,8 @@
 mod budget;
 mod evaluate;
 mod functions;
+#[cfg(any(test, fuzzing))]
+pub mod fuzz;
 mod library;
 mod operators;
 mod parser;

@@ -81,7 +81,7 @@ fn charge_in_advance(name: &str, arguments: &[Value], budget: &mut Budget) -> Ou
 }
 
 fn export(value: &Value, budget: &mut Budget) -> Outcome<Theirs> {
-    budget.make(BYTES_PER_VALUE + value.as_str().map_or(0, str::len))?;
+    budget.make(BYTES_PER_VALUE + value.bytes())?;
     Ok(match value {
         Value::Null => Theirs::Null,
         Value::Bool(value) => Theirs::Bool(*value),

@@ -51,11 +51,16 @@ impl Binary {
         let mismatch = || Fault::mismatch(symbol, &[left, right]);
         let is = |wanted: fn(Ordering) -> bool| order(left, right).map(wanted).map(Bool).ok_or_else(mismatch);
         let unfit = |_| Fault::Other(format!("the result of {symbol} does not fit its type"));
+        if matches!(self, Self::Less | Self::AtMost | Self::Greater | Self::AtLeast) {
+            budget.read(left.bytes().min(right.bytes()))?;
+        }
         match (self, left, right) {
             (Self::Equal, ..) => equal(left, right, budget).map(Bool),
             (Self::Unequal, ..) => equal(left, right, budget).map(|equal| Bool(!equal)),
             (Self::In, _, List(items)) => contains(items, left, budget).map(Bool),
-            (Self::In, _, Map(entries)) => Ok(Bool(look_up(entries, left).is_some())),
+            (Self::In, _, Map(entries)) => {
+                budget.read(left.bytes()).map(|()| Bool(look_up(entries, left).is_some()))
+            }
             (Self::In, ..) => Err(mismatch()),
             (_, Foreign(_), _) => library::operate(symbol, left, right, budget),
             (Self::Less, ..) => is(Ordering::is_lt),
@@ -122,7 +127,7 @@ fn equal(left: &Value, right: &Value, budget: &mut Budget) -> Outcome<bool> {
         (Map(a), Map(b)) if a.len() == b.len() => {
             all(&mut a.iter().zip(b.iter()).flat_map(|(a, b)| [(&a.0, &b.0), (&a.1, &b.1)]))
         }
-        (Foreign(a), Foreign(b)) => Ok(a == b),
+        (Foreign(a), Foreign(b)) => budget.read(left.bytes().min(right.bytes())).map(|()| a == b),
         _ => Ok(order(left, right) == Some(Ordering::Equal)),
     }
 }

@@ -1,20 +1,24 @@
 //! From tokens to a tree. Macros are expanded, and names resolved, on the way.
 
-use crate::Value;
 use crate::functions::{self, Function};
 use crate::operators::Binary;
 use crate::tokens::{self, Mistake, Token};
 use crate::tree::{Loop, Node, Operation};
+use crate::{Value, pattern};
 
 /// Bounds the stack of everything that walks a tree.
 const MAX_DEPTH: usize = 64;
+/// And of everything that walks a value.
+const MAX_WRAPPING: usize = 128;
+/// For the compiled patterns of one expression together.
+const MAX_PATTERN_BYTES: usize = 64 << 20;
 const TYPES: [&str; 9] = ["bool", "bytes", "double", "int", "list", "map", "null_type", "string", "uint"];
 
 type Parsed<T = Node> = Result<T, Mistake>;
 
 pub(crate) fn parse(source: &str, variables: &[&str]) -> Result<Node, String> {
     let parsed = tokens::split(source).and_then(|tokens| {
-        let mut parser = Parser { tokens, next: 0, depth: 0, scope: variables.to_vec() };
+        let mut parser = Parser { tokens, next: 0, depth: 0, pattern_bytes: 0, scope: variables.to_vec() };
         let tree = parser.expression()?;
         if matches!(parser.peek(0), Token::End) {
             Ok(tree)
@@ -32,6 +36,7 @@ struct Parser<'s> {
     tokens: Vec<(Token<'s>, usize)>,
     next: usize,
     depth: usize,
+    pattern_bytes: usize,
     scope: Vec<&'s str>,
 }
 
@@ -77,7 +82,11 @@ impl<'s> Parser<'s> {
 
     fn node(&self, operation: Operation, operands: Vec<Node>) -> Parsed {
         let height = 1 + operands.iter().map(|operand| operand.height).max().unwrap_or(0);
-        self.within_limit(height).map(|()| Node { operation, operands, height })
+        let wrapping = operation.wrapping(&operands);
+        if wrapping > MAX_WRAPPING {
+            return self.fail(format!("its values can be over the limit of {MAX_WRAPPING} levels"));
+        }
+        self.within_limit(height).map(|()| Node { operation, operands, height, wrapping })
     }
 
     fn constant(&self, value: Value) -> Parsed {
@@ -300,7 +309,12 @@ impl<'s> Parser<'s> {
             (_, [_, Node { operation: Operation::Constant(Value::Text(pattern)), .. }])
                 if name == "matches" =>
             {
-                let pattern = crate::pattern::compile(pattern).or_else(|problem| self.fail(problem))?;
+                let (pattern, bytes) = pattern::compile(pattern).or_else(|problem| self.fail(problem))?;
+                self.pattern_bytes += bytes;
+                if self.pattern_bytes > MAX_PATTERN_BYTES {
+                    return self
+                        .fail(format!("its patterns are over the limit of {} MiB", MAX_PATTERN_BYTES >> 20));
+                }
                 operands.pop();
                 self.node(Operation::Matches(pattern), operands)
             }

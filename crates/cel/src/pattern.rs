@@ -1,25 +1,37 @@
 //! Patterns, as RE2 reads them.
 
-use regex::{Regex, RegexBuilder};
+use regex::{Error, Regex, RegexBuilder};
 
 use crate::{Budget, Fault, Outcome, Value};
 
 const MAX_BYTES: usize = 1 << 20;
-const STEPS_TO_COMPILE: usize = 2000;
-/// A short pattern with a counted repetition can be a large program.
-const STEPS_TO_COMPILE_A_COUNT: usize = 100_000;
+const SMALL: usize = 16 << 10;
+const BYTES_PER_STEP: usize = 8;
 
-pub(crate) fn compile(text: &str) -> Result<Regex, String> {
-    RegexBuilder::new(&with_ascii_classes(text)).size_limit(MAX_BYTES).build().map_err(|error| {
-        format!("the pattern is not usable ({})", error.to_string().lines().last().unwrap_or_default())
-    })
+/// Ten letters can compile to a megabyte, so this also gives a bound on the size. The engine tells it only by refusing.
+pub(crate) fn compile(text: &str) -> Result<(Regex, usize), String> {
+    let (text, mut limit) = (with_ascii_classes(text), SMALL);
+    loop {
+        match RegexBuilder::new(&text).size_limit(limit).build() {
+            Ok(pattern) => return Ok((pattern, limit)),
+            Err(Error::CompiledTooBig(_)) if limit < MAX_BYTES => limit *= 8,
+            Err(error) => {
+                let error = error.to_string();
+                return Err(format!(
+                    "the pattern is not usable ({})",
+                    error.lines().last().unwrap_or_default()
+                ));
+            }
+        }
+    }
 }
 
 /// `matches`, `find` or `findAll`, with a pattern that was not known before.
 pub(crate) fn call(name: &str, text: &str, pattern: &str, limit: i64, budget: &mut Budget) -> Outcome {
-    let steps = if pattern.contains('{') { STEPS_TO_COMPILE_A_COUNT } else { STEPS_TO_COMPILE };
-    budget.spend(steps + 10 * pattern.len() + text.len())?;
-    let pattern = compile(pattern).map_err(|_| Fault::failed(name))?;
+    budget.spend(10 * pattern.len() + text.len())?;
+    let compiled = compile(pattern);
+    budget.spend(compiled.as_ref().map_or(MAX_BYTES, |(_, bytes)| *bytes) / BYTES_PER_STEP)?;
+    let (pattern, _) = compiled.map_err(|_| Fault::failed(name))?;
     match name {
         "matches" => Ok(Value::Bool(pattern.is_match(text))),
         "find" => Ok(pattern.find(text).map_or("", |found| found.as_str()).into()),

@@ -88,6 +88,47 @@ fn mistakes_and_excess_name_their_cause() {
     }
 }
 
+#[test]
+fn a_value_cannot_be_nested_deeper_than_the_stack() {
+    let wrap = format!(".map(a, {}a{})", "[".repeat(25), "]".repeat(25));
+    let inner = format!(".map(b, [b]{})", wrap.repeat(18));
+    let error = run(&format!("cel.bind(x, [1]{}, x == x)", inner.repeat(18))).unwrap_err();
+    assert!(error.contains("limit of 128 levels"), "{error}");
+    assert_eq!(run(&format!("cel.bind(x, [1]{}, x == x)", wrap.repeat(2))), Ok(true));
+}
+
+#[test]
+fn work_on_long_texts_and_large_patterns_is_charged() {
+    let often = |value: &str, work: &str| {
+        let long = format!("['aaaaaaaa']{}[0]", ".map(a, a + a)".repeat(15));
+        format!("cel.bind(long, {long}, cel.bind(x, {value}, object.many.all(n, {work})))")
+    };
+    for source in [
+        often("long", "x <= x"),
+        often("{long: 1}", "long in x"),
+        often("{long: 1}", "x[long] == 1"),
+        often("long", "{x: 1, x: 2}.size() == 1"),
+        often("bytes(long)", "x == x"),
+        often("long + 'b'", "n > 0 || (long + long).indexOf(x) < 0").replace("object.many", "[0]"),
+        often(r"r'\pL{15}'", "!'a'.matches(x)"),
+        format!("'{}'.format(object.many.map(n, 1.0)) != ''", "%.65535f".repeat(300)),
+    ] {
+        assert_eq!(run(&source), Err("it is over the limit of time or memory".to_owned()), "{source}");
+    }
+    let error = run(&["'a'.matches(r'\\pL{9}')"; 70].join(" || ")).unwrap_err();
+    assert!(error.contains("patterns are over the limit"), "{error}");
+}
+
+#[test]
+fn aliases_add_little_to_parsed_yaml() {
+    let laughs = |levels| {
+        let level = |n: usize| format!("a{n}: &a{n} [{}], ", format!("*a{}, ", n - 1).repeat(9));
+        format!("parseYAML('{{a0: &a0 x, {}}}').a2.size() == 9", (1..=levels).map(level).collect::<String>())
+    };
+    assert_eq!(run(&laughs(3)), Ok(true));
+    assert_eq!(run(&laughs(5)), Err("parseYAML() failed".to_owned()));
+}
+
 fn number() -> impl Strategy<Value = String> {
     (-3..9i64).prop_map(|number| number.to_string()).prop_recursive(4, 24, 3, |inner| {
         let operator = prop::sample::select(vec!["+", "-", "*", "/", "%"]);

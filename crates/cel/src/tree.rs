@@ -8,6 +8,8 @@ pub(crate) struct Node {
     pub operation: Operation,
     pub operands: Vec<Node>,
     pub height: usize,
+    /// The most levels that it can put around a value.
+    pub wrapping: usize,
 }
 
 pub(crate) enum Operation {
@@ -46,6 +48,22 @@ pub(crate) enum Operation {
     /// With a pattern that was written out, and so is compiled once.
     Matches(regex::Regex),
     Call(Function),
+}
+
+impl Operation {
+    /// See [`Node::wrapping`].
+    pub fn wrapping(&self, operands: &[Node]) -> usize {
+        let most = |nodes: &[Node]| nodes.iter().map(|node| node.wrapping).max().unwrap_or(0);
+        match self {
+            // The body wraps what its variable holds, which is wrapped already.
+            Self::Loop { .. } | Self::Bind | Self::MapOptional { .. } => {
+                1 + operands[0].wrapping + most(&operands[1..])
+            }
+            Self::List | Self::Map => 1 + most(operands),
+            Self::Call(function) if function.wraps() => 1 + most(operands),
+            _ => most(operands),
+        }
+    }
 }
 
 #[derive(Clone, Copy, PartialEq)]

@@ -114,6 +114,18 @@ impl Value {
         }
     }
 
+    /// The length of a text or of bytes, which is what it costs to compare or copy them.
+    pub(crate) fn bytes(&self) -> usize {
+        match self {
+            Self::Text(text) => text.len(),
+            Self::Foreign(value) => match &**value {
+                kube_cel::cel::Value::Bytes(bytes) => bytes.len(),
+                _ => 0,
+            },
+            _ => 0,
+        }
+    }
+
     pub(crate) fn optional(value: Option<Self>) -> Self {
         Self::Optional(value.map(Arc::new))
     }

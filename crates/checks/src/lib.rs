@@ -12,6 +12,8 @@
 pub mod builtin;
 mod exception;
 mod files;
+#[cfg(any(test, fuzzing))]
+pub mod fuzz;
 mod manifests;
 mod node;
 mod objects;

@@ -49,7 +49,7 @@ impl Manifests {
         self.objects.values().map(Vec::len).sum()
     }
 
-    fn add_file(&mut self, path: PathBuf, text: &str, reader: &mut Reader) {
+    pub(crate) fn add_file(&mut self, path: PathBuf, text: &str, reader: &mut Reader) {
         let file: Arc<str> = path.display().to_string().into();
         let (mut documents, mut holds_objects) = (Vec::new(), false);
         if let Err(broken) = reader.read(text, &mut documents) {

@@ -9,6 +9,8 @@ use stanchion_cel::Value;
 const MAX_DEPTH: usize = 200;
 /// Values that aliases may add to a file. Sharing makes them free to hold, but not to search.
 const MAX_ALIASED: usize = 5_000_000;
+/// A long text counts as several, since each use of it may be copied.
+const BYTES_PER_VALUE: usize = 64;
 const MAX_SHARED_TEXT: usize = 48;
 
 /// Where a value and its parts are. The parts are in the value's own order.
@@ -136,7 +138,14 @@ impl Reader {
                         tag.map_or(style == ScalarStyle::Plain, |it| !it.to_string().ends_with("str"));
                     let typed = if is_plain && !is_key { typed(&text) } else { None };
                     let value = typed.unwrap_or_else(|| self.text(&text));
-                    (anchor, (Located { value, place: Place { line, parts: None } }, 1, 0))
+                    (
+                        anchor,
+                        (
+                            Located { value, place: Place { line, parts: None } },
+                            1 + text.len() / BYTES_PER_VALUE,
+                            0,
+                        ),
+                    )
                 }
                 Event::Alias(anchor) => {
                     let target: &(Located, usize, usize) =
@@ -228,9 +237,16 @@ fn typed(text: &str) -> Option<Value> {
     }
     let (unsigned, sign) = (unsigned.replace('_', ""), if text.starts_with('-') { -1 } else { 1 });
     let prefixes = [("0x", 16), ("0o", 8), ("0b", 2), ("0", 8), ("", 10)].into_iter();
-    let mut wholes =
-        prefixes.filter_map(|(it, radix)| i64::from_str_radix(unsigned.strip_prefix(it)?, radix).ok());
-    let real = || unsigned.parse::<f64>().ok().map(|size| Value::Double(size * sign as f64));
+    // The standard library would take a sign after the prefix, and read the range `0-3` as a number.
+    let digits = |prefix| unsigned.strip_prefix(prefix).filter(|rest: &&str| !rest.starts_with(['-', '+']));
+    let mut wholes = prefixes.filter_map(|(it, radix)| i64::from_str_radix(digits(it)?, radix).ok());
+    let real = || {
+        unsigned
+            .parse::<f64>()
+            .ok()
+            .filter(|size| size.is_finite())
+            .map(|size| Value::Double(size * sign as f64))
+    };
     wholes.next().map(|size| Value::Int(size.saturating_mul(sign))).or_else(real)
 }
 
@@ -304,10 +320,18 @@ mod tests {
     }
 
     #[test]
+    fn what_only_begins_like_a_number_is_text() {
+        for text in ["0-3", "0+1", "0x-1", "-0b+1", "1e999"] {
+            assert_eq!(json(&read(text).unwrap()[0].value), text);
+        }
+    }
+
+    #[test]
     fn excess_is_refused() {
         let level = |n: usize| format!("a{n}: &a{n} [{}]\n", format!("*a{},", n - 1).repeat(9));
         let laughs = "a0: &a0 x\n".to_owned() + &(1..12).map(level).collect::<String>();
-        for text in [laughs, "- ".repeat(300)] {
+        let copies = format!("a: &a {}\nb: [{}]", "x".repeat(1 << 16), "*a,".repeat(5000));
+        for text in [laughs, copies, "- ".repeat(300)] {
             assert!(read(&text).unwrap_err().problem.contains("limit"));
         }
     }

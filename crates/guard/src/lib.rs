@@ -14,6 +14,8 @@ mod cluster;
 mod compare;
 mod expression;
 mod freeze;
+#[cfg(any(test, fuzzing))]
+pub mod fuzz;
 mod install;
 mod object;
 mod protection;

@@ -56,9 +56,15 @@ pub(crate) fn search(
     let (mut removed, mut unpacked) = (false, 0u64);
     for entry in archive.entries()? {
         let mut entry = entry.context("it is not a sound tar archive")?;
-        unpacked = unpacked.saturating_add(entry.size()).saturating_add(512);
+        // The position counts long names too, and the size the holes of a sparse file.
+        unpacked = unpacked.max(entry.raw_file_position()).saturating_add(entry.size());
         ensure!(unpacked <= MAX_LAYER_BYTES, "it unpacks to more than {} GiB", MAX_LAYER_BYTES >> 30);
         allowance.set(entry.size() + MAX_HEADER_BYTES);
+        // What a sparse file leaves of its allowance would go to the next header.
+        if entry.header().entry_type().is_gnu_sparse() {
+            io::copy(&mut entry, &mut io::sink())?;
+            allowance.set(MAX_HEADER_BYTES);
+        }
 
         let path = normalize(&entry.path()?);
         removed |= whites_out(&path, wanted);
@@ -173,6 +179,25 @@ mod tests {
         let links = layer(&[("a/b", EntryType::Symlink, "../../../etc"), ("c", EntryType::Link, "a/d")]);
         assert_eq!(find(&links, "a/b/passwd").unwrap().0, Found::Symlink("etc/passwd".into()));
         assert_eq!(find(&links, "c").unwrap().0, Found::Hardlink("a/d".into()));
+    }
+
+    #[test]
+    fn a_sparse_file_buys_no_room_for_a_header() {
+        let mut header = tar::Header::new_gnu();
+        header.set_path("holes").unwrap();
+        header.set_entry_type(EntryType::GNUSparse);
+        header.set_size(0);
+        let gnu = header.as_gnu_mut().unwrap();
+        gnu.set_real_size(8 << 20);
+        gnu.sparse[0].set_offset(8 << 20);
+        gnu.sparse[0].set_length(0);
+        header.set_cksum();
+        let after = |name: &str| {
+            [header.as_bytes().as_slice(), &layer(&[(name, EntryType::Regular, "yes")])].concat()
+        };
+        assert_eq!(find(&after("ds.xml"), "ds.xml").unwrap(), (Found::File, "yes".into()));
+        let error = format!("{:#}", find(&after(&"x".repeat(2 << 20)), "ds.xml").unwrap_err());
+        assert!(error.contains("header is over 1 MiB"), "{error}");
     }
 
     #[test]

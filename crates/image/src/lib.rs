@@ -5,6 +5,8 @@
 
 mod credentials;
 mod digest;
+#[cfg(any(test, fuzzing))]
+pub mod fuzz;
 mod layer;
 mod manifest;
 mod outage;

@@ -12,6 +12,8 @@ mod abilities;
 mod config;
 mod crd;
 mod disruption;
+#[cfg(any(test, fuzzing))]
+pub mod fuzz;
 mod ignition;
 pub mod keys;
 mod membership;

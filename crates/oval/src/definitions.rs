@@ -3,6 +3,8 @@
 use foldhash::HashMap;
 use stanchion_xml::{Element, Error};
 
+use crate::schema;
+
 /// Also the check system by which XCCDF and CPE refer to OVAL.
 pub const NAMESPACE: &str = "http://oval.mitre.org/XMLSchema/oval-definitions-5";
 
@@ -58,6 +60,8 @@ pub(crate) struct Part<'d> {
     pub element: Element<'d>,
     /// Indices of the parts that it refers to, all of which come before it.
     pub needs: Vec<usize>,
+    /// The length of the longest chain of references that starts here.
+    height: usize,
 }
 
 impl<'d> Definitions<'d> {
@@ -130,12 +134,11 @@ impl<'d> Order<'_, 'd> {
                 referrer.error(format!("cyclic reference: {} -> {id}", self.chain[start..].join(" -> ")))
             );
         }
+        let too_deep = || referrer.error(format!("references are chained more than {MAX_CHAIN} deep"));
         if self.chain.len() == MAX_CHAIN {
-            return Err(referrer.error(format!("references are chained more than {MAX_CHAIN} deep")));
+            return Err(too_deep());
         }
-        if matches!(role, Role::Test | Role::Object | Role::State) {
-            entities(element).chain([element]).try_for_each(refuse_unknown_attributes)?;
-        }
+        schema::check(element, role)?;
         self.chain.push(id);
         let mut needs = Vec::new();
         for inner in element.descendants() {
@@ -149,38 +152,14 @@ impl<'d> Order<'_, 'd> {
             }
         }
         self.chain.pop();
+        // A chain whose end was placed first never shows in `chain`, yet costs a round for each link.
+        let height = 1 + needs.iter().map(|&need| self.parts[need].height).max().unwrap_or(0);
+        if height > MAX_CHAIN {
+            return Err(too_deep());
+        }
         self.placed.insert(id, self.parts.len());
-        self.parts.push(Part { id, role, element, needs });
+        self.parts.push(Part { id, role, element, needs, height });
         Ok(self.parts.len() - 1)
-    }
-}
-
-/// A misspelled attribute would leave its default in force, and could so turn a failure into a pass.
-fn refuse_unknown_attributes(element: Element) -> Result<(), Error> {
-    const KNOWN: [&str; 19] = [
-        "id",
-        "version",
-        "comment",
-        "operation",
-        "datatype",
-        "check",
-        "check_existence",
-        "object_ref",
-        "state_ref",
-        "operator",
-        "var_ref",
-        "var_check",
-        "entity_check",
-        "state_operator",
-        "set_operator",
-        "mask",
-        "deprecated",
-        "xmlns",
-        "action",
-    ];
-    match element.attributes().find(|(name, _)| !KNOWN.contains(name) && !name.contains(':')) {
-        Some((name, _)) => Err(element.error(format!("<{}> has no attribute named {name}", element.name()))),
-        None => Ok(()),
     }
 }
 

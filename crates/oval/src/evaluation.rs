@@ -7,10 +7,14 @@ use stanchion_xml::{Element, Error};
 
 use crate::definitions::{Part, Role, entities};
 use crate::logic::Quantifier;
+use crate::object::failed;
+use crate::room::Room;
 use crate::state::State;
 use crate::test::{Test, Tested};
 use crate::variable::{Sources, Variables};
-use crate::{Collection, Collector, Definition, Definitions, Flag, Item, Outcome, Problem, schedule};
+use crate::{
+    Collection, Collector, Definition, Definitions, Flag, Item, Outcome, Problem, Value, schedule, schema,
+};
 
 /// The values of external variables, by id.
 pub type Bindings = BTreeMap<String, Vec<String>>;
@@ -26,6 +30,7 @@ pub struct Evaluation<'d> {
     pub(crate) elements: HashMap<&'d str, Element<'d>>,
     pub(crate) tests: HashMap<&'d str, Tested<'d>>,
     pub(crate) definitions: HashMap<&'d str, Option<Criterion<'d>>>,
+    pub(crate) room: Room,
 }
 
 /// A node of a definition's criteria.
@@ -62,6 +67,7 @@ impl<'d> Evaluation<'d> {
             elements: parts.iter().map(|part| (part.id, part.element)).collect(),
             tests: HashMap::default(),
             definitions: HashMap::default(),
+            room: Room::for_evaluation(),
         };
         let readers = Readers::new(&parts);
         let (mut done, mut uncollected) = (vec![false; parts.len()], vec![false; parts.len()]);
@@ -114,9 +120,13 @@ impl<'d> Evaluation<'d> {
         let Part { id, element, .. } = *part;
         match part.role {
             Role::Variable => {
+                let Self { variables, objects, elements, now, .. } = &*self;
                 let sources =
-                    Sources { variables: &self.variables, objects: &self.objects, bindings, now: self.now };
-                self.variables.insert(id, sources.variable(id, element));
+                    Sources { variables, objects, elements, bindings, now: *now, room: Room::for_variable() };
+                let kept = sources.variable(id, element).and_then(|(datatype, values)| {
+                    self.room.take(values.iter().map(Value::weight).sum()).map(|()| (datatype, values))
+                });
+                self.variables.insert(id, kept);
             }
             Role::State => {
                 self.states.insert(id, Arc::new(State::new(element, &self.variables)?));
@@ -125,7 +135,11 @@ impl<'d> Evaluation<'d> {
             Role::Test => {
                 let test = Test::new(element)?;
                 let states: Vec<_> = test.states.iter().filter_map(|id| self.state(id).ok()).collect();
-                let collection = test.object.and_then(|id| self.objects.get(id));
+                let object = test.object.and_then(|id| self.elements.get(id));
+                let named = states.iter().flat_map(|state| state.entity_names());
+                let unfit =
+                    object.and_then(|object| schema::check_entities(*object, named).err()).map(failed);
+                let collection = unfit.as_ref().or_else(|| self.objects.get(test.object?));
                 self.tests.insert(id, test.run(collection, &states));
             }
             Role::Definition => {

@@ -50,6 +50,10 @@ impl Item {
         self.entities().filter(move |(entity, _)| *entity == name).map(|(_, value)| value)
     }
 
+    pub(crate) fn weight(&self) -> usize {
+        self.0.iter().map(|(_, value)| value.weight()).sum()
+    }
+
     pub(crate) fn mask(&mut self, names: &[&str]) {
         // A match holds its subexpressions, so hiding one without the other hides nothing.
         let of_match = |name: &str| matches!(name, "text" | "subexpression");

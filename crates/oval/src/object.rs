@@ -7,7 +7,7 @@ use stanchion_xml::Element;
 use crate::definitions::entities;
 use crate::matcher::Stated;
 use crate::query::{Filter, distinct};
-use crate::{Collection, Evaluation, Flag, Item, Matcher, Problem, Query};
+use crate::{Collection, Evaluation, Flag, Item, Matcher, Problem, Query, schema};
 
 #[derive(Clone, Copy)]
 enum SetOperator {
@@ -38,6 +38,7 @@ impl<'d> Evaluation<'d> {
             filters: self.filters(object).map_err(failed)?,
             must_exist: false,
             judged_by: None,
+            room: self.room.clone(),
         })
     }
 
@@ -45,21 +46,28 @@ impl<'d> Evaluation<'d> {
         let filter = |filter: Element| {
             let action = filter.choice("action", &[("include", true), ("exclude", false)]);
             let include = action.map_err(|error| error.to_string())?.unwrap_or(false);
-            Ok(Filter { include, state: self.state(filter.text().trim())? })
+            let state = self.state(filter.text().trim())?;
+            let object = owner.ancestors().find(|holder| holder.name() != "set").unwrap_or(owner);
+            schema::check_entities(object, state.entity_names())?;
+            Ok(Filter { include, state })
         };
         owner.named("filter").map(filter).collect()
     }
 
     /// A set, or a variable object.
     pub(crate) fn computed(&self, object: Element<'d>) -> Collection {
-        let collection = match (object.child("set"), object.child("var_ref")) {
-            (Some(set), _) => self.set(set),
-            (None, Some(reference)) => {
-                self.variable_items(reference.text().trim()).and_then(|found| self.filtered(found, object))
+        let collection = schema::check_supported(object).and_then(|()| {
+            match (object.child("set"), object.child("var_ref")) {
+                (Some(set), _) => self.set(set),
+                (None, Some(reference)) => self
+                    .variable_items(reference.text().trim())
+                    .and_then(|found| self.filtered(found, object)),
+                (None, None) => Err(object.error("the object has no <var_ref>").to_string()),
             }
-            (None, None) => Err(object.error("the object has no <var_ref>").to_string()),
-        };
-        collection.unwrap_or_else(failed)
+        });
+        let kept =
+            |found: Collection| self.room.take(found.items.iter().map(Item::weight).sum()).map(|()| found);
+        collection.and_then(kept).unwrap_or_else(failed)
     }
 
     fn variable_items(&self, id: &str) -> Result<Collection, Problem> {
@@ -102,7 +110,7 @@ impl<'d> Evaluation<'d> {
     }
 }
 
-fn failed(problem: Problem) -> Collection {
+pub(crate) fn failed(problem: Problem) -> Collection {
     Collection::flagged(Flag::Error, problem)
 }
 

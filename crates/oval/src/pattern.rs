@@ -21,6 +21,10 @@ const TIME_LIMIT: Duration = Duration::from_secs(2);
 const TIME_PER_BYTE: Duration = Duration::from_nanos(250);
 const STEPS_BETWEEN_CLOCK_READINGS: u32 = 1024;
 const HEAP_LIMIT_KIB: u32 = 128 << 10;
+/// Groups can overlap, and those in a look-ahead can each hold the rest of the text.
+const MAX_CAPTURED_BYTES: usize = 512 << 20;
+/// What a group costs whoever keeps it, beyond its text.
+const BYTES_PER_GROUP: usize = 64;
 
 #[derive(Clone, Copy, Default)]
 pub struct Syntax {
@@ -128,11 +132,19 @@ impl Pattern {
             return Ok(Vec::new());
         }
         let mut search = Search::new(self, text)?;
-        let (mut found, mut start) = (Vec::new(), 0);
+        let (mut found, mut start, mut captured) = (Vec::new(), 0, 0);
         while start <= text.len() && found.len() < limit {
             let Ok(count) = usize::try_from(search.from(start, 0)?) else { break };
             let groups = search.groups(count);
             let Some(Some(whole)) = groups.first().cloned() else { break };
+            captured +=
+                groups.len() * BYTES_PER_GROUP + groups.iter().flatten().map(Range::len).sum::<usize>();
+            if captured > MAX_CAPTURED_BYTES {
+                return Err(format!(
+                    "the matches hold more than the limit of {} MiB",
+                    MAX_CAPTURED_BYTES >> 20
+                ));
+            }
             found.push(groups);
             start = match text[start..].chars().next() {
                 _ if whole.end > start => whole.end,
@@ -289,6 +301,14 @@ mod tests {
         // Under PCRE's own limit at every position, but hours of work over all of them.
         let at_every_position = Pattern::new("(a+)+[bc]").unwrap();
         assert!(at_every_position.is_match(&("a".repeat(18) + " ").repeat(50_000)).is_err());
+    }
+
+    #[test]
+    fn gives_up_on_matches_that_outgrow_their_text() {
+        let copies = format!("(?s)(?={}.*{})", "(".repeat(100), ")".repeat(100));
+        let rest_at_every_position = Pattern::new(&copies).unwrap();
+        let problem = rest_at_every_position.matches(&"a".repeat(1 << 18), usize::MAX).unwrap_err();
+        assert!(problem.contains("limit of 512 MiB"), "{problem}");
     }
 
     #[test]

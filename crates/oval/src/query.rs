@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use stanchion_xml::Element;
 
+use crate::room::Room;
 use crate::state::{State, Trial};
 use crate::{Collection, Fields, Flag, Item, Matcher, Outcome, Problem};
 
@@ -27,6 +28,7 @@ pub struct Query<'d> {
     pub(crate) must_exist: bool,
     /// The states of every test of this object, if nothing but those tests reads it.
     pub(crate) judged_by: Option<Vec<Arc<State<'d>>>>,
+    pub(crate) room: Room,
 }
 
 pub(crate) struct Filter<'d> {
@@ -118,14 +120,24 @@ pub struct Sink<'q, 'd> {
 impl Sink<'_, '_> {
     pub fn push(&mut self, item: Item) {
         if self.wants(&item) {
-            self.items.push(item);
+            self.keep(item);
         }
     }
 
     /// As [`Self::push`], but builds the item only if it is going to be kept.
     pub fn offer(&mut self, candidate: &dyn Fields, build: impl FnOnce() -> Item) {
         if self.wants(candidate) {
-            self.items.push(build());
+            self.keep(build());
+        }
+    }
+
+    fn keep(&mut self, item: Item) {
+        match self.query.room.take(item.weight()) {
+            Ok(()) => self.items.push(item),
+            Err(problem) => {
+                self.full = true;
+                self.fail(problem);
+            }
         }
     }
 

@@ -65,6 +65,18 @@ impl<'a> Value<'a> {
         }
     }
 
+    /// Roughly, the bytes that it takes.
+    pub(crate) fn weight(&self) -> usize {
+        size_of::<Self>()
+            + match self {
+                Self::Text(text) => text.len(),
+                Self::Typed(_, text) => text.len(),
+                Self::Int(_) | Self::Bool(_) => 0,
+                Self::Record(fields) => fields.iter().map(|(name, value)| name.len() + value.weight()).sum(),
+                Self::Secret { real, shown } => real.weight() + shown.len(),
+            }
+    }
+
     pub(crate) fn is_secret(&self) -> bool {
         matches!(self, Self::Secret { .. })
     }

@@ -11,7 +11,10 @@ use crate::definitions::entities;
 use crate::logic::Quantifier;
 use crate::matcher::Stated;
 use crate::query::distinct;
-use crate::{Bindings, Collection, Datatype, Flag, Matcher, Outcome, Pattern, Problem, Value, dates, glob};
+use crate::room::Room;
+use crate::{
+    Bindings, Collection, Datatype, Flag, Matcher, Outcome, Pattern, Problem, Value, dates, glob, schema,
+};
 
 /// Functions multiply their arguments' values and lengths, so a few lines could ask for terabytes.
 const MAX_VALUES: usize = 1_000_000;
@@ -37,8 +40,10 @@ impl<'d> Variables<'d> {
 pub(crate) struct Sources<'a, 'd> {
     pub variables: &'a Variables<'d>,
     pub objects: &'a HashMap<&'d str, Collection>,
+    pub elements: &'a HashMap<&'d str, Element<'d>>,
     pub bindings: &'a Bindings,
     pub now: Timestamp,
+    pub room: Room,
 }
 
 impl Sources<'_, '_> {
@@ -104,6 +109,11 @@ impl Sources<'_, '_> {
     }
 
     fn component(&self, component: Element) -> Computed {
+        let values = self.values_of(component)?;
+        self.room.take(values.iter().map(Value::weight).sum()).map(|()| values)
+    }
+
+    fn values_of(&self, component: Element) -> Computed {
         let attribute = |name| component.required(name).map_err(|error| error.to_string());
         let number =
             |name| attribute(name)?.trim().parse::<i64>().map_err(|_| fault(component, "needs a number"));
@@ -122,7 +132,11 @@ impl Sources<'_, '_> {
                 combine(&self.arguments(component)?, |parts| Ok(parts.iter().map(|p| p.text()).collect()))
             }
             "arithmetic" => {
-                let multiply = attribute("arithmetic_operation")? == "multiply";
+                let multiply = match attribute("arithmetic_operation")?.trim() {
+                    "add" => false,
+                    "multiply" => true,
+                    _ => return Err(fault(component, "can only add or multiply")),
+                };
                 combine(&self.arguments(component)?, |operands| arithmetic(operands, multiply))
             }
             "time_difference" => self.time_difference(component),
@@ -181,7 +195,9 @@ impl Sources<'_, '_> {
     /// An object with no items gives no values. The specification calls that an error, but content
     /// expects what is built on it to not exist either.
     fn of_object(&self, component: Element, id: &str, entity: &str) -> Computed {
-        let collection = self.objects.get(id).ok_or_else(|| format!("there is no object {id}"))?;
+        let found = self.objects.get(id).zip(self.elements.get(id));
+        let (collection, object) = found.ok_or_else(|| format!("there is no object {id}"))?;
+        schema::check_entities(*object, [entity].into_iter())?;
         if !matches!(collection.flag, Flag::Complete | Flag::DoesNotExist | Flag::NotApplicable) {
             return Err(collection.problem.clone().unwrap_or_else(|| format!("{id} could not be collected")));
         }
@@ -230,7 +246,7 @@ fn derived(from: &[&Value], text: String) -> Value<'static> {
 /// Applies `function` to every way of taking one value from each argument.
 fn combine(arguments: &[Vec<Value>], function: impl Fn(&[&Value]) -> Result<String, Problem>) -> Computed {
     let ways = arguments.iter().fold(1, |ways: usize, values| ways.saturating_mul(values.len()));
-    if ways > MAX_VALUES {
+    if ways > MAX_VALUES || ways * arguments.len() > MAX_BYTES {
         return Err(too_large());
     }
     bounded((0..ways).map(|way| {

@@ -8,6 +8,8 @@ mod accounts;
 mod content;
 mod effective;
 mod files;
+#[cfg(any(test, fuzzing))]
+pub mod fuzz;
 mod live;
 mod packages;
 mod probes;

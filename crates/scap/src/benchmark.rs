@@ -4,7 +4,7 @@ use std::collections::HashMap;
 
 use stanchion_xml::{Element, Error};
 
-use crate::{Profile, names, prose};
+use crate::{Profile, expansion, names, prose};
 
 pub(crate) const XCCDF: &str = "http://checklists.nist.gov/xccdf/1.2";
 pub(crate) const MAX_EXTENDS: usize = 64;
@@ -63,6 +63,7 @@ impl<'c> Benchmark<'c> {
         if let Some(item) = benchmark.all().find(|item| item.lineage().nth(MAX_EXTENDS).is_some()) {
             return Err(item.element().error(format!("cyclic reference: {} extends itself", item.id())));
         }
+        expansion::check(&benchmark)?;
         Ok(benchmark)
     }
 
@@ -152,7 +153,7 @@ impl<'b, 'c> Item<'b, 'c> {
     }
 
     /// Its own element, then that of each item that it extends.
-    fn lineage(self) -> impl Iterator<Item = Element<'c>> {
+    pub(crate) fn lineage(self) -> impl Iterator<Item = Element<'c>> {
         std::iter::successors(Some(self), |item| Some(item.benchmark.at(item.entry().extends?)))
             .map(Self::element)
     }

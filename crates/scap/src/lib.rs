@@ -8,6 +8,7 @@
 mod benchmark;
 mod check;
 mod content;
+mod expansion;
 mod library;
 mod names;
 mod plan;

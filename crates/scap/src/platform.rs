@@ -45,11 +45,12 @@ impl<'c> PlatformReader<'_, 'c> {
         match element.name() {
             "fact-ref" => self.name(element.required("name")?),
             "check-fact-ref" => self.question(element, element.required("id-ref")?),
-            _ => Ok(Condition::Logic {
+            "logical-test" => Ok(Condition::Logic {
                 all: element.choice("operator", &[("AND", true), ("OR", false)])?.unwrap_or(true),
                 negate: element.flag("negate")?.unwrap_or(false),
                 parts: element.children().map(|part| self.expression(part)).collect::<Result<_, _>>()?,
             }),
+            other => Err(element.error(format!("<{other}> does not belong in a platform's test"))),
         }
     }
 

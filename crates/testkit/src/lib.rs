@@ -3,12 +3,14 @@
 
 mod cluster;
 mod process;
+mod seeds;
 mod tree;
 
 use std::path::{Path, PathBuf};
 
 pub use cluster::Cluster;
 pub use process::{Ran, run, run_with_input, wait_until};
+pub use seeds::replay;
 pub use tree::{differences, tree};
 
 /// A path inside the checkout.

@@ -1,5 +1,6 @@
 use std::borrow::Cow;
 use std::ops::Range;
+use std::sync::OnceLock;
 
 use quick_xml::XmlVersion;
 use quick_xml::escape::resolve_xml_entity;
@@ -13,6 +14,7 @@ pub const MAX_BYTES: usize = 512 << 20;
 pub const MAX_DEPTH: usize = 128;
 const MAX_ELEMENTS: usize = 10_000_000;
 const MAX_ATTRIBUTES: usize = 256;
+const BYTES_PER_LINE_MARK: usize = 4096;
 
 pub struct Document {
     name: String,
@@ -22,6 +24,8 @@ pub struct Document {
     pub(crate) attributes: Vec<Attribute>,
     /// Attribute values that differ from their spelling in the text.
     decoded: String,
+    /// The line at every few thousand bytes, since a document can earn a warning on each of its lines.
+    line_marks: OnceLock<Vec<usize>>,
 }
 
 #[derive(Clone, Copy, Default)]
@@ -83,7 +87,7 @@ impl Document {
             return Err(Error::new(format!("{name}:{}", line_at(&text, offset)), problem));
         }
         let Builder { nodes, attributes, decoded, .. } = builder;
-        Ok(Self { name: name.to_owned(), text, nodes, attributes, decoded })
+        Ok(Self { name: name.to_owned(), text, nodes, attributes, decoded, line_marks: OnceLock::new() })
     }
 
     pub fn name(&self) -> &str {
@@ -92,6 +96,15 @@ impl Document {
 
     pub fn root(&self) -> Element<'_> {
         Element::new(self, 0)
+    }
+
+    pub(crate) fn line_at(&self, offset: usize) -> usize {
+        let (bytes, mark) = (self.text.as_bytes(), offset / BYTES_PER_LINE_MARK);
+        let marks = self.line_marks.get_or_init(|| {
+            let advance = |line: &mut usize, block| Some(std::mem::replace(line, *line + line_breaks(block)));
+            bytes.chunks(BYTES_PER_LINE_MARK).scan(1, advance).collect()
+        });
+        marks[mark] + line_breaks(&bytes[mark * BYTES_PER_LINE_MARK..offset])
     }
 
     pub(crate) fn value(&self, attribute: &Attribute) -> &str {
@@ -103,8 +116,12 @@ impl Document {
     }
 }
 
-pub(crate) fn line_at(text: &str, offset: usize) -> usize {
-    1 + text.bytes().take(offset).filter(|&byte| byte == b'\n').count()
+fn line_at(text: &str, offset: usize) -> usize {
+    1 + line_breaks(&text.as_bytes()[..offset.min(text.len())])
+}
+
+fn line_breaks(bytes: &[u8]) -> usize {
+    bytes.iter().filter(|&&byte| byte == b'\n').count()
 }
 
 /// The character that a reference stands for. Only XML's own entities exist: none is ever expanded.
@@ -171,6 +188,9 @@ impl Builder<'_> {
         }
         let name = tag.name().0;
         let prefix = name.bytes().position(|byte| byte == b':').map_or(0, |colon| colon + 1);
+        if prefix == name.len() || name.ends_with('/') {
+            return Err("an element has no proper name".into());
+        }
         self.nodes.push(Node {
             outer: at,
             inner: Span(at.1, at.1),
@@ -241,5 +261,34 @@ impl Builder<'_> {
         }
         let start = part.as_ptr().addr() - self.text.as_ptr().addr();
         Span(start as u32, (start + part.len()) as u32)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn read(text: &str) -> Result<Document, Error> {
+        Document::from_bytes("f", text.into())
+    }
+
+    #[test]
+    fn an_error_names_its_line_however_far_down() {
+        let document = read(&format!("<a>\n{}</a>", "<bc/>\n".repeat(3000))).unwrap();
+        for (element, line) in document.root().children().zip(2..) {
+            assert_eq!(element.error("x").to_string(), format!("f:{line}: x"));
+        }
+    }
+
+    #[test]
+    fn a_name_that_could_not_be_written_again_is_refused() {
+        for text in ["<a:/>", "<></>", "<a/ ></a/>"] {
+            assert!(read(text).err().unwrap().to_string().contains("no proper name"), "{text}");
+        }
+    }
+
+    #[test]
+    fn a_text_may_begin_like_a_byte_order_mark() {
+        assert_eq!(read("<a>\u{feff}&amp;</a>").unwrap().root().text(), "\u{feff}&");
     }
 }

@@ -4,7 +4,7 @@ use std::io::{self, Write};
 
 use quick_xml::events::Event;
 
-use crate::document::{Attribute, Node, Span, line_at, referenced};
+use crate::document::{Attribute, Node, Span, referenced};
 use crate::{Document, Error, Escaped};
 
 #[derive(Clone, Copy)]
@@ -207,7 +207,7 @@ impl<'d> Element<'d> {
 
     /// An error that names this element's file and line.
     pub fn error(self, problem: impl Into<String>) -> Error {
-        let line = line_at(&self.document.text, self.node().outer.0 as usize);
+        let line = self.document.line_at(self.node().outer.0 as usize);
         Error::new(format!("{}:{line}", self.document.name()), problem)
     }
 
@@ -242,8 +242,11 @@ fn decode(source: &str) -> Cow<'_, str> {
     if !source.bytes().any(|byte| matches!(byte, b'<' | b'&' | b'\r')) {
         return Cow::Borrowed(source);
     }
-    let mut reader = quick_xml::Reader::from_str(source);
+    // The reader would take this character for a byte-order mark, and drop it.
+    let rest = source.trim_start_matches('\u{feff}');
+    let mut reader = quick_xml::Reader::from_str(rest);
     let mut text = String::with_capacity(source.len());
+    text.push_str(&source[..source.len() - rest.len()]);
     loop {
         match reader.read_event() {
             Ok(Event::Text(part)) => text.push_str(&part.xml10_content()),

@@ -18,6 +18,8 @@ use tokio::time::sleep;
 
 pub use policy::Policy;
 pub use resource::{Action, FreezePolicy, policies};
+#[cfg(any(test, fuzzing))]
+pub use rules::Rules;
 pub use store::{Policies, keep_policies};
 
 use self::policy::{Fault, with_replicas};

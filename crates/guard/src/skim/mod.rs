@@ -5,7 +5,7 @@ mod scan;
 
 use compact_str::CompactString;
 use serde::de::value::StrDeserializer;
-use serde::de::{DeserializeSeed, Error as _, MapAccess, SeqAccess, Visitor};
+use serde::de::{DeserializeSeed, Error as _, IgnoredAny, MapAccess, SeqAccess, Visitor};
 use serde::{Deserialize, Deserializer};
 use serde_json::{Error, Number, Result};
 
@@ -120,7 +120,8 @@ impl<'a> Reader<'a> {
             _ => {
                 return match self.word()? {
                     "true" | "false" | "null" => Ok(()),
-                    number => number.parse::<Number>().map(drop),
+                    // Not as a `Number`, which has a range.
+                    number => serde_json::from_str::<IgnoredAny>(number).map(drop),
                 };
             }
         };

@@ -1,5 +1,4 @@
 use proptest::prelude::*;
-use serde::de::IgnoredAny;
 use serde_json::{Value, json};
 
 use super::*;
@@ -25,6 +24,12 @@ fn only_what_is_read_has_a_limit_of_depth() {
     let nested = |levels| "[".repeat(levels) + &"]".repeat(levels);
     assert!(from_str::<Value>(&nested(128)).is_ok() && from_str::<IgnoredAny>(&nested(100_000)).is_ok());
     assert!(from_str::<Value>(&nested(129)).unwrap_err().to_string().contains("limit of 128 levels"));
+}
+
+#[test]
+fn a_skipped_number_may_be_of_any_size() {
+    assert_eq!(from_str::<(IgnoredAny, u8)>("[1e999, 7]").unwrap().1, 7);
+    assert!(from_str::<IgnoredAny>("1e").is_err());
 }
 
 proptest! {

@@ -14,7 +14,11 @@ use crate::secrets;
 /// Bounds the parser's recursion. The longest in the SCAP Security Guide has 120.
 const MAX_EXPRESSION_BYTES: usize = 1000;
 
+/// Each level takes the parser and the evaluator a dozen frames of stack.
+const MAX_NESTING: usize = 32;
+
 const MAX_STEPS: usize = 5_000_000;
+const BYTES_PER_STEP: usize = 64;
 
 pub(super) fn read(query: &Query, text: &Text, sink: &mut Sink) -> Result<(), Problem> {
     let document =
@@ -24,6 +28,9 @@ pub(super) fn read(query: &Query, text: &Text, sink: &mut Sink) -> Result<(), Pr
         let xpath = stated.text();
         if xpath.len() > MAX_EXPRESSION_BYTES {
             return Err(format!("the XPath is longer than {MAX_EXPRESSION_BYTES} bytes"));
+        }
+        if nesting(&xpath) > MAX_NESTING {
+            return Err(format!("the XPath is nested more than {MAX_NESTING} deep"));
         }
         let expression = xpath_eval::parse(&xpath).map_err(|error| format!("bad XPath {xpath}: {error}"))?;
         let found =
@@ -43,6 +50,21 @@ pub(super) fn read(query: &Query, text: &Text, sink: &mut Sink) -> Result<(), Pr
         sink.push(located(&text.path).with("xpath", stated.clone()).with_each("value_of", values));
     }
     Ok(())
+}
+
+fn nesting(xpath: &str) -> usize {
+    let (mut depth, mut deepest, mut quote) = (0_usize, 0, None);
+    for character in xpath.chars() {
+        match (quote, character) {
+            (Some(_), _) => quote = quote.filter(|open| *open != character),
+            (None, '"' | '\'') => quote = Some(character),
+            (None, '(' | '[') => depth += 1,
+            (None, ')' | ']') => depth = depth.saturating_sub(1),
+            _ => {}
+        }
+        deepest = deepest.max(depth);
+    }
+    deepest
 }
 
 /// XPath's view of a document, in which attributes and texts are nodes too, in document order.
@@ -140,7 +162,8 @@ impl<'t> Node<'t> {
 
     /// An element makes an item exist, but has no value.
     fn value(self) -> Option<Value<'static>> {
-        let named = if self.kind() == NodeKind::Text { self.parent()? } else { self };
+        let named =
+            if self.kind() == NodeKind::Text { Self { index: self.slot().parent, ..self } } else { self };
         matches!(self.kind(), NodeKind::Text | NodeKind::Attribute)
             .then(|| secrets::setting(named.slot().name, &self.slot().text))
     }
@@ -152,7 +175,7 @@ impl<'t> xpath_eval::Node<'t> for Node<'t> {
     }
 
     fn parent(self) -> Option<Self> {
-        (self.index > 0).then(|| Self { index: self.slot().parent, ..self })
+        (self.index > 0 && self.tree.spend(1)).then(|| Self { index: self.slot().parent, ..self })
     }
 
     fn children(self) -> impl Iterator<Item = Self> + 't {
@@ -174,11 +197,14 @@ impl<'t> xpath_eval::Node<'t> for Node<'t> {
     }
 
     fn string_value(self) -> String {
-        self.tree.spend(self.slot().after - self.index);
+        if !self.tree.spend(self.slot().after - self.index) {
+            return String::new();
+        }
         let inside = self.tree.slots[self.index + 1..self.slot().after]
             .iter()
             .filter(|slot| slot.kind == NodeKind::Text);
-        [self.slot()].into_iter().chain(inside).map(|slot| &*slot.text).collect()
+        let texts = [self.slot()].into_iter().chain(inside).map(|slot| &*slot.text);
+        texts.take_while(|text| self.tree.spend(text.len() / BYTES_PER_STEP)).collect()
     }
 
     fn document_order(self, other: Self) -> Ordering {

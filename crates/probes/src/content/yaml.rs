@@ -139,6 +139,7 @@ fn fields(name: &str, key: &str, node: &Node) -> Result<Vec<(String, Value<'stat
 /// YAML 1.2's core schema, in which `yes` is a string.
 fn typed(text: &str) -> Option<Value<'static>> {
     let integer = match text.split_at_checked(2) {
+        Some((_, digits)) if digits.starts_with(['+', '-']) => text.parse(),
         Some(("0o", digits)) => i64::from_str_radix(digits, 8),
         Some(("0x", digits)) => i64::from_str_radix(digits, 16),
         _ => text.parse(),
@@ -161,4 +162,12 @@ fn escaped(key: &str) -> String {
     key.chars()
         .flat_map(|character| caret(character).into_iter().chain([character.to_ascii_lowercase()]))
         .collect()
+}
+
+#[test]
+fn a_sign_after_a_prefix_makes_no_number() {
+    assert_eq!(
+        ["0x-1", "0o+7", "0x1", "-1"].map(typed),
+        [None, None, Some(Value::Int(1)), Some(Value::Int(-1))]
+    );
 }

@@ -9,6 +9,8 @@ use stanchion_oval::Problem;
 const MAX_DEPTH: usize = 128;
 /// Nodes that aliases may add. Sharing makes them free to hold, but not to search.
 const MAX_ALIASED: usize = 1_000_000;
+/// A long text counts as several, since each use of it may be copied.
+const BYTES_PER_NODE: usize = 64;
 
 #[derive(Clone, Debug)]
 pub(super) enum Node {
@@ -69,7 +71,7 @@ pub(super) fn parse(text: &str) -> Result<Vec<Node>, Problem> {
             }
             Event::Scalar(text, style, anchor, tag) => {
                 let plain = tag.map_or(style == ScalarStyle::Plain, |tag| !tag.to_string().ends_with("str"));
-                (anchor, (Node::Scalar { text: Rc::from(&*text), plain }, 1, 0))
+                (anchor, (Node::Scalar { text: Rc::from(&*text), plain }, 1 + text.len() / BYTES_PER_NODE, 0))
             }
             Event::Alias(anchor) => {
                 let target = anchors.get(&anchor).ok_or("an alias refers to a node that holds it")?.clone();

@@ -4,7 +4,7 @@ use std::fs::File;
 
 use stanchion_oval::Problem;
 
-use super::database::{EachBlob, Endian, MAX_HEADER_BYTES, damaged, length, read_at, slice};
+use super::database::{EachBlob, Endian, MAX_HEADER_BYTES, Visited, damaged, length, read_at, slice};
 
 const HASH_MAGIC: usize = 0x0006_1561;
 const PAGE_HEADER: usize = 26;
@@ -23,10 +23,9 @@ pub(super) fn read(file: &File, each: EachBlob) -> Result<(), Problem> {
     if !(512..=1 << 16).contains(&page_size) || length(file)? <= (last_page * page_size) as u64 {
         return Err("it is truncated or damaged".into());
     }
-    // No page is read twice, so running out of these means a cycle.
-    let mut reads_left = last_page;
+    let mut visited = Visited::default();
     let mut page = |number: usize| {
-        reads_left = reads_left.checked_sub(1).ok_or_else(damaged)?;
+        visited.add(number)?;
         read_at(file, (number * page_size) as u64, page_size)
     };
     for bucket in 0..=order.number(&meta, 72, 4)? {

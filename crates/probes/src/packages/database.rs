@@ -1,5 +1,6 @@
 //! Finding the rpm database, and reading the bytes of a file that may be damaged or hostile.
 
+use std::collections::HashSet;
 use std::fs::File;
 use std::os::unix::fs::FileExt;
 use std::path::Path;
@@ -14,6 +15,8 @@ const FOLDERS: [&str; 3] = ["/var/lib/rpm", "/usr/lib/sysimage/rpm", "/usr/share
 const SIGNS_OF_AN_RPM_SYSTEM: [&str; 3] = ["/etc/redhat-release", "/etc/system-release", "/etc/zypp"];
 /// rpm's own limit.
 pub(super) const MAX_HEADER_BYTES: usize = 256 << 20;
+/// A sparse file can claim terabytes.
+const MAX_DATABASE_BYTES: u64 = 4 << 30;
 
 pub(super) type EachBlob<'e> = &'e mut dyn FnMut(&[u8]) -> Result<(), Problem>;
 
@@ -47,16 +50,23 @@ fn read_first_database(root: &Root, each: EachHeader) -> Result<(), Problem> {
                 }
                 continue;
             };
+            let log =
+                if name == "rpmdb.sqlite" { root.open_file(&folder.join("rpmdb.sqlite-wal"))? } else { None };
+            let mut room = length(&file)? + log.as_ref().map_or(Ok(0), length)?;
             // A failure of `each` is not the database's fault.
             let mut ours = Ok(());
+            let is_too_large = room > MAX_DATABASE_BYTES;
             let each_blob: EachBlob = &mut |blob| {
+                // More than the files hold means that entries share their bytes.
+                room = room.checked_sub(blob.len() as u64).ok_or_else(damaged)?;
                 ours = each(&Header::new(blob)?);
                 ours.clone()
             };
             let read = match name {
-                "rpmdb.sqlite" => {
-                    sqlite::read(file, root.open_file(&folder.join("rpmdb.sqlite-wal"))?, each_blob)
+                _ if is_too_large => {
+                    Err(format!("it is larger than the limit of {} GiB", MAX_DATABASE_BYTES >> 30))
                 }
+                "rpmdb.sqlite" => sqlite::read(file, log, each_blob),
                 "Packages.db" => ndb::read(&file, each_blob),
                 _ => berkeley::read(&file, each_blob),
             };
@@ -70,6 +80,16 @@ fn read_first_database(root: &Root, each: EachHeader) -> Result<(), Problem> {
 
 pub(super) fn damaged() -> Problem {
     "it is damaged".to_owned()
+}
+
+/// The pages that were read. In a sound database no two links lead to the same one.
+#[derive(Default)]
+pub(super) struct Visited(HashSet<usize>);
+
+impl Visited {
+    pub fn add(&mut self, page: usize) -> Result<(), Problem> {
+        self.0.insert(page).then_some(()).ok_or_else(damaged)
+    }
 }
 
 pub(super) fn length(file: &File) -> Result<u64, Problem> {

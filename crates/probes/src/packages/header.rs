@@ -5,7 +5,7 @@ use std::borrow::Cow;
 use stanchion_oval::Problem;
 
 use super::database::Endian::Big;
-use super::database::slice;
+use super::database::{MAX_HEADER_BYTES, slice};
 
 #[derive(Clone, Copy)]
 pub(super) enum Tag {
@@ -57,12 +57,16 @@ impl<'b> Header<'b> {
     }
 
     pub fn texts(&self, tag: Tag) -> Vec<Cow<'b, str>> {
+        self.each_text(tag).collect()
+    }
+
+    fn each_text(&self, tag: Tag) -> impl Iterator<Item = Cow<'b, str>> + use<'b> {
         let (_, count, data) = self.entry(tag).unwrap_or_default();
-        data.split(|&byte| byte == 0).take(count).map(String::from_utf8_lossy).collect()
+        data.split(|&byte| byte == 0).take(count).map(String::from_utf8_lossy)
     }
 
     pub fn text(&self, tag: Tag) -> Option<String> {
-        self.texts(tag).into_iter().next().map(Cow::into_owned)
+        self.each_text(tag).next().map(Cow::into_owned)
     }
 
     pub fn numbers(&self, tag: Tag) -> Vec<usize> {
@@ -71,11 +75,22 @@ impl<'b> Header<'b> {
         data.chunks_exact(width).take(count).filter_map(|digits| Big.number(digits, 0, width).ok()).collect()
     }
 
-    pub fn paths(&self) -> Vec<String> {
-        let directories = self.texts(Tag::DirectoryNames);
-        let path =
-            |(name, index): (Cow<str>, usize)| format!("{}{name}", directories.get(index).map_or("", |d| d));
-        self.texts(Tag::BaseNames).into_iter().zip(self.numbers(Tag::DirectoryIndices)).map(path).collect()
+    /// A file whose directory is missing must not drop out unverified.
+    pub fn paths(&self) -> Result<Vec<String>, Problem> {
+        let (directories, indices) = (self.texts(Tag::DirectoryNames), self.numbers(Tag::DirectoryIndices));
+        // One long directory can be that of a million files.
+        let mut room = MAX_HEADER_BYTES;
+        let path = |(position, name): (usize, Cow<str>)| {
+            let directory = directories.get(*indices.get(position)?)?;
+            room = room.checked_sub(directory.len() + name.len())?;
+            Some(format!("{directory}{name}"))
+        };
+        self.each_text(Tag::BaseNames).enumerate().map(path).collect::<Option<_>>().ok_or_else(|| {
+            format!(
+                "the rpm database has a damaged list of files for {}",
+                self.text(Tag::Name).unwrap_or_default()
+            )
+        })
     }
 
     /// The id of the key that signed the package, in hexadecimal.

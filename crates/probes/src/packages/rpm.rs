@@ -60,7 +60,7 @@ pub(crate) fn rpm_info(probes: &Probes, query: &Query, sink: &mut Sink) -> Answe
         return Ok(each_header(root, &mut |header| {
             let package = Package::new(header);
             if name.accepts_text(&package.name)? {
-                sink.push(package.item().with_each("filepath", header.paths()));
+                sink.push(package.item().with_each("filepath", header.paths()?));
             }
             Ok(())
         })?);

@@ -8,7 +8,7 @@ use std::fs::File;
 use stanchion_oval::Problem;
 
 use super::database::Endian::{self, Big};
-use super::database::{EachBlob, MAX_HEADER_BYTES, damaged, length, read_at, slice};
+use super::database::{EachBlob, MAX_HEADER_BYTES, Visited, damaged, length, read_at, slice};
 
 const INTERIOR: u8 = 5;
 const LEAF: u8 = 13;
@@ -33,8 +33,7 @@ struct Database {
     usable: usize,
     /// The log, and where in it the committed version of a page is.
     log: Option<(File, HashMap<usize, u64>)>,
-    /// No page is read twice, so running out of these means a cycle.
-    reads_left: u64,
+    visited: Visited,
 }
 
 impl Database {
@@ -48,13 +47,17 @@ impl Database {
             return Err("it is not an SQLite file".into());
         }
         let log = log.map(|log| committed_pages(&log, page_size).map(|pages| (log, pages))).transpose()?;
-        let reads_left =
-            length(&file)? / page_size as u64 + log.as_ref().map_or(0, |(_, pages)| pages.len() as u64);
-        Ok(Self { file, page_size, usable: page_size - usize::from(header[20]), log, reads_left })
+        Ok(Self {
+            file,
+            page_size,
+            usable: page_size - usize::from(header[20]),
+            log,
+            visited: Visited::default(),
+        })
     }
 
     fn page(&mut self, number: usize) -> Result<Vec<u8>, Problem> {
-        self.reads_left = self.reads_left.checked_sub(1).ok_or_else(damaged)?;
+        self.visited.add(number)?;
         match self.log.as_ref().and_then(|(log, pages)| Some((log, *pages.get(&number)?))) {
             Some((log, offset)) => read_at(log, offset, self.page_size),
             None => read_at(

@@ -83,7 +83,7 @@ pub(crate) fn rpm_verify_file(probes: &Probes, query: &Query, sink: &mut Sink) -
             return Ok(());
         }
         let shipped = OnceCell::new();
-        for (index, path) in header.paths().iter().enumerate() {
+        for (index, path) in header.paths()?.iter().enumerate() {
             let stated = if filepath.accepts_text(path)? {
                 Some(path.as_str())
             } else {

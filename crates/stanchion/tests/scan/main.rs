@@ -5,8 +5,10 @@
 mod bad_input;
 mod cases;
 mod cluster;
+mod excess;
 mod guide;
 mod live;
+mod misspelled;
 mod oval;
 mod packages;
 mod secrets;

@@ -1,0 +1,2 @@
+#![no_main]
+stanchion_fuzz::target!(stanchion_probes::fuzz::xpath);
