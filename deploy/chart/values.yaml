@@ -77,7 +77,7 @@ operator:
     extraRules: []
   # Also publish each scan's results as a PolicyReport. The cluster must have that CRD.
   policyReports: false
-  # A ServiceMonitor and the NonCompliant alert: true, false, or auto if the cluster has their CRDs.
+  # ServiceMonitors and alerts, the guard's too: true, false, or auto if the cluster has their CRDs.
   monitoring: auto
   serviceAccountAnnotations: {}
   # Such as HTTPS_PROXY and NO_PROXY.

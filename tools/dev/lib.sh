@@ -128,3 +128,13 @@ build_static() {
     (cd "$REPO" && cargo rustc --profile "$1" --locked --package stanchion --bin stanchion -- "${flags[@]}")
     cp --remove-destination "$folder/stanchion" "$folder/stanchion-static"
 }
+
+# cost RUNS CMD...: the least CPU seconds of those runs, and the peak MiB of that run. Needs a folder in $scratch.
+# shellcheck disable=SC2154
+cost() {
+    local run
+    for ((run = 0; run < $1; run++)); do
+        env time --quiet --format '%U %S %M' --output "$scratch/time" "${@:2}" >"$scratch/out" || (($? == 2))
+        awk '{ printf "%.2f %.0f\n", $1 + $2, $3 / 1024 }' "$scratch/time"
+    done | sort -n | sed -n 1p
+}

@@ -15,13 +15,10 @@ use crate::Node;
 
 /// The hidden subcommand that calls [`scan_as_child`].
 pub const SCAN_COMMAND: &str = "agent-scan";
-/// Unlike the program's path, this survives an upgrade of the file.
-pub const OWN_BINARY: &str = "/proc/self/exe";
-const SIGKILL: i32 = 9;
 
 /// Dropping the future kills the process.
 pub async fn scan(node: &Node, task: &ScanTask, content: &[u8]) -> anyhow::Result<(Report, Bytes)> {
-    let mut command = tokio::process::Command::new(OWN_BINARY);
+    let mut command = tokio::process::Command::new(stanchion_apply::OWN_BINARY);
     command.arg0("stanchion").args([SCAN_COMMAND, "--node", &node.name, "--root"]).arg(&node.root);
     command
         .args(node.live.then_some("--live"))

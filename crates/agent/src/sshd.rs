@@ -17,7 +17,7 @@ pub const EFFECTIVE_CONFIG: &str = "/tmp/runtime/sshd_effective_config";
 /// What `sshd -T` prints, in lower case.
 pub fn effective_config(node: &Node) -> anyhow::Result<String> {
     ensure!(node.live, "sshd's effective configuration can be had only from a running node");
-    let output = Command::new(crate::child::OWN_BINARY)
+    let output = Command::new(stanchion_apply::OWN_BINARY)
         .arg(SSHD_COMMAND)
         .arg(&node.root)
         .stdin(Stdio::null())

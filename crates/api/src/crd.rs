@@ -14,7 +14,7 @@ const PROGRESS: &[(&str, &str)] = &[("Phase", ".status.phase"), ("Result", ".sta
 /// Every CRD, each marked with a digest of itself under [`keys::SCHEMA`].
 pub fn definitions() -> Vec<Value> {
     vec![
-        definition::<ProfileBundle>(
+        namespaced::<ProfileBundle>(
             &["pb"],
             &[
                 ("ContentImage", ".spec.contentImage"),
@@ -23,29 +23,38 @@ pub fn definitions() -> Vec<Value> {
                 ("Status", ".status.dataStreamStatus"),
             ],
         ),
-        definition::<Profile>(&["profs", "prof"], &[AGE, ("Version", ".version")]),
-        definition::<Rule>(&[], &[AGE]),
-        definition::<CustomRule>(&[], &[("Status", ".status.phase"), AGE]),
-        definition::<Variable>(&["var"], &[]),
-        definition::<TailoredProfile>(&["tp", "tprof"], &[("State", ".status.state")]),
-        definition::<ScanSetting>(&["ss"], &[]),
-        definition::<ScanSettingBinding>(&["ssb"], &[("Status", ".status.phase")]),
-        definition::<ComplianceSuite>(&["suites", "suite"], PROGRESS),
-        definition::<ComplianceScan>(&["scans", "scan"], PROGRESS),
-        definition::<ComplianceCheckResult>(
+        namespaced::<Profile>(&["profs", "prof"], &[AGE, ("Version", ".version")]),
+        namespaced::<Rule>(&[], &[AGE]),
+        namespaced::<CustomRule>(&[], &[("Status", ".status.phase"), AGE]),
+        namespaced::<Variable>(&["var"], &[]),
+        namespaced::<TailoredProfile>(&["tp", "tprof"], &[("State", ".status.state")]),
+        namespaced::<ScanSetting>(&["ss"], &[]),
+        namespaced::<ScanSettingBinding>(&["ssb"], &[("Status", ".status.phase")]),
+        namespaced::<ComplianceSuite>(&["suites", "suite"], PROGRESS),
+        namespaced::<ComplianceScan>(&["scans", "scan"], PROGRESS),
+        namespaced::<ComplianceCheckResult>(
             &["ccr", "checkresults", "checkresult"],
             &[("Status", ".status"), ("Severity", ".severity")],
         ),
-        definition::<ComplianceRemediation>(
+        namespaced::<ComplianceRemediation>(
             &["cr", "remediations", "remediation", "rems"],
             &[("State", ".status.applicationState")],
         ),
-        definition::<RuleException>(&[], &[("Rule", ".spec.rule"), ("Expires", ".spec.expires"), AGE]),
-        definition::<RawResultRequest>(&[], &[("Scan", ".spec.scan"), AGE]),
+        namespaced::<RuleException>(&[], &[("Rule", ".spec.rule"), ("Expires", ".spec.expires"), AGE]),
+        namespaced::<RawResultRequest>(&[], &[("Scan", ".spec.scan"), AGE]),
     ]
 }
 
-fn definition<K>(short_names: &[&str], columns: &[(&str, &str)]) -> Value
+fn namespaced<K: Resource<DynamicType = ()> + JsonSchema>(
+    short_names: &[&str],
+    columns: &[(&str, &str)],
+) -> Value {
+    let column = |&(name, path): &(&str, &str)| json!({"name": name, "jsonPath": path, "type": if path == AGE.1 { "date" } else { "string" }});
+    definition::<K>("Namespaced", short_names, &Vec::from_iter(columns.iter().map(column)))
+}
+
+/// One CRD, marked with a digest of itself.
+pub fn definition<K>(scope: &str, short_names: &[&str], columns: &[Value]) -> Value
 where
     K: Resource<DynamicType = ()> + JsonSchema,
 {
@@ -57,15 +66,14 @@ where
         version["subresources"] = json!({"status": {}});
     }
     if !columns.is_empty() {
-        let column = |&(name, path): &(&str, &str)| json!({"name": name, "jsonPath": path, "type": if path == AGE.1 { "date" } else { "string" }});
-        version["additionalPrinterColumns"] = columns.iter().map(column).collect();
+        version["additionalPrinterColumns"] = columns.into();
     }
     version["schema"] = json!({"openAPIV3Schema": schema});
     let mut names = json!({"kind": kind, "listKind": format!("{kind}List"), "plural": plural, "singular": kind.to_lowercase()});
     if !short_names.is_empty() {
         names["shortNames"] = json!(short_names);
     }
-    let mut spec = json!({"group": group, "names": names, "scope": "Namespaced", "versions": [version]});
+    let mut spec = json!({"group": group, "names": names, "scope": scope, "versions": [version]});
     spec.sort_all_objects();
     json!({
         "apiVersion": "apiextensions.k8s.io/v1",
@@ -111,7 +119,7 @@ pub(crate) fn without_default(schema: &mut Schema) {
     schema.remove("default");
 }
 
-pub(crate) fn time(_: &mut SchemaGenerator) -> Schema {
+pub fn time(_: &mut SchemaGenerator) -> Schema {
     json_schema!({"type": "string", "format": "date-time"})
 }
 

@@ -32,7 +32,7 @@ mod tailoring;
 pub use binding::*;
 pub use condition::{Condition, Conditions};
 pub use content::*;
-pub use crd::{definitions, schema};
+pub use crd::{definition, definitions, schema, time as time_schema};
 pub use exception::*;
 pub use for_each::*;
 pub use raw_request::*;

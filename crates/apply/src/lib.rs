@@ -28,6 +28,6 @@ mod store;
 mod transaction;
 mod units;
 
-pub use host::{ENTER_COMMAND, Settings, become_command};
+pub use host::{ENTER_COMMAND, OWN_BINARY, Settings, become_command};
 pub use machine::{Machine, Progress};
 pub use rescue::{RESCUE_COMMAND, rescue};

@@ -99,6 +99,7 @@ pub struct Profile {
     pub title: String,
     pub description: String,
     pub version: String,
+    /// Accepted and ignored: a CEL profile is always Platform.
     pub product_type: String,
     pub product_name: String,
     /// Names, in which `*` stands for anything.

@@ -13,6 +13,10 @@ pub(crate) const NODE_PATHS: [&str; 2] = [
     "/tmp/runtime/openscap-kubeletconfig",
 ];
 
+pub fn configz_path(node: &str) -> String {
+    format!("/api/v1/nodes/{node}/proxy/configz")
+}
+
 /// What to lay over a node's root for its scan, given the reply from its kubelet's `/configz`.
 pub fn node_files(configz: Result<String, String>) -> SuppliedFiles {
     NODE_PATHS.into_iter().map(|path| (path.to_owned(), configz.clone())).collect()
@@ -70,7 +74,7 @@ async fn nodes(api: &Api) -> Result<Vec<Node>, String> {
     let mut list = get("/api/v1/nodes").await?;
     let ask = |mut node: Value| async move {
         let name = node["metadata"]["name"].as_str().unwrap_or_default();
-        let reply = get(&format!("/api/v1/nodes/{name}/proxy/configz")).await;
+        let reply = get(&configz_path(name)).await;
         let missing = || format!("the kubelet of {name} gave no configuration");
         let config = reply.and_then(|mut reply| {
             reply.get_mut("kubeletconfig").filter(|c| c.is_object()).map(Value::take).ok_or_else(missing)

@@ -15,6 +15,6 @@ mod objects;
 
 pub use api::Api;
 pub use fetch::Fetched;
-pub use kubelet::node_files;
+pub use kubelet::{configz_path, node_files};
 pub use needs::{Needs, is_hidden, reads_the_api};
 pub use objects::Objects;

@@ -134,9 +134,7 @@ impl Source for Objects {
             self.each(&all_nodes(), &mut |_| {})?;
         }
         let this = &*self;
-        let ask = |name: String| async move {
-            (this.get::<Value>(&format!("/api/v1/nodes/{name}/proxy/configz")).await, name)
-        };
+        let ask = |name: String| async move { (this.get::<Value>(&crate::configz_path(&name)).await, name) };
         let names = futures::stream::iter(this.nodes.iter().flatten().cloned());
         let mut replies = std::pin::pin!(names.map(ask).buffered(REQUESTS_AT_ONCE));
         let (mut failed, mut hidden) = (Vec::new(), Vec::new());

@@ -12,5 +12,5 @@ mod verdict;
 pub use evidence::Evidence;
 pub use object::{Exception, FailingObject};
 pub use report::{ContentSource, Finding, Report, Target, TargetKind};
-pub use rule::{FixInfo, FixPart, RuleInfo};
+pub use rule::{FixInfo, FixPart, RuleInfo, short_id};
 pub use verdict::{Severity, Verdict};

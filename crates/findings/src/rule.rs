@@ -56,3 +56,12 @@ pub struct FixPart {
     pub title: String,
     pub text: String,
 }
+
+/// `xccdf_org.example_rule_no_root` is `no_root` for short.
+pub fn short_id(id: &str) -> &str {
+    let kinds = ["_rule_", "_profile_", "_value_", "_group_", "_benchmark_"].iter();
+    let start = kinds
+        .filter_map(|kind| Some((id.strip_prefix("xccdf_")?.find(kind)? + "xccdf_".len(), kind.len())))
+        .min();
+    start.map_or(id, |(at, length)| &id[at + length..])
+}

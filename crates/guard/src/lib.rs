@@ -31,9 +31,12 @@ mod skim;
 mod verdict;
 
 pub use install::InstallRules;
-pub use protection::SearchedKinds;
+pub use protection::{LABEL, SearchedKinds};
 pub use run::run;
 pub use settings::{BaseUrl, Settings};
+
+/// Ends the name of each of the guard's webhooks.
+pub const WEBHOOK_SUFFIX: &str = ".guard.stanchion.dev";
 
 #[cfg(test)]
 fn seeded() -> proptest::test_runner::Config {

@@ -28,7 +28,7 @@ pub use config::{Config, File, Invalid, Owner, Unit};
 pub use crd::definitions;
 pub use disruption::{Disruption, disruption};
 pub use membership::{Ambiguous, MASTER, WORKER, default_pools, is_control_plane, pool_of};
-pub use render::{RenderError, Rendered, is_rendered, merge_order, render, selects, sources};
+pub use render::{RenderError, Rendered, render, selects, sources};
 pub use resources::*;
 pub use selector::{Labels, Requirement, Selector};
 

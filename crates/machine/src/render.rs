@@ -42,7 +42,7 @@ impl Rendered {
 }
 
 /// Whether it is the result of a merge, ours or the Machine Config Operator's.
-pub fn is_rendered(config: &MachineConfig) -> bool {
+fn is_rendered(config: &MachineConfig) -> bool {
     config.name().starts_with("rendered-") && config.annotations().contains_key(keys::GENERATED_BY)
 }
 
@@ -51,7 +51,7 @@ pub fn selects(pool: &MachineConfigPool, config: &MachineConfig) -> bool {
 }
 
 /// A key to sort by. Of two configs that set one thing, the greater wins.
-pub fn merge_order(config: &MachineConfig) -> (bool, &str) {
+fn merge_order(config: &MachineConfig) -> (bool, &str) {
     (config.labels().get(keys::ROLE).is_none_or(|role| role != WORKER), config.name())
 }
 

@@ -165,7 +165,7 @@ pub struct Turn {
     /// The node has taken or passed this turn once its stanchion.dev/turn annotation reaches this number.
     pub number: u32,
     /// When the turn was given.
-    #[schemars(schema_with = "time")]
+    #[schemars(schema_with = "stanchion_api::time_schema")]
     pub since: Timestamp,
     /// The node failed in this turn. No other starts until it has succeeded.
     #[serde(default, skip_serializing_if = "is_default")]
@@ -182,10 +182,6 @@ fn any_object(_: &mut SchemaGenerator) -> Schema {
 
 fn number_or_text(_: &mut SchemaGenerator) -> Schema {
     json_schema!({"x-kubernetes-int-or-string": true})
-}
-
-fn time(_: &mut SchemaGenerator) -> Schema {
-    json_schema!({"type": "string", "format": "date-time"})
 }
 
 macro_rules! cluster_scoped {

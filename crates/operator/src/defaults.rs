@@ -56,15 +56,7 @@ async fn install_definitions(context: &Context) -> anyhow::Result<()> {
         }
     }
     for name in waiting {
-        let established = async {
-            loop {
-                let conditions = api.get(&name).await?.status.and_then(|status| status.conditions);
-                if conditions.iter().flatten().any(|it| it.type_ == "Established" && it.status == "True") {
-                    return anyhow::Ok(());
-                }
-                tokio::time::sleep(Duration::from_millis(100)).await;
-            }
-        };
+        let established = objects::until_established(&api, &name);
         let waited = tokio::time::timeout(Duration::from_secs(120), established).await;
         waited.with_context(|| format!("{name} is not established; see its conditions"))??;
     }

@@ -1,4 +1,4 @@
-//! Metrics. A series is written only while its suite or scan exists.
+//! Metrics. A series is written only while its suite, scan or pool exists.
 
 use std::collections::BTreeMap;
 use std::fmt::Write;
@@ -7,6 +7,7 @@ use std::sync::atomic::Ordering;
 
 use kube::ResourceExt;
 use stanchion_api::{CheckStatus, ComplianceScan, ScanResult, keys};
+use stanchion_machine::MachineConfigPool;
 
 use crate::context::{Context, lock};
 use crate::objects::Meta;
@@ -18,9 +19,12 @@ const REMEDIATION_STATUS: &str = "compliance_operator_compliance_remediation_sta
 const CHECK: &str = "stanchion_check_status";
 const CHECKS: &str = "stanchion_checks";
 const FINISHED: &str = "stanchion_scan_finished_timestamp_seconds";
+const POOL_NODES: &str = "stanchion_pool_nodes";
+const POOL_DEGRADED: &str = "stanchion_pool_degraded";
+const POOL_PAUSED: &str = "stanchion_pool_paused";
 const LEADER: &str = "stanchion_operator_leader";
 
-const FAMILIES: [(&str, &str, &str); 8] = [
+const FAMILIES: [(&str, &str, &str); 11] = [
     (STATE, "gauge", "A suite's latest result: 0 COMPLIANT, 1 NON-COMPLIANT, 2 INCONSISTENT, 3 ERROR."),
     (SCAN_STATUS, "counter", "Changes to a scan's phase or result."),
     (SCAN_ERRORS, "counter", "Runs that ended in an error."),
@@ -28,6 +32,9 @@ const FAMILIES: [(&str, &str, &str); 8] = [
     (CHECK, "gauge", "1 for each check result, labelled with its status."),
     (CHECKS, "gauge", "A scan's check results by severity and status."),
     (FINISHED, "gauge", "When a scan's latest run ended."),
+    (POOL_NODES, "gauge", "A pool's nodes: all, updated, unavailable and degraded."),
+    (POOL_DEGRADED, "gauge", "1 while a pool is degraded, labelled with the reason."),
+    (POOL_PAUSED, "gauge", "1 while a pool is paused."),
     (LEADER, "gauge", "1 on the replica that runs the controllers."),
 ];
 
@@ -41,13 +48,16 @@ struct Owned {
     run: Option<i64>,
 }
 
-/// Series by the UID of the suite or scan that they belong to.
 #[derive(Default)]
-pub struct Metrics(Mutex<BTreeMap<String, Owned>>);
+pub struct Metrics {
+    /// By the UID of the suite or scan that they belong to.
+    owners: Mutex<BTreeMap<String, Owned>>,
+    pools: Mutex<Series>,
+}
 
 impl Metrics {
     fn change<T>(&self, owner: &impl ResourceExt, change: impl FnOnce(&mut Owned) -> T) -> T {
-        change(lock(&self.0).entry(owner.uid().unwrap_or_default()).or_default())
+        change(lock(&self.owners).entry(owner.uid().unwrap_or_default()).or_default())
     }
 
     fn count(&self, scan: &ComplianceScan, family: &'static str, labels: String) {
@@ -55,7 +65,7 @@ impl Metrics {
     }
 
     pub fn forget(&self, owner: &impl ResourceExt) {
-        lock(&self.0).remove(&owner.uid().unwrap_or_default());
+        lock(&self.owners).remove(&owner.uid().unwrap_or_default());
     }
 
     /// The gauge keeps its value during a rescan, so that an alert on it does not flap.
@@ -87,6 +97,26 @@ impl Metrics {
 
     pub fn remediation_changed(&self, scan: &ComplianceScan, name: &str, state: &str) {
         self.count(scan, REMEDIATION_STATUS, labels([("name", name), ("state", state)]));
+    }
+
+    pub fn set_pools(&self, pools: &[MachineConfigPool]) {
+        let mut series = Series::new();
+        for pool in pools {
+            let (whose, status) = (labels([("pool", pool.name())]), &pool.status);
+            for (state, count) in [
+                ("all", status.machine_count),
+                ("updated", status.updated_machine_count),
+                ("unavailable", status.unavailable_machine_count),
+                ("degraded", status.degraded_machine_count),
+            ] {
+                series.insert((POOL_NODES, format!("{whose},{}", labels([("state", state)]))), count.into());
+            }
+            if let Some(fault) = status.conditions.get("Degraded").filter(|it| it.holds()) {
+                series.insert((POOL_DEGRADED, format!("{whose},{}", labels([("reason", &fault.reason)]))), 1);
+            }
+            series.insert((POOL_PAUSED, whose), pool.spec.paused.into());
+        }
+        *lock(&self.pools) = series;
     }
 
     pub fn has_checks(&self, scan: &ComplianceScan) -> bool {
@@ -128,12 +158,12 @@ pub fn render(context: &Context) -> String {
     let (suites, scans) = (context.suites.state(), context.scans.state());
     let living: Vec<_> =
         suites.iter().map(|it| it.uid()).chain(scans.iter().map(|it| it.uid())).flatten().collect();
-    let owners = lock(&context.metrics.0);
+    let (owners, pools) = (lock(&context.metrics.owners), lock(&context.metrics.pools));
     let mut text = String::new();
     for (name, r#type, help) in FAMILIES {
         let _ = writeln!(text, "# HELP {name} {help}\n# TYPE {name} {type}");
         let series = living.iter().filter_map(|uid| owners.get(uid)).flat_map(|owned| &owned.series);
-        for ((_, labels), value) in series.filter(|((family, _), _)| *family == name) {
+        for ((_, labels), value) in series.chain(&*pools).filter(|((family, _), _)| *family == name) {
             let _ = writeln!(text, "{name}{{{labels}}} {value}");
         }
         if name == LEADER {

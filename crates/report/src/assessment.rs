@@ -4,8 +4,7 @@ use std::collections::BTreeMap;
 
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
-use stanchion_findings::{Finding, Report, RuleInfo, Verdict};
-use stanchion_scap::short_id;
+use stanchion_findings::{Finding, Report, RuleInfo, Verdict, short_id};
 
 use crate::grid::Grid;
 use crate::{Changes, Status};

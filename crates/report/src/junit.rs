@@ -3,8 +3,7 @@
 use std::collections::BTreeMap;
 use std::io::{self, Write};
 
-use stanchion_findings::{Finding, Report};
-use stanchion_scap::short_id;
+use stanchion_findings::{Finding, Report, short_id};
 use stanchion_xml::Escaped;
 
 use crate::grid::count;

@@ -137,7 +137,7 @@ impl<'b, 'c> Item<'b, 'c> {
 
     /// The id without its `xccdf_<namespace>_<kind>_`.
     pub fn short_id(self) -> &'c str {
-        names::short(self.id())
+        crate::short_id(self.id())
     }
 
     pub fn kind(self) -> ItemKind {

@@ -23,7 +23,6 @@ mod source;
 
 pub use benchmark::{Benchmark, Item, ItemKind};
 pub use content::{Content, Locator, Missing};
-pub use names::short as short_id;
 pub use plan::{Plan, Request};
 pub use profile::{Profile, Tailoring};
 pub use results::ResultWriter;
@@ -31,4 +30,5 @@ pub use rule::{Fix, Reference};
 pub use scan::Scan;
 pub use score::Score;
 pub use source::{document as parse_document, read_document};
+pub use stanchion_findings::short_id;
 pub use stanchion_xml::{Element, Error, Piece};

@@ -1,17 +1,9 @@
 //! Ids as people type them.
 
+use stanchion_findings::short_id;
 use stanchion_xml::{Element, Error};
 
 const SUGGESTIONS: usize = 5;
-
-/// `xccdf_org.example_rule_no_root` is `no_root` for short.
-pub fn short(id: &str) -> &str {
-    let kinds = ["_rule_", "_profile_", "_value_", "_group_", "_benchmark_"].iter();
-    let start = kinds
-        .filter_map(|kind| Some((id.strip_prefix("xccdf_")?.find(kind)? + "xccdf_".len(), kind.len())))
-        .min();
-    start.map_or(id, |(at, length)| &id[at + length..])
-}
 
 fn relaxed(id: &str) -> String {
     id.trim().to_lowercase().replace('-', "_")
@@ -23,8 +15,8 @@ pub(crate) fn find(kind: &str, typed: &str, ids: &[&str]) -> Result<usize, Strin
     let wanted = relaxed(typed);
     let readings: [&dyn Fn(&str) -> bool; 4] = [
         &|id| id == typed,
-        &|id| short(id) == typed,
-        &|id| relaxed(id) == wanted || relaxed(short(id)) == wanted,
+        &|id| short_id(id) == typed,
+        &|id| relaxed(id) == wanted || relaxed(short_id(id)) == wanted,
         &|id| kind == "profile" && !typed.is_empty() && id.ends_with(typed),
     ];
     for means in readings {
@@ -38,10 +30,10 @@ pub(crate) fn find(kind: &str, typed: &str, ids: &[&str]) -> Result<usize, Strin
             None => {}
         }
     }
-    let typed_short: String = relaxed(short(typed)).chars().take(200).collect();
+    let typed_short: String = relaxed(short_id(typed)).chars().take(200).collect();
     let nearness =
         |id: &str| strsim::jaro_winkler(&typed_short, id) + f64::from(u8::from(id.contains(&typed_short)));
-    let mut nearest: Vec<_> = ids.iter().map(|id| (nearness(&relaxed(short(id))), short(id))).collect();
+    let mut nearest: Vec<_> = ids.iter().map(|id| (nearness(&relaxed(short_id(id))), short_id(id))).collect();
     nearest.sort_by(|a, b| b.0.total_cmp(&a.0));
     let nearest: Vec<_> = nearest.iter().take(SUGGESTIONS).map(|(_, id)| *id).collect();
     Err(match nearest.is_empty() {
@@ -80,7 +72,7 @@ mod tests {
         assert_eq!(find("profile", "moderate", &IDS), Ok(0));
         assert_eq!(find("profile", "Moderate_Rev_4", &IDS), Ok(1));
         assert_eq!(find("profile", "b_profile_cis", &IDS), Ok(3));
-        assert_eq!(short("xccdf_a_rule_the_value_of_x"), "the_value_of_x");
+        assert_eq!(short_id("xccdf_a_rule_the_value_of_x"), "the_value_of_x");
     }
 
     #[test]

@@ -32,7 +32,7 @@ impl<'c> Profile<'c> {
     }
 
     pub fn short_id(self) -> &'c str {
-        names::short(self.id)
+        crate::short_id(self.id)
     }
 
     pub fn title(self) -> String {

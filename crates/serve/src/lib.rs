@@ -14,7 +14,7 @@ mod shutdown;
 mod tls;
 
 pub use body::{BodyError, BodyRoom, Reply, read_body, reply};
-pub use certificates::{Credentials, ROTATE_ANNOTATION, Schedule, SecretKeeper};
+pub use certificates::{Credentials, Schedule, SecretKeeper};
 pub use health::serve_health;
 pub use hyper::body::Incoming;
 pub use listen::{Limits, serve_tls};

@@ -115,10 +115,7 @@ pub async fn find<K: Object<Scope = NamespaceResourceScope>>(
     name: &str,
 ) -> anyhow::Result<Option<K>> {
     ensure!(names::is_valid(name), "{name:?} is not an object's name");
-    match Api::<K>::default_namespaced(client.clone()).get(name).await {
-        Err(kube::Error::Api(status)) if status.code == 404 => Ok(None),
-        other => other.map(Some).map_err(in_words),
-    }
+    Api::<K>::default_namespaced(client.clone()).get_opt(name).await.map_err(in_words)
 }
 
 /// If it is not there, the error names the nearest that are.

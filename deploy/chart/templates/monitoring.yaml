@@ -1,4 +1,18 @@
-{{- if and .Values.operator.enabled (include "stanchion.on" (list . .Values.operator.monitoring "monitoring.coreos.com/v1")) }}
+{{- if include "stanchion.on" (list . .Values.operator.monitoring "monitoring.coreos.com/v1") }}
+{{- if .Values.guard.enabled }}
+apiVersion: monitoring.coreos.com/v1
+kind: ServiceMonitor
+metadata:
+  name: stanchion-guard
+  namespace: {{ .Release.Namespace }}
+spec:
+  selector:
+    matchLabels: {{ include "stanchion.labels" "guard" }}
+  endpoints:
+    - port: metrics
+{{- end }}
+{{- if .Values.operator.enabled }}
+---
 apiVersion: monitoring.coreos.com/v1
 kind: ServiceMonitor
 metadata:
@@ -14,6 +28,7 @@ spec:
       tlsConfig:
         serverName: stanchion-operator
         ca: {configMap: {name: stanchion-operator, key: ca.crt}}
+{{- end }}
 ---
 apiVersion: monitoring.coreos.com/v1
 kind: PrometheusRule
@@ -22,6 +37,7 @@ metadata:
   namespace: {{ .Release.Namespace }}
 spec:
   groups:
+    {{- if .Values.operator.enabled }}
     - name: compliance
       rules:
         - alert: NonCompliant
@@ -30,9 +46,51 @@ spec:
           annotations:
             summary: The cluster is out of compliance
             description: {{ "The suite {{ $labels.name }} is NON-COMPLIANT, INCONSISTENT or in ERROR." | quote }}
+        - alert: StanchionOperatorDown
+          expr: absent(stanchion_operator_leader == 1)
+          for: 15m
+          labels: {severity: warning}
+          annotations:
+            summary: No Stanchion operator leads
+            description: Nothing is scanned or rolled out, and a pause of the operator's does not end. See its pod's log.
+        - alert: StanchionPoolDegraded
+          expr: stanchion_pool_degraded > 0
+          for: 5m
+          labels: {severity: warning}
+          annotations:
+            summary: A node pool is degraded
+            description: {{ "The pool {{ $labels.pool }} has the reason {{ $labels.reason }}. Run stanchion status." | quote }}
+        - alert: StanchionPoolLeftPaused
+          expr: >-
+            stanchion_pool_paused > 0
+            and on (pool) stanchion_pool_nodes{state="updated"} < ignoring (state) stanchion_pool_nodes{state="all"}
+          for: 24h
+          labels: {severity: warning}
+          annotations:
+            summary: A paused pool has had changes waiting for a day
+            description: {{ "Unpause the pool {{ $labels.pool }} to let them reach its nodes." | quote }}
+    {{- end }}
+    {{- if .Values.guard.enabled }}
+    - name: guard
+      rules:
+        - alert: StanchionGuardDown
+          expr: absent(stanchion_guard_registered == 1)
+          for: 10m
+          labels: {severity: warning}
+          annotations:
+            summary: No Stanchion guard keeps the webhooks
+            description: What is known to be protected stays so, and newly labelled objects can be lost with their holders.
+        - alert: StanchionGuardCannotWatch
+          expr: max(stanchion_guard_failing_kinds) > 0
+          for: 30m
+          labels: {severity: warning}
+          annotations:
+            summary: The guard cannot follow some kinds
+            description: Its log names them. Namespace deletions are refused until they can be listed.
+    {{- end }}
 {{- if include "stanchion.openshift" . }}
 ---
-# Lets OpenShift's own Prometheus find the operator.
+# Lets OpenShift's own Prometheus find the pods.
 apiVersion: rbac.authorization.k8s.io/v1
 kind: Role
 metadata:

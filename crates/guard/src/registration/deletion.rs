@@ -73,7 +73,7 @@ pub fn hooks(holders: &Holders, catalog: &Catalog) -> Vec<Hook> {
 }
 
 fn name(first: &str) -> String {
-    format!("{first}.guard.stanchion.dev")
+    format!("{first}{}", crate::WEBHOOK_SUFFIX)
 }
 
 /// `keys` is CEL for the entries of `listed` that would stand for the request's object.

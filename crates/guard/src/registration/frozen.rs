@@ -35,7 +35,7 @@ pub fn install_hook() -> Hook {
 pub fn policies_hook() -> Hook {
     let kind = policies();
     Hook {
-        name: "freezepolicies.guard.stanchion.dev".to_owned(),
+        name: format!("freezepolicies{}", crate::WEBHOOK_SUFFIX),
         path: route::POLICY.to_owned(),
         seconds: SECONDS,
         rules: vec![rule(&["CREATE", "UPDATE"], &kind.group, kind.version(), &[&kind.plural])],

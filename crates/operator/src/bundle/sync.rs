@@ -102,16 +102,7 @@ impl Writer<'_> {
     }
 
     async fn put<K: Object<Scope = NamespaceResourceScope>>(&self, object: K) -> anyhow::Result<()> {
-        let what = || format!("{} {}", K::kind(&()), object.name_any());
-        match objects::put(&self.context.api(), &object).await {
-            Err(kube::Error::Api(status)) if status.is_already_exists() => {
-                bail!(
-                    "{} already exists and is not this bundle's; delete it, or give the bundle another name",
-                    what()
-                )
-            }
-            written => written.map(drop).with_context(|| format!("cannot write {}", what())),
-        }
+        objects::put_owned(&self.context.api(), &object, "bundle").await.map(drop)
     }
 }
 

@@ -58,16 +58,10 @@ pub async fn install(context: &Context) -> anyhow::Result<()> {
 /// By server-side apply: only so can the right to create CRDs be limited to these two names.
 async fn install_definitions(context: &Context) -> anyhow::Result<()> {
     let api = Api::<CustomResourceDefinition>::all(context.client.clone());
-    let is_established = |crd: CustomResourceDefinition| {
-        let conditions = crd.status.and_then(|status| status.conditions);
-        conditions.iter().flatten().any(|it| it.type_ == "Established" && it.status == "True")
-    };
     for definition in definitions() {
         let name = definition["metadata"]["name"].as_str().unwrap_or_default();
         api.patch(name, &PatchParams::apply("stanchion").force(), &Patch::Apply(&definition)).await?;
-        while !is_established(api.get(name).await?) {
-            tokio::time::sleep(Duration::from_millis(100)).await;
-        }
+        objects::until_established(&api, name).await?;
     }
     Ok(())
 }

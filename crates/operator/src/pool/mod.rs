@@ -91,6 +91,7 @@ impl Controller<'_> {
     async fn pass(&mut self) -> anyhow::Result<()> {
         let Some(nodes) = self.context.machines.all() else { return Ok(()) };
         let pools: Vec<MachineConfigPool> = objects::list_as(&self.pools(), "").await?;
+        self.context.metrics.set_pools(&pools);
         self.configs.refresh(self.context, &pools).await?;
         self.drains.forget_finished(&nodes);
 

@@ -189,15 +189,6 @@ impl Writer<'_> {
         &self,
         object: &K,
     ) -> anyhow::Result<String> {
-        let what = || format!("{} {}", K::kind(&()), object.name_any());
-        match objects::put(&self.context.api(), object).await {
-            Err(kube::Error::Api(status)) if status.is_already_exists() => {
-                bail!(
-                    "{} already exists and is not this scan's; delete it, or give the scan another name",
-                    what()
-                )
-            }
-            written => written.with_context(|| format!("cannot write {}", what())),
-        }
+        objects::put_owned(&self.context.api(), object, "scan").await
     }
 }

@@ -46,7 +46,7 @@ pub async fn next(context: &Context, headers: &HeaderMap) -> Result<Reply, Refus
 
 /// The operator asks, because the right to ask one kubelet is the right to ask them all.
 async fn kubelet_configuration(context: &Context, node: &str) -> anyhow::Result<String> {
-    let request = Request::get(format!("/api/v1/nodes/{node}/proxy/configz")).body(Vec::new())?;
+    let request = Request::get(stanchion_cluster::configz_path(node)).body(Vec::new())?;
     Ok(timeout(KUBELET_WITHIN, context.client.request_text(request)).await??)
 }
 

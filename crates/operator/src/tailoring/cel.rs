@@ -16,7 +16,7 @@ pub fn is_meant(spec: &TailoringSpec, seen: &Observed) -> bool {
 }
 
 pub fn plan(profile: &TailoredProfile, seen: &Observed) -> Result<Tailored, Problem> {
-    let (spec, invalid) = (&profile.spec, |message| Err(Problem::Invalid(message)));
+    let (spec, invalid) = (&profile.spec, plan::invalid);
     let mut from_bundle = spec.clone();
     for list in [&mut from_bundle.enable_rules, &mut from_bundle.disable_rules, &mut from_bundle.manual_rules]
     {
@@ -32,7 +32,7 @@ pub fn plan(profile: &TailoredProfile, seen: &Observed) -> Result<Tailored, Prob
             spec.extends
         ));
     }
-    if spec.extends.is_empty() && spec.enable_rules.is_empty() && spec.manual_rules.is_empty() {
+    if plan::selects_nothing(spec) {
         return plan::nothing_selected();
     }
     let mut listed = BTreeSet::new();

@@ -95,7 +95,7 @@ pub fn plan(profile: &TailoredProfile, seen: &Observed) -> Result<Tailored, Prob
     })
 }
 
-fn invalid<T>(message: String) -> Result<T, Problem> {
+pub fn invalid<T>(message: String) -> Result<T, Problem> {
     Err(Problem::Invalid(message))
 }
 
@@ -142,6 +142,10 @@ pub fn find_bundle<'a>(spec: &TailoringSpec, seen: &'a Observed) -> Result<&'a P
     let Some((name, bundle)) = first else { return nothing_selected() };
     let found = seen.bundles.iter().find(|known| known.name_any() == bundle);
     found.ok_or_else(|| Problem::Invalid(format!("the ProfileBundle of {name} was not found")))
+}
+
+pub fn selects_nothing(spec: &TailoringSpec) -> bool {
+    spec.extends.is_empty() && spec.enable_rules.is_empty() && spec.manual_rules.is_empty()
 }
 
 pub fn nothing_selected<T>() -> Result<T, Problem> {
@@ -193,7 +197,7 @@ fn without_migrated_rules(
 }
 
 fn check_rules(spec: &TailoringSpec, seen: &Observed, scan_type: ScanType) -> Result<(), Problem> {
-    if spec.extends.is_empty() && spec.enable_rules.is_empty() && spec.manual_rules.is_empty() {
+    if selects_nothing(spec) {
         return nothing_selected();
     }
     let (mut listed, mut first) = (BTreeSet::new(), None);

@@ -17,8 +17,7 @@ use std::io::{self, Write};
 use base64::prelude::{BASE64_STANDARD, Engine};
 use jiff::Timestamp;
 use maud::{DOCTYPE, Markup, PreEscaped, html};
-use stanchion_findings::{RuleInfo, Severity};
-use stanchion_scap::short_id;
+use stanchion_findings::{RuleInfo, Severity, short_id};
 
 use crate::grid::{Grid, Row};
 use crate::{Assessment, Scan, Status, words};

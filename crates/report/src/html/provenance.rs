@@ -3,8 +3,7 @@
 use std::collections::BTreeMap;
 
 use maud::{Markup, html};
-use stanchion_findings::{ContentSource, Report};
-use stanchion_scap::short_id;
+use stanchion_findings::{ContentSource, Report, short_id};
 
 use super::{Entry, Page, badge, time};
 use crate::grid::count;

@@ -1,8 +1,7 @@
 //! The list of rules, and its filters.
 
 use maud::{Markup, html};
-use stanchion_findings::{FixInfo, RuleInfo, Severity};
-use stanchion_scap::short_id;
+use stanchion_findings::{FixInfo, RuleInfo, Severity, short_id};
 
 use super::{Entry, Page, badge, evidence, severity};
 use crate::Status;

@@ -3,8 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 use maud::{Markup, html};
-use stanchion_findings::Severity;
-use stanchion_scap::short_id;
+use stanchion_findings::{Severity, short_id};
 
 use super::{Page, badge, bar, severity, time};
 use crate::grid::count;

@@ -9,7 +9,7 @@ use std::path::Path;
 use anyhow::Context;
 
 pub use rotation::Schedule;
-pub use secret::{ROTATE_ANNOTATION, SecretKeeper};
+pub use secret::SecretKeeper;
 
 /// A server's identity, in PEM. It has no `Debug`, so that the key reaches no log.
 #[derive(Clone, PartialEq, Eq)]

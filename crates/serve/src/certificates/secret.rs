@@ -10,7 +10,7 @@ use super::Credentials;
 use super::rotation::{Observed, Plan, Rotation, Schedule};
 
 /// Set on the Secret, with any value, this starts a rotation. It is removed when the rotation starts.
-pub const ROTATE_ANNOTATION: &str = "stanchion.dev/rotate";
+const ROTATE_ANNOTATION: &str = "stanchion.dev/rotate";
 const STATE: &str = "rotation.json";
 
 /// Keeps `tls.crt`, `tls.key` and `ca.crt` in a Secret that all replicas share. Needs `get` and

@@ -8,12 +8,11 @@ use k8s_openapi::api::discovery::v1::EndpointSlice;
 use kube::api::{ApiResource, DynamicObject, GroupVersionKind, ListParams};
 use kube::{Api, Client, Discovery, ResourceExt};
 use serde::Serialize;
+use stanchion_guard::{LABEL, WEBHOOK_SUFFIX};
 
 use super::section;
 use crate::objects::{in_words, list_all};
 
-const WEBHOOK_SUFFIX: &str = ".guard.stanchion.dev";
-const LABEL: &str = "policy.kruise.io/delete-protection";
 /// Events cannot be protected. Kubernetes copies a Service's label to the others, where it means nothing.
 const NOT_SEARCHED: [&str; 3] = ["Event", "Endpoints", "EndpointSlice"];
 const LISTS_AT_ONCE: usize = 8;

@@ -80,6 +80,9 @@ fn drift_is_reported_and_mended_on_request(world: &World) {
     let pool = world.pool_shows("False False True 2 1 1 1");
     assert_eq!(condition(&pool, "Degraded")["reason"], "Drift");
     assert_contains(text(&condition(&pool, "Degraded")["message"]), "/etc/login.defs has other contents");
+    let degraded = r#"stanchion_pool_degraded{pool="worker",reason="Drift"} 1"#;
+    wait_until("the metrics show it", || world.metrics().contains(degraded) || pause());
+    assert_contains(&world.metrics(), r#"stanchion_pool_nodes{pool="worker",state="degraded"} 1"#);
 
     world.kubectl(&["annotate", "node/node-2", "stanchion.dev/retry="]);
     world.pool_shows(SETTLED);

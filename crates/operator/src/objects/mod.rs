@@ -1,17 +1,25 @@
 //! Reads and writes that every controller needs.
 
+mod errors;
+mod owners;
+
 use std::collections::BTreeMap;
 use std::fmt::Debug;
+use std::time::Duration;
 
-use anyhow::ensure;
-use k8s_openapi::apimachinery::pkg::apis::meta::v1::OwnerReference;
+use anyhow::{Context as _, bail, ensure};
+use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition;
 use kube::api::{DeleteParams, ListParams, ObjectMeta, Patch, PatchParams, PostParams, Preconditions};
 use kube::core::Request;
+use kube::runtime::wait::{Condition, conditions};
 use kube::{Api, Resource, ResourceExt};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 use stanchion_api::WithStatus;
+
+pub use self::errors::*;
+pub use self::owners::*;
 
 /// How many writes one controller has in flight. The API server's fairness queues do the rest.
 pub const WRITES_AT_ONCE: usize = 8;
@@ -86,6 +94,28 @@ pub async fn put<K: Object>(api: &Api<K>, object: &K) -> kube::Result<String> {
     let written: Stub =
         api.clone().into_client().request(request.map_err(kube::Error::BuildRequest)?).await?;
     Ok(written.metadata.uid)
+}
+
+/// As [`put`], for an object of an `owner` such as a scan. A clash of names says what to do.
+pub async fn put_owned<K: Object>(api: &Api<K>, object: &K, owner: &str) -> anyhow::Result<String> {
+    let what = || format!("{} {}", K::kind(&()), object.name_any());
+    match put(api, object).await {
+        Err(kube::Error::Api(status)) if status.is_already_exists() => {
+            bail!(
+                "{} already exists and is not this {owner}'s; delete it, or give the {owner} another name",
+                what()
+            )
+        }
+        written => written.with_context(|| format!("cannot write {}", what())),
+    }
+}
+
+/// Polls, because a watch would need the right to list every CRD.
+pub async fn until_established(api: &Api<CustomResourceDefinition>, name: &str) -> kube::Result<()> {
+    while !conditions::is_crd_established().matches_object(Some(&api.get(name).await?)) {
+        tokio::time::sleep(Duration::from_millis(100)).await;
+    }
+    Ok(())
 }
 
 /// Makes `new` an update of `old`, keeping the labels and annotations that others put there.
@@ -178,110 +208,6 @@ pub async fn delete_unchanged<K: Object>(api: &Api<K>, object: &K) -> kube::Resu
     }
 }
 
-pub fn has_code(error: &kube::Error, code: u16) -> bool {
-    matches!(error, kube::Error::Api(status) if status.code == code)
-}
-
-/// Whether a write lost a race, so that reading again and redoing it should work.
-pub fn is_conflict(error: &anyhow::Error) -> bool {
-    error.downcast_ref().is_some_and(|error| has_code(error, 409))
-}
-
-/// An API server that is restarting or overloaded says nothing about the object at hand.
-pub fn is_transient(error: &anyhow::Error) -> bool {
-    match error.downcast_ref() {
-        // A webhook's 500 may last; etcd's, as when its leader changes, does not.
-        Some(kube::Error::Api(status)) if status.code == 500 => {
-            ["etcdserver:", "rpc error:"].iter().any(|mark| status.message.contains(mark))
-        }
-        Some(kube::Error::Api(status)) => matches!(status.code, 401 | 409 | 410 | 429 | 502..=504),
-        Some(kube::Error::HyperError(_) | kube::Error::Service(_)) => true,
-        _ => false,
-    }
-}
-
-/// The API server's own words, without the client's dump of the whole status.
-pub fn describe(error: &anyhow::Error) -> String {
-    let mut parts = Vec::new();
-    for cause in error.chain() {
-        if let Some(kube::Error::Api(status)) = cause.downcast_ref() {
-            parts.push(status.message.clone());
-            let causes = status.details.iter().flat_map(|details| &details.causes);
-            parts.extend(causes.filter(|it| it.reason == "DisruptionBudget").map(|it| it.message.clone()));
-            break;
-        }
-        parts.push(cause.to_string());
-    }
-    stanchion_api::protocol::clip(parts.join(": "), 2000)
-}
-
 pub fn is_deleted(object: &impl Object) -> bool {
     object.meta().deletion_timestamp.is_some()
-}
-
-pub fn controller_of(object: &impl Object) -> Option<&OwnerReference> {
-    object.owner_references().iter().find(|owner| owner.controller == Some(true))
-}
-
-pub fn owner<K: Object>(name: &str, uid: &str) -> OwnerReference {
-    OwnerReference {
-        api_version: K::api_version(&()).into(),
-        kind: K::kind(&()).into(),
-        name: name.into(),
-        uid: uid.into(),
-        controller: Some(true),
-        block_owner_deletion: Some(true),
-    }
-}
-
-pub fn as_owner<K: Object>(object: &K) -> OwnerReference {
-    owner::<K>(&object.name_any(), &object.uid().unwrap_or_default())
-}
-
-/// Makes `controller` the object's controller, keeping its other owners.
-pub fn set_controller(object: &mut impl Object, controller: OwnerReference) {
-    if controller_of(object) != Some(&controller) {
-        object
-            .owner_references_mut()
-            .retain(|owner| owner.controller != Some(true) && owner.uid != controller.uid);
-        object.owner_references_mut().push(controller);
-    }
-}
-
-pub fn child_of(parent: &impl Object, name: String) -> ObjectMeta {
-    ObjectMeta { name: Some(name), owner_references: Some(vec![as_owner(parent)]), ..ObjectMeta::default() }
-}
-
-/// How an object that has the name that a parent wants for its child stands to that parent.
-#[derive(Debug, PartialEq)]
-pub enum Kinship {
-    Child,
-    /// The child of a deleted parent of the same name. Its results are that parent's.
-    Leftover,
-    Ownerless,
-    /// Controlled by the object that this names.
-    Foreign(String),
-}
-
-pub fn kinship<P: Object>(parent: &P, object: &impl Object) -> Kinship {
-    match controller_of(object) {
-        None => Kinship::Ownerless,
-        Some(owner) if Some(&owner.uid) == parent.meta().uid.as_ref() => Kinship::Child,
-        Some(owner) if owner.kind == P::kind(&()) && owner.name == parent.name_any() => Kinship::Leftover,
-        Some(owner) => Kinship::Foreign(format!("{} {}", owner.kind, owner.name)),
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn only_etcds_own_server_errors_pass() {
-        let passes = |message: &str| {
-            let status = serde_json::from_value(json!({"code": 500, "message": message})).unwrap();
-            is_transient(&kube::Error::Api(status).into())
-        };
-        assert!(passes("etcdserver: leader changed") && !passes("failed calling webhook"));
-    }
 }
