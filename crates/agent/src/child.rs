@@ -15,6 +15,7 @@ use crate::Node;
 
 /// The hidden subcommand that calls [`scan_as_child`].
 pub const SCAN_COMMAND: &str = "agent-scan";
+const SIGKILL: i32 = 9;
 
 /// Dropping the future kills the process.
 pub async fn scan(node: &Node, task: &ScanTask, content: &[u8]) -> anyhow::Result<(Report, Bytes)> {

@@ -70,7 +70,7 @@ impl Machine {
     /// `order` is `None` while the operator cannot be reached. `desired` is the config that it names, which
     /// is needed only while its state is Working or Rebooting.
     pub fn step(&mut self, order: Option<&Order>, desired: Option<&MachineConfigSpec>) -> Progress {
-        let mut current = None;
+        let (mut current, mut finished) = (None, None);
         let drained = order.is_some_and(|order| order.drain != Drain::NotWanted);
         let boot = self.boot();
         let may_retry = order.is_none_or(|order| order.state.is_at_work())
@@ -80,7 +80,7 @@ impl Machine {
             let (host, wait) = (&self.host, &mut self.wait);
             let mut step = Step { store: &store, host, wait, order, boot: boot?, may_retry, undone: None };
             let stepped = step.run(&mut journal, desired);
-            current = Some(journal.applied.config);
+            (current, finished) = (Some(journal.applied.config), journal.finished);
             stepped
         });
         let mut progress = match stepped {
@@ -95,6 +95,7 @@ impl Machine {
         };
         progress.report.turn = order.map_or(0, |order| order.turn);
         progress.report.current = current.unwrap_or_default();
+        progress.report.finished = order.is_some_and(|it| finished == Some((it.turn, it.desired.clone())));
         progress.report.abilities = plan::abilities(&self.root, &self.host);
         // A node that was drained for an earlier attempt stays so until this one is over.
         progress.report.wants_drain |= drained && progress.report.state.is_at_work();
@@ -217,8 +218,13 @@ impl Step<'_> {
             Err(error) => Phase::Undoing { reason: Some(format!("{error:#}")) },
         };
         // On a full disk the phase cannot be recorded, but the files must not stay half written.
-        self.enter(journal, &change, phase)
-            .inspect_err(|_| drop(transaction::undo(self.store, self.host, &change)))
+        self.enter(journal, &change, phase).inspect_err(|_| {
+            // A save can fail after its rename. The journal then vouches for the new files, so they stay.
+            let stored = self.store.load().ok().and_then(|stored| stored.change);
+            if stored.is_none_or(|stored| stored.phase != Phase::Checking) {
+                drop(transaction::undo(self.store, self.host, &change));
+            }
+        })
     }
 
     fn enter(&self, journal: &mut Journal, change: &Change, phase: Phase) -> Result<()> {
@@ -240,7 +246,7 @@ impl Step<'_> {
                 Verdict::Healthy => {
                     tracing::info!("running {config}");
                     let finished = Some((change.turn, config.clone()));
-                    let done = Journal { applied: change.next, change: None, failure: None, finished };
+                    let done = Journal { applied: change.next, finished, ..Journal::default() };
                     self.store.save(&done)?;
                     *journal = done;
                     return Ok(None);
@@ -259,10 +265,12 @@ impl Step<'_> {
                     (None, None) => Verdict::Healthy,
                     _ => self.judge(&change, leave.as_ref()),
                 };
+                let update = Some((change.turn, config.clone()));
                 let (recovered, still) = match verdict {
                     Verdict::Waiting(progress) => return Ok(Some(progress)),
-                    // The old config is cut off too, so the new one was not the cause.
-                    Verdict::CutOff if reason.as_deref() == Some(CUT_OFF) => {
+                    // The old config is cut off too, so the new one may not be the cause.
+                    Verdict::CutOff if reason.as_deref() == Some(CUT_OFF) && journal.excused != update => {
+                        journal.excused = update;
                         let blameless = Phase::Rechecking { reason: None, leave: leave.clone() };
                         return self.enter(journal, &change, blameless).map(|()| None);
                     }

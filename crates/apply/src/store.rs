@@ -26,6 +26,9 @@ pub struct Journal {
     /// The turn and the config of the last update that succeeded, so that it is not done twice.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub finished: Option<(u32, String)>,
+    /// Those of an update that began again after it had lost the operator. It may do so once.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub excused: Option<(u32, String)>,
 }
 
 /// A config as it lies on the node.

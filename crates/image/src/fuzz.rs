@@ -1,5 +1,6 @@
 //! Fuzz targets; see docs/fuzzing.md. Each says whether its input got past the parser.
 
+use std::collections::BTreeSet;
 use std::io;
 use std::path::{Component, Path};
 
@@ -14,7 +15,7 @@ pub fn layer(bytes: &[u8]) -> bool {
         header.set_cksum();
         block.copy_from_slice(header.as_bytes());
     }
-    let found = search(&bytes[..], Path::new("a/ds.xml"), &mut io::sink());
+    let found = search(&bytes[..], Path::new("a/ds.xml"), &mut BTreeSet::new(), &mut io::sink());
     if let Ok(Found::Symlink(target) | Found::Hardlink(target)) = &found {
         assert!(target.components().all(|part| matches!(part, Component::Normal(_))), "{target:?}");
     }

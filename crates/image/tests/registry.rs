@@ -56,6 +56,7 @@ fn serve(mut stream: TcpStream, layers: &[Vec<u8>]) -> std::io::Result<()> {
     stream.write_all(if asks("HEAD ") { &[] } else { &body })
 }
 
+#[expect(deprecated, reason = "the product uses ring")]
 async fn pull(layers: &[Vec<u8>], image: &str, path: &str) -> Result<String, String> {
     let _ = rustls::crypto::ring::default_provider().install_default();
     let (listener, layers) = (TcpListener::bind("127.0.0.1:0").unwrap(), layers.to_vec());

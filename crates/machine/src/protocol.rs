@@ -43,6 +43,8 @@ pub struct Report {
     pub reason: String,
     /// Whether pods must stay off the node.
     pub wants_drain: bool,
+    /// Whether the order's update has succeeded. Done alone may mean that there is nothing to do.
+    pub finished: bool,
     pub abilities: Abilities,
 }
 
@@ -62,7 +64,8 @@ impl NodeState {
             return;
         }
         // An agent carries its journal on after an error, so a turn that has failed can still succeed.
-        if self.state.is_at_work() || (self.has_failed() && !report.state.is_at_work()) {
+        let is_outcome = report.state.is_fault() || (report.state == State::Done && report.finished);
+        if self.state.is_at_work() || (self.has_failed() && is_outcome) {
             if report.state == State::Done && report.current != self.desired {
                 return;
             }

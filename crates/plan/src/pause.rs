@@ -161,7 +161,7 @@ pub fn hold_for_uninstall(pool: &MachineConfigPool, now: Timestamp) -> Option<Ed
         }
     };
     let is_due = record.holders.insert(UNINSTALL.into()) || record.until.duration_until(until) > LIMIT / 10;
-    is_due.then(|| Edit { paused, record: Some(Record { until, ..record }), expired: false })
+    is_due.then_some(Edit { paused, record: Some(Record { until, ..record }), expired: false })
 }
 
 /// Gives up what the operator of `namespace` and its uninstall hold.

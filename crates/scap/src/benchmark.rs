@@ -4,7 +4,7 @@ use std::collections::HashMap;
 
 use stanchion_xml::{Element, Error};
 
-use crate::{Profile, expansion, names, prose};
+use crate::{Profile, expansion, prose};
 
 pub(crate) const XCCDF: &str = "http://checklists.nist.gov/xccdf/1.2";
 pub(crate) const MAX_EXTENDS: usize = 64;

@@ -5,7 +5,8 @@
 {{- range (lookup $api "MachineConfigPool" "" "").items }}
 {{- $pool := .metadata.name }}
 {{- range dig "status" "turns" list . }}
-{{- if not .failed }}
+{{- $state := dig "metadata" "annotations" "machineconfiguration.openshift.io/state" "" (lookup "v1" "Node" "" .node) }}
+{{- if or (not .failed) (has $state (list "Working" "Rebooting")) }}
 {{- fail (printf "node %s is updating, so pools, the operator and the agent must stay on. Keep them with --reset-then-reuse-values, or pause the pool %s and wait for the node" .node $pool) }}
 {{- end }}
 {{- end }}

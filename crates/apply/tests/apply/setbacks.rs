@@ -36,6 +36,23 @@ fn an_outage_that_outlasts_the_rollback_is_not_held_against_the_config() {
 }
 
 #[test]
+fn a_config_that_is_cut_off_twice_does_not_reboot_for_ever() {
+    let (mut node, config) = (Node::with(&[("/a", "original")]), files(&[("/a", "cuts the network")]));
+    let mut agent = node.reboot_into(&config);
+    for round in 0..2 {
+        assert!(agent.step(None, None).wants_reboot);
+        agent.reboot();
+        agent.step(None, None);
+        if round == 0 {
+            assert!(node.step(&mut agent, &config).wants_reboot);
+            agent.reboot();
+        }
+    }
+    assert_eq!(node.finish(&config).reason, "config-1 was rolled back: the node cannot reach the operator");
+    assert_eq!(node.read("/a"), "original");
+}
+
+#[test]
 fn an_outage_after_a_rollback_does_not_keep_the_node_drained() {
     let (mut node, config) = (Node::with(&[]), files(&[("/etc/unhealthy", "")]));
     let mut agent = node.reboot_into(&config);

@@ -118,12 +118,12 @@ fn a_node_that_succeeds_after_an_error_lets_the_rollout_go_on() {
     nodes[0].absorb(&report(State::Working, "old"));
     nodes[0].take(&Step::Cordon);
     nodes[0].absorb(&report(State::Degraded, "old"));
-    for state in [State::Working, State::Done] {
-        nodes[0].absorb(&report(state, "old"));
+    for (state, current) in [(State::Working, "old"), (State::Done, "old"), (State::Done, "new")] {
+        nodes[0].absorb(&report(state, current));
         assert_eq!(settle(&mut pool, &mut nodes), [0; 0]);
         assert_eq!(row(&pool), " False True True [0, 0, 1]");
     }
-    nodes[0].absorb(&report(State::Done, "new"));
+    nodes[0].absorb(&protocol::Report { finished: true, ..report(State::Done, "new") });
     assert_eq!(settle(&mut pool, &mut nodes), [1]);
     assert_eq!(row(&pool), "new True False False [2, 2, 0]");
 }

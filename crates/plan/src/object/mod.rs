@@ -40,14 +40,16 @@ pub struct Editor<'a> {
     pub name: &'a str,
     /// Whether the remediation of this name still exists.
     pub exists: &'a dyn Fn(&str) -> bool,
+    /// Whether to leave in a MachineConfig what the Compliance Operator put there besides the fix.
+    pub inherits: bool,
 }
 
 impl Editor<'_> {
     /// `None` if the object holds the fix already.
     pub fn put(self, part: &Part, before: Option<&Value>) -> Result<Option<Change>, String> {
+        let has_it = |before| is_exactly(before, part) || (self.inherits && is_inherited(before, part));
         let mut after = match before {
-            Some(before) if is_whole(&part.address, before) && is_exactly(before, part) => return Ok(None),
-            Some(before) if is_whole(&part.address, before) && is_inherited(before, part) => return Ok(None),
+            Some(before) if is_whole(&part.address, before) && has_it(before) => return Ok(None),
             Some(before) => before.clone(),
             None => blank(part),
         };

@@ -79,7 +79,7 @@ pub fn assess<'a>(
         repairs,
     };
     let exists = |name: &str| index.has_remediation(name);
-    let editor = Editor { name: name(stored), exists: &exists };
+    let editor = Editor { name: name(stored), exists: &exists, inherits: !assessment.is_changing() };
     let outcome = match assessment.intended.spec.apply {
         true => assessment.put(index, editor).and_then(|()| assessment.admit(index, support, now)),
         false => Ok(()),
@@ -103,6 +103,18 @@ impl Assessment<'_> {
     fn is_status_current(&self) -> bool {
         self.stored.metadata.generation.unwrap_or_default() == self.stored.status.observed_generation
             && self.stored.spec == self.intended.spec
+    }
+
+    /// Whether a new payload is on its way to the objects.
+    fn is_changing(&self) -> bool {
+        let status = &self.stored.status;
+        let is_new = match status.conditions.get(status::WRITTEN) {
+            None => status.application_state == RemediationState::Outdated,
+            Some(written) => {
+                !self.is_status_current() || written.reason == status::WRITING || status::is_failure(status)
+            }
+        };
+        is_new && self.intended.spec.outdated.object.is_none()
     }
 
     fn put(&mut self, index: &Index, editor: Editor) -> Result<(), Hold> {
@@ -187,11 +199,13 @@ impl Assessment<'_> {
         };
         let is_new_to_nodes = match (&change.before, &change.after) {
             (Some(before), Some(after)) => {
-                target::is_kubelet_config(&change.address) && before["spec"] != after["spec"]
+                let was_written = matches!(status.application_state, Applied | Outdated);
+                (target::is_kubelet_config(&change.address) || !was_written)
+                    && before["spec"] != after["spec"]
             }
-            _ => change.address.group() == stanchion_machine::GROUP,
+            _ => true,
         };
-        is_as_inherited && is_new_to_nodes
+        is_as_inherited && is_new_to_nodes && change.address.group() == stanchion_machine::GROUP
     }
 
     /// From each object that may have the fix and should not.

@@ -7,8 +7,9 @@ use std::borrow::Cow;
 use std::collections::BTreeMap;
 
 use kube::ResourceExt;
-use stanchion_api::{CheckStatus, ComplianceRemediation, Payload, keys};
+use stanchion_api::{CheckStatus, ComplianceRemediation, Payload, RemediationState, keys};
 
+use super::status::{NOT_TAKEN_OVER, WRITTEN};
 use crate::world::{Index, check_name, suite_name};
 
 /// The remediations as their suites and siblings want them, in the world's order.
@@ -37,7 +38,8 @@ fn intend<'a>(
     let updating =
         asks(keys::REMOVE_OUTDATED) || (applying && settings.is_some_and(|it| it.auto_update_remediations));
 
-    let mut switches = documents.iter().filter(|it| is_switched(it)).map(|it| it.spec.apply);
+    let mut switches =
+        documents.iter().filter(|it| is_switched(it) && !stands_alone(it)).map(|it| it.spec.apply);
     let spread = switches.next().filter(|first| switches.all(|other| other == *first));
     let follows = |it: &ComplianceRemediation| {
         spread.is_some_and(|apply| apply != it.spec.apply && !(apply && is_excluded(index, it)))
@@ -67,6 +69,16 @@ fn last_apply(remediation: &ComplianceRemediation) -> Option<bool> {
 
 fn is_switched(remediation: &ComplianceRemediation) -> bool {
     remediation.spec.apply != last_apply(remediation).unwrap_or(false)
+}
+
+/// The Compliance Operator switches each document by itself. Neither what it left on, nor turning off what it
+/// never wrote, is a decision about the others.
+fn stands_alone(remediation: &ComplianceRemediation) -> bool {
+    let status = &remediation.status;
+    match status.conditions.get(WRITTEN) {
+        None => last_apply(remediation).is_none() && status.application_state != RemediationState::NotApplied,
+        Some(written) => written.reason == NOT_TAKEN_OVER && !remediation.spec.apply,
+    }
 }
 
 fn is_excluded(index: &Index, remediation: &ComplianceRemediation) -> bool {

@@ -22,6 +22,7 @@ const CONFLICT: &str = "Conflict";
 pub const AWAITING_SCAN: &str = "AwaitingScan";
 pub const STILL_FAILING: &str = "StillFailing";
 pub const NOT_TAKEN_OVER: &str = "NotTakenOver";
+pub const WRITING: &str = "Writing";
 const REFUSED: &str = "Refused";
 const RETRYING: &str = "Retrying";
 /// How many conflicts a message names.
@@ -173,7 +174,7 @@ pub fn status(around: &Surroundings, assessment: &Assessment, now: Timestamp) ->
         );
     } else if assessment.is_failing() || (was_drifted && intended.spec.apply && !changes.is_empty()) {
     } else if !changes.is_empty() {
-        unwritten(&mut status, Pending, if intended.spec.apply { "Writing" } else { "Removing" }, "", now);
+        unwritten(&mut status, Pending, if intended.spec.apply { WRITING } else { "Removing" }, "", now);
     } else if !intended.spec.apply {
         unwritten(&mut status, NotApplied, "NotWanted", "", now);
     } else {

@@ -68,6 +68,13 @@ fn no_remediation_turns_outdated_and_no_node_reboots() {
         world.set_apply(name, true);
         world.until_reason(name, "RolledOut", "RolledOut");
         assert_ne!(machines(&world)["node-1"], before["node-1"]);
+
+        world.patch(
+            &format!("complianceremediation/{}", upstream::SHRINKING),
+            json!({"spec": {"outdated": null}}),
+        );
+        world
+            .until(&format!("mc/75-{}", upstream::SHRINKING), |it| it["spec"]["config"]["systemd"].is_null());
     }
 }
 

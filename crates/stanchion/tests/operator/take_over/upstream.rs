@@ -7,6 +7,7 @@ use crate::support::*;
 pub const MANAGER: &str = "compliance-operator";
 /// Wanted, but not on the nodes.
 pub const NEVER_WRITTEN: [&str; 2] = ["site-worker-audit-rules-sysadmin-actions", "site-worker-overwritten"];
+pub const SHRINKING: &str = "site-worker-shrinking";
 
 const API: &str = "compliance.openshift.io/v1alpha1";
 const MACHINE_API: &str = "machineconfiguration.openshift.io/v1";
@@ -102,7 +103,7 @@ fn remediation(name: &str, owner: [&str; 2], state: &str, payloads: Value) -> Va
 }
 
 pub fn objects() -> Vec<Value> {
-    let mut objects = [scanning(), kubelet_fixes()].concat();
+    let mut objects = [scanning(), kubelet_fixes(), half_applied_fix(), shrinking_fix()].concat();
     for (rule, state, payloads) in fixes() {
         let (name, id) = (
             format!("{SCAN}-{rule}"),
@@ -156,6 +157,36 @@ fn scanning() -> Vec<Value> {
         finalized(owned("ComplianceSuite", "site", ["ScanSettingBinding", "site"], suite), "suite"),
         finalized(marked(scan, json!({"labels": {key("suite"): "site"}})), "scan"),
     ]
+}
+
+/// A fix of two documents, of which only one was ever wanted. No suite applies it.
+fn half_applied_fix() -> Vec<Value> {
+    let document = |name: &str, state| {
+        let payloads =
+            json!({"current": file(&format!("/etc/{name}"), 0o644, "x"), "apply": state == "Applied"});
+        let mut document = remediation(name, ["ComplianceCheckResult", "by-hand"], state, payloads);
+        document["metadata"]["labels"][key("suite")] = "another".into();
+        document
+    };
+    let result = json!({"id": "by_hand", "status": "FAIL", "severity": "low"});
+    let wanted = document("by-hand", "Applied");
+    vec![
+        object("ComplianceCheckResult", "by-hand", result),
+        machine_config(&wanted, "worker"),
+        wanted,
+        document("by-hand-1", "NotApplied"),
+    ]
+}
+
+/// An Outdated fix whose update only takes something away.
+fn shrinking_fix() -> Vec<Value> {
+    let current = file("/etc/shrinking", 0o644, "x");
+    let mut outdated = current.clone();
+    outdated["object"]["spec"]["config"]["systemd"] =
+        json!({"units": [{"name": "old.service", "contents": "[Unit]\n"}]});
+    let payloads = json!({"current": current, "outdated": outdated});
+    let fix = remediation(SHRINKING, ["ComplianceScan", SCAN], "Outdated", payloads);
+    vec![machine_config(&fix, "worker"), fix]
 }
 
 /// Two fixes of one field, both Applied. The one that was written last is in force.
