@@ -50,7 +50,7 @@ fn a_rollout_outlives_an_upgrade_and_an_uninstall_leaves_nothing_in_the_way() {
     an_uninstall_by_hand_calls_a_drain_off(&world);
     nothing_is_in_the_way(&world);
 
-    assert_eq!(reboots(&world), [first.as_str(), second.as_str()]);
+    assert_eq!(world.reboots(), [first.as_str(), second.as_str()]);
     for node in [&first, &second] {
         let left = on_node(&world, node, &format!("cat {SETTING}; busybox ls /var/lib/stanchion/pools"));
         assert_eq!(left, "#first\nblobs\njournal.json\n", "one whole config, its backups, and no rescue");
@@ -69,11 +69,6 @@ fn uninstall(world: &World) -> Ran {
 fn on_node(world: &World, node: &str, script: &str) -> String {
     let mut enter = Command::new(repository("tools/local-cluster"));
     run(enter.arg("node").arg(world.path("")).args([node, "--", "sh", "-ec", script])).ok()
-}
-
-fn reboots(world: &World) -> Vec<String> {
-    let log = std::fs::read_to_string(world.path("logs/power-switch.log")).unwrap();
-    log.lines().filter_map(|line| line.strip_prefix("rebooting ")).map(String::from).collect()
 }
 
 /// Gives the workers a config that needs a reboot.

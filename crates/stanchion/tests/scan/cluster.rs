@@ -5,7 +5,7 @@ use std::process::Command;
 use std::time::Duration;
 
 use serde_json::{Value, json};
-use stanchion_cluster::Needs;
+use stanchion_cluster::{Api, Needs};
 use stanchion_scap::{Content, Plan, Request};
 use stanchion_testkit::{Cluster, run, wait_until};
 
@@ -82,7 +82,8 @@ fn dump(cluster: &Cluster, content: &Path, scratch: &Scratch) {
     let fetched = tokio::runtime::Runtime::new().unwrap().block_on(async {
         let kubeconfig = kube::config::Kubeconfig::read_from(cluster.kubeconfig()).unwrap();
         let config = kube::Config::from_custom_kubeconfig(kubeconfig, &Default::default()).await.unwrap();
-        needs.fetch(config.try_into().unwrap(), Duration::from_secs(60)).await
+        let client = config.try_into().unwrap();
+        needs.fetch(Api { client, timeout: Duration::from_secs(60), withheld: Vec::new() }).await
     });
     fetched
         .files

@@ -79,12 +79,6 @@ impl World {
             (pods.len() == 5 && pods.iter().all(is_ready)) || pause()
         });
     }
-
-    /// Those that the agents asked for.
-    pub(super) fn reboots(&self) -> usize {
-        let log = std::fs::read_to_string(self.path("logs/power-switch.log")).unwrap_or_default();
-        log.matches("rebooting ").count()
-    }
 }
 
 pub struct Pod(Value);

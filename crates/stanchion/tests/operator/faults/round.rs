@@ -50,7 +50,7 @@ impl Trial {
     pub fn begin(&mut self, stage: Stage) -> Round<'_> {
         self.rounds += 1;
         let (world, number) = (&self.world, self.rounds);
-        let reboots = world.reboots() + 1;
+        let reboots = world.reboots().len() + 1;
         hold_an_update_and_a_pause(world, number, stage);
 
         // Each round turns every verdict over, so that no old result can pass for a new one.
@@ -168,8 +168,8 @@ impl Round<'_> {
             (scanned.is_some() && rolled_out.is_some()) || pause()
         };
         // Each reboot has the limit of a wait to itself.
-        for count in self.world.reboots() + 1..=self.reboots {
-            wait_until("the node reboots", || has_recovered() || self.world.reboots() >= count);
+        for count in self.world.reboots().len() + 1..=self.reboots {
+            wait_until("the node reboots", || has_recovered() || self.world.reboots().len() >= count);
         }
         wait_until("the scan and the rollout have ended, and no pool is paused", has_recovered);
         scanned.zip(rolled_out).unwrap()
@@ -196,6 +196,6 @@ impl Round<'_> {
             assert!(node["spec"]["unschedulable"].is_null(), "{name} is cordoned");
             assert!(node["metadata"]["annotations"]["stanchion.dev/cordoned"].is_null());
         }
-        assert_eq!(self.world.reboots(), self.reboots);
+        assert_eq!(self.world.reboots().len(), self.reboots);
     }
 }
