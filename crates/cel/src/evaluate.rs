@@ -44,10 +44,11 @@ impl Machine<'_> {
                 self.seeing([value], |machine| machine.run(&operands[1]))
             }
             Operation::MapOptional { flat } => self.map_optional(*flat, operands),
-            Operation::Matches(pattern) => match self.run(&operands[0])? {
-                Value::Text(text) => {
-                    self.budget.spend(text.len()).map(|()| Value::Bool(pattern.is_match(&text)))
-                }
+            Operation::Matches(pattern, bytes) => match self.run(&operands[0])? {
+                Value::Text(text) => self
+                    .budget
+                    .spend(crate::pattern::cost(&text, *bytes))
+                    .map(|()| Value::Bool(pattern.is_match(&text))),
                 other => Err(Fault::mismatch("matches()", &[&other])),
             },
             Operation::Call(function) => {

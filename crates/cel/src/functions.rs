@@ -3,6 +3,7 @@
 
 use std::sync::LazyLock;
 
+use kube_cel::cel::Value as Theirs;
 use regex::Regex;
 
 use crate::Value::{self, *};
@@ -95,6 +96,8 @@ impl Function {
             ("findAll", [Text(text), Text(written), Int(limit)]) => {
                 pattern::call("findAll", text, written, *limit, budget)?
             }
+            ("isURL", [Text(text)]) if url::is_malformed(text) => Bool(false),
+            ("url", [Text(text)]) if url::is_malformed(text) => return Err(failed()),
             ("url", [Text(text)]) => url::parse(text, budget)?,
             (name, [target]) if let Some(url) = Url::within(target) => url.call(name, budget)?,
             ("quantity", [Text(text)]) => quantity(text, budget)?,
@@ -113,6 +116,17 @@ impl Function {
                     |sum: i64, item: &Value| if let Int(item) = item { sum.checked_add(*item) } else { None };
                 Int(items.iter().try_fold(0, add).ok_or_else(failed)?)
             }
+            ("string", [Foreign(value)]) if let Some(text) = spelled(value) => {
+                text.ok_or_else(failed)?.as_str().into()
+            }
+            ("isInteger", [_]) => {
+                library::call("isInteger", true, arguments, budget)?;
+                match library::call("asInteger", true, arguments, budget) {
+                    Err(Fault::OverBudget) => return Err(Fault::OverBudget),
+                    whole => Bool(whole.is_ok()),
+                }
+            }
+            (name, _) if is_let_through(name, arguments) => return Err(failed()),
             // The library would answer false.
             ("contains", [Text(_) | Null | Bool(_) | Int(_) | Uint(_) | Double(_) | Optional(_), ..]) => {
                 return Err(Fault::mismatch("contains()", &Vec::from_iter(arguments)));
@@ -120,6 +134,30 @@ impl Function {
             (name, _) => return library::call(name, self.is_method, arguments, budget),
         })
     }
+}
+
+/// Arguments that Kubernetes refuses, and that the library would ignore or round.
+fn is_let_through(name: &str, arguments: &[Value]) -> bool {
+    match (name, arguments) {
+        ("indexOf" | "lastIndexOf", [_, _, Int(..0)]) => true,
+        ("indexOf" | "lastIndexOf" | "substring" | "split", [_, _, last]) | ("replace", [_, _, _, last]) => {
+            !matches!(last, Int(_))
+        }
+        ("join", [_, joint]) => joint.as_str().is_none(),
+        ("int", [Double(number)]) => number.is_nan() || number.abs() >= i64::MAX as f64,
+        ("uint", [Double(number)]) => number.is_nan() || *number >= u64::MAX as f64,
+        _ => false,
+    }
+}
+
+/// `string()` of the types that the library spells differently. The inner `None` is a value with no spelling.
+fn spelled(value: &Theirs) -> Option<Option<String>> {
+    Some(match value {
+        Theirs::Timestamp(time) => Some(time.to_rfc3339().replace("+00:00", "Z")),
+        Theirs::Duration(span) => span.num_nanoseconds().map(|nanos| format!("{}s", nanos as f64 / 1e9)),
+        Theirs::Bytes(bytes) => String::from_utf8(bytes.to_vec()).ok(),
+        _ => return None,
+    })
 }
 
 pub(crate) fn type_value(name: &str) -> Value {

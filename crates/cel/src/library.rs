@@ -72,6 +72,8 @@ fn charge_in_advance(name: &str, arguments: &[Value], budget: &mut Budget) -> Ou
         ("indexOf" | "lastIndexOf", [Value::Text(text), Value::Text(part), ..]) => {
             budget.read(text.len().saturating_mul(part.len()))
         }
+        // Each part of a name may get a complaint of its own.
+        ("validate", [_, Value::Text(text)]) => budget.make(text.matches('.').count() * 4 * BYTES_PER_VALUE),
         ("distinct", [Value::List(items)]) => budget.spend(items.len().saturating_pow(2)),
         (_, [Value::List(these), Value::List(those)]) => {
             budget.spend(these.len().saturating_mul(those.len()))

@@ -128,6 +128,10 @@ fn equal(left: &Value, right: &Value, budget: &mut Budget) -> Outcome<bool> {
             all(&mut a.iter().zip(b.iter()).flat_map(|(a, b)| [(&a.0, &b.0), (&a.1, &b.1)]))
         }
         (Foreign(a), Foreign(b)) => budget.read(left.bytes().min(right.bytes())).map(|()| a == b),
+        // Kubernetes refuses this as well. Being always unequal, it would make a rule that cannot fail.
+        (Optional(_), other) | (other, Optional(_)) if !matches!(other, Optional(_) | Null) => {
+            Err(Fault::Other("an optional value is compared with a plain one; use orValue()".to_owned()))
+        }
         _ => Ok(order(left, right) == Some(Ordering::Equal)),
     }
 }

@@ -316,7 +316,7 @@ impl<'s> Parser<'s> {
                         .fail(format!("its patterns are over the limit of {} MiB", MAX_PATTERN_BYTES >> 20));
                 }
                 operands.pop();
-                self.node(Operation::Matches(pattern), operands)
+                self.node(Operation::Matches(pattern, bytes), operands)
             }
             (Some(function), _) => self.node(Operation::Call(function), operands),
         }

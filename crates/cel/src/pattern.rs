@@ -10,7 +10,7 @@ const BYTES_PER_STEP: usize = 8;
 
 /// Ten letters can compile to a megabyte, so this also gives a bound on the size. The engine tells it only by refusing.
 pub(crate) fn compile(text: &str) -> Result<(Regex, usize), String> {
-    let (text, mut limit) = (with_ascii_classes(text), SMALL);
+    let (text, mut limit) = (from_re2(text), SMALL);
     loop {
         match RegexBuilder::new(&text).size_limit(limit).build() {
             Ok(pattern) => return Ok((pattern, limit)),
@@ -26,12 +26,18 @@ pub(crate) fn compile(text: &str) -> Result<(Regex, usize), String> {
     }
 }
 
+/// The steps of a search with a pattern that compiled to so many bytes.
+pub(crate) fn cost(text: &str, bytes: usize) -> usize {
+    text.len().saturating_mul(bytes / SMALL)
+}
+
 /// `matches`, `find` or `findAll`, with a pattern that was not known before.
 pub(crate) fn call(name: &str, text: &str, pattern: &str, limit: i64, budget: &mut Budget) -> Outcome {
-    budget.spend(10 * pattern.len() + text.len())?;
+    budget.spend(10 * pattern.len())?;
     let compiled = compile(pattern);
     budget.spend(compiled.as_ref().map_or(MAX_BYTES, |(_, bytes)| *bytes) / BYTES_PER_STEP)?;
-    let (pattern, _) = compiled.map_err(|_| Fault::failed(name))?;
+    let (pattern, bytes) = compiled.map_err(|_| Fault::failed(name))?;
+    budget.spend(cost(text, bytes))?;
     match name {
         "matches" => Ok(Value::Bool(pattern.is_match(text))),
         "find" => Ok(pattern.find(text).map_or("", |found| found.as_str()).into()),
@@ -50,8 +56,8 @@ pub(crate) fn call(name: &str, text: &str, pattern: &str, limit: i64, budget: &m
     }
 }
 
-/// Unicode's `\d` and `\w` would let look-alike letters through.
-fn with_ascii_classes(pattern: &str) -> String {
+/// Unicode's `\d` and `\w` would let look-alike letters through. `\<`, `&&` and `~~` are plain letters to RE2.
+fn from_re2(pattern: &str) -> String {
     let (mut written, mut letters) = (String::new(), pattern.chars());
     while let Some(letter) = letters.next() {
         match (letter == '\\').then(|| letters.next()).flatten() {
@@ -63,6 +69,9 @@ fn with_ascii_classes(pattern: &str) -> String {
             Some('S') => written += r"[^\t\n\f\r ]",
             Some('b') => written += r"(?-u:\b)",
             Some('B') => written += r"(?-u:\B)",
+            Some('<') => written += r"\x3C",
+            Some('>') => written += r"\x3E",
+            None if matches!(letter, '&' | '~') => written.extend(['\\', letter]),
             escaped => written.extend([letter].into_iter().chain(escaped)),
         }
     }

@@ -46,7 +46,8 @@ pub(crate) enum Operation {
         flat: bool,
     },
     /// With a pattern that was written out, and so is compiled once.
-    Matches(regex::Regex),
+    /// With its compiled size.
+    Matches(regex::Regex, usize),
     Call(Function),
 }
 

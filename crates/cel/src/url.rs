@@ -1,4 +1,4 @@
-//! URLs, which keep their text. The library's normalise it, and lose a default port and the scheme of
+//! URLs, which keep their text. The library's normalise it, and lose a default port, a `..` and the scheme of
 //! `http://localhost`.
 
 use std::sync::Arc;
@@ -22,6 +22,34 @@ pub(crate) fn parse(text: &Arc<str>, budget: &mut Budget) -> Outcome {
     Ok(Value::Foreign(Arc::new(Theirs::Opaque(Arc::new(Url(text.clone()))))))
 }
 
+/// What the library would mend, and Kubernetes refuses. Clients disagree on which host such a URL names.
+pub(crate) fn is_malformed(text: &str) -> bool {
+    text.starts_with(' ')
+        || text.contains(|letter: char| letter.is_ascii_control())
+        || split(text).1.is_some_and(|authority| authority.contains(['\\', ' ']))
+}
+
+/// The scheme, the authority and the path.
+fn split(text: &str) -> (&str, Option<&str>, &str) {
+    let text = text.split(['?', '#']).next().unwrap_or_default();
+    let Some((scheme, rest)) = text.split_once(':').filter(|_| !text.starts_with('/')) else {
+        return ("", None, text);
+    };
+    let Some(rest) = rest.strip_prefix("//") else { return (scheme, None, rest) };
+    let (authority, path) = rest.split_at(rest.find('/').unwrap_or(rest.len()));
+    (scheme, Some(authority), path)
+}
+
+fn escaped(path: &str) -> String {
+    let spell = |byte: u8| match byte {
+        _ if byte.is_ascii_alphanumeric() || b"/-._~%!$&'()*+,;=:@[]".contains(&byte) => {
+            char::from(byte).into()
+        }
+        _ => format!("%{byte:02X}"),
+    };
+    path.bytes().map(spell).collect()
+}
+
 impl Url {
     pub fn within(value: &Value) -> Option<&Self> {
         let Value::Foreign(value) = value else { return None };
@@ -30,8 +58,7 @@ impl Url {
 
     pub fn call(&self, method: &str, budget: &mut Budget) -> Outcome {
         budget.read(self.0.len())?;
-        let (scheme, rest) = self.0.split_once(':').filter(|_| !self.0.starts_with('/')).unwrap_or_default();
-        let authority = rest.strip_prefix("//").and_then(|rest| rest.split(['/', '?', '#']).next());
+        let (scheme, authority, path) = split(&self.0);
         let host = authority.and_then(|authority| authority.rsplit('@').next()).unwrap_or_default();
         let (name, port) =
             host.rsplit_once(':').filter(|(_, port)| !port.ends_with(']')).unwrap_or((host, ""));
@@ -40,9 +67,11 @@ impl Url {
             "getHost" => host.into(),
             "getHostname" => name.trim_matches(['[', ']']).into(),
             "getPort" => port.into(),
-            "getEscapedPath" if authority.is_some_and(|it| !rest[2 + it.len()..].starts_with('/')) => {
-                "".into()
+            "getEscapedPath" if path.starts_with('/') => {
+                budget.make(3 * path.len())?;
+                escaped(path).as_str().into()
             }
+            "getEscapedPath" => "".into(),
             _ => {
                 let theirs = library::call("url", false, &[Value::Text(self.0.clone())], budget)?;
                 library::call(method, true, &[theirs], budget)?

@@ -1,6 +1,7 @@
 //! XCCDF's semantics, on a small benchmark with its OVAL and dictionary beside it.
 
 use std::collections::BTreeMap;
+use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
 use stanchion_oval::NAMESPACE as OVAL;
@@ -216,6 +217,21 @@ fn openscap_agrees_and_accepts_our_results() {
             .arg(scratch.path("results.xml")))
         .ok();
     }
+}
+
+#[test]
+fn scripts_in_content_are_never_run() {
+    let (scratch, path) = content();
+    let mark = scratch.path("ran");
+    let script = format!("#!/bin/sh\ntouch {}\n", mark.display());
+    std::fs::set_permissions(scratch.save("x.sh", &script), PermissionsExt::from_mode(0o755)).unwrap();
+    let fix = format!(r#"<fix system="urn:xccdf:fix:script:sh">{script}</fix>"#);
+    let sce = r#"<check system="http://open-scap.org/page/SCE"><check-content-ref href="x.sh"/></check>"#;
+    let rules = rule("script", "", sce) + &rule("fixable", "", &(fix + &check(FALSE, "", "")));
+    std::fs::write(&path, benchmark().replace("</Benchmark>", &format!("{rules}</Benchmark>"))).unwrap();
+    let report = json(scratch.scan(&path).args(["--profile", "base"]), 2);
+    assert_eq!(["script", "fixable"].map(|id| &finding(&report, id)["result"]), ["notchecked", "fail"]);
+    assert!(!mark.exists());
 }
 
 #[test]
