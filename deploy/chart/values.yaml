@@ -25,7 +25,7 @@ operator:
   # OpenShift, HyperShift, ROSA, EKS or Generic; detected if empty. Decides the default settings and bundles.
   platform: ""
   content:
-    # For the default bundles, and for scans that name no image. If empty, no bundle is created.
+    # For the default bundles, and for scans that name no image. If empty, there is only the built-in bundle.
     defaultImage: ghcr.io/complianceascode/k8scontent:latest
     # How often to ask whether a bundle's tag has moved.
     pollInterval: 5m

@@ -21,6 +21,11 @@ pub struct SystemInfo {
     pub architecture: String,
 }
 
+impl SystemInfo {
+    /// The host name of a root that states none.
+    pub const UNNAMED: &str = "unknown";
+}
+
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum Detail {
     #[default]

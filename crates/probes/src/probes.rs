@@ -77,7 +77,7 @@ impl<'s> Probes<'s> {
         let value =
             |key| release.lines().find_map(|line| Some(line.strip_prefix(key)?.trim_matches('"').to_owned()));
         let kernel = (self.system.kind != Kind::Root).then(rustix::system::uname);
-        let named = || read("/etc/hostname").lines().next().unwrap_or("unknown").trim().to_owned();
+        let named = || read("/etc/hostname").lines().next().unwrap_or(SystemInfo::UNNAMED).trim().to_owned();
         SystemInfo {
             host_name: kernel.as_ref().map_or_else(named, |k| k.nodename().to_string_lossy().into_owned()),
             os_name: value("NAME=").unwrap_or_default(),

@@ -14,7 +14,7 @@ use anyhow::{Context, bail};
 use stanchion_checks::{Exceptions, builtin};
 use stanchion_cluster::Needs;
 use stanchion_findings::{Report, Severity, Target, TargetKind};
-use stanchion_oval::Detail;
+use stanchion_oval::{Detail, SystemInfo};
 use stanchion_probes::System;
 use stanchion_scap::{Content, Plan, Profile, Request};
 
@@ -156,7 +156,9 @@ fn scan_scap(
     drop(spinner);
 
     let mut about = probes.system_info();
-    if target.kind == TargetKind::Cluster {
+    // Results of two nameless roots would otherwise read as the history of one.
+    let is_nameless_root = target.kind == TargetKind::Root && about.host_name == SystemInfo::UNNAMED;
+    if target.kind == TargetKind::Cluster || is_nameless_root {
         about.host_name.clone_from(&target.name);
     }
     let name = if target.kind == TargetKind::Host { about.host_name.clone() } else { target.name };

@@ -107,3 +107,18 @@ fn another_scanners_evidence_quotes_no_file() {
         .for_each(|it| assert_contains(&page, it));
     assert!(!page.contains("hunter2"));
 }
+
+#[test]
+fn nameless_roots_are_not_each_others_history() {
+    let folder = Folder::new();
+    for root in ["one", "two"] {
+        folder.save(&format!("{root}/etc/issue"), "");
+        folder
+            .stanchion(&format!(
+                "scan --root {root} --content ds.xml --profile base --results-arf {root}.xml"
+            ))
+            .ok();
+    }
+    let rows = folder.stanchion("report one.xml two.xml -o csv").ok();
+    [",one,", ",two,"].iter().for_each(|target| assert_contains(&rows, target));
+}
