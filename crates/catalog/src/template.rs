@@ -256,12 +256,12 @@ mod tests {
         for (text, cause) in [
             (format!("{{{{if lt (len .) 9}}}}{twice}{{{{end}}}}"), "calls a template"),
             (format!("{{{{range 9000}}}}{}{{{{end}}}}", "{{$x := 1}}".repeat(1000)), "iteration"),
-            (r#"{{range 9000}}{{$x := printf "%16000d" 1}}{{end}}"#.into(), "make more than 32 MiB"),
+            (r#"{{range 9000}}{{$x := printf "%-16000d" 1}}{{end}}"#.into(), "make more than 32 MiB"),
             (
                 format!(r#"{{{{range 900}}}}{{{{$x := toArrayByComma "{}"}}}}{{{{end}}}}"#, ",".repeat(9000)),
                 "make more",
             ),
-            (format!(r#"{{{{printf "{}" 1}}}}"#, "%65535[1]d".repeat(1000)), "256 verbs"),
+            (format!(r#"{{{{printf "{}" 1}}}}"#, "%-65535[1]d".repeat(1000)), "256 verbs"),
         ] {
             let error = format!("{:#}", rendered(&text).unwrap_err());
             assert!(error.contains(cause), "{error}");

@@ -55,7 +55,7 @@ fn a_rollout_outlives_an_upgrade_and_an_uninstall_leaves_nothing_in_the_way() {
         let left = on_node(&world, node, &format!("cat {SETTING}; busybox ls /var/lib/stanchion/pools"));
         assert_eq!(left, "#first\nblobs\njournal.json\n", "one whole config, its backups, and no rescue");
     }
-    world.kubectl(&["delete", "--timeout=2m", "suite/kept", "scan/kept", "pb/stanchion"]);
+    world.kubectl(&["delete", "--timeout=2m", "scan/kept", "suite/kept", "pb/stanchion"]);
 }
 
 fn helm(world: &World, arguments: &[&str]) -> Ran {

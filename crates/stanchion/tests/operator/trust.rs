@@ -58,7 +58,7 @@ fn another_namespaces_objects_do_nothing(world: &World, image: &str) {
     let all = json!({"apiVersion": "v1", "kind": "List", "items": [
         object("ComplianceScan", "scan", json!({"spec": world.one_rule(image, json!({}))})),
         object("ComplianceRemediation", "theirs", json!({"spec": fix})),
-        ours("RuleException", json!({"rule": "*", "reason": "Theirs", "expires": "2999-01-01"})),
+        ours("RuleException", json!({"rule": "*", "nodes": ["*"], "reason": "Theirs", "expires": "2999-01-01"})),
         ours("RawResultRequest", json!({"scan": "scan", "secretDigest": stanchion_api::names::sha256(b"theirs")})),
     ]});
     run_with_input(world.command("kubectl").args(["-n", "tenant", "create", "-f", "-"]), &all.to_string())

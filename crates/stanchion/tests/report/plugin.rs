@@ -215,7 +215,7 @@ fn plan(plugin: &Plugin) {
     let plan = squeezed(&plugin.run("plan ssb/nightly").ok());
     for part in [
         &format!("apply {RESULT}"),
-        "/etc/telnet.conf (replaces what each node has) + Allow no 3",
+        "/etc/telnet.conf (replaces what each node has) + (mode 0600) + Allow no 3",
         "Pool worker: one rollout to node-1, node-2, 1 at a time",
     ] {
         assert_contains(&plan, part);

@@ -10,13 +10,13 @@ use std::collections::BTreeMap;
 use std::path::PathBuf;
 
 use serde_json::{Value, json};
-use stanchion_testkit::{repository, run};
+use stanchion_testkit::repository;
 
 use self::stage::{address, of_kind};
 use crate::support::*;
 
 #[test]
-#[ignore = "needs a control plane, a registry, helm and content"]
+#[ignore = "needs a control plane, a registry and content"]
 fn no_remediation_turns_outdated_and_no_node_reboots() {
     let folder = std::env::var_os("TAKE_OVER_FROM").map(PathBuf::from);
     let (objects, held) = match &folder {
@@ -27,18 +27,9 @@ fn no_remediation_turns_outdated_and_no_node_reboots() {
     let inherited = stage::stage(&world, objects, folder.as_deref());
     let before = machines(&world);
 
-    // `./dev up` has made the rest of the chart, so all that Helm adds is the CRDs.
-    let only_crds = "operator.enabled=false,agent.enabled=false,guard.enabled=false";
-    let mut helm = world.command("helm");
-    helm.args(["install", "stanchion"]).arg(repository("deploy/chart"));
-    run(helm.args([
-        "--namespace",
-        NAMESPACE,
-        "--set=image.repository=localhost/stanchion",
-        "--set",
-        only_crds,
-    ]))
-    .ok();
+    // `./dev up` has made the rest of the chart, so all that is left to install is the CRDs.
+    let crds = repository("deploy/chart/crds").display().to_string();
+    world.kubectl(&["apply", "--server-side", "--force-conflicts", "-f", &crds]);
     let _operator = world.operator(&free_address(), &["--pools", "--platform=OpenShift"], &[]);
 
     for bundle in of_kind(&inherited, "ProfileBundle") {
