@@ -11,6 +11,7 @@ import tarfile
 import tempfile
 from collections.abc import Iterable, Iterator
 from pathlib import Path
+from typing import Literal
 
 HERE = Path(__file__).resolve().parent
 CRATES = HERE.parent / "crates"
@@ -88,12 +89,13 @@ def packages() -> Iterator[bytes]:
 
 
 def layers() -> Iterator[bytes]:
-    for form, name, kind in [
+    entries: list[tuple[Literal[0, 1, 2], str, bytes]] = [
         (tarfile.GNU_FORMAT, "./" * 60 + "a/ds.xml", tarfile.REGTYPE),
         (tarfile.PAX_FORMAT, "./" * 60 + "a/ds.xml", tarfile.LNKTYPE),
         (tarfile.USTAR_FORMAT, "a", tarfile.SYMTYPE),
         (tarfile.USTAR_FORMAT, "a/.wh..wh..opq", tarfile.REGTYPE),
-    ]:
+    ]
+    for form, name, kind in entries:
         entry = tarfile.TarInfo(name)
         entry.type, entry.linkname, entry.size = kind, "../b", 3 * (kind == tarfile.REGTYPE)
         layer = entry.tobuf(form) + b"<a>"[: entry.size].ljust(512, b"\0")

@@ -70,9 +70,9 @@ need_release() {
 
 # with_cluster CMD ARG...: runs `CMD DIR ARG...` against a throw-away cluster in DIR.
 with_cluster() (
-    scratch=$(mktemp -d)
-    trap '"$REPO/dev" down "$scratch/cluster"; rm -rf "$scratch"' EXIT
-    "$REPO/dev" up "$scratch/cluster" && "$REPO/dev" exec "$scratch/cluster" -- "$1" "$scratch/cluster" "${@:2}"
+    folder=$(mktemp -d)
+    trap '"$REPO/dev" down "$folder/cluster"; rm -rf "$folder"' EXIT
+    "$REPO/dev" up "$folder/cluster" && "$REPO/dev" exec "$folder/cluster" -- "$1" "$folder/cluster" "${@:2}"
 )
 
 need_helm() { conda_env helm kubernetes-helm=4.2; }
@@ -119,14 +119,14 @@ need_kubelets() {
 # build_static dev|release: writes stanchion-static beside the usual binary. Only the last crate is
 # compiled with the flag, so the dependencies are not built again.
 build_static() {
-    local folder=$REPO/target/${1/dev/debug}
+    local out=$REPO/target/${1/dev/debug}
     local flags=(-C target-feature=+crt-static)
     # Every process reads the relocations at its start. From glibc 2.36 they can be a fiftieth of the size.
     if getconf GNU_LIBC_VERSION | cat <(echo glibc 2.36) - | sort --version-sort --check=quiet; then
         flags+=(-C "link-arg=-Wl,-z,pack-relative-relocs")
     fi
     (cd "$REPO" && cargo rustc --profile "$1" --locked --package stanchion --bin stanchion -- "${flags[@]}")
-    cp --remove-destination "$folder/stanchion" "$folder/stanchion-static"
+    cp --remove-destination "$out/stanchion" "$out/stanchion-static"
 }
 
 # cost RUNS CMD...: the least CPU seconds of those runs, and the peak MiB of that run. Needs a folder in $scratch.
