@@ -120,5 +120,5 @@ fn nameless_roots_are_not_each_others_history() {
             .ok();
     }
     let rows = folder.stanchion("report one.xml two.xml -o csv").ok();
-    [",one,", ",two,"].iter().for_each(|target| assert_contains(&rows, target));
+    [r#","one","#, r#","two","#].iter().for_each(|target| assert_contains(&rows, target));
 }

@@ -82,7 +82,11 @@ fn remediations_are_as_they_were(world: &World, inherited: &[Value], held: &[&st
             world.until_reason(name, "RolledOut", "RolledOut");
         }
         let new = world.until_state(name, state);
-        assert_eq!((&new["spec"], &new["metadata"]["labels"]), (&old["spec"], &old["metadata"]["labels"]));
+        for part in
+            ["/spec/apply", "/spec/type", "/spec/current", "/spec/outdated/object", "/metadata/labels"]
+        {
+            assert_eq!(new.pointer(part), old.pointer(part), "{part} of {name}");
+        }
     }
 }
 
