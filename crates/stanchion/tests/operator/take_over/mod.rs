@@ -24,7 +24,7 @@ fn no_remediation_turns_outdated_and_no_node_reboots() {
         None => (upstream::objects(), &upstream::NEVER_WRITTEN[..]),
     };
     let world = World::start();
-    let inherited = stage::stage(&world, objects, folder.as_deref());
+    let mut inherited = stage::stage(&world, objects, folder.as_deref());
     let before = machines(&world);
 
     // `./dev up` has made the rest of the chart, so all that is left to install is the CRDs.
@@ -41,6 +41,7 @@ fn no_remediation_turns_outdated_and_no_node_reboots() {
         let status = world.rescan(text(&scan["metadata"]["name"]))["status"].take();
         assert!(text(&status["result"]).ends_with("COMPLIANT"), "{status}");
     }
+    inherited.retain(|it| it["metadata"]["name"] != upstream::UNWANTED);
     remediations_are_as_they_were(&world, &inherited, held);
     for old in &inherited {
         let new = world.get(&address(old));

@@ -7,6 +7,8 @@ use crate::support::*;
 pub const MANAGER: &str = "compliance-operator";
 /// Wanted, but not on the nodes.
 pub const NEVER_WRITTEN: [&str; 2] = ["site-worker-audit-rules-sysadmin-actions", "site-worker-overwritten"];
+/// Never applied, and of no rule that is scanned, so the first scan removes it.
+pub const UNWANTED: &str = "by-hand-1";
 pub const SHRINKING: &str = "site-worker-shrinking";
 
 const API: &str = "compliance.openshift.io/v1alpha1";
@@ -174,7 +176,7 @@ fn half_applied_fix() -> Vec<Value> {
         object("ComplianceCheckResult", "by-hand", result),
         machine_config(&wanted, "worker"),
         wanted,
-        document("by-hand-1", "NotApplied"),
+        document(UNWANTED, "NotApplied"),
     ]
 }
 
