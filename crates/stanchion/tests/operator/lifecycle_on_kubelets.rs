@@ -115,7 +115,10 @@ fn an_uninstall_waits_for(world: &World, node: &str) {
         let uninstalling = scope.spawn(|| helm(world, &["uninstall", "stanchion"]));
         world.until("mcp/worker", is_paused);
         wait_until("the hook waits for the node", || {
-            world.kubectl(&["logs", "job/stanchion-uninstall"]).contains(&format!("the update of {node}"))
+            // Fails until the container has started.
+            let logs =
+                run(world.command("kubectl").args(["logs", "-n", NAMESPACE, "job/stanchion-uninstall"]));
+            logs.stdout.contains(&format!("the update of {node}"))
         });
         on_node(world, node, &format!("rm {UNHEALTHY}"));
         uninstalling.join().unwrap()

@@ -56,6 +56,7 @@ fn no_remediation_turns_outdated_and_no_node_reboots() {
     assert_eq!(machines(&world), before);
 
     if let Some(name) = held.first() {
+        world.write("node-1", "etc/audit/rules.d/75-audit-sysadmin-actions.rules", "");
         world.set_apply(name, false);
         world.set_apply(name, true);
         world.until_reason(name, "RolledOut", "RolledOut");
