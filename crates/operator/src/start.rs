@@ -18,7 +18,7 @@ use crate::leader::Candidate;
 use crate::{Settings, defaults, metrics, objects, pool, server};
 
 pub const TLS_SECRET: &str = "stanchion-operator-tls";
-/// Each agent holds one connection.
+/// Each agent holds a connection for scans and one for its pool.
 const MAX_CONNECTIONS: u16 = 12_000;
 
 /// Runs until a signal, or fails if the lead is lost.

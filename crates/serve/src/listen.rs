@@ -17,6 +17,9 @@ use tokio::time::{interval, sleep, timeout};
 use crate::pace::{Pace, Paced};
 use crate::{Shutdown, Tls};
 
+/// One TLS record. A connection buffers this much each way, and a request's head has to fit in it.
+const BUFFER_BYTES: usize = 16 << 10;
+
 /// What a caller may cost. The size and pace of a body are for [`read_body`](crate::read_body).
 #[derive(Clone, Copy, Debug)]
 pub struct Limits {
@@ -116,7 +119,7 @@ where
         let Some(tls) = &self.tls else { return self.converse(stream).await };
         let handshake = async {
             let acceptor = tls.acceptor().await.ok_or(std::io::ErrorKind::NotConnected)?;
-            acceptor.accept(stream).await
+            acceptor.accept_with(stream, |session| session.set_buffer_limit(Some(BUFFER_BYTES))).await
         };
         let stream = timeout(self.limits.head, handshake).await??;
         self.converse(stream).await
@@ -136,7 +139,7 @@ where
         });
         let io = TokioIo::new(Paced { stream, pace: pace.clone() });
         let mut builder = http1::Builder::new();
-        builder.header_read_timeout(None).max_buf_size(64 << 10);
+        builder.header_read_timeout(None).max_buf_size(BUFFER_BYTES);
         let mut connection = pin!(builder.serve_connection(io, service));
         let mut overdue = pin!(self.overdue(pace));
         tokio::select! {

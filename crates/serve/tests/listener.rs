@@ -5,6 +5,7 @@ use std::net::SocketAddr;
 use std::sync::Arc;
 use std::time::Duration;
 
+use bytes::Bytes;
 use http::StatusCode;
 use rustls::pki_types::CertificateDer;
 use rustls::pki_types::pem::PemObject;
@@ -26,6 +27,8 @@ struct Echo {
     tls: Tls,
     shutdown: Shutdown,
     room: &'static BodyRoom,
+    /// More than a socket's buffers hold.
+    large: &'static Bytes,
     task: JoinHandle<()>,
 }
 
@@ -45,19 +48,23 @@ impl Echo {
         tls.load(&credentials, None).expect("usable credentials");
         let limits = Limits { head: patience, ..Limits::default() };
         let room = &*Box::leak(Box::new(BodyRoom { small: 4, limit: 8, patience, free: Semaphore::new(8) }));
+        let large = &*Box::leak(Box::new(Bytes::from(vec![0; 64 << 20])));
         let task = tokio::spawn(serve_tls(
             listener,
             tls.clone(),
             limits,
             shutdown.clone(),
             move |request| async move {
+                if request.uri() == "/large" {
+                    return reply(StatusCode::OK, "text/plain", large.clone());
+                }
                 match room.read(request.into_body()).await {
                     Ok((body, _)) => reply(StatusCode::OK, "text/plain", body),
                     Err(error) => reply(error.status(), "text/plain", error.to_string()),
                 }
             },
         ));
-        Self { address, credentials, tls, shutdown, room, task }
+        Self { address, credentials, tls, shutdown, room, large, task }
     }
 
     async fn connect(&self, trust: &Credentials) -> io::Result<TlsStream<TcpStream>> {
@@ -97,6 +104,15 @@ async fn slow_clients_are_dropped_and_resting_ones_kept() {
     assert_eq!(send(&mut echo.open().await, "POST / HT").await, "");
     assert!(send(&mut echo.open().await, ECHO.trim_end_matches('i')).await.starts_with("HTTP/1.1 408"));
     assert!(send(&mut resting, ECHO).await.ends_with("hi"));
+}
+
+#[tokio::test]
+async fn a_large_reply_is_sent_from_the_shared_bytes_and_not_from_a_copy() {
+    let echo = Echo::start().await;
+    let mut slow = echo.open().await;
+    assert!(echo.large.is_unique());
+    assert!(send(&mut slow, "GET /large HTTP/1.1\r\nhost: a\r\n\r\n").await.starts_with("HTTP/1.1 200"));
+    assert!(!echo.large.is_unique());
 }
 
 #[tokio::test]
