@@ -6,6 +6,7 @@ use std::process::ExitCode;
 use std::time::Duration;
 
 use anyhow::{Context, ensure};
+use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use rustls::pki_types::CertificateDer;
 use rustls::pki_types::pem::PemObject;
 use stanchion_image::{Mirror, Registries};
@@ -82,6 +83,7 @@ pub fn seconds_or_more(text: &str) -> anyhow::Result<Duration> {
 
 pub fn run(args: Args) -> anyhow::Result<ExitCode> {
     return_freed_memory();
+    allow_all_open_files().context("cannot raise the limit of open files")?;
     stanchion_serve::init_logging()?;
     // The registry and bucket clients take their cryptography from the process.
     let _ = stanchion_serve::crypto_provider().as_ref().clone().install_default();
@@ -131,6 +133,12 @@ pub fn print_definitions() -> anyhow::Result<ExitCode> {
     }
     crate::terminal::print(|out| out.write_all(text.as_bytes()))?;
     Ok(ExitCode::SUCCESS)
+}
+
+/// Every agent holds connections, and containerd 2 starts a container with a soft limit of 1,024.
+fn allow_all_open_files() -> rustix::io::Result<()> {
+    let maximum = getrlimit(Resource::Nofile).maximum;
+    setrlimit(Resource::Nofile, Rlimit { current: maximum, maximum })
 }
 
 /// By default glibc keeps each thread's largest freed blocks, which here are whole data streams.

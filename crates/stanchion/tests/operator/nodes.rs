@@ -1,6 +1,7 @@
 //! Nodes that do not answer, and callers that are not the node.
 
 use serde_json::{Value, json};
+use stanchion_testkit::wait_until;
 
 use crate::support::*;
 
@@ -97,4 +98,20 @@ fn a_deleted_node_ends_the_wait(world: &World) {
     let status = &world.done("scan", index)["status"];
     assert_eq!(status["result"], "ERROR");
     assert_contains(text(&status["errormsg"]), "node-2 (it was deleted");
+}
+
+#[test]
+#[ignore = "needs a control plane"]
+fn the_soft_limit_of_open_files_does_not_limit_the_nodes() {
+    let world = World::without_pools();
+    let mut command = std::process::Command::new("prlimit");
+    command.args(["--nofile=256:1000", BINARY, "operator"]);
+    command.args(["--listen", &free_address(), "--health-listen", "127.0.0.1:0"]);
+    command.env("KUBECONFIG", world.path("stanchion-operator.kubeconfig"));
+    let operator = Process::start(&mut command, &world.path("logs/operator.log"));
+    wait_until("the soft limit is the hard one", || {
+        let limits = std::fs::read_to_string(format!("/proc/{}/limits", operator.0.id())).unwrap();
+        let files = limits.lines().find_map(|line| line.strip_prefix("Max open files")).unwrap();
+        files.split_whitespace().eq(["1000", "1000", "files"])
+    });
 }
