@@ -68,6 +68,17 @@ pub fn parts(index: &Index, remediation: &ComplianceRemediation) -> Result<Vec<P
     Ok(parts)
 }
 
+/// Where the fix would be as a MachineConfig, whatever its kind is now.
+pub fn own_machine_configs(index: &Index, remediation: &ComplianceRemediation) -> Vec<Address> {
+    let address = Address {
+        api_version: machine::API_VERSION.into(),
+        kind: "MachineConfig".into(),
+        ..Address::default()
+    };
+    let blank = Part { address, fields: Fields::new(), at_creation: Fields::new() };
+    machine_configs(index, remediation, blank).into_iter().flatten().map(|part| part.address).collect()
+}
+
 fn fields(object: Value) -> Fields {
     if let Value::Object(fields) = object { fields } else { Fields::new() }
 }

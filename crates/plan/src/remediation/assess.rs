@@ -225,6 +225,9 @@ impl Assessment<'_> {
                 Err(why) if is_adopted => return Err(hold(Cause::Unreadable, why)),
                 Err(_) => {}
             }
+            // Nor does the payload name such a write, if the fix has become another kind since.
+            let is_there = |address: &Address| matches!(index.world.read_to_write(address), Ok(Some(_)));
+            addresses.extend(target::own_machine_configs(index, self.stored).into_iter().filter(is_there));
         }
         addresses.retain(|address| !self.parts.iter().any(|part| part.address.is_same_object(address)));
         for address in addresses {

@@ -34,6 +34,14 @@ fn every_schedule_ends_well() {
     assert_eq!(first_failure(first.parse().unwrap()..end.parse().unwrap(), real), None);
 }
 
+/// In these, a fix becomes another kind while its MachineConfig is written and not yet seen.
+#[test]
+fn a_config_does_not_outlive_a_change_of_kind() {
+    for seed in [4694, 52508] {
+        assert_eq!(schedule::run(seed, real), Ok(()));
+    }
+}
+
 /// The Compliance Operator once released a pool only when every wanted fix was Applied.
 #[test]
 fn waiting_for_an_outdated_remediation_is_caught() {
