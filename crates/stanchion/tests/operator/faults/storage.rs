@@ -44,5 +44,5 @@ pub fn fill_a_nodes_disk(trial: &mut Trial) -> Recovery {
     let round = trial.begin(Stage::Stuck("trying again after: cannot write"));
     let world = round.world;
     // A file in the tmpfs would not outlive the reboot.
-    round.end(|| drop(world.shell(WORKER, &format!("umount --lazy {folder}"))))
+    round.end(|| drop(world.shell(WORKER, &format!("umount -l {folder}"))))
 }
