@@ -68,7 +68,7 @@ impl Code {
             // SAFETY: the pointer and length describe `source`, and both out-parameters are live.
             NonNull::new(unsafe {
                 pcre2_compile_8(
-                    source.as_ptr(),
+                    address_of(source),
                     source.len(),
                     options,
                     &mut error,
@@ -199,7 +199,15 @@ impl<'a> Search<'a> {
             pcre2_set_heap_limit_8(self.context, HEAP_LIMIT_KIB);
             pcre2_set_callout_8(self.context, Some(spend), (&raw mut self.budget).cast());
             let (code, options) = (self.code.0.as_ptr(), options | PCRE2_NO_UTF_CHECK);
-            pcre2_match_8(code, self.text.as_ptr(), self.text.len(), start, options, self.data, self.context)
+            pcre2_match_8(
+                code,
+                address_of(self.text),
+                self.text.len(),
+                start,
+                options,
+                self.data,
+                self.context,
+            )
         };
         if code >= PCRE2_ERROR_PARTIAL {
             return Ok(code);
@@ -224,6 +232,11 @@ impl Drop for Search<'_> {
             pcre2_match_context_free_8(self.context);
         }
     }
+}
+
+/// An empty text may be at address 1. PCRE2 subtracts a character's length from that, and reads on.
+fn address_of(text: &str) -> *const u8 {
+    if text.is_empty() { c"".as_ptr().cast() } else { text.as_ptr() }
 }
 
 type Callout = unsafe extern "C" fn(block: *mut c_void, data: *mut c_void) -> c_int;
@@ -287,6 +300,13 @@ mod tests {
     #[test]
     fn steps_over_whole_characters_after_an_empty_match() {
         assert_eq!(found("x*", "é€").len(), 3);
+    }
+
+    #[test]
+    fn an_empty_text_that_was_never_allocated_is_not_read() {
+        for pattern in ["é?", "€*"] {
+            assert_eq!(found(pattern, String::new().as_str()).len(), 1);
+        }
     }
 
     #[test]
