@@ -68,7 +68,9 @@ pub(crate) fn assess<'a>(index: &Index<'a>, now: Timestamp) -> Vec<Assessment<'a
 pub fn plan(world: &World, now: Timestamp) -> Plan<'_> {
     let index = Index::new(world);
     let assessments = assess(&index, now);
-    let machines = Machines::new(world, assessments.iter().flat_map(Assessment::due));
+    // A write that fails may never come, so no render is awaited that has it.
+    let coming = assessments.iter().filter(|it| !it.is_failing()).flat_map(Assessment::due);
+    let machines = Machines::new(world, coming);
     let around = Surroundings::new(&index, machines.layers(), &assessments);
     let statuses: Vec<_> = assessments.iter().map(|it| remediation::status(&around, it, now)).collect();
     let fixes: Vec<Fix> = assessments.iter().zip(&statuses).collect();

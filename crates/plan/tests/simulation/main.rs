@@ -31,13 +31,23 @@ fn first_failure(mut seeds: Range<u64>, planner: Planner) -> Option<String> {
 fn every_schedule_ends_well() {
     let seeds = std::env::var("SCHEDULES").unwrap_or("0..300".into());
     let (first, end) = seeds.split_once("..").unwrap();
-    assert_eq!(first_failure(first.parse().unwrap()..end.parse().unwrap(), real), None);
+    let seeds = first.parse().unwrap()..end.parse().unwrap();
+    let failures: Vec<_> = seeds.filter_map(|seed| schedule::run(seed, real).err()).take(10).collect();
+    assert!(failures.is_empty(), "{}", failures.join("\n"));
 }
 
 /// In these, a fix becomes another kind while its MachineConfig is written and not yet seen.
 #[test]
 fn a_config_does_not_outlive_a_change_of_kind() {
     for seed in [4694, 52508] {
+        assert_eq!(schedule::run(seed, real), Ok(()));
+    }
+}
+
+/// In these, a write that always fails would change which config wins a file.
+#[test]
+fn a_pause_does_not_await_a_failing_write() {
+    for seed in [35832, 71125] {
         assert_eq!(schedule::run(seed, real), Ok(()));
     }
 }

@@ -155,7 +155,7 @@ impl Round<'_> {
             assert_ne!(condition(worker, "Degraded")["status"], "True", "{}", worker["status"]);
             let says = format!("{} {}", scan["status"]["warnings"], condition(worker, "Updating")["message"]);
             if says != said {
-                println!("after {} s: {says}", healed.elapsed().as_secs());
+                eprintln!("  after {} s: {says}", healed.elapsed().as_secs());
                 said = says;
             }
             if scan["status"]["phase"] == "DONE" && scan["status"]["currentIndex"] == self.index {
