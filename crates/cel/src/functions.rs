@@ -153,7 +153,11 @@ fn is_let_through(name: &str, arguments: &[Value]) -> bool {
 /// `string()` of the types that the library spells differently. The inner `None` is a value with no spelling.
 fn spelled(value: &Theirs) -> Option<Option<String>> {
     Some(match value {
-        Theirs::Timestamp(time) => Some(time.to_rfc3339().replace("+00:00", "Z")),
+        Theirs::Timestamp(time) => {
+            let seconds = time.format("%FT%T%.9f").to_string();
+            let zone = time.offset().to_string().replace("+00:00", "Z");
+            Some(format!("{}{zone}", seconds.trim_end_matches('0').trim_end_matches('.')))
+        }
         Theirs::Duration(span) => span.num_nanoseconds().map(|nanos| format!("{}s", nanos as f64 / 1e9)),
         Theirs::Bytes(bytes) => String::from_utf8(bytes.to_vec()).ok(),
         _ => return None,

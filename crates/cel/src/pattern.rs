@@ -1,5 +1,7 @@
 //! Patterns, as RE2 reads them.
 
+use std::sync::LazyLock;
+
 use regex::{Error, Regex, RegexBuilder};
 
 use crate::{Budget, Fault, Outcome, Value};
@@ -10,7 +12,7 @@ const BYTES_PER_STEP: usize = 8;
 
 /// Ten letters can compile to a megabyte, so this also gives a bound on the size. The engine tells it only by refusing.
 pub(crate) fn compile(text: &str) -> Result<(Regex, usize), String> {
-    let (text, mut limit) = (from_re2(text), SMALL);
+    let (text, mut limit) = (from_re2(text)?, SMALL);
     loop {
         match RegexBuilder::new(&text).size_limit(limit).build() {
             Ok(pattern) => return Ok((pattern, limit)),
@@ -56,24 +58,98 @@ pub(crate) fn call(name: &str, text: &str, pattern: &str, limit: i64, budget: &m
     }
 }
 
-/// Unicode's `\d` and `\w` would let look-alike letters through. `\<`, `&&` and `~~` are plain letters to RE2.
-fn from_re2(pattern: &str) -> String {
-    let (mut written, mut letters) = (String::new(), pattern.chars());
-    while let Some(letter) = letters.next() {
-        match (letter == '\\').then(|| letters.next()).flatten() {
-            Some('d') => written += "[0-9]",
-            Some('D') => written += "[^0-9]",
-            Some('w') => written += "[0-9A-Za-z_]",
-            Some('W') => written += "[^0-9A-Za-z_]",
-            Some('s') => written += r"[\t\n\f\r ]",
-            Some('S') => written += r"[^\t\n\f\r ]",
-            Some('b') => written += r"(?-u:\b)",
-            Some('B') => written += r"(?-u:\B)",
-            Some('<') => written += r"\x3C",
-            Some('>') => written += r"\x3E",
-            None if matches!(letter, '&' | '~') => written.extend(['\\', letter]),
-            escaped => written.extend([letter].into_iter().chain(escaped)),
-        }
+/// Where a token stands. In brackets, that decides what `^`, `]` and `-` mean.
+#[derive(Clone, Copy, PartialEq)]
+enum Place {
+    Outside,
+    Opening,
+    Negated,
+    AfterLetter,
+    EndOfRange,
+    AfterSet,
+}
+
+/// In brackets RE2 has neither nesting nor `&&`, `~~` and `--`: those are plain letters.
+fn from_re2(pattern: &str) -> Result<String, String> {
+    static TOKEN: LazyLock<Result<Regex, Error>> =
+        LazyLock::new(|| Regex::new(r"(?s)\[:\^?[a-z]+:\]|\\[pPx]\{[0-9A-Za-z_^]*\}|\\[pP].|\\x..|\\?."));
+    let mut tokens =
+        TOKEN.as_ref().map_err(Error::to_string)?.find_iter(pattern).map(|it| it.as_str()).peekable();
+    let (mut written, mut place) = (String::new(), Place::Outside);
+    while let Some(token) = tokens.next() {
+        let is_set = ["[:", r"\p", r"\P", r"\d", r"\D", r"\w", r"\W", r"\s", r"\S"]
+            .iter()
+            .any(|start| token.starts_with(start));
+        let (text, next) = match (place, token) {
+            (Place::Outside, "[") => (token, Place::Opening),
+            (Place::Outside, _) => (respelled(token), Place::Outside),
+            (Place::Opening, "^") => (token, Place::Negated),
+            (Place::AfterLetter | Place::AfterSet, "]") => (token, Place::Outside),
+            (Place::AfterLetter, "-") if tokens.peek() != Some(&"]") => (token, Place::EndOfRange),
+            _ if is_set || place == Place::EndOfRange => (in_brackets(token), Place::AfterSet),
+            _ => (in_brackets(token), Place::AfterLetter),
+        };
+        written += text;
+        place = next;
     }
-    written
+    Ok(written)
+}
+
+fn in_brackets(token: &str) -> &str {
+    match token {
+        "[" => r"\[",
+        "]" => r"\]",
+        "-" => r"\-",
+        "&" => r"\&",
+        "~" => r"\~",
+        _ => respelled(token),
+    }
+}
+
+/// Unicode's `\d` and `\w` would let look-alike letters through. `\<` is a plain letter to RE2.
+fn respelled(token: &str) -> &str {
+    match token {
+        r"\d" => "[0-9]",
+        r"\D" => "[^0-9]",
+        r"\w" => "[0-9A-Za-z_]",
+        r"\W" => "[^0-9A-Za-z_]",
+        r"\s" => r"[\t\n\f\r ]",
+        r"\S" => r"[^\t\n\f\r ]",
+        r"\b" => r"(?-u:\b)",
+        r"\B" => r"(?-u:\B)",
+        r"\<" => r"\x3C",
+        r"\>" => r"\x3E",
+        _ => token,
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn brackets_hold_the_letters_that_they_hold_in_re2() {
+        for (brackets, held) in [
+            ("[[a]", "[a"),
+            ("[]a]", "]a"),
+            ("[^]!-Z^-~]", r"[\"),
+            ("[+--]", "+,-"),
+            ("[--/]", "-./"),
+            ("[a-c--/]", "-./abc"),
+            ("[a-c-e]", "-abce"),
+            ("[a-]", "-a"),
+            ("[Z-[]", "Z["),
+            (r"[\d-a]", "-0123456789a"),
+            ("[[:digit:]-a]", "-0123456789a"),
+            (r"[\p{Nd}-a]", "-0123456789a"),
+            (r"[\x41-\x{43}-E]", "-ABCE"),
+            ("[a&&b~~c]", "&abc~"),
+            (r"[\]^]", "]^"),
+        ] {
+            let (pattern, _) = compile(&format!("^{brackets}$")).unwrap();
+            let found: String = ('!'..='~').filter(|it| pattern.is_match(&it.to_string())).collect();
+            assert_eq!(found, held, "{brackets}");
+        }
+        assert!(compile("^[a[b]]$").unwrap().0.is_match("a]"));
+    }
 }

@@ -42,6 +42,7 @@ fn the_language_and_kubernetes_libraries() {
         r"!isURL(' https://a') && !isURL('https://a\n') && url('https://h/a/../é').getEscapedPath() == '/a/../%C3%A9'",
         r"'a;b'.matches('[;&&|]') && '<b>'.matches(r'^\<b\>$')",
         "string(timestamp('2020-01-01T00:00:00Z')) == '2020-01-01T00:00:00Z' && string(duration('1h')) == '3600s'",
+        "string(timestamp('2020-01-01T00:00:10.50Z')) == '2020-01-01T00:00:10.5Z'",
         "!quantity('100E').isInteger() && quantity('1k').isInteger() && int(1.9) == 1 && string(b'a') == 'a'",
         "(object.no || true) && !(object.no && false) && [0, 1].exists(n, 1 / n == 1)",
     ] {
