@@ -22,6 +22,6 @@ pub fn scan(node: &Node, task: &ScanTask, stream: &Stream) -> anyhow::Result<Eva
         let system = if node.live { System::node(&node.root) } else { System::root(&node.root) };
         let system = system.with_context(|| format!("cannot open the root {}", node.root.display()))?;
         let system = system.with_files(files).with_effective_settings(plan.stated_paths());
-        stanchion_catalog::evaluate(plan, &system, &node.name, task.keep_raw)
+        stanchion_catalog::evaluate(plan, &system, &node.name, task)
     })
 }

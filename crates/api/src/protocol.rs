@@ -97,6 +97,8 @@ pub struct ScanTask {
     /// If the checks read it: the reply from the node's `/configz`, or why there is none.
     pub kubelet_config: Option<Result<String, String>>,
     pub keep_raw: bool,
+    /// Goes into the results, where it tells this cluster's nodes from those of the same name elsewhere.
+    pub cluster_id: Option<String>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

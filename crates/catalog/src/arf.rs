@@ -6,7 +6,7 @@ use anyhow::{Context, ensure};
 use jiff::Timestamp;
 use stanchion_api::names;
 use stanchion_findings::{ContentSource, Finding, Report, Severity, Target, TargetKind, Verdict};
-use stanchion_scap::{Benchmark, Content, Element, Profile, short_id};
+use stanchion_scap::{Benchmark, Content, Element, Profile, TARGET_ID_FACT, short_id};
 
 use crate::oval_results::OvalResults;
 use crate::template::Values;
@@ -101,7 +101,7 @@ impl ResultFile<'_> {
         Ok(Report {
             schema_version: Report::SCHEMA_VERSION,
             scanner_version: product.trim_start_matches("stanchion ").into(),
-            target: Target { kind: TargetKind::Host, name: target.unwrap_or_else(|| file.into()) },
+            target: Target::new(TargetKind::Host, target.unwrap_or_else(|| file.into()), target_id(result)),
             content: self.source(result),
             started: if result.attribute("start-time").is_some() {
                 time(result, "start-time")?
@@ -173,6 +173,16 @@ impl ResultFile<'_> {
         }
         Ok(Some(finding))
     }
+}
+
+/// Other scanners give no id, but they list the machine's network addresses.
+fn target_id(result: Element) -> Option<String> {
+    let facts = |name: &'static str| {
+        let all = result.named("target-facts").flat_map(Element::children);
+        all.filter(move |fact| fact.attribute("name") == Some(name)).map(|fact| fact.text().trim().to_owned())
+    };
+    let mut addresses = facts("urn:xccdf:fact:ethernet:MAC").filter(|address| address != "00:00:00:00:00:00");
+    facts(TARGET_ID_FACT).next().or_else(|| Some(format!("mac:{}", addresses.next()?.to_lowercase())))
 }
 
 /// A time without a zone is taken as UTC.

@@ -31,16 +31,16 @@ pub struct Evaluated {
 }
 
 /// `target` names the system in the ARF.
-pub fn evaluate(plan: &Plan, system: &System, target: &str, keep_raw: bool) -> anyhow::Result<Evaluated> {
+pub fn evaluate(plan: &Plan, system: &System, target: &str, task: &ScanTask) -> anyhow::Result<Evaluated> {
     let probes = system.probes();
     let scan = plan.scan(&probes)?;
     let findings: Vec<_> = scan.findings().collect();
     let checks = findings.chunk_by(|a, b| a.id == b.id).map(check).collect();
-    if !keep_raw {
+    if !task.keep_raw {
         return Ok(Evaluated { checks, raw: Vec::new() });
     }
 
-    let info = SystemInfo { host_name: target.into(), ..probes.system_info() };
+    let info = SystemInfo { host_name: target.into(), id: task.cluster_id.clone(), ..probes.system_info() };
     let writer = ResultWriter::new(&scan, &info, Detail::Full);
     let mut before = Vec::new();
     writer.arf_before_content(&mut before)?;

@@ -44,6 +44,12 @@ pub(crate) fn check_uri(uri: &str) -> Result<(), Failure> {
 }
 
 impl Api {
+    /// Kubernetes has no id for a cluster, and by convention the UID of `kube-system` stands for one.
+    pub async fn cluster_id(&self) -> Option<String> {
+        let namespace = self.get("/api/v1/namespaces/kube-system").await.ok()?;
+        Some(format!("cluster:{}", namespace["metadata"]["uid"].as_str()?))
+    }
+
     /// A list comes back whole, whatever `limit` the URI has: a part of it would prove nothing.
     pub(crate) async fn get(&self, uri: &str) -> Result<Value, Failure> {
         match self.pages(uri).await {

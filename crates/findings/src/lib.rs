@@ -7,10 +7,12 @@ mod evidence;
 mod object;
 mod report;
 mod rule;
+mod target;
 mod verdict;
 
 pub use evidence::Evidence;
 pub use object::{Exception, FailingObject};
-pub use report::{ContentSource, Finding, Report, Target, TargetKind};
+pub use report::{ContentSource, Finding, Report};
 pub use rule::{FixInfo, FixPart, RuleInfo, short_id};
+pub use target::{Target, TargetKind};
 pub use verdict::{Severity, Verdict};

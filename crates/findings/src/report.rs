@@ -3,7 +3,7 @@ use std::collections::BTreeMap;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use crate::{Evidence, Exception, FailingObject, RuleInfo, Severity, Verdict};
+use crate::{Evidence, Exception, FailingObject, RuleInfo, Severity, Target, Verdict};
 
 /// One rule's verdict on one target.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -71,6 +71,11 @@ impl Report {
         self.findings.iter().filter(|finding| finding.is_excepted()).count()
     }
 
+    /// Whether any rule was evaluated. A scan in which none was says nothing about its target.
+    pub fn checked_anything(&self) -> bool {
+        self.findings.iter().any(|finding| finding.result.is_evaluated())
+    }
+
     pub fn summarize(findings: &[Finding]) -> BTreeMap<Verdict, usize> {
         let mut counts = BTreeMap::new();
         for finding in findings {
@@ -78,23 +83,6 @@ impl Report {
         }
         counts
     }
-}
-
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Target {
-    pub kind: TargetKind,
-    /// A host name, a directory, an API server's address, or the paths of manifests.
-    pub name: String,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "lowercase")]
-#[non_exhaustive]
-pub enum TargetKind {
-    Host,
-    Root,
-    Cluster,
-    Manifests,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]

@@ -34,6 +34,11 @@ impl Verdict {
         }
     }
 
+    /// Whether the rule's check ran, whatever came of it.
+    pub fn is_evaluated(self) -> bool {
+        !matches!(self, Self::NotApplicable | Self::NotChecked | Self::NotSelected)
+    }
+
     /// Whether this verdict keeps a target from being compliant.
     pub fn is_problem(self) -> bool {
         matches!(self, Self::Fail | Self::Error | Self::Unknown)

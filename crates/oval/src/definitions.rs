@@ -49,8 +49,12 @@ impl<'d> Definition<'d> {
 
     /// Whether being true is bad news: a vulnerability is there, or a patch is missing.
     pub fn finds_a_fault(self) -> bool {
-        matches!(self.element.attribute("class"), Some("vulnerability" | "patch"))
+        finds_a_fault(self.element)
     }
+}
+
+pub(crate) fn finds_a_fault(definition: Element) -> bool {
+    matches!(definition.attribute("class"), Some("vulnerability" | "patch"))
 }
 
 /// A definition, test, object, state or variable.
@@ -186,4 +190,16 @@ fn role_of_element(name: &str) -> Option<Role> {
 /// The children that say something about a system, without notes, signatures and the like.
 pub(crate) fn entities(element: Element<'_>) -> impl Iterator<Item = Element<'_>> {
     element.children().filter(|child| !matches!(child.name(), "notes" | "Signature" | "behaviors" | "filter"))
+}
+
+/// For each part, whether it is one of the chosen parts or one of those needs it, at any depth.
+pub(crate) fn needed_by_any(parts: &[Part], is_chosen: impl Fn(&Part) -> bool) -> Vec<bool> {
+    let mut needed = vec![false; parts.len()];
+    for (index, part) in parts.iter().enumerate().rev() {
+        if needed[index] || is_chosen(part) {
+            needed[index] = true;
+            part.needs.iter().for_each(|&need| needed[need] = true);
+        }
+    }
+    needed
 }

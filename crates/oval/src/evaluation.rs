@@ -1,3 +1,4 @@
+use std::cell::OnceCell;
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
@@ -5,7 +6,7 @@ use foldhash::HashMap;
 use jiff::Timestamp;
 use stanchion_xml::{Element, Error};
 
-use crate::definitions::{Part, Role, entities};
+use crate::definitions::{Part, Role, entities, finds_a_fault, needed_by_any};
 use crate::logic::Quantifier;
 use crate::object::failed;
 use crate::room::Room;
@@ -80,7 +81,7 @@ impl<'d> Evaluation<'d> {
                 if schedule::is_probed(part) {
                     ready.push(index);
                 } else {
-                    evaluation.compute(part, &readers.masks(index), bindings)?;
+                    evaluation.compute(index, &readers, bindings)?;
                     uncollected[index] = evaluation.settle_if_uncollected(part, &uncollected);
                     done[index] = true;
                 }
@@ -116,13 +117,20 @@ impl<'d> Evaluation<'d> {
         self.states.get(id).cloned().ok_or_else(|| format!("there is no state {id}"))
     }
 
-    fn compute(&mut self, part: &Part<'d>, masks: &[&str], bindings: &Bindings) -> Result<(), Error> {
-        let Part { id, element, .. } = *part;
-        match part.role {
+    fn compute(&mut self, index: usize, readers: &Readers<'_, 'd>, bindings: &Bindings) -> Result<(), Error> {
+        let Part { id, element, role, .. } = readers.parts[index];
+        match role {
             Role::Variable => {
                 let Self { variables, objects, elements, now, .. } = &*self;
-                let sources =
-                    Sources { variables, objects, elements, bindings, now: *now, room: Room::for_variable() };
+                let sources = Sources {
+                    variables,
+                    objects,
+                    elements,
+                    bindings,
+                    now: *now,
+                    is_sign_tested: &|| readers.test_the_sign(index),
+                    room: Room::for_variable(),
+                };
                 let kept = sources.variable(id, element).and_then(|(datatype, values)| {
                     self.room.take(values.iter().map(Value::weight).sum()).map(|()| (datatype, values))
                 });
@@ -131,7 +139,7 @@ impl<'d> Evaluation<'d> {
             Role::State => {
                 self.states.insert(id, Arc::new(State::new(element, &self.variables)?));
             }
-            Role::Object => self.store(id, self.computed(element), masks),
+            Role::Object => self.store(id, self.computed(element), &readers.masks(index)),
             Role::Test => {
                 let test = Test::new(element)?;
                 let states: Vec<_> = test.states.iter().filter_map(|id| self.state(id).ok()).collect();
@@ -199,7 +207,12 @@ impl<'d> Evaluation<'d> {
                 Err(settled) => self.store(part.id, settled, &[]),
             }
         }
-        for (index, collection) in asked.into_iter().zip(collector.collect(&queries)) {
+        for (index, mut collection) in asked.into_iter().zip(collector.collect(&queries)) {
+            // "Not applicable" drops out of AND and OR, which would turn a vulnerability of a kernel
+            // that cannot be seen into one that is absent.
+            if collection.flag == Flag::NotApplicable && readers.look_for_a_fault(index) {
+                collection.flag = Flag::NotCollected;
+            }
             self.store(readers.parts[index].id, collection, &readers.masks(index));
         }
     }
@@ -234,6 +247,8 @@ impl<'d> Evaluation<'d> {
 struct Readers<'p, 'd> {
     parts: &'p [Part<'d>],
     of: Vec<Vec<&'p Part<'d>>>,
+    serves_a_fault: OnceCell<Vec<bool>>,
+    serves_a_sign_test: OnceCell<Vec<bool>>,
 }
 
 impl<'p, 'd> Readers<'p, 'd> {
@@ -242,7 +257,25 @@ impl<'p, 'd> Readers<'p, 'd> {
         for part in parts {
             part.needs.iter().for_each(|&need| of[need].push(part));
         }
-        Self { parts, of }
+        Self { parts, of, serves_a_fault: OnceCell::new(), serves_a_sign_test: OnceCell::new() }
+    }
+
+    /// Whether a definition of a vulnerability or a patch rests on this part.
+    fn look_for_a_fault(&self, index: usize) -> bool {
+        let is_fault = |part: &Part| part.role == Role::Definition && finds_a_fault(part.element);
+        self.serves_a_fault.get_or_init(|| needed_by_any(self.parts, is_fault))[index]
+    }
+
+    /// Whether a test that rests on this part compares with zero or with a negative number.
+    fn test_the_sign(&self, index: usize) -> bool {
+        let is_not_positive = |entity: Element| entity.text().trim().parse().is_ok_and(|n: f64| n <= 0.0);
+        let tests_a_sign = |part: &Part| {
+            let needs = part.needs.iter().map(|&need| &self.parts[need]);
+            let mut entities =
+                needs.filter(|need| need.role == Role::State).flat_map(|s| entities(s.element));
+            entities.any(is_not_positive)
+        };
+        self.serves_a_sign_test.get_or_init(|| needed_by_any(self.parts, tests_a_sign))[index]
     }
 
     fn states_of(&self, part: &'p Part<'d>) -> impl Iterator<Item = &'p Part<'d>> {

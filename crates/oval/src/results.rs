@@ -16,6 +16,8 @@ const SCHEMAS: &str = "http://oval.mitre.org/XMLSchema";
 #[derive(Clone, Debug, Default)]
 pub struct SystemInfo {
     pub host_name: String,
+    /// What tells this system from others of the same name, as a report's target has it.
+    pub id: Option<String>,
     pub os_name: String,
     pub os_version: String,
     pub architecture: String,

@@ -43,6 +43,8 @@ pub(crate) struct Sources<'a, 'd> {
     pub elements: &'a HashMap<&'d str, Element<'d>>,
     pub bindings: &'a Bindings,
     pub now: Timestamp,
+    /// Whether the content is prepared for this variable to be negative.
+    pub is_sign_tested: &'a dyn Fn() -> bool,
     pub room: Room,
 }
 
@@ -229,7 +231,13 @@ impl Sources<'_, '_> {
                 }
                 _ => return Err(fault(function, "takes one or two components")),
             };
-            Ok((i128::from(later) - i128::from(earlier)).to_string())
+            // OpenSCAP subtracts unsigned numbers, so content written for it finds a date in the future
+            // by the huge difference that results. Content that tests the sign gets the true one.
+            Ok(if later < earlier && !(self.is_sign_tested)() {
+                later.wrapping_sub(earlier).cast_unsigned().to_string()
+            } else {
+                (i128::from(later) - i128::from(earlier)).to_string()
+            })
         })
     }
 }

@@ -13,6 +13,7 @@ pub mod fuzz;
 mod live;
 mod packages;
 mod probes;
+mod release;
 mod secrets;
 mod system;
 

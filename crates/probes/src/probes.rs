@@ -10,6 +10,7 @@ use crate::content::{self, Text};
 use crate::files::{self, Selection};
 use crate::live::{self, Bus, MountTable};
 use crate::packages::{self, Package};
+use crate::release::{self, OsRelease};
 use crate::system::Kind;
 use crate::{System, accounts};
 
@@ -73,15 +74,14 @@ impl<'s> Probes<'s> {
 
     pub fn system_info(&self) -> SystemInfo {
         let read = |path| self.text(path).ok().flatten().map(|text| text.body.clone()).unwrap_or_default();
-        let release = read("/etc/os-release");
-        let value =
-            |key| release.lines().find_map(|line| Some(line.strip_prefix(key)?.trim_matches('"').to_owned()));
+        let release = OsRelease::read(&self.system.root);
         let kernel = (self.system.kind != Kind::Root).then(rustix::system::uname);
         let named = || read("/etc/hostname").lines().next().unwrap_or(SystemInfo::UNNAMED).trim().to_owned();
         SystemInfo {
             host_name: kernel.as_ref().map_or_else(named, |k| k.nodename().to_string_lossy().into_owned()),
-            os_name: value("NAME=").unwrap_or_default(),
-            os_version: value("VERSION_ID=").unwrap_or_default(),
+            id: Some(release::target_id(&self.system.root, &release)),
+            os_name: release.get("NAME").unwrap_or_default().to_owned(),
+            os_version: release.get("VERSION_ID").unwrap_or_default().to_owned(),
             architecture: kernel.map(|k| k.machine().to_string_lossy().into_owned()).unwrap_or_default(),
         }
     }

@@ -25,13 +25,12 @@ pub struct System {
     pub(crate) kind: Kind,
     pub(crate) root: Root,
     pub(crate) supplied: SuppliedFiles,
-    pub(crate) assumes_one_file_system: bool,
     pub(crate) progress: Progress,
 }
 
 impl System {
     pub fn host() -> io::Result<Self> {
-        Ok(Self::new(Kind::Host, Root::open(Path::new("/"), false)?))
+        Ok(Self::new(Kind::Host, Root::of_host()?))
     }
 
     /// An unpacked image or a mounted disk.
@@ -52,13 +51,7 @@ impl System {
     }
 
     fn new(kind: Kind, root: Root) -> Self {
-        Self {
-            kind,
-            root,
-            supplied: SuppliedFiles::new(),
-            assumes_one_file_system: true,
-            progress: Progress::default(),
-        }
+        Self { kind, root, supplied: SuppliedFiles::new(), progress: Progress::default() }
     }
 
     /// Lays files over the root, without writing to it.
@@ -72,12 +65,6 @@ impl System {
         let file = |path: &str| Some((path.to_owned(), crate::effective::file(&self.root, path)?));
         let files = paths.into_iter().filter_map(|path| file(path.as_ref())).collect();
         self.with_files(files)
-    }
-
-    /// Finds no partition on a root without a mount table, as OpenSCAP does. Rules that walk every
-    /// partition then pass without having looked.
-    pub fn without_assumed_file_system(self) -> Self {
-        Self { assumes_one_file_system: false, ..self }
     }
 
     pub fn progress(&self) -> Progress {

@@ -30,7 +30,7 @@ pub fn pack(before: &[u8], after: impl FnOnce(&mut dyn Write) -> io::Result<()>)
 }
 
 /// Writes the whole ARF, given its expanded [`Stream`](crate::Stream).
-pub fn unpack(packed: &[u8], stream: &[u8], out: &mut impl Write) -> anyhow::Result<()> {
+pub fn unpack(packed: &[u8], stream: &[u8], out: &mut dyn Write) -> anyhow::Result<()> {
     let mut packed = BufReader::new(zstd::Decoder::new(packed)?).take(MAX_UNPACKED_BYTES);
     let mut line = Vec::new();
     packed.by_ref().take(1024).read_until(b'\n', &mut line).context("the result is damaged")?;

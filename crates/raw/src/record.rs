@@ -28,6 +28,8 @@ pub struct RunRecord {
     pub finished: Timestamp,
     pub scanner_version: String,
     pub content: ContentSource,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub cluster_id: Option<String>,
     /// Empty for a Platform scan.
     pub nodes: Vec<String>,
     pub rules: Vec<RuleRecord>,

@@ -40,6 +40,8 @@ pub enum ChangeKind {
     /// A regression.
     NewFailure,
     Fixed,
+    /// The rule still fails, but no longer on these objects.
+    FewerFailures,
     NewlyExcepted,
     NewlyChecked,
     NoLongerChecked,
@@ -50,6 +52,7 @@ impl ChangeKind {
         match self {
             Self::NewFailure => "New failures",
             Self::Fixed => "Fixed",
+            Self::FewerFailures => "Still failing, on fewer objects",
             Self::NewlyExcepted => "Newly excepted",
             Self::NewlyChecked => "Newly checked",
             Self::NoLongerChecked => "No longer checked",
@@ -62,6 +65,7 @@ impl ChangeKind {
         match (before, after) {
             _ if before == after => None,
             (Some(Pass | NotApplicable | Excepted), Some(Fail | Undecided)) => Some(Self::NewFailure),
+            (Some(Undecided | Manual | Informational), Some(Fail)) => Some(Self::NewFailure),
             (Some(Fail | Excepted), Some(Pass)) => Some(Self::Fixed),
             (Some(Fail | Pass), Some(Excepted)) => Some(Self::NewlyExcepted),
             (None | Some(Manual | Informational), Some(Undecided)) => Some(Self::NewlyChecked),
@@ -73,15 +77,15 @@ impl ChangeKind {
 }
 
 impl Changes {
-    /// Targets are matched by name. Two runs of one target each are compared whatever their names.
+    /// Targets are matched by label. Two runs of one target each are compared whatever their names.
     /// Nodes get replaced, so a new target regresses if it is worse than every earlier one.
     pub fn between(before: &[Report], after: &[Report]) -> Self {
         let mut pairs: BTreeMap<&str, [Option<&Report>; 2]> = BTreeMap::new();
         if let ([before], [after]) = (before, after) {
-            pairs.insert(&after.target.name, [Some(before), Some(after)]);
+            pairs.insert(after.target.label(), [Some(before), Some(after)]);
         } else {
             for (side, reports) in [before, after].into_iter().enumerate() {
-                reports.iter().for_each(|it| pairs.entry(&it.target.name).or_default()[side] = Some(it));
+                reports.iter().for_each(|it| pairs.entry(it.target.label()).or_default()[side] = Some(it));
             }
         }
         let mut worst = HashMap::new();
@@ -139,6 +143,24 @@ fn failure(object: &FailingObject) -> String {
     }
 }
 
+fn unexcepted(finding: &Finding) -> impl Iterator<Item = &FailingObject> {
+    finding.objects.iter().filter(|object| object.exception.is_none())
+}
+
+fn begun(old: &Finding, new: &Finding) -> Vec<String> {
+    let [old, new] = [old, new].map(|finding| unexcepted(finding).map(failure).collect::<BTreeSet<_>>());
+    Vec::from_iter(&new - &old)
+}
+
+/// An object that still fails with another message is not among them. Nor is any object if the later
+/// list was cut short, which its reason then says.
+fn ceased(old: &Finding, new: &Finding) -> Vec<String> {
+    let still_failing: BTreeSet<_> = new.objects.iter().map(FailingObject::identity).collect();
+    let gone =
+        unexcepted(old).filter(|object| new.reason.is_none() && !still_failing.contains(&object.identity()));
+    gone.map(failure).collect::<BTreeSet<_>>().into_iter().collect()
+}
+
 fn compare(old: Option<&Finding>, new: Option<&Finding>) -> Vec<Change> {
     let Some(finding) = new.or(old) else { return Vec::new() };
     let (before, after) = (old.map(Status::of), new.map(Status::of));
@@ -157,14 +179,7 @@ fn compare(old: Option<&Finding>, new: Option<&Finding>) -> Vec<Change> {
         (Some(old), Some(new))
             if [old, new].iter().all(|it| Status::of(it) == Status::Fail && !it.objects.is_empty()) =>
         {
-            let only_in = |one: &Finding, other: &Finding, excepted_too: bool| {
-                let named = |finding: &Finding, all: bool| -> BTreeSet<_> {
-                    let objects = finding.objects.iter().filter(|object| all || object.exception.is_none());
-                    objects.map(failure).collect()
-                };
-                Vec::from_iter(&named(one, false) - &named(other, excepted_too))
-            };
-            [(ChangeKind::NewFailure, only_in(new, old, false)), (ChangeKind::Fixed, only_in(old, new, true))]
+            [(ChangeKind::NewFailure, begun(old, new)), (ChangeKind::FewerFailures, ceased(old, new))]
                 .into_iter()
                 .filter(|(_, objects)| !objects.is_empty())
                 .map(|(kind, objects)| change(kind, objects))
@@ -195,6 +210,8 @@ mod tests {
             ("p", "u", Some(NewFailure)),
             ("n", "f", Some(NewFailure)),
             ("x", "f", Some(NewFailure)),
+            ("u", "f", Some(NewFailure)),
+            ("m", "f", Some(NewFailure)),
             ("f", "p", Some(Fixed)),
             ("f", "x", Some(NewlyExcepted)),
             ("", "f", Some(NewlyChecked)),
@@ -223,7 +240,7 @@ mod tests {
         before.findings[0].objects = vec![object("kept"), object("mended")];
         after.findings[0].objects = vec![object("kept"), object("added")];
         assert_eq!(kinds(&[report("m", "f")], std::slice::from_ref(&after)), []);
-        let expected = [(NewFailure, "m,Pod added"), (Fixed, "m,Pod mended")];
+        let expected = [(NewFailure, "m,Pod added"), (FewerFailures, "m,Pod mended")];
         assert_eq!(kinds(&[before], &[after]), expected.map(|(kind, on)| (kind, "r0".into(), on.into())));
     }
 
@@ -232,8 +249,11 @@ mod tests {
         let saying = |message: &str| FailingObject { message: message.into(), ..object("web") };
         let (mut before, mut after) = (report("m", "f"), report("m", "f"));
         before.findings[0].objects = vec![saying("one")];
-        after.findings[0].objects = vec![saying("two"), saying("one")];
-        assert_eq!(kinds(&[before], &[after]), [(NewFailure, "r0".to_owned(), "m,Pod web: two".to_owned())]);
+        for now in [vec![saying("two"), saying("one")], vec![saying("two")]] {
+            after.findings[0].objects = now;
+            let found = kinds(std::slice::from_ref(&before), std::slice::from_ref(&after));
+            assert_eq!(found, [(NewFailure, "r0".to_owned(), "m,Pod web: two".to_owned())]);
+        }
     }
 
     #[test]

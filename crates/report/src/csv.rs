@@ -32,7 +32,7 @@ pub fn write(assessment: &Assessment, out: &mut dyn Write) -> io::Result<()> {
             let fixes = || rule.into_iter().flat_map(|rule| &rule.fixes);
             let row: [&str; COLUMNS.len()] = [
                 &scan.name,
-                &report.target.name,
+                report.target.label(),
                 &finding.id,
                 finding.check.as_deref().unwrap_or_default(),
                 &finding.title,

@@ -39,7 +39,7 @@ fn totals(elements: impl IntoIterator<Item = Option<&'static str>>) -> String {
 }
 
 fn suite(scan: &Scan, report: &Report, out: &mut dyn Write) -> io::Result<()> {
-    let name = Escaped(format!("{} on {}", scan.name, report.target.name));
+    let name = Escaped(format!("{} on {}", scan.name, report.target.label()));
     let seconds = report.finished.duration_since(report.started).as_secs_f64().max(0.0);
     let (totals, started) = (totals(report.findings.iter().map(element)), report.started.strftime("%FT%T"));
     writeln!(out, r#"  <testsuite name="{name}" {totals} time="{seconds:.3}" timestamp="{started}">"#)?;

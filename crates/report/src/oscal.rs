@@ -51,7 +51,7 @@ fn result(scan: &Scan, id: Uuid) -> Value {
         (Vec::new(), Vec::new(), BTreeMap::<_, Grounds>::new());
     for report in &scan.reports {
         let target = part(id, &format!("target {}", targets.len()));
-        targets.push(json!({"uuid": target.to_string(), "description": line(&report.target.name)}));
+        targets.push(json!({"uuid": target.to_string(), "description": line(report.target.label())}));
         for finding in &report.findings {
             let observed = part(id, &format!("observation {}", observations.len()));
             observations.push(observation(report, finding, observed, target));
@@ -114,7 +114,7 @@ fn observation(report: &Report, finding: &Finding, id: Uuid, target: Uuid) -> Va
             ("exception", finding.exception.as_ref().map(words::excepted)),
         ]),
         "methods": ["TEST"],
-        "subjects": [{"subject-uuid": target.to_string(), "type": "inventory-item", "title": line(&report.target.name)}],
+        "subjects": [{"subject-uuid": target.to_string(), "type": "inventory-item", "title": line(report.target.label())}],
         "collected": format!("{:.0}", report.finished),
     });
     let evidence = words::explanation(finding);

@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::io::{self, Write};
 
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
+use serde::{Serialize, Serializer};
 use serde_json::{Value, json};
 use stanchion_findings::{FailingObject, Finding, Report, RuleInfo, Severity, Verdict};
 use uuid::Uuid;
@@ -15,33 +16,69 @@ const SCHEMA: &str =
 const IN_A_PATH: &AsciiSet =
     &NON_ALPHANUMERIC.remove(b'/').remove(b'-').remove(b'_').remove(b'.').remove(b'~');
 
-pub fn write(assessment: &Assessment, out: &mut dyn Write) -> io::Result<()> {
-    let (mut rules, mut positions, mut results) = (Vec::new(), BTreeMap::new(), Vec::new());
-    for (scan, report) in assessment.reports() {
-        for finding in report.findings.iter().filter(|finding| finding.result.is_problem()) {
-            let position = *positions.entry(&finding.id).or_insert_with(|| {
-                rules.push(rule(finding, scan.rules.get(&finding.id)));
-                rules.len() - 1
-            });
+#[derive(Serialize)]
+struct Log<'a> {
+    #[serde(rename = "$schema")]
+    schema: &'a str,
+    version: &'a str,
+    runs: [Run<'a>; 1],
+}
+
+#[derive(Serialize)]
+struct Run<'a> {
+    tool: Value,
+    invocations: [Value; 1],
+    properties: Value,
+    results: Results<'a>,
+}
+
+/// Makes each result as it is written, because all of them at once take many times the findings' memory.
+struct Results<'a> {
+    assessment: &'a Assessment,
+    rule_indices: BTreeMap<&'a str, usize>,
+}
+
+impl Serialize for Results<'_> {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.collect_seq(problems(self.assessment).flat_map(|(scan, report, finding)| {
+            let rule = self.rule_indices[finding.id.as_str()];
             let objects = finding.objects.iter().map(Some).chain(finding.objects.is_empty().then_some(None));
-            results.extend(objects.map(|object| result(scan, report, finding, object, position)));
-        }
+            objects.map(move |object| result(scan, report, finding, object, rule))
+        }))
+    }
+}
+
+fn problems(assessment: &Assessment) -> impl Iterator<Item = (&Scan, &Report, &Finding)> {
+    assessment.reports().flat_map(|(scan, report)| {
+        let problems = report.findings.iter().filter(|finding| finding.result.is_problem());
+        problems.map(move |finding| (scan, report, finding))
+    })
+}
+
+pub fn write(assessment: &Assessment, out: &mut dyn Write) -> io::Result<()> {
+    let (mut rules, mut rule_indices) = (Vec::new(), BTreeMap::new());
+    for (scan, _, finding) in problems(assessment) {
+        rule_indices.entry(finding.id.as_str()).or_insert_with(|| {
+            rules.push(rule(finding, scan.rules.get(&finding.id)));
+            rules.len() - 1
+        });
     }
     let of_scans = assessment.scans.iter().flat_map(|scan| &scan.warnings);
     let warnings = of_scans.chain(assessment.reports().flat_map(|(_, report)| &report.warnings));
     let notifications: Vec<_> =
         warnings.map(|it| json!({"level": "warning", "message": message(it)})).collect();
     let all_have_results = assessment.scans.iter().all(|scan| !scan.reports.is_empty());
-    let mut log = json!({"$schema": SCHEMA, "version": "2.1.0", "runs": [{
-        "tool": {"driver": {"name": "Stanchion", "version": env!("CARGO_PKG_VERSION"), "rules": rules}},
-        "invocations": [{
+    let run = Run {
+        tool: json!({"driver": {"name": "Stanchion", "version": env!("CARGO_PKG_VERSION"), "rules": rules}}),
+        invocations: [json!({
             "executionSuccessful": all_have_results,
             "endTimeUtc": format!("{:.0}", assessment.finished()),
             "toolExecutionNotifications": notifications,
-        }],
-        "properties": {"summary": assessment.summary, "excepted": assessment.excepted()},
-    }]});
-    log["runs"][0]["results"] = results.into();
+        })],
+        properties: json!({"summary": assessment.summary, "excepted": assessment.excepted()}),
+        results: Results { assessment, rule_indices },
+    };
+    let log = Log { schema: SCHEMA, version: "2.1.0", runs: [run] };
     serde_json::to_writer_pretty(&mut *out, &log)?;
     writeln!(out)
 }
@@ -92,12 +129,12 @@ fn result(
     object: Option<&FailingObject>,
     rule: usize,
 ) -> Value {
-    let target = &report.target.name;
+    let target = report.target.label();
     let lines = object.map_or_else(|| words::explanation(finding), |object| vec![object.to_string()]);
     let text = [format!("{}: {}", finding.title, finding.result)].into_iter().chain(lines);
     // Without the line, so that an alert is the same one after an edit above it.
-    let place =
-        object.map_or_else(|| target.clone(), |it| format!("{:?} {} {}", it.file, it.identity(), it.field));
+    let place = object
+        .map_or_else(|| target.to_owned(), |it| format!("{:?} {} {}", it.file, it.identity(), it.field));
     let identity = format!("{} {} {:?} {place}", scan.name, finding.id, finding.check);
     let failed = finding.result == Verdict::Fail;
     let mut result = json!({

@@ -25,7 +25,7 @@ pub use benchmark::{Benchmark, Item, ItemKind};
 pub use content::{Content, Locator, Missing};
 pub use plan::{Plan, Request};
 pub use profile::{Profile, Tailoring};
-pub use results::ResultWriter;
+pub use results::{ResultWriter, TARGET_ID_FACT};
 pub use rule::{Fix, Reference};
 pub use scan::Scan;
 pub use score::Score;

@@ -15,6 +15,9 @@ use crate::{Benchmark, Item, ItemKind, Scan};
 const VERSION: &str = env!("CARGO_PKG_VERSION");
 const ASSETS: &str = "http://scap.nist.gov/schema/asset-identification/1.1";
 
+/// The fact in which XCCDF results keep the id of their target.
+pub const TARGET_ID_FACT: &str = "urn:stanchion:fact:target:id";
+
 pub struct ResultWriter<'a> {
     scan: &'a Scan<'a, 'a>,
     system: &'a SystemInfo,
@@ -121,6 +124,9 @@ impl<'a> ResultWriter<'a> {
         writeln!(out, "<target>{}</target><target-facts>", Escaped(&self.system.host_name))?;
         for (name, value) in [("scanner:name", "Stanchion"), ("scanner:version", VERSION)] {
             writeln!(out, r#"<fact name="urn:xccdf:fact:{name}" type="string">{value}</fact>"#)?;
+        }
+        if let Some(id) = &self.system.id {
+            writeln!(out, r#"<fact name="{TARGET_ID_FACT}" type="string">{}</fact>"#, Escaped(id))?;
         }
         writeln!(out, "</target-facts>")?;
         if in_arf {

@@ -8,6 +8,7 @@ mod guard;
 mod objects;
 mod operator;
 mod oscap;
+mod output_file;
 mod plan;
 mod plugin;
 mod report;

@@ -28,7 +28,7 @@ pub async fn scan(
 
     let (asked, system) = (task.clone(), System::of_files(fetched.files));
     let evaluated = with_parsed(&task.content_name, stream, move |content| {
-        with_plan(content, &asked, |plan| evaluate(plan, &system, TARGET, asked.keep_raw))
+        with_plan(content, &asked, |plan| evaluate(plan, &system, TARGET, &asked))
     });
     let evaluated = evaluated.await?;
     raw.put(context, TARGET, evaluated.raw.into()).await;

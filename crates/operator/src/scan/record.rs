@@ -31,7 +31,7 @@ pub async fn publish(
         ..checklist.source.clone()
     };
     let checks = checklist.checks.iter().zip(outcomes).filter_map(|(check, it)| Some((check, it.as_ref()?)));
-    let record = of_run(scan, content, nodes, checks);
+    let record = RunRecord { cluster_id: task.cluster_id.clone(), ..of_run(scan, content, nodes, checks) };
     let mut written =
         vec![keep(context, scan, &record).await.context("The run was not recorded for reports")];
     if context.settings.policy_reports {
@@ -76,6 +76,7 @@ fn of_run<'c>(
         finished: now(),
         scanner_version: env!("CARGO_PKG_VERSION").into(),
         content,
+        cluster_id: None,
         rules: checks.map(rule).collect(),
         nodes,
     }

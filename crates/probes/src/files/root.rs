@@ -28,6 +28,8 @@ pub(crate) struct Root {
     pub location: PathBuf,
     /// Whether `/proc/self` should mean the system's first process, since ours lives in a container.
     self_is_init: bool,
+    /// Where relative paths start. They start at the top unless the root is this host's.
+    working_directory: PathBuf,
 }
 
 /// The end of a path.
@@ -68,11 +70,23 @@ impl Root {
     pub fn open(directory: &Path, self_is_init: bool) -> io::Result<Self> {
         let top =
             rustix::fs::open(directory, OFlags::RDONLY | OFlags::DIRECTORY | OFlags::CLOEXEC, Mode::empty())?;
-        Ok(Self { top: Some(Arc::new(top)), location: directory.canonicalize()?, self_is_init })
+        let location = directory.canonicalize()?;
+        Ok(Self { top: Some(Arc::new(top)), location, self_is_init, working_directory: PathBuf::new() })
+    }
+
+    pub fn of_host() -> io::Result<Self> {
+        // A working directory that was deleted has no path, and its link leads nowhere.
+        let working_directory = std::env::current_dir().unwrap_or_else(|_| "/proc/self/cwd".into());
+        Ok(Self { working_directory, ..Self::open(Path::new("/"), false)? })
+    }
+
+    /// A relative path, joined to the directory from which it starts.
+    pub fn absolute(&self, path: &Path) -> PathBuf {
+        Path::new("/").join(&self.working_directory).join(path).components().collect()
     }
 
     pub fn empty() -> Self {
-        Self { top: None, location: PathBuf::new(), self_is_init: false }
+        Self { top: None, location: PathBuf::new(), self_is_init: false, working_directory: PathBuf::new() }
     }
 
     /// `follow` says whether a link at the very end is followed. A trailing slash always follows it.
@@ -99,6 +113,9 @@ impl Root {
         };
         let mut above: Vec<Arc<OwnedFd>> = Vec::new();
         let mut ahead = steps(path.as_os_str().as_bytes());
+        if path.is_relative() {
+            ahead.extend(steps(self.working_directory.as_os_str().as_bytes()));
+        }
         let mut links = 0;
         loop {
             let here = above.last().unwrap_or(top);

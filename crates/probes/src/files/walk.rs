@@ -148,7 +148,10 @@ impl<'w, 'q, 'd> Walker<'w, 'q, 'd> {
             if !selection.place.accepts(place)? {
                 continue;
             }
-            let place = PathBuf::from(&*place.text());
+            let mut place = PathBuf::from(&*place.text());
+            if selection.levels_up > 0 && place.is_relative() {
+                place = self.walk.system.root.absolute(&place);
+            }
             for place in place.ancestors().take(selection.levels_up.saturating_add(1)) {
                 match selection.names {
                     Names::InPlace => self.look_up(index, place, true)?,

@@ -80,9 +80,8 @@ impl MountTable {
                 false => not_local.insert(mount.point.clone()),
             };
         }
-        let is_assumed = !is_live && system.assumes_one_file_system;
-        let assumed = parse(if is_assumed { "/dev/root / unknown rw" } else { "" });
-        Ok(Self { mounts: if is_live { mounts } else { assumed }, is_assumed, not_local })
+        let mounts = if is_live { mounts } else { parse("/dev/root / unknown rw") };
+        Ok(Self { mounts, is_assumed: !is_live, not_local })
     }
 }
 
@@ -121,11 +120,6 @@ pub(crate) fn partition(probes: &Probes, query: &Query, sink: &mut Sink) -> Answ
     if table.is_assumed {
         probes.warn(
             "the root has no mount table, so it was scanned as one file system at /, with no mount options",
-        );
-    } else if table.mounts.is_empty() {
-        probes.warn(
-            "the root has no mount table, so rules that walk each partition looked at no file, and their pass \
-             means nothing; `stanchion scan --root` does walk them",
         );
     }
     let wanted = query.required("mount_point")?;

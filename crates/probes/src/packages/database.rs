@@ -12,7 +12,8 @@ use super::{berkeley, ndb, sqlite};
 use crate::files::Root;
 
 const FOLDERS: [&str; 3] = ["/var/lib/rpm", "/usr/lib/sysimage/rpm", "/usr/share/rpm"];
-const SIGNS_OF_AN_RPM_SYSTEM: [&str; 3] = ["/etc/redhat-release", "/etc/system-release", "/etc/zypp"];
+pub(super) const SIGNS_OF_AN_RPM_SYSTEM: [&str; 3] =
+    ["/etc/redhat-release", "/etc/system-release", "/etc/zypp"];
 /// rpm's own limit.
 pub(super) const MAX_HEADER_BYTES: usize = 256 << 20;
 /// A sparse file can claim terabytes.

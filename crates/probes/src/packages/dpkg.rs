@@ -1,14 +1,25 @@
+use std::path::Path;
+
 use stanchion_oval::{Datatype, Item, Problem, Query, Sink, Value};
 
+use super::database::SIGNS_OF_AN_RPM_SYSTEM;
 use crate::Probes;
+use crate::files::Root;
 use crate::probes::Answer;
+use crate::release::OsRelease;
 
 const STATUS: &str = "/var/lib/dpkg/status";
+/// Distroless images have the second, with a file for each package.
+const SIGNS_OF_A_DPKG_SYSTEM: [&str; 2] = ["/etc/debian_version", "/var/lib/dpkg/status.d"];
 
 pub(crate) fn dpkg_info(probes: &Probes, query: &Query, sink: &mut Sink) -> Answer {
-    let read = || {
-        let status = probes.system.root.read_text(STATUS)?;
-        installed(&status.ok_or_else(|| format!("there is no dpkg database at {STATUS}"))?)
+    let root = &probes.system.root;
+    let read = || match root.read_text(STATUS)? {
+        status if status.as_ref().is_none_or(String::is_empty) && is_built_without_dpkg(root)? => {
+            Ok(Vec::new())
+        }
+        Some(status) => installed(&status),
+        None => Err(format!("there is no dpkg database at {STATUS}")),
     };
     for item in probes.debs.get_or_init(read).as_ref().map_err(Clone::clone)? {
         if query.selects(item)? {
@@ -16,6 +27,20 @@ pub(crate) fn dpkg_info(probes: &Probes, query: &Query, sink: &mut Sink) -> Answ
         }
     }
     Ok(())
+}
+
+/// Whether the root is plainly of another family. Only then does a missing database mean no packages.
+fn is_built_without_dpkg(root: &Root) -> Result<bool, Problem> {
+    let has_any = |paths: &[&str]| {
+        paths.iter().try_fold(false, |found, path| {
+            Ok::<_, Problem>(found || root.find(Path::new(path), false)?.is_some())
+        })
+    };
+    let release = OsRelease::read(root);
+    if release.family().any(|id| matches!(id, "debian" | "ubuntu")) || has_any(&SIGNS_OF_A_DPKG_SYSTEM)? {
+        return Ok(false);
+    }
+    Ok(release.get("ID").is_some() || has_any(&SIGNS_OF_AN_RPM_SYSTEM)?)
 }
 
 fn installed(status: &str) -> Result<Vec<Item>, Problem> {

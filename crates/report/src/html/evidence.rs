@@ -21,7 +21,7 @@ struct OfStatus<'a> {
 pub(super) fn render(entry: &Entry) -> Markup {
     let mut by_status = std::collections::BTreeMap::<_, OfStatus>::new();
     for (finding, report) in entry.row.cells.iter().zip(&entry.scan.reports) {
-        let (Some(finding), name) = (*finding, report.target.name.as_str()) else { continue };
+        let (Some(finding), name) = (*finding, report.target.label()) else { continue };
         let OfStatus { variants, others } = by_status.entry(Status::of(finding)).or_default();
         match variants.iter().position(|(known, _)| *known == finding) {
             Some(known) => variants[known].1.push(name),

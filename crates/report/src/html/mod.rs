@@ -81,7 +81,7 @@ impl<'a> Page<'a> {
             "default-src 'none'; script-src 'sha256-{digest}'; style-src 'unsafe-inline'; img-src data:; \
              base-uri 'none'; form-action 'none'"
         );
-        let mut targets: Vec<_> = self.assessment.reports().map(|(_, it)| it.target.name.as_str()).collect();
+        let mut targets: Vec<_> = self.assessment.reports().map(|(_, it)| it.target.label()).collect();
         targets.sort_unstable();
         targets.dedup();
         let sections = [

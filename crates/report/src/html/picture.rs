@@ -56,7 +56,7 @@ fn groups<'p>(scan: &'p Scan, columns: &[Column]) -> Vec<Group<'p>> {
     let mut alike: BTreeMap<Vec<_>, Vec<_>> = BTreeMap::new();
     for (target, report) in scan.reports.iter().enumerate() {
         let statuses = columns.iter().map(|column| column.entry.row.cells[target].map(Status::of));
-        alike.entry(statuses.collect()).or_default().push(report.target.name.as_str());
+        alike.entry(statuses.collect()).or_default().push(report.target.label());
     }
     let group = |(statuses, names): (Vec<_>, _)| Group {
         differences: statuses.iter().zip(columns).filter(|(status, column)| **status != column.usual).count(),

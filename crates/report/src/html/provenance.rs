@@ -16,11 +16,11 @@ const OPEN_TARGETS: usize = 10;
 
 /// Each with the scans or targets that gave it.
 pub(super) fn warnings<'a>(page: &Page<'a>) -> BTreeMap<&'a str, Vec<&'a str>> {
-    let scans = page.assessment.scans.iter().map(|scan| (&scan.warnings, &scan.name));
-    let targets = page.assessment.reports().map(|(_, report)| (&report.warnings, &report.target.name));
+    let scans = page.assessment.scans.iter().map(|scan| (&scan.warnings, scan.name.as_str()));
+    let targets = page.assessment.reports().map(|(_, report)| (&report.warnings, report.target.label()));
     let mut all: BTreeMap<_, Vec<_>> = BTreeMap::new();
     for (warnings, source) in scans.chain(targets) {
-        warnings.iter().for_each(|warning| all.entry(warning.as_str()).or_default().push(source.as_str()));
+        warnings.iter().for_each(|warning| all.entry(warning.as_str()).or_default().push(source));
     }
     all
 }
@@ -87,8 +87,8 @@ fn by_source(reports: &[Report]) -> Vec<(&Report, Vec<&str>)> {
         let is_same =
             |it: &Report| (&it.content, &it.scanner_version) == (&report.content, &report.scanner_version);
         match sources.iter_mut().find(|(known, _)| is_same(known)) {
-            Some((_, targets)) => targets.push(&report.target.name),
-            None => sources.push((report, vec![&report.target.name])),
+            Some((_, targets)) => targets.push(report.target.label()),
+            None => sources.push((report, vec![report.target.label()])),
         }
     }
     sources
@@ -123,7 +123,7 @@ fn targets(reports: &[Report]) -> Markup {
             @for report in reports {
                 @let counts = count(report.findings.iter().map(Status::of));
                 tr {
-                    td { (report.target.name) } td { (time(report.started)) } td { (time(report.finished)) }
+                    td title=[&report.target.id] { (report.target.label()) } td { (time(report.started)) } td { (time(report.finished)) }
                     @for status in shown { td.number { (counts.get(&status).unwrap_or(&0)) } }
                     @if has_scores { td.number { @if let Some(score) = report.score { (format!("{score:.1}")) } } }
                 }

@@ -9,7 +9,7 @@ use crate::Status;
 pub(super) fn render(page: &Page, targets: &[&str]) -> Markup {
     let scans = &page.assessment.scans;
     let targets_by_scan: Vec<Vec<_>> =
-        scans.iter().map(|scan| scan.reports.iter().map(|report| &report.target.name).collect()).collect();
+        scans.iter().map(|scan| scan.reports.iter().map(|report| report.target.label()).collect()).collect();
     html! {
         form #filters .scripted role="search" data-targets=(serde_json::json!(targets_by_scan)) {
             input name="text" type="search" aria-label="Search" placeholder="Search rules, evidence and controls  ( / )";

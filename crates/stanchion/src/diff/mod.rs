@@ -8,7 +8,7 @@ use std::process::ExitCode;
 
 use anyhow::{Context, bail, ensure};
 use stanchion_catalog::ResultReader;
-use stanchion_findings::Report;
+use stanchion_findings::{Report, Target};
 use stanchion_report::Changes;
 use stanchion_scap::Content;
 
@@ -108,15 +108,24 @@ fn is_content(path: &Path) -> bool {
 /// Two that have nothing in common would show no regression, whatever had happened.
 fn compare(
     mut before: BTreeMap<String, Vec<Report>>,
-    after: BTreeMap<String, Vec<Report>>,
+    mut after: BTreeMap<String, Vec<Report>>,
 ) -> anyhow::Result<BTreeMap<String, Changes>> {
     if let (1, 1, Some(name)) = (before.len(), after.len(), after.keys().next()) {
         before = before.into_values().map(|run| (name.clone(), run)).collect();
     }
+    // A name that stands for one target in each run is matched, as a node's is after a reinstall.
+    let runs = before.values().chain(after.values());
+    let shared_names =
+        runs.flat_map(|run| Target::shared_names(run.iter().map(|report| &report.target))).collect();
+    before
+        .values_mut()
+        .chain(after.values_mut())
+        .flatten()
+        .for_each(|report| report.target.qualify(&shared_names));
     let overlap = |(name, new): (&String, &Vec<Report>)| {
         let old = before.get(name).map_or(&[][..], Vec::as_slice);
         old.len() == 1 && new.len() == 1
-            || old.iter().any(|old| new.iter().any(|new| new.target.name == old.target.name))
+            || old.iter().any(|old| new.iter().any(|new| new.target.label() == old.target.label()))
     };
     ensure!(
         after.iter().any(overlap),

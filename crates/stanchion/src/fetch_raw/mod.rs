@@ -2,8 +2,7 @@
 
 mod download;
 
-use std::fs::File;
-use std::io::{BufWriter, Write};
+use std::io;
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
@@ -15,6 +14,7 @@ use stanchion_api::{ComplianceScan, names};
 use self::download::Download;
 use crate::connect::{ClusterArgs, block_on};
 use crate::objects::{self, Named, SCANS};
+use crate::output_file::replace_file;
 use crate::report::{self, Files};
 use crate::terminal;
 
@@ -107,16 +107,7 @@ async fn save(download: &mut Download, run: &RawRun, folder: &Path, html: bool) 
         ensure!(names::is_valid(&file.target), "the store lists a result named {:?}", file.target);
         let path = folder.join(format!("{}.xml", file.target));
         let (packed, stream) = download.result(run.index, file).await?;
-        // Under another name until it is whole.
-        let partial = path.with_extension("partial");
-        let write = || {
-            let mut out = BufWriter::new(File::create(&partial)?);
-            stanchion_raw::unpack(&packed, stream, &mut out)?;
-            out.flush()?;
-            anyhow::Ok(std::fs::rename(&partial, &path)?)
-        };
-        let written = write().inspect_err(|_| drop(std::fs::remove_file(&partial)));
-        written.with_context(|| format!("cannot write {}", path.display()))?;
+        replace_file(&path, |out| stanchion_raw::unpack(&packed, stream, out).map_err(io::Error::other))?;
         terminal::print(|out| writeln!(out, "{}", path.display()))?;
         if html {
             let page = path.with_extension("html");

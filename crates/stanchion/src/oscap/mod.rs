@@ -62,7 +62,7 @@ fn open(path: &Path, locator: Locator) -> anyhow::Result<Content> {
 /// The directory in `OSCAP_PROBE_ROOT`, or this host.
 fn system() -> anyhow::Result<System> {
     match std::env::var_os("OSCAP_PROBE_ROOT").filter(|root| !root.is_empty()) {
-        Some(root) => Ok(root_system(Path::new(&root))?.without_assumed_file_system()),
+        Some(root) => root_system(Path::new(&root)),
         None => System::host().context("cannot open /"),
     }
 }

@@ -6,7 +6,8 @@ use stanchion_oval::{Bindings, Definitions, Detail, Evaluation};
 use stanchion_scap::{Content, Element, read_document};
 
 use super::Common;
-use crate::scan::{Spinner, keep_inputs_safe, write_file};
+use crate::output_file::{keep_inputs_safe, write_file};
+use crate::scan::Spinner;
 use crate::terminal::{self, Plain};
 
 #[derive(clap::Subcommand)]

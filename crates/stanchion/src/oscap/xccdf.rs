@@ -8,8 +8,9 @@ use stanchion_oval::Detail;
 use stanchion_scap::{Locator, Plan, Request, ResultWriter};
 
 use super::Common;
+use crate::output_file::write_file;
 use crate::scan::{
-    Job, Spinner, add_details, exit_code, scap_report, why_nothing_applies, write_file, write_page,
+    Job, Spinner, add_details, assess, exit_code, scap_report, why_nothing_applies, write_page,
 };
 use crate::terminal::{self, Plain};
 
@@ -114,13 +115,14 @@ pub fn run(Command::Eval(args): Command) -> anyhow::Result<ExitCode> {
         (_, true) => Detail::WithoutItems,
         _ => Detail::Full,
     };
-    let about = probes.system_info();
+    let probed = probes.system_info();
+    let target = args.job.named(Target::new(TargetKind::Host, probed.host_name.clone(), probed.id.clone()));
+    let about = args.job.system_info(&target, probed);
     args.job.write_results(&scan, &about, detail)?;
     if let Some(path) = &args.report {
-        let target = Target { kind: TargetKind::Host, name: about.host_name.clone() };
         let mut report = Report { warnings, ..scap_report(&plan, &scan, target) };
         add_details(&mut report, &plan);
-        write_page(&report, &[], path)?;
+        write_page(assess(report), &[], path)?;
     }
     if args.oval_results {
         let mut written = Vec::new();

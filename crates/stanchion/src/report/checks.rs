@@ -15,11 +15,10 @@ const CLUSTER: &str = "cluster";
 /// A report for each node of a run. `results` add the evidence, if they are from that run.
 pub fn reports(record: &RunRecord, results: &[ComplianceCheckResult]) -> Vec<Report> {
     let results: HashMap<_, _> = results.iter().map(|result| (&result.id, result)).collect();
+    let target = |kind, name: &str| Target::new(kind, name.into(), record.cluster_id.clone());
     let targets = match record.nodes.is_empty() {
-        true => vec![Target { kind: TargetKind::Cluster, name: CLUSTER.into() }],
-        false => {
-            record.nodes.iter().map(|node| Target { kind: TargetKind::Host, name: node.clone() }).collect()
-        }
+        true => vec![target(TargetKind::Cluster, CLUSTER)],
+        false => record.nodes.iter().map(|node| target(TargetKind::Host, node)).collect(),
     };
     let mut findings = vec![Vec::with_capacity(record.rules.len()); targets.len()];
     for rule in &record.rules {

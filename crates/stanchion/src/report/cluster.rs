@@ -69,6 +69,9 @@ async fn runs(client: &Client, scan: &ComplianceScan) -> anyhow::Result<Runs> {
         );
     }
 
+    // Without the cluster's id, the scan's own still tells these nodes from another cluster's.
+    let scan_id = scan.uid().map(|uid| format!("scan:{uid}"));
+    let record = record.map(|record| RunRecord { cluster_id: record.cluster_id.or(scan_id), ..record });
     let reports = record.map(|record| checks::reports(&record, &results)).unwrap_or_default();
     let info = |result: &ComplianceCheckResult| (result.id.clone(), checks::rule_info(result, &remediations));
     let latest =

@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, ensure};
 use stanchion_catalog::ResultReader;
-use stanchion_findings::Report;
+use stanchion_findings::{Report, Target};
 use stanchion_report::{Assessment, Scan};
 
 use super::Runs;
@@ -90,15 +90,17 @@ impl Files {
     /// A target's newest report is in the latest run, the one before that in the run before, and so on.
     pub fn into_runs(mut self) -> Vec<Runs> {
         let split = |mut latest: Scan| {
+            let shared_names = Target::shared_names(latest.reports.iter().map(|report| &report.target));
+            latest.reports.iter_mut().for_each(|report| report.target.qualify(&shared_names));
             latest.reports.sort_by_key(|report| report.finished);
             let (mut runs, mut seen) = (vec![Vec::new()], HashMap::<_, usize>::new());
             for report in latest.reports.drain(..).rev() {
-                let age = seen.entry(report.target.name.clone()).or_default();
+                let age = seen.entry(report.target.label().to_owned()).or_default();
                 runs.resize_with(runs.len().max(*age + 1), Vec::new);
                 runs[*age].push(report);
                 *age += 1;
             }
-            runs.iter_mut().for_each(|run| run.sort_by(|a, b| a.target.name.cmp(&b.target.name)));
+            runs.iter_mut().for_each(|run| run.sort_by(|a, b| a.target.label().cmp(b.target.label())));
             latest.reports = runs.remove(0);
             let keys: Vec<_> =
                 latest.reports.iter().map(|report| rules_key(&latest.name, Some(report))).collect();

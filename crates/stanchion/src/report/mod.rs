@@ -19,7 +19,7 @@ pub use self::files::{Files, open as open_file};
 pub use self::runs::Runs;
 use crate::connect::{ClusterArgs, block_on};
 use crate::objects::{Kind, Named, SCANS};
-use crate::scan::{keep_inputs_safe, write_file};
+use crate::output_file::{keep_inputs_safe, write_file};
 use crate::terminal;
 
 /// Where the page goes when standard output is a terminal.
@@ -103,7 +103,6 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
         }
         None => {
             let assessment = Files::read(&sources)?.into_assessment();
-            // Machines that share a host name would otherwise hide each other without a word.
             for scan in assessment.scans.iter().filter(|scan| !scan.history.is_empty()) {
                 let name = terminal::Plain(&scan.name);
                 terminal::complain(format_args!(

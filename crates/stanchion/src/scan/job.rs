@@ -1,9 +1,7 @@
 //! What `scan` and `xccdf eval` share: choosing rules, showing progress and writing result files.
 
 use std::collections::BTreeMap;
-use std::fs::File;
-use std::io::{self, BufWriter, IsTerminal, Write};
-use std::os::unix::fs::MetadataExt;
+use std::io::{self, IsTerminal};
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 use std::time::Duration;
@@ -11,10 +9,12 @@ use std::time::Duration;
 use anyhow::{Context, bail};
 use indicatif::{HumanCount, ProgressBar, ProgressFinish, ProgressState, ProgressStyle};
 use stanchion_checks::{Rule, RuleSet};
-use stanchion_findings::{Finding, Verdict};
+use stanchion_findings::{Finding, Target};
 use stanchion_oval::{Detail, SystemInfo};
 use stanchion_probes::{Progress, System};
 use stanchion_scap::{Content, Request, ResultWriter, Scan, Tailoring};
+
+use crate::output_file::{keep_inputs_safe, write_file};
 
 #[derive(clap::Args)]
 pub struct Job {
@@ -36,9 +36,27 @@ pub struct Job {
     /// Write a result data stream (ARF)
     #[arg(long, value_name = "FILE")]
     results_arf: Option<PathBuf>,
+    /// What to call the target in results and reports [default: its host name, path or address]
+    #[arg(long, value_name = "NAME", value_parser = clap::builder::NonEmptyStringValueParser::new())]
+    target_name: Option<String>,
 }
 
 impl Job {
+    /// The target, under the name that the user gave it, if any.
+    pub fn named(&self, target: Target) -> Target {
+        match &self.target_name {
+            Some(name) => target.renamed(name.clone()),
+            None => target,
+        }
+    }
+
+    /// What result files say about the target. They name a root by its host name, if it has one.
+    pub fn system_info(&self, target: &Target, probed: SystemInfo) -> SystemInfo {
+        let is_named = self.target_name.is_some() || probed.host_name == SystemInfo::UNNAMED;
+        let host_name = if is_named { target.name.clone() } else { probed.host_name };
+        SystemInfo { host_name, id: target.id.clone(), ..probed }
+    }
+
     pub fn keep_inputs_safe(&self, content: &Content) -> anyhow::Result<()> {
         let [results, arf] =
             [&self.results, &self.results_arf].map(|path| std::path::absolute(path.as_ref()?).ok());
@@ -84,29 +102,6 @@ impl Job {
     }
 }
 
-/// Refuses to write results over a file that is being read.
-pub fn keep_inputs_safe<'p>(
-    inputs: impl IntoIterator<Item = &'p Path>,
-    outputs: impl IntoIterator<Item = &'p PathBuf>,
-) -> anyhow::Result<()> {
-    let identity = |path: &Path| {
-        path.metadata().ok().filter(|about| about.is_file()).map(|about| (about.dev(), about.ino()))
-    };
-    let inputs: Vec<_> = inputs.into_iter().filter_map(identity).collect();
-    match outputs.into_iter().find(|output| identity(output).is_some_and(|file| inputs.contains(&file))) {
-        Some(output) => bail!("{} is an input; write the results to another file", output.display()),
-        None => Ok(()),
-    }
-}
-
-pub fn write_file(path: &Path, write: impl FnOnce(&mut dyn Write) -> io::Result<()>) -> anyhow::Result<()> {
-    let written = File::create(path).and_then(|file| {
-        let mut out = BufWriter::with_capacity(64 << 10, file);
-        write(&mut out).and_then(|()| out.flush())
-    });
-    written.with_context(|| format!("cannot write {}", path.display()))
-}
-
 pub fn root_system(root: &Path) -> anyhow::Result<System> {
     System::root(root).with_context(|| format!("cannot open the root directory {}", root.display()))
 }
@@ -119,7 +114,7 @@ pub fn exit_code<'f>(findings: impl IntoIterator<Item = &'f Finding>) -> ExitCod
 pub fn why_nothing_applies<'f>(findings: impl IntoIterator<Item = &'f Finding>) -> Option<String> {
     let mut by_reason: BTreeMap<_, Vec<&Finding>> = BTreeMap::new();
     for finding in findings {
-        if !matches!(finding.result, Verdict::NotApplicable | Verdict::NotChecked) {
+        if finding.result.is_evaluated() {
             return None;
         }
         by_reason.entry(finding.reason.as_deref()).or_default().push(finding);

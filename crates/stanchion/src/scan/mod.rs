@@ -14,16 +14,15 @@ use anyhow::{Context, bail};
 use stanchion_checks::{Exceptions, builtin};
 use stanchion_cluster::Needs;
 use stanchion_findings::{Report, Severity, Target, TargetKind};
-use stanchion_oval::{Detail, SystemInfo};
+use stanchion_oval::Detail;
 use stanchion_probes::System;
 use stanchion_scap::{Content, Plan, Profile, Request};
 
 use self::rules::Rules;
+use crate::output_file::keep_inputs_safe;
 pub(crate) use details::{add_details, scap_report};
-pub(crate) use job::{
-    Job, Spinner, exit_code, keep_inputs_safe, root_system, why_nothing_applies, write_file,
-};
-pub(crate) use output::write_page;
+pub(crate) use job::{Job, Spinner, exit_code, root_system, why_nothing_applies};
+pub(crate) use output::{assess, write_page};
 
 const EXAMPLES: &str = "\
 Examples:
@@ -34,7 +33,8 @@ Examples:
   stanchion scan --root /mnt/image --content ssg-rhcos4-ds.xml --profile moderate --results-arf arf.xml
   stanchion scan --cluster --content ssg-ocp4-ds.xml --profile cis -o json
 
-Exit status: 0 if no rule failed, 2 if one failed or could not be decided, 1 if the scan could not run.";
+Exit status: 0 if no rule failed, 2 if one failed or could not be decided, 1 if the scan could not run
+or no rule applied.";
 
 #[derive(clap::Args)]
 #[command(after_help = EXAMPLES)]
@@ -63,6 +63,9 @@ pub struct Args {
     /// Exit with 2 only for rules of at least this severity: info, low, medium or high
     #[arg(long, value_name = "SEVERITY", default_value = "info", value_parser = severity)]
     fail_on: Severity,
+    /// Exit with 0, and not 1, if no rule applies to the target
+    #[arg(long)]
+    allow_empty: bool,
     #[command(flatten)]
     output: output::Output,
     /// The kubeconfig to use with --cluster
@@ -98,6 +101,9 @@ impl Args {
 
     /// A rule of unknown severity could be of any, and so meets every gate.
     fn exit_code(&self, report: &Report) -> ExitCode {
+        if !report.checked_anything() && !self.allow_empty {
+            return ExitCode::FAILURE;
+        }
         exit_code(
             report
                 .findings
@@ -126,8 +132,9 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
     }
     let (mut report, is_whole) = rules.scan_objects(&exceptions)?;
     report.warnings.extend(exceptions.lapsed(&report.findings));
-    args.output.write(&report)?;
-    Ok(if is_whole { args.exit_code(&report) } else { ExitCode::FAILURE })
+    let exit_code = if is_whole { args.exit_code(&report) } else { ExitCode::FAILURE };
+    args.output.write(report)?;
+    Ok(exit_code)
 }
 
 /// `rules` are those that `content` was made from, if it was.
@@ -155,14 +162,14 @@ fn scan_scap(
     let scan = plan.scan(&probes)?;
     drop(spinner);
 
-    let mut about = probes.system_info();
-    // Results of two nameless roots would otherwise read as the history of one.
-    let is_nameless_root = target.kind == TargetKind::Root && about.host_name == SystemInfo::UNNAMED;
-    if target.kind == TargetKind::Cluster || is_nameless_root {
-        about.host_name.clone_from(&target.name);
-    }
-    let name = if target.kind == TargetKind::Host { about.host_name.clone() } else { target.name };
-    let mut report = scap_report(&plan, &scan, Target { name, ..target });
+    let probed = probes.system_info();
+    let target = args.job.named(match target.kind {
+        TargetKind::Host => Target::new(target.kind, probed.host_name.clone(), probed.id.clone()),
+        TargetKind::Root => Target::new(target.kind, target.name, probed.id.clone()),
+        _ => target,
+    });
+    let about = args.job.system_info(&target, probed);
+    let mut report = scap_report(&plan, &scan, target);
     let nothing_applies = why_nothing_applies(&report.findings);
     warnings.extend(plan.warnings().iter().cloned().chain(probes.warnings()).chain(nothing_applies));
     report.warnings = warnings;
@@ -173,9 +180,10 @@ fn scan_scap(
     let node = (!args.cluster).then_some(report.target.name.as_str());
     report.findings.iter_mut().for_each(|finding| exceptions.mark(finding, node));
     report.warnings.extend(exceptions.lapsed(&report.findings));
-    args.output.write(&report)?;
+    let exit_code = args.exit_code(&report);
+    args.output.write(report)?;
     args.job.write_results(&scan, &about, Detail::Full)?;
-    Ok(args.exit_code(&report))
+    Ok(exit_code)
 }
 
 fn plan<'c>(content: &'c Content, mut request: Request<'c>) -> anyhow::Result<Plan<'c>> {
@@ -199,18 +207,14 @@ fn plan<'c>(content: &'c Content, mut request: Request<'c>) -> anyhow::Result<Pl
 }
 
 fn target(args: &Args, plan: &Plan) -> anyhow::Result<(Target, System, Vec<String>)> {
-    let target = |kind, name| Target { kind, name };
+    let target = |kind, name| Target::new(kind, name, None);
     Ok(match &args.root {
         Some(root) => (target(TargetKind::Root, root.display().to_string()), root_system(root)?, Vec::new()),
         None if args.cluster => {
             let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
-            let (address, client) = runtime.block_on(connect(args))?;
+            let (cluster, client) = runtime.block_on(connect(args))?;
             let fetched = runtime.block_on(Needs::of(plan).fetch(client));
-            (
-                target(TargetKind::Cluster, address),
-                System::of_files(fetched.files),
-                Vec::from_iter(fetched.warnings),
-            )
+            (cluster, System::of_files(fetched.files), Vec::from_iter(fetched.warnings))
         }
         None => {
             (target(TargetKind::Host, String::new()), System::host().context("cannot open /")?, Vec::new())
@@ -218,8 +222,8 @@ fn target(args: &Args, plan: &Plan) -> anyhow::Result<(Target, System, Vec<Strin
     })
 }
 
-/// The API server's address, and a client that it accepts.
-async fn connect(args: &Args) -> anyhow::Result<(String, stanchion_cluster::Api)> {
+/// The cluster, named by its API server's address, and a client that it accepts.
+async fn connect(args: &Args) -> anyhow::Result<(Target, stanchion_cluster::Api)> {
     let config = crate::connect::config(args.kubeconfig.as_deref(), args.context.clone()).await?;
     let address = config.cluster_url.to_string().trim_end_matches('/').to_owned();
     let client = crate::retry::client(config)?;
@@ -230,5 +234,6 @@ async fn connect(args: &Args) -> anyhow::Result<(String, stanchion_cluster::Api)
         Ok(Err(error)) => return Err(error).context(format!("cannot use the API server at {address}")),
         Err(_) => bail!("the API server at {address} did not answer in {:?}", args.request_timeout),
     }
-    Ok((address, stanchion_cluster::Api { client, timeout: args.request_timeout, withheld: Vec::new() }))
+    let api = stanchion_cluster::Api { client, timeout: args.request_timeout, withheld: Vec::new() };
+    Ok((Target::new(TargetKind::Cluster, address, api.cluster_id().await), api))
 }

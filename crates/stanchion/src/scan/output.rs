@@ -6,7 +6,8 @@ use anyhow::{bail, ensure};
 use stanchion_findings::Report;
 use stanchion_report::{Assessment, Scan};
 
-use super::{keep_inputs_safe, table};
+use super::table;
+use crate::output_file::keep_inputs_safe;
 use crate::report::{self, Files};
 use crate::terminal;
 
@@ -41,33 +42,39 @@ impl Output {
     }
 
     /// Prints the findings and the warnings, and writes the page.
-    pub fn write(&self, report: &Report) -> anyhow::Result<()> {
-        let print =
-            |format: report::Format| terminal::print(|out| format.write(&assess(report, Vec::new()), out));
-        match self.output {
-            Format::Table => terminal::print_styled(|out| table::write(report, out))?,
-            Format::Json => terminal::print(|out| terminal::write_json(report, out))?,
-            Format::Sarif => print(report::Format::Sarif)?,
-            Format::Junit => print(report::Format::Junit)?,
-            Format::Csv => print(report::Format::Csv)?,
-            Format::Oscal => print(report::Format::Oscal)?,
-            Format::Html => print(report::Format::Html)?,
+    pub fn write(&self, report: Report) -> anyhow::Result<()> {
+        let format = match self.output {
+            Format::Table => terminal::print_styled(|out| table::write(&report, out)).map(|()| None)?,
+            Format::Json => terminal::print(|out| terminal::write_json(&report, out)).map(|()| None)?,
+            Format::Sarif => Some(report::Format::Sarif),
+            Format::Junit => Some(report::Format::Junit),
+            Format::Csv => Some(report::Format::Csv),
+            Format::Oscal => Some(report::Format::Oscal),
+            Format::Html => Some(report::Format::Html),
+        };
+        let assessment = assess(report);
+        format.iter().try_for_each(|format| terminal::print(|out| format.write(&assessment, out)))?;
+        assessment.reports().flat_map(|(_, report)| &report.warnings).for_each(terminal::warn);
+        match &self.report {
+            Some(path) => write_page(assessment, &self.previous, path),
+            None => Ok(()),
         }
-        report.warnings.iter().for_each(terminal::warn);
-        self.report.iter().try_for_each(|path| write_page(report, &self.previous, path))
     }
 }
 
-pub fn write_page(report: &Report, previous: &[PathBuf], path: &PathBuf) -> anyhow::Result<()> {
-    let content = [&report.content.file].into_iter().chain(&report.content.tailoring_file).map(Path::new);
-    keep_inputs_safe(content.chain(previous.iter().map(PathBuf::as_path)), [path])?;
-    report::write_page(&assess(report, earlier_runs(report, previous)?), path)
+pub fn assess(report: Report) -> Assessment {
+    Assessment::untitled(vec![Scan::new(Scan::name_for(&report), vec![report])])
 }
 
-fn assess(report: &Report, earlier: Vec<Report>) -> Assessment {
-    let mut scan = Scan::new(Scan::name_for(report), vec![report.clone()]);
+/// Writes the page of what [`assess`] gave, with the changes since the `previous` runs.
+pub fn write_page(mut assessment: Assessment, previous: &[PathBuf], path: &PathBuf) -> anyhow::Result<()> {
+    let scan = &mut assessment.scans[0];
+    let report = &scan.reports[0];
+    let content = [&report.content.file].into_iter().chain(&report.content.tailoring_file).map(Path::new);
+    keep_inputs_safe(content.chain(previous.iter().map(PathBuf::as_path)), [path])?;
+    let earlier = earlier_runs(report, previous)?;
     scan.follow(earlier.into_iter().map(|run| vec![run]));
-    Assessment::untitled(vec![scan])
+    report::write_page(&assessment, path)
 }
 
 /// The oldest first. A target's name can differ from run to run, as that of a build's folder does.
@@ -81,10 +88,19 @@ fn earlier_runs(report: &Report, paths: &[PathBuf]) -> anyhow::Result<Vec<Report
         return Ok(Vec::new());
     };
     let mut reports: Vec<_> = runs.earlier.flatten().chain(runs.latest.reports).collect();
+    reports.retain(|earlier| !earlier.target.is_other_than(&report.target));
+    if reports.is_empty() {
+        terminal::warn(
+            "--previous names only runs of other machines or clusters, so the page shows no changes",
+        );
+    }
     if reports.iter().any(|earlier| earlier.target.name == report.target.name) {
         reports.retain(|earlier| earlier.target.name == report.target.name);
     } else if reports.iter().any(|earlier| earlier.target.name != reports[0].target.name) {
         bail!("--previous names runs of several targets, and none is {}", report.target.name);
     }
+    reports.sort_by_key(|earlier| earlier.finished);
+    // The user said that these are this target's runs, so no label needs an id.
+    reports.iter_mut().for_each(|earlier| earlier.target.qualify(&Default::default()));
     Ok(reports)
 }

@@ -85,17 +85,17 @@ impl<'a> Rules<'a> {
             let _spinner = Spinner::start();
             let runtime =
                 tokio::runtime::Builder::new_multi_thread().worker_threads(1).enable_all().build()?;
-            let (name, client) = runtime.block_on(super::connect(args))?;
+            let (cluster, client) = runtime.block_on(super::connect(args))?;
             let _inside = runtime.enter();
             let findings = scan(&mut stanchion_cluster::Objects::new(client));
-            (Target { kind: TargetKind::Cluster, name }, findings, Vec::new(), true)
+            (cluster, findings, Vec::new(), true)
         } else {
             let mut manifests = read_manifests(args)?;
             let findings = scan(&mut manifests);
             let skipped = format!("files that hold no Kubernetes object were skipped: {}", manifests.skipped);
             let unread = manifests.broken.iter().map(|broken| format!("not checked: {broken}"));
             let warnings = unread.chain((manifests.skipped > 0).then_some(skipped)).collect();
-            let target = Target { kind: TargetKind::Manifests, name: listed(&args.manifests) };
+            let target = manifests_target(&args.manifests, started);
             (target, findings, warnings, manifests.broken.is_empty())
         };
         warnings.extend(why_nothing_applies(&findings));
@@ -105,7 +105,7 @@ impl<'a> Rules<'a> {
         let mut report = Report {
             schema_version: Report::SCHEMA_VERSION,
             scanner_version: env!("CARGO_PKG_VERSION").to_owned(),
-            target,
+            target: args.job.named(target),
             content: ContentSource::default(),
             started,
             finished: Timestamp::now(),
@@ -118,6 +118,16 @@ impl<'a> Rules<'a> {
         self.describe(&mut report);
         Ok((report, is_whole))
     }
+}
+
+/// Files are known by where they are. Nothing says whose standard input it was, so each run's is its own.
+fn manifests_target(paths: &[PathBuf], started: Timestamp) -> Target {
+    let place = |path: &PathBuf| match path.canonicalize() {
+        Ok(real) if path.as_os_str() != "-" => real.display().to_string(),
+        _ => started.to_string(),
+    };
+    let digest = stanchion_api::names::sha256(paths.iter().map(place).collect::<String>().as_bytes());
+    Target::new(TargetKind::Manifests, listed(paths), Some(format!("files:{}", &digest[..32])))
 }
 
 fn listed(paths: &[PathBuf]) -> String {

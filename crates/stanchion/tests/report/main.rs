@@ -8,6 +8,7 @@
 mod cluster;
 mod diff;
 mod formats;
+mod identity;
 mod page;
 mod plugin;
 mod support;

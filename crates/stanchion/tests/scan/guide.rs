@@ -15,7 +15,7 @@ fn root_for(suite: &str, product: &str) -> Scratch {
 }
 
 fn assert_same_verdicts(scratch: &Scratch, root: Option<&Path>, stream: &Path, profile: &str) {
-    let [ours, theirs] =
+    let [ours, mut theirs] =
         [("ours.xml", Path::new(STANCHION)), ("theirs.xml", &oscap())].map(|(name, program)| {
             let mut command = offline(program, root);
             run(command
@@ -25,6 +25,11 @@ fn assert_same_verdicts(scratch: &Scratch, root: Option<&Path>, stream: &Path, p
             .exits(2);
             verdicts(&scratch.path(name))
         });
+    // OpenSCAP finds no partition on a root, and so passes these rules without looking at a file.
+    let walks_partitions = |rule: &str| {
+        ["world_writable", "unowned", "ungroupowned", "unauthorized_s"].iter().any(|word| rule.contains(word))
+    };
+    theirs.retain(|rule, verdict| !(walks_partitions(rule) && verdict == "pass" && ours[rule] == "fail"));
     assert_agrees(&ours, &theirs);
 }
 
@@ -95,10 +100,24 @@ fn a_root_without_a_mount_table_is_walked_all_the_same() {
     let mut compatible = offline(STANCHION, Some(&scratch.root()));
     assert!(
         run(compatible.args(["xccdf", "eval", "--rule", RULE]).arg(content))
-            .exits(0)
+            .exits(2)
             .stderr
             .contains("no mount table")
     );
+}
+
+#[test]
+#[ignore = "needs the SCAP Security Guide"]
+fn a_password_change_in_the_future_fails() {
+    const RULE: &str = "accounts_password_last_change_is_in_past";
+    let today = jiff::Timestamp::now().as_second() / 86_400;
+    for suite in ["trixie", "sid"] {
+        let (scratch, content) = (root_for(suite, "ubuntu2204"), stream(suite, "ubuntu2204"));
+        for (day, code) in [(today - 10, 0), (today + 10, 2)] {
+            scratch.file("/etc/shadow", format!("root:$6$salt$hash:{day}:0:99999:7:::\n"));
+            run(scratch.scan(&content).args(["--rule", RULE])).exits(code);
+        }
+    }
 }
 
 #[test]

@@ -13,4 +13,5 @@ mod oval;
 mod packages;
 mod secrets;
 mod support;
+mod undecided;
 mod xccdf;

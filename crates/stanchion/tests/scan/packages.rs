@@ -43,7 +43,12 @@ fn a_missing_or_damaged_database_is_an_error() {
     let scratch = Scratch::new();
     check_ours(&scratch, false, &[absent("dpkginfo").is("error"), absent("rpminfo").is("true")]);
     scratch.file("/etc/redhat-release", "");
-    check_ours(&scratch, false, &[absent("rpminfo").is("error")]);
+    check_ours(&scratch, false, &[absent("rpminfo").is("error"), absent("dpkginfo").is("true")]);
+    for (release, outcome) in [("ID=alpine", "true"), ("ID=mint\nID_LIKE=\"ubuntu debian\"", "error")] {
+        let scratch = Scratch::new();
+        scratch.file("/etc/os-release", release);
+        check_ours(&scratch, false, &[absent("dpkginfo").is(outcome)]);
+    }
     for name in ["rpmdb.sqlite", "Packages", "Packages.db"] {
         for bytes in [&[][..], &[0xff; 8192]] {
             let scratch = Scratch::new();

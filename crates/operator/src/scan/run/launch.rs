@@ -64,7 +64,8 @@ impl Run<'_> {
         self.status.content_digest = digest.clone();
         let stream = Stream { digest: digest.clone(), compressed: Default::default() };
         let raw = Arc::new(RawSink::open(self.context, self.scan, &stream).await);
-        let task = ScanTask { content_digest: digest, ..ScanTask::default() };
+        let cluster_id = self.context.api_for_content().cluster_id().await;
+        let task = ScanTask { content_digest: digest, cluster_id, ..ScanTask::default() };
         Ok(Launched {
             task,
             stream,
@@ -97,6 +98,7 @@ impl Run<'_> {
             rule: Some(self.spec.rule.trim().to_owned()).filter(|rule| !rule.is_empty()),
             tailoring,
             keep_raw: raw.is_open(),
+            cluster_id: self.context.api_for_content().cluster_id().await,
             ..ScanTask::default()
         };
         let asked = task.clone();

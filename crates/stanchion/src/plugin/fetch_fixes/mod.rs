@@ -3,8 +3,7 @@
 mod argocd;
 mod manifests;
 
-use std::fs::{self, File};
-use std::io::{ErrorKind, Write};
+use std::fs;
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
@@ -19,6 +18,7 @@ use self::manifests::{Manifest, Source};
 use super::rules::{Selected, selected};
 use crate::connect::{ClusterArgs, block_on};
 use crate::objects::{self, Kind, Named};
+use crate::output_file::replace_file;
 use crate::terminal::{self, Plain};
 
 const KINDS: [Kind; 7] = [
@@ -92,18 +92,15 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
     fs::create_dir_all(&args.output).with_context(|| format!("cannot make {}", args.output.display()))?;
     for manifest in &manifests {
         let path = args.output.join(format!("{}.yaml", names::fit(&manifest.file, 240)));
-        save(&path, &manifest.objects).with_context(|| format!("cannot write {}", path.display()))?;
+        save(&path, &manifest.objects)?;
         terminal::print(|out| writeln!(out, "Persisted fix to {}", Plain(path.display())))?;
     }
     Ok(ExitCode::SUCCESS)
 }
 
-/// Replaces what is there, and so never writes through a link.
 fn save(path: &Path, objects: &[Value]) -> anyhow::Result<()> {
-    fs::remove_file(path)
-        .or_else(|error| if error.kind() == ErrorKind::NotFound { Ok(()) } else { Err(error) })?;
-    let mut file = File::create_new(path)?;
-    objects.iter().try_for_each(|object| Ok(write!(file, "---\n{}", serde_saphyr::to_string(object)?)?))
+    let documents = objects.iter().map(serde_saphyr::to_string).collect::<Result<Vec<_>, _>>()?;
+    replace_file(path, |out| documents.iter().try_for_each(|document| write!(out, "---\n{document}")))
 }
 
 /// Leaves out, with a warning, what the operator would not apply.
