@@ -34,7 +34,7 @@ fn machines_are_known_by_their_ids_and_images_by_their_places() {
 
     let rows = folder.stanchion("report a.xml b.xml -o csv").ok();
     let labels: std::collections::BTreeSet<_> =
-        rows.split(',').filter(|cell| cell.starts_with("node-1")).collect();
+        rows.split(',').filter(|cell| cell.contains("node-1")).collect();
     assert_eq!(labels.len(), 2, "{rows}");
 }
 

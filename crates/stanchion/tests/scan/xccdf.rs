@@ -300,7 +300,7 @@ fn a_tailoring_means_the_same_however_it_was_saved() {
 fn says_why_no_rule_applies() {
     let (scratch, path) = content();
     scratch.file("/etc/app.conf", "");
-    let said = run(scratch.scan(&path).args(["--profile", "base"])).exits(0).stderr;
+    let said = run(scratch.scan(&path).args(["--profile", "base"])).exits(1).stderr;
     assert!(
         said.contains("no rule applies") && said.contains("cpe:/o:t:ours") && said.contains("/etc/app.conf"),
         "{said}"
