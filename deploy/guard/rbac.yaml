@@ -11,7 +11,7 @@ metadata:
   name: stanchion-guard
 rules:
   - apiGroups: [""]
-    resources: [namespaces, pods, persistentvolumeclaims]
+    resources: [namespaces, pods, persistentvolumeclaims, persistentvolumes]
     verbs: [get, list, watch]
   - apiGroups: [apiextensions.k8s.io]
     resources: [customresourcedefinitions]
@@ -25,6 +25,13 @@ rules:
   - apiGroups: [""]
     resources: [events]
     verbs: [create, patch]
+  # For readers of metrics, and to recognise a custom workload's controller.
+  - apiGroups: [authentication.k8s.io]
+    resources: [tokenreviews]
+    verbs: [create]
+  - apiGroups: [authorization.k8s.io]
+    resources: [subjectaccessreviews]
+    verbs: [create]
   - apiGroups: [admissionregistration.k8s.io]
     resources: [validatingwebhookconfigurations]
     resourceNames: [stanchion-guard]
@@ -41,6 +48,7 @@ rules:
     verbs: [get]
 ---
 # What --kinds names. The default is every kind, and that includes Secrets.
+# It has no get, which on "*" would open pods/exec and nodes/proxy.
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 metadata:
@@ -48,7 +56,7 @@ metadata:
 rules:
   - apiGroups: ["*"]
     resources: ["*"]
-    verbs: [get, list, watch]
+    verbs: [list, watch]
 ---
 # Not needed with --cert-dir.
 apiVersion: rbac.authorization.k8s.io/v1

@@ -42,7 +42,7 @@ pub async fn run(cluster: kube::Client, settings: Settings) -> anyhow::Result<()
         let joined = joined.clone();
         let ready =
             move || joined.load(Ordering::Relaxed).then_some(()).ok_or("not joined to an operator".into());
-        tokio::spawn(serve_health(listener, shutdown.clone(), ready, String::new));
+        tokio::spawn(serve_health(listener, shutdown.clone(), ready));
     }
     let persist = async {
         let mut pause = SHORTEST_PAUSE;

@@ -1,56 +1,72 @@
-//! A verdict as the API server reads it. Written out, because serde_json looks at every letter of every
-//! key and message in turn, which was a tenth of what a refusal adds.
+//! A verdict as the API server reads it.
+
+use serde::Serialize;
 
 use crate::review::{Review, ReviewVersion};
 use crate::verdict::Verdict;
 
-/// With `echo`, the review's own text, the response is added to that.
-pub fn answer<O, Old>(review: &Review<O, Old>, verdict: &Verdict, echo: Option<&str>) -> String {
-    let opening = match (echo, review.api_version) {
-        (Some(text), _) => text.trim_end().strip_suffix('}').unwrap_or_default(),
-        (None, ReviewVersion::V1) => r#"{"apiVersion":"admission.k8s.io/v1","kind":"AdmissionReview""#,
-        (None, ReviewVersion::V1beta1) => {
-            r#"{"apiVersion":"admission.k8s.io/v1beta1","kind":"AdmissionReview""#
-        }
-    };
-    let mut out = String::with_capacity(opening.len() + 900);
-    out.extend([opening, r#","response":{"uid":"#]);
-    quote(&mut out, &review.request.uid);
-    match verdict {
-        Verdict::Allow => out.push_str(r#","allowed":true"#),
-        Verdict::Warn(warnings) => {
-            out.extend([r#","allowed":true,"warnings":"#, &serde_json::json!(warnings).to_string()]);
-        }
-        Verdict::Refuse(refusal) => {
-            let (code, reason) = refusal.cause.code_and_reason();
-            out.extend([r#","allowed":false,"status":{"status":"Failure","code":"#, code]);
-            if let Some(reason) = reason {
-                out.extend([r#","reason":""#, reason, "\""]);
-            }
-            out.push_str(r#","message":"#);
-            quote(&mut out, &refusal.message);
-            if !verdict.is_dry_run(&review.request) {
-                out.extend([r#"},"auditAnnotations":{"refused":""#, refusal.cause.name(), r#"","message":"#]);
-                quote(&mut out, refusal.summary());
-            }
-            out.push('}');
-        }
-    }
-    out + "}}"
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+struct Answer<'a> {
+    api_version: ReviewVersion,
+    kind: &'static str,
+    response: Response<'a>,
 }
 
-fn quote(out: &mut String, mut text: &str) {
-    out.push('"');
-    while let Some(at) = crate::skim::special(text.as_bytes(), 0) {
-        out.push_str(&text[..at]);
-        match text.as_bytes()[at] {
-            b'\n' => out.push_str("\\n"),
-            b'\t' => out.push_str("\\t"),
-            byte => out.push_str(&format!("\\u{byte:04x}")),
+#[derive(Default, Serialize)]
+#[serde(rename_all = "camelCase")]
+struct Response<'a> {
+    uid: &'a str,
+    allowed: bool,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    warnings: Option<&'a [String]>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    status: Option<Status<'a>>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    audit_annotations: Option<AuditAnnotations<'a>>,
+}
+
+#[derive(Serialize)]
+struct Status<'a> {
+    status: &'static str,
+    code: u16,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    reason: Option<&'static str>,
+    message: &'a str,
+}
+
+#[derive(Serialize)]
+struct AuditAnnotations<'a> {
+    refused: &'static str,
+    message: &'a str,
+}
+
+/// With `echo`, the review's own text, the response is added to that.
+pub fn answer<O, Old>(review: &Review<O, Old>, verdict: &Verdict, echo: Option<&str>) -> String {
+    let mut response = Response { uid: &review.request.uid, allowed: true, ..Response::default() };
+    match verdict {
+        Verdict::Allow => {}
+        Verdict::Warn(warnings) => response.warnings = Some(warnings),
+        Verdict::Refuse(refusal) => {
+            let (code, reason) = refusal.cause.code_and_reason();
+            response.allowed = false;
+            response.status = Some(Status { status: "Failure", code, reason, message: &refusal.message });
+            response.audit_annotations = (!verdict.is_dry_run(&review.request))
+                .then(|| AuditAnnotations { refused: refusal.cause.name(), message: refusal.summary() });
         }
-        text = &text[at + 1..];
     }
-    out.extend([text, "\""]);
+    let written = match echo.and_then(|text| text.trim_end().strip_suffix('}')) {
+        // The review may be nested too deeply to be decoded whole, so its text is kept as it came.
+        Some(opening) => {
+            serde_json::to_string(&response).map(|response| format!(r#"{opening},"response":{response}}}"#))
+        }
+        None => serde_json::to_string(&Answer {
+            api_version: review.api_version,
+            kind: "AdmissionReview",
+            response,
+        }),
+    };
+    written.expect("strings and numbers can be written as JSON")
 }
 
 #[cfg(test)]

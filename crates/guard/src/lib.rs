@@ -10,6 +10,7 @@
 //! requests the API server must not pass without it, which is what holds while the guard is down.
 
 mod answer;
+mod caller;
 mod cluster;
 mod compare;
 mod expression;
@@ -27,7 +28,6 @@ mod run;
 mod schema;
 mod server;
 mod settings;
-mod skim;
 mod verdict;
 
 pub use install::InstallRules;

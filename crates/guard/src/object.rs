@@ -24,6 +24,52 @@ pub struct Meta {
     pub owner_references: Vec<OwnerReference>,
     #[serde(deserialize_with = "or_default")]
     pub finalizers: Vec<String>,
+    /// The claim that a PersistentVolume is bound to. It is filled in from a [`Volume`].
+    #[serde(skip)]
+    pub claim: Option<Box<ClaimReference>>,
+}
+
+impl From<Object> for Meta {
+    fn from(object: Object) -> Self {
+        object.metadata
+    }
+}
+
+/// A PersistentVolume, the one kind whose holder is not in its metadata.
+#[derive(Clone, Default, Deserialize)]
+#[serde(default)]
+pub struct Volume {
+    metadata: Meta,
+    spec: VolumeSpec,
+    status: VolumeStatus,
+}
+
+#[derive(Clone, Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct VolumeSpec {
+    claim_ref: Option<Box<ClaimReference>>,
+}
+
+#[derive(Clone, Default, Deserialize)]
+#[serde(default)]
+struct VolumeStatus {
+    phase: String,
+}
+
+#[derive(Clone, Default, Deserialize)]
+#[serde(default)]
+pub struct ClaimReference {
+    pub namespace: String,
+    pub name: String,
+    pub uid: String,
+}
+
+impl From<Volume> for Meta {
+    fn from(Volume { metadata, spec, status }: Volume) -> Self {
+        // A reference without a uid only reserves the volume, and a released volume's claim is gone.
+        let claim = spec.claim_ref.filter(|claim| !claim.uid.is_empty() && status.phase != "Released");
+        Self { claim, ..metadata }
+    }
 }
 
 #[derive(Clone, Default, Deserialize)]
@@ -40,6 +86,8 @@ pub struct Labels {
 pub struct Annotations {
     #[serde(rename = "stanchion.dev/ignore-failed-lookups")]
     pub ignore_failed_lookups: Option<String>,
+    #[serde(rename = "stanchion.dev/controller")]
+    pub controller: Option<String>,
 }
 
 #[derive(Clone, Default, Deserialize)]
@@ -49,11 +97,16 @@ pub struct OwnerReference {
     pub kind: String,
     pub name: String,
     pub uid: String,
+    pub controller: Option<bool>,
 }
 
 impl Meta {
     pub fn is_terminating(&self) -> bool {
         self.deletion_timestamp.is_some()
+    }
+
+    pub fn ignores_failed_lookups(&self) -> bool {
+        self.annotations.ignore_failed_lookups.as_deref() == Some("true")
     }
 
     /// What can be read of a whole object's metadata.

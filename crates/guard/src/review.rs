@@ -2,11 +2,10 @@
 //! one pass over the text takes what the verdict needs and skips the rest.
 
 use compact_str::CompactString;
-use serde::Deserialize;
 use serde::de::{Error, IgnoredAny};
+use serde::{Deserialize, Serialize};
 
 use crate::object::or_default;
-use crate::skim;
 
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
@@ -15,7 +14,7 @@ pub struct Review<O, Old = O> {
     pub request: Request<O, Old>,
 }
 
-#[derive(Clone, Copy, Deserialize)]
+#[derive(Clone, Copy, Deserialize, Serialize)]
 pub enum ReviewVersion {
     #[serde(rename = "admission.k8s.io/v1")]
     V1,
@@ -101,7 +100,7 @@ impl<'a, O: Deserialize<'a>, Old: Deserialize<'a>> Review<O, Old> {
         if !text.trim_start().starts_with('{') {
             return Err(serde_json::Error::custom("expected an object"));
         }
-        skim::from_str(text).or_else(|error| {
+        serde_json::from_str(text).or_else(|error| {
             let Review::<IgnoredAny> { api_version, request } = serde_json::from_str(text)?;
             let Request { uid, kind, resource, sub_resource, namespace, name, .. } = request;
             let Request { operation, user_info, dry_run, options, .. } = request;

@@ -3,6 +3,7 @@
 use crate::install;
 
 pub const DELETION: &str = "/validate-deletion";
+pub const REPLICAS: &str = "/validate-replicas";
 pub const EVICTION: &str = "/eviction";
 pub const LABEL: &str = "/label";
 pub const POLICY: &str = "/freezepolicy";
@@ -12,6 +13,8 @@ pub const FREEZE: &str = "/freeze/";
 #[derive(Clone, Copy)]
 pub enum Route<'a> {
     Deletion,
+    /// The deletion of something that runs replicas for a controller.
+    Replicas,
     Eviction,
     Label,
     Install,
@@ -24,6 +27,7 @@ pub enum Route<'a> {
 impl<'a> Route<'a> {
     pub fn of(path: &'a str) -> Option<Self> {
         Some(match path {
+            REPLICAS => Self::Replicas,
             // OpenKruise has a path of this form for each kind.
             _ if path.starts_with("/validate-") => Self::Deletion,
             EVICTION => Self::Eviction,
@@ -39,6 +43,7 @@ impl<'a> Route<'a> {
     pub fn name(self) -> &'static str {
         match self {
             Self::Deletion => "deletion",
+            Self::Replicas => "replicas",
             Self::Eviction => "eviction",
             Self::Label => "label",
             Self::Install => "cluster-install",

@@ -5,13 +5,14 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Context, bail};
-use stanchion_serve::{Limits, Shutdown, Tls, serve_health, serve_tls};
+use stanchion_serve::{Limits, MetricsAccess, Shutdown, Tls, serve_health, serve_tls};
 use tokio::net::{TcpListener, TcpSocket};
 use tokio::runtime::{Builder, Handle, Runtime};
 use tokio::sync::watch;
 use tokio::task::JoinSet;
 use tokio::time::timeout;
 
+use crate::caller::Callers;
 use crate::cluster::Cluster;
 use crate::freeze::keep_policies;
 use crate::protection::{Index, Indexed, Protector};
@@ -49,6 +50,7 @@ async fn serve(settings: Arc<Settings>, reviews: Handle) -> anyhow::Result<()> {
     certificates.check_files()?;
 
     let reporter = Arc::new(Reporter { metrics: Metrics::new()?, events: Events::default() });
+    let callers = Arc::new(Callers::new(&settings.name)?);
     let (index_output, indexed) = watch::channel(Indexed::default());
     let (policy_output, policies) = watch::channel(None);
     let (reachable_output, mut reachable) = watch::channel(false);
@@ -59,7 +61,7 @@ async fn serve(settings: Arc<Settings>, reviews: Handle) -> anyhow::Result<()> {
     let health = health.with_context(|| format!("cannot listen on {}", settings.health_listen))?;
     let ready =
         move || readiness.borrow().map_or(Ok(()), |what| Err(format!("waiting for {what}; see the log")));
-    tokio::spawn(serve_health(health, shutdown.clone(), ready, metrics(reporter.clone(), indexed.clone())));
+    tokio::spawn(serve_health(health, shutdown.clone(), ready));
 
     let start = async {
         tasks.spawn(cluster.clone().keep_catalog());
@@ -82,6 +84,7 @@ async fn serve(settings: Arc<Settings>, reviews: Handle) -> anyhow::Result<()> {
             indexed,
             policies,
             reporter,
+            callers: callers.clone(),
             shutdown: shutdown.clone(),
         };
         tasks.spawn(Registrar::new(inputs, certificates, reachable_output).run());
@@ -97,10 +100,12 @@ async fn serve(settings: Arc<Settings>, reviews: Handle) -> anyhow::Result<()> {
     let server = Arc::new(Server {
         room: room_for_reviews(),
         cluster: cluster.clone(),
-        protector: Protector { kinds: settings.kinds.clone(), indexed },
+        protector: Protector::new(settings.kinds.clone(), indexed),
         install_rules: settings.install_rules.unwrap_or(InstallRules::Reference),
         policies,
         reporter: reporter.clone(),
+        metrics_access: MetricsAccess::default(),
+        callers: settings.client_ca.is_none().then_some(callers),
     });
     let answer = move |request| server.clone().answer(request);
     tokio::select! {
@@ -119,14 +124,4 @@ fn reserve(address: SocketAddr) -> anyhow::Result<TcpSocket> {
     socket.set_reuseaddr(true)?;
     socket.bind(address).with_context(|| format!("cannot listen on {address}"))?;
     Ok(socket)
-}
-
-fn metrics(reporter: Arc<Reporter>, indexed: watch::Receiver<Indexed>) -> impl Fn() -> String {
-    move || {
-        if let Some(snapshot) = &indexed.borrow().snapshot {
-            reporter.metrics.protected_objects.set(snapshot.protected.try_into().unwrap_or(i64::MAX));
-            reporter.metrics.failing_kinds.set(snapshot.failing_kinds.try_into().unwrap_or(i64::MAX));
-        }
-        reporter.metrics.text()
-    }
 }

@@ -5,11 +5,12 @@ use std::time::Duration;
 
 use http::{Method, StatusCode};
 use serde_json::{Value, json};
-use stanchion_serve::{BodyRoom, Incoming, Reply, reply};
+use stanchion_serve::{BodyRoom, Incoming, METRICS_PATH, MetricsAccess, Reply, reply};
 use tokio::sync::{Semaphore, watch};
 use tokio::time::Instant;
 
 use crate::answer::answer;
+use crate::caller::{Callers, split_key};
 use crate::cluster::{Cluster, Reader};
 use crate::freeze::{self, Policies};
 use crate::install::{self, InstallRules};
@@ -17,7 +18,7 @@ use crate::protection::Protector;
 use crate::report::Reporter;
 use crate::review::Review;
 use crate::route::Route;
-use crate::verdict::Verdict;
+use crate::verdict::{Verdict, WITHHELD};
 
 const JSON: &str = "application/json";
 
@@ -38,6 +39,9 @@ pub struct Server {
     pub install_rules: InstallRules,
     pub policies: watch::Receiver<Option<Arc<Policies>>>,
     pub reporter: Arc<Reporter>,
+    pub metrics_access: MetricsAccess,
+    /// `None` if callers prove who they are with a certificate.
+    pub callers: Option<Arc<Callers>>,
 }
 
 /// One review on its way through.
@@ -48,13 +52,20 @@ struct Call<'a> {
     started: Instant,
     /// It came by way of an APIService, not straight from admission.
     aggregated: bool,
+    /// The caller is known to be the API server.
+    trusted: bool,
 }
 
 impl Server {
     pub async fn answer(self: Arc<Self>, request: http::Request<Incoming>) -> Reply {
         let started = Instant::now();
         let (head, body) = request.into_parts();
-        let Some(route) = Route::of(head.uri.path()) else {
+        let (path, key) = split_key(head.uri.path());
+        if path == METRICS_PATH {
+            let scrape = self.metrics_access.answer(&self.cluster.client, &head.headers, || self.metrics());
+            return Box::pin(scrape).await;
+        }
+        let Some(route) = Route::of(path) else {
             return match install::document(head.uri.path()) {
                 Some(document) if head.method == Method::GET => {
                     reply(StatusCode::OK, JSON, document.to_string())
@@ -74,9 +85,14 @@ impl Server {
         }
         let reader = self.cluster.until(started + lookup_time(head.uri.query()));
         let aggregated = head.headers.contains_key("x-remote-user");
+        let trusted = match (&self.callers, key) {
+            (None, _) => true,
+            (Some(callers), Some(key)) => callers.is_registered(reader, key).await,
+            (Some(_), None) => false,
+        };
         let judged = match std::str::from_utf8(&body) {
             Ok(text) => self
-                .judge(Call { route, text, started, aggregated }, reader)
+                .judge(Call { route, text, started, aggregated, trusted }, reader)
                 .await
                 .map_err(|error| error.to_string()),
             Err(error) => Err(error.to_string()),
@@ -92,32 +108,37 @@ impl Server {
             Route::Deletion | Route::Ping => {
                 let review = Review::decode(call.text)?;
                 let verdict = self.protector.judge_deletion(reader, &review.request, call.text).await;
-                self.conclude(call, &review, &verdict)
+                self.conclude(call, &review, verdict)
+            }
+            Route::Replicas => {
+                let review = Box::new(Review::decode(call.text)?);
+                let verdict = Box::pin(self.protector.judge_replicas(reader, &review.request)).await;
+                self.conclude(call, &review, verdict)
             }
             Route::Install => {
                 let review = Review::decode(call.text)?;
-                self.conclude(call, &review, &install::judge(self.install_rules, &review.request, call.text))
+                self.conclude(call, &review, install::judge(self.install_rules, &review.request, call.text))
             }
             Route::Eviction => {
                 let review = Box::new(Review::decode(call.text)?);
                 let verdict = Box::pin(self.protector.judge_eviction(reader, &review.request)).await;
-                self.conclude(call, &review, &verdict)
+                self.conclude(call, &review, verdict)
             }
             Route::Label => {
                 let review = Box::new(Review::decode(call.text)?);
                 let verdict = Box::pin(self.protector.judge_label(reader, &review.request)).await;
-                self.conclude(call, &review, &verdict)
+                self.conclude(call, &review, verdict)
             }
             Route::Policy => {
                 let review = Box::new(Review::decode(call.text)?);
                 let verdict = Box::pin(freeze::judge_policy(reader, &self.policies(), &review.request)).await;
-                self.conclude(call, &review, &verdict)
+                self.conclude(call, &review, verdict)
             }
             Route::Freeze(name) => {
                 let mut review = Box::new(Review::<Value>::decode(call.text)?);
                 let verdict =
                     Box::pin(freeze::judge_update(reader, &self.policies(), name, &mut review.request)).await;
-                self.conclude(call, &review, &verdict)
+                self.conclude(call, &review, verdict)
             }
         })
     }
@@ -126,14 +147,30 @@ impl Server {
         self.policies.borrow().clone().unwrap_or_default()
     }
 
-    fn conclude<O, Old>(&self, call: Call<'_>, review: &Review<O, Old>, verdict: &Verdict) -> Reply {
+    fn metrics(&self) -> String {
+        let metrics = &self.reporter.metrics;
+        if let Some(snapshot) = &self.protector.indexed.borrow().snapshot {
+            metrics.protected_objects.set(snapshot.protected.try_into().unwrap_or(i64::MAX));
+            metrics.failing_kinds.set(snapshot.failing_kinds.try_into().unwrap_or(i64::MAX));
+        }
+        metrics.text()
+    }
+
+    /// Anyone can make up a review, so only the API server's learn names or leave a trace.
+    fn conclude<O, Old>(&self, call: Call<'_>, review: &Review<O, Old>, mut verdict: Verdict) -> Reply {
+        if !call.trusted {
+            self.reporter.metrics.count_review(call.route, "unverified");
+            match &mut verdict {
+                Verdict::Allow => {}
+                Verdict::Warn(warnings) => *warnings = vec![format!("this draws a warning; {WITHHELD}")],
+                Verdict::Refuse(refusal) => refusal.withhold_details(),
+            }
+        } else if !verdict.is_dry_run(&review.request) {
+            self.reporter.record(call.route, &review.request, &verdict, call.started.elapsed());
+        }
         // As an aggregated API creates a resource: 201, and the request with the response added.
         let status = if call.aggregated { StatusCode::CREATED } else { StatusCode::OK };
-        let body = answer(review, verdict, call.aggregated.then_some(call.text));
-        if !verdict.is_dry_run(&review.request) {
-            self.reporter.record(call.route, &review.request, verdict, call.started.elapsed());
-        }
-        reply(status, JSON, body)
+        reply(status, JSON, answer(review, &verdict, call.aggregated.then_some(call.text)))
     }
 
     fn reject(&self, route: Route<'_>, status: StatusCode, message: &str) -> Reply {

@@ -5,6 +5,8 @@ use compact_str::CompactString;
 use crate::object::Meta;
 use crate::review::{Request, api_version};
 
+pub const WITHHELD: &str = "details go only to the webhooks that the guard registers";
+
 pub enum Verdict {
     Allow,
     Warn(Vec<String>),
@@ -18,6 +20,8 @@ pub struct Refusal {
     pub subject: Option<Subject>,
     /// An eviction can ask for a dry run in its body, where the API server does not look for it.
     pub dry_run: bool,
+    /// The length of the message's opening, if what follows it was read from the cluster.
+    opening_length: Option<usize>,
 }
 
 /// Why a request is refused. The names are those of Events, metrics and audit annotations.
@@ -57,20 +61,39 @@ impl Cause {
         }
     }
 
-    pub fn code_and_reason(self) -> (&'static str, Option<&'static str>) {
+    pub fn code_and_reason(self) -> (u16, Option<&'static str>) {
         match self {
             // OpenKruise gives no reason.
-            Self::Protected | Self::HoldsProtected | Self::LookupFailed => ("403", None),
-            Self::Undecodable | Self::InstallFrozen | Self::InvalidPolicy => ("400", Some("BadRequest")),
-            Self::InstallConflict => ("409", Some("Conflict")),
-            Self::Frozen => ("403", Some("Forbidden")),
+            Self::Protected | Self::HoldsProtected | Self::LookupFailed => (403, None),
+            Self::Undecodable | Self::InstallFrozen | Self::InvalidPolicy => (400, Some("BadRequest")),
+            Self::InstallConflict => (409, Some("Conflict")),
+            Self::Frozen => (403, Some("Forbidden")),
         }
     }
 }
 
 impl Refusal {
     pub fn new(cause: Cause, message: impl Into<String>) -> Box<Self> {
-        Box::new(Self { cause, message: message.into(), subject: None, dry_run: false })
+        Box::new(Self { cause, message: message.into(), subject: None, dry_run: false, opening_length: None })
+    }
+
+    /// A refusal whose `details` tell what is in the cluster, and so are not for every caller.
+    pub fn with_details(cause: Cause, opening: &str, details: &str) -> Box<Self> {
+        let mut refusal = Self::new(cause, [opening, details].concat());
+        refusal.opening_length = Some(opening.len());
+        refusal
+    }
+
+    /// Removes whatever the caller did not send itself.
+    pub fn withhold_details(&mut self) {
+        match (self.opening_length, self.cause) {
+            (Some(length), _) => self.message.truncate(length),
+            (None, Cause::Protected | Cause::Undecodable | Cause::InstallFrozen | Cause::InstallConflict) => {
+                return;
+            }
+            (None, cause) => self.message = format!("refused with the cause {}", cause.name()),
+        }
+        self.message.extend(["; ", WITHHELD]);
     }
 
     pub fn about(mut self: Box<Self>, subject: Subject) -> Box<Self> {

@@ -53,6 +53,7 @@ pub struct Metrics {
     /// By the UID of the suite or scan that they belong to.
     owners: Mutex<BTreeMap<String, Owned>>,
     pools: Mutex<Series>,
+    pub access: stanchion_serve::MetricsAccess,
 }
 
 impl Metrics {

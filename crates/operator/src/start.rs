@@ -15,7 +15,7 @@ use tokio::time::{sleep, timeout};
 use crate::context::Context;
 use crate::controllers::Controllers;
 use crate::leader::Candidate;
-use crate::{Settings, defaults, metrics, objects, pool, server};
+use crate::{Settings, defaults, objects, pool, server};
 
 pub const TLS_SECRET: &str = "stanchion-operator-tls";
 /// Each agent holds a connection for scans and one for its pool.
@@ -51,9 +51,9 @@ pub async fn run(client: kube::Client, settings: Settings) -> anyhow::Result<()>
     });
 
     let tls = Tls::default();
-    let (loaded, measured, served) = (tls.clone(), context.clone(), context.clone());
+    let (loaded, served) = (tls.clone(), context.clone());
     let ready = move || if loaded.is_loaded() { Ok(()) } else { Err("no serving certificate yet".into()) };
-    tokio::spawn(serve_health(health, shutdown.clone(), ready, move || metrics::render(&measured)));
+    tokio::spawn(serve_health(health, shutdown.clone(), ready));
     let limits = Limits { connections: MAX_CONNECTIONS, ..Limits::default() };
     let handle = move |request| server::handle(served.clone(), request);
     tokio::spawn(serve_tls(listener, tls.clone(), limits, shutdown.clone(), handle));

@@ -4,13 +4,12 @@ use tokio::net::TcpListener;
 use crate::listen::serve;
 use crate::{Limits, Shutdown, reply};
 
-/// Serves `/healthz`, `/readyz` and `/metrics` over plain HTTP, until `shutdown` stops it.
-/// `ready` gives the reason when the process is not; `metrics` gives Prometheus's text format.
+/// Serves `/healthz` and `/readyz` over plain HTTP, until `shutdown` stops it.
+/// `ready` gives the reason when the process is not.
 pub async fn serve_health(
     listener: TcpListener,
     shutdown: Shutdown,
     ready: impl Fn() -> Result<(), String> + Send + Sync + 'static,
-    metrics: impl Fn() -> String + Send + Sync + 'static,
 ) {
     const TEXT: &str = "text/plain; charset=utf-8";
     let limits = Limits { connections: 64, ..Limits::default() };
@@ -24,8 +23,11 @@ pub async fn serve_health(
                 Ok(()) => reply(StatusCode::OK, TEXT, "ok\n"),
                 Err(reason) => reply(StatusCode::SERVICE_UNAVAILABLE, TEXT, reason + "\n"),
             },
-            "/metrics" => reply(StatusCode::OK, "text/plain; version=0.0.4; charset=utf-8", metrics()),
-            _ => reply(StatusCode::NOT_FOUND, TEXT, "try /healthz, /readyz or /metrics\n"),
+            _ => reply(
+                StatusCode::NOT_FOUND,
+                TEXT,
+                "try /healthz or /readyz; metrics are on the TLS port, and need a bearer token\n",
+            ),
         })
     })
     .await;

@@ -1,4 +1,3 @@
-use std::convert::Infallible;
 use std::pin::pin;
 use std::sync::Arc;
 use std::time::Duration;
@@ -15,7 +14,7 @@ use tokio::sync::Semaphore;
 use tokio::time::{interval, sleep, timeout};
 
 use crate::pace::{Pace, Paced};
-use crate::{Shutdown, Tls};
+use crate::{METRICS_PATH, Shutdown, Tls};
 
 /// One TLS record. A connection buffers this much each way, and a request's head has to fit in it.
 const BUFFER_BYTES: usize = 16 << 10;
@@ -116,18 +115,27 @@ where
 {
     async fn greet(&self, stream: TcpStream) -> anyhow::Result<()> {
         stream.set_nodelay(true)?;
-        let Some(tls) = &self.tls else { return self.converse(stream).await };
+        let Some(tls) = &self.tls else { return self.converse(stream, false).await };
         let handshake = async {
-            let acceptor = tls.acceptor().await.ok_or(std::io::ErrorKind::NotConnected)?;
-            acceptor.accept_with(stream, |session| session.set_buffer_limit(Some(BUFFER_BYTES))).await
+            let (acceptor, has_client_ca) = tls.acceptor().await.ok_or(std::io::ErrorKind::NotConnected)?;
+            let accept = acceptor.accept_with(stream, |session| session.set_buffer_limit(Some(BUFFER_BYTES)));
+            std::io::Result::Ok((accept.await?, has_client_ca))
         };
-        let stream = timeout(self.limits.head, handshake).await??;
-        self.converse(stream).await
+        let (stream, has_client_ca) = timeout(self.limits.head, handshake).await??;
+        let only_metrics = has_client_ca && stream.get_ref().1.peer_certificates().is_none();
+        self.converse(stream, only_metrics).await
     }
 
-    async fn converse(&self, stream: impl AsyncRead + AsyncWrite + Unpin) -> anyhow::Result<()> {
+    async fn converse(
+        &self,
+        stream: impl AsyncRead + AsyncWrite + Unpin,
+        only_metrics: bool,
+    ) -> anyhow::Result<()> {
         let pace = &Pace::new();
-        let service = service_fn(|request| async move {
+        let service = service_fn(|request: Request<Incoming>| async move {
+            if only_metrics && request.uri().path() != METRICS_PATH {
+                return Err(std::io::Error::other("the caller has no client certificate"));
+            }
             pace.handling();
             let mut response = (self.handler)(request).await;
             pace.handled();
@@ -135,7 +143,7 @@ where
                 // The one way to retire a connection that cannot race with the caller's next request.
                 response.headers_mut().insert(CONNECTION, HeaderValue::from_static("close"));
             }
-            Ok::<_, Infallible>(response)
+            Ok(response)
         });
         let io = TokioIo::new(Paced { stream, pace: pace.clone() });
         let mut builder = http1::Builder::new();

@@ -23,7 +23,7 @@ struct Loaded {
 }
 
 impl Tls {
-    /// With `client_ca` (PEM), callers must present a certificate that it signed.
+    /// With `client_ca` (PEM), callers must present a certificate that it signed, for anything but metrics.
     /// On an error, what was loaded before stays in use.
     pub fn load(&self, credentials: &Credentials, client_ca: Option<&str>) -> anyhow::Result<()> {
         let same = |old: &Loaded| {
@@ -48,11 +48,11 @@ impl Tls {
         self.loaded.borrow().is_some()
     }
 
-    /// Waits for the first certificate.
-    pub(crate) async fn acceptor(&self) -> Option<TlsAcceptor> {
+    /// Waits for the first certificate. Also says whether there is a client CA.
+    pub(crate) async fn acceptor(&self) -> Option<(TlsAcceptor, bool)> {
         let mut changes = self.loaded.subscribe();
         let loaded = changes.wait_for(Option::is_some).await.ok()?;
-        loaded.as_ref().map(|loaded| loaded.config.clone().into())
+        loaded.as_ref().map(|loaded| (loaded.config.clone().into(), loaded.client_ca.is_some()))
     }
 }
 
@@ -73,9 +73,9 @@ fn server_config(credentials: &Credentials, client_ca: Option<&str>) -> anyhow::
             for certificate in certificates(pem).context("cannot read the client CA")? {
                 roots.add(certificate).context("cannot use the client CA")?;
             }
-            builder.with_client_cert_verifier(
-                WebPkiClientVerifier::builder_with_provider(roots.into(), provider).build()?,
-            )
+            // Readers of metrics bring a token instead. The listener lets them ask for nothing else.
+            let verifier = WebPkiClientVerifier::builder_with_provider(roots.into(), provider);
+            builder.with_client_cert_verifier(verifier.allow_unauthenticated().build()?)
         }
     };
     let chain = certificates(&credentials.certificate).context("cannot read the serving certificate")?;

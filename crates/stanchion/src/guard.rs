@@ -18,10 +18,10 @@ pub struct Args {
     /// Namespace of the Service and the Secret [default: that of the pod or the kubeconfig]
     #[arg(long)]
     namespace: Option<String>,
-    /// Where to serve the webhooks, over TLS
+    /// Where to serve the webhooks and /metrics, over TLS
     #[arg(long, value_name = "ADDRESS", default_value = "0.0.0.0:9443")]
     listen: SocketAddr,
-    /// Where to serve /healthz, /readyz and /metrics, over plain HTTP
+    /// Where to serve /healthz and /readyz, over plain HTTP
     #[arg(long, value_name = "ADDRESS", default_value = "0.0.0.0:8080")]
     health_listen: SocketAddr,
     /// Register https://HOST[:PORT] instead of the Service
@@ -48,7 +48,7 @@ pub struct Args {
     /// How long a new CA is published before it is used, and the old one after
     #[arg(long, value_name = "TIME", default_value = "5m", value_parser = duration)]
     cert_overlap: Duration,
-    /// Accept only callers with a certificate from a CA in this PEM file
+    /// Accept reviews only from callers with a certificate from a CA in this PEM file
     #[arg(long, value_name = "FILE")]
     client_ca: Option<PathBuf>,
     /// Make this ClusterRole the webhook configuration's owner, so that uninstalling removes both
@@ -61,9 +61,9 @@ pub struct Args {
 
 #[derive(Clone, Copy, ValueEnum)]
 enum ClusterInstall {
-    /// As of commit 8dace63
+    /// As of commit 8dace63, with the fields that were added since frozen too
     Reference,
-    /// As of commit 063b257: newer fields, a mutable ignitionEndpoint, and platform checks
+    /// As of commit 063b257: a mutable ignitionEndpoint, and platform checks
     Current,
     /// Register no webhook for it
     Off,

@@ -22,7 +22,7 @@ pub struct Args {
     /// Where to serve agents, downloads and /metrics-co, over TLS
     #[arg(long, value_name = "ADDRESS", default_value = "0.0.0.0:8585")]
     listen: SocketAddr,
-    /// Where to serve /healthz, /readyz and /metrics, over plain HTTP
+    /// Where to serve /healthz and /readyz, over plain HTTP
     #[arg(long, value_name = "ADDRESS", default_value = "0.0.0.0:8080")]
     health_listen: SocketAddr,
     /// The IP address at which agents reach this process [default: that of --listen]

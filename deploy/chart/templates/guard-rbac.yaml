@@ -11,7 +11,7 @@ metadata:
   name: stanchion-guard
 rules:
   - apiGroups: [""]
-    resources: [namespaces, pods, persistentvolumeclaims]
+    resources: [namespaces, pods, persistentvolumeclaims, persistentvolumes]
     verbs: [get, list, watch]
   - apiGroups: [apiextensions.k8s.io]
     resources: [customresourcedefinitions]
@@ -25,6 +25,13 @@ rules:
   - apiGroups: [""]
     resources: [events]
     verbs: [create, patch]
+  # For readers of metrics, and to recognise a custom workload's controller.
+  - apiGroups: [authentication.k8s.io]
+    resources: [tokenreviews]
+    verbs: [create]
+  - apiGroups: [authorization.k8s.io]
+    resources: [subjectaccessreviews]
+    verbs: [create]
   - apiGroups: [admissionregistration.k8s.io]
     resources: [validatingwebhookconfigurations]
     resourceNames: [stanchion-guard]
@@ -49,7 +56,7 @@ rules:
   {{- $parts := splitn "." 2 . }}
   - apiGroups: [{{ ternary "*" ($parts._1 | default "") (eq . "*") | quote }}]
     resources: [{{ quote $parts._0 }}]
-    verbs: [get, list, watch]
+    verbs: [list, watch]
   {{- end }}
 ---
 apiVersion: rbac.authorization.k8s.io/v1

@@ -49,7 +49,6 @@ spec:
   selector: {{ include "stanchion.labels" "guard" }}
   ports:
     - {name: https, port: 443, targetPort: https}
-    - {name: metrics, port: 8080, targetPort: health}
 ---
 apiVersion: policy/v1
 kind: PodDisruptionBudget

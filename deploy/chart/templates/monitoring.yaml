@@ -1,5 +1,32 @@
+# Bind this to whoever scrapes the metrics without the ServiceMonitors.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: stanchion-metrics-reader
+rules:
+  - nonResourceURLs: [/metrics]
+    verbs: [get]
 {{- if include "stanchion.on" (list . .Values.operator.monitoring "monitoring.coreos.com/v1") }}
+---
+apiVersion: v1
+kind: ServiceAccount
+metadata:
+  name: stanchion-metrics-reader
+  namespace: {{ .Release.Namespace }}
+automountServiceAccountToken: false
+---
+# A ServiceMonitor takes its login from a Secret. Kubernetes fills in the token.
+apiVersion: v1
+kind: Secret
+metadata:
+  name: stanchion-metrics-reader
+  namespace: {{ .Release.Namespace }}
+  annotations: {kubernetes.io/service-account.name: stanchion-metrics-reader}
+type: kubernetes.io/service-account-token
+---
+{{ include "stanchion.binding" (list . "ClusterRole" "stanchion-metrics-reader" "metrics-reader") }}
 {{- if .Values.guard.enabled }}
+---
 apiVersion: monitoring.coreos.com/v1
 kind: ServiceMonitor
 metadata:
@@ -9,7 +36,13 @@ spec:
   selector:
     matchLabels: {{ include "stanchion.labels" "guard" }}
   endpoints:
-    - port: metrics
+    - port: https
+      scheme: https
+      authorization:
+        credentials: {name: stanchion-metrics-reader, key: token}
+      tlsConfig:
+        serverName: stanchion-guard.{{ .Release.Namespace }}.svc
+        ca: {secret: {name: stanchion-guard-tls, key: ca.crt}}
 {{- end }}
 {{- if .Values.operator.enabled }}
 ---
@@ -25,6 +58,8 @@ spec:
     - port: metrics-co
       path: /metrics-co
       scheme: https
+      authorization:
+        credentials: {name: stanchion-metrics-reader, key: token}
       tlsConfig:
         serverName: stanchion-operator
         ca: {configMap: {name: stanchion-operator, key: ca.crt}}
@@ -86,7 +121,7 @@ spec:
           labels: {severity: warning}
           annotations:
             summary: The guard cannot follow some kinds
-            description: Its log names them. Namespace deletions are refused until they can be listed.
+            description: Its log names them. Deletions of namespaces and workloads may be refused until they can be listed.
     {{- end }}
 {{- if include "stanchion.openshift" . }}
 ---

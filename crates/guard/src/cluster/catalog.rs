@@ -15,6 +15,8 @@ use crate::review::{KindName, api_version, qualified};
 
 pub const NAMESPACES: &str = "namespaces";
 pub const PODS: &str = "pods";
+pub const CLAIMS: &str = "persistentvolumeclaims";
+pub const VOLUMES: &str = "persistentvolumes";
 pub const DEFINITIONS: &str = "customresourcedefinitions.apiextensions.k8s.io";
 
 const DISCOVERY: &str = "application/json;g=apidiscovery.k8s.io;v=v2;as=APIGroupDiscoveryList";
@@ -34,6 +36,14 @@ pub struct Kind {
 impl Kind {
     pub fn definitions() -> Self {
         Self::named("apiextensions.k8s.io", "v1", "customresourcedefinitions")
+    }
+
+    pub fn volumes() -> Self {
+        Self::named("", "v1", VOLUMES)
+    }
+
+    pub fn is_volume(&self) -> bool {
+        self.group.is_empty() && self.plural == VOLUMES
     }
 
     /// Enough to make paths.

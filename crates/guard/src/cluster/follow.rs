@@ -1,4 +1,4 @@
-//! A metadata watch that keeps nothing itself.
+//! A watch that keeps nothing itself. It asks only for metadata, except of volumes.
 
 use std::pin::pin;
 use std::sync::Arc;
@@ -8,13 +8,14 @@ use anyhow::{bail, ensure};
 use futures::StreamExt;
 use http::header::ACCEPT;
 use kube::api::WatchEvent;
+use serde::de::DeserializeOwned;
 use tokio::sync::mpsc;
 use tokio::task::AbortHandle;
 use tokio::time::{Instant, sleep, timeout};
 
 use super::pages::query;
-use super::{Cluster, Detail, Kind, METADATA, explain};
-use crate::object::{Meta, Object};
+use super::{Cluster, Detail, JSON, Kind, METADATA, explain};
+use crate::object::{Meta, Object, Volume};
 
 /// Short, because a connection that died silently is only noticed when its watch is due to end.
 const WATCH_SECONDS: u64 = 120;
@@ -68,7 +69,11 @@ impl Watch {
         let mut failures = 0;
         loop {
             let started = Instant::now();
-            let Err(error) = self.list_and_watch().await;
+            let Err(error) = if self.kind.is_volume() {
+                self.list_and_watch::<Volume>(Detail::Whole).await
+            } else {
+                self.list_and_watch::<Object>(Detail::Metadata).await
+            };
             failures = if started.elapsed() > Duration::from_secs(30) { 1 } else { failures + 1 };
             // The first failures are routine: a CRD was deleted, or the API server restarted.
             if failures > 3 {
@@ -79,42 +84,53 @@ impl Watch {
         }
     }
 
-    async fn list_and_watch(&self) -> anyhow::Result<std::convert::Infallible> {
+    async fn list_and_watch<T: DeserializeOwned + Clone + Into<Meta>>(
+        &self,
+        detail: Detail,
+    ) -> anyhow::Result<std::convert::Infallible> {
         // Boxed, so that the hundreds of resting watches do not each reserve room for a list.
-        let mut position = Box::pin(self.list()).await?;
+        let mut position = Box::pin(self.list::<T>(detail)).await?;
         loop {
-            timeout(Duration::from_secs(WATCH_SECONDS + 10), self.watch(&mut position)).await??;
+            timeout(Duration::from_secs(WATCH_SECONDS + 10), self.watch::<T>(detail, &mut position))
+                .await??;
             sleep(Duration::from_millis(50)).await;
         }
     }
 
-    async fn list(&self) -> anyhow::Result<String> {
+    async fn list<T: DeserializeOwned + Into<Meta>>(&self, detail: Detail) -> anyhow::Result<String> {
         let selector = match self.scope {
             Scope::Labelled(selector) => ("labelSelector", selector),
             // Matches nothing, but tells where to watch from.
             Scope::Changes => ("fieldSelector", "metadata.name=-"),
         };
-        let mut pages =
-            self.cluster.unhurried().list(&self.kind.collection(""), &[selector], Detail::Metadata);
-        let objects = pages.all::<Object>().await?;
+        let mut pages = self.cluster.unhurried().list(&self.kind.collection(""), &[selector], detail);
+        let objects = pages.all::<T>().await?;
         ensure!(!pages.resource_version.is_empty(), "it is not served");
-        self.send(Change::Listed(objects.into_iter().map(|object| object.metadata).collect())).await;
+        self.send(Change::Listed(objects.into_iter().map(Into::into).collect())).await;
         Ok(pages.resource_version)
     }
 
-    async fn watch(&self, position: &mut String) -> anyhow::Result<()> {
+    async fn watch<T: DeserializeOwned + Clone + Into<Meta>>(
+        &self,
+        detail: Detail,
+        position: &mut String,
+    ) -> anyhow::Result<()> {
         let selector = if let Scope::Labelled(selector) = self.scope { selector } else { "" };
         let url = format!(
             "{}?watch=true&allowWatchBookmarks=true&timeoutSeconds={WATCH_SECONDS}&{}",
             self.kind.collection(""),
             query(&[("labelSelector", selector), ("resourceVersion", position)])
         );
-        let request = http::Request::get(url).header(ACCEPT, METADATA).body(Vec::new())?;
-        let mut events = pin!(Box::pin(self.cluster.client.request_events::<Object>(request)).await?);
+        let accept = match detail {
+            Detail::Metadata => METADATA,
+            Detail::Whole => JSON,
+        };
+        let request = http::Request::get(url).header(ACCEPT, accept).body(Vec::new())?;
+        let mut events = pin!(Box::pin(self.cluster.client.request_events::<T>(request)).await?);
         while let Some(event) = events.next().await {
-            let (meta, change): (_, fn(_) -> _) = match event? {
-                WatchEvent::Added(object) | WatchEvent::Modified(object) => (object.metadata, Change::Put),
-                WatchEvent::Deleted(object) => (object.metadata, Change::Gone),
+            let (meta, change): (Meta, fn(_) -> _) = match event? {
+                WatchEvent::Added(object) | WatchEvent::Modified(object) => (object.into(), Change::Put),
+                WatchEvent::Deleted(object) => (object.into(), Change::Gone),
                 WatchEvent::Bookmark(bookmark) => {
                     *position = bookmark.metadata.resource_version;
                     continue;

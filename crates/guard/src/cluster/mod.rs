@@ -1,14 +1,16 @@
 //! Reading the API server: fresh, paged, metadata-only where that serves, and against a deadline.
 
+mod access;
 mod catalog;
 mod definition;
+mod find;
 mod follow;
 mod pages;
 
 use std::sync::Arc;
 use std::time::Duration;
 
-use anyhow::{Context, anyhow, bail};
+use anyhow::{Context, anyhow};
 use http::StatusCode;
 use http::header::ACCEPT;
 use http_body_util::BodyExt;
@@ -16,7 +18,7 @@ use serde::de::DeserializeOwned;
 use tokio::sync::{Mutex, Semaphore, watch};
 use tokio::time::{Instant, sleep, timeout_at};
 
-pub use catalog::{Catalog, DEFINITIONS, Kind, NAMESPACES, PODS};
+pub use catalog::{CLAIMS, Catalog, DEFINITIONS, Kind, NAMESPACES, PODS, VOLUMES};
 pub use definition::Definition;
 pub use follow::{Change, Follower, Scope};
 
@@ -34,6 +36,14 @@ const METADATA: &str = "application/json;as=PartialObjectMetadata;g=meta.k8s.io;
 
 /// Bounds the pages in memory, and the load on the API server, however many reviews wait.
 const CONCURRENT_PAGES: usize = 32;
+
+/// A read that the API server turned down.
+#[derive(Debug, thiserror::Error)]
+#[error("{message}")]
+pub struct ApiError {
+    pub status: StatusCode,
+    message: String,
+}
 
 pub struct Cluster {
     pub client: kube::Client,
@@ -91,7 +101,8 @@ impl Reader<'_> {
         }
         if !status.is_success() {
             let explained = serde_json::from_slice::<kube::core::Status>(&body);
-            bail!(explained.map_or_else(|_| status.to_string(), |explained| explained.message));
+            let message = explained.map_or_else(|_| status.to_string(), |explained| explained.message);
+            return Err(ApiError { status, message }.into());
         }
         serde_json::from_slice(&body).map(Some).context("cannot decode the API server's answer")
     }

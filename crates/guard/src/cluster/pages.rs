@@ -17,6 +17,7 @@ pub struct Pages<'a> {
     url: String,
     accept: &'static str,
     next: Option<String>,
+    queued: bool,
     pub resource_version: String,
 }
 
@@ -47,7 +48,14 @@ impl<'a> Reader<'a> {
             Detail::Whole => JSON,
         };
         let url = format!("{path}?limit={PAGE_SIZE}&{}", query(selectors));
-        Pages { reader: self, url, accept, next: Some(String::new()), resource_version: String::new() }
+        Pages {
+            reader: self,
+            url,
+            accept,
+            next: Some(String::new()),
+            queued: true,
+            resource_version: String::new(),
+        }
     }
 }
 
@@ -55,7 +63,11 @@ impl Pages<'_> {
     /// A kind that is not served has no pages, and leaves `resource_version` empty.
     pub async fn next<T: DeserializeOwned>(&mut self) -> anyhow::Result<Option<Vec<T>>> {
         let Some(token) = self.next.take() else { return Ok(None) };
-        let _turn = self.reader.in_time(self.reader.cluster.pages.acquire()).await??;
+        let _permit = if self.queued {
+            Some(self.reader.in_time(self.reader.cluster.pages.acquire()).await??)
+        } else {
+            None
+        };
         let url = format!("{}&{}", self.url, query(&[("continue", &token)]));
         let Some(page) = self.reader.fetch::<Page<T>>(&url, self.accept).await? else {
             ensure!(token.is_empty(), "the kind went away while it was being listed");
@@ -64,6 +76,23 @@ impl Pages<'_> {
         self.resource_version = page.metadata.resource_version;
         self.next = Some(page.metadata.r#continue).filter(|token| !token.is_empty());
         Ok(Some(page.items))
+    }
+
+    /// For a list of one object, which need not wait behind long ones.
+    pub(super) fn unqueued(self) -> Self {
+        Self { queued: false, ..self }
+    }
+
+    pub(super) async fn find<T: DeserializeOwned>(
+        &mut self,
+        is_wanted: impl Fn(&T) -> bool,
+    ) -> anyhow::Result<Option<T>> {
+        while let Some(items) = self.next().await? {
+            if let Some(found) = items.into_iter().find(&is_wanted) {
+                return Ok(Some(found));
+            }
+        }
+        Ok(None)
     }
 
     pub fn has_more(&self) -> bool {

@@ -133,7 +133,7 @@ async fn enforce(
     if request.sub_resource == "scale" {
         // A Scale has neither the labels nor the state of what it scales.
         let Some(pointer) = &policy.replicas else { return Ok(Verdict::Allow) };
-        let scaled = reader.get::<Value>(&policy.kind.path(&request.namespace, &request.name)).await;
+        let scaled = reader.find_whole(&policy.kind, &request.namespace, &request.name).await;
         let Some(scaled) = scaled.context("cannot read what is being scaled")? else {
             return Ok(Verdict::Allow);
         };

@@ -10,6 +10,7 @@ use super::resource::Spec;
 use super::selector;
 use crate::compare::{Shape, compare};
 use crate::expression::Condition;
+use crate::protection::{LABEL, Protection};
 use crate::schema::Place;
 
 const MAX_LINES: usize = 20;
@@ -121,6 +122,8 @@ impl Rules {
     }
 
     fn immutable_lines(&self, old: &Value, new: &Value) -> Vec<String> {
+        let strengthened = with_stronger_protection(old, new);
+        let old = strengthened.as_ref().unwrap_or(old);
         self.immutable.iter().flat_map(|path| self.lines(&path.keep(old), &path.keep(new))).collect()
     }
 
@@ -150,6 +153,21 @@ impl Rules {
             .map(|change| format!("{}: ({} => {})", spell(&change.path), show(change.old), show(change.new)))
             .collect()
     }
+}
+
+/// `old` with the protection label of `new`, if that protects more. The label is frozen so that nobody
+/// lifts it, which is no reason to keep an object from getting it.
+fn with_stronger_protection(old: &Value, new: &Value) -> Option<Value> {
+    let label = |object: &Value| object["metadata"]["labels"][LABEL].clone();
+    let protection = |object| label(object).as_str().and_then(Protection::named);
+    if protection(new) <= protection(old) {
+        return None;
+    }
+    let mut strengthened = old.clone();
+    let metadata = strengthened.get_mut("metadata")?.as_object_mut()?;
+    let labels = metadata.entry("labels").or_insert_with(|| json!({}));
+    labels.as_object_mut()?.insert(LABEL.to_owned(), label(new));
+    Some(strengthened)
 }
 
 fn immutable_path(text: &str) -> Result<Path, String> {
@@ -206,6 +224,28 @@ mod tests {
         assert_eq!(lines(policy(), object(true, 1), object(false, 2)), ["spec.size: (1 => 2)"]);
         assert_eq!(lines(policy(), object(false, 1), object(true, 2)), [""; 0]);
         assert_eq!(lines(policy(), json!({"spec": {}}), object(false, 2)), ["spec.size: (<absent> => 2)"]);
+    }
+
+    #[test]
+    fn frozen_protection_can_only_grow() {
+        let object = |value: &str| match value {
+            "" => json!({"metadata": {}}),
+            _ => json!({"metadata": {"labels": {LABEL: value}}}),
+        };
+        for path in [format!("metadata.labels['{LABEL}']"), "metadata.labels".to_owned()] {
+            let passes = |old, new| lines(json!({"immutable": [path]}), object(old), object(new)).is_empty();
+            for (weak, strong) in
+                [("", "Always"), ("", "Cascading"), ("Cascading", "Always"), ("always", "Always")]
+            {
+                assert!(passes(weak, strong) && !passes(strong, weak), "{path}: {weak}, {strong}");
+            }
+            assert!(!passes("", "always"));
+        }
+        let with_another = json!({"metadata": {"labels": {LABEL: "Always", "tier": "gold"}}});
+        assert_eq!(
+            lines(json!({"immutable": ["metadata.labels"]}), object(""), with_another),
+            [r#"metadata.labels.tier: (<absent> => "gold")"#]
+        );
     }
 
     #[test]

@@ -15,7 +15,7 @@ use serde_json_borrow::Value;
 pub use discovery::{API_SERVICE, PATH, document};
 
 use self::phase::Phase;
-use self::spec::Fields;
+use self::spec::{Fields, SPEC};
 use crate::compare::compare;
 use crate::object::or_default;
 use crate::review::{Operation, Request, Review, api_version};
@@ -31,9 +31,9 @@ const MAX_LINES: usize = 200;
 /// Which assisted-service to behave as.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum InstallRules {
-    /// As of commit 8dace63.
+    /// As of commit 8dace63, with the fields that were added since frozen too.
     Reference,
-    /// As of commit 063b257: more fields, a mutable `ignitionEndpoint`, and platform checks.
+    /// As of commit 063b257: a mutable `ignitionEndpoint`, and platform checks.
     Current,
 }
 
@@ -101,11 +101,11 @@ fn check(rules: InstallRules, request: &Request<Install, OldInstall>) -> Check {
     }
     let empty = || Refusal::new(Cause::Undecodable, "there is no content to decode");
     let new = request.object.as_ref().ok_or_else(empty)?;
-    let after = decode(rules, &new.spec)?;
+    let after = decode(&new.spec)?;
     let old = (request.operation == Operation::Update)
         .then(|| request.old_object.as_ref().ok_or_else(empty))
         .transpose()?;
-    let before = old.map(|old| decode(rules, &old.spec)).transpose()?;
+    let before = old.map(|old| decode(&old.spec)).transpose()?;
 
     let image_set = spec::IMAGE_SET;
     if old.is_some_and(|old| {
@@ -132,7 +132,7 @@ fn check(rules: InstallRules, request: &Request<Install, OldInstall>) -> Check {
 }
 
 /// The value of each known field, checked for its type.
-fn decode<'a>(rules: InstallRules, spec: &'a Value<'a>) -> Result<Fields<'a>, Box<Refusal>> {
+fn decode<'a>(spec: &'a Value<'a>) -> Result<Fields<'a>, Box<Refusal>> {
     let wrong = |path: &str, expected: &str| {
         Refusal::new(Cause::Undecodable, format!("cannot decode spec{path}: it must be {expected}"))
     };
@@ -141,7 +141,7 @@ fn decode<'a>(rules: InstallRules, spec: &'a Value<'a>) -> Result<Fields<'a>, Bo
         return Ok(fields);
     }
     for (key, value) in spec.iter_object().ok_or_else(|| wrong("", "an object"))? {
-        if let Some((position, field)) = spec::fields(rules).find(|(_, field)| field.key == key) {
+        if let Some((position, field)) = SPEC.iter().enumerate().find(|(_, field)| field.key == key) {
             field.shape.check(value).map_err(|(path, expected)| wrong(&format!(".{key}{path}"), expected))?;
             fields[position] = Some(value);
         }
@@ -169,7 +169,7 @@ fn check_frozen(rules: InstallRules, old: &Fields, new: &Fields, phase: Phase) -
     ]);
     let opening = message.len();
     for (at, field) in
-        spec::fields(rules).filter(|(at, field)| old[*at] != new[*at] && !is_mutable(field.name))
+        SPEC.iter().enumerate().filter(|(at, field)| old[*at] != new[*at] && !is_mutable(field.name))
     {
         let [old, new] = [old[at], new[at]].map(|value| value.unwrap_or(&Value::Null));
         let found = compare(field.shape, old, new, MAX_LINES + 1);

@@ -1,6 +1,5 @@
 //! The spec as assisted-service's Go types see it, in their order.
 
-use super::InstallRules;
 use crate::compare::Shape::{Boolean, Integer, List, Pointer, Record, Text};
 use crate::compare::{Field, Shape};
 
@@ -34,8 +33,7 @@ const NETWORKING: Shape = Record(&[
 ]);
 const CONTROL_PLANE_AGENTS: Field = field("controlPlaneAgents", "ControlPlaneAgents", Integer);
 const WORKER_AGENTS: Field = field("workerAgents", "WorkerAgents", Integer);
-const AGENTS: Shape = Record(&[CONTROL_PLANE_AGENTS, WORKER_AGENTS]);
-const AGENTS_WITH_ARBITERS: Shape =
+const AGENTS: Shape =
     Record(&[CONTROL_PLANE_AGENTS, WORKER_AGENTS, field("arbiterAgents", "ArbiterAgents", Integer)]);
 const IGNITION_ENDPOINT: Shape = Record(&[
     field("url", "Url", Text),
@@ -59,43 +57,33 @@ const EXTERNAL: Shape = Record(&[
 pub const IMAGE_SET: Field = field("imageSetRef", "ImageSetRef", Pointer(&REFERENCE));
 pub const MANIFESTS: Field = field("manifestsConfigMapRef", "ManifestsConfigMapRef", Pointer(&REFERENCE));
 
-const BOTH: Option<InstallRules> = None;
-const REFERENCE_ONLY: Option<InstallRules> = Some(InstallRules::Reference);
-const CURRENT_ONLY: Option<InstallRules> = Some(InstallRules::Current);
-
-const SPEC: &[(Option<InstallRules>, Field)] = &[
-    (BOTH, IMAGE_SET),
-    (BOTH, field("clusterDeploymentRef", "ClusterDeploymentRef", REFERENCE)),
-    (BOTH, field("clusterMetadata", "ClusterMetadata", Pointer(&CLUSTER_METADATA))),
-    (BOTH, MANIFESTS),
-    (BOTH, field("manifestsConfigMapRefs", "ManifestsConfigMapRefs", List(&REFERENCE))),
-    (BOTH, field("networking", "Networking", NETWORKING)),
-    (BOTH, field("sshPublicKey", "SSHPublicKey", Text)),
-    (CURRENT_ONLY, field("ntpSources", "NTPSources", TEXTS)),
-    (REFERENCE_ONLY, field("provisionRequirements", "ProvisionRequirements", AGENTS)),
-    (CURRENT_ONLY, field("provisionRequirements", "ProvisionRequirements", AGENTS_WITH_ARBITERS)),
-    (BOTH, field("controlPlane", "ControlPlane", Pointer(&POOL))),
-    (BOTH, field("compute", "Compute", List(&POOL))),
-    (CURRENT_ONLY, field("arbiter", "Arbiter", Pointer(&POOL))),
-    (BOTH, field("apiVIP", "APIVIP", Text)),
-    (BOTH, field("apiVIPs", "APIVIPs", TEXTS)),
-    (BOTH, field("ingressVIP", "IngressVIP", Text)),
-    (BOTH, field("ingressVIPs", "IngressVIPs", TEXTS)),
-    (BOTH, field("holdInstallation", "HoldInstallation", Boolean)),
-    (BOTH, field("ignitionEndpoint", "IgnitionEndpoint", Pointer(&IGNITION_ENDPOINT))),
-    (BOTH, field("diskEncryption", "DiskEncryption", Pointer(&DISK_ENCRYPTION))),
-    (BOTH, field("proxy", "Proxy", Pointer(&PROXY))),
-    (BOTH, field("platformType", "PlatformType", Text)),
-    (CURRENT_ONLY, field("external", "ExternalPlatformSpec", Pointer(&EXTERNAL))),
-    (CURRENT_ONLY, field("mastersSchedulable", "MastersSchedulable", Boolean)),
-    (CURRENT_ONLY, field("mirrorRegistryRef", "MirrorRegistryRef", Pointer(&Record(&[NAME, NAMESPACE])))),
-    (CURRENT_ONLY, field("loadBalancer", "LoadBalancer", Pointer(&Record(&[field("type", "Type", Text)])))),
+pub const SPEC: &[Field] = &[
+    IMAGE_SET,
+    field("clusterDeploymentRef", "ClusterDeploymentRef", REFERENCE),
+    field("clusterMetadata", "ClusterMetadata", Pointer(&CLUSTER_METADATA)),
+    MANIFESTS,
+    field("manifestsConfigMapRefs", "ManifestsConfigMapRefs", List(&REFERENCE)),
+    field("networking", "Networking", NETWORKING),
+    field("sshPublicKey", "SSHPublicKey", Text),
+    field("ntpSources", "NTPSources", TEXTS),
+    field("provisionRequirements", "ProvisionRequirements", AGENTS),
+    field("controlPlane", "ControlPlane", Pointer(&POOL)),
+    field("compute", "Compute", List(&POOL)),
+    field("arbiter", "Arbiter", Pointer(&POOL)),
+    field("apiVIP", "APIVIP", Text),
+    field("apiVIPs", "APIVIPs", TEXTS),
+    field("ingressVIP", "IngressVIP", Text),
+    field("ingressVIPs", "IngressVIPs", TEXTS),
+    field("holdInstallation", "HoldInstallation", Boolean),
+    field("ignitionEndpoint", "IgnitionEndpoint", Pointer(&IGNITION_ENDPOINT)),
+    field("diskEncryption", "DiskEncryption", Pointer(&DISK_ENCRYPTION)),
+    field("proxy", "Proxy", Pointer(&PROXY)),
+    field("platformType", "PlatformType", Text),
+    field("external", "ExternalPlatformSpec", Pointer(&EXTERNAL)),
+    field("mastersSchedulable", "MastersSchedulable", Boolean),
+    field("mirrorRegistryRef", "MirrorRegistryRef", Pointer(&Record(&[NAME, NAMESPACE]))),
+    field("loadBalancer", "LoadBalancer", Pointer(&Record(&[field("type", "Type", Text)]))),
 ];
 
-/// A spec's values, by the positions that [`fields`] gives.
+/// A spec's values, by their fields' positions in [`SPEC`].
 pub type Fields<'a> = [Option<&'a serde_json_borrow::Value<'a>>; SPEC.len()];
-
-pub fn fields(rules: InstallRules) -> impl Iterator<Item = (usize, &'static Field)> {
-    let known = SPEC.iter().enumerate().filter(move |(_, (only, _))| only.is_none_or(|only| only == rules));
-    known.map(|(position, (_, field))| (position, field))
-}

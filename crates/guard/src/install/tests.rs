@@ -46,6 +46,11 @@ fn diff_lines_are_those_of_assisted_service() {
         {"diskEncryption":{"mode":"tang"}} | {} | DiskEncryption: (&{EnableOn:<nil> Mode:tang TangServers:} => <nil>)
         {} | {"manifestsConfigMapRef":{"name":"m"}} | ManifestsConfigMapRef: (nil => &LocalObjectReference{Name:m,})
         {"manifestsConfigMapRef":{}} | {"manifestsConfigMapRef":{"name":"m"}} | ManifestsConfigMapRef.Name: ( => m)
+        {} | {"provisionRequirements":{"arbiterAgents":1}} | ProvisionRequirements.ArbiterAgents: (0 => 1)
+        {"arbiter":{"name":"a"}} | {"arbiter":{"name":"b"}} | Arbiter.Name: (a => b)
+        {"external":{}} | {"external":{"platformName":"p"}} | ExternalPlatformSpec.PlatformName: ( => p)
+        {} | {"mirrorRegistryRef":{"name":"m"}} | MirrorRegistryRef: (<nil> => &{Name:m Namespace:})
+        {"loadBalancer":{"type":"UserManaged"}} | {} | LoadBalancer: (&{Type:UserManaged} => <nil>)
         {} | {"clusterMetadata":{"clusterID":"c"}} |"#;
     for case in cases.trim().lines() {
         let [old, new, expected] = case.split('|').map(str::trim).collect::<Vec<_>>()[..] else {
@@ -60,7 +65,7 @@ fn diff_lines_are_those_of_assisted_service() {
 fn the_completed_condition_counts_however_it_is_spelt() {
     let conditions = r#"[{"type": "A", "reason": "InstallationCompleted"},
         {"type": "\u0043ompleted", "reason": "InstallationInProgress"}, {"type": "Completed"}]"#;
-    assert!(crate::skim::from_str::<Phase>(conditions).unwrap() == Phase::Installing);
+    assert!(serde_json::from_str::<Phase>(conditions).unwrap() == Phase::Installing);
 }
 
 #[test]
@@ -72,11 +77,12 @@ fn a_diff_is_cut_for_each_field() {
 }
 
 #[test]
-fn the_two_rule_sets_freeze_different_fields() {
+fn the_two_rule_sets_differ_only_in_freezing_the_ignition_endpoint() {
     let new = r#"{"ignitionEndpoint":{"url":"u"},"ntpSources":["n"],"mastersSchedulable":true}"#;
     assert_eq!(
         diff(Reference, "{}", new),
-        "IgnitionEndpoint: (<nil> => &{Url:u CaCertificateReference:<nil>})"
+        "NTPSources: ([] => [n]); IgnitionEndpoint: (<nil> => &{Url:u CaCertificateReference:<nil>}); \
+         MastersSchedulable: (false => true)"
     );
     assert_eq!(diff(Current, "{}", new), "NTPSources: ([] => [n]); MastersSchedulable: (false => true)");
 }

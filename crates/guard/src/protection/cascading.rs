@@ -17,14 +17,19 @@ pub async fn check(reader: Reader<'_>, id: &Id, version: &str, object: &Value) -
         NAMESPACES => check_namespace(reader, id).await,
         DEFINITIONS => check_definition(reader, id).await,
         _ => match replicas(reader, id, version, object).await {
-            Ok(Some(count @ 1..)) => Err(in_use(id, &format!("replicas {count}>0"), "scale it to 0")),
+            Ok(Some(count @ 1..)) => Err(in_use(id, &format!("replicas {count}>0"), None, "scale it to 0")),
             Ok(_) => Ok(()),
             Err(error) => Err(failed(id, &format!("{FORBIDDEN} for get CRD error"), &error)),
         },
     }
 }
 
-async fn replicas(reader: Reader<'_>, id: &Id, version: &str, object: &Value) -> anyhow::Result<Option<i64>> {
+pub async fn replicas(
+    reader: Reader<'_>,
+    id: &Id,
+    version: &str,
+    object: &Value,
+) -> anyhow::Result<Option<i64>> {
     if let Some(replicas) = spec_replicas(object) {
         return Ok(Some(replicas));
     }
@@ -112,20 +117,20 @@ impl Count {
         }
         let note = if self.stopped_early { "; counting stopped there" } else { "" };
         let named = some_of(&self.first, self.total > self.first.len());
-        Err(in_use(id, &format!("{what} {}>0 ({named}{note})", self.total), "delete those first"))
+        Err(in_use(id, &format!("{what} {}>0", self.total), Some(&(named + note)), "delete those first"))
     }
 }
 
-fn in_use(id: &Id, state: &str, remedy: &str) -> Box<Refusal> {
+fn in_use(id: &Id, state: &str, blockers: Option<&str>, remedy: &str) -> Box<Refusal> {
     let opening = format!("{FORBIDDEN} for {LABEL}=Cascading and {state}");
-    Refusal::new(
-        Cause::Protected,
-        format!("{opening}; {remedy}, or remove the label: kubectl label {id} {LABEL}-"),
-    )
+    let advice = format!("; {remedy}, or remove the label: kubectl label {id} {LABEL}-");
+    match blockers {
+        Some(named) => Refusal::with_details(Cause::Protected, &opening, &format!(" ({named}){advice}")),
+        None => Refusal::new(Cause::Protected, opening + &advice),
+    }
 }
 
 fn failed(id: &Id, opening: &str, error: &anyhow::Error) -> Box<Refusal> {
-    let message =
-        format!("{opening}: {error:#}; try again, or remove the label: kubectl label {id} {LABEL}-");
-    Refusal::new(Cause::LookupFailed, message)
+    let details = format!(": {error:#}; try again, or remove the label: kubectl label {id} {LABEL}-");
+    Refusal::with_details(Cause::LookupFailed, opening, &details)
 }

@@ -1,12 +1,12 @@
 //! The objects whose deletion could take a protected object along.
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::{BTreeSet, HashMap, HashSet};
 
 use serde::{Deserialize, Serialize};
 
 use super::label::is_container;
 use super::lineage::{Id, Lineage, Node};
-use crate::cluster::PODS;
+use crate::cluster::{Definition, PODS};
 
 /// What the index knows at one moment.
 pub struct Snapshot {
@@ -17,20 +17,28 @@ pub struct Snapshot {
     pub failing_kinds: usize,
     /// Every kind has been listed, and every ancestor read.
     pub complete: bool,
+    /// The kinds whose watch is in order.
+    pub current: HashSet<String>,
+    /// The kinds that have been listed at some time.
+    pub listed: HashSet<String>,
+    /// Protected objects, each with an ancestor that could not be read.
+    pub untraced: Vec<(Id, Id)>,
 }
 
 /// In the terms in which the API server can recognise a request for one.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-#[serde(rename_all = "camelCase")]
+#[serde(default, rename_all = "camelCase")]
 pub struct Holders {
     /// Names of namespaces and CRDs.
     pub containers: BTreeSet<String>,
-    /// `namespace/uid` of owners.
+    /// `namespace/uid` of owners, and of volumes' claims.
     pub owners: BTreeSet<String>,
     /// Their kinds, as in `deployments.apps`.
     pub owner_resources: BTreeSet<String>,
     /// `namespace/name` of pods that are protected or are owners, and so must not be evicted.
     pub pods: BTreeSet<String>,
+    /// `namespace/uid` of protected objects that may run their replicas through another object.
+    pub controllers: BTreeSet<String>,
 }
 
 impl Holders {
@@ -48,13 +56,18 @@ impl Holders {
         }
 
         let mut holders = Self::default();
+        for id in protected.iter().filter(|id| may_control_replicas(&id.resource)) {
+            if let Some(Node::Live { uid, .. }) = lineage.nodes.get(id) {
+                holders.controllers.insert(format!("{}/{uid}", id.namespace));
+            }
+        }
         for (id, is_above) in visited.iter().filter(|(id, _)| lineage.nodes.get(id) != Some(&Node::Gone)) {
             if id.resource == PODS {
                 holders.pods.insert(format!("{}/{}", id.namespace, id.name));
             } else if *is_above && is_container(&id.resource) {
                 holders.containers.insert(id.name.clone());
             }
-            for owner in lineage.owners(id) {
+            for owner in lineage.owners_and_claim(id) {
                 // Anyone can write anything in a reference, and a uid is never this long.
                 if !owner.id.resource.is_empty() && !is_container(&owner.id.resource) && owner.uid.len() <= 64
                 {
@@ -71,5 +84,10 @@ impl Holders {
         self.owners.extend(other.owners.iter().cloned());
         self.owner_resources.extend(other.owner_resources.iter().cloned());
         self.pods.extend(other.pods.iter().cloned());
+        self.controllers.extend(other.controllers.iter().cloned());
     }
+}
+
+fn may_control_replicas(resource: &str) -> bool {
+    resource == "deployments.apps" || Definition::could_be_named(resource) && !is_container(resource)
 }

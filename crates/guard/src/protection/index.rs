@@ -185,7 +185,28 @@ impl Index {
             relevant.iter().filter(|(_, is_above)| **is_above).map(|(id, _)| id.resource.as_str()).collect(),
         );
         self.lineage.nodes.retain(|id, _| relevant.contains_key(id));
+        let resources_where = |holds: fn(&Search) -> bool| {
+            self.searches
+                .iter()
+                .filter(|(_, search)| holds(search))
+                .map(|(resource, _)| resource.clone())
+                .collect()
+        };
+        let mut untraced = Vec::new();
+        if traced.is_err() {
+            for id in &protected {
+                let unread = self
+                    .lineage
+                    .above(id)
+                    .into_iter()
+                    .filter(|above| !self.lineage.nodes.contains_key(above));
+                untraced.extend(unread.map(|ancestor| (id.clone(), ancestor)));
+            }
+        }
         let snapshot = Snapshot {
+            current: resources_where(|search| search.listed && !search.failing),
+            listed: resources_where(|search| search.listed),
+            untraced,
             holders,
             below,
             protected: protected.len(),

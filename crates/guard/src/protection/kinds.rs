@@ -1,14 +1,14 @@
 use std::str::FromStr;
 
-use crate::cluster::{DEFINITIONS, Kind, NAMESPACES, PODS};
+use crate::cluster::{CLAIMS, DEFINITIONS, Kind, NAMESPACES, PODS, VOLUMES};
 
 /// The kinds in which the guard looks for protected objects and their owners. It needs the right
 /// to read them.
 #[derive(Clone, Debug)]
 pub struct SearchedKinds(Vec<String>);
 
-/// `Cascading` and evictions need these read anyway.
-const ALWAYS: [&str; 4] = [NAMESPACES, DEFINITIONS, PODS, "persistentvolumeclaims"];
+/// `Cascading`, evictions and claims need these read anyway.
+const ALWAYS: [&str; 5] = [NAMESPACES, DEFINITIONS, PODS, CLAIMS, VOLUMES];
 
 /// The API server has no cache of Events, so each search would read them all from etcd.
 const NEVER: [&str; 2] = ["events", "events.events.k8s.io"];

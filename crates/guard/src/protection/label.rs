@@ -21,10 +21,11 @@ pub const COPIES: [(&str, &[&str]); 2] = [
     ),
 ];
 
-#[derive(Clone, Copy, Debug, PartialEq)]
+/// From the weaker to the stronger.
+#[derive(Clone, Copy, Debug, PartialEq, PartialOrd)]
 pub enum Protection {
-    Always,
     Cascading,
+    Always,
 }
 
 impl Protection {

@@ -1,10 +1,10 @@
 //! What goes when something else does: an object goes with its namespace, with its CRD, and with
-//! the last of its owners.
+//! the last of its owners. A volume also goes with its claim.
 
 use std::collections::{BTreeSet, HashMap};
 use std::fmt;
 
-use crate::cluster::{Catalog, DEFINITIONS, Definition, NAMESPACES};
+use crate::cluster::{CLAIMS, Catalog, DEFINITIONS, Definition, Kind, NAMESPACES};
 use crate::object::Meta;
 use crate::review::{DeleteOptions, split_api_version};
 
@@ -23,6 +23,13 @@ impl Id {
 
     pub fn of(resource: &str, meta: &Meta) -> Self {
         Self::new(resource, &meta.namespace, &meta.name)
+    }
+
+    /// A reference is not validated, and the API server answers 400 to names that nothing can have.
+    pub fn could_name(&self, kind: &Kind) -> bool {
+        !self.name.contains(['/', '%'])
+            && !matches!(self.name.as_str(), "" | "." | "..")
+            && kind.namespaced != self.namespace.is_empty()
     }
 
     /// Its namespace, and the CRD that it has if it is not built in.
@@ -53,6 +60,8 @@ pub enum Node {
     Live {
         uid: String,
         owners: Vec<Owner>,
+        /// The claim that a volume is bound to.
+        claim: Option<Box<Owner>>,
     },
     /// Missing, or already being deleted.
     Gone,
@@ -74,7 +83,10 @@ impl Node {
             };
             Owner { id, uid: owner.uid.clone() }
         });
-        Self::Live { uid: meta.uid.clone(), owners: owners.collect() }
+        let claim = meta.claim.as_ref().map(|claim| {
+            Box::new(Owner { id: Id::new(CLAIMS, &claim.namespace, &claim.name), uid: claim.uid.clone() })
+        });
+        Self::Live { uid: meta.uid.clone(), owners: owners.collect(), claim }
     }
 
     pub fn owners(&self) -> &[Owner] {
@@ -93,7 +105,8 @@ impl Lineage {
         let (mut found, mut pending) = (BTreeSet::new(), vec![id.clone()]);
         while let Some(id) = pending.pop() {
             if !found.contains(&id) {
-                pending.extend(id.containers().chain(self.owners(&id).iter().map(|owner| owner.id.clone())));
+                pending
+                    .extend(id.containers().chain(self.owners_and_claim(&id).map(|owner| owner.id.clone())));
                 found.insert(id);
             }
         }
@@ -104,6 +117,14 @@ impl Lineage {
         self.nodes.get(id).map_or(&[], Node::owners)
     }
 
+    pub fn owners_and_claim<'a>(&'a self, id: &Id) -> impl Iterator<Item = &'a Owner> + use<'a> {
+        self.owners(id).iter().chain(self.claim(id))
+    }
+
+    fn claim(&self, id: &Id) -> Option<&Owner> {
+        if let Some(Node::Live { claim, .. }) = self.nodes.get(id) { claim.as_deref() } else { None }
+    }
+
     /// Whether deleting `deleted` would remove `id`.
     pub fn takes(&self, deleted: &Id, orphans: bool, id: &Id) -> bool {
         let mut spared = self.above(id);
@@ -112,6 +133,7 @@ impl Lineage {
             let goes = |id: &Id| {
                 let mut living = self.owners(id).iter().filter(|owner| self.lives(owner)).peekable();
                 id.containers().any(|container| doomed.contains(&container))
+                    || self.claim(id).is_some_and(|claim| self.lives(claim) && doomed.contains(&claim.id))
                     || living.peek().is_some()
                         && living
                             .all(|owner| doomed.contains(&owner.id) && !(orphans && owner.id == *deleted))
@@ -156,6 +178,8 @@ mod tests {
             "ns" => Id::new(NAMESPACES, "", "ns"),
             "crd" => Id::new(DEFINITIONS, "", "widgets.example.com"),
             "widget" => Id::new("widgets.example.com", "ns", name),
+            "claim" => Id::new(CLAIMS, "ns", name),
+            "volume" => Id::new("persistentvolumes", "", name),
             "tenant" => Id::new("nodes", "", name),
             _ => Id::new("configmaps", "ns", name),
         }
@@ -164,7 +188,7 @@ mod tests {
     fn live(name: &str, owners: impl IntoIterator<Item = impl AsRef<str>>) -> (Id, Node) {
         let owners =
             owners.into_iter().map(|owner| Owner { id: id(owner.as_ref()), uid: owner.as_ref().into() });
-        (id(name), Node::Live { uid: name.into(), owners: owners.collect() })
+        (id(name), Node::Live { uid: name.into(), owners: owners.collect(), claim: None })
     }
 
     fn lineage(edges: &[(&str, &[&str])]) -> Lineage {
@@ -190,6 +214,22 @@ mod tests {
         assert!(family.takes(&id("crd"), true, &id("kept")));
         assert!(family.takes(&id("tenant"), false, &id("kept")));
         assert!(!family.takes(&id("tenant"), true, &id("kept")));
+    }
+
+    #[test]
+    fn a_volume_goes_with_its_own_claim_whatever_the_policy() {
+        let mut family = lineage(&[("claim", &["set"])]);
+        let owners = vec![Owner { id: id("tenant"), uid: "tenant".into() }];
+        let claim = Some(Box::new(Owner { id: id("claim"), uid: "claim".into() }));
+        family.nodes.insert(id("volume"), Node::Live { uid: "volume".into(), owners, claim });
+        for (deleted, orphans, takes) in
+            [("claim", true, true), ("ns", true, true), ("set", false, true), ("set", true, false)]
+        {
+            assert_eq!(family.takes(&id(deleted), orphans, &id("volume")), takes, "{deleted}");
+        }
+        family.nodes.insert(id("claim"), live("namesake", [""; 0]).1);
+        assert!(!family.takes(&id("claim"), false, &id("volume")));
+        assert!(!family.takes(&id("ns"), false, &id("volume")));
     }
 
     #[test]

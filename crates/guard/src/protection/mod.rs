@@ -1,12 +1,15 @@
 //! Deletion protection: OpenKruise's label, on any kind, and on whatever would take that object along.
 
 mod blockers;
+mod candidates;
 mod cascading;
 mod holders;
 mod index;
 mod kinds;
 mod label;
 mod lineage;
+mod listing;
+mod replicas;
 mod trace;
 mod warnings;
 mod wording;
@@ -18,11 +21,14 @@ use tokio::sync::watch;
 pub use holders::Holders;
 pub use index::{Index, Indexed};
 pub use kinds::SearchedKinds;
-pub use label::{COPIES, INGRESS_GROUP, LABEL};
+pub use label::{COPIES, INGRESS_GROUP, LABEL, Protection};
+pub use replicas::{BUILT_IN_CONTROLLERS, DAEMON_SETS};
 
-use self::label::{FORBIDDEN, Protection, is_container};
+use self::blockers::Deletion;
+use self::label::{FORBIDDEN, is_container};
 use self::lineage::{Id, orphans};
-use crate::cluster::{Kind, PODS, Reader};
+use self::listing::Listings;
+use crate::cluster::{CLAIMS, Kind, PODS, Reader, VOLUMES};
 use crate::object::{Meta, Object, or_default};
 use crate::review::{DeleteOptions, Operation, Request, Review};
 use crate::verdict::{Cause, Check, Refusal, Subject, Verdict};
@@ -30,6 +36,7 @@ use crate::verdict::{Cause, Check, Refusal, Subject, Verdict};
 pub struct Protector {
     pub kinds: SearchedKinds,
     pub indexed: watch::Receiver<Indexed>,
+    listings: Listings,
 }
 
 #[derive(Default, Deserialize)]
@@ -40,7 +47,11 @@ pub struct Eviction {
 }
 
 impl Protector {
-    /// `text` is the whole review, from which `Cascading` reads more than metadata.
+    pub fn new(kinds: SearchedKinds, indexed: watch::Receiver<Indexed>) -> Self {
+        Self { kinds, indexed, listings: Listings::default() }
+    }
+
+    /// `text` is the whole review, from which more than metadata is read for `Cascading` and for a claim.
     pub async fn judge_deletion(&self, reader: Reader<'_>, request: &Request<Object>, text: &str) -> Verdict {
         if request.operation != Operation::Delete || !request.sub_resource.is_empty() {
             return Verdict::Allow;
@@ -62,7 +73,10 @@ impl Protector {
                             if is_container(&id.resource) { Value::Null } else { whole_old_object(text)? };
                         cascading::check(reader, &id, &request.resource.version, &object).await?;
                     }
-                    self.check_holder(reader, &id, meta, &request.options).await
+                    let volume =
+                        if id.resource == CLAIMS { volume_name(&whole_old_object(text)?) } else { None };
+                    let orphans = orphans(&request.options, &id.resource, meta);
+                    self.check_holder(reader, &Deletion { id: id.clone(), meta, orphans, volume }).await
                 })
                 .await
             }
@@ -90,7 +104,10 @@ impl Protector {
                 pod = found;
                 match Protection::of(&pod) {
                     Some(Protection::Always) => Err(wording::always(&id)),
-                    _ => self.check_holder(reader, &id, &pod, options).await,
+                    _ => {
+                        let orphans = orphans(options, PODS, &pod);
+                        self.check_holder(reader, &Deletion { id, meta: &pod, orphans, volume: None }).await
+                    }
                 }
             }
         };
@@ -99,19 +116,24 @@ impl Protector {
         Verdict::Refuse(refusal.about(Subject::new("v1", "Pod", &pod)))
     }
 
-    async fn check_holder(&self, reader: Reader<'_>, id: &Id, meta: &Meta, options: &DeleteOptions) -> Check {
-        let (orphans, is_container) = (orphans(options, &id.resource, meta), is_container(&id.resource));
-        if meta.is_terminating() || orphans && !is_container {
+    async fn check_holder(&self, reader: Reader<'_>, deletion: &Deletion<'_>) -> Check {
+        let Deletion { id, meta, orphans, .. } = deletion;
+        let can_orphan = !is_container(&id.resource) && id.resource != CLAIMS;
+        if meta.is_terminating() || *orphans && can_orphan {
             return Ok(());
         }
-        let findings = self.find_blockers(reader, id, meta, orphans).await;
-        let risk_accepted = meta.annotations.ignore_failed_lookups.as_deref() == Some("true");
+        let findings = self.find_blockers(reader, deletion).await;
         match findings.failure {
-            _ if !findings.blockers.is_empty() => Err(wording::holds(&findings.blockers, !is_container)),
-            Some(error) if !risk_accepted => Err(wording::search_failed(id, &error)),
+            _ if !findings.blockers.is_empty() => Err(wording::holds(&findings.blockers, can_orphan)),
+            Some(error) if !meta.ignores_failed_lookups() => Err(wording::search_failed(id, &error)),
             _ => Ok(()),
         }
     }
+}
+
+fn volume_name(claim: &Value) -> Option<String> {
+    let name = claim["spec"]["volumeName"].as_str()?;
+    Id::new(VOLUMES, "", name).could_name(&Kind::volumes()).then(|| name.to_owned())
 }
 
 fn whole_old_object(text: &str) -> Result<Value, Box<Refusal>> {

@@ -10,7 +10,10 @@ use super::lineage::{Id, Lineage, Node};
 use crate::cluster::{Catalog, Reader};
 
 /// Real chains are under ten long.
-const MAX_DEPTH: usize = 64;
+pub const MAX_DEPTH: usize = 64;
+
+/// A consistent list can wait 100 ms for the API server's cache.
+pub const READS_AT_ONCE: usize = 32;
 
 /// Adds whatever is missing above `ids`. What cannot be read stays missing, and gives the error.
 pub async fn trace(
@@ -30,7 +33,7 @@ pub async fn trace(
         }
         let reads =
             missing.into_iter().map(|id| async move { (read(reader, kinds, catalog, &id).await, id) });
-        let mut reads = stream::iter(reads).buffer_unordered(8);
+        let mut reads = stream::iter(reads).buffer_unordered(READS_AT_ONCE);
         while let Some((node, id)) = reads.next().await {
             match node {
                 Ok(node) => drop(lineage.nodes.insert(id, node)),
@@ -45,16 +48,10 @@ async fn read(reader: Reader<'_>, kinds: &SearchedKinds, catalog: &Catalog, id: 
     let Some(kind) = catalog.resource(&id.resource).filter(|kind| kinds.includes(kind)) else {
         return Ok(Node::Opaque);
     };
-    // An owner reference is not validated, and the API server answers 400 to names that nothing can have.
-    if id.name.contains(['/', '%'])
-        || matches!(id.name.as_str(), "" | "." | "..")
-        || kind.namespaced && id.namespace.is_empty()
-    {
+    if !id.could_name(kind) {
         return Ok(Node::Opaque);
     }
-    let meta = reader
-        .metadata(&kind.path(&id.namespace, &id.name))
-        .await
-        .with_context(|| format!("cannot read {id}"))?;
+    let meta =
+        reader.find(kind, &id.namespace, &id.name).await.with_context(|| format!("cannot read {id}"))?;
     Ok(meta.map_or(Node::Gone, |meta| Node::new(&meta, catalog)))
 }

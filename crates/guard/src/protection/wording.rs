@@ -23,18 +23,33 @@ pub fn always(id: &Id) -> Box<Refusal> {
 pub fn holds(blockers: &[Id], can_orphan: bool) -> Box<Refusal> {
     let named = some_of(&blockers[..blockers.len().min(NAMED)], blockers.len() > NAMED);
     let orphan = if can_orphan { ", or keep them with --cascade=orphan" } else { "" };
-    let message = format!(
-        "{FORBIDDEN} for {LABEL} on objects that would be deleted with it ({named}); \
-         first remove the label from each (kubectl label {} {LABEL}-){orphan}",
+    let opening = format!("{FORBIDDEN} for {LABEL} on objects that would be deleted with it");
+    let details = format!(
+        " ({named}); first remove the label from each (kubectl label {} {LABEL}-){orphan}",
         blockers[0]
     );
-    Refusal::new(Cause::HoldsProtected, message)
+    Refusal::with_details(Cause::HoldsProtected, &opening, &details)
+}
+
+/// `custom_parent` is the deleted object's controlling owner, if the guard has to infer who controls that.
+pub fn runs_replicas(workload: &Id, custom_parent: Option<&Id>) -> Box<Refusal> {
+    let opening = format!("{FORBIDDEN} for {LABEL} on the workload whose replicas it runs");
+    let mut details = format!(
+        " ({workload}); only its controller may delete it, unless you first remove the label: \
+         kubectl label {workload} {LABEL}-"
+    );
+    details.extend(custom_parent.map(|parent| {
+        format!(
+            "; if this is its controller, say so: kubectl annotate {parent} stanchion.dev/controller=USERNAME"
+        )
+    }));
+    Refusal::with_details(Cause::HoldsProtected, &opening, &details)
 }
 
 pub fn search_failed(id: &Id, error: &anyhow::Error) -> Box<Refusal> {
-    let message = format!(
-        "{FORBIDDEN} for a failed search for protected objects: {error:#}; try again, or accept the risk: \
-         kubectl annotate {id} stanchion.dev/ignore-failed-lookups=true"
+    let opening = format!("{FORBIDDEN} for a failed search for protected objects");
+    let details = format!(
+        ": {error:#}; try again, or accept the risk: kubectl annotate {id} stanchion.dev/ignore-failed-lookups=true"
     );
-    Refusal::new(Cause::LookupFailed, message)
+    Refusal::with_details(Cause::LookupFailed, &opening, &details)
 }

@@ -1,4 +1,5 @@
-//! The webhooks of deletion protection. Their conditions exclude each other, so a request is judged once.
+//! The webhooks of deletion protection. The conditions of those on one route exclude each other, so that
+//! route judges a request once.
 //!
 //! What is labelled, or known to hold something that is, cannot be deleted without the guard's answer.
 //! For the rest the guard is asked only if it is up, which covers the moment until a new label is known.
@@ -8,12 +9,14 @@ use std::collections::BTreeSet;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::{LabelSelector, LabelSelectorRequirement};
 
 use super::hook::{BRIEF_SECONDS, Hook, Outage, SECONDS, list, rule};
-use crate::cluster::Catalog;
-use crate::protection::{COPIES, Holders, INGRESS_GROUP, LABEL};
+use crate::cluster::{CLAIMS, Catalog};
+use crate::protection::{BUILT_IN_CONTROLLERS, COPIES, DAEMON_SETS, Holders, INGRESS_GROUP, LABEL};
 use crate::route;
 
 const NOT_YET_DELETED: &str = "oldObject != null && !has(oldObject.metadata.deletionTimestamp)";
-const CASCADES: &str = "!has(request.options) || dyn(request.options) == null || \
+/// A volume goes with its claim whatever the policy.
+const CASCADES: &str = "request.resource.resource == 'persistentvolumeclaims' || \
+    !has(request.options) || dyn(request.options) == null || \
     !has(request.options.propagationPolicy) || request.options.propagationPolicy != 'Orphan'";
 
 pub fn hooks(holders: &Holders, catalog: &Catalog) -> Vec<Hook> {
@@ -56,7 +59,7 @@ pub fn hooks(holders: &Holders, catalog: &Catalog) -> Vec<Hook> {
         ..owners.clone()
     };
     let other = Hook {
-        rules: groups.iter().map(|group| delete(group, &["*"])).collect(),
+        rules: groups.iter().map(|group| delete(group, &["*"])).chain([delete("", &[CLAIMS])]).collect(),
         seconds: BRIEF_SECONDS,
         ..owners
     };
@@ -64,12 +67,57 @@ pub fn hooks(holders: &Holders, catalog: &Catalog) -> Vec<Hook> {
         namespaced_keys("oldObject.metadata.?namespace.orValue('')", "oldObject.metadata.?uid.orValue('')");
     hooks.extend(known_and_other("owners", known, other, &keys, &holders.owners));
 
+    hooks.extend(replicas(holders, catalog));
+
     let rules = vec![rule(&["CREATE"], "", "*", &["pods/eviction"])];
     let known = Hook { path: route::EVICTION.to_owned(), seconds: SECONDS, rules, ..Hook::default() };
     let other = Hook { seconds: BRIEF_SECONDS, ..known.clone() };
     let keys = namespaced_keys("request.namespace", "request.name");
     hooks.extend(known_and_other("evictions", known, other, &keys, &holders.pods));
     hooks
+}
+
+/// For whatever runs replicas on behalf of a controller, as a Deployment's ReplicaSet does.
+fn replicas(holders: &Holders, catalog: &Catalog) -> Vec<Hook> {
+    const CONTROLLERS: &str = "oldObject.metadata.?ownerReferences.orValue([]).filter(owner, has(owner.controller) && owner.controller == true)";
+    const NAMESPACE: &str = "string(oldObject.metadata.?namespace.orValue(''))";
+
+    // Only the guard knows where a custom kind keeps its replicas.
+    let custom_scaled =
+        || catalog.kinds().filter(|kind| kind.group.contains('.') && kind.has_subresource("scale"));
+    let always_asked = custom_scaled().map(|kind| kind.resource()).chain([DAEMON_SETS.to_owned()]).collect();
+    let may_be_live = format!(
+        "request.resource.resource + '.' + request.resource.group in {} || \
+         has(oldObject.spec) && type(oldObject.spec) == map && has(oldObject.spec.replicas) && \
+         type(oldObject.spec.replicas) == int && oldObject.spec.replicas > 0",
+        list(&always_asked)
+    );
+    let by_another = format!(
+        "!(request.userInfo.?username.orValue('') in {})",
+        list(&BUILT_IN_CONTROLLERS.map(str::to_owned).into())
+    );
+    let custom = catalog.kinds().filter(|kind| kind.is_third_party()).chain(custom_scaled());
+    let groups: BTreeSet<_> = custom.map(|kind| kind.group.as_str()).chain(["apps"]).collect();
+    let rules = groups.iter().map(|group| rule(&["DELETE"], group, "*", &["*"]));
+    let known = Hook {
+        path: route::REPLICAS.to_owned(),
+        seconds: SECONDS,
+        rules: rules.chain([rule(&["DELETE"], "", "*", &["replicationcontrollers"])]).collect(),
+        conditions: vec![
+            ("not-yet-deleted", NOT_YET_DELETED.to_owned()),
+            ("controlled", format!("size({CONTROLLERS}) > 0")),
+            ("may-be-live", may_be_live),
+            ("not-by-a-built-in-controller", by_another),
+        ],
+        ..Hook::default()
+    };
+    let other = Hook { seconds: BRIEF_SECONDS, ..known.clone() };
+    // The controller is in the same namespace, or in none.
+    let keys = format!(
+        "({CONTROLLERS}.map(owner, {NAMESPACE} + '/' + string(owner.uid)) + \
+         {CONTROLLERS}.map(owner, '/' + string(owner.uid)) + [{NAMESPACE} + '/*', '/*', '*'])"
+    );
+    known_and_other("replicas", known, other, &keys, &holders.controllers)
 }
 
 fn name(first: &str) -> String {
@@ -118,7 +166,7 @@ fn labels() -> Hook {
     }
 }
 
-fn label_of(object: &str) -> String {
+pub(super) fn label_of(object: &str) -> String {
     format!("{object}.metadata.?labels[?'{LABEL}'].orValue('')")
 }
 

@@ -3,9 +3,10 @@
 
 use std::collections::BTreeSet;
 
+use super::deletion::label_of;
 use super::hook::{BRIEF_SECONDS, Hook, Outage, SECONDS, literal, rule};
 use crate::freeze::{Action, Policy, policies};
-use crate::{install, route};
+use crate::{LABEL, install, route};
 
 /// Subresources whose updates carry the whole object.
 const WHOLE_SUBRESOURCES: [&str; 4] = ["status", "resize", "ephemeralcontainers", "finalize"];
@@ -106,5 +107,11 @@ fn changed(fields: &[&str]) -> String {
         format!(".map(it, type(it) == map && {0} in it ? it[{0}] : dyn(null))", literal(*field))
     };
     let path: String = fields.iter().take(COMPARED_LEVELS).map(descend).collect();
-    format!("[dyn(object)]{path} != [dyn(oldObject)]{path}")
+    let differs = format!("[dyn(object)]{path} != [dyn(oldObject)]{path}");
+    if fields != ["metadata", "labels", LABEL] {
+        return differs;
+    }
+    // Protection can be added while the guard is down, too.
+    let [old, new] = ["oldObject", "object"].map(label_of);
+    format!("({differs} && {new} != 'Always' && !({new} == 'Cascading' && {old} != 'Always'))")
 }

@@ -7,6 +7,7 @@ use k8s_openapi::api::admissionregistration::v1::{
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::LabelSelector;
 
 use crate::Settings;
+use crate::caller::with_key;
 
 pub const SECONDS: i32 = 10;
 /// All that an unprotected object can lose to a guard that hangs. Much less would let a newly
@@ -57,11 +58,12 @@ pub fn list(values: &BTreeSet<String>) -> String {
 
 impl Hook {
     /// With every default spelt out, so that it equals what the API server stores.
-    pub fn webhook(self, settings: &Settings, namespace: &str, trust: &str) -> ValidatingWebhook {
+    pub fn webhook(self, settings: &Settings, namespace: &str, trust: &str, key: &str) -> ValidatingWebhook {
+        let path = with_key(&self.path, key);
         let service = ServiceReference {
             name: settings.name.clone(),
             namespace: namespace.to_owned(),
-            path: Some(self.path.clone()),
+            path: Some(path.clone()),
             port: Some(settings.service_port.into()),
         };
         let conditions = self.conditions.into_iter();
@@ -77,7 +79,7 @@ impl Hook {
             client_config: WebhookClientConfig {
                 ca_bundle: (!trust.is_empty()).then(|| ByteString(trust.into())),
                 service: settings.url.is_none().then_some(service),
-                url: settings.url.as_ref().map(|url| url.join(&self.path)),
+                url: settings.url.as_ref().map(|url| url.join(&path)),
             },
             admission_review_versions: vec!["v1".to_owned()],
             failure_policy: Some(failure_policy.to_owned()),

@@ -12,8 +12,14 @@ pub const ANNOTATION: &str = "stanchion.dev/holders-v1";
 
 /// Lists that are too long are widened, never cut: to `namespace/*`, the fullest first, and then to `*`.
 pub fn bounded(holders: Holders) -> Holders {
-    let Holders { containers, owners, owner_resources, pods } = holders;
-    Holders { containers: widen(containers), owners: widen(owners), owner_resources, pods: widen(pods) }
+    let Holders { containers, owners, owner_resources, pods, controllers } = holders;
+    Holders {
+        containers: widen(containers),
+        owners: widen(owners),
+        owner_resources,
+        pods: widen(pods),
+        controllers: widen(controllers),
+    }
 }
 
 fn widen(mut keys: BTreeSet<String>) -> BTreeSet<String> {

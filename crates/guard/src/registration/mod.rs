@@ -24,6 +24,7 @@ use tokio::time::{Instant, sleep, sleep_until, timeout};
 pub use certificates::Certificates;
 
 use crate::Settings;
+use crate::caller::{Callers, registered_key};
 use crate::cluster::{Cluster, explain};
 use crate::freeze::Policies;
 use crate::protection::{Holders, Indexed};
@@ -39,6 +40,7 @@ pub struct Inputs {
     pub indexed: watch::Receiver<Indexed>,
     pub policies: watch::Receiver<Option<Arc<Policies>>>,
     pub reporter: Arc<Reporter>,
+    pub callers: Arc<Callers>,
     pub shutdown: Shutdown,
 }
 
@@ -173,8 +175,9 @@ impl Registrar {
         {
             hooks.extend(frozen::policy_hooks(policy, namespace, &settings.name));
         }
+        let key = self.caller_key(stored);
         let mut webhooks: Vec<_> =
-            hooks.into_iter().map(|hook| hook.webhook(settings, namespace, trust)).collect();
+            hooks.into_iter().map(|hook| hook.webhook(settings, namespace, trust, key)).collect();
 
         // A policy that this replica could not read yet keeps the webhooks that it has.
         let is_undecided = |name| {
@@ -188,6 +191,15 @@ impl Registrar {
             }
         }
         webhooks
+    }
+
+    /// A replica registers its own key once, and from then on keeps whichever is registered.
+    fn caller_key<'a>(&'a self, stored: Option<&'a ValidatingWebhookConfiguration>) -> &'a str {
+        let callers = &self.inputs.callers;
+        let registered = stored.and_then(registered_key).inspect(|key| callers.accept(key));
+        let key = registered.filter(|_| self.settled.is_some()).unwrap_or(&callers.own_key);
+        callers.accept(key);
+        key
     }
 
     async fn publish(

@@ -48,9 +48,11 @@ async fn route(context: &Context, request: Request<Incoming>) -> Result<Reply, R
     let (head, body) = request.into_parts();
     let path: Vec<&str> = head.uri.path().split('/').skip(1).collect();
     match (head.method.as_str(), &path[..]) {
-        ("GET", ["metrics-co"]) => {
-            Ok(reply(StatusCode::OK, "text/plain; version=0.0.4", metrics::render(context)))
-        }
+        ("GET", ["metrics-co" | "metrics"]) => Ok(context
+            .metrics
+            .access
+            .answer(&context.client, &head.headers, || metrics::render(context))
+            .await),
         _ if !context.leading.load(Ordering::Relaxed) => {
             refuse(StatusCode::MISDIRECTED_REQUEST, "this replica is not the leader")
         }

@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 use stanchion_testkit::wait_until;
 
-use crate::support::{Guard, POLICIES, WEBHOOKS, World, built_in, name_of, policy};
+use crate::support::{Guard, LABEL, POLICIES, WEBHOOKS, World, built_in, name_of, policy};
 
 fn object(properties: &Value) -> Value {
     json!({"type": "object", "properties": properties})
@@ -88,6 +88,22 @@ pub fn a_policy_covers_scaling_of_selected_objects(world: &World, _: &Guard) {
     api.patch(&chosen, &containers("busy"))
         .forbidden("", r#"spec.template.spec.containers[0].name: ("idle" => "busy")"#);
     api.patch(&other, &containers("busy")).ok();
+}
+
+pub fn a_frozen_protection_label_can_be_added(world: &World, _: &Guard) {
+    let (kind, namespace) = (world.widgets(), world.namespace(""));
+    let [guarded, plain] = ["Always", ""].map(|protection| world.make(&kind, &namespace, protection));
+    let target = json!({"apiVersion": kind.api_version, "kind": kind.kind});
+    world.policy(&json!({"target": target, "immutable": [format!("metadata.labels['{LABEL}']")]}));
+    let relabel = |path: &str, value: Value| {
+        world.api.patch(&format!("{path}?dryRun=All"), &json!({"metadata": {"labels": {LABEL: value}}}))
+    };
+    wait_until("the API server has the policy", || !relabel(&guarded, Value::Null).is_ok());
+    relabel(&guarded, "Cascading".into()).forbidden("forbidden by FreezePolicy", LABEL);
+    relabel(&plain, "always".into()).forbidden("forbidden by FreezePolicy", LABEL);
+    world.label(&plain, "Cascading");
+    relabel(&plain, Value::Null).forbidden("forbidden by FreezePolicy", LABEL);
+    world.label(&plain, "Always");
 }
 
 pub fn a_warning_policy_never_refuses(world: &World, _: &Guard) {

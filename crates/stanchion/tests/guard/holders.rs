@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 use stanchion_testkit::wait_until;
 
-use crate::support::{ALWAYS, FORBIDDEN, Guard, LABEL, World, built_in, name_of};
+use crate::support::{ALWAYS, FORBIDDEN, Guard, LABEL, World, built_in, name_of, unique};
 
 /// `holder` is refused for `blocker`'s sake, and deleted once that has lost its label.
 #[track_caller]
@@ -61,7 +61,7 @@ pub fn owners_hold_through_chains(world: &World, _: &Guard) {
 
     let tenant = world.create(
         "/apis/rbac.authorization.k8s.io/v1/clusterroles",
-        &json!({"metadata": {"name": "tenant:a b"}}),
+        &json!({"metadata": {"name": "tenant:a b,c=d"}}),
     );
     let tenant = tenant.replace(' ', "%20");
     world.api.patch(&namespace, &json!({"metadata": {"ownerReferences": world.references(&[&tenant])}})).ok();
@@ -76,6 +76,48 @@ pub fn only_the_last_owner_holds(world: &World, _: &Guard) {
     world.await_listed(&first);
     world.api.delete(&first).ok();
     holds(world, &last, "", &blocker);
+}
+
+pub fn a_volume_is_held_by_its_claim(world: &World, _: &Guard) {
+    let (api, namespace) = (&world.api, world.namespace(""));
+    let owner = world.make(&built_in("StatefulSet"), &namespace, "");
+    let (claim, volume) = world.bound_claim(&namespace, &[&owner]);
+    world.label(&volume, "Always");
+    // Neither waits for the index.
+    for holder in [&claim, &namespace] {
+        api.delete(&format!("{holder}?propagationPolicy=Orphan")).forbidden(FORBIDDEN, name_of(&volume));
+    }
+    await_held(world, &owner);
+    api.delete(&owner).forbidden(FORBIDDEN, name_of(&volume));
+    api.delete(&format!("{owner}?propagationPolicy=Orphan&dryRun=All")).ok();
+    api.delete(&world.bound_claim(&namespace, &[]).0).ok();
+
+    // A claim that only names the volume is not the one that it is bound to.
+    let rival = built_in("PersistentVolumeClaim").with("volumeName", name_of(&volume));
+    api.delete(&world.make(&rival, &namespace, "")).ok();
+    holds(world, &claim, "", &volume);
+    world.await_gone(&claim);
+    world.label(&volume, "Always");
+    api.delete(&namespace).ok();
+}
+
+pub fn many_namespaces_are_judged_at_once(world: &World) {
+    let manifest = || json!({"metadata": {"name": unique("many")}});
+    let namespaces: Vec<_> = (0..60).map(|_| world.create("/api/v1/namespaces", &manifest())).collect();
+    let blockers: Vec<_> = namespaces
+        .iter()
+        .step_by(10)
+        .map(|namespace| world.make(&built_in("Secret"), namespace, "Always"))
+        .collect();
+    std::thread::scope(|scope| {
+        for (index, namespace) in namespaces.iter().enumerate() {
+            let blocker = (index % 10 == 0).then(|| &blockers[index / 10]);
+            scope.spawn(move || match blocker {
+                Some(blocker) => world.api.try_delete(namespace).forbidden(FORBIDDEN, name_of(blocker)),
+                None => drop(world.api.try_delete(namespace).ok()),
+            });
+        }
+    });
 }
 
 pub fn an_adoption_is_noticed(world: &World, _: &Guard) {

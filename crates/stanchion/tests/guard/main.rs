@@ -10,6 +10,7 @@ mod protocol;
 mod replicas;
 mod settings;
 mod support;
+mod workloads;
 
 use std::thread;
 
@@ -33,6 +34,9 @@ fn verdicts_through_the_api_server() {
         holders::namespaces_and_crds_hold,
         holders::owners_hold_through_chains,
         holders::only_the_last_owner_holds,
+        holders::a_volume_is_held_by_its_claim,
+        workloads::a_live_replica_set_is_its_controllers_to_delete,
+        workloads::a_custom_workloads_controller_is_recognised,
         holders::an_adoption_is_noticed,
         holders::evictions_are_deletions,
         holders::copied_labels_hold_nothing,
@@ -41,10 +45,13 @@ fn verdicts_through_the_api_server() {
         cluster_install::an_api_service_reaches_the_guard,
         freeze::a_policy_freezes_a_custom_kind,
         freeze::a_policy_covers_scaling_of_selected_objects,
+        freeze::a_frozen_protection_label_can_be_added,
         freeze::a_warning_policy_never_refuses,
         freeze::wrong_policies_are_refused,
         protocol::refusals_leave_a_trace_and_dry_runs_none,
         protocol::odd_reviews_get_quick_answers,
+        protocol::metrics_need_a_login,
+        protocol::a_stranger_learns_no_names_and_leaves_no_trace,
     ];
     let world = World::start();
     let guard = world.guard(&["--cert-name", "agentinstalladmission.default.svc"]);
@@ -68,5 +75,7 @@ fn verdicts_through_the_api_server() {
         });
     }
     assert!(failed.is_empty(), "failed: {failed:#?}");
+    // Alone, because it keeps the API server busy.
+    holders::many_namespaces_are_judged_at_once(&world);
     assert!(!guard.log().contains("cannot write the webhook configuration"));
 }

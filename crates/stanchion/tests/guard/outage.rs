@@ -21,6 +21,14 @@ fn an_outage_holds_the_protected_and_spares_the_rest() {
     let pod = world.make(&pods, &holding, "Always");
     let busy = world.make(&built_in("ReplicaSet").with("replicas", 1), &holding, "Cascading");
 
+    let stored = world.namespace("");
+    let claimant = world.make(&built_in("StatefulSet"), &stored, "");
+    let (claim, volume) = world.bound_claim(&stored, &[&claimant]);
+    world.label(&volume, "Always");
+    let [serving, unprotected] = ["Always", ""]
+        .map(|protection| world.make(&built_in("Deployment").with("replicas", 1), &holding, protection));
+    let [live_set, free_set] = [&serving, &unprotected].map(|deployment| world.replica_set(deployment));
+
     let install = world.make(&installs(&world), &holding, "");
     api.patch(&install, &json!({"metadata": {"finalizers": ["example.com/hold"]}})).ok();
     let target = json!({"apiVersion": "apps/v1", "kind": "Deployment"});
@@ -42,7 +50,7 @@ fn an_outage_holds_the_protected_and_spares_the_rest() {
         api.get(WEBHOOKS).text.contains(&format!("{}/*", name_of(&crowded)))
     });
     world.evict(&world.make(&pods, &crowded, ""), &Value::Null).ok();
-    for holder in [&holding, &held_kind.crd(), &owner, &between, &pod] {
+    for holder in [&holding, &held_kind.crd(), &owner, &between, &pod, &stored, &claimant, &claim, &serving] {
         world.await_listed(holder);
     }
 
@@ -60,6 +68,12 @@ fn an_outage_holds_the_protected_and_spares_the_rest() {
     for protected in [&widget, &owned, &pod, &busy, &holding, &held_kind.crd(), &owner, &between] {
         api.delete(protected).unanswered();
     }
+    for holder in [&stored, &claimant, &claim, &format!("{claim}?propagationPolicy=Orphan"), &live_set] {
+        api.delete(holder).unanswered();
+    }
+    api.delete(&free_set).ok();
+    api.delete(&world.bound_claim(&stored, &[]).0).ok();
+    api.acting_as("system:serviceaccount:kube-system:deployment-controller").try_delete(&live_set).ok();
     api.delete(&held_kind.collection(&holding)).unanswered();
     world.evict(&pod, &Value::Null).unanswered();
     world.evict(&crowd[199], &Value::Null).unanswered();

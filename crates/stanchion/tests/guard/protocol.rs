@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 use stanchion_testkit::{repository, wait_until};
 
-use crate::support::{ALWAYS, Guard, World, built_in, name_of, unique};
+use crate::support::{ALWAYS, FORBIDDEN, Guard, METRICS_TOKEN, WEBHOOKS, World, built_in, name_of, unique};
 
 pub fn sample() -> Value {
     serde_json::from_str(
@@ -41,6 +41,44 @@ pub fn refusals_leave_a_trace_and_dry_runs_none(world: &World, guard: &Guard) {
     let [event] = &events().as_array().unwrap().clone()[..] else { panic!("{}", events()) };
     assert_eq!(event["involvedObject"]["uid"], world.api.get(&refused).ok()["metadata"]["uid"]);
     assert!(event["message"].as_str().unwrap().starts_with(&format!("Refused a request by carol: {ALWAYS}")));
+}
+
+pub fn metrics_need_a_login(world: &World, guard: &Guard) {
+    let direct = guard.direct(&world.write(&unique("ca"), &world.bundle()), None);
+    let reader = std::fs::read_to_string(world.file(METRICS_TOKEN)).unwrap();
+    for (reply, code) in [
+        (guard.health.get("/metrics"), 404),
+        (direct.get("/metrics"), 401),
+        (direct.with_token("made-up").get("/metrics"), 401),
+        (direct.with_token(&world.token("any-pod")).get("/metrics"), 403),
+        (direct.with_token(&reader).get("/metrics"), 200),
+    ] {
+        assert_eq!((reply.code, reply.text.contains("stanchion_guard_registered")), (code, code == 200));
+    }
+}
+
+pub fn a_stranger_learns_no_names_and_leaves_no_trace(world: &World, guard: &Guard) {
+    let direct = guard.direct(&world.write(&unique("ca"), &world.bundle()), None);
+    let url = world.api.get(WEBHOOKS).ok()["webhooks"][0]["clientConfig"]["url"].take();
+    let key = name_of(url.as_str().unwrap());
+    for protection in ["", "Cascading"] {
+        let namespace = world.namespace(protection);
+        let pod = world.make(&built_in("Pod"), &namespace, "Always");
+        let mut review = sample();
+        review["request"]["resource"] = json!({"version": "v1", "resource": "namespaces"});
+        review["request"]["oldObject"] = world.api.get(&namespace).ok();
+        review["request"]["userInfo"]["username"] = "mallory".into();
+        let series =
+            format!("namespace_deletion_protection{{name=\"{}\",username=\"mallory\"}}", name_of(&namespace));
+        for (ending, is_trusted) in
+            [(String::new(), false), (format!("/caller-{:032}", 0), false), (format!("/{key}"), true)]
+        {
+            let reply = direct.post(&format!("/validate-namespace{ending}"), &review);
+            assert!(reply.body["response"]["status"]["message"].as_str().unwrap().starts_with(FORBIDDEN));
+            assert_eq!(reply.text.contains(name_of(&pod)), is_trusted, "{}", reply.text);
+            assert_eq!(guard.metric(&series).is_some(), is_trusted);
+        }
+    }
 }
 
 pub fn odd_reviews_get_quick_answers(world: &World, guard: &Guard) {

@@ -114,6 +114,8 @@ fn mounted_certificates_and_a_client_ca(world: &World) {
         guard.direct(&world.file("mounted/ca.crt"), identity).post("/ping", &sample()).is_ok()
     };
     assert_eq!([Some("front-proxy"), Some("admin"), None].map(ping), [true, false, false]);
+    // A reader of metrics has a token and no certificate.
+    assert_eq!(guard.metric("stanchion_guard_failing_kinds"), Some(0));
 
     let second = mount();
     wait_until("the new certificate is served", || ping(Some("front-proxy")));
@@ -143,14 +145,31 @@ fn narrow_rights_and_current_rules(world: &World) {
     let guard = world.guard(&[]);
     world.await_listed(&hidden);
     drop(guard);
-    let rules = json!([{"apiGroups": [""], "resources": ["configmaps"], "verbs": ["get", "list", "watch"]}]);
-    api.patch(&format!("{ROLES}/stanchion-guard-search"), &json!({"rules": rules})).ok();
+    let only_maps = json!([{"apiGroups": [""], "resources": ["configmaps"], "verbs": ["list", "watch"]}]);
+    api.patch(&format!("{ROLES}/stanchion-guard-search"), &json!({"rules": only_maps})).ok();
 
     // A replica that cannot read a kind says so, and keeps what was known of it.
     let guard = world.guard(&["--kinds", "configmaps,secrets"]);
     assert_eq!(guard.metric("stanchion_guard_failing_kinds"), Some(1));
     api.try_delete(&namespace).forbidden(FORBIDDEN, "cannot list resource \"secrets\"");
     assert!(api.get(WEBHOOKS).ok()["webhooks"].to_string().contains(name_of(&hidden)));
+    // It cannot know what an owner would take along, either.
+    let owner = world.make(&built_in("Deployment"), &hidden, "");
+    world.make_owned(&built_in("Secret"), &hidden, "Always", &[&owner]);
+    api.try_delete(&owner).forbidden(FORBIDDEN, "cannot list resource \"secrets\"");
+    api.delete(&format!("{owner}?propagationPolicy=Orphan&dryRun=All")).ok();
+    drop(guard);
+
+    // Without a watch the index falls behind, and a fresh list finds what it lacks.
+    let rules = json!([{"apiGroups": [""], "resources": ["configmaps", "secrets"], "verbs": ["list"]}]);
+    api.patch(&format!("{ROLES}/stanchion-guard-search"), &json!({"rules": rules})).ok();
+    let guard = world.guard(&["--kinds", "secrets"]);
+    wait_until("the watch fails again and again", || guard.log().contains("cannot follow secrets"));
+    let owner = world.make(&built_in("Deployment"), &hidden, "");
+    api.try_delete(&owner).ok();
+    let owned = world.make_owned(&built_in("Secret"), &hidden, "Always", &[&owner]);
+    api.try_delete(&owner).forbidden(FORBIDDEN, name_of(&owned));
+    api.patch(&format!("{ROLES}/stanchion-guard-search"), &json!({"rules": only_maps})).ok();
     drop(guard);
 
     api.delete(WEBHOOKS).ok();

@@ -107,6 +107,23 @@ fn the_guard_has_the_rights_that_its_tests_run_with() {
 
 #[test]
 #[ignore = "needs helm"]
+fn service_monitors_log_in_over_tls() {
+    let objects = rendered(&["--set", "operator.monitoring=true"]);
+    for name in ["stanchion-operator", "stanchion-guard"] {
+        let endpoint = &find(&objects, "ServiceMonitor", name)["spec"]["endpoints"][0];
+        assert_eq!(endpoint["scheme"], "https");
+        assert_eq!(endpoint["port"], find(&objects, "Service", name)["spec"]["ports"][0]["name"]);
+        let secret = find(&objects, "Secret", text(&endpoint["authorization"]["credentials"]["name"]));
+        let account = &secret["metadata"]["annotations"]["kubernetes.io/service-account.name"];
+        assert!(find(&objects, "ServiceAccount", text(account)).is_object());
+        let binding = objects.iter().find(|object| object["subjects"][0]["name"] == *account).unwrap();
+        let role = find(&objects, "ClusterRole", text(&binding["roleRef"]["name"]));
+        assert_eq!(role["rules"], serde_json::json!([{"nonResourceURLs": ["/metrics"], "verbs": ["get"]}]));
+    }
+}
+
+#[test]
+#[ignore = "needs helm"]
 fn only_pools_let_the_agent_write_and_even_they_give_it_no_rights() {
     let (off, on) = (rendered(&[]), rendered(&["--set", "pools.enabled=true,pools.healthCommand=test $(a)"]));
     let agent = |objects| {

@@ -18,7 +18,7 @@ fn nobody_reaches_past_their_own() {
     world.apply(&object("ComplianceScan", "scan", json!({"spec": world.one_rule(&image, json!({}))})));
     world.done("scan", 0);
 
-    a_pod_gets_metrics_and_nothing_else(&world);
+    a_pod_gets_nothing_from_the_operator(&world);
     another_namespaces_objects_do_nothing(&world, &image);
     content_cannot_read_secrets(&world);
     world.signal("node-2", "KILL");
@@ -32,8 +32,14 @@ fn as_node_two(world: &World, path: &str, options: &[&str]) -> (u16, String) {
     world.ask_operator(path, &[&["-H", &format!("Authorization: Bearer {}", token.trim())], options].concat())
 }
 
-fn a_pod_gets_metrics_and_nothing_else(world: &World) {
+fn a_pod_gets_nothing_from_the_operator(world: &World) {
     assert_contains(&world.metrics(), "stanchion_operator_leader 1");
+    let without_rights =
+        format!("Authorization: Bearer {}", world.kubectl(&["create", "token", "default"]).trim());
+    for path in ["/metrics", "/metrics-co"] {
+        assert_eq!(world.ask_operator(path, &[]).0, 401);
+        assert_eq!(world.ask_operator(path, &["--header", &without_rights]).0, 403);
+    }
     for (method, path, refusal) in [
         ("GET", "node", 401),
         ("GET", "tasks/next", 401),

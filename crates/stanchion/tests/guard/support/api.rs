@@ -46,6 +46,15 @@ impl Api {
         }
     }
 
+    pub fn with_token(&self, token: &str) -> Self {
+        Self { client: self.client.clone(), headers: vec![("Authorization", format!("Bearer {token}"))] }
+    }
+
+    /// Has only that user's own rights.
+    pub fn acting_as(&self, user: &str) -> Self {
+        Self { client: self.client.clone(), headers: vec![("Impersonate-User", user.to_owned())] }
+    }
+
     pub fn send(&self, method: &str, path: &str, body: impl Into<Vec<u8>>) -> Reply {
         let media = if method == "PATCH" { "application/merge-patch+json" } else { "application/json" };
         let request = http::Request::builder().method(method).uri(path).header("Content-Type", media);

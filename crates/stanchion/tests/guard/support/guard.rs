@@ -6,7 +6,7 @@ use std::process::{Child, Command};
 use stanchion_testkit::{run, wait_until};
 use tokio::net::TcpSocket;
 
-use super::Api;
+use super::{Api, METRICS_TOKEN};
 
 /// A replica, killed when dropped.
 pub struct Guard {
@@ -14,6 +14,7 @@ pub struct Guard {
     log: PathBuf,
     pub port: u16,
     pub health: Api,
+    scraper: Api,
 }
 
 /// Stays bound, without listening, until the tests end. The kernel then gives the port to nobody who
@@ -41,7 +42,10 @@ impl Guard {
             .spawn()
             .unwrap();
         let health = Api::new(kube::Config::new(format!("http://127.0.0.1:{health_port}").parse().unwrap()));
-        let mut guard = Self { process, log, port, health };
+        let mut config = kube::Config::new(format!("https://127.0.0.1:{port}").parse().unwrap());
+        config.accept_invalid_certs = true;
+        let token = fs::read_to_string(kubeconfig.with_file_name(METRICS_TOKEN)).unwrap();
+        let mut guard = Self { process, log, port, health, scraper: Api::new(config).with_token(&token) };
         wait_until("the guard is ready", || {
             assert_eq!(guard.process.try_wait().unwrap(), None);
             guard.is_ready()
@@ -66,11 +70,9 @@ impl Guard {
     }
 
     pub fn metric(&self, series: &str) -> Option<u64> {
-        self.health
-            .get("/metrics")
-            .text
-            .lines()
-            .find_map(|line| line.strip_prefix(series)?.trim().parse().ok())
+        let reply = self.scraper.get("/metrics");
+        assert!(reply.is_ok(), "{} {}", reply.code, reply.text);
+        reply.text.lines().find_map(|line| line.strip_prefix(series)?.trim().parse().ok())
     }
 
     /// Talks to the guard itself. `identity` is a client certificate and its key.

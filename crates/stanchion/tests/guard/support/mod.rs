@@ -23,6 +23,9 @@ pub const WEBHOOKS: &str =
 pub const SECRET: &str = "/api/v1/namespaces/openshift-compliance/secrets/stanchion-guard-tls";
 pub const POLICIES: &str = "/apis/stanchion.dev/v1/freezepolicies";
 
+/// The file in the cluster's folder with a token that may read metrics.
+pub const METRICS_TOKEN: &str = "metrics.token";
+
 const NAMESPACE: &str = "openshift-compliance";
 
 /// A cluster with deploy/guard applied.
@@ -37,7 +40,31 @@ impl World {
         let cluster = Cluster::start();
         cluster.kubectl(&["create", "namespace", NAMESPACE]).ok();
         cluster.kubectl(&["apply", "--filename", repository("deploy/guard").to_str().unwrap()]).ok();
-        Self { api: Api::from_kubeconfig(&cluster.kubeconfig()), cluster }
+        let world = Self { api: Api::from_kubeconfig(&cluster.kubeconfig()), cluster };
+        world.write(METRICS_TOKEN, &world.token("scraper"));
+        world.grant("default:scraper", &json!([{"nonResourceURLs": ["/metrics"], "verbs": ["get"]}]));
+        world
+    }
+
+    /// The token of a new service account in the namespace `default`.
+    pub fn token(&self, name: &str) -> String {
+        let account =
+            self.create("/api/v1/namespaces/default/serviceaccounts", &json!({"metadata": {"name": name}}));
+        let request = self.api.post(&format!("{account}/token"), &json!({"spec": {}})).ok();
+        request["status"]["token"].as_str().unwrap().to_owned()
+    }
+
+    /// Gives the service account `NAMESPACE:NAME` these rights everywhere, and returns its user name.
+    pub fn grant(&self, account: &str, rules: &Value) -> String {
+        const RBAC: &str = "/apis/rbac.authorization.k8s.io/v1";
+        let (metadata, user) = (json!({"name": unique("role")}), format!("system:serviceaccount:{account}"));
+        self.create(&format!("{RBAC}/clusterroles"), &json!({"metadata": metadata, "rules": rules}));
+        let binding = json!({
+            "metadata": metadata, "roleRef": {"kind": "ClusterRole", "name": metadata["name"]},
+            "subjects": [{"kind": "User", "name": user}],
+        });
+        self.create(&format!("{RBAC}/clusterrolebindings"), &binding);
+        user
     }
 
     pub fn api_port(&self) -> u16 {

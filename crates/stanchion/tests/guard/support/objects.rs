@@ -113,6 +113,38 @@ impl World {
         owners.iter().map(reference).collect()
     }
 
+    /// A claim with these owners, and the volume that it is bound to.
+    pub fn bound_claim(&self, namespace: &str, owners: &[&str]) -> (String, String) {
+        let name = unique("volume");
+        let claims = built_in("PersistentVolumeClaim").with("volumeName", name.as_str());
+        let claim = self.make_owned(&claims, namespace, "", owners);
+        let uid = self.api.get(&claim).ok()["metadata"]["uid"].take();
+        let spec = json!({
+            "accessModes": ["ReadWriteOnce"], "capacity": {"storage": "1Mi"}, "csi": {"driver": "none", "volumeHandle": name},
+            "claimRef": {"namespace": name_of(namespace), "name": name_of(&claim), "uid": uid},
+        });
+        (claim, self.create("/api/v1/persistentvolumes", &json!({"metadata": {"name": name}, "spec": spec})))
+    }
+
+    /// An object whose controller is `owner`.
+    pub fn make_controlled(&self, kind: &Kind, namespace: &str, owner: &str) -> String {
+        let mut manifest = kind.manifest("");
+        manifest["metadata"]["ownerReferences"] = self.references(&[owner]);
+        manifest["metadata"]["ownerReferences"][0]["controller"] = true.into();
+        self.create(&kind.collection(namespace), &manifest)
+    }
+
+    /// Waits for the ReplicaSet that a Deployment makes.
+    pub fn replica_set(&self, deployment: &str) -> String {
+        let sets = deployment.rsplit_once("/deployments/").unwrap().0.to_owned() + "/replicasets";
+        let app = self.api.get(deployment).ok()["spec"]["selector"]["matchLabels"]["app"].take();
+        let selected = format!("{sets}?labelSelector=app%3D{}", app.as_str().unwrap());
+        let name =
+            || self.api.get(&selected).ok()["items"][0]["metadata"]["name"].as_str().map(str::to_owned);
+        wait_until("the ReplicaSet is made", || name().is_some());
+        format!("{sets}/{}", name().unwrap())
+    }
+
     /// A new kind that takes any fields.
     pub fn widgets(&self) -> Kind {
         self.define(&format!("{}.example.com/v1", unique("group")), "Widget", &json!({}))

@@ -234,7 +234,22 @@ impl World {
     }
 
     pub fn metrics(&self) -> String {
-        self.ask_operator("/metrics-co", &[]).1
+        let header = self.path("metrics-reader.header");
+        if !header.exists() {
+            let account = format!("--serviceaccount={NAMESPACE}:scraper");
+            self.kubectl(&["create", "serviceaccount", "scraper"]);
+            self.kubectl(&[
+                "create",
+                "clusterrolebinding",
+                "scraper",
+                "--clusterrole=system:monitoring",
+                &account,
+            ]);
+            let token = self.kubectl(&["create", "token", "scraper"]);
+            std::fs::write(&header, format!("Authorization: Bearer {}", token.trim()))
+                .expect("a writable folder");
+        }
+        self.ask_operator("/metrics-co", &["--header", &format!("@{}", header.display())]).1
     }
 
     /// Downloads into the cluster's folder `fetched`.

@@ -1,0 +1,23 @@
+//! Asks the API server what a user may do.
+
+use k8s_openapi::api::authorization::v1::{ResourceAttributes, SubjectAccessReview, SubjectAccessReviewSpec};
+use kube::Api;
+use kube::api::PostParams;
+
+use super::Reader;
+use crate::review::User;
+
+impl Reader<'_> {
+    pub async fn may(self, user: &User, action: ResourceAttributes) -> anyhow::Result<bool> {
+        let spec = SubjectAccessReviewSpec {
+            user: Some(user.username.to_string()),
+            groups: Some(user.groups.iter().map(ToString::to_string).collect()),
+            resource_attributes: Some(action),
+            ..SubjectAccessReviewSpec::default()
+        };
+        let review = SubjectAccessReview { spec, ..SubjectAccessReview::default() };
+        let api = Api::all(self.cluster.client.clone());
+        let review = self.in_time(api.create(&PostParams::default(), &review)).await??;
+        Ok(review.status.is_some_and(|status| status.allowed))
+    }
+}

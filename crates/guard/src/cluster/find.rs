@@ -1,0 +1,64 @@
+//! Reads one object by listing its name. The right to `get` every resource would also open `pods/exec` and
+//! `nodes/proxy`, so the guard has only `list` and `watch` on the kinds that it searches.
+
+use serde::de::DeserializeOwned;
+use serde_json::Value;
+
+use super::{Detail, Kind, Reader};
+use crate::object::{Meta, Object, Volume};
+
+impl Reader<'_> {
+    /// The metadata of an object, with its claim if it is a volume.
+    pub async fn find(self, kind: &Kind, namespace: &str, name: &str) -> anyhow::Result<Option<Meta>> {
+        if kind.is_volume() {
+            return Ok(self.get::<Volume>(&kind.path("", name)).await?.map(Meta::from));
+        }
+        let is_wanted = |object: &Object| object.metadata.name == name;
+        Ok(self
+            .find_named(&kind.collection(namespace), name, Detail::Metadata, is_wanted)
+            .await?
+            .map(Meta::from))
+    }
+
+    pub async fn find_whole(self, kind: &Kind, namespace: &str, name: &str) -> anyhow::Result<Option<Value>> {
+        let is_wanted = |object: &Value| object["metadata"]["name"] == name;
+        let mut found = self.find_named(&kind.collection(namespace), name, Detail::Whole, is_wanted).await?;
+        // The items in a list of a built-in kind do not say what they are.
+        if let Some(object) = &mut found {
+            object["apiVersion"] = kind.api_version().into();
+            object["kind"] = kind.kind.as_str().into();
+        }
+        Ok(found)
+    }
+
+    /// The API server refuses a selector while its cache of a kind cannot fill, and an aggregated API may
+    /// refuse or ignore it. Both still serve a plain list.
+    async fn find_named<T: DeserializeOwned>(
+        self,
+        collection: &str,
+        name: &str,
+        detail: Detail,
+        is_wanted: impl Fn(&T) -> bool,
+    ) -> anyhow::Result<Option<T>> {
+        let selector = name_selector(name);
+        let mut selected =
+            self.halfway().list(collection, &[("fieldSelector", &selector)], detail).unqueued();
+        match selected.find(&is_wanted).await {
+            Err(_) => self.list(collection, &[], detail).find(&is_wanted).await,
+            found => found,
+        }
+    }
+}
+
+/// The names of roles can hold the letters that a selector gives a meaning.
+fn name_selector(name: &str) -> String {
+    format!("metadata.name={}", name.replace('\\', "\\\\").replace(',', "\\,").replace('=', "\\="))
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn a_name_stays_one_term_of_the_selector() {
+        assert_eq!(super::name_selector(r"a,b=c\"), r"metadata.name=a\,b\=c\\");
+    }
+}

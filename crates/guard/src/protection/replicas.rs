@@ -1,0 +1,156 @@
+//! A protected workload is as good as deleted if the object that runs its replicas is, as a Deployment
+//! is with its live ReplicaSet. Only its controller may delete such an object.
+
+use std::sync::Arc;
+
+use anyhow::{Context, bail};
+use k8s_openapi::api::authorization::v1::ResourceAttributes;
+use serde_json::Value;
+
+use super::blockers::is_protected;
+use super::lineage::Id;
+use super::trace::MAX_DEPTH;
+use super::{Protector, cascading, wording};
+use crate::cluster::{Kind, Reader};
+use crate::object::Meta;
+use crate::review::{Operation, Request, User, split_api_version};
+use crate::verdict::{Cause, Subject, Verdict};
+
+/// They have no count of replicas, and run pods for as long as they exist.
+pub const DAEMON_SETS: &str = "daemonsets.apps";
+
+/// The garbage collector deletes only what has lost its owners. The controller manager acts under its own
+/// name where its controllers have no accounts.
+pub const BUILT_IN_CONTROLLERS: [&str; 3] = [
+    "system:serviceaccount:kube-system:deployment-controller",
+    "system:serviceaccount:kube-system:generic-garbage-collector",
+    "system:kube-controller-manager",
+];
+
+/// The owner that an object names as its controller.
+struct Parent {
+    kind: Arc<Kind>,
+    id: Id,
+    meta: Meta,
+}
+
+impl Protector {
+    pub async fn judge_replicas(&self, reader: Reader<'_>, request: &Request<Value>) -> Verdict {
+        if request.operation != Operation::Delete || !request.sub_resource.is_empty() {
+            return Verdict::Allow;
+        }
+        if let Some(error) = &request.undecodable {
+            return Verdict::refuse(Cause::Undecodable, error);
+        }
+        let Some(object) = &request.old_object else { return Verdict::Allow };
+        let meta = Meta::of(object);
+        let id = Id::of(&request.resource.qualified(), &meta);
+        let refusal = match self.protected_workload(reader, request, &id, &meta, object).await {
+            Ok(None) => return Verdict::Allow,
+            Err(_) if meta.ignores_failed_lookups() => return Verdict::Allow,
+            Ok(Some((workload, parent))) => {
+                wording::runs_replicas(&workload, is_custom(&parent.kind).then_some(&parent.id))
+            }
+            Err(error) => wording::search_failed(&id, &error),
+        };
+        Verdict::Refuse(refusal.about(Subject::of(request, &meta)))
+    }
+
+    /// The protected object that this deletion would stop, and the deleted object's own parent.
+    async fn protected_workload(
+        &self,
+        reader: Reader<'_>,
+        request: &Request<Value>,
+        id: &Id,
+        meta: &Meta,
+        object: &Value,
+    ) -> anyhow::Result<Option<(Id, Parent)>> {
+        let user = &request.user_info;
+        if meta.is_terminating() || BUILT_IN_CONTROLLERS.contains(&user.username.as_str()) {
+            return Ok(None);
+        }
+        let is_live = id.resource == DAEMON_SETS
+            || cascading::replicas(reader, id, &request.resource.version, object).await? > Some(0);
+        if !is_live {
+            return Ok(None);
+        }
+        let Some(parent) = self.parent(reader, meta).await? else { return Ok(None) };
+        let Some(workload) = self.first_protected(reader, &parent).await? else { return Ok(None) };
+        let is_allowed =
+            is_controller(reader, user, &parent).await.context("cannot tell who is its controller")?;
+        Ok((!is_allowed).then_some((workload, parent)))
+    }
+
+    /// Looks at `parent`, and then up its chain of controllers.
+    async fn first_protected(&self, reader: Reader<'_>, parent: &Parent) -> anyhow::Result<Option<Id>> {
+        let mut above = None;
+        for _ in 0..MAX_DEPTH {
+            let Parent { kind, id, meta } = above.as_ref().unwrap_or(parent);
+            if is_protected(reader, kind, id, meta).await? {
+                return Ok(Some(id.clone()));
+            }
+            let Some(next) = self.parent(reader, meta).await? else { return Ok(None) };
+            above = Some(next);
+        }
+        bail!("a chain of owners is over the limit of {MAX_DEPTH}")
+    }
+
+    /// `None` also for one that is gone, is being deleted, or is of a kind that is not searched.
+    async fn parent(&self, reader: Reader<'_>, meta: &Meta) -> anyhow::Result<Option<Parent>> {
+        let Some(owner) = meta.owner_references.iter().find(|owner| owner.controller == Some(true)) else {
+            return Ok(None);
+        };
+        let group = split_api_version(&owner.api_version).0;
+        let mut catalog = reader.cluster.catalog();
+        if catalog.kind(group, &owner.kind).is_none() {
+            catalog = reader.discover().await?;
+        }
+        let Some(kind) = catalog.kind(group, &owner.kind).filter(|kind| self.kinds.includes(kind)) else {
+            return Ok(None);
+        };
+        let id = Id::new(&kind.resource(), if kind.namespaced { &meta.namespace } else { "" }, &owner.name);
+        if !id.could_name(kind) {
+            return Ok(None);
+        }
+        let found =
+            reader.find(kind, &id.namespace, &id.name).await.with_context(|| format!("cannot read {id}"))?;
+        let found = found.filter(|found| found.uid == owner.uid && !found.is_terminating());
+        Ok(found.map(|meta| Parent { kind: kind.clone(), id, meta }))
+    }
+}
+
+fn is_custom(kind: &Kind) -> bool {
+    kind.group.contains('.')
+}
+
+/// Kubernetes does not record who controls a custom kind. Unless the object says, it is taken to be a service
+/// account that may write the object's status. One that may do everything could as well be a pipeline's.
+async fn is_controller(
+    reader: Reader<'_>,
+    user: &User,
+    Parent { kind, id, meta }: &Parent,
+) -> anyhow::Result<bool> {
+    if !is_custom(kind) {
+        return Ok(false);
+    }
+    if let Some(named) = &meta.annotations.controller {
+        return Ok(user.username == named);
+    }
+    if !user.username.starts_with("system:serviceaccount:") {
+        return Ok(false);
+    }
+    let action = |verb: &str, group: &str, resource: &str| ResourceAttributes {
+        verb: Some(verb.to_owned()),
+        group: Some(group.to_owned()),
+        resource: Some(resource.to_owned()),
+        namespace: Some(id.namespace.clone()),
+        ..ResourceAttributes::default()
+    };
+    let write_status = |verb| ResourceAttributes {
+        name: Some(id.name.clone()),
+        subresource: kind.has_subresource("status").then(|| "status".to_owned()),
+        ..action(verb, &kind.group, &kind.plural)
+    };
+    Ok((reader.may(user, write_status("update")).await? || reader.may(user, write_status("patch")).await?)
+        && !reader.may(user, action("*", "*", "*")).await?)
+}

@@ -1,2 +1,0 @@
-#![no_main]
-stanchion_fuzz::target!(stanchion_guard::fuzz::json);
