@@ -105,6 +105,19 @@ need_registry() {
     (cd "$prefix" && apt-get -qq download docker-registry && dpkg-deb --extract docker-registry_*.deb .) >&2
 }
 
+# The programs that node rules are compared with. They are unpacked, so no SSH service starts.
+need_node_programs() {
+    local prefix=$STANCHION_TOOLS/node-programs package
+    [[ ! -e $prefix/complete ]] || return 0
+    say "unpacking OpenSSH and kmod from Debian"
+    mkdir -p "$prefix"
+    ((EUID != 0)) || apt-get -qq update
+    (cd "$prefix" && apt-get -qq download openssh-server openssh-client libwrap0 kmod) >&2
+    for package in "$prefix"/*.deb; do dpkg-deb --extract "$package" "$prefix"; done
+    [[ -e $prefix/bin ]] || ln -s usr/bin "$prefix/bin"
+    touch "$prefix/complete"
+}
+
 # Fails, and prints why, where tools/local-cluster cannot run real kubelets.
 can_run_kubelets() {
     ((EUID == 0)) || { echo "real kubelets need root"; return 1; }

@@ -81,9 +81,7 @@ controls: {NIST-800-53: [CM-6]}
 rationale: sshd keeps the first value that it reads, so only then can a setting be managed as a file of its own. The SSH fixes wait for this.
 remedy: Make "Include /etc/ssh/sshd_config.d/*.conf" the first setting in sshd_config. That needs OpenSSH 8.2.
 node:
-  text:
-    paths: [/etc/ssh/sshd_config]
-    forbid: '\A(?>(?:\s*#.*\n)*\s*)(?!(?i:include)\s+(/etc/ssh/)?sshd_config\.d/\*\.conf).*'
+  sshd: {name: drop-ins, allowed: first}
 examples:
   pass:
     - /etc/ssh/sshd_config: "# Ours\n\nInclude /etc/ssh/sshd_config.d/*.conf\nUsePAM yes"
@@ -134,7 +132,7 @@ controls: {NIST-800-53: [AU-2, AU-12]}
 rationale: Below INFO, sshd does not record sign-ins or the keys that were used.
 remedy: Set LogLevel VERBOSE.
 node:
-  sshd: {name: LogLevel, allowed: "info|verbose", defaultIsAllowed: true}
+  sshd: {name: LogLevel, allowed: "info|verbose|debug[123]?", defaultIsAllowed: true}
   fix:
     path: /etc/ssh/sshd_config.d/00-stanchion-logging.conf
     contents: LogLevel VERBOSE
@@ -142,6 +140,7 @@ node:
 examples:
   pass:
     - /etc/ssh/sshd_config: LogLevel VERBOSE
+    - /etc/ssh/sshd_config: LogLevel DEBUG1
   fail:
     - /etc/ssh/sshd_config: "Include sshd_config.d/*.conf\nLogLevel QUIET"
 ---
@@ -152,7 +151,7 @@ controls: {NIST-800-53: [AC-12, SC-10]}
 rationale: A shell that outlives its connection stays open with its owner's rights.
 remedy: Set ClientAliveInterval 300.
 node:
-  sshd: {name: ClientAliveInterval, allowed: "[1-9][0-9]*[smh]?"}
+  sshd: {name: ClientAliveInterval, allowed: "[1-9][0-9]*"}
   fix:
     path: /etc/ssh/sshd_config.d/00-stanchion-dead-sessions.conf
     contents: ClientAliveInterval 300
@@ -189,12 +188,14 @@ controls: {NIST-800-53: [AC-2, AC-6(5)]}
 rationale: Another account with that id is root under a name that reviews overlook.
 remedy: Give the account another id, or remove it.
 node:
-  text: {paths: [/etc/passwd], forbid: '^(?!root:)[^:\n]*:[^:\n]*:0+:'}
+  text: {paths: [/etc/passwd, /usr/lib/passwd], forbid: '^(?![ \t]*(?:root:|#))[^:\n]*:[^:\n]*:[ \t]*[+-]?0+:'}
 examples:
   pass:
     - /etc/passwd: "root:x:0:0::/root:/bin/sh"
+    - /etc/passwd: "#toor:x:0:0::/root:/bin/sh"
   fail:
     - /etc/passwd: "toor:x:0:0::/root:/bin/sh"
+    - /etc/passwd: "toor:x:+0:0::/root:/bin/sh"
 ---
 id: node-accounts-empty-password
 title: No account has an empty password
@@ -203,10 +204,11 @@ controls: {NIST-800-53: [IA-2, IA-5]}
 rationale: Anyone at the console, or with a shell, can become that user.
 remedy: Lock the account with passwd -l, or give it a password.
 node:
-  text: {paths: [/etc/shadow, /etc/passwd], forbid: '^[^:\n+]+::'}
+  text: {paths: [/etc/shadow, /etc/passwd, /usr/lib/passwd], forbid: '^(?![ \t]*[#+-])[^:\n]+::'}
 examples:
   pass:
     - /etc/shadow: "app:!:19000::::::"
+    - /etc/passwd: "-guest::::::"
   fail:
     - /etc/shadow: "app::19000::::::"
 ---
@@ -217,7 +219,7 @@ controls: {NIST-800-53: [IA-5(1)]}
 rationale: Every user can read that file.
 remedy: Run pwconv, then change those passwords.
 node:
-  text: {paths: [/etc/passwd], forbid: '^[^:\n]+:(?=[^:\n]{13})'}
+  text: {paths: [/etc/passwd], forbid: '^[^:\n]+:(?=[^:\s]{13,}:)'}
 examples:
   pass:
     - /etc/passwd: "app:x:1000:1000::/:/bin/sh"
@@ -231,9 +233,12 @@ controls: {NIST-800-53: [IA-5(1), SC-13]}
 rationale: Such hashes can be searched at billions of guesses a second.
 remedy: Choose yescrypt or SHA-512 in the PAM configuration, then change those passwords.
 node:
-  text: {paths: [/etc/shadow], forbid: '^[^:\n]+:(?=\$1\$|[./0-9A-Za-z]{13}:)'}
+  text: {paths: [/etc/shadow, /etc/passwd, /etc/gshadow], forbid: '^[^:\n]+:(?=!*(?:\$(?:1|3|md5)[$,]|_?[./0-9A-Za-z]{13,}:))'}
 examples:
   pass:
     - /etc/shadow: "app:$6$salt$0123456789:19000::::::"
   fail:
     - /etc/shadow: "app:$1$salt$0123456789:19000::::::"
+    - /etc/shadow: "app:!$1$salt$0123456789:19000::::::"
+    - /etc/shadow: "app:_J9..salt0123456789a:19000::::::"
+    - /etc/passwd: "app:sa0123456789a:1000:1000::/:/bin/sh"

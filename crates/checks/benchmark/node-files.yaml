@@ -1,4 +1,4 @@
-# Paths are those of kubeadm, k3s, RKE2 and the large providers. A rule applies where any of its files exists.
+# A name with $ is a place that is found from the node's processes and units. A rule applies where any of its files exists.
 id: node-kubelet-config
 title: Only root can change the kubelet's configuration
 severity: high
@@ -8,15 +8,7 @@ remedy: Make root their owner, and take away what goes beyond mode 0755 with chm
 node:
   files:
     paths:
-      - /var/lib/kubelet/config.yaml
-      - /var/lib/kubelet/kubeadm-flags.env
-      - /etc/kubernetes/kubelet/*.json
-      - /etc/kubernetes/kubelet-config.yaml
-      - /etc/default/kubelet
-      - /etc/sysconfig/kubelet
-      - /etc/rancher/k3s/config.yaml
-      - /etc/rancher/rke2/config.yaml
-      - /home/kubernetes/kubelet-config.yaml
+      - $kubelet-config
     maxMode: 0755
     owner: 0
 examples:
@@ -25,6 +17,7 @@ examples:
   fail:
     - /var/lib/kubelet/config.yaml: {mode: 0666}
     - /var/lib/kubelet/config.yaml: {mode: 0644, owner: 1000}
+    - /var/snap/microk8s/current/args/kubelet: {mode: 0666}
 ---
 id: node-service-units
 title: Only root can change how the kubelet and the runtime start
@@ -35,14 +28,15 @@ remedy: Make root their owner, and take away what goes beyond mode 0755 with chm
 node:
   files:
     paths:
-      - /etc/systemd/system/kubelet.service
-      - /etc/systemd/system/kubelet.service.d/*.conf
+      - $service-files
       - /usr/lib/systemd/system/kubelet.service
       - /usr/lib/systemd/system/kubelet.service.d/*.conf
-      - /etc/systemd/system/containerd.service
       - /usr/lib/systemd/system/containerd.service
       - /usr/lib/systemd/system/crio.service
       - /etc/systemd/system/k3s*.service
+      - /etc/systemd/system/k3s*.service.env
+      - /etc/init.d/k[03]s*
+      - /etc/init.d/kubelet
     maxMode: 0755
     owner: 0
 examples:
@@ -51,16 +45,22 @@ examples:
   fail:
     - /etc/systemd/system/kubelet.service.d/10-kubeadm.conf: {mode: 0664}
     - /etc/systemd/system/kubelet.service.d/10-kubeadm.conf: {mode: 0644, owner: 1000}
+    - /usr/local/lib/systemd/system/rke2-server.service: {mode: 0666}
 ---
 id: node-admin-credentials
 title: Only root can read the control plane's kubeconfigs
 severity: high
 controls: {NIST-800-53: [AC-3, IA-5, SC-12]}
 rationale: Each holds a key with wide rights over the cluster, which cannot be revoked.
-remedy: Make root their owner, and take away what goes beyond mode 0600 with chmod.
+remedy: >-
+  Make root their owner, and take away what goes beyond mode 0600 with chmod. Where a component runs as a user of its
+  own and must read the file, as on k0s, record that as an exception.
 node:
   files:
     paths:
+      - $control-plane-kubeconfigs
+      - $rancher-data/server/cred/*.kubeconfig
+      - $k0s-data/pki/*.conf
       - /etc/kubernetes/admin.conf
       - /etc/kubernetes/super-admin.conf
       - /etc/kubernetes/controller-manager.conf
@@ -68,6 +68,11 @@ node:
       - /etc/rancher/k3s/k3s.yaml
       - /etc/rancher/rke2/rke2.yaml
       - /root/.kube/config
+      - /var/snap/microk8s/current/credentials/client.config
+      - /var/snap/microk8s/current/credentials/controller.config
+      - /var/snap/microk8s/current/credentials/scheduler.config
+      - /etc/srv/kubernetes/*/kubeconfig
+      - /etc/kubernetes/static-pod-resources/kube-apiserver-certs/secrets/node-kubeconfigs/*.kubeconfig
     maxMode: 0600
     owner: 0
 examples:
@@ -76,6 +81,7 @@ examples:
   fail:
     - /etc/kubernetes/admin.conf: {mode: 0644}
     - /etc/kubernetes/admin.conf: {mode: 0600, owner: 1000}
+    - /var/lib/k0s/pki/admin.conf: {mode: 0644}
 ---
 id: node-kubelet-kubeconfig
 title: Only root can change the kubelet's kubeconfig
@@ -86,11 +92,7 @@ remedy: Make root their owner, and take away what goes beyond mode 0755 with chm
 node:
   files:
     paths:
-      - /etc/kubernetes/kubelet.conf
-      - /etc/kubernetes/bootstrap-kubelet.conf
-      - /etc/kubernetes/kubeconfig
-      - /var/lib/kubelet/kubeconfig
-      - /var/lib/rancher/k3s/agent/*.kubeconfig
+      - $kubelet-kubeconfig
     maxMode: 0755
     owner: 0
 examples:
@@ -109,9 +111,7 @@ remedy: Make root their owner, and take away what goes beyond mode 0600 with chm
 node:
   files:
     paths:
-      - /var/lib/kubelet/pki/*.key
-      - /var/lib/kubelet/pki/kubelet-*.pem
-      - /var/lib/rancher/k3s/agent/*.key
+      - $kubelet-keys
     maxMode: 0600
     owner: 0
 examples:
@@ -120,20 +120,31 @@ examples:
   fail:
     - /var/lib/kubelet/pki/kubelet.key: {mode: 0644}
     - /var/lib/kubelet/pki/kubelet.key: {mode: 0600, owner: 1000}
+    - /var/lib/kubelet/kubeconfig: {text: "users: [{name: node, user: {client-key-data: a2V5}}]", mode: 0644}
 ---
 id: node-pki-keys
 title: Only root can read the cluster's private keys
 severity: high
 controls: {NIST-800-53: [AC-3, IA-5, SC-12]}
 rationale: The CA's key makes an administrator of whoever reads it.
-remedy: Make root their owner, and take away what goes beyond mode 0600 with chmod.
+remedy: >-
+  Make root their owner, and take away what goes beyond mode 0600 with chmod. Where a component runs as a user of its
+  own and must read the file, as on k0s, record that as an exception.
 node:
   files:
     paths:
-      - /etc/kubernetes/pki/*.key
-      - /etc/kubernetes/pki/etcd/*.key
-      - /var/lib/rancher/k3s/server/tls/*.key
-      - /var/lib/rancher/rke2/server/tls/*.key
+      - $control-plane-keys
+      - $rancher-data/server/tls/**/*.key
+      - $rancher-data/server/token
+      - $rancher-data/server/cred/encryption-config.json
+      - $k0s-data/pki/**/*.key
+      - /etc/kubernetes/pki/**/*.key
+      - /etc/kubernetes/certs/*.key
+      - /etc/kubernetes/ssl/**/*.key
+      - /etc/kubernetes/ssl/*-key.pem
+      - /etc/srv/kubernetes/pki/*.key
+      - /etc/kubernetes/static-pod-resources/**/*.key
+      - /var/snap/microk8s/current/certs/*.key
     maxMode: 0600
     owner: 0
 examples:
@@ -152,11 +163,23 @@ remedy: Make root their owner, and take away what goes beyond mode 0755 with chm
 node:
   files:
     paths:
-      - /etc/kubernetes/pki/
-      - /etc/kubernetes/pki/*.crt
-      - /etc/kubernetes/pki/etcd/*.crt
+      - $kubelet-certificates
+      - $control-plane-certificates
+      - $rancher-data/server/tls/**/
+      - $rancher-data/server/tls/**/*.crt
+      - $rancher-data/agent/*.crt
+      - $k0s-data/pki/**/
+      - $k0s-data/pki/**/*.crt
+      - /etc/kubernetes/*.crt
+      - /etc/kubernetes/pki/**/
+      - /etc/kubernetes/pki/**/*.crt
+      - /etc/kubernetes/pki/*.pub
+      - /etc/kubernetes/certs/
       - /etc/kubernetes/certs/*.crt
-      - /var/lib/kubelet/pki/*.crt
+      - /etc/srv/kubernetes/pki/*.crt
+      - /etc/kubernetes/static-pod-resources/**/*.crt
+      - /var/snap/microk8s/current/certs/
+      - /var/snap/microk8s/current/certs/*.crt
     maxMode: 0755
     owner: 0
 examples:
@@ -175,8 +198,8 @@ remedy: Make root their owner, and take away what goes beyond mode 0755 with chm
 node:
   files:
     paths:
-      - /etc/kubernetes/manifests/
-      - /etc/kubernetes/manifests/*
+      - $static-pods
+      - $static-pods/*
     maxMode: 0755
     owner: 0
 examples:
@@ -195,9 +218,14 @@ remedy: Take away what goes beyond mode 0700 with chmod.
 node:
   files:
     paths:
+      - $etcd-data/member/
+      - $rancher-data/server/db/
+      - $k0s-data/etcd/
+      - $k0s-data/db/
       - /var/lib/etcd/member/
-      - /var/lib/rancher/k3s/server/db/
-      - /var/lib/rancher/rke2/server/db/
+      - /var/lib/etcd/*/member/
+      - /var/snap/microk8s/common/var/run/etcd/member/
+      - /var/snap/microk8s/current/var/kubernetes/backend/
     maxMode: 0700
 examples:
   pass:
@@ -214,12 +242,23 @@ remedy: Make root their owner, and take away what goes beyond mode 0755 with chm
 node:
   files:
     paths:
+      - $runtime-config
+      - $rancher-data/agent/etc/containerd/**/*
       - /etc/containerd/*.toml
       - /etc/crio/crio.conf
       - /etc/crio/crio.conf.d/*
       - /etc/containers/*.conf
       - /etc/containers/policy.json
       - /etc/docker/daemon.json
+      - /etc/containerd/*.d/**/*
+      - /etc/containers/registries.conf.d/*
+      - /etc/containers/registries.d/*
+      - /etc/rancher/*/registries.yaml
+      - /etc/k0s/containerd.toml
+      - /etc/k0s/containerd.d/**/*
+      - /run/k0s/containerd-cri.toml
+      - /var/snap/microk8s/current/args/containerd*
+      - /var/snap/microk8s/current/args/certs.d/**/*
     maxMode: 0755
     owner: 0
 examples:
@@ -234,16 +273,21 @@ title: The container runtime's socket is closed to other users
 severity: high
 controls: {NIST-800-53: [AC-3, AC-6]}
 rationale: Whoever can open it can start a privileged container.
-remedy: Make root their owner, and take away what goes beyond mode 0775 with chmod.
+remedy: Make root their owner, and take away what goes beyond mode 0775 with chmod. Give no access to a group that has members.
 node:
   files:
     paths:
+      - $runtime-socket
       - /run/containerd/containerd.sock
       - /run/k3s/containerd/containerd.sock
       - /run/crio/crio.sock
       - /run/docker.sock
+      - /run/cri-dockerd.sock
+      - /run/k0s/containerd.sock
+      - /var/snap/microk8s/common/run/containerd.sock
     maxMode: 0775
     owner: 0
+    emptyGroup: true
 examples:
   pass:
     - /run/containerd/containerd.sock: {mode: 0660}
@@ -260,9 +304,8 @@ remedy: Make root their owner, and take away what goes beyond mode 0755 with chm
 node:
   files:
     paths:
-      - /etc/cni/net.d/
-      - /etc/cni/net.d/*
-      - /etc/kubernetes/cni/net.d/*
+      - $cni-config
+      - $cni-config/**/*
     maxMode: 0755
     owner: 0
 examples:
@@ -277,7 +320,7 @@ title: Only root can change accounts and groups
 severity: high
 controls: {NIST-800-53: [AC-2, AC-3]}
 rationale: A line in these files makes anyone root.
-remedy: Make root their owner, and take away what goes beyond mode 0644 with chmod.
+remedy: Make root their owner, and take away what goes beyond mode 0755 with chmod.
 node:
   files:
     paths:
@@ -285,7 +328,9 @@ node:
       - /etc/group
       - /etc/sudoers
       - /etc/sudoers.d/*
-    maxMode: 0644
+      - /etc/shadow
+      - /etc/gshadow
+    maxMode: 0755
     owner: 0
 examples:
   pass:
@@ -293,6 +338,7 @@ examples:
   fail:
     - /etc/passwd: {mode: 0666}
     - /etc/passwd: {mode: 0644, owner: 1000}
+    - /etc/shadow: {mode: 0660}
 ---
 id: node-config-folders
 title: Only root can add files to the folders that configure the node
@@ -303,12 +349,33 @@ remedy: Make root their owner, and take away what goes beyond mode 0755 with chm
 node:
   files:
     paths:
+      - $kubelet-folders
+      - $sshd-folders
+      - $rancher-data/
+      - $rancher-data/agent/
+      - $rancher-data/agent/etc/**/
+      - $rancher-data/server/
+      - $rancher-data/server/manifests/
+      - $k0s-data/
+      - $k0s-data/manifests/
       - /etc/kubernetes/
       - /etc/ssh/
       - /etc/ssh/sshd_config.d/
       - /etc/sudoers.d/
       - /etc/systemd/system/kubelet.service.d/
       - /usr/lib/systemd/system/kubelet.service.d/
+      - /etc/
+      - /etc/systemd/system/
+      - /etc/sysctl.d/
+      - /etc/modprobe.d/
+      - /etc/containerd/**/
+      - /etc/crio/**/
+      - /etc/rancher/k3s/**/
+      - /etc/rancher/rke2/**/
+      - /etc/k0s/**/
+      - /var/lib/kubelet/
+      - /usr/etc/ssh/**/
+      - /var/snap/microk8s/current/args/
     maxMode: 0755
     owner: 0
 examples:
@@ -320,13 +387,14 @@ examples:
     - /etc/sudoers.d/: {mode: 0777}
     - /etc/systemd/system/kubelet.service.d/: {mode: 0777}
     - /etc/sudoers.d/: {mode: 0750, owner: 1000}
+    - /etc/rancher/k3s/config.yaml.d/: {mode: 0777}
 ---
 id: node-password-hashes
 title: Password hashes are closed to other users
 severity: high
 controls: {NIST-800-53: [AC-3, IA-5(1)]}
 rationale: A hash that can be read can be guessed at leisure.
-remedy: Make root their owner, and take away what goes beyond mode 0640 with chmod.
+remedy: Make root their owner, and take away what goes beyond mode 0640 with chmod. Give no access to a group that has members.
 node:
   files:
     paths:
@@ -334,8 +402,11 @@ node:
       - /etc/shadow-
       - /etc/gshadow
       - /etc/gshadow-
+      - /etc/security/opasswd
+      - /var/backups/*shadow.bak
     maxMode: 0640
     owner: 0
+    emptyGroup: true
 examples:
   pass:
     - /etc/shadow: {mode: 0640}
@@ -348,13 +419,16 @@ title: Only root can change sshd's configuration
 severity: high
 controls: {NIST-800-53: [AC-3, AC-6, CM-5]}
 rationale: Whoever can edit it decides who may sign in.
-remedy: Make root their owner, and take away what goes beyond mode 0644 with chmod.
+remedy: Make root their owner, and take away what goes beyond mode 0755 with chmod.
 node:
   files:
     paths:
+      - $sshd-config
       - /etc/ssh/sshd_config
       - /etc/ssh/sshd_config.d/*.conf
-    maxMode: 0644
+      - /usr/etc/ssh/sshd_config
+      - /usr/etc/ssh/sshd_config.d/*.conf
+    maxMode: 0755
     owner: 0
 examples:
   pass:
@@ -362,40 +436,47 @@ examples:
   fail:
     - /etc/ssh/sshd_config: {mode: 0666}
     - /etc/ssh/sshd_config: {mode: 0600, owner: 1000}
+    - {/etc/ssh/sshd_config: Include /srv/ssh.conf, /srv/ssh.conf: {mode: 0666}}
 ---
 id: node-ssh-host-keys
 title: The SSH host keys are closed to other users
 severity: high
 controls: {NIST-800-53: [AC-3, IA-5, SC-12]}
 rationale: With them anyone can pose as the node to its administrators.
-remedy: Make root their owner, and take away what goes beyond mode 0640 with chmod.
+remedy: Make root their owner, and take away what goes beyond mode 0640 with chmod. Give no access to a group that has members.
 node:
   files:
     paths:
+      - $sshd-host-keys
       - /etc/ssh/ssh_host_*_key
     maxMode: 0640
     owner: 0
+    emptyGroup: true
 examples:
   pass:
     - /etc/ssh/ssh_host_ed25519_key: {mode: 0600}
   fail:
     - /etc/ssh/ssh_host_ed25519_key: {mode: 0644}
     - /etc/ssh/ssh_host_ed25519_key: {mode: 0600, owner: 1000}
+    - {/etc/ssh/sshd_config: HostKey /srv/host, /srv/host: {mode: 0644}}
 ---
 id: node-scheduled-jobs
 title: Only root can change the system's scheduled jobs
 severity: medium
 controls: {NIST-800-53: [AC-3, AC-6, CM-5]}
-rationale: cron runs these as root.
+rationale: cron and systemd run these as root.
 remedy: Make root their owner, and take away what goes beyond mode 0755 with chmod.
 node:
   files:
     paths:
       - /etc/crontab
-      - /etc/cron.d/
+      - /etc/anacrontab
+      - /etc/cron.*/
       - /etc/cron.d/*
-      - /etc/cron.hourly/*
-      - /etc/cron.daily/*
+      - /etc/cron.*ly/*
+      - /var/spool/cron/root
+      - /var/spool/cron/*tabs/root
+      - /etc/systemd/system/*.timer
     maxMode: 0755
     owner: 0
 examples:
@@ -404,3 +485,5 @@ examples:
   fail:
     - /etc/crontab: {mode: 0666}
     - /etc/crontab: {mode: 0644, owner: 1000}
+    - /etc/cron.weekly/clean: {mode: 0777}
+    - /etc/cron.daily/: {mode: 0777}

@@ -153,7 +153,7 @@ examples:
     - /proc/sys/net/ipv4/tcp_syncookies: "0"
 ---
 id: node-kernel-redirects
-title: The node takes no routes from ICMP redirects
+title: While it forwards packets, the node takes no IPv4 routes from ICMP redirects
 severity: low
 controls: {NIST-800-53: [SC-7, SC-5]}
 rationale: A neighbour could send the node's traffic through itself.
@@ -170,7 +170,7 @@ examples:
     - /proc/sys/net/ipv4/conf/all/accept_redirects: "1"
 ---
 id: node-kernel-source-routes
-title: Packets cannot choose their own route
+title: IPv4 packets cannot choose their own route
 severity: low
 controls: {NIST-800-53: [SC-7]}
 rationale: A node forwards packets, so a source route could carry one round a firewall.
@@ -205,31 +205,29 @@ title: A pod cannot make the kernel load DCCP
 severity: low
 controls: {NIST-800-53: [CM-7]}
 rationale: Opening one socket loads this little-used protocol, which has had several flaws that give root.
-remedy: Add "install dccp /bin/false" to a file in /etc/modprobe.d.
+remedy: Add "install dccp /bin/false" to a file in /etc/modprobe.d, and remove any other install or softdep line for it.
 node:
-  text:
-    paths: [/etc/modprobe.d/*.conf, /usr/lib/modprobe.d/*.conf]
-    require: '^\s*install\s+dccp\s+(/usr)?/bin/(false|true)\b'
+  blockedModule: dccp
   fix: {path: /etc/modprobe.d/stanchion-dccp.conf, contents: install dccp /bin/false}
 examples:
   pass:
     - /etc/modprobe.d/site.conf: install dccp /bin/true
   fail:
     - /etc/modprobe.d/site.conf: "# install dccp /bin/true"
+    - /usr/lib/modprobe.d/vendor.conf: install dccp /bin/true; modprobe --ignore-install dccp
 ---
 id: node-kernel-rds
 title: A pod cannot make the kernel load RDS
 severity: low
 controls: {NIST-800-53: [CM-7]}
 rationale: Opening one socket loads this protocol for database clusters, which has had several flaws that give root.
-remedy: Add "install rds /bin/false" to a file in /etc/modprobe.d.
+remedy: Add "install rds /bin/false" to a file in /etc/modprobe.d, and remove any other install or softdep line for it.
 node:
-  text:
-    paths: [/etc/modprobe.d/*.conf, /usr/lib/modprobe.d/*.conf]
-    require: '^\s*install\s+rds\s+(/usr)?/bin/(false|true)\b'
+  blockedModule: rds
   fix: {path: /etc/modprobe.d/stanchion-rds.conf, contents: install rds /bin/false}
 examples:
   pass:
     - /etc/modprobe.d/site.conf: install rds /bin/true
   fail:
     - /etc/modprobe.d/site.conf: "# install rds /bin/true"
+    - /usr/lib/modprobe.d/vendor.conf: install rds /bin/true; modprobe --ignore-install rds

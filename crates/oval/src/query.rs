@@ -48,6 +48,10 @@ impl Filter<'_> {
 }
 
 impl<'d> Query<'d> {
+    pub fn id(&self) -> &'d str {
+        self.object.attribute("id").unwrap_or_default()
+    }
+
     /// The object's type, such as `textfilecontent54`.
     pub fn kind(&self) -> &'d str {
         self.object.name().trim_end_matches("_object")

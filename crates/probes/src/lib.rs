@@ -10,6 +10,7 @@ mod effective;
 mod files;
 #[cfg(any(test, fuzzing))]
 pub mod fuzz;
+mod layout;
 mod live;
 mod packages;
 mod probes;
@@ -17,6 +18,7 @@ mod secrets;
 mod system;
 
 pub use content::yaml_alternatives;
-pub use effective::{BOOT_SETTINGS, SSHD_SETTINGS};
+pub use effective::{BOOT_SETTINGS, EMPTY_GROUPS, MODULE_SETTINGS, SSHD_SETTINGS, sshd_keyword};
+pub use layout::{NODE_RULE_ID, places};
 pub use probes::Probes;
 pub use system::{Progress, SuppliedFiles, System};

@@ -8,6 +8,7 @@ use stanchion_oval::{Collection, Collector, Flag, Item, Problem, Query, Sink, Sy
 
 use crate::content::{self, Text};
 use crate::files::{self, Selection};
+use crate::layout::{self, Program};
 use crate::live::{self, Bus, MountTable};
 use crate::packages::{self, Package};
 use crate::system::Kind;
@@ -44,6 +45,7 @@ pub struct Probes<'s> {
     texts: RefCell<(HashMap<OsString, Rc<Text>>, usize)>,
     warnings: RefCell<BTreeSet<String>>,
     pub(crate) mounts: OnceCell<Result<MountTable, Problem>>,
+    pub(crate) programs: OnceCell<Result<Vec<Program>, Problem>>,
     pub(crate) rpms: OnceCell<Result<Vec<Package>, Problem>>,
     pub(crate) debs: OnceCell<Result<Vec<Item>, Problem>>,
     pub(crate) bus: OnceCell<Answer<Bus>>,
@@ -56,6 +58,7 @@ impl<'s> Probes<'s> {
             texts: RefCell::default(),
             warnings: RefCell::default(),
             mounts: OnceCell::new(),
+            programs: OnceCell::new(),
             rpms: OnceCell::new(),
             debs: OnceCell::new(),
             bus: OnceCell::new(),
@@ -113,6 +116,7 @@ impl<'s> Probes<'s> {
             ("independent", "family") => live::family,
             ("independent", "yamlfilecontent") => content::inline_yaml,
             ("independent", "environmentvariable58") => live::environment,
+            ("unix", "file") => layout::files,
             ("unix", "password") => accounts::password,
             ("unix", "shadow") => accounts::shadow,
             ("unix", "symlink") => files::symlink,

@@ -27,6 +27,8 @@ pub struct NodeCheck {
     text: Option<Text>,
     sshd: Option<Setting>,
     sysctl: Option<Setting>,
+    /// The name of a kernel module that modprobe must refuse to load.
+    blocked_module: Option<String>,
     /// The running kernel has each value that a `sysctl` rule finds set for the next boot.
     sysctls_in_force: bool,
     pub fix: Option<NodeFix>,
@@ -38,6 +40,9 @@ struct Files {
     paths: Vec<String>,
     max_mode: Option<u32>,
     owner: Option<u32>,
+    /// A group may have access only if nobody but root is in it.
+    #[serde(default)]
+    empty_group: bool,
 }
 
 #[derive(Clone, Debug, Deserialize)]
@@ -103,11 +108,16 @@ pub fn data_stream(
     let mut oval = Oval::default();
     let (mut platforms, mut written) = (BTreeMap::new(), String::new());
     for (rule, check) in rules.iter().filter_map(|rule| Some((rule, rule.node.as_ref()?))) {
-        let kinds =
-            [check.files.is_some(), check.text.is_some(), check.sshd.is_some(), check.sysctl.is_some()];
+        let kinds = [
+            check.files.is_some(),
+            check.text.is_some(),
+            check.sshd.is_some(),
+            check.sysctl.is_some(),
+            check.blocked_module.is_some(),
+        ];
         ensure!(
             kinds.into_iter().chain([check.sysctls_in_force]).filter(|it| *it).count() == 1,
-            "{}: node needs one of files, text, sshd, sysctl and sysctlsInForce",
+            "{}: node needs one of files, text, sshd, sysctl, sysctlsInForce and blockedModule",
             rule.id
         );
         let (definition, platform) = oval.define(rule, check, all).with_context(|| rule.id.clone())?;

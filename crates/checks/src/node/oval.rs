@@ -1,13 +1,14 @@
 //! Node checks in OVAL.
 
 use anyhow::{Context, ensure};
-use stanchion_probes::{BOOT_SETTINGS, SSHD_SETTINGS};
+use stanchion_probes::{
+    BOOT_SETTINGS, EMPTY_GROUPS, MODULE_SETTINGS, NODE_RULE_ID, SSHD_SETTINGS, places, sshd_keyword,
+};
 use stanchion_xml::Escaped;
 
 use super::{Files, NodeCheck, OVAL, Setting, Text};
 use crate::Rule;
 
-const ID: &str = "oval:dev.stanchion";
 const FILE: &str = "unix:file";
 const TEXT: &str = "ind:textfilecontent54";
 const SYSCTL: &str = "unix:sysctl";
@@ -27,6 +28,7 @@ pub(super) struct Oval {
     tests: String,
     objects: String,
     states: String,
+    variables: String,
 }
 
 /// A name for where a check applies, and the criteria that tell.
@@ -49,6 +51,7 @@ impl Oval {
             NodeCheck { text: Some(text), .. } => self.text(text, &rule.id)?,
             NodeCheck { sshd: Some(setting), .. } => self.sshd(setting),
             NodeCheck { sysctl: Some(setting), .. } => self.sysctl(setting),
+            NodeCheck { blocked_module: Some(name), .. } => self.blocked_module(name),
             _ => self.in_force(all.iter().filter_map(|rule| rule.node.as_ref()?.sysctl.as_ref())),
         };
         let platform = platform.map(|(name, criteria)| (name.clone(), self.definition(&name, criteria)));
@@ -57,34 +60,56 @@ impl Oval {
 
     fn files(
         &mut self,
-        Files { paths, max_mode, owner }: &Files,
+        Files { paths, max_mode, owner, empty_group }: &Files,
         id: &str,
     ) -> anyhow::Result<(String, Platform)> {
         ensure!(
             max_mode.or(*owner).is_some() && !paths.is_empty(),
             "files needs paths, and a maxMode or an owner"
         );
-        let mut state = owner
-            .map(|it| format!(r#"<unix:user_id datatype="int">{it}</unix:user_id>"#))
-            .unwrap_or_default();
-        for (bit, name) in MODE_BITS.iter().enumerate() {
-            if max_mode.is_some_and(|mode| mode & (0o4000 >> bit) == 0) {
-                state += &format!(r#"<unix:{name} datatype="boolean">false</unix:{name}>"#);
-            }
-        }
-        let state = self.state(FILE, &state);
-        // A link's own mode means nothing.
-        let links = self.state(FILE, "<unix:type>symbolic link</unix:type>");
+        let owner = owner.map(|user| format!(r#"<unix:user_id datatype="int">{user}</unix:user_id>"#));
+        let state =
+            self.state(FILE, &(owner.unwrap_or_default() + &no_bits_beyond(max_mode.unwrap_or(0o7777))));
+        let group_states = empty_group.then(|| self.empty_group_states());
         let (mut criteria, mut present) = (Vec::new(), Vec::new());
         for path in paths {
-            let object = self.object(
-                FILE,
-                &format!(r#"{}<filter action="exclude">{links}</filter>"#, located("unix", path)?),
+            let start = path.split('/').next().unwrap_or_default();
+            ensure!(
+                path.starts_with('/') || places().any(|place| place == start),
+                "{path} must start with /, or with one of {}",
+                places().collect::<Vec<_>>().join(", ")
             );
+            // The probes read this as a rule's path, because of the object's id.
+            let filepath = format!("<unix:filepath>{}</unix:filepath>", Escaped(path));
+            let object = self.object(FILE, &filepath);
             criteria.push(self.test(FILE, ANY, &object, Some(&state)));
             present.push(self.test(FILE, SOME, &object, None));
+            if let Some([closed_to_group, of_empty_group]) = &group_states {
+                let filter = format!(r#"<filter action="exclude">{closed_to_group}</filter>"#);
+                let open_to_group = self.object(FILE, &(filepath + &filter));
+                criteria.push(self.test(FILE, ANY, &open_to_group, Some(of_empty_group)));
+            }
         }
         Ok((logic("AND", criteria), Some((format!("with-files-for-{id}"), logic("OR", present)))))
+    }
+
+    /// The states of a file that gives its group no access, and of one whose group has no members.
+    fn empty_group_states(&mut self) -> [String; 2] {
+        let groups = self.lines(&format!("<ind:filepath>{EMPTY_GROUPS}</ind:filepath>"), r"^\d+$");
+        let id = self.next_id("var");
+        self.variables += &format!(
+            "<local_variable id=\"{id}\" version=\"1\" datatype=\"int\" comment=\"groups without members\"><object_component object_ref=\"{groups}\" item_field=\"text\"/></local_variable>\n"
+        );
+        // With an access control list, the group's bits are those of the users that it names.
+        let of_empty_group = format!(
+            r#"<unix:group_id datatype="int" var_ref="{id}" var_check="at least one"/><unix:has_extended_acl datatype="boolean">false</unix:has_extended_acl>"#
+        );
+        [self.state(FILE, &no_bits_beyond(0o7717)), self.state(FILE, &of_empty_group)]
+    }
+
+    fn blocked_module(&mut self, name: &str) -> (String, Platform) {
+        let file = format!("{MODULE_SETTINGS}{}", Escaped(name));
+        (self.settings(&file, &regex::escape(name), SOME, Some("blocked")), None)
     }
 
     fn text(
@@ -99,8 +124,14 @@ impl Oval {
         let (pattern, existence) = forbid.as_ref().map_or((require.as_ref(), SOME), |it| (Some(it), NONE));
         let (mut criteria, mut present) = (Vec::new(), Vec::new());
         for path in paths {
-            criteria.push(self.search(&located("ind", path)?, pattern.map_or("", |it| it), existence));
-            let file = self.object(FILE, &located("unix", path)?);
+            criteria.push(self.search(&located(path)?, pattern.map_or("", |it| it), existence));
+            let file = self.object(
+                FILE,
+                &format!(
+                    "<unix:filepath>{}</unix:filepath>",
+                    Escaped(&path.replace('\\', r"\\").replace('?', r"\?").replace('[', r"\["))
+                ),
+            );
             present.push(self.test(FILE, SOME, &file, None));
         }
         Ok(match forbid {
@@ -110,7 +141,7 @@ impl Oval {
     }
 
     fn sshd(&mut self, Setting { name, allowed, default_is_allowed }: &Setting) -> (String, Platform) {
-        let name = regex::escape(&name.to_lowercase());
+        let name = regex::escape(&sshd_keyword(name));
         let mut criteria =
             vec![self.settings(SSHD_SETTINGS, &format!("(?:match )?{name}"), ANY, Some(allowed))];
         if !default_is_allowed {
@@ -123,8 +154,9 @@ impl Oval {
     /// What the files set decides. If they set nothing, the running kernel shows its default.
     fn sysctl(&mut self, setting: &Setting) -> (String, Platform) {
         let (name, allowed) = (regex::escape(&setting.name), Some(setting.allowed.as_str()));
-        let set = self.settings(BOOT_SETTINGS, &name, SOME, allowed);
-        let unset = self.settings(BOOT_SETTINGS, &name, NONE, None);
+        let file = boot_setting(&setting.name);
+        let set = self.settings(&file, &name, SOME, allowed);
+        let unset = self.settings(&file, &name, NONE, None);
         let running =
             self.running(&setting.name, if setting.default_is_allowed { ANY } else { SOME }, allowed);
         let known = [self.running(&setting.name, SOME, None), self.running("kernel.ostype", NONE, None)];
@@ -137,7 +169,7 @@ impl Oval {
     fn in_force<'s>(&mut self, settings: impl Iterator<Item = &'s Setting>) -> (String, Platform) {
         let kernel = self.running("kernel.ostype", SOME, None);
         let each = settings.map(|Setting { name, allowed, .. }| {
-            let file = format!("<ind:filepath>{BOOT_SETTINGS}</ind:filepath>");
+            let file = format!("<ind:filepath>{}</ind:filepath>", boot_setting(name));
             let set = format!("^{} (?:{allowed})  # .*$", regex::escape(name));
             logic("OR", [self.running(name, ANY, Some(allowed)), self.search(&file, &set, NONE)])
         });
@@ -169,7 +201,7 @@ impl Oval {
 
     fn next_id(&mut self, kind: &str) -> String {
         self.count += 1;
-        format!("{ID}:{kind}:{}", self.count)
+        format!("{NODE_RULE_ID}:{kind}:{}", self.count)
     }
 
     fn object(&mut self, kind: &str, body: &str) -> String {
@@ -204,36 +236,42 @@ impl Oval {
     }
 
     pub fn document(self) -> String {
-        let Self { definitions, tests, objects, states, .. } = self;
+        let Self { definitions, tests, objects, states, variables, .. } = self;
+        // The schema allows no empty list.
+        let variables =
+            if variables.is_empty() { variables } else { format!("<variables>{variables}</variables>") };
         format!(
             r#"<oval_definitions xmlns="{OVAL}" xmlns:oval="http://oval.mitre.org/XMLSchema/oval-common-5" xmlns:ind="{OVAL}#independent" xmlns:unix="{OVAL}#unix" xmlns:xsi="http://www.w3.org/2001/XMLSchema-instance">
 <generator><oval:schema_version>5.11.2</oval:schema_version><oval:timestamp>1970-01-01T00:00:00</oval:timestamp></generator>
-<definitions>{definitions}</definitions><tests>{tests}</tests><objects>{objects}</objects><states>{states}</states>
+<definitions>{definitions}</definitions><tests>{tests}</tests><objects>{objects}</objects><states>{states}</states>{variables}
 </oval_definitions>"#
         )
     }
+}
+
+fn boot_setting(name: &str) -> String {
+    format!("{BOOT_SETTINGS}{}", Escaped(name))
+}
+
+fn no_bits_beyond(mode: u32) -> String {
+    let forbidden = MODE_BITS.iter().enumerate().filter(|(bit, _)| mode & (0o4000 >> bit) == 0);
+    forbidden.map(|(_, name)| format!(r#"<unix:{name} datatype="boolean">false</unix:{name}>"#)).collect()
 }
 
 fn pattern(element: &str, pattern: &str) -> String {
     format!(r#"<{element} operation="pattern match">{}</{element}>"#, Escaped(pattern))
 }
 
-/// A file, the files in a folder that fit a name with `*`, or with a closing `/`, a folder itself.
-fn located(family: &str, path: &str) -> anyhow::Result<String> {
-    let parts = path.rsplit_once('/').filter(|(folder, _)| path.starts_with('/') && !folder.contains('*'));
-    let (folder, name) =
-        parts.with_context(|| format!("{path} must start with /, and have * only in its last part"))?;
-    let folder =
-        format!("<{family}:path>{}</{family}:path>", Escaped(if folder.is_empty() { "/" } else { folder }));
-    Ok(match name {
-        "" => format!(r#"{folder}<{family}:filename xsi:nil="true"/>"#),
-        _ if name.contains('*') => {
-            folder
-                + &pattern(
-                    &format!("{family}:filename"),
-                    &format!("^{}$", regex::escape(name).replace(r"\*", ".*")),
-                )
-        }
-        _ => format!("<{family}:filepath>{}</{family}:filepath>", Escaped(path)),
-    })
+/// A file, or the files in a folder that fit a name with `*`.
+fn located(path: &str) -> anyhow::Result<String> {
+    let parts = path
+        .rsplit_once('/')
+        .filter(|(folder, name)| path.starts_with('/') && !folder.contains('*') && !name.is_empty());
+    let (folder, name) = parts
+        .with_context(|| format!("{path} must start with /, name files, and have * only in its last part"))?;
+    if !name.contains('*') {
+        return Ok(format!("<ind:filepath>{}</ind:filepath>", Escaped(path)));
+    }
+    let folder = format!("<ind:path>{}</ind:path>", Escaped(if folder.is_empty() { "/" } else { folder }));
+    Ok(folder + &pattern("ind:filename", &format!("^{}$", regex::escape(name).replace(r"\*", ".*"))))
 }

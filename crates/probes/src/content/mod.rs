@@ -5,7 +5,7 @@ mod text;
 mod xml;
 mod yaml;
 mod yaml_path;
-mod yaml_tree;
+pub(crate) mod yaml_tree;
 
 use std::cell::OnceCell;
 use std::ops::Range;

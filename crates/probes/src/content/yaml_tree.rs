@@ -13,7 +13,7 @@ const MAX_ALIASED: usize = 1_000_000;
 const BYTES_PER_NODE: usize = 64;
 
 #[derive(Clone, Debug)]
-pub(super) enum Node {
+pub(crate) enum Node {
     /// Only a plain scalar can be a number or a boolean.
     Scalar {
         text: Rc<str>,
@@ -57,7 +57,7 @@ struct Open {
 }
 
 /// One node for each document that is not blank.
-pub(super) fn parse(text: &str) -> Result<Vec<Node>, Problem> {
+pub(crate) fn parse(text: &str) -> Result<Vec<Node>, Problem> {
     let (mut current, mut outer) = (Open::default(), Vec::new());
     let mut anchors: HashMap<usize, (Node, usize, usize)> = HashMap::new();
     let mut aliased = 0;

@@ -2,8 +2,10 @@
 //! batch share one walk.
 
 mod entry;
+pub(crate) mod glob;
 mod root;
 mod selection;
+mod trust;
 mod walk;
 
 use std::collections::HashMap;

@@ -49,7 +49,7 @@ impl<'q, 'd> Selection<'q, 'd> {
     /// `None` for a query that is not about files.
     pub fn new(query: &'q Query<'d>) -> Option<Result<Self, Problem>> {
         let wanted = match (query.family(), query.kind()) {
-            ("unix", "file") => Wanted::Status,
+            ("unix", "file") if !crate::layout::is_asked_by(query) => Wanted::Status,
             ("linux", "selinuxsecuritycontext") if query.entity("pid").is_none() => Wanted::SecurityContext,
             ("independent", "textfilecontent54") => Wanted::Content(Format::Text),
             ("independent", "xmlfilecontent") => Wanted::Content(Format::Xml),

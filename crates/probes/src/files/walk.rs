@@ -17,7 +17,7 @@ use stanchion_oval::Problem;
 
 use super::root::{is_absence, open_directory};
 use super::selection::{FileSystems, Names};
-use super::{Entry, Found, Harvest, Selection, cannot_read, supplied};
+use super::{Entry, Found, Harvest, Selection, cannot_read, supplied, trust};
 use crate::{Probes, System};
 
 /// A scan shares its node with the workloads.
@@ -202,7 +202,11 @@ impl<'w, 'q, 'd> Walker<'w, 'q, 'd> {
 
     fn take(&mut self, index: usize, entry: &Entry) {
         if supplied(self.walk.system, entry.path).is_none() {
-            self.harvests[index].take(&self.walk.selections[index], entry);
+            let selection = &self.walk.selections[index];
+            match trust::refuse_planted(&self.walk.system.root, selection, entry.path) {
+                Ok(()) => self.harvests[index].take(selection, entry),
+                Err(problem) => self.harvests[index].sink.fail(problem),
+            }
         }
     }
 

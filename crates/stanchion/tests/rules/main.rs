@@ -3,6 +3,7 @@
 // Lets the helpers unwrap, as the tests may.
 #![cfg(test)]
 
+mod as_root;
 mod authoring;
 mod cluster;
 mod exceptions;

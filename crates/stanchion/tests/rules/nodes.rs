@@ -4,9 +4,11 @@ use crate::exceptions::exception;
 use crate::support::*;
 
 fn verdict(rule: &str, files: &[(&str, &str)]) -> String {
-    let ran = stanchion_testkit::run(
-        &mut Folder::with(files).command(&format!("scan --root . --rule {rule} -o json")),
-    );
+    result(&Folder::with(files), rule)
+}
+
+pub fn result(root: &Folder, rule: &str) -> String {
+    let ran = stanchion_testkit::run(&mut root.command(&format!("scan --root . --rule {rule} -o json")));
     text(&serde_json::from_str::<serde_json::Value>(&ran.stdout).unwrap()["findings"][0]["result"]).to_owned()
 }
 
@@ -27,6 +29,67 @@ fn sshd_is_judged_by_the_value_that_it_would_use() {
         assert_eq!(verdict("node-ssh-passwords", &files), expected, "{files:?}");
     }
     assert_eq!(verdict("node-ssh-passwords", &[]), "notapplicable");
+}
+
+#[test]
+fn sshds_command_line_and_age_count() {
+    const MAIN: &str = "etc/ssh/sshd_config";
+    let unit = "[Service]\nEnvironmentFile=-/etc/default/ssh\nExecStart=/usr/sbin/sshd -D $SSHD_OPTS";
+    for (options, expected) in [
+        ("", "pass"),
+        ("-oPasswordAuthentication=yes", "fail"),
+        ("-ef /srv/other", "fail"),
+        ("-f /gone", "error"),
+    ] {
+        let options = format!("SSHD_OPTS='{options}'");
+        let files = [
+            ("lib/systemd/system/ssh.service", unit),
+            ("etc/default/ssh", &options),
+            ("srv/other", ""),
+            (MAIN, "PasswordAuthentication no"),
+        ];
+        assert_eq!(verdict("node-ssh-passwords", &files), expected, "{options}");
+    }
+    for (release, config, expected) in [
+        ("9.2p1", "KbdInteractiveAuthentication no", "pass"),
+        ("8.0p1", "KbdInteractiveAuthentication no", "fail"),
+        ("8.0p1", "ChallengeResponseAuthentication no", "pass"),
+        ("8.0p1", "ChallengeResponseAuthentication no\nKbdInteractiveAuthentication yes", "fail"),
+        ("9.2p1", "\u{feff}KbdInteractiveAuthentication no", "error"),
+    ] {
+        let program = format!("OpenSSH_7.4*\0OpenSSH_{release}\0");
+        let files = [("usr/sbin/sshd", program.as_str()), (MAIN, config)];
+        assert_eq!(verdict("node-ssh-password-prompts", &files), expected, "{files:?}");
+    }
+}
+
+#[test]
+fn the_drop_ins_are_first_if_no_setting_is_read_before_them() {
+    for (config, expected) in [
+        ("include='sshd_config.d/*.conf'\nUsePAM yes", "pass"),
+        ("Include missing /etc/ssh//sshd_config.d/*", "pass"),
+        ("Include site sshd_config.d/*.conf", "fail"),
+        ("Include sshd_config.d/5*.conf", "fail"),
+        ("Match User ana\nInclude sshd_config.d/*.conf", "fail"),
+    ] {
+        let files = [("usr/etc/ssh/sshd_config", config), ("etc/ssh/site", "X11Forwarding yes")];
+        assert_eq!(verdict("node-ssh-drop-ins", &files), expected, "{config}");
+    }
+}
+
+#[test]
+fn sysctl_conf_counts_as_the_program_of_the_boot_reads_it() {
+    let settings = [
+        ("etc/sysctl.conf", "kernel.kptr_restrict = 0x1 # why"),
+        ("etc/sysctl.d/z.conf", "kernel.kptr_restrict = 0"),
+    ];
+    for (program, expected) in [("lib/systemd/systemd-sysctl", "fail"), ("sbin/sysctl", "pass")] {
+        assert_eq!(
+            verdict("node-kernel-pointers", &[settings[0], settings[1], (program, "")]),
+            expected,
+            "{program}"
+        );
+    }
 }
 
 #[test]

@@ -1,0 +1,133 @@
+//! The value that systemd-sysctl gives a kernel setting at boot.
+
+use std::collections::HashMap;
+
+use stanchion_oval::Problem;
+
+use super::{drop_ins, line, standard_folders};
+use crate::files::{Root, glob};
+
+const OLD_FILE: &str = "/etc/sysctl.conf";
+const SYSTEMD: [&str; 4] = [
+    "/usr/lib/systemd/systemd-sysctl",
+    "/lib/systemd/systemd-sysctl",
+    "/usr/lib/systemd/systemd",
+    "/lib/systemd/systemd",
+];
+const PROCPS: [&str; 2] = ["/sbin/sysctl", "/usr/sbin/sysctl"];
+const MAX_ALTERNATIVES: usize = 1024;
+
+struct Assignment {
+    /// `None` for a line `-KEY`, which keeps globs from setting the key.
+    value: Option<String>,
+    source: String,
+    order: usize,
+}
+
+pub(super) fn setting(root: &Root, name: &str) -> Result<String, Problem> {
+    let (mut assignments, mut order) = (HashMap::<String, Assignment>::new(), 0);
+    for path in files(root)? {
+        for (text, number) in root.read_text(&path)?.unwrap_or_default().lines().zip(1..) {
+            for (key, value) in text.split(['\r', '\0']).filter_map(parse) {
+                // A line that repeats a key's value leaves it at its earlier place in the order.
+                if assignments.get(&key).is_none_or(|earlier| earlier.value != value) {
+                    order += 1;
+                    assignments.insert(key, Assignment { value, source: format!("{path}:{number}"), order });
+                }
+            }
+        }
+    }
+    let wanted = as_path(name);
+    let last_glob = || {
+        let globs = assignments.iter().filter(|(key, set)| set.value.is_some() && glob_covers(key, &wanted));
+        globs.map(|(_, assignment)| assignment).max_by_key(|assignment| assignment.order)
+    };
+    Ok(match assignments.get(&wanted).or_else(last_glob) {
+        Some(Assignment { value: Some(value), source, .. }) => line(name, &as_kernel_reads(value), source),
+        _ => String::new(),
+    })
+}
+
+/// The files that the boot reads, in order.
+fn files(root: &Root) -> Result<Vec<String>, Problem> {
+    let has_any = |paths: &[&str]| {
+        paths.iter().try_fold(false, |found, path| {
+            Ok::<_, Problem>(found || root.find(path.as_ref(), true)?.is_some())
+        })
+    };
+    let mut files = drop_ins(root, standard_folders("sysctl.d"))?;
+    if has_any(&SYSTEMD)? {
+        // systemd reads the old file only through a link in one of the folders.
+        return Ok(files.into_values().collect());
+    }
+    if has_any(&PROCPS)? {
+        return Ok(files.into_values().chain([OLD_FILE.to_owned()]).collect());
+    }
+    // A root without either program is read as distributions link the file.
+    files.entry("99-sysctl.conf".to_owned()).or_insert_with(|| OLD_FILE.to_owned());
+    Ok(files.into_values().collect())
+}
+
+fn parse(line: &str) -> Option<(String, Option<String>)> {
+    let line = line.trim_ascii();
+    if line.starts_with(['#', ';']) {
+        return None;
+    }
+    match line.split_once('=') {
+        Some((key, value)) => {
+            Some((as_path(key.strip_prefix('-').unwrap_or(key)), Some(value.trim_ascii().to_owned())))
+        }
+        None => Some((as_path(line.strip_prefix('-')?), None)),
+    }
+}
+
+/// A key as a path below `/proc/sys`. If its first separator is a dot, dots and slashes change places.
+fn as_path(key: &str) -> String {
+    let key = key.trim_ascii();
+    let is_dotted = key.chars().find(|character| matches!(character, '.' | '/')) == Some('.');
+    let swap = |character| match character {
+        '.' if is_dotted => '/',
+        '/' if is_dotted => '.',
+        other => other,
+    };
+    let path: String = key.chars().map(swap).collect();
+    path.split('/').filter(|part| !matches!(*part, "" | ".")).collect::<Vec<_>>().join("/")
+}
+
+fn glob_covers(key: &str, path: &str) -> bool {
+    let covers = |pattern: &String| {
+        pattern.split('/').count() == path.split('/').count()
+            && pattern.split('/').zip(path.split('/')).all(|(part, name)| glob::matches_file_name(part, name))
+    };
+    key.contains(['*', '?', '[']) && alternatives(key).iter().any(covers)
+}
+
+/// The patterns that `{a,b}` stands for.
+fn alternatives(pattern: &str) -> Vec<String> {
+    let (mut done, mut ahead) = (Vec::new(), vec![pattern.to_owned()]);
+    for _ in 0..MAX_ALTERNATIVES {
+        let Some(pattern) = ahead.pop() else { break };
+        let innermost = pattern.split_once('}').and_then(|(head, end)| Some((head.rsplit_once('{')?, end)));
+        match innermost {
+            Some(((start, choices), end)) => ahead.extend(
+                choices.split(',').take(MAX_ALTERNATIVES).map(|choice| format!("{start}{choice}{end}")),
+            ),
+            None => done.push(pattern),
+        }
+    }
+    done
+}
+
+/// The kernel reads a number in any of C's bases, and stops before a comment that follows it.
+fn as_kernel_reads(value: &str) -> String {
+    let mut words = value.split_ascii_whitespace();
+    let first = words.next().filter(|first| first.starts_with(|digit: char| digit.is_ascii_digit()));
+    let number = first.and_then(|first| match first.strip_prefix("0x").or(first.strip_prefix("0X")) {
+        Some(digits) => u64::from_str_radix(digits, 16).ok(),
+        None => u64::from_str_radix(first, if first.starts_with('0') { 8 } else { 10 }).ok(),
+    });
+    match number.filter(|_| words.next().is_none_or(|next| next.starts_with(['#', ';']))) {
+        Some(number) => number.to_string(),
+        None => value.to_owned(),
+    }
+}

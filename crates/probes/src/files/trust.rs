@@ -1,0 +1,51 @@
+//! Files that any user could have put where content looks.
+
+use std::path::Path;
+
+use stanchion_oval::Problem;
+
+use super::selection::Wanted;
+use super::{Root, Selection};
+
+/// Where content expects its scanner to have left sshd's and the kubelet's configuration.
+const RUNTIME: &str = "/tmp/runtime";
+/// Every user can add a file to these.
+const SHARED: [&str; 4] = ["/tmp", "/var/tmp", "/dev/shm", "/run/lock"];
+const STICKY: u32 = 0o1000;
+const WRITABLE_BY_OTHERS: u32 = 0o022;
+
+/// Fails if the selection would take this file for evidence, and another user can have made it.
+///
+/// A search of many folders is about whatever lies there, as is a question about the mode of
+/// something in `/tmp`, so those get their answers.
+pub(super) fn refuse_planted(root: &Root, selection: &Selection, path: &Path) -> Result<(), Problem> {
+    let Some(shared) = SHARED.into_iter().find(|shared| path.starts_with(shared)) else { return Ok(()) };
+    let is_named = selection.levels_down == 0 && selection.place.literals().is_some();
+    let is_evidence = match selection.wanted {
+        Wanted::Content(_) => is_named || path.starts_with(RUNTIME),
+        Wanted::Status | Wanted::SecurityContext => is_named && path.starts_with(RUNTIME),
+    };
+    if !is_evidence {
+        return Ok(());
+    }
+    let scanning_user = rustix::process::geteuid().as_raw();
+    for step in path.ancestors().take_while(|step| step.starts_with(shared)) {
+        let is_shared = step == Path::new(shared);
+        // Both a link and what it leads to count.
+        for follow in [false, true] {
+            let Some(status) = root.find(step, follow)?.map(|found| found.status) else { continue };
+            // The sticky bit keeps users from replacing what root has put in the shared folder.
+            let is_closed = status.mode & WRITABLE_BY_OTHERS == 0
+                || status.is_link()
+                || (is_shared && status.mode & STICKY != 0);
+            if !is_closed || ![0, scanning_user].contains(&status.user) {
+                return Err(format!(
+                    "{} is not trusted, because a user other than root can write {}",
+                    path.display(),
+                    step.display()
+                ));
+            }
+        }
+    }
+    Ok(())
+}
