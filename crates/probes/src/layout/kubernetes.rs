@@ -74,8 +74,8 @@ impl Node<'_> {
             self.require("configuration", program.path(&["--config"]))?;
             patterns.extend(escaped(&program.option_files));
         }
-        // k3s and RKE2 need no file, and give the kubelet its settings themselves.
-        if self.programs.iter().any(|program| matches!(program.name, "k3s" | "rke2")) {
+        // k3s and RKE2 can give the kubelet its settings without a file. Their data shows that they were found.
+        if !self.existing(&below(&self.rancher_data()?, &["agent/kubelet.kubeconfig"]))?.is_empty() {
             return Ok(patterns);
         }
         self.needed_by_a_kubelet("configuration", patterns)

@@ -116,6 +116,7 @@ fn a_kubelet_whose_files_are_not_found_is_an_error() {
     const UNIT: &str = "etc/systemd/system/kubelet.service";
     for (file, expected) in [
         (("usr/bin/kubelet", ""), "error"),
+        (("etc/systemd/system/k3s.service", "[Service]\nExecStart=/usr/local/bin/k3s server"), "error"),
         ((UNIT, "[Service]\nExecStart=/opt/start.sh"), "error"),
         (
             ("etc/systemd/system/k0scontroller.service", "[Service]\nExecStart=/bin/k0s controller"),

@@ -242,9 +242,7 @@ fn kernel_settings_are_those_that_systemd_sysctl_writes() {
         chroot.start_round();
         chroot.write_drop_ins(random, "sysctl.d", sysctl_line);
         chroot.write("etc/sysctl.conf", sysctl_line(random));
-        let reset =
-            || SYSCTLS.iter().for_each(|(_, path)| chroot.folder.save(&format!("proc/sys/{path}"), UNSET));
-        reset();
+        SYSCTLS.iter().for_each(|(_, path)| chroot.folder.save(&format!("proc/sys/{path}"), UNSET));
         // It exits with 1 after a line that is no assignment, and applies the others all the same.
         chroot.run("systemd-sysctl", &[]);
         let mut checks = Vec::new();
@@ -266,7 +264,8 @@ fn modprobe_line(random: &mut Random) -> String {
     let module = random.pick(&["demo-a", "demo_a", "demo_b", "demo_?", "other"]);
     let (start, space) = (random.pick(&["", "", "", " ", "#"]), random.pick(&[" ", "\t", " \\\n "]));
     match random.below(12) {
-        0 => format!("{start}softdep {module}{space}pre: other"),
+        // Some versions drop the dependencies after two spaces. A rule does not count on that.
+        0 => format!("{start}softdep {module} pre: other"),
         1 => format!("{start}blacklist {module}"),
         2 => format!("{start}install {module}"),
         _ => format!(
