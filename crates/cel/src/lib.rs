@@ -17,6 +17,7 @@ mod library;
 mod operators;
 mod parser;
 mod pattern;
+mod selections;
 mod shape;
 #[cfg(test)]
 mod tests;
@@ -78,6 +79,14 @@ impl Program {
     /// Whether the fields that it names exist in variables of these shapes, and it can be true or false.
     pub fn check_condition<S: Shape>(&self, variables: &[S], unknown: S) -> Result<(), String> {
         shape::check_condition(&self.0, variables, unknown)
+    }
+
+    /// For each use of the variable at this position, the constant keys that it selects. Nothing else
+    /// of the variable can affect the outcome.
+    pub fn selections(&self, variable: usize) -> Vec<Vec<&str>> {
+        let mut found = Vec::new();
+        selections::collect(&self.0, variable, &mut found);
+        found
     }
 
     /// `variables` holds one value for each name that it was compiled with, and is left as it was.

@@ -28,6 +28,11 @@ pub fn rules() -> anyhow::Result<RuleSet> {
     RuleSet::from_texts(FILES.iter().copied())
 }
 
+/// The rules' ids, without the cost of parsing them.
+pub(crate) fn ids() -> impl Iterator<Item = &'static str> {
+    FILES.iter().flat_map(|(_, text)| text.lines()).filter_map(|line| line.strip_prefix("id: "))
+}
+
 /// One rule, as it is written.
 pub fn source(id: &str) -> Option<&'static str> {
     let documents = FILES.iter().flat_map(|(_, text)| text.split("\n---\n"));
@@ -45,6 +50,7 @@ mod tests {
         assert_eq!(folder.count(), FILES.len());
         let set = rules().unwrap();
         assert!(set.rules.len() >= 80 && !set.version.is_empty());
+        assert!(ids().eq(set.rules.iter().map(|rule| rule.id.as_str())));
         for rule in &set.rules {
             let is_explained = [&rule.title, &rule.rationale, &rule.remedy].iter().all(|it| !it.is_empty());
             let has_examples = !rule.examples.pass.is_empty() && !rule.examples.fail.is_empty();

@@ -18,7 +18,9 @@ mod manifests;
 mod node;
 mod objects;
 mod rule;
+mod schema;
 mod set;
+mod spelling;
 mod yaml;
 
 pub use exception::{Exception, Exceptions};
@@ -27,4 +29,5 @@ pub use node::{NodeCheck, NodeFix, data_stream};
 pub use objects::{Checked, Compiled, Gap, Object, Resource, Source, Values, example_objects, scan};
 pub use rule::{Examples, Input, Profile, Rule};
 pub use set::{RuleSet, same_id};
+pub use spelling::{resembles, resembles_group};
 pub use stanchion_cel::Value;

@@ -6,9 +6,10 @@ use std::sync::Arc;
 
 use stanchion_cel::Value;
 
-use crate::files;
-use crate::objects::{Gap, Object, Resource, Source, workload};
+use crate::objects::{Gap, Object, Resource, Source};
+use crate::schema::{self, Flaw, Strictness};
 use crate::yaml::{Located, Reader};
+use crate::{files, resembles, resembles_group};
 
 #[derive(Default)]
 pub struct Manifests {
@@ -39,9 +40,12 @@ impl Manifests {
         Self { is_whole_cluster: true, ..self }
     }
 
+    /// These are not validated, since a rule's examples leave out whatever the rule does not read.
     pub fn of(objects: impl IntoIterator<Item = Value>) -> Self {
         let mut manifests = Self::default();
-        objects.into_iter().for_each(|object| manifests.add(object.into()));
+        for object in objects.into_iter().map(Object::from) {
+            manifests.objects.entry(written_key(&object)).or_default().push(object);
+        }
         manifests
     }
 
@@ -60,7 +64,7 @@ impl Manifests {
         for document in documents.into_iter().flat_map(files::unlisted) {
             match is_object(&document) {
                 Ok(false) => continue,
-                Ok(true) => self.add(Object { content: document, file: Some(file.clone()) }),
+                Ok(true) => self.add(Object { content: document, file: Some(file.clone()), flaw: None }),
                 Err(problem) => self.broken.push(format!("{file}:{}: {problem}", document.place.line)),
             }
             holds_objects = true;
@@ -69,10 +73,43 @@ impl Manifests {
         self.files.push(path);
     }
 
-    fn add(&mut self, object: Object) {
-        let group = object.value().text_at(&["apiVersion"]).rsplit_once('/').map_or("", |(group, _)| group);
-        self.objects.entry((group.to_lowercase(), object.kind().to_lowercase())).or_default().push(object);
+    /// An object whose group or kind is misspelt is filed under the one that was meant, so that rules see it.
+    fn add(&mut self, mut object: Object) {
+        let (api_version, name) = (object.value().text_at(&["apiVersion"]), object.kind());
+        let mut key = written_key(&object);
+        let flaw = match schema::kind(api_version, name).or_else(|| schema::intended_kind(&key.0, name)) {
+            Some(kind) if kind.name == name && kind.group == schema::group_of(api_version) => {
+                schema::first_flaw(object.value(), kind.type_name, Strictness::BuiltIn)
+            }
+            Some(kind) => {
+                key = (kind.group.to_owned(), kind.name.to_lowercase());
+                let problem =
+                    format!("there is no such kind; did you mean {} of {}?", kind.name, kind.api_version);
+                Some(Flaw { trail: vec!["kind".into()], problem })
+            }
+            None => None,
+        };
+        object.flaw = flaw.map(Arc::new);
+        self.objects.entry(key).or_default().push(object);
     }
+
+    /// An object whose kind was likely meant by a resource that matches none.
+    fn intended_by(&self, resource: &Resource) -> Option<&Object> {
+        if schema::has_resource(&resource.group, &resource.resource) {
+            return None;
+        }
+        let is_meant = |(group, kind): &(String, String)| {
+            let stem = kind.strip_suffix('y').unwrap_or(kind);
+            let plurals = [format!("{kind}s"), format!("{kind}es"), format!("{stem}ies")];
+            resembles_group(&resource.group, group)
+                && plurals.iter().any(|plural| resembles(&resource.resource, plural))
+        };
+        self.objects.iter().find(|(key, _)| is_meant(key)).and_then(|(_, objects)| objects.first())
+    }
+}
+
+fn written_key(object: &Object) -> (String, String) {
+    (schema::group_of(object.value().text_at(&["apiVersion"])).to_lowercase(), object.kind().to_lowercase())
 }
 
 /// What is plainly meant for an object but is not one must not be skipped in silence.
@@ -93,7 +130,9 @@ fn is_object(Located { value, .. }: &Located) -> Result<bool, String> {
     match missing {
         None if is_plain("apiVersion", "./-") && is_plain("kind", "-") => Ok(true),
         None => Err("the object's apiVersion or kind has a character that none can have".to_owned()),
-        Some(key) if signs >= 3 || has("kind") && signs == 2 => Err(format!("the object has no {key}")),
+        Some(key) if signs >= 3 || signs == 2 && (has("kind") || has("apiVersion")) => {
+            Err(format!("the object has no {key}"))
+        }
         Some(_) => Ok(false),
     }
 }
@@ -104,7 +143,16 @@ impl Source for Manifests {
     }
 
     fn each(&mut self, resource: &Resource, visit: &mut dyn FnMut(&Object)) -> Result<(), Gap> {
-        let lists = self.objects.iter().filter(|((group, kind), _)| resource.is_of(group, kind));
+        let mut lists =
+            self.objects.iter().filter(|((group, kind), _)| resource.is_of(group, kind)).peekable();
+        if lists.peek().is_none()
+            && let Some(meant) = self.intended_by(resource)
+        {
+            let (kind, api_version) = (meant.kind(), meant.value().text_at(&["apiVersion"]));
+            return Err(Gap::Mistaken(format!(
+                "no object is of {resource}, but some are of kind {kind} in {api_version}; check the rule's spelling"
+            )));
+        }
         lists.flat_map(|(_, objects)| objects).filter(|object| resource.selects(object)).for_each(visit);
         Ok(())
     }
@@ -113,10 +161,12 @@ impl Source for Manifests {
         self.each(&Resource::all("kubelet.config.k8s.io", "v1beta1", "kubeletconfigurations"), visit)
     }
 
-    fn each_custom_workload(&mut self, visit: &mut dyn FnMut(&Object)) {
-        let known = workload::resources();
-        let others =
-            self.objects.iter().filter(|((group, kind), _)| !known.iter().any(|it| it.is_of(group, kind)));
-        others.flat_map(|(_, objects)| objects).filter(|it| workload::has_containers(it)).for_each(visit);
+    fn each_custom_object(&mut self, visit: &mut dyn FnMut(&Object)) {
+        let is_custom = |(group, kind): &(String, String)| schema::kind(&format!("{group}/"), kind).is_none();
+        self.objects
+            .iter()
+            .filter(|(key, _)| is_custom(key))
+            .flat_map(|(_, objects)| objects)
+            .for_each(visit);
     }
 }

@@ -31,7 +31,18 @@ pub fn same_id(a: &str, b: &str) -> bool {
     relaxed(a) == relaxed(b)
 }
 
+/// The id that is most like `typed`, however far away it is.
+pub(crate) fn nearest_id<'i>(typed: &str, ids: impl IntoIterator<Item = &'i str>) -> Option<&'i str> {
+    let typed = relaxed(typed);
+    ids.into_iter().max_by_key(|id| (strsim::jaro_winkler(&typed, &relaxed(id)) * 1e6) as u32)
+}
+
 impl RuleSet {
+    /// Each rule's id and name, by either of which an exception can refer to it.
+    pub fn names(&self) -> impl Iterator<Item = &str> {
+        self.rules.iter().flat_map(|rule| [rule.id.as_str(), rule.name.as_str()])
+    }
+
     /// From files and folders, among which [`builtin::NAME`] may stand.
     pub fn open(paths: &[PathBuf]) -> anyhow::Result<Self> {
         let (built_in, own): (Vec<_>, _) =
@@ -114,9 +125,7 @@ impl RuleSet {
         if let Some(typed) =
             only.iter().chain(skipped).find(|it| !self.rules.iter().any(|rule| means(it, rule)))
         {
-            let nearness =
-                |rule: &&Rule| (strsim::jaro_winkler(&relaxed(typed), &relaxed(&rule.id)) * 1e6) as u32;
-            let nearest = self.rules.iter().max_by_key(nearness).map_or("none", |rule| &rule.id);
+            let nearest = nearest_id(typed, self.rules.iter().map(|rule| rule.id.as_str())).unwrap_or("none");
             bail!("there is no rule \"{typed}\"; the nearest is {nearest}");
         }
         let is_chosen = |rule: &&Rule| match only {

@@ -3,7 +3,7 @@
 use futures::StreamExt;
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
-use stanchion_checks::{Gap, Object, Resource, Source, Value};
+use stanchion_checks::{Gap, Object, Resource, Source, Value, resembles, resembles_group};
 use tokio::runtime::Handle;
 
 use crate::api::{Api, check_uri, page_uri};
@@ -44,26 +44,38 @@ impl Objects {
             .map_err(|_| (None, "the reply is not an object".into()))
     }
 
-    /// A rule for a retired version must not pass for one that does not apply.
-    async fn other_version(&self, resource: &Resource) -> Result<Option<String>, Refusal> {
-        let path = resource.path();
-        let ["", "apis", group, version, ..] = path.split('/').collect::<Vec<_>>()[..] else {
-            return Ok(None);
-        };
-        let versions = match self.get::<Value>(&format!("/apis/{group}")).await {
-            Err((Some(404), _)) => return Ok(None),
-            found => found?,
-        };
-        for other in
-            versions.at(&["versions"]).items().iter().filter(|it| it.text_at(&["version"]) != version)
-        {
-            let served = other.text_at(&["groupVersion"]);
-            let kinds: Value = self.get(&format!("/apis/{served}")).await?;
-            if kinds.at(&["resources"]).items().iter().any(|it| it.text_at(&["name"]) == resource.resource) {
-                return Ok(Some(served.into()));
+    /// A discovery document, which is empty if there is none.
+    async fn discover(&self, path: &str) -> Result<Value, Refusal> {
+        match self.get(path).await {
+            Err((Some(404), _)) => Ok(Value::Null),
+            found => found,
+        }
+    }
+
+    /// What is wrong with a resource that was not found. A rule with a typo, or for a retired version,
+    /// must not pass for one that does not apply.
+    async fn mistake(&self, resource: &Resource) -> Result<Option<String>, Refusal> {
+        let mut api_versions = Vec::new();
+        if resource.group.is_empty() {
+            api_versions.push("v1".to_owned());
+        } else {
+            for group in self.discover("/apis").await?.at(&["groups"]).items() {
+                if resembles_group(&resource.group.to_lowercase(), group.text_at(&["name"])) {
+                    let versions = group.at(&["versions"]).items().iter();
+                    api_versions
+                        .extend(versions.map(|version| version.text_at(&["groupVersion"]).to_owned()));
+                }
             }
         }
-        Ok(None)
+        let mut served = Vec::new();
+        for api_version in api_versions {
+            let root = if api_version.contains('/') { "apis" } else { "api" };
+            let list = self.discover(&format!("/{root}/{api_version}")).await?;
+            served.extend(
+                list.at(&["resources"]).items().iter().map(|entry| (api_version.clone(), entry.clone())),
+            );
+        }
+        Ok(mistake_among(resource, &served))
     }
 
     fn list(&self, path: &str, visit: &mut dyn FnMut(&Object)) -> Result<(), Refusal> {
@@ -88,6 +100,39 @@ fn object<const N: usize>(value: &Value, members: [(&str, Value); N]) -> Object 
         value.at(&["metadata"]).entries().iter().filter(|it| it.0.as_str() != Some("managedFields"));
     let members = [("metadata", Value::map(metadata.cloned()))].into_iter().chain(members);
     Value::map(value.entries().iter().cloned().chain(members.map(|(key, value)| (key.into(), value)))).into()
+}
+
+/// `served` has the discovery entries of the resource's group and of those like it, each with its API version.
+fn mistake_among(resource: &Resource, served: &[(String, Value)]) -> Option<String> {
+    let (path, typed) = (resource.path(), resource.resource.as_str());
+    let asked = format!("{}/{}", resource.group, resource.api_version);
+    let named = || served.iter().filter(|(_, entry)| entry.text_at(&["name"]) == typed);
+    if let Some((_, entry)) = named().find(|(api_version, _)| api_version == asked.trim_start_matches('/')) {
+        let is_namespaced = entry.at(&["namespaced"]).as_bool() == Some(true);
+        return match (
+            is_namespaced,
+            resource.resource_namespace.is_empty(),
+            resource.resource_name.is_empty(),
+        ) {
+            (false, false, _) => Some(format!("{typed} are in no namespace; remove resourceNamespace")),
+            (true, true, false) => Some(format!("{typed} are in namespaces; add resourceNamespace")),
+            (_, _, true) => Some(format!("the cluster serves {path}, but not as a list")),
+            _ => None,
+        };
+    }
+    if let Some((api_version, _)) = named().next() {
+        return Some(format!("the cluster serves {path} only as {api_version}; change the rule"));
+    }
+    let (api_version, meant) = served.iter().find(|(_, entry)| {
+        let is_short_name = entry.at(&["shortNames"]).items().iter().any(|name| name.as_str() == Some(typed));
+        let is_like =
+            ["name", "singularName", "kind"].into_iter().any(|key| resembles(typed, entry.text_at(&[key])));
+        !entry.text_at(&["name"]).contains('/') && (is_short_name || is_like)
+    })?;
+    Some(format!(
+        "the cluster does not serve {path}; did you mean {api_version}/{}?",
+        meant.text_at(&["name"])
+    ))
 }
 
 fn all_nodes() -> Resource {
@@ -118,11 +163,9 @@ impl Source for Objects {
             Ok(()) => Ok(()),
             // The answer for an unknown kind names no object.
             Err((Some(404), message)) if !name.is_empty() && message.contains("\" not found") => Ok(()),
-            Err((Some(404), _)) => Err(match self.runtime.block_on(self.other_version(resource)) {
+            Err((Some(404), _)) => Err(match self.runtime.block_on(self.mistake(resource)) {
                 Ok(None) => Gap::NotServed(format!("the cluster does not serve {path}")),
-                Ok(Some(served)) => {
-                    Gap::Failed(format!("the cluster serves {path} only as {served}; change the rule"))
-                }
+                Ok(Some(mistake)) => Gap::Mistaken(mistake),
                 Err((_, message)) => Gap::Failed(format!("cannot tell whether {path} is served: {message}")),
             }),
             Err((_, message)) => Err(Gap::Failed(format!("cannot fetch {path}: {message}"))),

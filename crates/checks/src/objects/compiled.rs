@@ -7,6 +7,7 @@ use stanchion_cel::{Program, Value};
 use super::Resource;
 use super::control_plane::COMPONENTS;
 use super::field::Field;
+use super::inputs::Usage;
 use crate::Rule;
 use crate::rule::{Check, ForEach};
 
@@ -123,6 +124,17 @@ impl Compiled {
             variables: variables.iter().map(|(_, value)| value.as_str().into()).collect(),
             form,
         })
+    }
+}
+
+impl Form {
+    /// What its expressions can read of the input at this index.
+    pub fn usage(&self, input: usize) -> Usage {
+        let Self::Each(each) = self else { return Usage::of([Vec::new()]) };
+        let of_checks =
+            each.checks.iter().flat_map(|check| check.message_expression.iter().chain([&check.holds]));
+        let programs = each.when.iter().chain(&each.manual_when).chain(of_checks);
+        Usage::of(programs.flat_map(|program| program.selections(SEEN.len() + input)))
     }
 }
 

@@ -49,6 +49,7 @@ pub(super) fn view(pod: &Object, component: &str) -> Option<Object> {
         [("kind", "Pod".into()), ("metadata", pod.value().at(&["metadata"]).clone()), ("flags", flags)];
     let mut view = Object::from(Value::map(members.map(|(key, value)| (key.into(), value))));
     view.file.clone_from(&pod.file);
+    view.flaw.clone_from(&pod.flaw);
     view.content.place.line = pod.content.line_of(&["spec".into(), "containers".into()]);
     Some(view)
 }

@@ -1,10 +1,11 @@
 //! The lists that rules name as inputs.
 
+use std::cell::RefCell;
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 use stanchion_cel::Value;
 
-use super::{Gap, Object, Resource, Source, workload};
+use super::{Gap, Object, Resource, Source};
 
 pub(super) struct Held(BTreeMap<Resource, Result<Vec<Object>, Gap>>);
 
@@ -35,45 +36,106 @@ impl Held {
         Ok(())
     }
 
-    pub fn input(&self, resource: &Resource) -> Result<Input, Gap> {
-        let objects = self.0[resource].as_ref().map_err(Clone::clone)?;
-        let (is_empty, mut by_namespace) = (objects.is_empty(), HashMap::<_, Vec<_>>::new());
-        if !resource.resource_name.is_empty() {
-            let whole = objects.first().map_or_else(|| Value::map([]), |object| object.value().clone());
-            return Ok(Input { is_empty, elsewhere: whole.clone(), whole, by_namespace: HashMap::new() });
+    pub fn objects(&self, resource: &Resource) -> Result<&[Object], Gap> {
+        self.0[resource].as_deref().map_err(Clone::clone)
+    }
+}
+
+/// The parts of a list that a rule's expressions can read.
+#[derive(Clone, Default)]
+pub(super) struct Usage {
+    items: bool,
+    any_name: bool,
+    names: BTreeSet<String>,
+}
+
+impl Usage {
+    /// From the keys that each use of the input selects.
+    pub fn of<'p>(selections: impl IntoIterator<Item = Vec<&'p str>>) -> Self {
+        let mut usage = Self::default();
+        for keys in selections {
+            match keys[..] {
+                ["items", ..] => usage.items = true,
+                ["byName"] => usage.any_name = true,
+                ["byName", name, ..] => usage.names.extend([name.to_owned()]),
+                _ => (usage.items, usage.any_name) = (true, true),
+            }
         }
-        let whole = list(objects.iter());
-        if !resource.resource_namespace.is_empty() {
-            return Ok(Input { is_empty, elsewhere: whole.clone(), whole, by_namespace: HashMap::new() });
-        }
-        objects.iter().for_each(|object| by_namespace.entry(object.namespace()).or_default().push(object));
-        let everywhere = by_namespace.remove("").unwrap_or_default();
-        let view = |own: Vec<&Object>| list(everywhere.iter().copied().chain(own));
-        let by_namespace = by_namespace.into_iter().map(|(name, own)| (name.to_owned(), view(own))).collect();
-        Ok(Input { is_empty, whole, by_namespace, elsewhere: view(Vec::new()) })
+        usage
+    }
+
+    fn reads_by_name(&self, object: &Object) -> bool {
+        self.any_name || self.names.contains(object.name())
+    }
+
+    fn list<'o>(&self, objects: impl Iterator<Item = &'o Object> + Clone) -> Value {
+        let named = objects.clone().filter(|object| self.reads_by_name(object));
+        let by_name = Value::map(named.map(|object| (object.name().into(), object.value().clone())));
+        let items = objects.map(|object| object.value().clone()).collect();
+        Value::map([("items".into(), items), ("byName".into(), by_name)])
     }
 }
 
 pub(super) struct Input {
     pub is_empty: bool,
     pub whole: Value,
-    by_namespace: HashMap<String, Value>,
+    usage: Usage,
+    /// Objects that name no namespace, and so count in each.
+    shared: Vec<Object>,
+    by_namespace: HashMap<String, Part>,
+    /// For a namespace that has no objects of its own.
     elsewhere: Value,
+    /// The last [`Part::Own`] that was joined with the shared objects, and its namespace.
+    joined: RefCell<(String, Value)>,
+}
+
+enum Part {
+    Ready(Value),
+    /// Joining these with the shared objects in every namespace at once would take quadratic memory.
+    Own(Vec<Object>),
 }
 
 impl Input {
+    pub fn new(resource: &Resource, objects: &[Object], usage: Usage) -> Self {
+        let is_empty = objects.is_empty();
+        let read = objects.iter().filter(|object| usage.items || usage.reads_by_name(object));
+        let whole = match objects.first() {
+            _ if resource.resource_name.is_empty() => usage.list(read.clone()),
+            Some(object) => object.value().clone(),
+            None => Value::map([]),
+        };
+        let (mut shared, mut by_namespace, mut elsewhere) = (Vec::new(), HashMap::new(), whole.clone());
+        if *resource == resource.whole_list() {
+            let mut groups = HashMap::<_, Vec<_>>::new();
+            read.for_each(|object| groups.entry(object.namespace()).or_default().push(object.clone()));
+            shared = groups.remove("").unwrap_or_default();
+            elsewhere = usage.list(shared.iter());
+            for (namespace, own) in groups {
+                let part = match shared.len() <= own.len() {
+                    true => Part::Ready(usage.list(shared.iter().chain(&own))),
+                    false => Part::Own(own),
+                };
+                by_namespace.insert(namespace.to_owned(), part);
+            }
+        }
+        Self { is_empty, whole, usage, shared, by_namespace, elsewhere, joined: RefCell::default() }
+    }
+
     /// Only what shares the object's namespace, so that a join does not cost the square of a cluster.
-    pub fn beside(&self, object: &Object) -> &Value {
-        match if object.kind() == "Namespace" { object.name() } else { object.namespace() } {
-            // A manifest that names no namespace will still be put in one.
-            "" if workload::has_containers(object) => &self.elsewhere,
-            "" => &self.whole,
-            namespace => self.by_namespace.get(namespace).unwrap_or(&self.elsewhere),
+    pub fn beside(&self, object: &Object, is_workload: bool) -> Value {
+        let namespace = if object.kind() == "Namespace" { object.name() } else { object.namespace() };
+        match self.by_namespace.get(namespace) {
+            // A workload that names no namespace will still be put in one.
+            None if namespace.is_empty() && !is_workload => self.whole.clone(),
+            None => self.elsewhere.clone(),
+            Some(Part::Ready(list)) => list.clone(),
+            Some(Part::Own(own)) => {
+                let mut joined = self.joined.borrow_mut();
+                if joined.0 != namespace {
+                    *joined = (namespace.to_owned(), self.usage.list(self.shared.iter().chain(own)));
+                }
+                joined.1.clone()
+            }
         }
     }
-}
-
-fn list<'o>(objects: impl Iterator<Item = &'o Object> + Clone) -> Value {
-    let by_name = Value::map(objects.clone().map(|object| (object.name().into(), object.value().clone())));
-    Value::map([("items".into(), objects.map(|it| it.value().clone()).collect()), ("byName".into(), by_name)])
 }

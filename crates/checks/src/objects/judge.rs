@@ -9,8 +9,10 @@ use stanchion_findings::{Evidence, Exception, FailingObject, Finding, Verdict};
 use super::compiled::{Compiled, Each, FieldCheck, Form, SEEN, Subjects, Values};
 use super::field::{self, Spot};
 use super::inputs::{Held, Input};
-use super::workload::{self, Owner};
+use super::pod::Pod;
+use super::workload::Owner;
 use super::{Gap, Object, Resource};
+use crate::schema::Flaw;
 use crate::{Exceptions, Rule};
 
 /// About a second's work, and more with each object, so that only cost beyond the linear is stopped.
@@ -82,16 +84,34 @@ impl<'r> Judge<'r> {
         }
     }
 
+    pub fn has_pod_fields(&self) -> bool {
+        match &self.compiled {
+            Some(Compiled { form: Form::Each(each), .. }) => {
+                each.checks.iter().any(|check| check.field.starts_at_pod)
+            }
+            _ => false,
+        }
+    }
+
     /// Takes the inputs, and decides a rule that needs no more.
     pub fn begin(&mut self, held: &Held) {
-        match self.inputs().iter().map(|resource| held.input(resource)).collect() {
-            Ok(inputs) => self.inputs = inputs,
+        let lists = match self
+            .inputs()
+            .iter()
+            .map(|resource| held.objects(resource))
+            .collect::<Result<Vec<_>, _>>()
+        {
+            Ok(lists) => lists,
             Err(gap) => {
                 self.compiled = None;
                 return self.note(Err(gap));
             }
-        }
+        };
         let Some(Compiled { form, variables, inputs }) = &self.compiled else { return };
+        for (index, (resource, objects)) in inputs.iter().zip(lists).enumerate() {
+            self.inputs.push(Input::new(resource, objects, form.usage(index)));
+            objects.iter().for_each(|object| self.record.flaw(object, object.flaw.as_deref()));
+        }
         let subject = inputs.iter().map(Resource::to_string).collect::<Vec<_>>().join(", ");
         let program = match form {
             Form::Each(_) => return,
@@ -121,24 +141,44 @@ impl<'r> Judge<'r> {
             Ok(()) => {}
             Err(Gap::NotServed(why)) => self.record.moot = Some(why),
             Err(Gap::Hidden(why)) => self.record.manual = Some(why),
+            Err(Gap::Mistaken(why)) => self.record.problem("the rule".to_owned(), why),
             Err(Gap::Failed(why)) => self.record.problem("the API server".to_owned(), why),
         }
     }
 
-    pub fn check(&mut self, object: &Object, owner: Option<&Owner>) {
-        let Some(Compiled { form: Form::Each(each), variables, .. }) = &self.compiled else { return };
-        self.budget.grant(STEPS_PER_OBJECT);
-        let mut seen = vec![Value::Null; SEEN.len()];
-        (seen[0], seen[1]) = (object.value().clone(), object.value().at(workload::pod_path(object)).clone());
-        seen.extend(self.inputs.iter().map(|input| input.beside(object)).chain(variables).cloned());
-        let mut visit = Visit { object, owner, seen, budget: &mut self.budget, record: &mut self.record };
-        if let Err((fault, trail)) = visit.run(each, self.rule) {
-            let place = visit.failing(&trail, String::new());
-            let file = place.file.iter().zip(place.line).map(|(file, line)| format!("{file}:{line}: "));
-            let subject = format!("{}{} {}", file.collect::<String>(), place.identity(), place.field);
-            self.record.problem(subject.trim_end().to_owned(), fault.to_string());
-            if fault == Fault::OverBudget {
-                self.compiled = None;
+    /// Runs the checks once for each of the pods that the object describes.
+    pub fn check(&mut self, object: &Object, pods: &[Pod], owner: Option<&Owner>) {
+        let mut listed = (pods.len() > 1).then(HashSet::new);
+        for pod in pods {
+            let Some(Compiled { form: Form::Each(each), variables, .. }) = &self.compiled else { return };
+            self.budget.grant(STEPS_PER_OBJECT);
+            let mut seen = vec![Value::Null; SEEN.len()];
+            (seen[0], seen[1]) = (object.value().clone(), pod.value.clone());
+            let is_workload = !pod.value.at(&["spec", "containers"]).is_null();
+            seen.extend(self.inputs.iter().map(|input| input.beside(object, is_workload)));
+            seen.extend(variables.iter().cloned());
+            // Even `when` cannot be trusted with an object that has a flaw.
+            let flaw = object.flaw.as_deref().or(pod.flaw.as_ref());
+            self.record.flaw(object, flaw);
+            let (budget, record) = (&mut self.budget, &mut self.record);
+            let mut visit = Visit {
+                object,
+                pod,
+                owner,
+                seen,
+                budget,
+                record,
+                listed: listed.as_mut(),
+                is_undecided: false,
+            };
+            if let Err((fault, trail)) = visit.run(each, self.rule) {
+                if flaw.is_none() || fault == Fault::OverBudget {
+                    self.record
+                        .problem(place(&failing(object, owner, &trail, String::new())), fault.to_string());
+                }
+                if fault == Fault::OverBudget {
+                    self.compiled = None;
+                }
             }
         }
     }
@@ -195,6 +235,13 @@ impl Record {
         }
     }
 
+    fn flaw(&mut self, object: &Object, flaw: Option<&Flaw>) {
+        if let Some(Flaw { trail, problem }) = flaw.filter(|_| self.problems.len() < Evidence::MAX_TESTS) {
+            let subject = place(&failing(object, None, trail, String::new()));
+            self.problem(subject, format!("Kubernetes would refuse this: {problem}"));
+        }
+    }
+
     fn fail(&mut self, mut object: FailingObject, is_made: bool) {
         let identity = (&object.kind, &object.namespace, &object.name, &object.message);
         if !self.reported.insert(self.hasher.hash_one(identity)) && is_made {
@@ -211,14 +258,19 @@ impl Record {
     }
 }
 
-/// One rule and one object.
+/// One rule, and one of an object's pods.
 struct Visit<'a> {
     object: &'a Object,
+    pod: &'a Pod,
     owner: Option<&'a Owner>,
     /// In the order of [`SEEN`], then the inputs and variables.
     seen: Vec<Value>,
     budget: &'a mut Budget,
     record: &'a mut Record,
+    /// The fields and messages of the object's failures so far, if it has several pods that could repeat them.
+    listed: Option<&'a mut HashSet<(String, String)>>,
+    /// A check needed a field that the object leaves to its controller.
+    is_undecided: bool,
 }
 
 /// With the trail to where it happened.
@@ -236,19 +288,24 @@ impl Visit<'_> {
         }
         if holds(&each.manual_when)? == Some(true) {
             let reason = rule.for_each.as_ref().map_or("", |each| each.manual_reason.trim());
-            self.record.manual = Some(format!("{}: {reason}", self.failing(&[], String::new()).identity()));
+            self.record.manual = Some(format!(
+                "{}: {reason}",
+                failing(self.object, self.owner, &[], String::new()).identity()
+            ));
             return Ok(());
         }
-        self.record.checked += 1;
         // One check's stumble does not keep the others from finding a failure.
-        each.checks.iter().map(|check| self.check(check)).reduce(Result::and).unwrap_or(Ok(()))
+        let has_containers = self.pod.has_containers();
+        let checks = each.checks.iter().filter(|check| has_containers || check.field.starts_at_pod);
+        let outcome = checks.map(|check| self.check(check)).reduce(Result::and).unwrap_or(Ok(()));
+        self.record.checked += usize::from(has_containers && !self.is_undecided);
+        outcome
     }
 
     fn check(&mut self, check: &FieldCheck) -> Result<(), Stumble> {
-        let start = self.seen[usize::from(check.field.starts_at_pod)].clone();
-        let above = if check.field.starts_at_pod { workload::pod_path(self.object) } else { &[] };
-        let whole =
-            |trail: &[Value]| above.iter().map(|&key| key.into()).chain(trail.to_vec()).collect::<Vec<_>>();
+        let (pod, starts_at_pod) = (self.pod, check.field.starts_at_pod);
+        let start = self.seen[usize::from(starts_at_pod)].clone();
+        let whole = |trail: &[Value]| if starts_at_pod { pod.trail_in_object(trail) } else { trail.to_vec() };
         let (mut spot, mut outcome) = (Spot::default(), Ok(()));
         let walked = check.field.walk(&start, &mut spot, &mut |value, spot| {
             for (slot, value) in
@@ -258,6 +315,11 @@ impl Visit<'_> {
             }
             let message = match check.holds.holds(&mut self.seen, self.budget) {
                 Ok(true) => return,
+                Ok(false) | Err(Fault::NoSuchKey(_))
+                    if starts_at_pod && value.is_null() && !pod.is_complete_at(&spot.trail) =>
+                {
+                    return self.is_undecided = true;
+                }
                 Ok(false) => self.message(check),
                 Err(Fault::NoSuchKey(key)) => format!("{} (it has no {key})", self.message(check)),
                 Err(fault) => return outcome = Err((fault, whole(&spot.trail))),
@@ -266,7 +328,11 @@ impl Visit<'_> {
                 Some(name) => format!("container {name} {message}"),
                 None => message,
             };
-            self.record.fail(self.failing(&whole(&spot.trail), message), self.owner.is_some());
+            let failure = failing(self.object, self.owner, &whole(&spot.trail), message);
+            let key = || (failure.field.clone(), failure.message.clone());
+            if self.listed.as_mut().is_none_or(|listed| listed.insert(key())) {
+                self.record.fail(failure, self.owner.is_some());
+            }
         });
         outcome.and(walked.map_err(|problem| (Fault::Other(problem.to_owned()), whole(&spot.trail))))
     }
@@ -276,26 +342,30 @@ impl Visit<'_> {
             check.message_expression.as_ref().and_then(|it| it.evaluate(&mut self.seen, self.budget).ok());
         worded.as_ref().and_then(Value::as_str).unwrap_or(&check.message).to_owned()
     }
+}
 
-    fn failing(&self, trail: &[Value], message: String) -> FailingObject {
-        let (object, field) = (self.object, field::written(trail));
-        let (kind, name, field) = match self.owner {
-            Some((kind, name)) => {
-                (&**kind, &**name, format!("{field} in {} {}", object.kind(), object.name()))
-            }
-            None => (object.kind(), object.name(), field),
-        };
-        let [kind, namespace, name] =
-            [kind, object.namespace(), name].map(|it| Evidence::bounded(it.to_owned()));
-        FailingObject {
-            kind,
-            namespace,
-            name,
-            field: Evidence::bounded(field),
-            message: Evidence::bounded(message),
-            file: object.file.as_deref().map(str::to_owned),
-            line: object.file.as_ref().map(|_| object.content.line_of(trail)),
-            exception: None,
-        }
+fn failing(object: &Object, owner: Option<&Owner>, trail: &[Value], message: String) -> FailingObject {
+    let field = field::written(trail);
+    let (kind, name, field) = match owner {
+        Some((kind, name)) => (&**kind, &**name, format!("{field} in {} {}", object.kind(), object.name())),
+        None => (object.kind(), object.name(), field),
+    };
+    let [kind, namespace, name] =
+        [kind, object.namespace(), name].map(|text| Evidence::bounded(text.to_owned()));
+    FailingObject {
+        kind,
+        namespace,
+        name,
+        field: Evidence::bounded(field),
+        message: Evidence::bounded(message),
+        file: object.file.as_deref().map(str::to_owned),
+        line: object.file.as_ref().map(|_| object.content.line_of(trail)),
+        exception: None,
     }
+}
+
+/// The file, line, object and field, as the subject of a problem.
+fn place(object: &FailingObject) -> String {
+    let file = object.file.iter().zip(object.line).map(|(file, line)| format!("{file}:{line}: "));
+    format!("{}{} {}", file.collect::<String>(), object.identity(), object.field).trim_end().to_owned()
 }

@@ -5,13 +5,16 @@
 
 mod compiled;
 mod control_plane;
+mod embedded;
 mod example;
 mod field;
 mod inputs;
 mod judge;
+mod pod;
 mod source;
-pub(crate) mod workload;
+mod workload;
 
+use std::cell::LazyCell;
 use std::collections::BTreeSet;
 
 use self::compiled::Subjects;
@@ -20,9 +23,10 @@ pub use self::example::example_objects;
 use self::inputs::Held;
 pub use self::judge::Checked;
 use self::judge::Judge;
+use self::pod::Pod;
 pub use self::source::{Gap, Object, Resource, Source};
 use self::workload::Owners;
-use crate::{Exceptions, Rule};
+use crate::{Exceptions, Rule, schema};
 
 /// One outcome for each rule. Of a rule's failing objects, at most `kept` with an exception and as
 /// many without are listed.
@@ -51,14 +55,23 @@ pub fn scan(
     let mut owners = Owners::default();
     let mut offer = |judges: &mut [Judge], takers: &[(usize, Subjects)], object: &Object| {
         let placed = owners.place(object);
+        let usual = [Pod::usual(object)];
+        let is_custom = object.flaw.is_none()
+            && schema::kind(object.value().text_at(&["apiVersion"]), object.kind()).is_none();
+        let embedded = LazyCell::new(|| if is_custom { embedded::pods(object) } else { Vec::new() });
         for (judge, subjects) in takers {
+            let judge = &mut judges[*judge];
             match subjects {
                 Subjects::Workloads if placed.is_history => {}
-                Subjects::Workloads => judges[*judge].check(object, placed.owner.as_ref()),
+                Subjects::Workloads if is_custom => judge.check(object, &embedded, placed.owner.as_ref()),
+                Subjects::Workloads => judge.check(object, &usual, placed.owner.as_ref()),
                 Subjects::Component(name) => {
-                    control_plane::view(object, name).iter().for_each(|it| judges[*judge].check(it, None));
+                    if let Some(view) = control_plane::view(object, name) {
+                        judge.check(&view, &[Pod::usual(&view)], None);
+                    }
                 }
-                _ => judges[*judge].check(object, None),
+                _ if judge.has_pod_fields() && !embedded.is_empty() => judge.check(object, &embedded, None),
+                _ => judge.check(object, &usual, None),
             }
         }
     };
@@ -77,7 +90,7 @@ pub fn scan(
 
     if wants_workloads {
         let takers = takers_of(&judges, &|it| *it == Subjects::Workloads);
-        source.each_custom_workload(&mut |object| offer(&mut judges, &takers, object));
+        source.each_custom_object(&mut |object| offer(&mut judges, &takers, object));
     }
     for list in &lists {
         let has_workloads = workload::resources().contains(list);

@@ -6,6 +6,8 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 use stanchion_cel::Value;
 
+use crate::schema::{self, Flaw};
+use crate::spelling::folded;
 use crate::yaml::Located;
 
 /// A cluster, or files.
@@ -19,8 +21,8 @@ pub trait Source {
     /// Each kubelet's live configuration, with the `kind` and `metadata` of its node.
     fn each_kubelet(&mut self, visit: &mut dyn FnMut(&Object)) -> Result<(), Gap>;
 
-    /// Objects of other kinds with a pod template. In a cluster, their pods stand for them.
-    fn each_custom_workload(&mut self, _visit: &mut dyn FnMut(&Object)) {}
+    /// Objects of custom kinds, any of which may describe pods. In a cluster, those pods stand for them.
+    fn each_custom_object(&mut self, _visit: &mut dyn FnMut(&Object)) {}
 }
 
 /// Why not everything was visited.
@@ -30,6 +32,8 @@ pub enum Gap {
     NotServed(String),
     /// Its provider keeps that to itself.
     Hidden(String),
+    /// The rule misspells a resource, or asks for it in a way that it is not served.
+    Mistaken(String),
     Failed(String),
 }
 
@@ -37,11 +41,13 @@ pub enum Gap {
 pub struct Object {
     pub(crate) content: Located,
     pub(crate) file: Option<Arc<str>>,
+    /// Why the API server would refuse it.
+    pub(crate) flaw: Option<Arc<Flaw>>,
 }
 
 impl From<Value> for Object {
     fn from(value: Value) -> Self {
-        Self { content: Located { value, ..Located::default() }, file: None }
+        Self { content: Located { value, ..Located::default() }, file: None, flaw: None }
     }
 }
 
@@ -91,6 +97,16 @@ impl Resource {
         if version.is_empty() || self.resource.is_empty() || !parts.into_iter().all(is_plain) {
             return Err(format!("{self} does not name a resource by its group, version and plural"));
         }
+        if !schema::has_resource(group, &checked.resource)
+            && let Some(meant) = schema::intended_kind(&group.to_lowercase(), &checked.resource)
+        {
+            return Err(format!(
+                "Kubernetes has no resource {}; did you mean {}/{}?",
+                checked.whole_list(),
+                meant.api_version,
+                meant.plural
+            ));
+        }
         Ok(checked)
     }
 
@@ -107,10 +123,11 @@ impl Resource {
 
     /// Files have no discovery, so plurals are told by English spelling. `kind` is in lower case.
     pub(crate) fn is_of(&self, group: &str, kind: &str) -> bool {
-        let is_plural =
-            self.resource.strip_prefix(kind).is_some_and(|ending| ["", "s", "es"].contains(&ending))
-                || kind.strip_suffix('y').is_some_and(|stem| self.resource.strip_prefix(stem) == Some("ies"));
-        self.group == group && is_plural
+        self.group == group && {
+            let (plural, kind) = (folded(&self.resource), folded(kind));
+            plural.strip_prefix(&kind).is_some_and(|ending| ["", "s", "es"].contains(&ending))
+                || kind.strip_suffix('y').is_some_and(|stem| plural.strip_prefix(stem) == Some("ies"))
+        }
     }
 
     /// An object in a file that names no namespace could end up in any.

@@ -7,7 +7,7 @@ use stanchion_cel::Value;
 use super::{Object, Resource};
 
 /// Owners before what they make.
-pub(crate) fn resources() -> Vec<Resource> {
+pub(super) fn resources() -> Vec<Resource> {
     let lists = [
         ("apps", "deployments"),
         ("apps", "statefulsets"),
@@ -20,19 +20,6 @@ pub(crate) fn resources() -> Vec<Resource> {
         ("", "pods"),
     ];
     lists.map(|(group, plural)| Resource::all(group, "v1", plural)).into()
-}
-
-/// Where an object keeps its pod's `metadata` and `spec`.
-pub(super) fn pod_path(object: &Object) -> &'static [&'static str] {
-    const PATHS: [&[&str]; 3] =
-        [&["spec", "jobTemplate", "spec", "template"], &["spec", "template"], &["template"]];
-    PATHS.into_iter().find(|path| !object.value().at(path).is_null()).unwrap_or(&[])
-}
-
-pub(crate) fn has_containers(object: &Object) -> bool {
-    let path = pod_path(object);
-    let containers = object.value().at(path).at(&["spec", "containers"]).items();
-    (!path.is_empty() || object.kind() == "Pod") && containers.iter().any(|it| it.get("image").is_some())
 }
 
 /// A kind and a name, in the namespace of what it owns.

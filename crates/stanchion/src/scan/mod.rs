@@ -170,6 +170,7 @@ fn scan_scap(
         add_details(&mut report, &plan);
     }
     rules.iter().for_each(|rules| rules.describe(&mut report));
+    report.warnings.extend(rules::unknown_exceptions(exceptions, &plan, rules, &report));
     let node = (!args.cluster).then_some(report.target.name.as_str());
     report.findings.iter_mut().for_each(|finding| exceptions.mark(finding, node));
     report.warnings.extend(exceptions.lapsed(&report.findings));

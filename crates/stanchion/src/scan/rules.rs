@@ -7,7 +7,7 @@ use anyhow::{bail, ensure};
 use jiff::Timestamp;
 use stanchion_checks::{Compiled, Exceptions, Manifests, Rule, RuleSet, Source, Values, builtin};
 use stanchion_findings::{ContentSource, Finding, Report, RuleInfo, Target, TargetKind, Verdict};
-use stanchion_scap::{Content, short_id};
+use stanchion_scap::{Content, ItemKind, Plan, short_id};
 
 use super::{Args, Spinner, why_nothing_applies};
 use crate::terminal;
@@ -32,6 +32,11 @@ impl<'a> Rules<'a> {
 
     pub fn files(&self) -> impl Iterator<Item = &Path> {
         self.set.files.iter().map(PathBuf::as_path)
+    }
+
+    /// Of every rule, chosen or not.
+    pub fn names(&self) -> impl Iterator<Item = &str> {
+        self.set.names()
     }
 
     /// The chosen node rules. A tailoring chooses for itself, among them all.
@@ -99,6 +104,7 @@ impl<'a> Rules<'a> {
             (target, findings, warnings, manifests.broken.is_empty())
         };
         warnings.extend(why_nothing_applies(&findings));
+        warnings.extend(exceptions.for_unknown_rules(self.names()));
         let count =
             |counts: fn(Verdict) -> bool| findings.iter().filter(|it| counts(it.result)).count() as f64;
         let (passed, problems) = (count(|verdict| verdict == Verdict::Pass), count(Verdict::is_problem));
@@ -118,6 +124,22 @@ impl<'a> Rules<'a> {
         self.describe(&mut report);
         Ok((report, is_whole))
     }
+}
+
+/// Warns of the exceptions for rules that a SCAP scan's content does not have. `rules` are those that the
+/// content was made from, if it was.
+pub fn unknown_exceptions(
+    exceptions: &Exceptions,
+    plan: &Plan,
+    rules: Option<&Rules>,
+    report: &Report,
+) -> Vec<String> {
+    let mut known: Vec<&str> = report.findings.iter().map(|finding| finding.id.as_str()).collect();
+    for rule in plan.benchmark().into_iter().flat_map(|benchmark| benchmark.items(ItemKind::Rule)) {
+        known.push(rule.id());
+    }
+    known.extend(rules.into_iter().flat_map(|rules| rules.names()));
+    exceptions.for_unknown_rules(known)
 }
 
 fn listed(paths: &[PathBuf]) -> String {

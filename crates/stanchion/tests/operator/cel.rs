@@ -53,7 +53,12 @@ fn an_exception_holds_until_it_expires(world: &World) {
         world.apply(&json!({"apiVersion": "stanchion.dev/v1alpha1", "kind": "RuleException", "metadata": {"name": "spy"}, "spec": spec}));
     };
     except("2999-01-01".into());
+    let mistyped = json!({"rule": "pod-baseline-priviledged", "nodes": ["*"], "reason": "Ours", "expires": "2999-01-01"});
+    world.apply(&json!({"apiVersion": "stanchion.dev/v1alpha1", "kind": "RuleException", "metadata": {"name": "typo"}, "spec": mistyped}));
     let scan = world.rescan(SCAN);
+    let warnings = text(&scan["status"]["warnings"]);
+    assert_contains(warnings, "the exception typo is for the rule pod-baseline-priviledged");
+    assert!(!warnings.contains("exception spy"), "{warnings}");
     assert_eq!(scan["status"]["exceptionExpires"], "2999-01-02T00:00:00Z");
     let result = world.get(RESULT);
     assert_eq!((&result["status"], &result["exception"]["reason"]), (&json!("MANUAL"), &json!("Ours")));

@@ -98,3 +98,39 @@ fn mistakes_in_a_rule_are_named() {
         assert_contains(&Folder::with(&[("rule.yaml", &rule)]).run("rule test rule.yaml", 1).stderr, cause);
     }
 }
+
+#[test]
+fn a_mistyped_resource_is_not_taken_for_an_absent_one() {
+    let folder = Folder::with(&[("all.yaml", "{apiVersion: example.org/v1, kind: BackupPlan}")]);
+    let save = |resource: &str| {
+        let (api_version, plural) = resource.rsplit_once('/').unwrap();
+        let input =
+            json!({"name": "all", "kubernetesInputSpec": {"apiVersion": api_version, "resource": plural}});
+        let each = json!({"resources": [resource], "checks": [{"expression": "false"}]});
+        folder.save("whole.json", json!({"id": "own", "inputs": [input], "expression": "false"}).to_string());
+        folder.save("each.json", json!({"id": "own", "forEach": each}).to_string());
+        ["whole", "each"].map(|form| format!("--manifests all.yaml --content {form}.json"))
+    };
+    let plurals = ["NetworkPolicy", "network-policies", "networkpolices", "netpol"];
+    let groups = ["networking.k8s.oi/v1", "networking/v1", "apps/v1", "v1"];
+    let mistakes = plurals.map(|plural| format!("networking.k8s.io/v1/{plural}")).into_iter();
+    for resource in mistakes.chain(groups.map(|group| format!("{group}/networkpolicies"))) {
+        for arguments in save(&resource) {
+            let said = folder.run(&format!("scan {arguments}"), 1).stderr;
+            assert_contains(&said, "did you mean networking.k8s.io/v1/networkpolicies?");
+        }
+    }
+    for (resource, result) in [
+        ("example.org/v1/backup-plans", "fail"),
+        ("example.org/v1/bakupplans", "error"),
+        ("exmple.org/v1/backupplans", "error"),
+        ("example.org/v1/widgets", "notapplicable"),
+        ("metrics.k8s.io/v1beta1/pods", "notapplicable"),
+    ] {
+        for arguments in save(resource) {
+            let ran = stanchion_testkit::run(&mut folder.command(&format!("scan -o json {arguments}")));
+            let report: serde_json::Value = serde_json::from_str(&ran.stdout).unwrap();
+            assert_eq!(finding(&report, "own")["result"], result, "{resource}");
+        }
+    }
+}

@@ -19,6 +19,8 @@ fn a_cluster_needs_no_content() {
     a_failure_is_reported_once_at_its_workload(&cluster);
     what_may_not_be_read_is_an_error(&cluster);
     a_retired_version_is_not_an_absent_kind(&cluster);
+    a_mistyped_resource_is_an_error(&cluster);
+    the_schema_accepts_what_the_api_server_stores(&cluster);
     pod_security::verdicts_equal_those_of_admission(&cluster);
 }
 
@@ -81,6 +83,49 @@ fn a_retired_version_is_not_an_absent_kind(cluster: &Cluster) {
     let report = scan(cluster, &["--content", path.to_str().unwrap()]);
     assert_contains(&finding(&report, "retired").to_string(), "only as autoscaling/v2;");
     assert_eq!(finding(&report, "absent")["result"], "notapplicable");
+}
+
+fn a_mistyped_resource_is_an_error(cluster: &Cluster) {
+    let version = json!({"name": "v1", "served": true, "storage": true, "schema": {"openAPIV3Schema": {"type": "object"}}});
+    cluster.apply(&json!({"apiVersion": "apiextensions.k8s.io/v1", "kind": "CustomResourceDefinition",
+        "metadata": {"name": "backupplans.example.org"}, "spec": {"group": "example.org", "scope": "Cluster",
+        "names": {"kind": "BackupPlan", "plural": "backupplans", "shortNames": ["bp"]}, "versions": [version]}}));
+    wait_until("the kind is discovered", || {
+        cluster.kubectl(&["api-resources"]).stdout.contains("backupplans")
+    });
+    let meant = "did you mean example.org/v1/backupplans?";
+    let inputs = [
+        (json!({"apiVersion": "example.org/v1", "resource": "BackupPlan"}), meant),
+        (json!({"apiVersion": "example.org/v1", "resource": "backup-plans"}), meant),
+        (json!({"apiVersion": "example.org/v1", "resource": "bp"}), meant),
+        (json!({"apiVersion": "exmple.org/v1", "resource": "backupplans"}), "only as example.org/v1"),
+        (json!({"apiVersion": "v2", "resource": "pods"}), "only as v1"),
+        (
+            json!({"apiVersion": "v1", "resource": "nodes", "resourceNamespace": "shop"}),
+            "remove resourceNamespace",
+        ),
+        (json!({"apiVersion": "v1", "resource": "configmaps", "resourceName": "a"}), "add resourceNamespace"),
+    ];
+    let rules = inputs.iter().enumerate().map(|(index, (input, _))| {
+        json!({"id": format!("rule-{index}"), "inputs": [{"name": "all", "kubernetesInputSpec": input}], "expression": "true"})
+    });
+    let path = cluster.directory().join("mistyped.yaml");
+    std::fs::write(&path, json!({"rules": Vec::from_iter(rules)}).to_string()).unwrap();
+    let report = scan(cluster, &["--content", path.to_str().unwrap()]);
+    for (index, (_, cause)) in inputs.iter().enumerate() {
+        let finding = finding(&report, &format!("rule-{index}"));
+        assert_eq!(finding["result"], "error", "{finding}");
+        assert_contains(&finding.to_string(), cause);
+    }
+}
+
+fn the_schema_accepts_what_the_api_server_stores(cluster: &Cluster) {
+    let kinds = "all,namespaces,serviceaccounts,roles,rolebindings,clusterroles,clusterrolebindings";
+    let stored = cluster.kubectl(&["get", kinds, "--all-namespaces", "--show-managed-fields", "-ojson"]).ok();
+    let report = Folder::with(&[("all.json", &stored)]).scan("--manifests all.json", 2);
+    for finding in all(&report["findings"]) {
+        assert!(all(&finding["evidence"]).is_empty(), "{finding}");
+    }
 }
 
 fn what_may_not_be_read_is_an_error(cluster: &Cluster) {

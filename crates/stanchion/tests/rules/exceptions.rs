@@ -50,3 +50,35 @@ fn a_faulty_exception_stops_the_scan() {
         assert_contains(&folder.run("scan --exceptions e.yaml --manifests web.yaml", 1).stderr, cause);
     }
 }
+
+#[test]
+fn an_exception_for_a_rule_that_does_not_exist_is_named() {
+    let folder = Folder::with(&[("web.yaml", CLEAN), ("root/etc/passwd", "root:x:0:0::/root:/bin/sh\n")]);
+    for (rule, is_named) in
+        [("pod-baseline-priviledged", true), ("pods-*", true), ("RBAC_*", false), ("node-*", false)]
+    {
+        folder.save("e.yaml", exception(rule, "nodes: [a]", "2999-01-01"));
+        for target in [format!("--manifests web.yaml --rule {PRIVILEGED}"), "--root root".to_owned()] {
+            let said =
+                stanchion_testkit::run(&mut folder.command(&format!("scan --exceptions e.yaml {target}")))
+                    .stderr;
+            assert_eq!(
+                said.contains(&format!("accepted is for the rule {rule},")),
+                is_named,
+                "{target}: {said}"
+            );
+        }
+    }
+}
+
+#[test]
+fn of_several_exceptions_the_last_to_expire_counts() {
+    let all = [
+        exception(PRIVILEGED, "objects: [name: WEB]", "2997-01-01"),
+        exception("pod-*", "objects: [namespace: '*ho*']", "2998-01-01"),
+        exception("'*'", "objects: [name: web-*]", "2999-01-01"),
+    ];
+    let folder = Folder::with(&[("web.yaml", &privileged()), ("e.yaml", &all.join("---\n"))]);
+    let report = folder.scan("--exceptions e.yaml --manifests web.yaml", 0);
+    assert_eq!(finding(&report, PRIVILEGED)["exception"]["expires"], "2998-01-02T00:00:00Z");
+}

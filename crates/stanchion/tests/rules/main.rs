@@ -10,3 +10,4 @@ mod manifests;
 mod nodes;
 mod pod_security;
 mod support;
+mod workloads;

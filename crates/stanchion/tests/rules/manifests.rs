@@ -93,6 +93,7 @@ fn what_cannot_be_read_is_never_a_pass() {
         ("kind: Pod\nspec: [\n", "bad.yaml:"),
         ("kind: Pod\nmetadata:\n  name: {{ .Name }}\n", "bad.yaml:3: a key is not text; if it is a template"),
         ("\nkind: Pod\nspec: {}\n", "bad.yaml:2: the object has no apiVersion"),
+        ("{apiVersion: v1, spec: {}}", "bad.yaml:1: the object has no kind"),
         ("{apiVersion: v1, kind: 'Pod '}", "bad.yaml:1: the object's apiVersion or kind"),
         ("spec:\n\thostPID: true\n", "not tabs"),
         ("{apiVersion: template.openshift.io/v1, kind: Template, objects: [{kind: Pod}]}", "oc process"),

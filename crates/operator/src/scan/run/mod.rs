@@ -73,7 +73,10 @@ impl Run<'_> {
             ScannerType::Scap => self.launch(deadline, exceptions).await?,
             ScannerType::Cel => self.launch_cel(deadline, exceptions).await?,
         };
-        launched.checklist.warnings.extend(unusable);
+        let unknown = exceptions::for_unknown_rules(self.context, &launched.exceptions, &launched.checklist)
+            .await
+            .context("cannot list the rules that exceptions name")?;
+        launched.checklist.warnings.extend(unusable.into_iter().chain(unknown));
         let (context, spec) = (self.context, self.spec.clone());
         let scanning = async {
             match valid.scan_type {

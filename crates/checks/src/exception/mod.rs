@@ -1,6 +1,10 @@
 //! Failures that their owners have accepted for a time.
 
+mod index;
+
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::PathBuf;
+use std::sync::Arc;
 
 use anyhow::{Context, bail, ensure};
 use jiff::Timestamp;
@@ -9,8 +13,9 @@ use jiff::tz::TimeZone;
 use serde::Deserialize;
 use stanchion_findings::{self as findings, FailingObject, Finding, Verdict};
 
-use crate::files;
-use crate::set::relaxed;
+use self::index::{Index, matches};
+use crate::set::{nearest_id, relaxed};
+use crate::{builtin, files};
 
 const KIND: &str = "RuleException";
 
@@ -64,32 +69,61 @@ impl Exception {
     pub fn is_for(&self, rule: &str) -> bool {
         matches_id(&self.rule, rule)
     }
+}
 
-    fn covers(&self, object: &FailingObject) -> bool {
-        let fits = |pattern: &Option<String>, text| pattern.as_ref().is_none_or(|it| matches(it, text));
-        self.objects.iter().any(|it| {
-            fits(&it.name, &object.name)
-                && fits(&it.namespace, &object.namespace)
-                && fits(&it.kind, &object.kind)
-        }) || object.kind == "Node" && self.covers_node(&object.name)
-    }
+/// The exceptions in force that have the same `rule`.
+#[derive(Debug)]
+struct Group {
+    /// In the form of [`relaxed`].
+    rule: String,
+    /// The last to expire first. The indexes give positions in this.
+    exceptions: Vec<Exception>,
+    objects: Index,
+    nodes: Index,
+    /// The first that covers every object.
+    for_all: Option<usize>,
+}
 
-    fn covers_node(&self, node: &str) -> bool {
-        self.nodes.iter().any(|pattern| matches(pattern, node))
+impl Group {
+    fn new(rule: String, mut exceptions: Vec<Exception>) -> Self {
+        exceptions.sort_by_key(|exception| std::cmp::Reverse(exception.granted.expires));
+        let (mut objects, mut nodes) = (Vec::new(), Vec::new());
+        for (rank, exception) in exceptions.iter().enumerate() {
+            for Objects { kind, namespace, name } in &exception.objects {
+                objects.push((
+                    rank,
+                    lowered([kind, namespace, name].map(|part| part.as_deref().unwrap_or("*"))),
+                ));
+            }
+            nodes.extend(exception.nodes.iter().map(|node| (rank, lowered(["", "", node]))));
+        }
+        let for_all =
+            objects.iter().find(|(_, pattern)| pattern.iter().all(|part| part == "*")).map(|(rank, _)| *rank);
+        Self { rule, exceptions, objects: Index::new(objects), nodes: Index::new(nodes), for_all }
     }
 }
 
-/// Those in force, the last to expire first.
+fn lowered(fields: [&str; 3]) -> [String; 3] {
+    fields.map(str::to_ascii_lowercase)
+}
+
+/// Where several cover a failure, the last to expire counts.
 #[derive(Clone, Debug, Default)]
 pub struct Exceptions {
-    in_force: Vec<Exception>,
+    in_force: Vec<Arc<Group>>,
     expired: Vec<Exception>,
 }
 
 impl Exceptions {
     pub fn new(all: impl IntoIterator<Item = Exception>, now: Timestamp) -> Self {
-        let (mut in_force, expired): (Vec<_>, _) = all.into_iter().partition(|it| it.granted.expires > now);
-        in_force.sort_by_key(|exception| std::cmp::Reverse(exception.granted.expires));
+        let (mut by_rule, mut expired) = (BTreeMap::<_, Vec<_>>::new(), Vec::new());
+        for exception in all {
+            match exception.granted.expires > now {
+                true => by_rule.entry(relaxed(&exception.rule)).or_default().push(exception),
+                false => expired.push(exception),
+            }
+        }
+        let in_force = by_rule.into_iter().map(|(rule, own)| Arc::new(Group::new(rule, own))).collect();
         Self { in_force, expired }
     }
 
@@ -118,32 +152,77 @@ impl Exceptions {
 
     /// Names the expired exceptions for rules that fail, which explains why they are back.
     pub fn lapsed(&self, findings: &[Finding]) -> Vec<String> {
-        let matters =
-            |it: &&Exception| findings.iter().any(|finding| finding.is_problem() && it.is_for(&finding.id));
+        let failing: Vec<_> = findings
+            .iter()
+            .filter(|finding| finding.is_problem())
+            .map(|finding| relaxed(&finding.id))
+            .collect();
+        let matters = |exception: &&Exception| {
+            let pattern = relaxed(&exception.rule);
+            failing.iter().any(|id| matches(&pattern, id))
+        };
         let expired = self.expired.iter().filter(matters).map(|exception| &exception.granted);
-        expired.map(|it| format!("the exception {} expired at {}", it.name, it.expires)).collect()
+        expired
+            .map(|granted| format!("the exception {} expired at {}", granted.name, granted.expires))
+            .collect()
+    }
+
+    /// Names the exceptions in force whose rule is neither among `known` nor built in. Their authors
+    /// believe that they cover something.
+    pub fn for_unknown_rules<'k>(&self, known: impl IntoIterator<Item = &'k str>) -> Vec<String> {
+        if self.in_force.is_empty() {
+            return Vec::new();
+        }
+        let mut ids: Vec<&str> = known.into_iter().collect();
+        builtin::ids().for_each(|id| ids.push(id));
+        let relaxed_ids: BTreeSet<_> = ids.iter().map(|id| relaxed(id)).collect();
+        let is_unknown = |group: &&Arc<Group>| !relaxed_ids.iter().any(|id| matches(&group.rule, id));
+        let mut warnings = Vec::new();
+        for group in self.in_force.iter().filter(is_unknown) {
+            let nearest =
+                findings::short_id(nearest_id(&group.rule, ids.iter().copied()).unwrap_or_default());
+            warnings.extend(group.exceptions.iter().map(|Exception { rule, granted, .. }| {
+                format!(
+                    "the exception {} is for the rule {rule}, which the content does not have; the nearest is {nearest}",
+                    granted.name
+                )
+            }));
+        }
+        warnings
     }
 
     /// Those for the rule that goes by these names.
     pub fn of(&self, names: &[&str]) -> Self {
-        let is_for_it = |exception: &&Exception| names.iter().any(|name| exception.is_for(name));
-        let in_force = self.in_force.iter().filter(is_for_it).cloned().collect();
-        Self { in_force, expired: Vec::new() }
+        let names: Vec<_> = names.iter().map(|name| relaxed(name)).collect();
+        let is_for_rule = |group: &&Arc<Group>| names.iter().any(|name| matches(&group.rule, name));
+        Self { in_force: self.in_force.iter().filter(is_for_rule).cloned().collect(), expired: Vec::new() }
+    }
+
+    fn last_to_expire(&self, first: impl Fn(&Group) -> Option<usize>) -> Option<&findings::Exception> {
+        let found = self.in_force.iter().filter_map(|group| Some(&group.exceptions[first(group)?].granted));
+        found.min_by_key(|granted| std::cmp::Reverse(granted.expires))
     }
 
     pub(crate) fn for_object(&self, object: &FailingObject) -> Option<&findings::Exception> {
-        self.in_force.iter().find(|exception| exception.covers(object)).map(|it| &it.granted)
+        if self.in_force.is_empty() {
+            return None;
+        }
+        let fields = lowered([&object.kind, &object.namespace, &object.name]);
+        let node = (object.kind == "Node").then(|| lowered(["", "", &object.name]));
+        self.last_to_expire(|group| {
+            let as_node = node.as_ref().and_then(|node| group.nodes.first(node));
+            group.objects.first(&fields).into_iter().chain(as_node).min()
+        })
     }
 
     pub fn for_node(&self, node: &str) -> Option<&findings::Exception> {
-        self.in_force.iter().find(|exception| exception.covers_node(node)).map(|it| &it.granted)
+        let fields = lowered(["", "", node]);
+        self.last_to_expire(|group| group.nodes.first(&fields))
     }
 
     /// For a failure that names no objects, which only an exception for every object covers.
     pub fn for_cluster(&self) -> Option<&findings::Exception> {
-        let is_all =
-            |it: &Objects| [&it.kind, &it.namespace, &it.name].into_iter().flatten().all(|it| it == "*");
-        self.in_force.iter().find(|exception| exception.objects.iter().any(is_all)).map(|it| &it.granted)
+        self.last_to_expire(|group| group.for_all)
     }
 
     /// Marks a failure of `node`, or else of a whole cluster. What could not be checked is never excepted.
@@ -159,18 +238,6 @@ pub(crate) fn matches_id(pattern: &str, id: &str) -> bool {
     matches(&relaxed(pattern), &relaxed(id))
 }
 
-/// In any letter case, with `*` for anything.
-fn matches(pattern: &str, text: &str) -> bool {
-    if !pattern.contains('*') {
-        return pattern.eq_ignore_ascii_case(text);
-    }
-    let (pattern, text) = (pattern.to_ascii_lowercase(), text.to_ascii_lowercase());
-    let mut parts = pattern.split('*');
-    let (first, last) = (parts.next().unwrap_or_default(), parts.next_back().unwrap_or_default());
-    let middle = text.strip_prefix(first).and_then(|rest| rest.strip_suffix(last));
-    middle.and_then(|middle| parts.try_fold(middle, |rest, part| Some(rest.split_once(part)?.1))).is_some()
-}
-
 #[cfg(test)]
 mod tests {
     use serde_json::json;
@@ -179,8 +246,8 @@ mod tests {
 
     #[test]
     fn patterns() {
-        let verdicts =
-            ["web", "WEB", "w*", "*b", "w*e*b", "*", "we", "we*eb", "*x*", ""].map(|it| matches(it, "web"));
+        let verdicts = ["web", "WEB", "w*", "*b", "w*e*b", "*", "we", "we*eb", "*x*", ""]
+            .map(|pattern| matches_id(pattern, "web"));
         assert_eq!(verdicts, [true, true, true, true, true, true, false, false, false, false]);
         assert!(matches_id("no-empty-*", "xccdf_org.ssgproject.content_rule_no_empty_passwords"));
     }
