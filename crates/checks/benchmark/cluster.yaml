@@ -13,16 +13,32 @@ forEach:
   when: "!object.metadata.name.matches('^(kube-(system|public|node-lease)|openshift|openshift-.*)$')"
   checks:
     - expression: >-
-        policies.items.exists(policy, policy.spec.?podSelector.orValue({}).all(part, size(policy.spec.podSelector[part]) == 0)
-          && 'Ingress' in policy.spec.?policyTypes.orValue(['Ingress']))
+        policies.items.exists(policy, policy.?spec.podSelector.orValue({}).all(part, size(policy.spec.podSelector[part]) == 0)
+          && (policy.?spec.policyTypes.orValue([]) == [] || 'Ingress' in policy.spec.policyTypes))
       message: has no ingress policy for all of its pods
+    # Policies add up, so one that allows everything undoes the others.
+    - expression: >-
+        !policies.items.exists(policy, policy.?spec.podSelector.orValue({}).all(part, size(policy.spec.podSelector[part]) == 0)
+          && (policy.?spec.policyTypes.orValue([]) == [] || 'Ingress' in policy.spec.policyTypes)
+          && policy.?spec.ingress.orValue([]).exists(rule,
+            (rule.?ports.orValue([]) == [] || rule.ports.exists(entry, !has(entry.port) || entry.port in [0, 1] && entry.?endPort.orValue(0) == 65535))
+            && (rule.?from.orValue([]) == [] || rule.from.exists(peer,
+              peer.?ipBlock.cidr.orValue('').endsWith('/0') && peer.ipBlock.?except.orValue([]) == []
+              || has(peer.namespaceSelector) && [peer.namespaceSelector, peer.?podSelector.orValue({})].all(selector,
+                 selector.all(part, size(selector[part]) == 0))))))
+      message: has a policy that allows all ingress for all of its pods
 examples:
   pass:
     - - &shop {apiVersion: v1, kind: Namespace, metadata: {name: shop}}
       - &policy {apiVersion: networking.k8s.io/v1, kind: NetworkPolicy, metadata: {namespace: shop}, spec: {podSelector: {}}}
+    - [*shop, {<<: *policy, spec: {ingress: [ports: [port: 443], from: [podSelector: {}]]}}]
+    - [*shop, *policy, {<<: *policy, spec: {podSelector: {matchLabels: {app: web}}, ingress: [{}]}}]
   fail:
     - [*shop, {<<: *policy, metadata: {namespace: other}}]
     - [*shop, {<<: *policy, spec: {podSelector: {matchLabels: {app: web}}}}]
+    - [*shop, *policy, {<<: *policy, spec: {ingress: [{}]}}]
+    - [*shop, {<<: *policy, spec: {ingress: [from: [namespaceSelector: {}]]}}]
+    - [*shop, {<<: *policy, spec: {ingress: [{from: [ipBlock: {cidr: 0.0.0.0/0}], ports: [protocol: TCP]}]}}]
 ---
 id: network-egress-policy
 title: Each namespace limits where its pods can connect
@@ -38,15 +54,30 @@ forEach:
   when: "!object.metadata.name.matches('^(kube-(system|public|node-lease)|openshift|openshift-.*)$')"
   checks:
     - expression: >-
-        policies.items.exists(policy, policy.spec.?podSelector.orValue({}).all(part, size(policy.spec.podSelector[part]) == 0)
-          && 'Egress' in policy.spec.?policyTypes.orValue([]))
+        policies.items.exists(policy, policy.?spec.podSelector.orValue({}).all(part, size(policy.spec.podSelector[part]) == 0)
+          && ('Egress' in policy.?spec.policyTypes.orValue([])
+            || policy.?spec.policyTypes.orValue([]) == [] && policy.?spec.egress.orValue([]) != []))
       message: has no egress policy for all of its pods
+    # Policies add up, so one that allows everything undoes the others.
+    - expression: >-
+        !policies.items.exists(policy, policy.?spec.podSelector.orValue({}).all(part, size(policy.spec.podSelector[part]) == 0)
+          && ('Egress' in policy.?spec.policyTypes.orValue([])
+            || policy.?spec.policyTypes.orValue([]) == [] && policy.?spec.egress.orValue([]) != [])
+          && policy.?spec.egress.orValue([]).exists(rule,
+            (rule.?ports.orValue([]) == [] || rule.ports.exists(entry, !has(entry.port) || entry.port in [0, 1] && entry.?endPort.orValue(0) == 65535))
+            && (rule.?to.orValue([]) == [] || rule.to.exists(peer,
+              peer.?ipBlock.cidr.orValue('').endsWith('/0') && peer.ipBlock.?except.orValue([]) == []))))
+      message: has a policy that allows all egress for all of its pods
 examples:
   pass:
     - - &shop {apiVersion: v1, kind: Namespace, metadata: {name: shop}}
       - &policy {apiVersion: networking.k8s.io/v1, kind: NetworkPolicy, metadata: {namespace: shop}, spec: {policyTypes: [Egress]}}
+    - [*shop, {<<: *policy, spec: {egress: [ports: [port: 53], to: [namespaceSelector: {}]]}}]
+    - [*shop, {<<: *policy, spec: {egress: [to: [ipBlock: {cidr: 0.0.0.0/0, except: [169.254.0.0/16]}]]}}]
   fail:
     - [*shop, {<<: *policy, spec: {policyTypes: [Ingress]}}]
+    - [*shop, *policy, {<<: *policy, spec: {policyTypes: [Egress], egress: [{}]}}]
+    - [*shop, {<<: *policy, spec: {policyTypes: [Egress], egress: [to: [ipBlock: {cidr: "::/0"}]]}}]
 ---
 id: network-open-policy
 title: No policy opens every pod to everything
@@ -59,12 +90,24 @@ forEach:
   checks:
     - field: spec.ingress[*]
       expression: >-
-        value.?from.orValue([]) != [] || value.?ports.orValue([]) != []
-        || object.spec.?podSelector.orValue({}).exists(part, size(object.spec.podSelector[part]) > 0)
+        !(object.?spec.podSelector.orValue({}).all(part, size(object.spec.podSelector[part]) == 0)
+          && (object.?spec.policyTypes.orValue([]) == [] || 'Ingress' in object.spec.policyTypes)
+          && (value.?ports.orValue([]) == [] || value.ports.exists(entry, !has(entry.port) || entry.port in [0, 1] && entry.?endPort.orValue(0) == 65535))
+          && (value.?from.orValue([]) == [] || value.from.exists(peer,
+              peer.?ipBlock.cidr.orValue('').endsWith('/0') && peer.ipBlock.?except.orValue([]) == []
+              || has(peer.namespaceSelector) && [peer.namespaceSelector, peer.?podSelector.orValue({})].all(selector,
+                 selector.all(part, size(selector[part]) == 0)))))
       message: allows all traffic to every pod
 examples:
-  pass: [{apiVersion: networking.k8s.io/v1, kind: NetworkPolicy, spec: {ingress: [from: [podSelector: {}]]}}]
-  fail: [{apiVersion: networking.k8s.io/v1, kind: NetworkPolicy, spec: {podSelector: {}, ingress: [{}]}}]
+  pass:
+    - &policy {apiVersion: networking.k8s.io/v1, kind: NetworkPolicy, spec: {ingress: [from: [podSelector: {}]]}}
+    - {<<: *policy, spec: {policyTypes: [Egress], ingress: [{}]}}
+    - {<<: *policy, spec: {ingress: [from: [{namespaceSelector: {}, podSelector: {matchLabels: {app: web}}}]]}}
+  fail:
+    - {<<: *policy, spec: {podSelector: {}, ingress: [{}]}}
+    - {<<: *policy, spec: {ingress: [from: [ipBlock: {cidr: 0.0.0.0/0}]]}}
+    - {<<: *policy, spec: {ingress: [from: [namespaceSelector: {}]]}}
+    - {<<: *policy, spec: {ingress: [ports: [{port: 1, endPort: 65535}]]}}
 ---
 id: network-external-addresses
 title: Services claim no addresses of their own choosing

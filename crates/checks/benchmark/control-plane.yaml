@@ -45,11 +45,12 @@ forEach:
     - field: flags.disable-admission-plugins
       expression: >-
         value == null || !sets.intersects(value.split(','), ['PodSecurity', 'ServiceAccount', 'NamespaceLifecycle',
-          'ResourceQuota', 'ValidatingAdmissionWebhook', 'ValidatingAdmissionPolicy', 'CertificateSubjectRestriction'])
+          'ResourceQuota', 'ValidatingAdmissionWebhook', 'ValidatingAdmissionPolicy', 'CertificateSubjectRestriction',
+          'MutatingAdmissionWebhook', 'LimitRanger', 'CertificateApproval', 'CertificateSigning'])
       message: disables a protective admission plugin
 examples:
   pass: [flags: [--disable-admission-plugins=DefaultStorageClass]]
-  fail: [flags: [--disable-admission-plugins=PodSecurity]]
+  fail: [flags: [--disable-admission-plugins=PodSecurity], flags: [--disable-admission-plugins=MutatingAdmissionWebhook]]
 ---
 id: apiserver-static-tokens
 title: The API server accepts no tokens from a file
@@ -96,11 +97,15 @@ forEach:
       expression: value != null && value != ''
       message: has no audit policy
     - field: flags.audit-log-path
-      expression: value != null && value != '' || 'audit-webhook-config-file' in object.flags
+      expression: >-
+        !(value in [null, '', '/dev/null']) || object.flags[?'audit-webhook-config-file'].orValue('') != ''
       message: sends audit events nowhere
 examples:
   pass: [flags: [--audit-policy-file=/a.yaml, --audit-log-path=/a.log]]
-  fail: [flags: [--audit-log-path=/a.log], flags: [--audit-policy-file=/a.yaml]]
+  fail:
+    - flags: [--audit-log-path=/a.log]
+    - flags: [--audit-policy-file=/a.yaml]
+    - flags: [--audit-policy-file=/a.yaml, --audit-log-path=/dev/null, --audit-webhook-config-file=]
 ---
 id: apiserver-encryption-at-rest
 title: The API server is given keys to encrypt what it stores
@@ -145,11 +150,17 @@ forEach:
   checks:
     - field: flags.etcd-servers
       expression: >-
-        value == null || value.split(',').all(url, url.matches(r'^(https|unixs?)://|^http://(127\.0\.0\.1|localhost):'))
+        value == null || value.split(',').all(url, url.matches('^(https|unixs?)://'))
       message: reaches etcd in plain text
+    - field: flags.etcd-servers-overrides
+      expression: value == null || !value.contains('http://')
+      message: reaches the etcd of some resources in plain text
 examples:
   pass: [flags: ["--etcd-servers=https://192.0.2.1:2379"]]
-  fail: [flags: ["--etcd-servers=http://192.0.2.1:2379"]]
+  fail:
+    - flags: ["--etcd-servers=http://192.0.2.1:2379"]
+    - flags: ["--etcd-servers=http://127.0.0.1:2379"]
+    - flags: ["--etcd-servers=https://192.0.2.1:2379", "--etcd-servers-overrides=/events#http://192.0.2.2:2379"]
 ---
 id: apiserver-tls
 title: The API server offers only sound TLS
@@ -248,32 +259,49 @@ forEach:
   manualReason: its settings are in the file that --config-file names
   checks:
     - field: flags.client-cert-auth
-      expression: value != null && bool(value) || 'trusted-ca-file' in object.flags
+      expression: value != null && bool(value) || object.flags[?'trusted-ca-file'].orValue('') != ''
       message: admits clients without a certificate
     - field: flags.listen-client-urls
       expression: value != null && !value.contains('http://')
       message: listens in plain text
+    - field: flags.listen-client-http-urls
+      expression: value == null || !value.contains('http://')
+      message: serves its HTTP API in plain text
+    - field: flags.auto-tls
+      expression: value == null || !bool(value) || 'cert-file' in object.flags
+      message: makes its own certificate, and asks clients for none
 examples:
   pass: [flags: [--client-cert-auth=true, "--listen-client-urls=https://192.0.2.1:2379"]]
-  fail: [flags: ["--listen-client-urls=https://192.0.2.1:2379"], flags: [--client-cert-auth, "--listen-client-urls=http://192.0.2.1:2379"]]
+  fail:
+    - flags: [&https "--listen-client-urls=https://192.0.2.1:2379"]
+    - flags: [--client-cert-auth, "--listen-client-urls=http://192.0.2.1:2379"]
+    - flags: [*https, --trusted-ca-file=]
+    - flags: [*https, --client-cert-auth, --auto-tls]
+    - flags: [*https, --client-cert-auth, "--listen-client-http-urls=http://192.0.2.1:2382"]
 ---
 id: etcd-peer-certificates
 title: etcd admits only peers with a certificate
 severity: high
 controls: {NIST-800-53: [IA-3, SC-8]}
 rationale: A false member gets a copy of all the data.
-remedy: Set --peer-client-cert-auth=true and --peer-trusted-ca-file, and remove --peer-auto-tls.
+remedy: Set --peer-client-cert-auth=true and --peer-trusted-ca-file, remove --peer-auto-tls, and listen for peers only on https.
 forEach:
   resources: [etcd]
   manualWhen: "'config-file' in object.flags"
   manualReason: its settings are in the file that --config-file names
   checks:
     - field: flags.peer-client-cert-auth
-      expression: value != null && bool(value) || 'peer-trusted-ca-file' in object.flags
+      expression: value != null && bool(value) || object.flags[?'peer-trusted-ca-file'].orValue('') != ''
       message: admits peers without a certificate
     - field: flags.peer-auto-tls
       expression: value == null || !bool(value)
       message: makes its own peer certificates
+    - field: flags.listen-peer-urls
+      expression: value == null || !value.contains('http://')
+      message: listens for peers in plain text
 examples:
   pass: [flags: [--peer-client-cert-auth=true]]
-  fail: [flags: [], flags: [--peer-client-cert-auth=true, --peer-auto-tls=true]]
+  fail:
+    - flags: []
+    - flags: [--peer-client-cert-auth=true, --peer-auto-tls=true]
+    - flags: [--peer-client-cert-auth=true, "--listen-peer-urls=http://192.0.2.1:2380"]

@@ -166,8 +166,8 @@ forEach:
   clusterOnly: true
   checks:
     - field: evictionHard["memory.available"]
-      expression: "!(value in [null, '0', '0%', '100%'])"
+      expression: value != null && !string(value).matches('^([0.]+[A-Za-z%]*|100%)$')
       message: has no threshold for memory
 examples:
   pass: [kubelet: {evictionHard: {memory.available: 100Mi}}]
-  fail: [kubelet: {evictionHard: {nodefs.available: 10%}}]
+  fail: [kubelet: {evictionHard: {nodefs.available: 10%}}, kubelet: {evictionHard: {memory.available: 0Mi}}]

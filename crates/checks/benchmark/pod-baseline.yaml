@@ -96,9 +96,15 @@ forEach:
     - field: container.ports[*].hostPort
       expression: value in [null, 0]
       messageExpression: "'takes port ' + string(value) + ' on the node'"
+    # On the node's network, Kubernetes makes each container port a host port.
+    - field: container.ports[*].containerPort
+      expression: pod.spec.?hostNetwork.orValue(false) != true || item.?hostPort.orValue(0) != 0
+      messageExpression: "'takes port ' + string(value) + ' on the node'"
 examples:
   pass: [container: {ports: [{containerPort: 80}, {containerPort: 81, hostPort: 0}]}]
-  fail: [container: {ports: [{containerPort: 80, hostPort: 80}]}]
+  fail:
+    - container: {ports: [{containerPort: 80, hostPort: 80}]}
+    - {pod: {hostNetwork: true}, container: {ports: [containerPort: 80]}}
 ---
 id: pod-baseline-probe-hosts
 title: Probes and hooks call only their own pod
