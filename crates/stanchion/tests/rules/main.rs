@@ -11,3 +11,4 @@ mod manifests;
 mod nodes;
 mod pod_security;
 mod support;
+mod workloads;
