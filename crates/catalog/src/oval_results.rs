@@ -6,7 +6,7 @@
 use std::collections::{HashMap, HashSet};
 
 use stanchion_findings::Evidence;
-use stanchion_oval::PERMISSION_BITS;
+use stanchion_oval::{PERMISSION_BITS, REDACTED};
 use stanchion_scap::Element;
 
 /// The entities that name a thing or describe it from outside.
@@ -28,6 +28,23 @@ const SHOWN: &[&str] = &[
 /// In objects and states, which the content wrote.
 const ASKED: &[&str] = &["pattern", "yamlpath", "xpath", "subexpression", "value", "text"];
 const WITH_HARMLESS_VALUE: [&str; 2] = ["sysctl_item", "systemdunitproperty_item"];
+const UNIT_STATES: [&str; 15] = [
+    "active",
+    "inactive",
+    "activating",
+    "failed",
+    "running",
+    "dead",
+    "enabled",
+    "disabled",
+    "static",
+    "masked",
+    "loaded",
+    "not-found",
+    "yes",
+    "no",
+    "/dev/null",
+];
 
 /// By the id of the ARF's report.
 pub(crate) struct OvalResults<'d>(HashMap<&'d str, Index<'d>>);
@@ -156,12 +173,26 @@ fn entities(parent: Element, names: &[&str]) -> String {
             && !(has_whole_path && matches!(it.name(), "path" | "filename"))
             && !it.text().trim().is_empty()
     };
-    let shown = parent.children().filter(is_shown).map(|it| format!("{} {}", it.name(), it.text().trim()));
+    let shown = parent.children().filter(is_shown).map(|entity| {
+        let text = entity.text();
+        match text.split_once('=').filter(|_| entity.name() == "mount_options") {
+            // The options of a network file system can hold its password.
+            Some((option, _)) => format!("mount_options {}={REDACTED}", option.trim()),
+            None => format!("{} {}", entity.name(), text.trim()),
+        }
+    });
     shown.collect::<Vec<_>>().join(", ")
 }
 
+fn is_number_or_state(value: &str) -> bool {
+    UNIT_STATES.contains(&value) || value.split_whitespace().all(|number| number.parse::<i32>().is_ok())
+}
+
 fn item(item: Element) -> String {
-    let value: &[&str] = if WITH_HARMLESS_VALUE.contains(&item.name()) { &["value"] } else { &[] };
+    // A unit's `Environment` and `ExecStart` can hold passwords, and a few sysctls are keys.
+    let is_harmless = WITH_HARMLESS_VALUE.contains(&item.name())
+        && item.named("value").all(|value| is_number_or_state(value.text().trim()));
+    let value: &[&str] = if is_harmless { &["value"] } else { &[] };
     let mut text = entities(item, &[SHOWN, value].concat());
     if item.child("uread").is_some() {
         let is_set = |name| item.child(name).is_some_and(|bit| matches!(bit.text().trim(), "true" | "1"));

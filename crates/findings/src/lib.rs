@@ -5,6 +5,7 @@
 
 mod evidence;
 mod object;
+pub mod redact;
 mod report;
 mod rule;
 mod verdict;

@@ -18,6 +18,7 @@ impl FromStr for Mirror {
     fn from_str(text: &str) -> Result<Self, String> {
         let tidy = |side: &str| side.trim().trim_end_matches('/').to_owned();
         match text.split_once('=').map(|(source, mirror)| (tidy(source), tidy(mirror))) {
+            _ if text.contains('@') => Err("a mirror takes no login; put that in a pull secret".into()),
             Some((source, mirror)) if !source.is_empty() && !mirror.is_empty() && !text.contains("://") => {
                 Ok(Self { source, mirror })
             }

@@ -9,6 +9,7 @@ use k8s_openapi::api::core::v1::{Secret, ServiceAccount};
 use kube::Api;
 use stanchion_api::names;
 use stanchion_checks::builtin;
+use stanchion_findings::redact;
 use stanchion_image::{Credentials, Image};
 use stanchion_raw::Stream;
 use stanchion_scap::Content;
@@ -45,7 +46,7 @@ pub async fn fetch(context: &Context, image: &str, file: &str) -> anyhow::Result
         let slot = context.contents.slot(format!("{} {file}", image.digest()));
         slot.get_or_try_init(|| pull(&image, file)).await.cloned()
     };
-    read.await.with_context(|| format!("cannot read {file} from the image {image}"))
+    read.await.with_context(|| format!("cannot read {file} from the image {}", redact::addresses(image)))
 }
 
 /// A small file that is not a data stream.
@@ -67,7 +68,7 @@ pub async fn fetch_text(context: &Context, image: &str, path: &str) -> anyhow::R
         let slot = context.contents.slot(format!("{} {path} as text", image.digest()));
         anyhow::Ok(String::from_utf8(slot.get_or_try_init(pull).await?.expand()?)?)
     };
-    read.await.with_context(|| format!("cannot read {path} from the image {image}"))
+    read.await.with_context(|| format!("cannot read {path} from the image {}", redact::addresses(image)))
 }
 
 async fn resolve(context: &Context, image: &str) -> anyhow::Result<Image> {

@@ -8,6 +8,7 @@ use stanchion_xml::{Element, Error};
 use crate::definitions::{Part, Role, entities};
 use crate::logic::Quantifier;
 use crate::object::failed;
+use crate::query::Uses;
 use crate::room::Room;
 use crate::state::State;
 use crate::test::{Test, Tested};
@@ -15,6 +16,9 @@ use crate::variable::{Sources, Variables};
 use crate::{
     Collection, Collector, Definition, Definitions, Flag, Item, Outcome, Problem, Value, schedule, schema,
 };
+
+/// Sets and variables can share members, so following every use could take exponential time.
+const MAX_USES_FOLLOWED: usize = 16;
 
 /// The values of external variables, by id.
 pub type Bindings = BTreeMap<String, Vec<String>>;
@@ -193,15 +197,38 @@ impl<'d> Evaluation<'d> {
                     query.judged_by =
                         states.and_then(|ids| ids.iter().map(|id| self.state(id).ok()).collect());
                     query.must_exist = readers.need_to_exist(index);
+                    query.uses = self.uses(index, readers);
                     queries.push(query);
                     asked.push(index);
                 }
                 Err(settled) => self.store(part.id, settled, &[]),
             }
         }
-        for (index, collection) in asked.into_iter().zip(collector.collect(&queries)) {
+        for ((index, query), mut collection) in
+            asked.into_iter().zip(&queries).zip(collector.collect(&queries))
+        {
+            collection.problem = collection.problem.map(|problem| query.without_secrets(problem));
             self.store(readers.parts[index].id, collection, &readers.masks(index));
         }
+    }
+
+    /// A state that waits for a later object is left out, which can only make evidence say less.
+    fn uses(&self, object: usize, readers: &Readers<'_, 'd>) -> Uses<'d> {
+        let (mut uses, mut ahead) = (Uses::default(), vec![object]);
+        for _ in 0..MAX_USES_FOLLOWED {
+            let Some(index) = ahead.pop() else { break };
+            for &at in readers.of[index].iter().take(MAX_USES_FOLLOWED) {
+                let reader = &readers.parts[at];
+                if schedule::is_probed(reader) || reader.role == Role::State {
+                    continue;
+                }
+                uses.states
+                    .extend(readers.states_of(reader).filter_map(|state| self.states.get(state.id).cloned()));
+                uses.variables.extend((reader.role == Role::Variable).then_some(reader.element));
+                ahead.extend((reader.role != Role::Test).then_some(at));
+            }
+        }
+        uses
     }
 
     fn store(&mut self, id: &'d str, mut collection: Collection, masks: &[&str]) {
@@ -233,16 +260,20 @@ impl<'d> Evaluation<'d> {
 /// For each part, the parts that refer to it.
 struct Readers<'p, 'd> {
     parts: &'p [Part<'d>],
-    of: Vec<Vec<&'p Part<'d>>>,
+    of: Vec<Vec<usize>>,
 }
 
 impl<'p, 'd> Readers<'p, 'd> {
     fn new(parts: &'p [Part<'d>]) -> Self {
         let mut of = vec![Vec::new(); parts.len()];
-        for part in parts {
-            part.needs.iter().for_each(|&need| of[need].push(part));
+        for (index, part) in parts.iter().enumerate() {
+            part.needs.iter().for_each(|&need| of[need].push(index));
         }
         Self { parts, of }
+    }
+
+    fn reading(&self, part: usize) -> impl Iterator<Item = &'p Part<'d>> {
+        self.of[part].iter().map(|&reader| &self.parts[reader])
     }
 
     fn states_of(&self, part: &'p Part<'d>) -> impl Iterator<Item = &'p Part<'d>> {
@@ -251,13 +282,12 @@ impl<'p, 'd> Readers<'p, 'd> {
 
     /// The states of an object's tests, unless a set or variable needs every item of it.
     fn only_states(&self, object: usize) -> Option<Vec<&'d str>> {
-        let readers = &self.of[object];
-        let states = readers.iter().flat_map(|test| self.states_of(test)).map(|state| state.id);
-        readers.iter().all(|reader| reader.role == Role::Test).then(|| states.collect())
+        let states = self.reading(object).flat_map(|test| self.states_of(test)).map(|state| state.id);
+        self.reading(object).all(|reader| reader.role == Role::Test).then(|| states.collect())
     }
 
     fn need_to_exist(&self, object: usize) -> bool {
-        let tests = self.of[object].iter().filter(|reader| reader.role == Role::Test);
+        let tests = self.reading(object).filter(|reader| reader.role == Role::Test);
         tests.filter_map(|test| Test::new(test.element).ok()).any(|test| !test.existence.holds(0))
     }
 
@@ -267,7 +297,7 @@ impl<'p, 'd> Readers<'p, 'd> {
         if object.role != Role::Object {
             return Vec::new();
         }
-        let states = self.of[index].iter().copied().chain([object]).flat_map(|part| self.states_of(part));
+        let states = self.reading(index).chain([object]).flat_map(|part| self.states_of(part));
         let asks =
             |element: Element| element.flag("mask") != Ok(None) && element.flag("mask") != Ok(Some(false));
         let all = states.chain([object]).flat_map(|part| part.element.children());

@@ -242,11 +242,15 @@ fn observation(item: &Item, mentioned: &[&str]) -> String {
             previous = name;
         }
     }
-    Evidence::bounded(match place {
+    let seen = Evidence::bounded(match place {
         Some((_, place)) if details.is_empty() => place.to_string(),
         Some((_, place)) => format!("{place}: {}", details.join(", ")),
         None => details.join(", "),
-    })
+    });
+    match item.line {
+        Some(line) => format!("{seen} (line {line})"),
+        None => seen,
+    }
 }
 
 /// Of a match that spans lines, the last line that holds its first subexpression. Such patterns

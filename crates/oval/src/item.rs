@@ -1,3 +1,5 @@
+use std::hash::{Hash, Hasher};
+
 use crate::{Problem, Value};
 
 /// The entities of a file item that make up its mode, in the schema's order.
@@ -24,10 +26,33 @@ pub trait Fields {
 }
 
 /// One thing found on a system. Its entities are in the order that OVAL's schema gives them.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
-pub struct Item(Vec<(&'static str, Value<'static>)>);
+#[derive(Clone, Debug, Default)]
+pub struct Item {
+    entities: Vec<(&'static str, Value<'static>)>,
+    /// For evidence only. OVAL has no such entity, so it takes no part in comparing items.
+    pub(crate) line: Option<usize>,
+}
+
+impl PartialEq for Item {
+    fn eq(&self, other: &Self) -> bool {
+        self.entities == other.entities
+    }
+}
+
+impl Eq for Item {}
+
+impl Hash for Item {
+    fn hash<H: Hasher>(&self, state: &mut H) {
+        self.entities.hash(state);
+    }
+}
 
 impl Item {
+    /// Has evidence name the line of its file at which the item was found.
+    pub fn at_line(self, line: Option<usize>) -> Self {
+        Self { line, ..self }
+    }
+
     pub fn with(self, name: &'static str, value: impl Into<Value<'static>>) -> Self {
         self.with_each(name, [value])
     }
@@ -38,12 +63,12 @@ impl Item {
         name: &'static str,
         values: impl IntoIterator<Item = V>,
     ) -> Self {
-        self.0.extend(values.into_iter().map(|value| (name, value.into())));
+        self.entities.extend(values.into_iter().map(|value| (name, value.into())));
         self
     }
 
     pub fn entities(&self) -> impl Iterator<Item = (&'static str, &Value<'static>)> {
-        self.0.iter().map(|(name, value)| (*name, value))
+        self.entities.iter().map(|(name, value)| (*name, value))
     }
 
     pub fn values(&self, name: &str) -> impl Iterator<Item = &Value<'static>> {
@@ -51,14 +76,14 @@ impl Item {
     }
 
     pub(crate) fn weight(&self) -> usize {
-        self.0.iter().map(|(_, value)| value.weight()).sum()
+        self.entities.iter().map(|(_, value)| value.weight()).sum()
     }
 
     pub(crate) fn mask(&mut self, names: &[&str]) {
         // A match holds its subexpressions, so hiding one without the other hides nothing.
         let of_match = |name: &str| matches!(name, "text" | "subexpression");
         let hide_match = names.iter().any(|name| of_match(name));
-        for (name, value) in &mut self.0 {
+        for (name, value) in &mut self.entities {
             if names.contains(name) || (hide_match && of_match(name)) {
                 *value = value.clone().concealed();
             }

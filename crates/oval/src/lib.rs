@@ -25,6 +25,7 @@ mod state;
 mod test;
 mod value;
 mod variable;
+mod vocabulary;
 
 pub use definitions::{Definition, Definitions, NAMESPACE};
 pub use evaluation::{Bindings, Evaluation};
@@ -35,6 +36,7 @@ pub use pattern::{Groups, Pattern, Syntax};
 pub use query::{Collector, Query, Sink};
 pub use results::{Detail, SystemInfo};
 pub use value::{Datatype, REDACTED, Value};
+pub use vocabulary::Vocabulary;
 
 /// Why something could not be collected or compared, in words for the user.
 pub type Problem = String;

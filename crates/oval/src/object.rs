@@ -1,12 +1,13 @@
 //! From an object's element to a query or, for sets and variable objects, straight to its items.
 
 use std::collections::HashSet;
+use std::sync::OnceLock;
 
 use stanchion_xml::Element;
 
 use crate::definitions::entities;
 use crate::matcher::Stated;
-use crate::query::{Filter, distinct};
+use crate::query::{Filter, Uses, distinct};
 use crate::{Collection, Evaluation, Flag, Item, Matcher, Problem, Query, schema};
 
 #[derive(Clone, Copy)]
@@ -39,6 +40,8 @@ impl<'d> Evaluation<'d> {
             must_exist: false,
             judged_by: None,
             room: self.room.clone(),
+            uses: Uses::default(),
+            vocabulary: OnceLock::new(),
         })
     }
 

@@ -1,13 +1,13 @@
 //! What the engine asks of a system, and how the answer is put together.
 
 use std::collections::{HashMap, HashSet};
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use stanchion_xml::Element;
 
 use crate::room::Room;
 use crate::state::{State, Trial};
-use crate::{Collection, Fields, Flag, Item, Matcher, Outcome, Problem};
+use crate::{Collection, Fields, Flag, Item, Matcher, Outcome, Problem, Vocabulary};
 
 /// Past this many, an object is `incomplete`: its tests can still fail, but no longer pass.
 const MAX_ITEMS: usize = 100_000;
@@ -29,6 +29,16 @@ pub struct Query<'d> {
     /// The states of every test of this object, if nothing but those tests reads it.
     pub(crate) judged_by: Option<Vec<Arc<State<'d>>>>,
     pub(crate) room: Room,
+    pub(crate) uses: Uses<'d>,
+    /// Worked out at first use: most queries find nothing to quote.
+    pub(crate) vocabulary: OnceLock<Vocabulary>,
+}
+
+/// What is done with an object's items, directly or through sets and variables.
+#[derive(Default)]
+pub(crate) struct Uses<'d> {
+    pub states: Vec<Arc<State<'d>>>,
+    pub variables: Vec<Element<'d>>,
 }
 
 pub(crate) struct Filter<'d> {
@@ -96,6 +106,38 @@ impl<'d> Query<'d> {
             }
         }
         Ok(true)
+    }
+
+    pub fn vocabulary(&self) -> &Vocabulary {
+        self.vocabulary.get_or_init(|| {
+            let mut vocabulary = Vocabulary::default();
+            for (name, matcher) in &self.entities {
+                // A file's name says nothing of what it holds, and may have come from a listing.
+                if let Some(matcher) = matcher
+                    && !matches!(*name, "filepath" | "path" | "filename" | "content")
+                {
+                    vocabulary.add_stated(matcher.stated(), *name == "pattern");
+                }
+            }
+            let filters = self.filters.iter().map(|filter| &filter.state);
+            filters.chain(&self.uses.states).for_each(|state| state.add_to(&mut vocabulary));
+            for component in self.uses.variables.iter().flat_map(|variable| variable.descendants()) {
+                if component.attribute("object_ref").is_some() {
+                    vocabulary.add_entity(component.attribute("item_field").unwrap_or_default());
+                    component
+                        .attribute("record_field")
+                        .into_iter()
+                        .for_each(|name| vocabulary.add_field(name));
+                }
+            }
+            vocabulary
+        })
+    }
+
+    /// A probe's message can quote a path or a pattern that was computed from a secret.
+    pub(crate) fn without_secrets(&self, problem: Problem) -> Problem {
+        let stated = self.entities.iter().flat_map(|(_, matcher)| matcher).flat_map(Matcher::values);
+        stated.fold(problem, |problem, value| value.hide_in(problem))
     }
 
     pub fn sink(&self) -> Sink<'_, 'd> {

@@ -268,6 +268,7 @@ fn write_value(value: &Value, out: &mut dyn Write) -> io::Result<()> {
     }
     match value {
         Value::Secret { shown, .. } if &**shown == REDACTED => write!(out, r#" mask="true">"#),
+        Value::Secret { real, .. } if real.datatype() == Datatype::Record => write!(out, r#" mask="true">"#),
         Value::Record(fields) => {
             write!(out, ">")?;
             fields.iter().try_for_each(|(name, value)| {

@@ -6,7 +6,7 @@ use crate::definitions::entities;
 use crate::logic::{Existence, Quantifier, Tally};
 use crate::matcher::{Stated, noting};
 use crate::variable::Variables;
-use crate::{Fields, Matcher, Outcome, PERMISSION_BITS, Problem, REDACTED, Value};
+use crate::{Fields, Matcher, Outcome, PERMISSION_BITS, Problem, REDACTED, Value, Vocabulary};
 
 /// A state with its variables filled in.
 pub(crate) struct State<'d> {
@@ -56,6 +56,13 @@ impl<'d> State<'d> {
     pub fn entity_names(&self) -> impl Iterator<Item = &'d str> {
         self.entities.iter().map(|entity| entity.name)
     }
+
+    pub fn add_to(&self, vocabulary: &mut Vocabulary) {
+        for entity in &self.entities {
+            vocabulary.add_entity(entity.name);
+            entity.add_to(vocabulary);
+        }
+    }
 }
 
 impl<'d> Entity<'d> {
@@ -86,7 +93,7 @@ impl<'d> Entity<'d> {
     }
 
     fn judge_value(&self, value: &Value, trial: &mut Trial) -> Outcome {
-        match (&self.expected, value) {
+        match (&self.expected, value.revealed()) {
             (Ok(Expected::Simple(matcher)), _) if trial.is_filter && matcher.values().is_empty() => {
                 Outcome::False
             }
@@ -107,6 +114,19 @@ impl<'d> Entity<'d> {
             return noting(Err(format!("the record has no field \"{}\"", self.name)), &mut trial.problem);
         }
         self.check.of(named.map(|(_, value)| self.judge_value(value, trial)))
+    }
+
+    fn add_to(&self, vocabulary: &mut Vocabulary) {
+        match &self.expected {
+            Ok(Expected::Simple(matcher)) if !self.masked => vocabulary.add_stated(matcher.stated(), false),
+            Ok(Expected::Record(fields)) if !self.masked => {
+                for field in fields {
+                    vocabulary.add_field(field.name);
+                    field.add_to(vocabulary);
+                }
+            }
+            _ => {}
+        }
     }
 
     /// The mode bit that this entity is about, and whether it wants it set.

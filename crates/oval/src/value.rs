@@ -60,6 +60,10 @@ impl<'a> Value<'a> {
             Self::Record(fields) => {
                 Self::Record(fields.into_iter().map(|(name, value)| (name, value.concealed())).collect())
             }
+            // A variable can take the fields out of a record, so they are hidden too.
+            Self::Secret { real, .. } if matches!(*real, Self::Record(_)) => {
+                Self::Secret { real: Box::new(real.concealed()), shown: REDACTED.into() }
+            }
             Self::Secret { real, .. } => Self::Secret { real, shown: REDACTED.into() },
             plain => Self::Secret { real: Box::new(plain), shown: REDACTED.into() },
         }
@@ -77,8 +81,17 @@ impl<'a> Value<'a> {
             }
     }
 
-    pub(crate) fn is_secret(&self) -> bool {
+    /// Whether any of it is withheld from output.
+    pub fn is_secret(&self) -> bool {
         matches!(self, Self::Secret { .. })
+    }
+
+    /// Takes the real text out of a message that may quote it.
+    pub(crate) fn hide_in(&self, message: String) -> String {
+        match self {
+            Self::Secret { shown, .. } if !self.text().is_empty() => message.replace(&*self.text(), shown),
+            _ => message,
+        }
     }
 
     pub(crate) fn revealed(&self) -> &Self {

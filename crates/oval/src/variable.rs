@@ -207,7 +207,7 @@ impl Sources<'_, '_> {
         };
         let mut found = Vec::new();
         for value in values {
-            let Value::Record(fields) = value else {
+            let Value::Record(fields) = value.revealed() else {
                 return Err(format!("{entity} of {id} is not a record"));
             };
             found.extend(fields.iter().filter(|(name, _)| name == wanted).map(|(_, value)| value.clone()));

@@ -41,6 +41,11 @@ impl FromStr for Location {
         if !scheme.eq_ignore_ascii_case("s3") || name.is_empty() {
             return Err("write a folder, or s3://BUCKET/PREFIX".into());
         }
+        if name.contains(['@', ':']) {
+            return Err(
+                "a bucket's name takes no login; set AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY".into()
+            );
+        }
         Ok(Self::Bucket { name: name.into(), prefix: prefix.into() })
     }
 }
@@ -112,7 +117,7 @@ impl Store {
     }
 
     pub async fn put(&self, scan: &ScanKey, index: i64, file: &RawFile, packed: Bytes) -> anyhow::Result<()> {
-        self.objects.put(&scan.file(index, file), packed.into()).await?;
+        self.objects.put(&scan.file(index, file), packed.into()).await.map_err(refusal)?;
         Ok(())
     }
 
@@ -122,9 +127,9 @@ impl Store {
         let path = stream_path(&stream.digest);
         match self.objects.head(&path).await {
             Err(object_store::Error::NotFound { .. }) => {}
-            found => return Ok(found.map(drop)?),
+            found => return found.map(drop).map_err(refusal),
         }
-        self.objects.put(&path, stream.compressed.clone().into()).await?;
+        self.objects.put(&path, stream.compressed.clone().into()).await.map_err(refusal)?;
         Ok(())
     }
 
@@ -139,11 +144,11 @@ impl Store {
     }
 
     pub async fn result(&self, scan: &ScanKey, index: i64, file: &RawFile) -> anyhow::Result<Bytes> {
-        Ok(self.objects.get(&scan.file(index, file)).await?.bytes().await?)
+        Ok(self.objects.get(&scan.file(index, file)).await.map_err(refusal)?.bytes().await?)
     }
 
     pub async fn stream(&self, digest: &str) -> anyhow::Result<Stream> {
-        let compressed = self.objects.get(&stream_path(digest)).await?.bytes().await?;
+        let compressed = self.objects.get(&stream_path(digest)).await.map_err(refusal)?.bytes().await?;
         Ok(Stream { digest: digest.into(), compressed })
     }
 
@@ -171,12 +176,20 @@ impl Store {
     }
 
     async fn list(&self, folder: &Path) -> anyhow::Result<Vec<Path>> {
-        Ok(self.objects.list(Some(folder)).map_ok(|object| object.location).try_collect().await?)
+        self.objects.list(Some(folder)).map_ok(|object| object.location).try_collect().await.map_err(refusal)
     }
 
     async fn delete(&self, paths: Vec<Path>) -> anyhow::Result<()> {
         let deleted = self.objects.delete_stream(futures::stream::iter(paths).map(Ok).boxed());
-        Ok(deleted.try_for_each(|_| async { Ok(()) }).await?)
+        deleted.try_for_each(|_| async { Ok(()) }).await.map_err(refusal)
+    }
+}
+
+/// S3 answers a wrong signature with the whole request, session token included, after its own message.
+fn refusal(error: object_store::Error) -> anyhow::Error {
+    match error.to_string().split_once("</Message>") {
+        Some((said, _)) => anyhow::anyhow!("{said}</Message>"),
+        None => error.into(),
     }
 }
 
@@ -189,6 +202,10 @@ fn bucket(builder: AmazonS3Builder, authorities: &[Vec<u8>]) -> anyhow::Result<A
             || has(WebIdentityTokenFile) && has(RoleArn)
             || has(ContainerCredentialsFullUri) && has(ContainerAuthorizationTokenFile),
         "no credentials for the bucket: set AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY, or give the pod a workload identity"
+    );
+    ensure!(
+        !builder.get_config_value(&Endpoint).is_some_and(|endpoint| endpoint.contains('@')),
+        "the bucket's endpoint takes no login; set AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY"
     );
     let plain = builder.get_config_value(&Endpoint).is_some_and(|endpoint| endpoint.starts_with("http://"));
     let mut options = ClientOptions::new().with_allow_http(plain);
@@ -210,6 +227,18 @@ mod tests {
     fn a_bucket_without_credentials_is_refused_before_any_request() {
         let error = bucket(AmazonS3Builder::new(), &[]).unwrap_err();
         assert!(error.to_string().contains("AWS_ACCESS_KEY_ID"));
+    }
+
+    #[test]
+    fn no_error_repeats_a_credential() {
+        let builder =
+            AmazonS3Builder::new().with_access_key_id("a").with_endpoint("https://a:hunter2@s3.example");
+        assert!(bucket(builder, &[]).unwrap_err().to_string().ends_with("AWS_SECRET_ACCESS_KEY"));
+        assert!("s3://a:hunter2@bucket".parse::<Location>().is_err());
+        let reply = "<Error><Message>No.</Message><CanonicalRequest>token:hunter2</CanonicalRequest></Error>";
+        let said =
+            format!("{:#}", refusal(object_store::Error::Generic { store: "S3", source: reply.into() }));
+        assert!(said.contains("No.") && !said.contains("hunter2"), "{said}");
     }
 
     #[tokio::test]

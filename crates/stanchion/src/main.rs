@@ -1,6 +1,7 @@
 //! The `stanchion` command. Each subcommand is a module with its `Args` and a `run`.
 
 mod agent;
+mod client_errors;
 mod connect;
 mod diff;
 mod fetch_raw;
@@ -17,6 +18,7 @@ mod scan;
 mod terminal;
 mod uninstall;
 
+use std::io::Write;
 use std::process::ExitCode;
 
 use clap::{CommandFactory, Parser, Subcommand};
@@ -73,7 +75,14 @@ fn main() -> ExitCode {
         Ok(cli) => cli,
         Err(error) => {
             // clap's own status for a usage error is 2, which here means a failed check.
-            let _ = error.print();
+            let said = error.to_string();
+            let safe = stanchion_findings::redact::addresses(&said);
+            // clap repeats the value that it refuses, which can be an address with a password in it.
+            let _ = if error.use_stderr() && safe != said {
+                write!(std::io::stderr(), "{safe}")
+            } else {
+                error.print()
+            };
             return ExitCode::from(u8::from(error.use_stderr()));
         }
     };
@@ -96,7 +105,7 @@ fn main() -> ExitCode {
         Command::AgentChild(child) => agent::run_child(child),
     };
     outcome.unwrap_or_else(|error| {
-        terminal::complain(format_args!("{error:#}"));
+        terminal::complain(client_errors::describe(&error));
         ExitCode::FAILURE
     })
 }

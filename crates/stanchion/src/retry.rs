@@ -10,6 +10,7 @@ use kube::{Client, Config};
 use tower::BoxError;
 use tower::buffer::BufferLayer;
 use tower::retry::{Policy, RetryLayer};
+use tower::util::MapErrLayer;
 
 /// Longer than a watch stays silent. Without it, a server that vanishes in mid-request is awaited for ever.
 const SILENCE: Duration = Duration::from_secs(310);
@@ -20,6 +21,7 @@ pub fn client(mut config: Config) -> anyhow::Result<Client> {
     (config.default_retry, config.read_timeout, config.reset_reader_on_write) = (false, Some(SILENCE), true);
     let policy = WhenInvited(RetryPolicy::new(Duration::from_millis(50), Duration::from_secs(1), 10, true)?);
     let builder = ClientBuilder::try_from(config)?;
+    let builder = builder.with_layer(&MapErrLayer::new(crate::client_errors::of_request));
     Ok(builder.with_layer(&BufferLayer::new(1024)).with_layer(&RetryLayer::new(policy)).build())
 }
 

@@ -24,4 +24,9 @@ impl Error {
     pub fn new(place: impl Into<String>, problem: impl Into<String>) -> Self {
         Self { place: place.into(), problem: problem.into() }
     }
+
+    /// The file and line.
+    pub fn place(&self) -> &str {
+        &self.place
+    }
 }

@@ -146,7 +146,8 @@ fn entries<T: DeserializeOwned>(
     let mut found = BTreeMap::new();
     for (index, item) in items.iter().enumerate() {
         let fault = |why| Invalid(format!("config.{place}[{index}]: {why}"));
-        let mut entry = T::deserialize(item).map_err(|error| fault(error.to_string()))?;
+        let mut entry = T::deserialize(item)
+            .map_err(|error| fault(stanchion_findings::redact::message(&error.to_string())))?;
         let key = key(&mut entry).map_err(fault)?;
         match (found.get_mut(&key), repeat) {
             (None, _) => drop(found.insert(key, entry)),

@@ -34,7 +34,7 @@ pub fn describe(error: &anyhow::Error) -> String {
         }
         parts.push(cause.to_string());
     }
-    stanchion_api::protocol::clip(parts.join(": "), 2000)
+    stanchion_api::protocol::clip(stanchion_findings::redact::message(&parts.join(": ")), 2000)
 }
 
 #[cfg(test)]

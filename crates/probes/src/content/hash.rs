@@ -4,10 +4,11 @@ use std::io::{self, Read, Write};
 use std::path::Path;
 
 use sha2::Digest;
-use stanchion_oval::{Problem, Query, Sink};
+use stanchion_oval::{Problem, Query, Sink, Value};
 
 use crate::Probes;
 use crate::files::{cannot_read, located, supplied};
+use crate::secrets::{Access, Screen};
 
 /// A sparse file can claim terabytes.
 const MAX_BYTES: u64 = 4 << 30;
@@ -73,6 +74,10 @@ pub(super) fn read(probes: &Probes, query: &Query, path: &Path, sink: &mut Sink)
         if query.required("hash_type")?.accepts_text(name)?
             && let Some(hash) = algorithm.of_file(probes, path)?
         {
+            // A short secret can be guessed from its hash.
+            let screen = Screen::new(query, Access::of_file(&probes.system.root, path));
+            let is_safe = screen.access == Access::Public || screen.knows(&hash);
+            let hash = if is_safe { Value::from(hash) } else { Value::from(hash).concealed() };
             sink.push(located(path).with("hash_type", name).with("hash", hash));
         }
     }

@@ -19,7 +19,8 @@ pub(crate) use yaml::inline_yaml;
 pub use yaml::yaml_alternatives;
 
 use crate::Probes;
-use crate::secrets::Secrets;
+use crate::files::supplied;
+use crate::secrets::{Access, Secrets};
 
 #[derive(Clone, Copy)]
 pub(crate) enum Format {
@@ -35,17 +36,36 @@ pub(crate) struct Text {
     /// Bytes that are not UTF-8 have become U+FFFD.
     pub body: String,
     secrets: OnceCell<Secrets>,
+    access: OnceCell<Access>,
     yaml: OnceCell<Result<Vec<yaml_tree::Node>, Problem>>,
 }
 
 impl Text {
     pub fn new(path: &Path, body: String) -> Self {
-        Self { path: path.to_owned(), body, secrets: OnceCell::new(), yaml: OnceCell::new() }
+        Self {
+            path: path.to_owned(),
+            body,
+            secrets: OnceCell::new(),
+            access: OnceCell::new(),
+            yaml: OnceCell::new(),
+        }
     }
 
-    /// A stretch of the text, with any secrets in it marked.
+    /// A stretch of the text, in which only what has the shape of a secret is withheld.
     pub fn value(&self, at: Range<usize>) -> Value<'static> {
-        self.secrets.get_or_init(|| Secrets::in_file(&self.path, &self.body)).value(&self.body, at)
+        self.secrets().value(&self.body, at)
+    }
+
+    fn secrets(&self) -> &Secrets {
+        self.secrets.get_or_init(|| Secrets::in_file(&self.path, &self.body))
+    }
+
+    /// A supplied file has no mode. It counts as public, and Secrets among them are known by their shape.
+    pub fn access(&self, probes: &Probes) -> Access {
+        *self.access.get_or_init(|| match supplied(probes.system, &self.path) {
+            Some(_) => Access::Public,
+            None => Access::of_file(&probes.system.root, &self.path),
+        })
     }
 }
 
@@ -75,10 +95,10 @@ pub(crate) fn read(
     match format {
         Format::Text => {
             let search = text::Search::new(query)?;
-            each_text(&|text, sink| search.read(text, sink))
+            each_text(&|text, sink| search.read(probes, text, sink))
         }
-        Format::Xml => each_text(&|text, sink| xml::read(query, text, sink)),
-        Format::Yaml => each_text(&|text, sink| yaml::read(query, text, sink)),
+        Format::Xml => each_text(&|text, sink| xml::read(query, text, text.access(probes), sink)),
+        Format::Yaml => each_text(&|text, sink| yaml::read(query, text, text.access(probes), sink)),
         Format::Hash => paths.iter().try_for_each(|path| hash::read(probes, query, path, sink)),
     }
 }

@@ -9,7 +9,7 @@ use xpath_eval::{EvaluationContext, ExpandedName, Node as _, NodeKind};
 
 use super::Text;
 use crate::files::located;
-use crate::secrets;
+use crate::secrets::{Access, Screen};
 
 /// Bounds the parser's recursion. The longest in the SCAP Security Guide has 120.
 const MAX_EXPRESSION_BYTES: usize = 1000;
@@ -20,9 +20,11 @@ const MAX_NESTING: usize = 32;
 const MAX_STEPS: usize = 5_000_000;
 const BYTES_PER_STEP: usize = 64;
 
-pub(super) fn read(query: &Query, text: &Text, sink: &mut Sink) -> Result<(), Problem> {
-    let document =
-        Document::from_bytes("line", text.body.clone().into_bytes()).map_err(|error| error.to_string())?;
+pub(super) fn read(query: &Query, text: &Text, access: Access, sink: &mut Sink) -> Result<(), Problem> {
+    // The parser's own message can quote the text, as when a password holds an ampersand.
+    let document = Document::from_bytes("line", text.body.clone().into_bytes())
+        .map_err(|error| format!("not valid XML at {}", error.place().replace(':', " ")))?;
+    let screen = Screen::new(query, access);
     let tree = Tree::new(document.root());
     for stated in query.required("xpath")?.values() {
         let xpath = stated.text();
@@ -40,12 +42,17 @@ pub(super) fn read(query: &Query, text: &Text, sink: &mut Sink) -> Result<(), Pr
         }
         let values: Vec<Value> = match found.map_err(|error| format!("XPath {xpath}: {error}"))? {
             xpath_eval::Value::NodeSet(nodes) if nodes.is_empty() => continue,
-            xpath_eval::Value::NodeSet(nodes) => nodes.into_iter().filter_map(Node::value).collect(),
+            xpath_eval::Value::NodeSet(nodes) => {
+                nodes.into_iter().filter_map(|node| node.value(screen)).collect()
+            }
             xpath_eval::Value::Boolean(holds) => vec![holds.into()],
             number @ xpath_eval::Value::Number(_) => {
-                vec![Value::Typed(Datatype::Float, number.to_xpath_string().into())]
+                let digits = number.to_xpath_string();
+                let is_safe = access == Access::Public || screen.knows(&digits);
+                let number = Value::Typed(Datatype::Float, digits.into());
+                vec![if is_safe { number } else { number.concealed() }]
             }
-            other => vec![tree.screened(&other.to_xpath_string())],
+            other => vec![tree.screened(screen, &other.to_xpath_string())],
         };
         sink.push(located(&text.path).with("xpath", stated.clone()).with_each("value_of", values));
     }
@@ -109,10 +116,10 @@ impl<'d> Tree<'d> {
     }
 
     /// A text computed from the document can hold any of its secrets.
-    fn screened(&self, computed: &str) -> Value<'static> {
-        let mut values = (0..self.slots.len()).filter_map(|index| Node { tree: self, index }.value());
-        let has_secrets = values.any(|value| matches!(value, Value::Secret { .. }));
-        if has_secrets { Value::from(computed).concealed() } else { computed.into() }
+    fn screened(&self, screen: Screen, computed: &str) -> Value<'static> {
+        let mut values = (0..self.slots.len()).filter_map(|index| Node { tree: self, index }.value(screen));
+        let has_secrets = values.any(|value| value.is_secret());
+        if has_secrets { Value::from(computed).concealed() } else { screen.setting("", computed) }
     }
 
     fn add(&mut self, element: Element<'d>, parent: usize) {
@@ -161,11 +168,11 @@ impl<'t> Node<'t> {
     }
 
     /// An element makes an item exist, but has no value.
-    fn value(self) -> Option<Value<'static>> {
+    fn value(self, screen: Screen) -> Option<Value<'static>> {
         let named =
             if self.kind() == NodeKind::Text { Self { index: self.slot().parent, ..self } } else { self };
         matches!(self.kind(), NodeKind::Text | NodeKind::Attribute)
-            .then(|| secrets::setting(named.slot().name, &self.slot().text))
+            .then(|| screen.setting(named.slot().name, &self.slot().text))
     }
 }
 

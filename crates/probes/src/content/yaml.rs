@@ -1,13 +1,14 @@
 //! `yamlfilecontent`, OpenSCAP's addition to OVAL. What a path selects is flattened into records.
 
-use stanchion_oval::{Datatype, Item, Problem, Query, Sink, Value};
+use stanchion_oval::{Datatype, Item, Problem, Query, REDACTED, Sink, Value};
 
 use super::Text;
 use super::yaml_path::{self, Step};
 use super::yaml_tree::{self, Node};
+use crate::Probes;
 use crate::files::located;
 use crate::probes::Answer;
-use crate::{Probes, secrets};
+use crate::secrets::{self, Access, Screen};
 
 /// The field of a value that has no key.
 const SCALAR: &str = "#";
@@ -20,7 +21,7 @@ pub fn yaml_alternatives(documents: impl Iterator<Item = String>) -> String {
     documents.fold(ALTERNATIVES.to_owned(), |all, document| format!("{all}---\n{document}\n"))
 }
 
-pub(super) fn read(query: &Query, text: &Text, sink: &mut Sink) -> Result<(), Problem> {
+pub(super) fn read(query: &Query, text: &Text, access: Access, sink: &mut Sink) -> Result<(), Problem> {
     let documents = text.yaml.get_or_init(|| yaml_tree::parse(&text.body)).as_ref()?;
     if text.body.starts_with(ALTERNATIVES) && query.must_exist() {
         for stated in query.required("yamlpath")?.values() {
@@ -30,15 +31,16 @@ pub(super) fn read(query: &Query, text: &Text, sink: &mut Sink) -> Result<(), Pr
             }
         }
     }
-    select(query, documents, &located(&text.path), secrets::is_secret_resource(&text.path), sink)
+    select(query, documents, &located(&text.path), access, secrets::is_secret_resource(&text.path), sink)
 }
 
 /// The form in which the object holds the YAML itself.
 pub(crate) fn inline_yaml(_: &Probes, query: &Query, sink: &mut Sink) -> Answer {
     for content in query.required("content")?.values() {
-        let is_secret = matches!(content, Value::Secret { .. });
+        let access = if content.is_secret() { Access::Private } else { Access::Public };
+        let is_secret = content.is_secret() && content.to_string() == REDACTED;
         let item = Item::default().with("content", content.clone());
-        select(query, &yaml_tree::parse(&content.text())?, &item, is_secret, sink)?;
+        select(query, &yaml_tree::parse(&content.text())?, &item, access, is_secret, sink)?;
     }
     Ok(())
 }
@@ -47,6 +49,7 @@ fn select(
     query: &Query,
     documents: &[Node],
     item: &Item,
+    access: Access,
     is_secret: bool,
     sink: &mut Sink,
 ) -> Result<(), Problem> {
@@ -54,19 +57,41 @@ fn select(
         let steps = yaml_path::parse(&stated.text())?;
         let last_key =
             steps.iter().rev().find_map(|step| if let Step::Key(key) = step { Some(&**key) } else { None });
-        let mut records = Records { last_key: last_key.unwrap_or(""), done: Vec::new(), scalars: Vec::new() };
+        let mut records = Records {
+            screen: Screen::new(query, access),
+            last_key: last_key.unwrap_or(""),
+            done: Vec::new(),
+            scalars: Vec::new(),
+        };
         for selected in documents.iter().filter_map(|document| yaml_path::select(document, &steps)) {
             records.add(&selected).map_err(|shape| format!("the YAML path {stated} selects {shape}"))?;
         }
         records.close();
         let is_secret = is_secret || documents.iter().any(holds_a_secret);
-        let values =
-            records.done.into_iter().map(|record| if is_secret { record.concealed() } else { record });
+        let screen = records.screen;
+        let values = records
+            .done
+            .into_iter()
+            .map(|record| without_unknown_keys(if is_secret { record.concealed() } else { record }, screen));
         if values.len() > 0 {
             sink.push(item.clone().with("yamlpath", stated.clone()).with_each("value", values));
         }
     }
     Ok(())
+}
+
+/// A key can be a secret too, as in a map from tokens to their users.
+fn without_unknown_keys(record: Value<'static>, screen: Screen) -> Value<'static> {
+    let Value::Record(fields) = &record else { return record };
+    let is_safe = |name: &str| screen.access == Access::Public || screen.knows(&name.replace('^', ""));
+    if fields.iter().all(|(name, _)| is_safe(name)) {
+        return record;
+    }
+    let renamed = |(name, value): &(String, Value<'static>)| {
+        (if is_safe(name) { name.clone() } else { REDACTED.to_owned() }, value.clone())
+    };
+    let shown = Value::Record(fields.iter().map(renamed).collect()).to_string().into();
+    Value::Secret { real: Box::new(record), shown }
 }
 
 fn holds_a_secret(node: &Node) -> bool {
@@ -82,6 +107,7 @@ fn holds_a_secret(node: &Node) -> bool {
 }
 
 struct Records<'p> {
+    screen: Screen<'p>,
     last_key: &'p str,
     done: Vec<Value<'static>>,
     /// Scalars in a row share a record.
@@ -96,15 +122,16 @@ impl Records<'_> {
 
     fn add_element(&mut self, node: &Node) -> Result<(), &'static str> {
         match node {
-            Node::Scalar { .. } => self.scalars.extend(fields(SCALAR, self.last_key, node)?),
+            Node::Scalar { .. } => self.scalars.extend(fields(self.screen, SCALAR, self.last_key, node)?),
             Node::List(nodes) if nodes.iter().any(|inner| inner.text().is_none()) => {
                 self.close();
                 nodes.iter().try_for_each(|inner| self.add_element(inner))?;
                 self.close();
             }
-            Node::List(_) => self.push(fields(SCALAR, self.last_key, node)?),
+            Node::List(_) => self.push(fields(self.screen, SCALAR, self.last_key, node)?),
             Node::Map(_) => {
-                let members = node.members().map(|(key, value)| fields(&escaped(key), key, value));
+                let members =
+                    node.members().map(|(key, value)| fields(self.screen, &escaped(key), key, value));
                 self.push(members.collect::<Result<Vec<_>, _>>()?.concat());
             }
         }
@@ -122,14 +149,27 @@ impl Records<'_> {
 }
 
 /// One field for a scalar, or one for each scalar in a list.
-fn fields(name: &str, key: &str, node: &Node) -> Result<Vec<(String, Value<'static>)>, &'static str> {
+fn fields(
+    screen: Screen,
+    name: &str,
+    key: &str,
+    node: &Node,
+) -> Result<Vec<(String, Value<'static>)>, &'static str> {
     let nodes = if let Node::List(nodes) = node { nodes } else { std::slice::from_ref(node) };
+    // A name tells which object is at fault. The other fields of a map may be of no concern to the check.
+    let is_wanted = matches!(name, SCALAR | "name" | "namespace") || screen.vocabulary.compares_field(name);
+    let screen = if is_wanted { screen } else { screen.strict() };
     let field = |node: &Node| match node {
         Node::Scalar { text, plain } => {
             let typed = plain.then(|| typed(text)).flatten();
             let typed =
                 typed.filter(|value| matches!(value, Value::Bool(_)) || !secrets::names_a_secret(key));
-            Ok((name.to_owned(), typed.unwrap_or_else(|| secrets::setting(key, text))))
+            let value = match typed {
+                Some(value) if screen.access == Access::Public || screen.knows(text) => value,
+                Some(value) => value.concealed(),
+                None => screen.setting(key, text),
+            };
+            Ok((name.to_owned(), value))
         }
         _ => Err("a map with further maps or lists of lists inside it"),
     };

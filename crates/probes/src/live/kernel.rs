@@ -1,11 +1,12 @@
 use std::path::Path;
 
-use stanchion_oval::{Item, Matcher, Problem, Query, Sink};
+use stanchion_oval::{Item, Matcher, Problem, Query, Sink, Vocabulary};
 
 use super::only_if_running;
 use crate::Probes;
 use crate::files::Root;
 use crate::probes::{Answer, select};
+use crate::secrets::{Access, Screen};
 
 const MAX_SYSCTL_DEPTH: usize = 8;
 
@@ -72,8 +73,13 @@ fn read_sysctl(root: &Root, path: &Path, name: &str, sink: &mut Sink) -> Result<
     // Some can only be written, and IPv6's secrets fail to read until they are set.
     if found.status.mode & 0o400 != 0 && !name.ends_with(".stable_secret") {
         let text = root.read_text(path)?.filter(|text| !text.is_empty());
-        text.iter()
-            .for_each(|text| sink.push(Item::default().with("name", name).with_each("value", text.lines())));
+        // Of those that only root can read, some are keys.
+        let screen = Screen { vocabulary: &Vocabulary::default(), access: Access::Private };
+        let value =
+            |line: &str| if found.status.mode & 0o004 == 0 { screen.setting("", line) } else { line.into() };
+        text.iter().for_each(|text| {
+            sink.push(Item::default().with("name", name).with_each("value", text.lines().map(value)))
+        });
     }
     Ok(true)
 }

@@ -1,11 +1,12 @@
 use procfs_core::FromRead;
 use procfs_core::process::Stat;
-use stanchion_oval::{Item, Problem, Query, Sink};
+use stanchion_oval::{Item, Problem, Query, Sink, Value};
 
+use crate::Probes;
 use crate::files::{Root, security_context};
 use crate::probes::{Answer, select};
+use crate::secrets::{Access, Screen};
 use crate::system::Kind;
-use crate::{Probes, secrets};
 
 pub(super) fn process_ids(root: &Root) -> Result<Vec<i64>, Problem> {
     let mut ids: Vec<i64> = root.list("/proc")?.iter().filter_map(|name| name.parse().ok()).collect();
@@ -35,13 +36,14 @@ pub(crate) fn process(probes: &Probes, query: &Query, sink: &mut Sink) -> Answer
             arguments => arguments.replace('\0', " "),
         };
         if query.required("command_line")?.accepts_text(&command_line)? {
-            select(query, sink, [describe(root, pid, &stat, &command_line)?])?;
+            let command_line = Screen::new(query, Access::Public).command_line(&command_line);
+            select(query, sink, [describe(root, pid, &stat, command_line)?])?;
         }
     }
     Ok(())
 }
 
-fn describe(root: &Root, pid: i64, stat: &Stat, command_line: &str) -> Result<Item, Problem> {
+fn describe(root: &Root, pid: i64, stat: &Stat, command_line: Value<'static>) -> Result<Item, Problem> {
     let status = about(root, pid, "status")?.unwrap_or_default();
     let user_ids = status.lines().find_map(|line| line.strip_prefix("Uid:")).unwrap_or_default();
     let mut user_ids = user_ids.split_whitespace().filter_map(|id| id.parse::<i64>().ok());
@@ -51,7 +53,7 @@ fn describe(root: &Root, pid: i64, stat: &Stat, command_line: &str) -> Result<It
     // These two are missing or unreadable on a kernel without auditing or a security module.
     let optional = |name| about(root, pid, name).ok().flatten().unwrap_or_default();
     Ok(Item::default()
-        .with("command_line", secrets::screened(command_line))
+        .with("command_line", command_line)
         .with("exec_time", format!("{:02}:{:02}:{:02}", seconds / 3600, seconds / 60 % 60, seconds % 60))
         .with("pid", pid)
         .with("ppid", i64::from(stat.ppid))
@@ -90,7 +92,7 @@ pub(crate) fn environment(probes: &Probes, query: &Query, sink: &mut Sink) -> An
                     Item::default()
                         .with("pid", pid)
                         .with("name", name)
-                        .with("value", secrets::setting(name, value)),
+                        .with("value", Screen::new(query, Access::Private).setting(name, value)),
                 );
             }
         }

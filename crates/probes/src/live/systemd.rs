@@ -17,6 +17,7 @@ use stanchion_oval::{Item, Problem, Query, Sink};
 use crate::Probes;
 use crate::files::Root;
 use crate::probes::{Answer, Unanswered};
+use crate::secrets::{Access, Screen};
 
 const SOCKETS: [&str; 2] = ["/run/dbus/system_bus_socket", "/var/run/dbus/system_bus_socket"];
 const PATIENCE: Duration = Duration::from_secs(25);
@@ -177,11 +178,12 @@ pub(crate) fn unit_property(probes: &Probes, query: &Query, sink: &mut Sink) -> 
     for unit in bus.selected(query)? {
         for (name, values) in bus.properties(unit)?.iter() {
             if wanted.accepts_text(name)? {
+                let screen = Screen::new(query, Access::Public);
                 sink.push(
                     Item::default()
                         .with("unit", unit)
                         .with("property", &**name)
-                        .with_each("value", values.clone()),
+                        .with_each("value", values.iter().map(|value| screen.setting(name, value))),
                 );
             }
         }

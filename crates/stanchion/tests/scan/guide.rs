@@ -7,7 +7,7 @@ use stanchion_testkit::{repository, run};
 
 use crate::support::{STANCHION, Scratch, assert_agrees, finding, json, offline, oscap, stream, verdicts};
 
-fn root_for(suite: &str, product: &str) -> Scratch {
+pub fn root_for(suite: &str, product: &str) -> Scratch {
     let scratch = Scratch::new();
     let mut make = Command::new(repository("tools/make-root"));
     run(make.arg("--content").arg(stream(suite, product)).args([product, "7"]).arg(scratch.root())).ok();

@@ -39,6 +39,7 @@ fn with_live_cases(check: impl FnOnce(&[Case])) {
         case("process", "process58", &format!("<command_line>cat -u -</command_line>{pid}"))
             .finds("ppid", &[&our_pid]),
         case("environment", "environmentvariable58", &format!("{pid}<name>MARK</name>"))
+            .state("<value>here</value>")
             .finds("value", &["here"]),
         case("interface", "interface", "<name>lo</name>")
             .test(r#"check="at least one""#)

@@ -1,4 +1,4 @@
-//! Where the secrets are in what a scan reads.
+//! Secrets that are known by their shape or their name. They are withheld wherever they are.
 
 use std::ops::Range;
 use std::path::Path;
@@ -7,7 +7,8 @@ use std::sync::LazyLock;
 use stanchion_oval::{Pattern, REDACTED, Value};
 
 /// Ends the name of a setting whose value is secret.
-const SECRET_NAME: &str = r"(?i:password|passphrase|secret|token|authtok|bindpw|key-data|access_?key)";
+const SECRET_NAME: &str =
+    r"(?i:password(?:_in)?|passphrase|\bpwd|secret|token|api_?key|authtok|bindpw|key-data|access_?key)";
 
 /// In each pattern the first group is the secret.
 static ANYWHERE: LazyLock<Vec<Pattern>> = LazyLock::new(|| {
@@ -19,7 +20,8 @@ static ANYWHERE: LazyLock<Vec<Pattern>> = LazyLock::new(|| {
         r"(?im)^[ \t]*(?:bindpw|rootpw|r[ow]community6?)[ \t]+([^\n]+)",
         // Not a PAM line, which begins with the same word.
         r"(?m)\bpassword[ \t]+(?!requi|sufficient|optional|include|substack|\[)(\S+)[ \t]*$",
-        r"://[^\s/:@]+:([^\s/@]+)@",
+        r"://[^\s/:@]*:(\S+)@",
+        r"://([^\s/:@]+)@",
     ])
 });
 /// The password column, unless it only says that there is no password.
@@ -61,6 +63,10 @@ impl Secrets {
         Self::find(ANYWHERE.iter().chain(particular), text)
     }
 
+    pub fn in_text(text: &str) -> Self {
+        Self::find(ANYWHERE.iter(), text)
+    }
+
     fn everything(text: &str) -> Self {
         Self(std::iter::once(0..text.len()).collect())
     }
@@ -71,6 +77,10 @@ impl Secrets {
             let Ok(matches) = pattern.matches(text, usize::MAX) else { return Self::everything(text) };
             found.extend(matches.into_iter().filter_map(|groups| groups.get(1)?.clone()));
         }
+        Self::at(found)
+    }
+
+    pub fn at(mut found: Vec<Range<usize>>) -> Self {
         found.sort_by_key(|secret| secret.start);
         found.dedup_by(|next, kept| {
             let overlaps = next.start <= kept.end;
@@ -80,12 +90,17 @@ impl Secrets {
         Self(found)
     }
 
+    /// The secrets that lie at least partly inside `at`.
+    pub fn touching(&self, at: &Range<usize>) -> impl Iterator<Item = &Range<usize>> {
+        let first = self.0.partition_point(|secret| secret.end <= at.start);
+        self.0[first..].iter().take_while(|secret| secret.start < at.end && !at.is_empty())
+    }
+
     /// A stretch of the text, which shows no part of any secret.
     pub fn value(&self, text: &str, at: Range<usize>) -> Value<'static> {
         let real = Value::from(&text[at.clone()]);
-        let first = self.0.partition_point(|secret| secret.end <= at.start);
         let (mut shown, mut from) = (String::new(), at.start);
-        for secret in self.0[first..].iter().take_while(|secret| secret.start < at.end && !at.is_empty()) {
+        for secret in self.touching(&at) {
             shown += &text[from..secret.start.max(from)];
             shown += REDACTED;
             from = secret.end.min(at.end);
@@ -96,17 +111,6 @@ impl Secrets {
             Value::Secret { real: Box::new(real), shown: (shown + &text[from..at.end]).into() }
         }
     }
-}
-
-/// A text that stands alone, such as a command line.
-pub(crate) fn screened(text: &str) -> Value<'static> {
-    Secrets::find(ANYWHERE.iter(), text).value(text, 0..text.len())
-}
-
-/// The value of a named setting.
-pub(crate) fn setting(name: &str, value: &str) -> Value<'static> {
-    let secret = !value.is_empty() && names_a_secret(name);
-    if secret { Value::from(value).concealed() } else { screened(value) }
 }
 
 /// Whether this is where Kubernetes Secrets are saved. A filtered one no longer says what it is.

@@ -1,0 +1,117 @@
+//! How much of what a scan reads may be shown. Checks always see the real value.
+//!
+//! Text is withheld unless there is a reason to show it: it is made of known words, or anyone can
+//! read it and a check decided on it. What has the shape of a secret is withheld even then.
+
+mod shapes;
+mod words;
+
+use std::ops::Range;
+use std::path::Path;
+
+use stanchion_oval::{Query, Value, Vocabulary};
+
+pub(crate) use shapes::{Secrets, is_secret_resource, names_a_secret};
+
+use crate::files::Root;
+
+/// Who can read the source of a text.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Access {
+    Public,
+    Private,
+}
+
+impl Access {
+    /// A file is public if other users may read it and may enter every folder above it.
+    pub fn of_file(root: &Root, path: &Path) -> Self {
+        let find = |path: &Path| root.find(path, true).ok().flatten();
+        let is_public = find(path).is_some_and(|file| {
+            // The mode of the top folder tells where an image was unpacked, and nothing of the image.
+            let mut folders = file.real.ancestors().skip(1).filter(|folder| folder.parent().is_some());
+            file.status.mode & 0o004 != 0
+                && folders.all(|folder| find(folder).is_some_and(|found| found.status.mode & 0o001 != 0))
+        });
+        if is_public { Self::Public } else { Self::Private }
+    }
+}
+
+/// Decides what one query may show of one source.
+#[derive(Clone, Copy)]
+pub(crate) struct Screen<'q> {
+    pub vocabulary: &'q Vocabulary,
+    pub access: Access,
+}
+
+impl<'q> Screen<'q> {
+    pub fn new(query: &'q Query, access: Access) -> Self {
+        Self { vocabulary: query.vocabulary(), access }
+    }
+
+    /// The stretch `at` of a text whose known secrets are `secrets`. `decided` are the stretches
+    /// whose values a check uses.
+    pub fn excerpt(
+        &self,
+        text: &str,
+        at: Range<usize>,
+        decided: &[Range<usize>],
+        secrets: &Secrets,
+    ) -> Value<'static> {
+        let open = decided.iter().filter(|stretch| self.may_quote(&text[(*stretch).clone()]));
+        self.excerpt_showing(text, at, open.cloned(), secrets)
+    }
+
+    /// As [`Self::excerpt`], where the caller knows that the stretches in `open` are safe.
+    pub fn excerpt_showing(
+        &self,
+        text: &str,
+        at: Range<usize>,
+        open: impl IntoIterator<Item = Range<usize>>,
+        secrets: &Secrets,
+    ) -> Value<'static> {
+        let mut withheld = words::unknown(text, at.clone(), self.vocabulary);
+        for open in open.into_iter().filter(|open| !open.is_empty()) {
+            let outside = |part: &Range<usize>| {
+                [part.start..part.end.min(open.start), part.start.max(open.end)..part.end]
+            };
+            withheld = withheld.iter().flat_map(outside).filter(|part| !part.is_empty()).collect();
+        }
+        withheld.extend(secrets.touching(&at).cloned());
+        Secrets::at(withheld).value(text, at)
+    }
+
+    /// One value of a public source. Content also captures whole lines and lists of options, of
+    /// which it then looks at a small part.
+    fn may_quote(&self, value: &str) -> bool {
+        let is_one_value = || match value.split_once('=') {
+            Some((name, value)) => words::is_spelled(name, self.vocabulary) && !value.contains('='),
+            None => true,
+        };
+        self.access == Access::Public && !value.trim().contains(char::is_whitespace) && is_one_value()
+    }
+
+    /// The value of a setting that the content asked for by name.
+    pub fn setting(&self, name: &str, value: &str) -> Value<'static> {
+        if !value.is_empty() && names_a_secret(name) {
+            return Value::from(value).concealed();
+        }
+        let whole = 0..value.len();
+        self.excerpt(value, whole.clone(), &[whole], &Secrets::in_text(value))
+    }
+
+    /// Anyone can list processes, but passwords are passed as arguments all the same.
+    pub fn command_line(&self, line: &str) -> Value<'static> {
+        let program = 0..line.find(' ').unwrap_or(line.len());
+        self.excerpt(line, 0..line.len(), &[program], &Secrets::in_text(line))
+    }
+
+    /// Whether all of a text is made of known words.
+    pub fn knows(&self, text: &str) -> bool {
+        words::unknown(text, 0..text.len(), self.vocabulary).is_empty()
+    }
+
+    /// The same screen, for text that no check asked for.
+    pub fn strict(self) -> Self {
+        Self { access: Access::Private, ..self }
+    }
+}
