@@ -6,7 +6,7 @@ use stanchion_oval::{Item, Problem, Query, Sink, Value};
 
 use crate::Probes;
 use crate::probes::{Answer, select};
-use crate::secrets::{Access, Screen};
+use crate::secrets::{Access, Screen, is_name};
 
 /// Calls `each` with the columns of every entry, and its password as it may be shown.
 fn entries(
@@ -37,10 +37,12 @@ pub(crate) fn password(probes: &Probes, query: &Query, sink: &mut Sink) -> Answe
         let column = |index| columns.get(index).copied().unwrap_or("");
         // The C library skips such a line too, so it is no account.
         let (Ok(user), Ok(group)) = (column(2).parse::<i64>(), column(3).parse::<i64>()) else { return };
-        let item = Item::default().with("username", column(0)).with("password", password);
+        let item = Item::default().with("username", name_or_path(column(0))).with("password", password);
         let item =
             item.with("user_id", user).with("group_id", group).with("gcos", screen.setting("", column(4)));
-        items.push(item.with("home_dir", column(5)).with("login_shell", column(6)));
+        items.push(
+            item.with("home_dir", name_or_path(column(5))).with("login_shell", name_or_path(column(6))),
+        );
     })?;
     select(query, sink, items)
 }
@@ -50,7 +52,7 @@ pub(crate) fn shadow(probes: &Probes, query: &Query, sink: &mut Sink) -> Answer 
         ["chg_lst", "chg_allow", "chg_req", "exp_warn", "exp_inact", "exp_date", "flag"];
     let mut items = Vec::new();
     entries(probes, "/etc/shadow", |columns, password| {
-        let mut item = Item::default().with("username", account_name(columns[0])).with("password", password);
+        let mut item = Item::default().with("username", name_or_path(columns[0])).with("password", password);
         for (index, name) in NUMBERS.into_iter().enumerate() {
             item =
                 item.with(name, columns.get(index + 2).and_then(|text| text.parse().ok()).unwrap_or(-1_i64));
@@ -60,11 +62,8 @@ pub(crate) fn shadow(probes: &Probes, query: &Query, sink: &mut Sink) -> Answer 
     select(query, sink, items)
 }
 
-/// A line that was pasted into the file by mistake has no account's name in its first column.
-fn account_name(column: &str) -> Value<'static> {
-    let is_name =
-        column.chars().all(|character| character.is_alphanumeric() || "._-@$+\\".contains(character));
-    if is_name { column.into() } else { Value::from(column).concealed() }
+fn name_or_path(column: &str) -> Value<'static> {
+    if is_name(column) { column.into() } else { Value::from(column).concealed() }
 }
 
 /// Only the methods that OVAL has a name for.

@@ -69,8 +69,12 @@ impl<'q> Screen<'q> {
         open: impl IntoIterator<Item = Range<usize>>,
         secrets: &Secrets,
     ) -> Value<'static> {
-        let mut withheld = words::unknown(text, at.clone(), self.vocabulary);
-        for open in open.into_iter().filter(|open| !open.is_empty()) {
+        let mut open: Vec<_> = open.into_iter().filter(|open| !open.is_empty()).collect();
+        if secrets.is_of_accounts {
+            open.extend(account_columns(text, &at));
+        }
+        let mut withheld = words::unknown(text, at.clone(), &open, self.vocabulary);
+        for open in open {
             let outside = |part: &Range<usize>| {
                 [part.start..part.end.min(open.start), part.start.max(open.end)..part.end]
             };
@@ -85,7 +89,8 @@ impl<'q> Screen<'q> {
     fn may_quote(&self, value: &str) -> bool {
         let is_one_value = || match value.split_once('=') {
             Some((name, value)) => words::is_spelled(name, self.vocabulary) && !value.contains('='),
-            None => true,
+            // An option can have its value attached, as in `-pSECRET`.
+            None => !value.trim_start().starts_with('-'),
         };
         self.access == Access::Public && !value.trim().contains(char::is_whitespace) && is_one_value()
     }
@@ -107,11 +112,37 @@ impl<'q> Screen<'q> {
 
     /// Whether all of a text is made of known words.
     pub fn knows(&self, text: &str) -> bool {
-        words::unknown(text, 0..text.len(), self.vocabulary).is_empty()
+        words::unknown(text, 0..text.len(), &[], self.vocabulary).is_empty()
     }
 
     /// The same screen, for text that no check asked for.
     pub fn strict(self) -> Self {
         Self { access: Access::Private, ..self }
     }
+}
+
+/// Whether a column of an account file is one name or path, and not text that was pasted there by mistake.
+pub(crate) fn is_name(column: &str) -> bool {
+    column.chars().all(|character| character.is_alphanumeric() || "._-@$+/\\".contains(character))
+}
+
+/// The name and the numbers of the account at `at`. Without them evidence would not say whom to fix.
+fn account_columns(text: &str, at: &Range<usize>) -> Vec<Range<usize>> {
+    const MAX_LINE_BYTES: usize = 1024;
+    let from = text.floor_char_boundary(at.start.saturating_sub(MAX_LINE_BYTES));
+    let near = &text[..text.floor_char_boundary(at.start + MAX_LINE_BYTES)];
+    let newline = near[from..at.start].rfind('\n').map(|newline| from + newline + 1);
+    let Some(mut start) = newline.or((from == 0).then_some(0)) else { return Vec::new() };
+    let columns: Vec<_> = near[start..].lines().next().unwrap_or_default().split(':').collect();
+    let mut safe = Vec::new();
+    for (index, column) in columns.iter().enumerate() {
+        let is_safe = match index {
+            0 => is_name(column),
+            1 => false,
+            _ => column.len() <= 6 && column.parse::<i32>().is_ok(),
+        };
+        safe.extend((is_safe && columns.len() >= 4).then_some(start..start + column.len()));
+        start += column.len() + 1;
+    }
+    safe
 }

@@ -46,8 +46,13 @@ fn compile(patterns: &[&str]) -> Vec<Pattern> {
     patterns.iter().map(|pattern| Pattern::new(pattern).expect("a valid pattern")).collect()
 }
 
-/// The secret stretches of a text, in order and without overlaps.
-pub(crate) struct Secrets(Vec<Range<usize>>);
+/// The secrets of a text.
+pub(crate) struct Secrets {
+    /// In order and without overlaps.
+    stretches: Vec<Range<usize>>,
+    /// Whether the text is a list of users or groups.
+    pub(super) is_of_accounts: bool,
+}
 
 impl Secrets {
     pub fn in_file(path: &Path, text: &str) -> Self {
@@ -55,12 +60,15 @@ impl Secrets {
             return Self::everything(text);
         }
         let name = path.file_name().unwrap_or_default().to_string_lossy();
-        let particular: &[Pattern] = match name.split(['-', '.', '~']).next() {
-            Some("shadow" | "gshadow" | "passwd" | "group" | "htpasswd") => &IN_ACCOUNT_FILES,
+        let stem = name.split(['-', '.', '~']).next();
+        let is_of_accounts = matches!(stem, Some("shadow" | "gshadow" | "passwd" | "group"));
+        let particular: &[Pattern] = match stem {
+            _ if is_of_accounts => &IN_ACCOUNT_FILES,
+            Some("htpasswd") => &IN_ACCOUNT_FILES,
             Some("opasswd") => &IN_PASSWORD_HISTORY,
             _ => &[],
         };
-        Self::find(ANYWHERE.iter().chain(particular), text)
+        Self { is_of_accounts, ..Self::find(ANYWHERE.iter().chain(particular), text) }
     }
 
     pub fn in_text(text: &str) -> Self {
@@ -68,7 +76,7 @@ impl Secrets {
     }
 
     fn everything(text: &str) -> Self {
-        Self(std::iter::once(0..text.len()).collect())
+        Self::at(std::iter::once(0..text.len()).collect())
     }
 
     fn find<'p>(patterns: impl Iterator<Item = &'p Pattern>, text: &str) -> Self {
@@ -87,13 +95,13 @@ impl Secrets {
             kept.end = if overlaps { kept.end.max(next.end) } else { kept.end };
             overlaps
         });
-        Self(found)
+        Self { stretches: found, is_of_accounts: false }
     }
 
     /// The secrets that lie at least partly inside `at`.
     pub fn touching(&self, at: &Range<usize>) -> impl Iterator<Item = &Range<usize>> {
-        let first = self.0.partition_point(|secret| secret.end <= at.start);
-        self.0[first..].iter().take_while(|secret| secret.start < at.end && !at.is_empty())
+        let first = self.stretches.partition_point(|secret| secret.end <= at.start);
+        self.stretches[first..].iter().take_while(|secret| secret.start < at.end && !at.is_empty())
     }
 
     /// A stretch of the text, which shows no part of any secret.

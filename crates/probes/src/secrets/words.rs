@@ -20,7 +20,7 @@ const COMMON: &str = "yes no true false on off none null all any default auto en
     quiet fatal error warn warning notice info verbose debug debug1 debug2 debug3 \
     ignore syslog suspend rotate halt single exec email keep logs raw enriched incremental async sync \
     root nobody nologin bash sh usr bin sbin local etc var log run lib lib64 opt home tmp dev proc sys boot \
-    conf so pam unix audit nodev nosuid noexec defaults ro rw \
+    issue net motd conf so pam unix audit nodev nosuid noexec defaults ro rw \
     aes128 aes192 aes256 3des cbc ctr gcm chacha20 poly1305 hmac umac etm md5 sha1 sha2 sha256 sha512 yescrypt \
     diffie hellman group1 group14 group16 group18 exchange ecdh curve25519 nistp256 nistp384 nistp521 openssh com";
 
@@ -46,8 +46,14 @@ fn runs(text: &str, at: Range<usize>, divides: fn(u8) -> bool) -> impl Iterator<
 }
 
 /// The stretches of `at` to withhold, in order. A field is shown or withheld as a whole, so that
-/// the digits and punctuation of a password do not show between its letters.
-pub(super) fn unknown(text: &str, at: Range<usize>, vocabulary: &Vocabulary) -> Vec<Range<usize>> {
+/// the digits and punctuation of a password do not show between its letters. Fields that lie inside
+/// one of the `open` stretches are shown.
+pub(super) fn unknown(
+    text: &str,
+    at: Range<usize>,
+    open: &[Range<usize>],
+    vocabulary: &Vocabulary,
+) -> Vec<Range<usize>> {
     if at.len() > MAX_BYTES {
         return vec![at];
     }
@@ -66,7 +72,8 @@ pub(super) fn unknown(text: &str, at: Range<usize>, vocabulary: &Vocabulary) -> 
             let mut neighbours = bytes[..field.start].last().into_iter().chain(bytes.get(field.end));
             let is_whole = neighbours.all(|byte| is_boundary(*byte));
             let words = &text[field.clone()];
-            let is_safe = is_spelled(words, vocabulary)
+            let is_safe = open.iter().any(|open| open.start <= field.start && field.end <= open.end)
+                || is_spelled(words, vocabulary)
                 || is_whole && unknown_since.is_none() && is_ordinary(words, vocabulary);
             match (is_safe, unknown_since) {
                 (true, Some(start)) => {
@@ -121,7 +128,7 @@ mod tests {
     use super::*;
 
     fn shown(text: &str, at: Range<usize>, spelled: &str) -> String {
-        Secrets::at(unknown(text, at.clone(), &Vocabulary::of(spelled))).value(text, at).to_string()
+        Secrets::at(unknown(text, at.clone(), &[], &Vocabulary::of(spelled))).value(text, at).to_string()
     }
 
     #[test]

@@ -137,6 +137,7 @@ fn a_private_file_shows_only_what_is_known_to_be_safe() {
     let scratch = Scratch::new();
     for (path, contents) in [
         ("/sshd_config", "Port 22\n\nPermitRootLogin yes\n".to_owned()),
+        ("/etc/shadow", format!("root:*:1:0:90:7:::\nana:{MARKER}:19000:0:99999:7:::\n")),
         ("/key", format!("key {MARKER}\n")),
         ("/a.xml", format!("<a b='{MARKER}'/>")),
         ("/broken.xml", format!("<a>\nx&{MARKER};</a>")),
@@ -163,6 +164,11 @@ fn a_private_file_shows_only_what_is_known_to_be_safe() {
                     .state("<subexpression>no</subexpression>"),
                 "fail",
                 "/sshd_config: PermitRootLogin yes (line 3)",
+            ),
+            (
+                forbidden("/etc/shadow", r"^(?:[^:\n]*:){4}\d{3,}"),
+                "fail",
+                "/etc/shadow: ana:[redacted]:19000:0:99999 (line 2)",
             ),
             (key("/key"), "fail", "/key: key [redacted] (line 1)"),
             (key("/closed/inner/key"), "fail", "/closed/inner/key: key [redacted] (line 1)"),
@@ -249,12 +255,12 @@ fn real_content_quotes_no_marker_from_any_file() {
         let name = line.rfind([' ', '=', '\t']).map_or("", |end| &line[..=end]);
         format!("{line} {MARKER}\n{line}{MARKER}\n{name}{MARKER}")
     };
-    for (suite, product) in [("trixie", "rhel9"), ("sid", "ubuntu2204")] {
+    for (suite, product, profile) in [("trixie", "rhel9", "stig"), ("sid", "ubuntu2204", "(all)")] {
         for (mode, copies) in [(0o644, beside_a_setting), (0o600, anywhere)] {
             let scratch = root_for(suite, product);
             plant(&scratch.root(), mode, copies);
             let mut scan = scratch.scan(&stream(suite, product));
-            let report = assert_scan_shows_no_marker(&scratch, scan.args(["--profile", "(all)"]));
+            let report = assert_scan_shows_no_marker(&scratch, scan.args(["--profile", profile]));
             assert!(
                 report.to_string().matches("[redacted]").count() > 100,
                 "{product}: {}",
