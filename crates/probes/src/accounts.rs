@@ -33,6 +33,8 @@ pub(crate) fn password(probes: &Probes, query: &Query, sink: &mut Sink) -> Answe
     let mut items = Vec::new();
     // The comment column is free text.
     let screen = Screen::new(query, Access::Private);
+    let is_public = probes.text("/etc/passwd")?.is_some_and(|text| text.access(probes) == Access::Public);
+    let path = |column: &str| if is_public { name_or_path(column) } else { screen.setting("", column) };
     entries(probes, "/etc/passwd", |columns, password| {
         let column = |index| columns.get(index).copied().unwrap_or("");
         // The C library skips such a line too, so it is no account.
@@ -40,9 +42,7 @@ pub(crate) fn password(probes: &Probes, query: &Query, sink: &mut Sink) -> Answe
         let item = Item::default().with("username", name_or_path(column(0))).with("password", password);
         let item =
             item.with("user_id", user).with("group_id", group).with("gcos", screen.setting("", column(4)));
-        items.push(
-            item.with("home_dir", name_or_path(column(5))).with("login_shell", name_or_path(column(6))),
-        );
+        items.push(item.with("home_dir", path(column(5))).with("login_shell", path(column(6))));
     })?;
     select(query, sink, items)
 }
