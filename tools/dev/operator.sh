@@ -47,7 +47,8 @@ start_operator() {
     local health pools=() rights=()
     ! pools_are_on || pools=(--pools) rights=(--show-only templates/pools-rbac.yaml)
     helm template stanchion "${CHART[@]}" --kube-version 1.34.0 "${rights[@]}" \
-        --show-only templates/operator-rbac.yaml --show-only templates/agent-rbac.yaml |
+        --show-only templates/operator-rbac.yaml --show-only templates/agent-rbac.yaml \
+        --show-only templates/pause-policy.yaml |
         in_cluster kubectl apply --server-side --filename "$REPO/deploy/chart/crds/compliance.yaml" --filename - >/dev/null
     in_cluster kubectl wait --for condition=Established crd --all >/dev/null
     kubeconfig_for stanchion-operator

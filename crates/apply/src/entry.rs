@@ -28,6 +28,9 @@ pub struct Stored {
     /// Seconds and nanoseconds. `rpm --verify` compares it.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub modified: Option<(i64, i64)>,
+    /// The real paths of its other names, when it was replaced.
+    #[serde(default, rename = "hardLinks", skip_serializing_if = "Vec::is_empty")]
+    pub hard_links: Vec<String>,
 }
 
 impl Entry {

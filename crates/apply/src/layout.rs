@@ -97,11 +97,12 @@ impl Layout<'_> {
     }
 
     fn record(&mut self, real: &str, name: &str, written: Entry) -> Result<()> {
-        let original = match self.paths.get(real).or(self.applied.paths.get(real)) {
-            Some(known) => known.original.clone(),
-            None => self.observe(real)?,
+        let (original, original_is_packaged) = match self.paths.get(real).or(self.applied.paths.get(real)) {
+            Some(known) => (known.original.clone(), known.original_is_packaged),
+            None => (self.observe(real)?, false),
         };
-        self.paths.insert(real.into(), Managed { name: name.into(), original, written });
+        self.paths
+            .insert(real.into(), Managed { name: name.into(), original, original_is_packaged, written });
         Ok(())
     }
 
@@ -120,6 +121,7 @@ impl Layout<'_> {
             gid: owner(&file.group, "/etc/group", gid)?,
             attributes: BTreeMap::new(),
             modified: None,
+            hard_links: Vec::new(),
         });
         let real = self.real(path, false)?;
         let present = self.entry(&real)?;

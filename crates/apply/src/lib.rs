@@ -3,7 +3,8 @@
 //! Files, units and kernel arguments all come down to one thing: what should be at each path. That is worked
 //! out against the node as it was before any config, so a path that a config no longer names gets its
 //! original back. The difference from the disk is journaled, with both sides of every path, before the
-//! first write.
+//! first write. Whatever is found at a path and is not in the journal is somebody else's, and is copied before it
+//! is replaced.
 //!
 //! ```text
 //! Writing ─► Checking (after the reboot, if any) ─► on the new config
@@ -15,11 +16,14 @@
 //! [`Machine::step`] reads the journal and moves it on, so the process can be killed at any instant.
 
 mod entry;
+mod hard_links;
 mod health;
 mod host;
+mod kept;
 mod kernel;
 mod layout;
 mod machine;
+mod packages;
 mod plan;
 mod rescue;
 mod root;

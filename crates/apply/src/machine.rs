@@ -3,17 +3,18 @@
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result};
-use stanchion_machine::protocol::{Order, Report};
+use stanchion_machine::protocol::{MAX_PATHS, Order, Report, first_paths};
 use stanchion_machine::rollout::{Drain, State};
 use stanchion_machine::{Config, MachineConfigSpec};
 
 use crate::entry::Entry;
 use crate::host::{Host, Settings};
+use crate::kept::{self, Keeper};
 use crate::plan::{self, Plan};
 use crate::root::Root;
 use crate::setback::{Setback, may_pass};
 use crate::store::{Applied, Change, Failure, Journal, Phase, Store};
-use crate::{health, rescue, transaction};
+use crate::{hard_links, health, packages, rescue, transaction};
 
 const BOOT_ID: &str = "/proc/sys/kernel/random/boot_id";
 /// How long a live node must stay healthy. A unit that chokes on its configuration takes a moment to do so.
@@ -70,7 +71,7 @@ impl Machine {
     /// `order` is `None` while the operator cannot be reached. `desired` is the config that it names, which
     /// is needed only while its state is Working or Rebooting.
     pub fn step(&mut self, order: Option<&Order>, desired: Option<&MachineConfigSpec>) -> Progress {
-        let (mut current, mut finished) = (None, None);
+        let (mut current, mut finished, mut replaced) = (None, None, Vec::new());
         let drained = order.is_some_and(|order| order.drain != Drain::NotWanted);
         let boot = self.boot();
         let may_retry = order.is_none_or(|order| order.state.is_at_work())
@@ -80,6 +81,7 @@ impl Machine {
             let (host, wait) = (&self.host, &mut self.wait);
             let mut step = Step { store: &store, host, wait, order, boot: boot?, may_retry, undone: None };
             let stepped = step.run(&mut journal, desired);
+            replaced = first_paths(journal.applied.replaced());
             (current, finished) = (Some(journal.applied.config), journal.finished);
             stepped
         });
@@ -97,6 +99,8 @@ impl Machine {
         progress.report.current = current.unwrap_or_default();
         progress.report.finished = order.is_some_and(|it| finished == Some((it.turn, it.desired.clone())));
         progress.report.abilities = plan::abilities(&self.root, &self.host);
+        progress.report.replaced = replaced;
+        progress.report.kept_copies = first_paths(kept::newest(&self.root, MAX_PATHS).unwrap_or_default());
         // A node that was drained for an earlier attempt stays so until this one is over.
         progress.report.wants_drain |= drained && progress.report.state.is_at_work();
         progress
@@ -195,7 +199,8 @@ impl Step<'_> {
         self.begin(journal, plan).map(|()| None)
     }
 
-    fn begin(&mut self, journal: &mut Journal, Plan { change, blobs }: Plan) -> Result<()> {
+    fn begin(&mut self, journal: &mut Journal, plan: Plan) -> Result<()> {
+        let Plan { mut change, blobs, superseded } = plan;
         tracing::info!("applying {}, which changes {} paths", change.next.config, change.edits.len());
         let sides = change.edits.values().flat_map(|edit| [&edit.before, &edit.after]);
         for digest in
@@ -205,11 +210,18 @@ impl Step<'_> {
                 self.store.keep(digest, bytes)?;
             }
         }
+        let mut keeper = Keeper::new(self.store.root);
+        for (path, original) in &superseded {
+            let bytes = original.blob().map(|digest| self.store.blob(digest)).transpose()?;
+            keeper.keep(path, original, &bytes.unwrap_or_default())?;
+        }
+        packages::mark_packaged_originals(self.store, self.host, &journal.applied, &mut change.next)?;
+        hard_links::record(self.store.root, &mut change)?;
         if change.reboot {
             rescue::arm(self.store, &self.host.settings)?;
         }
         self.enter(journal, &change, Phase::Writing)?;
-        let phase = match transaction::write(self.store, self.host, &change) {
+        let phase = match transaction::write(self.store, self.host, &journal.applied, &change) {
             Ok(()) => Phase::Checking,
             Err(error) if self.may_retry && may_pass(&error) => {
                 self.undone = Some(error);

@@ -9,6 +9,7 @@ use crate::entry::{Entry, SELINUX_LABEL, split};
 use crate::host::Host;
 use crate::kernel::{self, Method};
 use crate::layout::Layout;
+use crate::packages::{self, Refreshed};
 use crate::root::Root;
 use crate::store::{Applied, Change, Edit, Phase, Store};
 use crate::units;
@@ -17,6 +18,8 @@ pub struct Plan {
     pub change: Change,
     /// The bytes of the files on both sides of the change, by digest.
     pub blobs: BTreeMap<String, Vec<u8>>,
+    /// The originals that a package's newer files replace, by real path.
+    pub superseded: BTreeMap<String, Entry>,
 }
 
 pub fn abilities(root: &Root, host: &Host) -> Abilities {
@@ -38,7 +41,9 @@ pub fn plan(store: &Store, host: &Host, applied: &Applied, name: &str, config: &
     if let Some(reason) = unsupported(config, &abilities) {
         bail!(reason);
     }
-    let mut layout = Layout { store, applied, paths: BTreeMap::new(), blobs: BTreeMap::new() };
+    let Refreshed { applied, blobs, superseded } = packages::refresh_originals(store, host, applied);
+    let applied = &applied;
+    let mut layout = Layout { store, applied, paths: BTreeMap::new(), blobs };
     for (path, file) in &config.files {
         layout.set_file(path, file)?;
     }
@@ -93,7 +98,7 @@ pub fn plan(store: &Store, host: &Host, applied: &Applied, name: &str, config: &
         validators: Vec::new(),
         units: Vec::new(),
     };
-    Ok(Plan { change, blobs: layout.blobs })
+    Ok(Plan { change, blobs: layout.blobs, superseded })
 }
 
 fn is_no_file(entry: &Entry) -> bool {

@@ -17,7 +17,7 @@ use stanchion_api::names::sha256;
 use crate::entry::{Entry, Stored, split};
 
 /// Where a new file is made before it takes its name. Programs that read a whole folder skip it.
-const SCRATCH: &str = ".stanchion-new";
+pub const SCRATCH: &str = ".stanchion-new";
 /// For a file that must be backed up.
 const MAX_BYTES: u64 = 64 << 20;
 /// The kernel's own limits.
@@ -78,7 +78,8 @@ impl Root {
         Ok(Some(here))
     }
 
-    fn find(&self, path: &str) -> Result<Option<(OwnedFd, fs::Stat)>> {
+    /// The folder that holds the path, and the status of what is at it.
+    pub fn find(&self, path: &str) -> Result<Option<(OwnedFd, fs::Stat)>> {
         let (folder, name) = split(path);
         let Some(folder) = self.folder(folder)? else { return Ok(None) };
         match fs::statat(&folder, name, AtFlags::SYMLINK_NOFOLLOW) {
@@ -123,6 +124,7 @@ impl Root {
                     gid,
                     attributes: attributes(&file).with_context(cannot_read)?,
                     modified: Some((status.st_mtime, status.st_mtime_nsec.try_into()?)),
+                    hard_links: Vec::new(),
                 })
             }
             _ => bail!("{path} is a device, a socket or a FIFO"),
@@ -198,6 +200,33 @@ impl Root {
             fs::renameat(&folder, SCRATCH, &folder, name)?;
         }
         Ok(fs::fsync(folder)?)
+    }
+
+    /// Makes `path` another name of the file `existing`, durably.
+    pub fn put_hard_link(&self, path: &str, existing: &str) -> Result<()> {
+        let open =
+            |path| self.folder(split(path).0)?.with_context(|| format!("the folder of {path} is gone"));
+        let (from, folder) = (open(existing)?, open(path)?);
+        self.sweep(path)?;
+        fs::linkat(from, split(existing).1, &folder, SCRATCH, AtFlags::empty())?;
+        fs::renameat(&folder, SCRATCH, &folder, split(path).1)?;
+        Ok(fs::fsync(folder)?)
+    }
+
+    /// Makes a folder and those above it.
+    pub fn make_folders(&self, path: &str) -> Result<()> {
+        for end in path.match_indices('/').map(|(end, _)| end).chain([path.len()]) {
+            if self.folder(&path[..end])?.is_none() {
+                self.put(&path[..end], &Entry::Folder, &[])?;
+            }
+        }
+        Ok(())
+    }
+
+    /// Whether the folder exists on a file system from which programs may run.
+    pub fn allows_programs(&self, path: &str) -> bool {
+        let status = self.folder(path).ok().flatten().and_then(|folder| fs::fstatvfs(folder).ok());
+        status.is_some_and(|status| !status.f_flag.contains(fs::StatVfsMountFlags::NOEXEC))
     }
 
     /// Removes what an interrupted write to the path left beside it.

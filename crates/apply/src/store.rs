@@ -8,11 +8,11 @@ use rustix::fs::{FlockOperation, Mode};
 use rustix::process::{getegid, geteuid};
 use serde::{Deserialize, Serialize};
 use stanchion_api::names::sha256;
+pub use stanchion_machine::protocol::HOME;
 
 use crate::entry::{Entry, Stored};
 use crate::root::Root;
 
-pub const HOME: &str = "/var/lib/stanchion/pools";
 /// A release that writes another must go on reading this one.
 const VERSION: u32 = 1;
 
@@ -41,12 +41,24 @@ pub struct Applied {
     pub kernel_arguments: Vec<String>,
 }
 
+impl Applied {
+    /// The paths at which the config has replaced a file that the node came with.
+    pub fn replaced(&self) -> impl Iterator<Item = String> {
+        let is_replaced =
+            |path: &&Managed| path.original.blob().is_some() && path.original.blob() != path.written.blob();
+        self.paths.values().filter(is_replaced).map(|path| path.name.clone())
+    }
+}
+
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Managed {
     /// The path as the config spells it.
     pub name: String,
     /// What was there before any config.
     pub original: Entry,
+    /// Whether the original was as its package shipped it.
+    #[serde(default, rename = "originalIsPackaged", skip_serializing_if = "std::ops::Not::not")]
+    pub original_is_packaged: bool,
     pub written: Entry,
 }
 
@@ -128,7 +140,15 @@ pub fn own_ids() -> (u32, u32) {
 
 pub fn own_file(bytes: &[u8], mode: u32) -> Entry {
     let (uid, gid) = own_ids();
-    Entry::File(Stored { sha256: sha256(bytes), mode, uid, gid, attributes: BTreeMap::new(), modified: None })
+    Entry::File(Stored {
+        sha256: sha256(bytes),
+        mode,
+        uid,
+        gid,
+        attributes: BTreeMap::new(),
+        modified: None,
+        hard_links: Vec::new(),
+    })
 }
 
 pub fn own_link(target: &str) -> Entry {
@@ -139,12 +159,7 @@ pub fn own_link(target: &str) -> Entry {
 impl<'a> Store<'a> {
     pub fn open(root: &'a Root) -> Result<Self> {
         let home = root.real(HOME)?;
-        let blobs = format!("{home}/blobs/");
-        for (end, _) in blobs.match_indices('/') {
-            if root.folder(&blobs[..end])?.is_none() {
-                root.put(&blobs[..end], &Entry::Folder, &[])?;
-            }
-        }
+        root.make_folders(&format!("{home}/blobs"))?;
         let lock = root.folder(&home)?.with_context(|| format!("{HOME} is gone"))?;
         if rustix::fs::fstat(&lock)?.st_mode & 0o077 != 0 {
             rustix::fs::fchmod(&lock, Mode::RWXU)?;

@@ -3,11 +3,18 @@
 use anyhow::Result;
 
 use crate::entry::{Entry, SELINUX_LABEL};
+use crate::hard_links;
 use crate::host::Host;
-use crate::store::{Change, Edit, Store};
+use crate::kept::Keeper;
+use crate::store::{Applied, Change, Edit, Store};
 
-pub fn write(store: &Store, host: &Host, change: &Change) -> Result<()> {
-    put_all(store, host, change, |edit| &edit.after)?;
+/// `applied` is the config that the node is leaving.
+pub fn write(store: &Store, host: &Host, applied: &Applied, change: &Change) -> Result<()> {
+    // What a path held before its first config becomes its original. In a boot entry it stays in the file.
+    let expected = |path: &str, edit: &Edit| {
+        applied.paths.get(path).map_or(&edit.before, |known| &known.written).clone()
+    };
+    put_all(store, host, change, |edit| &edit.after, expected)?;
     for command in change.finish.iter().chain(&change.validators) {
         host.run(command)?;
     }
@@ -15,7 +22,7 @@ pub fn write(store: &Store, host: &Host, change: &Change) -> Result<()> {
 }
 
 pub fn undo(store: &Store, host: &Host, change: &Change) -> Result<()> {
-    put_all(store, host, change, |edit| &edit.before)?;
+    put_all(store, host, change, |edit| &edit.before, |_, edit| edit.after.clone())?;
     // What failed on the way in may fail again. The files are back, and the health check has the last word.
     let finished = change.finish.iter().map(|command| host.run(command));
     let revived = change.reload.iter().map(|unit| match host.is_broken(unit) {
@@ -28,33 +35,59 @@ pub fn undo(store: &Store, host: &Host, change: &Change) -> Result<()> {
     Ok(())
 }
 
+/// Gives each path its `side` of the edit. Anything there but the `expected` entry is somebody else's, and is
+/// replaced only once it has been copied.
+///
 /// Goes on past an error, so that one stuck path does not keep the others from being restored.
-fn put_all(store: &Store, host: &Host, change: &Change, side: fn(&Edit) -> &Entry) -> Result<()> {
+fn put_all(
+    store: &Store,
+    host: &Host,
+    change: &Change,
+    side: fn(&Edit) -> &Entry,
+    expected: impl Fn(&str, &Edit) -> Entry,
+) -> Result<()> {
     let root = store.root;
-    // Deepest first, so that a folder is empty by its turn.
-    let clear = |path: &str, wanted: &Entry| {
-        root.sweep(path)?;
-        let found = root.read(path)?.0;
-        let is_in_the_way =
-            *wanted == Entry::Absent || (found == Entry::Folder) != (*wanted == Entry::Folder);
-        if is_in_the_way && found != Entry::Absent { root.put(path, &Entry::Absent, &[]) } else { Ok(()) }
-    };
-    let fill = |path: &str, wanted: &Entry| {
-        if *wanted == Entry::Absent || root.read(path)?.0.difference(wanted).is_none() {
-            return Ok(());
-        }
-        root.put(
-            path,
-            wanted,
-            &wanted.blob().map(|digest| store.blob(digest)).transpose()?.unwrap_or_default(),
-        )
+    let mut keeper = Keeper::new(root);
+    let mut keep_if_foreign = |path: &str, edit: &Edit, found: &Entry, bytes: &[u8]| {
+        let is_foreign = found.difference(&expected(path, edit)).is_some();
+        if is_foreign { keeper.keep(path, found, bytes) } else { Ok(()) }
     };
     let mut outcome = Ok(());
+
+    let mut clear = |path: &str, edit: &Edit| {
+        root.sweep(path)?;
+        let (wanted, (found, bytes)) = (side(edit), root.read(path)?);
+        let is_in_the_way =
+            *wanted == Entry::Absent || (found == Entry::Folder) != (*wanted == Entry::Folder);
+        if !is_in_the_way || found == Entry::Absent {
+            return Ok(());
+        }
+        keep_if_foreign(path, edit, &found, &bytes)?;
+        root.put(path, &Entry::Absent, &[])
+    };
+    // Deepest first, so that a folder is empty by its turn.
     for (path, edit) in change.edits.iter().rev() {
-        outcome = outcome.and(clear(path, side(edit)));
+        outcome = outcome.and(clear(path, edit));
     }
+
+    let mut fill = |path: &str, edit: &Edit| {
+        let wanted = side(edit);
+        if *wanted == Entry::Absent {
+            return Ok(());
+        }
+        let (found, bytes) = root.read(path)?;
+        if found.difference(wanted).is_none() {
+            return Ok(());
+        }
+        keep_if_foreign(path, edit, &found, &bytes)?;
+        match wanted {
+            Entry::File(file) if hard_links::rejoin(root, path, file) => Ok(()),
+            Entry::File(file) => root.put(path, wanted, &store.blob(&file.sha256)?),
+            _ => root.put(path, wanted, &[]),
+        }
+    };
     for (path, edit) in &change.edits {
-        outcome = outcome.and(fill(path, side(edit)));
+        outcome = outcome.and(fill(path, edit));
     }
 
     // A new entry has its folder's label, where the policy may have one for its name.

@@ -1,11 +1,13 @@
 //! Runs a task's checks, and puts the verdicts in the API's terms.
 
+use std::sync::atomic::{AtomicBool, Ordering};
+
 use stanchion_api::protocol::{self, Check, ScanTask};
 use stanchion_api::{CheckStatus, keys};
 use stanchion_findings::{Evidence, Finding, Verdict};
-use stanchion_oval::{Detail, SystemInfo};
-use stanchion_probes::System;
-use stanchion_scap::{Content, Plan, Request, ResultWriter, Tailoring};
+use stanchion_oval::{Collection, Collector, Detail, Flag, Query, SystemInfo};
+use stanchion_probes::{Probes, System};
+use stanchion_scap::{Content, Plan, Request, ResultWriter, Scan, Tailoring};
 
 pub fn with_plan<T>(
     content: &Content,
@@ -33,7 +35,42 @@ pub struct Evaluated {
 /// `target` names the system in the ARF.
 pub fn evaluate(plan: &Plan, system: &System, target: &str, keep_raw: bool) -> anyhow::Result<Evaluated> {
     let probes = system.probes();
-    let scan = plan.scan(&probes)?;
+    conclude(plan.scan(&probes)?, &probes, target, keep_raw)
+}
+
+/// As [`evaluate`], but it fails soon after `stopped` is set. It is for a system of supplied files: on a disk,
+/// its queries would not share one walk.
+pub fn evaluate_until(
+    plan: &Plan,
+    system: &System,
+    target: &str,
+    keep_raw: bool,
+    stopped: &AtomicBool,
+) -> anyhow::Result<Evaluated> {
+    let probes = system.probes();
+    let scan = plan.scan(&Stoppable { probes: &probes, stopped })?;
+    anyhow::ensure!(!stopped.load(Ordering::Relaxed), STOPPED);
+    conclude(scan, &probes, target, keep_raw)
+}
+
+const STOPPED: &str = "the scan was stopped";
+
+struct Stoppable<'a> {
+    probes: &'a dyn Collector,
+    stopped: &'a AtomicBool,
+}
+
+impl Collector for Stoppable<'_> {
+    fn collect(&self, queries: &[Query]) -> Vec<Collection> {
+        let answer = |query| match self.stopped.load(Ordering::Relaxed) {
+            true => vec![Collection::flagged(Flag::Error, STOPPED.to_owned())],
+            false => self.probes.collect(std::slice::from_ref(query)),
+        };
+        queries.iter().flat_map(answer).collect()
+    }
+}
+
+fn conclude(scan: Scan, probes: &Probes, target: &str, keep_raw: bool) -> anyhow::Result<Evaluated> {
     let findings: Vec<_> = scan.findings().collect();
     let checks = findings.chunk_by(|a, b| a.id == b.id).map(check).collect();
     if !keep_raw {

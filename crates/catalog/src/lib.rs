@@ -30,7 +30,7 @@ pub use bundle::{Parsed, parse};
 pub use checklist::{CheckTemplate, Checklist, checklist};
 pub use compare::{ContentChanges, compare};
 pub use describe::{content_source, describe};
-pub use evaluate::{Evaluated, evaluate, with_plan};
+pub use evaluate::{Evaluated, evaluate, evaluate_until, with_plan};
 pub use explain::explain;
 pub use fix::{Fix, fill_in};
 pub use offer::Versions;

@@ -1,19 +1,42 @@
+use std::cell::RefCell;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+
 use crate::{Fault, Outcome};
 
 /// Roughly, the bytes of values that one evaluation may hold at once.
 const MAX_MADE: usize = 16 << 20;
 const BYTES_PER_STEP: usize = 32;
 
+thread_local! {
+    static STOPPED: RefCell<Option<Arc<AtomicBool>>> = const { RefCell::new(None) };
+}
+
+/// Runs `work`. Once another thread sets `stopped`, every budget that `work` makes on this thread is used up, so
+/// even an evaluation that is under way ends at its next step.
+pub fn until_stopped<T>(stopped: Arc<AtomicBool>, work: impl FnOnce() -> T) -> T {
+    /// Threads are reused, so the flag must come off after a panic too.
+    struct Restore(Option<Arc<AtomicBool>>);
+    impl Drop for Restore {
+        fn drop(&mut self) {
+            STOPPED.set(self.0.take());
+        }
+    }
+    let _restore = Restore(STOPPED.replace(Some(stopped)));
+    work()
+}
+
 /// The work that evaluations may still do. A step takes some tens of nanoseconds.
 #[derive(Clone, Debug)]
 pub struct Budget {
     steps: usize,
     pub(crate) made: usize,
+    stopped: Option<Arc<AtomicBool>>,
 }
 
 impl Budget {
     pub fn new(steps: usize) -> Self {
-        Self { steps, made: 0 }
+        Self { steps, made: 0, stopped: STOPPED.with_borrow(Clone::clone) }
     }
 
     pub fn grant(&mut self, steps: usize) {
@@ -21,6 +44,9 @@ impl Budget {
     }
 
     pub(crate) fn spend(&mut self, steps: usize) -> Outcome<()> {
+        if self.stopped.as_ref().is_some_and(|stopped| stopped.load(Ordering::Relaxed)) {
+            return Err(Fault::OverBudget);
+        }
         let left = self.steps.checked_sub(steps);
         self.steps = left.unwrap_or(0);
         left.map(drop).ok_or(Fault::OverBudget)
@@ -34,5 +60,25 @@ impl Budget {
     pub(crate) fn make(&mut self, bytes: usize) -> Outcome<()> {
         self.made = self.made.saturating_add(bytes);
         if self.made > MAX_MADE { Err(Fault::OverBudget) } else { self.read(bytes) }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::Program;
+
+    #[test]
+    fn a_stop_ends_only_the_work_that_it_was_given_for() {
+        let program = Program::compile("[1, 2].all(n, n > 0)", &[]).unwrap();
+        let holds = |budget: &mut Budget| program.holds(&mut Vec::new(), budget);
+        let stopped = Arc::new(AtomicBool::new(false));
+        until_stopped(stopped.clone(), || {
+            let mut budget = Budget::new(usize::MAX);
+            assert_eq!(holds(&mut budget), Ok(true));
+            stopped.store(true, Ordering::Relaxed);
+            assert_eq!(holds(&mut budget), Err(Fault::OverBudget));
+        });
+        assert_eq!(holds(&mut Budget::new(1000)), Ok(true));
     }
 }

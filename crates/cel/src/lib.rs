@@ -25,7 +25,7 @@ mod tree;
 mod url;
 mod value;
 
-pub use budget::Budget;
+pub use budget::{Budget, until_stopped};
 pub use shape::Shape;
 pub use value::Value;
 

@@ -1,5 +1,8 @@
 //! A cluster as the source of objects for CEL rules.
 
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+
 use futures::StreamExt;
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
@@ -16,6 +19,7 @@ const PAGE_SIZE: usize = 100;
 pub struct Objects {
     api: Api,
     runtime: Handle,
+    stopped: Arc<AtomicBool>,
     /// Kept from the list of nodes, if a rule has had that read.
     nodes: Option<Vec<String>>,
 }
@@ -36,10 +40,18 @@ type Refusal = (Option<u16>, String);
 impl Objects {
     /// To be called inside a runtime.
     pub fn new(api: Api) -> Self {
-        Self { api, runtime: Handle::current(), nodes: None }
+        Self { api, runtime: Handle::current(), stopped: Arc::default(), nodes: None }
+    }
+
+    /// Makes no further request once the flag is set.
+    pub fn until(self, stopped: Arc<AtomicBool>) -> Self {
+        Self { stopped, ..self }
     }
 
     async fn get<T: DeserializeOwned>(&self, uri: &str) -> Result<T, Refusal> {
+        if self.stopped.load(Ordering::Relaxed) {
+            return Err((None, "the scan was stopped".into()));
+        }
         serde_json::from_str(&self.api.text(uri).await?)
             .map_err(|_| (None, "the reply is not an object".into()))
     }

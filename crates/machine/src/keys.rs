@@ -28,3 +28,5 @@ pub const CORDONED: &str = "stanchion.dev/cordoned";
 pub const CONTROL_PLANE_PODS: &str = "stanchion.dev/control-plane-pods";
 /// Set by an administrator, to have the pool's config applied again.
 pub const RETRY: &str = "stanchion.dev/retry";
+/// The newest copies that the agent has kept of other people's files, as a JSON list of paths on the node.
+pub const KEPT_COPIES: &str = "stanchion.dev/kept-copies";

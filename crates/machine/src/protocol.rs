@@ -15,6 +15,23 @@ use crate::Abilities;
 use crate::rollout::{Drain, NodeState, State};
 
 const MAX_REASON_BYTES: usize = 1000;
+/// The agent's folder on its node.
+pub const HOME: &str = "/var/lib/stanchion/pools";
+/// Where the agent keeps what somebody else wrote at a path that it then replaced.
+pub const KEPT_COPIES: &str = "/var/lib/stanchion/pools/kept";
+/// The bounds of each list of paths in a report.
+pub const MAX_PATHS: usize = 20;
+const MAX_PATH_BYTES: usize = 2500;
+
+/// As many of the paths as a report may list.
+pub fn first_paths(paths: impl IntoIterator<Item = String>) -> Vec<String> {
+    let mut bytes = 0;
+    let fits = |path: &String| {
+        bytes += path.len();
+        bytes <= MAX_PATH_BYTES
+    };
+    paths.into_iter().take(MAX_PATHS).take_while(fits).collect()
+}
 
 /// What the API says of the node.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -46,6 +63,12 @@ pub struct Report {
     /// Whether the order's update has succeeded. Done alone may mean that there is nothing to do.
     pub finished: bool,
     pub abilities: Abilities,
+    /// The first of the paths at which the current config has replaced a file of the node's own.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub replaced: Vec<String>,
+    /// The newest files in [`KEPT_COPIES`].
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub kept_copies: Vec<String>,
 }
 
 impl Order {

@@ -95,9 +95,23 @@ pub struct PoolSpec {
     #[serde(default, skip_serializing_if = "is_default")]
     #[schemars(schema_with = "number_or_text")]
     pub max_unavailable: Option<Amount>,
+    /// What a drain may destroy. By default it waits for such pods to go. Only Stanchion's own pools have this.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub drain: DrainPolicy,
     /// The rendered config to roll out. The controller writes it.
     #[serde(default, skip_serializing_if = "is_default")]
     pub configuration: Configuration,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct DrainPolicy {
+    /// Evicts pods that have no controller, and so will not come back, as `kubectl drain --force` does.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub delete_pods_without_controller: bool,
+    /// Evicts pods with emptyDir volumes, whose data is lost, as `kubectl drain --delete-emptydir-data` does.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub delete_empty_dir_data: bool,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -149,7 +163,7 @@ pub struct PoolStatus {
     pub unavailable_machine_count: u32,
     /// The nodes that failed to update, or whose files have drifted.
     pub degraded_machine_count: u32,
-    /// Updated, Updating, Degraded, NodeDegraded and RenderDegraded.
+    /// Updated, Updating, Degraded, NodeDegraded and RenderDegraded; at times NodesUnassigned and CopiesKept.
     #[serde(skip_serializing_if = "is_default")]
     pub conditions: Conditions,
     /// The nodes whose turn it is. Only Stanchion's own pools have this.

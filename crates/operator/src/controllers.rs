@@ -1,7 +1,8 @@
 //! What wakes each controller.
 
-use std::sync::Arc;
-use std::time::Duration;
+use std::collections::HashMap;
+use std::sync::{Arc, Mutex};
+use std::time::Instant;
 
 use futures::StreamExt;
 use k8s_openapi::api::core::v1::ConfigMap;
@@ -11,13 +12,10 @@ use kube::runtime::{Controller, watcher};
 use kube::{Api, Client, ResourceExt};
 use stanchion_api::*;
 
-use crate::context::Context;
+use crate::backoff::{self, Backoff};
+use crate::context::{Context, lock};
 use crate::objects::{self, Object};
 use crate::{binding, bundle, custom_rule, scan, server, suite, tailoring};
-
-const RETRY: Duration = Duration::from_secs(5);
-/// After losing a race with another writer.
-const QUICK_RETRY: Duration = Duration::from_millis(200);
 
 /// Made before the context, which reads two of their caches. Nothing is watched until they run.
 pub struct Controllers {
@@ -93,19 +91,32 @@ where
     K: Object<Scope = k8s_openapi::NamespaceResourceScope> + Send + Sync + 'static,
     F: Future<Output = anyhow::Result<Action>> + Send + 'static,
 {
-    let pass = move |cached: Arc<K>, context: Arc<Context>| async move {
-        match context.api::<K>().get_opt(&cached.name_any()).await {
-            Ok(Some(object)) => reconcile(context, object).await.map_err(Failure),
-            Ok(None) => Ok(Action::await_change()),
-            Err(error) => Err(Failure(error.into())),
+    // The objects whose last pass failed, by UID, and when it did.
+    let failing = Arc::new(Mutex::new(HashMap::<Option<String>, (Backoff, Instant)>::new()));
+    let recovering = failing.clone();
+    let pass = move |cached: Arc<K>, context: Arc<Context>| {
+        let recovering = recovering.clone();
+        async move {
+            let action = match context.api::<K>().get_opt(&cached.name_any()).await {
+                Ok(Some(object)) => reconcile(context, object).await.map_err(Failure)?,
+                Ok(None) => Action::await_change(),
+                Err(error) => return Err(Failure(error.into())),
+            };
+            lock(&recovering).remove(&cached.uid());
+            Ok(action)
         }
     };
-    let retry = |object: Arc<K>, failure: &Failure, _| {
-        if objects::is_conflict(&failure.0) {
-            return Action::requeue(QUICK_RETRY);
+    let retry = move |object: Arc<K>, failure: &Failure, _| {
+        if !objects::is_conflict(&failure.0) {
+            tracing::warn!("{} {}: {failure}", K::kind(&()), object.name_any());
         }
-        tracing::warn!("{} {}: {failure}", K::kind(&()), object.name_any());
-        Action::requeue(RETRY)
+        let mut failing = lock(&failing);
+        let mut backoff = failing.remove(&object.uid()).map(|(backoff, _)| backoff).unwrap_or_default();
+        let wait = backoff.after(&failure.0);
+        // An object that was deleted gets no last pass in which to be forgotten.
+        failing.retain(|_, (_, failed)| failed.elapsed() < backoff::LONGEST * 12);
+        failing.insert(object.uid(), (backoff, Instant::now()));
+        Action::requeue(wait)
     };
     let log_watch_errors = |outcome| async move {
         if let Err(controller::Error::QueueError(error)) = outcome {

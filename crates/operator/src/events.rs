@@ -31,6 +31,18 @@ impl<'a> Announcer<'a> {
         Self { context, source, about: object.object_ref(&()), occasion: occasion.to_string() }
     }
 
+    /// Like the kubelet, this gives the node's name as its UID, which `kubectl describe` looks for.
+    pub fn of_node(context: &'a Context, source: &'static str, name: &str, occasion: impl ToString) -> Self {
+        let about = ObjectReference {
+            api_version: Some("v1".into()),
+            kind: Some("Node".into()),
+            name: Some(name.into()),
+            uid: Some(name.into()),
+            ..ObjectReference::default()
+        };
+        Self { context, source, about, occasion: occasion.to_string() }
+    }
+
     pub fn about(&self, about: ObjectReference) -> Self {
         Self { about, occasion: self.occasion.clone(), ..*self }
     }
@@ -69,7 +81,12 @@ impl<'a> Announcer<'a> {
             count: Some(1),
             ..Event::default()
         };
-        match record(&self.context.api(), event).await {
+        let api = match self.about.kind.as_deref() {
+            // The API server takes events about a node in no other namespace.
+            Some("Node") => Api::namespaced(self.context.client.clone(), "default"),
+            _ => self.context.api(),
+        };
+        match record(&api, event).await {
             Err(error) if !objects::has_code(&error, 409) => {
                 tracing::warn!(
                     "cannot record the event {reason} on {name}: {}",

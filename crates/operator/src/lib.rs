@@ -8,6 +8,7 @@
 //! run is not DONE, so after a crash the same run is done again from the start: that takes seconds, and
 //! every write that it makes can be repeated.
 
+mod backoff;
 mod binding;
 mod bundle;
 mod content;

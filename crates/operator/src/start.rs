@@ -12,6 +12,7 @@ use stanchion_serve::{Limits, Schedule, SecretKeeper, Shutdown, Tls, serve_healt
 use tokio::net::TcpListener;
 use tokio::time::{sleep, timeout};
 
+use crate::backoff::Backoff;
 use crate::context::Context;
 use crate::controllers::Controllers;
 use crate::leader::Candidate;
@@ -20,6 +21,8 @@ use crate::{Settings, defaults, metrics, objects, pool, server};
 pub const TLS_SECRET: &str = "stanchion-operator-tls";
 /// Each agent holds a connection for scans and one for its pool.
 const MAX_CONNECTIONS: u16 = 12_000;
+/// Between two looks at the certificate and the published endpoint.
+const REFRESH: Duration = Duration::from_secs(20);
 
 /// Runs until a signal, or fails if the lead is lost.
 pub async fn run(client: kube::Client, settings: Settings) -> anyhow::Result<()> {
@@ -115,12 +118,19 @@ impl<'a> Presence<'a> {
     }
 
     async fn keep<Never>(&mut self) -> Never {
+        let mut backoff = Backoff::default();
         loop {
-            let refreshed = self.refresh().await;
-            if let Err(error) = &refreshed {
-                tracing::warn!("cannot publish the operator's endpoint: {}", objects::describe(error));
-            }
-            sleep(Duration::from_secs(if refreshed.is_ok() { 20 } else { 2 })).await;
+            let wait = match self.refresh().await {
+                Ok(()) => {
+                    backoff = Backoff::default();
+                    REFRESH
+                }
+                Err(error) => {
+                    tracing::warn!("cannot publish the operator's endpoint: {}", objects::describe(&error));
+                    backoff.after(&error).min(REFRESH)
+                }
+            };
+            sleep(wait).await;
         }
     }
 

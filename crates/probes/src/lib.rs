@@ -18,5 +18,6 @@ mod system;
 
 pub use content::yaml_alternatives;
 pub use effective::{BOOT_SETTINGS, SSHD_SETTINGS};
+pub use packages::{PackageDatabaseError, VendorDigests};
 pub use probes::Probes;
 pub use system::{Progress, SuppliedFiles, System};

@@ -20,6 +20,7 @@ spec:
   template:
     metadata:
       labels: {{ include "stanchion.labels" "operator" }}
+      annotations: {cluster-autoscaler.kubernetes.io/safe-to-evict-local-volumes: scratch}
     spec:
       {{- include "stanchion.pod" (list . "operator") | nindent 6 }}
       {{- include "stanchion.restrictedPod" . | nindent 6 }}

@@ -31,4 +31,17 @@ rules:
     verbs: [create]
 ---
 {{ include "stanchion.binding" (list . "ClusterRole" "stanchion-pools" "operator") }}
+---
+# Events about nodes can be recorded only in this namespace.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  name: stanchion-node-events
+  namespace: default
+rules:
+  - apiGroups: [""]
+    resources: [events]
+    verbs: [get, create, update]
+---
+{{ include "stanchion.binding" (list . "Role" "stanchion-node-events" "operator" "default") }}
 {{- end }}

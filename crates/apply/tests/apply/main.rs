@@ -4,6 +4,7 @@
 #![cfg(test)]
 
 mod files;
+mod kept;
 mod kernel;
 mod recovery;
 mod setbacks;

@@ -71,6 +71,7 @@ fn the_rescuer_rolls_back_a_node_whose_agent_never_returns() {
     node.write("/var/lib/stanchion/pools/rescue.json", &json!(node.settings).to_string());
     stanchion_apply::rescue(&node.settings.root).unwrap();
     node.assert_is(&original);
+    assert!(!node.path("/var/lib/stanchion/pools/rescue.json").exists());
     assert_eq!(node.commands(), "reboot, reboot");
     assert_eq!(node.finish(&config).reason, "config-1 was rolled back: the node cannot reach the operator");
 }

@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use sha2::{Digest, Sha256, Sha512};
 
-use super::{MAX_BYTES, is_blank, overlay};
+use super::{MAX_BYTES, is_blank, mode, overlay};
 use crate::{File, Owner};
 
 const MAX_PATH: usize = 1024;
@@ -60,10 +60,7 @@ impl FileEntry {
         if let Some(other) = self.filesystem.as_ref().filter(|name| *name != "root") {
             return Err(format!("the filesystem is {other}; only root can be written"));
         }
-        // No file needs the sticky bit, which 600, 644 and 755 all have when they are read as decimal.
-        if let Some(mode) = self.mode.filter(|mode| *mode & !0o6777 != 0) {
-            return Err(format!("mode {mode} is 0{mode:o} in octal; write 0644 as 420"));
-        }
+        self.mode.map_or(Ok(()), mode::check).map_err(|error| error.to_string())?;
         for owner in [&mut self.user, &mut self.group] {
             if let Some(OwnerEntry { id, name }) = owner {
                 name.take_if(|name| name.is_empty());

@@ -1,6 +1,7 @@
 //! Ignition 2.2 and 3.x, read into one form that can be merged and written back as version 3.
 
 mod file;
+mod mode;
 mod unit;
 
 use std::collections::BTreeMap;

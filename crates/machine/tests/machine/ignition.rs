@@ -128,12 +128,35 @@ fn any_json() -> impl Strategy<Value = Value> {
     })
 }
 
+const REAL_MODES: [u32; 41] = [
+    0, 0o100, 0o111, 0o200, 0o220, 0o222, 0o400, 0o404, 0o440, 0o444, 0o500, 0o511, 0o540, 0o544, 0o550,
+    0o555, 0o600, 0o604, 0o640, 0o644, 0o660, 0o664, 0o666, 0o700, 0o710, 0o711, 0o740, 0o744, 0o750, 0o754,
+    0o755, 0o770, 0o771, 0o775, 0o777, 0o2711, 0o2755, 0o4111, 0o4750, 0o4755, 0o6755,
+];
+
+#[test]
+fn an_octal_mode_that_was_read_as_decimal_is_refused() {
+    let parse = |mode: u32| Config::parse(&spec("3.2.0", json!([{"path": "/a", "mode": mode}])));
+    for mode in REAL_MODES {
+        assert_eq!(parse(mode).unwrap().files["/a"].mode, mode);
+        let misread: u32 = format!("{mode:o}").parse().unwrap();
+        // 511 is both 0777 and a misread 0511, and nothing tells them apart.
+        if !REAL_MODES.contains(&misread) {
+            let refusal = parse(misread).expect_err(&misread.to_string()).to_string();
+            assert!(refusal.contains(&format!("mode {misread} is 0{misread:o} in octal")), "{refusal}");
+            assert!(refusal.ends_with(&format!("write 0{mode:o} as {mode}")), "{refusal}");
+        }
+    }
+    for mode in [2500, 2550, 2555, 1444, 1777, 0o1644, 0o10644] {
+        assert!(parse(mode).is_err(), "{mode}");
+    }
+}
+
 proptest! {
     #![proptest_config(ProptestConfig { rng_seed: proptest::test_runner::RngSeed::Fixed(5), failure_persistence: None, ..Default::default() })]
 
     #[test]
-    fn every_spelling_gives_the_same_bytes(bytes: Vec<u8>, mode in 0..0o10000u32) {
-        let mode = mode & !0o1000;
+    fn every_spelling_gives_the_same_bytes(bytes: Vec<u8>, mode in prop::sample::select(&REAL_MODES[..])) {
         let escaped = percent_encoding::percent_encode(&bytes, percent_encoding::NON_ALPHANUMERIC);
         let old = json!([{"filesystem": "root", "path": "/etc//a", "mode": mode, "user": {"name": "root"},
             "contents": {"source": format!("data:,{escaped}"), "verification": {}}}]);

@@ -1,4 +1,5 @@
-//! Empties a node through the eviction API, so that disruption budgets hold.
+//! Empties a node through the eviction API, so that disruption budgets hold. A pod whose eviction would lose
+//! something for good is left to its owner, and the drain waits.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
@@ -8,13 +9,26 @@ use k8s_openapi::api::core::v1::Pod;
 use kube::api::{DeleteParams, EvictParams, ListParams, Preconditions};
 use kube::{Api, Client, ResourceExt};
 use stanchion_api::protocol::clip;
+use stanchion_machine::DrainPolicy;
 use stanchion_machine::rollout::Drain;
 
 use super::Seen;
 use crate::context::Context;
 use crate::objects;
+use crate::progress::some_of;
 
 const CORDON_TAINT: &str = "node.kubernetes.io/unschedulable";
+/// With `true`, the pod's `emptyDir` volumes hold nothing of value.
+const SAFE_TO_EVICT: &str = "cluster-autoscaler.kubernetes.io/safe-to-evict";
+/// The same for the volumes that it lists between commas.
+const SAFE_VOLUMES: &str = "cluster-autoscaler.kubernetes.io/safe-to-evict-local-volumes";
+
+/// What an eviction would destroy.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+enum Loss {
+    Pod,
+    EmptyDirData,
+}
 
 pub struct Drains {
     /// Unlike the usual one, it does not wait out a 429, which here is a budget's answer.
@@ -37,7 +51,7 @@ impl Drains {
     }
 
     /// Asks once for each pod to go. Returns what is still in the way.
-    pub async fn evict(&mut self, context: &Context, node: &Seen) -> Option<String> {
+    pub async fn evict(&mut self, context: &Context, node: &Seen, policy: DrainPolicy) -> Option<String> {
         // The pods have nowhere to go, so any budget would hold the drain up for ever.
         if context.machines.count() == 1 {
             return None;
@@ -50,6 +64,15 @@ impl Drains {
         let first = self.first_seen.entry(node.state.name.clone());
         let first = first.or_insert_with(|| pods.iter().map(ResourceExt::uid).collect());
         pods.retain(|pod| must_go(pod, &context.settings.namespace, first.contains(&pod.uid())));
+        let mut spared = BTreeMap::<_, BTreeSet<_>>::new();
+        pods.retain(|pod| {
+            let losses = forbidden_losses(pod, policy);
+            for loss in &losses {
+                let name = format!("{}/{}", pod.namespace().unwrap_or_default(), pod.name_any());
+                spared.entry(*loss).or_default().insert(name);
+            }
+            losses.is_empty()
+        });
 
         let client = &self.client;
         let ask = |pod: Pod| async move {
@@ -76,8 +99,44 @@ impl Drains {
         let answers: Vec<_> =
             stream::iter(pods).map(ask).buffer_unordered(objects::WRITES_AT_ONCE).collect().await;
         // A refusal says more than a wait.
-        answers.into_iter().min().map(|(_, obstacle)| clip(obstacle, 1000))
+        let slowest = answers.into_iter().min().map(|(_, obstacle)| clip(obstacle, 1000));
+        let obstacles: Vec<_> = spared.iter().map(|(loss, pods)| loss.explain(pods)).chain(slowest).collect();
+        (!obstacles.is_empty()).then(|| obstacles.join("; "))
     }
+}
+
+impl Loss {
+    fn explain(self, pods: &BTreeSet<String>) -> String {
+        let pods = some_of(pods.iter());
+        match self {
+            Self::Pod => format!(
+                "waiting for pods that have no controller ({pods}): delete them, or set the pool's \
+                 spec.drain.deletePodsWithoutController"
+            ),
+            Self::EmptyDirData => format!(
+                "waiting for pods with emptyDir data ({pods}): delete them, annotate them with \
+                 {SAFE_TO_EVICT}=true, or set the pool's spec.drain.deleteEmptyDirData"
+            ),
+        }
+    }
+}
+
+/// What evicting the pod would destroy without anybody's consent.
+fn forbidden_losses(pod: &Pod, policy: DrainPolicy) -> Vec<Loss> {
+    if objects::is_deleted(pod) {
+        return Vec::new();
+    }
+    let annotation = |key: &str| pod.annotations().get(key).map_or("", String::as_str);
+    let is_disposable = |volume: &str| {
+        annotation(SAFE_TO_EVICT) == "true"
+            || annotation(SAFE_VOLUMES).split(',').any(|name| name.trim() == volume)
+    };
+    let mut volumes = pod.spec.iter().flat_map(|spec| spec.volumes.iter().flatten());
+    let has_data = volumes.any(|volume| volume.empty_dir.is_some() && !is_disposable(&volume.name));
+    let is_bare = objects::controller_of(pod).is_none();
+    let pod_lost = (is_bare && !policy.delete_pods_without_controller).then_some(Loss::Pod);
+    let data_lost = (has_data && !policy.delete_empty_dir_data).then_some(Loss::EmptyDirData);
+    pod_lost.into_iter().chain(data_lost).collect()
 }
 
 fn must_go(pod: &Pod, own_namespace: &str, was_there_at_first: bool) -> bool {
@@ -104,6 +163,34 @@ mod tests {
     use serde_json::{Value, json};
 
     use super::*;
+
+    #[test]
+    fn nothing_is_lost_without_consent() {
+        let losses = |controlled: bool, annotations: Value, policy| {
+            let owner =
+                json!({"apiVersion": "v1", "kind": "Job", "name": "a", "uid": "1", "controller": controlled});
+            let volumes = json!([{"name": "a", "emptyDir": {}}, {"name": "b", "emptyDir": {"medium": "Memory"}},
+                {"name": "c", "hostPath": {"path": "/"}}]);
+            let pod = json!({"metadata": {"ownerReferences": [owner], "annotations": annotations},
+                "spec": {"containers": [], "volumes": volumes}});
+            forbidden_losses(&serde_json::from_value(pod).unwrap(), policy)
+        };
+        let strict = DrainPolicy::default();
+        assert_eq!(losses(false, json!({}), strict), [Loss::Pod, Loss::EmptyDirData]);
+        assert_eq!(losses(false, json!({SAFE_TO_EVICT: "true"}), strict), [Loss::Pod]);
+        for annotations in
+            [json!({SAFE_TO_EVICT: "false"}), json!({SAFE_VOLUMES: "a"}), json!({SAFE_VOLUMES: "ab"})]
+        {
+            assert_eq!(losses(true, annotations, strict), [Loss::EmptyDirData]);
+        }
+        assert_eq!(losses(true, json!({SAFE_VOLUMES: "b, a"}), strict), []);
+        let forced = DrainPolicy { delete_pods_without_controller: true, ..strict };
+        assert_eq!(losses(false, json!({}), forced), [Loss::EmptyDirData]);
+        assert_eq!(
+            losses(false, json!({}), DrainPolicy { delete_empty_dir_data: true, ..strict }),
+            [Loss::Pod]
+        );
+    }
 
     #[test]
     fn a_drain_leaves_only_the_pods_that_would_keep_it_from_ending() {

@@ -5,11 +5,12 @@
 
 mod configs;
 pub mod control_plane;
+pub mod copies;
 mod drain;
 mod install;
 mod nodes;
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -19,7 +20,7 @@ use kube::runtime::{WatchStreamExt, watcher};
 use kube::{Api, ResourceExt};
 use serde_json::json;
 use stanchion_machine::rollout::{self, NodeState, Step};
-use stanchion_machine::{Ambiguous, MachineConfig, MachineConfigPool, PoolStatus, pool_of};
+use stanchion_machine::{Ambiguous, DrainPolicy, MachineConfig, MachineConfigPool, PoolStatus, pool_of};
 use tokio::sync::Notify;
 use tokio::time::{sleep, timeout};
 
@@ -27,15 +28,15 @@ use self::configs::{Configs, Rendering};
 use self::drain::Drains;
 pub use self::install::{install, refuse_another_controller};
 pub use self::nodes::{Nodes, Seen, read_node, write_node};
+use crate::backoff::Backoff;
 use crate::context::{Context, now};
 use crate::objects::{self, Object};
 use crate::progress::some_of;
 
 /// Nothing but time marks a turn as overdue.
 const IDLE: Duration = Duration::from_secs(120);
-const RETRY: Duration = Duration::from_secs(5);
 const EVICT_AGAIN: Duration = Duration::from_secs(2);
-/// After losing a race, or while configs are still changing.
+/// While configs are still changing.
 const SOON: Duration = Duration::from_millis(300);
 /// Bounds the passes that a busy cluster causes.
 const REST: Duration = Duration::from_millis(50);
@@ -49,10 +50,13 @@ pub async fn run(context: Arc<Context>) -> anyhow::Result<()> {
         configs: Configs::default(),
         drains: Drains::new(cluster)?,
         next: IDLE,
+        failed_before: BTreeMap::new(),
+        failed_now: BTreeMap::new(),
     };
     let passes = async {
         loop {
             controller.next = IDLE;
+            controller.failed_before = std::mem::take(&mut controller.failed_now);
             let passed = controller.pass().await;
             controller.note("pools", passed);
             sleep(REST).await;
@@ -85,6 +89,9 @@ struct Controller<'a> {
     drains: Drains,
     /// How long the next pass may wait if nothing changes.
     next: Duration,
+    /// The pools and nodes that failed in the last pass, and in this one.
+    failed_before: BTreeMap<String, Backoff>,
+    failed_now: BTreeMap<String, Backoff>,
 }
 
 impl Controller<'_> {
@@ -117,7 +124,7 @@ impl Controller<'_> {
         // A node that loses its pool in mid-update must not stay cordoned.
         for (node, _) in nodes.iter().zip(&homes).filter(|(_, home)| !matches!(home, Ok(Some(_)))) {
             if let Some(step) = node.state.upkeep() {
-                let taken = self.take(node, &step).await;
+                let taken = self.take(node, &step, DrainPolicy::default()).await;
                 self.note(&node.state.name, taken);
             }
         }
@@ -150,21 +157,24 @@ impl Controller<'_> {
         };
         let mut plan = rollout::plan(&pool, render_error.as_deref(), states, now());
         note_unassigned(&mut plan.status, unassigned);
+        let members = nodes.iter().zip(states).filter(|(_, state)| state.member);
+        copies::note(&mut plan.status, members.map(|(node, _)| &***node));
         if plan.status != pool.status {
             pool.status = plan.status;
             // If this fails the pool has changed, as by a pause, and the steps are better planned anew.
             self.pools().replace_status(&name, &PostParams::default(), &pool).await?;
         }
         for (index, step) in &plan.steps {
-            let taken = self.take(nodes[*index], step).await;
+            let taken = self.take(nodes[*index], step, pool.spec.drain).await;
             self.note(&states[*index].name, taken);
         }
         Ok(())
     }
 
-    async fn take(&mut self, node: &Seen, step: &Step) -> anyhow::Result<()> {
+    async fn take(&mut self, node: &Seen, step: &Step, policy: DrainPolicy) -> anyhow::Result<()> {
         let mut next = node.clone();
-        let obstacle = if *step == Step::Drain { self.drains.evict(self.context, node).await } else { None };
+        let obstacle =
+            if *step == Step::Drain { self.drains.evict(self.context, node, policy).await } else { None };
         if let Some(obstacle) = obstacle {
             next.state.reason = obstacle;
             self.next = self.next.min(EVICT_AGAIN);
@@ -181,14 +191,13 @@ impl Controller<'_> {
 
     /// One pool's or node's trouble does not hold up the others.
     fn note(&mut self, about: &str, outcome: anyhow::Result<()>) {
-        match outcome {
-            Ok(()) => {}
-            Err(error) if objects::is_conflict(&error) => self.next = self.next.min(SOON),
-            Err(error) => {
-                tracing::warn!("{about}: {}", objects::describe(&error));
-                self.next = self.next.min(RETRY);
-            }
+        let Err(error) = outcome else { return };
+        if !objects::is_conflict(&error) {
+            tracing::warn!("{about}: {}", objects::describe(&error));
         }
+        let mut backoff = self.failed_before.get(about).copied().unwrap_or_default();
+        self.next = self.next.min(backoff.after(&error));
+        self.failed_now.insert(about.into(), backoff);
     }
 
     fn pools(&self) -> Api<MachineConfigPool> {

@@ -27,6 +27,8 @@ pub struct Seen {
     pub abilities: Option<Abilities>,
     pub labels: Labels,
     pub control_plane_pods: BTreeSet<String>,
+    /// The newest copies of other people's files that its agent has kept.
+    pub kept_copies: Vec<String>,
     boot_id: String,
     version: String,
 }
@@ -66,6 +68,7 @@ impl From<Node> for Seen {
                 .split_terminator(',')
                 .map(Into::into)
                 .collect(),
+            kept_copies: serde_json::from_str(&text(keys::KEPT_COPIES)).unwrap_or_default(),
             boot_id: status
                 .and_then(|it| it.node_info.as_ref())
                 .map(|it| it.boot_id.clone())
@@ -113,6 +116,7 @@ impl Seen {
             keys::TURN: node.turn.to_string(),
             keys::CORDONED: node.cordon_is_ours.then_some("true"),
             keys::CONTROL_PLANE_PODS: unless_empty(&pods.join(",")).filter(|_| node.drain != Drain::NotWanted),
+            keys::KEPT_COPIES: (!self.kept_copies.is_empty()).then(|| json!(self.kept_copies).to_string()),
             keys::RETRY: node.retry.then_some(""),
             keys::ABILITIES: self.abilities.as_ref().map(|abilities| json!(abilities).to_string()),
         })
@@ -201,8 +205,8 @@ impl Nodes {
             return true;
         };
         known.send_if_modified(|known| {
-            let is_news =
-                (&known.state, &known.labels, &known.boot_id) != (&node.state, &node.labels, &node.boot_id);
+            let is_news = (&known.state, &known.labels, &known.boot_id, &known.kept_copies)
+                != (&node.state, &node.labels, &node.boot_id, &node.kept_copies);
             *known = Arc::new(node);
             is_news
         })

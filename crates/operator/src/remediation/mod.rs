@@ -19,10 +19,12 @@ use tokio::time::{Instant, sleep, timeout};
 use self::execute::{Executor, Outcome};
 pub use self::kinds::Kinds;
 pub use self::observe::{Observed, observe};
+use crate::backoff::Backoff;
 use crate::context::{Context, now};
 use crate::objects;
 
-const RETRY: Duration = Duration::from_secs(5);
+/// Without a plan the deadlines of pauses are unknown, so the next look must not be far off.
+const LONGEST_WITHOUT_PLAN: Duration = Duration::from_secs(30);
 /// After a change, a pass waits for this much quiet, but not for longer than `LONGEST_WAIT`.
 const QUIET: Duration = Duration::from_millis(300);
 const LONGEST_WAIT: Duration = Duration::from_secs(2);
@@ -36,16 +38,21 @@ pub async fn run(context: Arc<Context>) {
 
 async fn work(context: &Context, changed: &Notify) {
     let mut executor = Executor::new(context);
+    let mut backoff = Backoff::default();
     loop {
         let started = Instant::now();
-        let recheck = match pass(context, &mut executor).await {
+        let passed = pass(context, &mut executor).await;
+        if matches!(passed, Ok((Outcome::Moved | Outcome::Idle, _))) {
+            backoff = Backoff::default();
+        }
+        let recheck = match passed {
             Ok((Outcome::Moved, _)) => continue,
             Ok((Outcome::Raced, _)) => QUIET,
-            Ok((Outcome::Failed, recheck)) => recheck.min(RETRY),
+            Ok((Outcome::Failed, recheck)) => recheck.min(backoff.next()),
             Ok((Outcome::Idle, recheck)) => recheck,
             Err(error) => {
                 tracing::warn!("cannot look at the remediations: {}", objects::describe(&error));
-                RETRY
+                backoff.after(&error).min(LONGEST_WITHOUT_PLAN)
             }
         };
         // In a large cluster a rollout changes something all the time, and a pass reads much.

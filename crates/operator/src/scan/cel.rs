@@ -12,6 +12,7 @@ use stanchion_catalog::{CheckTemplate, Checklist, cel};
 use stanchion_checks::{self as checks, Checked, Exceptions, Values};
 use stanchion_findings::ContentSource;
 
+use super::stop::StopOnDrop;
 use super::tally::Outcome;
 use crate::context::Context;
 use crate::objects::{self, Meta};
@@ -145,13 +146,15 @@ async fn values(
     Ok(all.iter().map(value).filter(|(name, _)| wanted.contains(name)).collect())
 }
 
-/// One outcome for each rule, in order.
+/// One outcome for each rule, in order. Dropping the future stops the requests and the evaluation.
 pub async fn scan(context: &Context, job: Job, exceptions: Exceptions) -> anyhow::Result<Vec<Checked>> {
-    let mut cluster = stanchion_cluster::Objects::new(context.api_for_content());
+    let stop = StopOnDrop::default();
+    let stopped = stop.flag();
+    let mut cluster = stanchion_cluster::Objects::new(context.api_for_content()).until(stop.flag());
     let work = move || {
         checks::scan(&Vec::from_iter(&job.rules), &job.values, &mut cluster, &exceptions, KEPT_OBJECTS)
     };
-    Ok(tokio::task::spawn_blocking(work).await?)
+    Ok(tokio::task::spawn_blocking(move || stanchion_cel::until_stopped(stopped, work)).await?)
 }
 
 /// Adds what a tally has no place for.

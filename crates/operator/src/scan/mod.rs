@@ -12,6 +12,7 @@ mod record;
 mod remediation;
 mod result;
 mod run;
+mod stop;
 mod tally;
 mod write;
 

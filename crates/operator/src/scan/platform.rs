@@ -1,12 +1,13 @@
 //! A Platform scan, which runs in the operator.
 
 use stanchion_api::protocol::{Check, ScanTask};
-use stanchion_catalog::{evaluate, with_plan};
+use stanchion_catalog::{evaluate_until, with_plan};
 use stanchion_cluster::Needs;
 use stanchion_probes::System;
 use stanchion_raw::Stream;
 
 use super::raw::RawSink;
+use super::stop::StopOnDrop;
 use crate::content::with_parsed;
 use crate::context::Context;
 
@@ -27,8 +28,11 @@ pub async fn scan(
     let fetched = needs.await?.fetch(context.api_for_content()).await;
 
     let (asked, system) = (task.clone(), System::of_files(fetched.files));
+    // An abandoned evaluation would keep every other scan from the engine.
+    let stop = StopOnDrop::default();
+    let stopped = stop.flag();
     let evaluated = with_parsed(&task.content_name, stream, move |content| {
-        with_plan(content, &asked, |plan| evaluate(plan, &system, TARGET, asked.keep_raw))
+        with_plan(content, &asked, |plan| evaluate_until(plan, &system, TARGET, asked.keep_raw, &stopped))
     });
     let evaluated = evaluated.await?;
     raw.put(context, TARGET, evaluated.raw.into()).await;

@@ -6,7 +6,7 @@ use http::{HeaderMap, StatusCode};
 use kube::{Api, ResourceExt};
 use stanchion_api::names;
 use stanchion_api::protocol::POLL;
-use stanchion_machine::protocol::Report;
+use stanchion_machine::protocol::{Report, first_paths};
 use stanchion_machine::rollout::Drain;
 use stanchion_machine::{MachineConfig, MachineConfigPool, keys, pool_of};
 use stanchion_serve::{Incoming, Reply, read_body, reply};
@@ -16,7 +16,7 @@ use super::agents::Stake;
 use super::{Refusal, TEXT, json, refuse};
 use crate::context::Context;
 use crate::objects;
-use crate::pool::{control_plane, read_node, write_node};
+use crate::pool::{control_plane, copies, read_node, write_node};
 
 const MAX_REPORT_BYTES: usize = 16 << 10;
 const REPORT_WITHIN: Duration = Duration::from_secs(20);
@@ -69,14 +69,18 @@ pub async fn config(context: &Context, headers: &HeaderMap, name: &str) -> Resul
 pub async fn report(context: &Context, headers: &HeaderMap, body: Incoming) -> Result<Reply, Refusal> {
     let name = caller(context, headers, Stake::Work).await?;
     let body = read_body(body, MAX_REPORT_BYTES, REPORT_WITHIN).await?;
-    let report: Report =
+    let mut report: Report =
         serde_json::from_slice(&body).or_else(|error| refuse(StatusCode::BAD_REQUEST, error.to_string()))?;
+    report.kept_copies = first_paths(report.kept_copies);
     let mut attempts = 0..5;
     loop {
         let old = read_node(&context.client, &name).await?;
         let mut new = old.clone();
         new.state.absorb(&report);
         new.abilities = Some(report.abilities.clone());
+        new.kept_copies.clone_from(&report.kept_copies);
+        // The events come first: once the node is written, nothing in the report is new any more.
+        copies::announce(context, &old, &report).await;
         match write_node(&context.client, &old, &new).await {
             Err(error) if objects::is_conflict(&error) && attempts.next().is_some() => {}
             written => return Ok(written.map(|()| reply(StatusCode::NO_CONTENT, TEXT, ""))?),

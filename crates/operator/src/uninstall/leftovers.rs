@@ -2,7 +2,10 @@
 
 use futures::{StreamExt, TryStreamExt, stream};
 use k8s_openapi::NamespaceResourceScope;
-use k8s_openapi::api::admissionregistration::v1::{ValidatingWebhook, ValidatingWebhookConfiguration};
+use k8s_openapi::api::admissionregistration::v1::{
+    ValidatingAdmissionPolicy, ValidatingAdmissionPolicyBinding, ValidatingWebhook,
+    ValidatingWebhookConfiguration,
+};
 use k8s_openapi::api::coordination::v1::Lease;
 use k8s_openapi::api::core::v1::{ConfigMap, Secret};
 use kube::api::DeleteParams;
@@ -19,6 +22,9 @@ use crate::objects::{self, Object, WRITES_AT_ONCE};
 use crate::start::TLS_SECRET;
 
 const API_SERVICE: &str = "v1.admission.agentinstall.openshift.io";
+/// The chart's admission policy and its binding, and the annotation that says which install they belong to.
+const PAUSE_POLICY: &str = "stanchion-pause";
+const INSTALLED_IN: &str = "stanchion.dev/namespace";
 
 impl Uninstall<'_> {
     pub(super) async fn remove_webhooks(&self) -> anyhow::Result<()> {
@@ -44,6 +50,25 @@ impl Uninstall<'_> {
                 "APIService {API_SERVICE} leads to the guard. Repoint or delete it: until then no namespace \
                  can finish being deleted"
             ));
+        }
+        Ok(())
+    }
+
+    pub(super) async fn remove_pause_policy(&self) -> anyhow::Result<()> {
+        self.remove_if_ours::<ValidatingAdmissionPolicyBinding>(PAUSE_POLICY).await?;
+        self.remove_if_ours::<ValidatingAdmissionPolicy>(PAUSE_POLICY).await
+    }
+
+    async fn remove_if_ours<K: Object>(&self, name: &str) -> anyhow::Result<()> {
+        let api = Api::<K>::all(self.client.clone());
+        if let Some(found) = api.get_metadata_opt(name).await?
+            && found
+                .annotations()
+                .get(INSTALLED_IN)
+                .is_some_and(|home| home == self.client.default_namespace())
+        {
+            objects::delete(&api, name, &found.uid().unwrap_or_default(), DeleteParams::default()).await?;
+            (self.say)(&format!("Deleted {} {name}", K::kind(&())));
         }
         Ok(())
     }

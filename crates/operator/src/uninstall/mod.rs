@@ -11,8 +11,9 @@ use std::time::Duration;
 
 use anyhow::{Context as _, anyhow, bail};
 use k8s_openapi::NamespaceResourceScope;
-use k8s_openapi::api::core::v1::ConfigMap;
-use kube::{Api, Client};
+use k8s_openapi::api::core::v1::{ConfigMap, Namespace};
+use kube::api::ListParams;
+use kube::{Api, Client, ResourceExt};
 use stanchion_api::protocol::ENDPOINT_CONFIG_MAP;
 use tokio::time::{Instant, sleep, timeout};
 
@@ -42,6 +43,9 @@ impl Uninstall<'_> {
     }
 
     async fn steps(&self) -> anyhow::Result<()> {
+        if self.namespace_is_terminating().await? {
+            return self.free_namespace().await;
+        }
         // Unless an operator has led here, the pools and the finalizers are somebody else's.
         let endpoint = self.api::<ConfigMap>().get_metadata_opt(ENDPOINT_CONFIG_MAP).await;
         let had_operator = endpoint.context("cannot look for the operator")?.is_some();
@@ -59,11 +63,45 @@ impl Uninstall<'_> {
         }
         self.finish(PATIENCE, async || self.stop_workloads().await).await?;
         self.finish(PATIENCE, async || self.remove_webhooks().await.map(|()| None)).await?;
+        self.finish(PATIENCE, async || self.remove_pause_policy().await.map(|()| None)).await?;
         if had_operator {
+            self.finish(PATIENCE, async || self.release_nodes().await.map(|()| None)).await?;
             self.finish(PATIENCE, async || self.release_pools().await.map(|()| None)).await?;
             self.finish(PATIENCE, async || self.remove_finalizers().await.map(|()| None)).await?;
         }
         self.finish(PATIENCE, async || self.remove_own_records().await.map(|()| None)).await
+    }
+
+    async fn namespace_is_terminating(&self) -> anyhow::Result<bool> {
+        match Api::<Namespace>::all(self.client.clone()).get(self.client.default_namespace()).await {
+            Ok(namespace) => Ok(objects::is_deleted(&namespace)),
+            Err(error) if objects::has_code(&error, 404) || objects::has_code(&error, 403) => Ok(false),
+            Err(error) => Err(error).context("cannot read the namespace"),
+        }
+    }
+
+    /// The namespace's deletion takes the processes and their records with it. So there is nobody to bring nodes to
+    /// rest, no sign that an operator led here, and no owner left for the finalizers that hold the namespace.
+    async fn free_namespace(&self) -> anyhow::Result<()> {
+        (self.say)(&format!("Namespace {} is being deleted", self.client.default_namespace()));
+        // A webhook whose guard is gone could refuse to let the pods go.
+        self.finish(PATIENCE, async || self.remove_webhooks().await.map(|()| None)).await?;
+        self.finish(PATIENCE, async || self.stop_workloads().await).await?;
+        // A guard that was still running will have put its webhook back.
+        self.finish(PATIENCE, async || self.remove_webhooks().await.map(|()| None)).await?;
+        self.finish(PATIENCE, async || self.remove_pause_policy().await.map(|()| None)).await?;
+        self.finish(PATIENCE, async || self.remove_finalizers().await.map(|()| None)).await?;
+        if !self.has_operator_elsewhere().await? {
+            self.finish(PATIENCE, async || self.release_nodes().await.map(|()| None)).await?;
+        }
+        self.finish(PATIENCE, async || self.release_pools().await.map(|()| None)).await
+    }
+
+    async fn has_operator_elsewhere(&self) -> anyhow::Result<bool> {
+        let endpoints = ListParams::default().fields(&format!("metadata.name={ENDPOINT_CONFIG_MAP}"));
+        let found = Api::<ConfigMap>::all(self.client.clone()).list_metadata(&endpoints).await;
+        let found = found.context("cannot look for an operator in another namespace")?;
+        Ok(found.iter().any(|map| map.namespace().as_deref() != Some(self.client.default_namespace())))
     }
 
     /// Repeats a step through lost races, and through the reboot of an API server's node.

@@ -66,7 +66,7 @@ impl Uninstall<'_> {
         Ok((!at_work.is_empty()).then(|| format!("the update of {}", some_of(at_work.iter().map(doing)))))
     }
 
-    pub(super) async fn release_pools(&self) -> anyhow::Result<()> {
+    pub(super) async fn release_nodes(&self) -> anyhow::Result<()> {
         // Pods are better kept off a node that is not known to be healthy.
         for node in self.call_off(&BTreeMap::new()).await?.iter().filter(|node| node.cordon_is_ours) {
             let NodeState { name, reason, .. } = node;
@@ -75,6 +75,10 @@ impl Uninstall<'_> {
                 "Node {name} stays cordoned: {why}. Once it is well: kubectl uncordon {name}"
             ));
         }
+        Ok(())
+    }
+
+    pub(super) async fn release_pools(&self) -> anyhow::Result<()> {
         for pool in self.pools().await? {
             if let Some(edit) = pause::abandon(&pool, self.client.default_namespace()) {
                 self.edit_pause(&pool, &edit).await?;

@@ -51,7 +51,7 @@ impl Algorithm {
         digest.map(Some).map_err(|error| cannot_read(path, error))
     }
 
-    fn of(self, input: &mut dyn Read) -> io::Result<String> {
+    pub fn of(self, input: &mut dyn Read) -> io::Result<String> {
         fn digest<D: Digest + Write>(input: &mut dyn Read) -> io::Result<String> {
             let mut state = D::new();
             io::copy(input, &mut state)?;

@@ -8,8 +8,10 @@ mod header;
 mod ndb;
 mod rpm;
 mod sqlite;
+mod vendor;
 mod verify;
 
 pub(crate) use dpkg::dpkg_info;
 pub(crate) use rpm::{Package, rpm_info};
+pub use vendor::{PackageDatabaseError, VendorDigests};
 pub(crate) use verify::rpm_verify_file;

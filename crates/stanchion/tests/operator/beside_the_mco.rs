@@ -3,7 +3,7 @@
 //! `MCO_CRDS` may name a folder with that operator's own three CRDs, to be used in place of schemaless ones.
 
 use serde_json::{Value, json};
-use stanchion_testkit::{run_with_input, wait_until};
+use stanchion_testkit::{run, run_with_input, wait_until};
 
 use crate::support::*;
 
@@ -20,6 +20,8 @@ fn a_batch_is_written_in_one_pause_that_ends_once_it_is_rendered() {
     the_whole_profile_is_accepted(&world);
     a_kubelet_fix_patches_the_config_that_counts(&world);
     a_pause_that_an_administrator_takes_over_stays(&world);
+    a_pause_that_leaves_no_trace_is_answered_with_a_way_to_hold_it(&world);
+    an_uninstall_frees_a_namespace_that_is_terminating(&world);
 }
 
 fn definition(name: &str) -> Value {
@@ -57,7 +59,16 @@ fn render(world: &World, name: &str) {
         &config.to_string(),
     )
     .ok();
-    world.patch(&pool(name), json!({"spec": {"configuration": rendered.configuration()}}));
+    let target = json!({"spec": {"configuration": rendered.configuration()}});
+    if world.get(&pool(name))["spec"]["configuration"] != target["spec"]["configuration"] {
+        assert_eq!(warnings(world, name, &target), "");
+    }
+}
+
+/// Patches a pool, and returns the API server's warnings.
+fn warnings(world: &World, name: &str, patch: &Value) -> String {
+    let arguments = ["patch", &pool(name), "--type=merge", "--patch", &patch.to_string()];
+    run(world.command("kubectl").args(arguments)).exits(0).stderr
 }
 
 fn generation(world: &World, name: &str) -> i64 {
@@ -139,8 +150,40 @@ fn a_pause_that_an_administrator_takes_over_stays(world: &World) {
     let mut paused = definition("worker");
     paused["spec"]["paused"] = true.into();
     let apply = ["apply", "--server-side", "--field-manager=administrator", "--filename", "-"];
-    run_with_input(world.command("kubectl").args(apply), &paused.to_string()).ok();
+    assert_eq!(run_with_input(world.command("kubectl").args(apply), &paused.to_string()).exits(0).stderr, "");
     POOLS.iter().for_each(|name| render(world, name));
     world.until(&pool("infra"), |it| !is_paused(it));
     assert!(is_paused(&world.until(&pool("worker"), |it| it["metadata"]["annotations"][PAUSE].is_null())));
+}
+
+fn a_pause_that_leaves_no_trace_is_answered_with_a_way_to_hold_it(world: &World) {
+    let pause = json!({"spec": {"paused": true}});
+    assert_eq!(warnings(world, "worker", &pause), "", "this pause is the administrator's already");
+    world.patch(&pool("worker"), json!({"spec": {"paused": false}}));
+    world.remediation("later", file_fix("/etc/later", ""), json!({}));
+    world.until_state("later", "Applied");
+
+    let warning = warnings(world, "worker", &pause);
+    let advice = warning.split_once("run: kubectl patch mcp/worker --type merge -p ").expect(&warning).1;
+    let patch = serde_json::from_str(advice.trim().trim_matches('\'')).unwrap();
+    assert_eq!(warnings(world, "worker", &patch), "");
+    POOLS.iter().for_each(|name| render(world, name));
+    world.until(&pool("infra"), |pool| !is_paused(pool));
+    assert!(is_paused(&world.get(&pool("worker"))));
+}
+
+fn an_uninstall_frees_a_namespace_that_is_terminating(world: &World) {
+    world.remediation("last", file_fix("/etc/last", ""), json!({}));
+    world.until(&pool("infra"), is_paused);
+    world.signal("operator", "KILL");
+    world.kubectl(&["delete", "namespace", NAMESPACE, "--wait=false"]);
+    world.until("configmap/stanchion-operator", Value::is_null);
+
+    run(world.command(BINARY).args(["uninstall", "--namespace", NAMESPACE])).ok();
+    assert_eq!(POOLS.map(|name| is_paused(&world.get(&pool(name)))), [true, false]);
+    assert_eq!(
+        world.kubectl(&["get", "validatingadmissionpolicies,validatingadmissionpolicybindings", "-oname"]),
+        ""
+    );
+    world.until(&format!("namespace/{NAMESPACE}"), Value::is_null);
 }

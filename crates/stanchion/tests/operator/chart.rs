@@ -159,3 +159,19 @@ fn mistaken_values_are_refused() {
         assert_contains(&template(&["--set", values]).exits(1).stderr, cause);
     }
 }
+
+#[test]
+#[ignore = "needs helm"]
+fn no_scratch_volume_of_ours_holds_a_drain() {
+    let objects = rendered(&["--set", "pools.enabled=true,uninstallHook=true"]);
+    for workload in objects.iter().filter(|object| object["kind"] != "DaemonSet") {
+        let pod = &workload["spec"]["template"];
+        let safe = text(
+            &pod["metadata"]["annotations"]["cluster-autoscaler.kubernetes.io/safe-to-evict-local-volumes"],
+        );
+        for volume in pod["spec"]["volumes"].as_array().into_iter().flatten() {
+            let is_safe = safe.split(',').any(|name| volume["name"] == name);
+            assert!(volume["emptyDir"].is_null() || is_safe, "{}: {volume}", workload["metadata"]["name"]);
+        }
+    }
+}

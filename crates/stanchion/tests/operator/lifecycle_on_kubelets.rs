@@ -161,6 +161,7 @@ fn reinstall_from_a_release(world: &World, values: &str) {
         "spec": {"minAvailable": 2, "selector": {"matchLabels": labels}}}),
     );
     world.until("pdb/precious", |it| it["status"]["currentHealthy"] == 2);
+    world.patch("mcp/worker", json!({"spec": {"drain": {"deletePodsWithoutController": true}}}));
 
     let file = |name: &str| world.path("release").join(name).display().to_string();
     run(Command::new(repository("dev")).args(["release", &file("")]).env("STANCHION", static_binary())).ok();

@@ -68,6 +68,7 @@ fn a_budget_holds_the_rollout_up(world: &World) {
         "spec": {"minAvailable": 1, "selector": {"matchLabels": labels}}}),
     );
     world.until("pdb/precious", |it| it["status"]["currentHealthy"] == 1);
+    world.patch("mcp/worker", json!({"spec": {"drain": {"deletePodsWithoutController": true}}}));
     world.kubectl(&["cordon", "node-2"]);
 
     world.configure(

@@ -22,6 +22,7 @@ fn a_pool_rolls_configs_out_and_back() {
 
     a_paused_batch_is_one_rollout(&world);
     drift_is_reported_and_mended_on_request(&world);
+    a_drain_waits_for_what_it_would_destroy(&world);
     what_nodes_cannot_do_stops_at_the_first(&world);
     an_invalid_config_changes_nothing(&world);
     an_agent_speaks_only_for_its_node_and_in_its_turn(&world);
@@ -87,6 +88,15 @@ fn drift_is_reported_and_mended_on_request(world: &World) {
     world.kubectl(&["annotate", "node/node-2", "stanchion.dev/retry="]);
     world.pool_shows(SETTLED);
     assert_eq!(read(world, "node-2", "/etc/login.defs"), "ours");
+    let copy = "/var/lib/stanchion/pools/kept/1/etc/login.defs";
+    assert_eq!(read(world, "node-2", copy), "edited");
+    assert_contains(
+        text(&condition(&world.get("mcp/worker"), "CopiesKept")["message"]),
+        &format!("node-2:{copy}"),
+    );
+    let events = world.kubectl(&["get", "events", "--namespace=default", "-ojsonpath={.items[*].message}"]);
+    assert_contains(&events, copy);
+    assert_contains(&events, "node-1 keeps the originals");
     assert_eq!(read(world, "node-2", "/run/test-node.log"), "reboot\n");
     world.kubectl(&[
         "patch",
@@ -95,6 +105,26 @@ fn drift_is_reported_and_mended_on_request(world: &World) {
         "--patch",
         &news.replace(boot.trim(), ""),
     ]);
+}
+
+fn a_drain_waits_for_what_it_would_destroy(world: &World) {
+    world.apply(&json!({"apiVersion": "v1", "kind": "Pod", "metadata": {"name": "by-hand"},
+        "spec": {"nodeName": "node-1", "terminationGracePeriodSeconds": 0, "volumes": [{"name": "data", "emptyDir": {}}],
+            "containers": [{"name": "a", "image": "none"}]}}));
+    let waits_for = |kind: &str| {
+        let expected = format!("Node node-1 is draining: waiting for pods {kind} ({NAMESPACE}/by-hand)");
+        world.until("mcp/worker", |pool| text(&condition(pool, "Updating")["message"]).contains(&expected));
+        assert!(world.get("pod/by-hand").is_object());
+    };
+    world.configure("70-reboot", files(&[("/etc/needs-a-reboot", "")]));
+    waits_for("that have no controller");
+    world.patch("mcp/worker", json!({"spec": {"drain": {"deletePodsWithoutController": true}}}));
+    waits_for("with emptyDir data");
+    world.kubectl(&["annotate", "pod/by-hand", "cluster-autoscaler.kubernetes.io/safe-to-evict=true"]);
+    world.until("pod/by-hand", Value::is_null);
+    world.pool_shows(SETTLED);
+    world.unconfigure("70-reboot");
+    world.pool_shows(SETTLED);
 }
 
 fn what_nodes_cannot_do_stops_at_the_first(world: &World) {
