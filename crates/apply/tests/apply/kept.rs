@@ -89,19 +89,25 @@ fn an_edit_that_cannot_be_copied_stays() {
     node.fails(&files(&[]), State::Degraded, "cannot keep a copy of /etc/motd");
 }
 
-/// Records in dpkg's database that the installed package ships these contents.
+fn md5(contents: &str) -> String {
+    run_with_input(&mut Command::new("md5sum"), contents).ok()[..32].into()
+}
+
+/// Records in dpkg's database that the installed package ships this configuration file.
 fn install_package(node: &Node, contents: &str) {
-    let sum = run_with_input(&mut Command::new("md5sum"), contents).ok();
-    let entry = format!("Package: a\nStatus: install ok installed\nConffiles:\n {MOTD} {}\n", &sum[..32]);
+    let entry = format!("Package: a\nStatus: install ok installed\nConffiles:\n {MOTD} {}\n", md5(contents));
     node.write("/var/lib/dpkg/status", &entry);
 }
 
 #[test]
 fn a_file_that_a_package_wrote_over_ours_is_the_new_original() {
-    for retries in [false, true] {
+    let records =
+        [("/var/lib/dpkg/info/a.md5sums", "etc/motd", false), ("/var/lib/ucf/hashfile", MOTD, true)];
+    for (record, spelling, retries) in records {
         let (mut node, config) = (Node::with(&[(MOTD, "version 1")]), files(&[(MOTD, "ours")]));
         node.apply(&config);
-        install_package(&node, "version 2");
+        node.write("/var/lib/dpkg/status", "Package: a\n");
+        node.write(record, &format!("{}  {spelling}\n", md5("version 2")));
         node.write(MOTD, "version 2");
         if retries {
             node.apply(&config);

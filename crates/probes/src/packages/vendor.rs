@@ -52,8 +52,7 @@ impl System {
                 digests.0.entry(path.into()).or_default().push(digest.into());
             }
         };
-        let has_programs = paths.iter().any(|path| !path.starts_with("/etc/"));
-        self.each_debian_digest(has_programs, &mut note).map_err(PackageDatabaseError)?;
+        self.each_debian_digest(&mut note).map_err(PackageDatabaseError)?;
         each_header(&self.root, &mut |header| {
             for (path, digest) in header.paths()?.iter().zip(header.texts(Tag::FileDigests)) {
                 note(path, &digest);
@@ -64,8 +63,8 @@ impl System {
         Ok(digests)
     }
 
-    /// Files other than configuration files are in a list for each package, which is read only on request.
-    fn each_debian_digest(&self, all_files: bool, note: &mut dyn FnMut(&str, &str)) -> Result<(), Problem> {
+    /// Files other than configuration files are in a list for each package.
+    fn each_debian_digest(&self, note: &mut dyn FnMut(&str, &str)) -> Result<(), Problem> {
         let Some(status) = self.root.read_text(DPKG_STATUS)? else { return Ok(()) };
         let mut in_conffiles = false;
         for line in status.lines() {
@@ -75,7 +74,7 @@ impl System {
                 note(path, digest);
             }
         }
-        let packages = if all_files { self.root.list(DPKG_INFO)? } else { Vec::new() };
+        let packages = self.root.list(DPKG_INFO)?;
         let lists = packages.iter().filter(|name| name.ends_with(".md5sums"));
         for list in lists.map(|name| format!("{DPKG_INFO}/{name}")).chain([UCF_HASHES.to_owned()]) {
             let text = self.root.read_text(list)?.unwrap_or_default();
