@@ -1,5 +1,5 @@
 //! Both ends of the pipes to a scanning process. Each way goes a line of JSON and then bytes: the task
-//! and its data stream in, the report and the packed ARF out.
+//! and its data stream in, the report and the packed ARF out. A survey has only the lines of JSON.
 
 use std::io::{BufRead, Read, Write};
 use std::os::unix::process::ExitStatusExt;
@@ -7,7 +7,9 @@ use std::process::Stdio;
 
 use anyhow::{Context, bail};
 use bytes::Bytes;
-use stanchion_api::protocol::{Report, ScanTask};
+use serde::de::DeserializeOwned;
+use stanchion_api::node_files::{FileAnswers, SurveyTask};
+use stanchion_api::protocol::{Report, ScanTask, Task};
 use stanchion_raw::Stream;
 use tokio::io::AsyncWriteExt;
 
@@ -17,8 +19,16 @@ use crate::Node;
 pub const SCAN_COMMAND: &str = "agent-scan";
 const SIGKILL: i32 = 9;
 
-/// Dropping the future kills the process.
 pub async fn scan(node: &Node, task: &ScanTask, content: &[u8]) -> anyhow::Result<(Report, Bytes)> {
+    run(node, &Task::Scan(task.clone()), content).await
+}
+
+pub async fn survey(node: &Node, task: &SurveyTask) -> anyhow::Result<FileAnswers> {
+    Ok(run(node, &Task::Survey(task.clone()), &[]).await?.0)
+}
+
+/// Dropping the future kills the process.
+async fn run<T: DeserializeOwned>(node: &Node, task: &Task, content: &[u8]) -> anyhow::Result<(T, Bytes)> {
     let mut command = tokio::process::Command::new(stanchion_apply::OWN_BINARY);
     command.arg0("stanchion").args([SCAN_COMMAND, "--node", &node.name, "--root"]).arg(&node.root);
     command
@@ -51,14 +61,19 @@ pub fn scan_as_child(node: &Node) -> anyhow::Result<()> {
     let (mut input, mut line, mut content) = (std::io::stdin().lock(), String::new(), Vec::new());
     input.read_line(&mut line)?;
     input.read_to_end(&mut content)?;
-    let task: ScanTask = serde_json::from_str(&line)?;
-    let stream = Stream { digest: task.content_digest.clone(), compressed: content.into() };
-    let (report, raw) = match crate::scan::scan(node, &task, &stream) {
-        Ok(evaluated) => (Report::Checked(evaluated.checks), evaluated.raw),
-        Err(error) => (Report::Failed(format!("{error:#}")), Vec::new()),
+    let (answer, raw) = match serde_json::from_str(&line)? {
+        Task::Survey(task) => (serde_json::to_string(&crate::scan::survey(node, &task)?)?, Vec::new()),
+        Task::Scan(task) => {
+            let stream = Stream { digest: task.content_digest.clone(), compressed: content.into() };
+            let (report, raw) = match crate::scan::scan(node, &task, &stream) {
+                Ok(evaluated) => (Report::Checked(evaluated.checks), evaluated.raw),
+                Err(error) => (Report::Failed(format!("{error:#}")), Vec::new()),
+            };
+            (serde_json::to_string(&report)?, raw)
+        }
     };
     let mut output = std::io::stdout().lock();
-    output.write_all((serde_json::to_string(&report)? + "\n").as_bytes())?;
+    output.write_all((answer + "\n").as_bytes())?;
     output.write_all(&raw)?;
     Ok(output.flush()?)
 }

@@ -6,6 +6,7 @@ use std::time::Duration;
 use anyhow::{Context, bail, ensure};
 use bytes::Bytes;
 use http::{Method, Request, StatusCode};
+use stanchion_api::node_files::FileAnswers;
 use stanchion_api::protocol::{Endpoint, Report, Task};
 use stanchion_machine::{MachineConfigSpec, protocol as machine};
 use tokio::time::timeout;
@@ -40,7 +41,21 @@ impl Link {
     }
 
     pub async fn next_task(&self) -> anyhow::Result<Option<Task>> {
-        let body = self.call(Method::GET, "tasks/next", Bytes::new()).await?;
+        self.task_from("tasks/next").await
+    }
+
+    pub async fn next_survey(&self) -> anyhow::Result<Option<Task>> {
+        self.task_from("surveys/next").await
+    }
+
+    pub async fn send_survey(&self, survey: &str, answers: &FileAnswers) -> anyhow::Result<()> {
+        self.call(Method::PUT, &format!("surveys/{survey}"), serde_json::to_vec(answers)?.into())
+            .await
+            .map(drop)
+    }
+
+    async fn task_from(&self, path: &str) -> anyhow::Result<Option<Task>> {
+        let body = self.call(Method::GET, path, Bytes::new()).await?;
         let task = (!body.is_empty()).then(|| serde_json::from_slice(&body)).transpose();
         task.context("cannot read a task; the operator may be newer than this agent")
     }

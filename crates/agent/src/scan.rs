@@ -1,6 +1,7 @@
 //! The scan itself, in the child process.
 
 use anyhow::Context;
+use stanchion_api::node_files::{FileAnswers, SurveyTask};
 use stanchion_api::protocol::ScanTask;
 use stanchion_catalog::Evaluated;
 use stanchion_probes::System;
@@ -24,4 +25,10 @@ pub fn scan(node: &Node, task: &ScanTask, stream: &Stream) -> anyhow::Result<Eva
         let system = system.with_files(files).with_effective_settings(plan.stated_paths());
         stanchion_catalog::evaluate(plan, &system, &node.name, task.keep_raw)
     })
+}
+
+pub fn survey(node: &Node, task: &SurveyTask) -> anyhow::Result<FileAnswers> {
+    let system =
+        System::root(&node.root).with_context(|| format!("cannot open the root {}", node.root.display()))?;
+    Ok(stanchion_catalog::survey(&system.probes(), &task.files))
 }

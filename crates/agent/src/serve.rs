@@ -9,10 +9,11 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, ensure};
+use stanchion_api::node_files::{FileState, SurveyTask};
 use stanchion_api::protocol::{Report, ScanTask, Task};
 use stanchion_serve::{Shutdown, serve_health};
 use tokio::net::TcpListener;
-use tokio::time::sleep;
+use tokio::time::{sleep, timeout};
 
 use crate::link::{Link, Withdrawn};
 use crate::{Node, child, pool};
@@ -21,6 +22,8 @@ const SHORTEST_PAUSE: Duration = Duration::from_millis(200);
 const LONGEST_PAUSE: Duration = Duration::from_secs(8);
 /// How often a long scan asks whether it is still wanted.
 const CHECK_IN: Duration = Duration::from_secs(10);
+/// A survey reads a few files, so only a dead mount takes this long.
+const SURVEY_WITHIN: Duration = Duration::from_secs(60);
 
 pub struct Settings {
     pub node: Node,
@@ -77,10 +80,38 @@ async fn attend(
     tracing::info!("joined the operator as {}", settings.node.name);
     joined.store(true, Ordering::Relaxed);
     loop {
-        let Some(Task::Scan(task)) = link.next_task().await.context("lost the operator")? else { continue };
+        let task = match link.next_task().await.context("lost the operator")? {
+            Some(Task::Scan(task)) => task,
+            Some(Task::Survey(task)) => {
+                answer(&link, &task, &settings.node).await?;
+                continue;
+            }
+            None => continue,
+        };
         match perform(&link, &task, &settings.node).await {
             Err(error) if error.is::<Withdrawn>() => tracing::info!("scan {} was withdrawn", task.scan),
             done => done.with_context(|| format!("cannot deliver scan {}", task.scan))?,
+        }
+    }
+}
+
+async fn answer(link: &Link, task: &SurveyTask, node: &Node) -> anyhow::Result<()> {
+    let surveyed =
+        timeout(SURVEY_WITHIN, child::survey(node, task)).await.context("reading the files took too long");
+    let answers = surveyed.flatten().unwrap_or_else(|error| {
+        task.files.keys().map(|path| (path.clone(), FileState::Unreadable(format!("{error:#}")))).collect()
+    });
+    link.send_survey(&task.id, &answers).await.context("cannot deliver a survey of files")
+}
+
+/// A long scan must not hold up another suite's fixes. Most scans are over before this asks.
+async fn answer_while_scanning(link: &Link, node: &Node) -> Infallible {
+    loop {
+        sleep(Duration::from_secs(2)).await;
+        if let Ok(Some(Task::Survey(task))) = link.next_survey().await
+            && let Err(error) = answer(link, &task, node).await
+        {
+            tracing::warn!("{error:#}");
         }
     }
 }
@@ -97,6 +128,7 @@ async fn perform(link: &Link, task: &ScanTask, node: &Node) -> anyhow::Result<()
     let scanned = tokio::select! {
         scanned = child::scan(node, task, &content) => scanned,
         () = withdrawn => return Err(Withdrawn.into()),
+        never = answer_while_scanning(link, node) => match never {},
     };
     let report = match scanned {
         Ok((report, raw)) => {

@@ -75,6 +75,8 @@ keys! { "stanchion.dev/":
     CHALLENGER = "challenger",
     NO_AUTO_APPLY = "no-auto-apply",
     LAST_APPLY = "last-apply",
+    ACCEPT_LOSS = "accept-loss",
+    OBJECTED_LINES = "objected-lines",
     PATCHES = "patches",
     PAUSE = "pause",
 }

@@ -21,6 +21,7 @@ mod exception;
 mod for_each;
 pub mod keys;
 pub mod names;
+pub mod node_files;
 pub mod protocol;
 mod raw_request;
 mod remediation;

@@ -12,6 +12,9 @@
 //! | `GET /v1/leader` | 200 from the leader; a standby answers everything with 421 |
 //! | `PUT /v1/tasks/ID/raw` | Takes the packed ARF, before the report |
 //! | `PUT /v1/tasks/ID/report` | Takes a [`Report`] |
+//! | `GET /v1/surveys/next` | As `tasks/next`, but never a scan |
+//! | `PUT /v1/surveys/ID` | Takes [`crate::node_files::FileAnswers`] |
+//! | `GET /v1/files/REQUEST` | The [`crate::node_files::NodeFiles`] that the fixes of a RawResultRequest's suite would replace |
 //! | `GET /v1/raw/REQUEST` | The [`RawRun`]s of a RawResultRequest's scan |
 //! | `GET /v1/raw/REQUEST/INDEX/STREAM/TARGET` | One packed ARF |
 //! | `GET /v1/raw/REQUEST/INDEX/STREAM/TARGET/stream` | The data stream that belongs in it |
@@ -38,6 +41,8 @@ pub const POLL: Duration = Duration::from_secs(50);
 /// A report holds at most this many findings for a check, each of at most this many bytes.
 pub const MAX_FINDINGS: usize = 8;
 pub const MAX_FINDING_BYTES: usize = 1200;
+/// A check names at most this many lines that its rule objects to.
+pub const MAX_OBJECTED: usize = 200;
 
 /// The data of [`ENDPOINT_CONFIG_MAP`].
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -81,6 +86,7 @@ impl Endpoint {
 #[serde(tag = "kind", rename_all = "camelCase")]
 pub enum Task {
     Scan(ScanTask),
+    Survey(crate::node_files::SurveyTask),
 }
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -114,6 +120,9 @@ pub struct Check {
     pub status: CheckStatus,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub findings: Vec<String>,
+    /// For a failing rule with a fix, the ids of the lines that it objects to.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub objected: Vec<String>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

@@ -20,7 +20,7 @@ pub fn with_plan<T>(
         rules: task.rule.iter().cloned().collect(),
         ..Request::default()
     };
-    work(&Plan::new(content, &request)?)
+    work(&crate::selection::plan(content, request)?)
 }
 
 pub struct Evaluated {
@@ -35,7 +35,13 @@ pub fn evaluate(plan: &Plan, system: &System, target: &str, keep_raw: bool) -> a
     let probes = system.probes();
     let scan = plan.scan(&probes)?;
     let findings: Vec<_> = scan.findings().collect();
-    let checks = findings.chunk_by(|a, b| a.id == b.id).map(check).collect();
+    let mut checks: Vec<_> = findings.chunk_by(|a, b| a.id == b.id).map(check).collect();
+    for check in checks.iter_mut().filter(|check| check.status == CheckStatus::Fail) {
+        let rule = plan.benchmark().and_then(|benchmark| benchmark.item(&check.rule));
+        if rule.is_some_and(|rule| crate::rule::object_fixes(rule).next().is_some()) {
+            check.objected = crate::node_files::objected_lines(&probes, scan.objections(&check.rule));
+        }
+    }
     if !keep_raw {
         return Ok(Evaluated { checks, raw: Vec::new() });
     }
@@ -55,7 +61,12 @@ pub(crate) fn check(parts: &[&Finding]) -> Check {
     let telling = parts.iter().filter(|part| worst != CheckStatus::Pass && status(part.result) == worst);
     let lines =
         telling.flat_map(|part| part.reason.clone().into_iter().chain(part.evidence.iter().map(line)));
-    Check { rule: parts[0].id.clone(), status: worst, findings: protocol::bound_findings(lines.collect()) }
+    Check {
+        rule: parts[0].id.clone(),
+        status: worst,
+        findings: protocol::bound_findings(lines.collect()),
+        objected: Vec::new(),
+    }
 }
 
 /// Each part is shortened by itself, so that a long pattern cannot push out what was seen.

@@ -17,11 +17,13 @@ mod explain;
 mod fix;
 #[cfg(any(test, fuzzing))]
 pub mod fuzz;
+mod node_files;
 mod offer;
 mod oval_results;
 mod prose;
 mod readable;
 mod rule;
+mod selection;
 mod standards;
 mod template;
 
@@ -33,6 +35,7 @@ pub use describe::{content_source, describe};
 pub use evaluate::{Evaluated, evaluate, with_plan};
 pub use explain::explain;
 pub use fix::{Fix, fill_in};
+pub use node_files::survey;
 pub use offer::Versions;
 pub use readable::readable;
 pub use standards::annotated_controls;

@@ -21,6 +21,7 @@ pub struct Context {
     pub contents: crate::content::Cache,
     pub bundle_polls: crate::bundle::Polls,
     pub dispatch: crate::scan::Dispatch,
+    pub surveys: crate::remediation::Surveys,
     pub agents: crate::server::Agents,
     pub machines: crate::pool::Nodes,
     pub metrics: crate::metrics::Metrics,

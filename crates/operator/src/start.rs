@@ -45,6 +45,7 @@ pub async fn run(client: kube::Client, settings: Settings) -> anyhow::Result<()>
         contents: Default::default(),
         bundle_polls: Default::default(),
         dispatch: Default::default(),
+        surveys: Default::default(),
         agents: Default::default(),
         machines: Default::default(),
         metrics: Default::default(),

@@ -198,7 +198,11 @@ impl<'d> Evaluation<'d> {
 }
 
 /// Gathers the leaves that gave `criterion` its outcome, each with the outcome wanted of it.
-fn deciding<'c, 'd>(criterion: &'c Criterion<'d>, wanted: bool, leaves: &mut Vec<(&'c Criterion<'d>, bool)>) {
+pub(crate) fn deciding<'c, 'd>(
+    criterion: &'c Criterion<'d>,
+    wanted: bool,
+    leaves: &mut Vec<(&'c Criterion<'d>, bool)>,
+) {
     let wanted = wanted != criterion.negate;
     let CriterionKind::Criteria(operator, inner) = &criterion.kind else {
         return leaves.push((criterion, wanted));

@@ -16,6 +16,7 @@ pub mod pause;
 mod preview;
 mod remediation;
 mod steps;
+mod survey;
 mod target;
 mod world;
 
@@ -23,5 +24,6 @@ pub use object::{Change, FIX_MANAGER, is_upstreams};
 pub use preview::{FixPreview, PoolPreview, Preview, Rewrite, preview};
 pub use remediation::{Notice, failed, is_in_force, relabel, revise};
 pub use steps::{Plan, Step, plan};
+pub use survey::{Questions, questions};
 pub use target::{is_machine_config, wanted_objects};
 pub use world::{Check, Node, Obstacle, World};

@@ -90,12 +90,84 @@ pub fn reaches(world: &World, pool: &MachineConfigPool, change: &Change) -> bool
     change.before.iter().chain(&change.after).any(|object| gets(world, pool, &change.address, object))
 }
 
+/// Each pool, with the names of its nodes.
+pub struct Members<'a> {
+    world: &'a World,
+    pools: Vec<(&'a MachineConfigPool, Vec<&'a str>)>,
+}
+
+impl<'a> Members<'a> {
+    pub fn new(world: &'a World) -> Self {
+        let mut by_pool = BTreeMap::<&str, Vec<&str>>::new();
+        for node in &world.nodes {
+            if let Ok(Some(pool)) = machine::pool_of(&node.labels, &world.pools) {
+                by_pool.entry(pool.name()).or_default().push(&node.name);
+            }
+        }
+        let pools = world.pools.iter().map(|pool| (pool, by_pool.remove(pool.name()).unwrap_or_default()));
+        Self { world, pools: pools.collect() }
+    }
+
+    pub fn reached_by<'s>(
+        &'s self,
+        change: &'s Change,
+    ) -> impl Iterator<Item = (&'a MachineConfigPool, &'s [&'a str])> + 's {
+        let reached = self.pools.iter().filter(move |(pool, _)| reaches(self.world, pool, change));
+        reached.map(|(pool, nodes)| (*pool, nodes.as_slice()))
+    }
+}
+
+/// A few names, then how many more there are.
+pub fn some_of<'n>(names: impl ExactSizeIterator<Item = &'n str>) -> String {
+    const NAMED: usize = 5;
+    let more = names.len().saturating_sub(NAMED);
+    let named = names.take(NAMED).collect::<Vec<_>>().join(", ");
+    if more == 0 { named } else { format!("{named} and {more} more") }
+}
+
+/// What a MachineConfig puts at each path, its units included.
+pub fn written_files(object: Option<&Value>) -> BTreeMap<String, Vec<u8>> {
+    let Some((_, config)) = object.and_then(|object| decode(object).ok()) else { return BTreeMap::new() };
+    let file = |(what, content): (Setting, Content)| {
+        let contents = match content {
+            Content::File(file) => file.contents.clone(),
+            Content::Text(text) => text.into(),
+            // Masking puts a link in place of the unit's file.
+            Content::Flag(true) if matches!(what, Setting::Unit(_, "mask")) => Vec::new(),
+            Content::Flag(_) => return None,
+        };
+        Some((what.path(), contents))
+    };
+    settings(&config).filter_map(file).collect()
+}
+
+/// The files that the change gives new contents.
+pub fn replaced_files(change: &Change) -> BTreeMap<String, Vec<u8>> {
+    if !is_machine_config(&change.address) {
+        return BTreeMap::new();
+    }
+    let (before, mut after) = (written_files(change.before.as_ref()), written_files(change.after.as_ref()));
+    after.retain(|path, contents| before.get(path) != Some(contents));
+    after
+}
+
 /// One thing that a config sets, and that a later config can set otherwise.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Setting<'a> {
     File(&'a str),
     /// A unit, and one of its fields or drop-ins.
     Unit(&'a str, &'a str),
+}
+
+impl Setting<'_> {
+    /// The file on a node that it is about.
+    pub fn path(&self) -> String {
+        match self {
+            Self::File(path) => (*path).into(),
+            Self::Unit(unit, "contents" | "enabled" | "mask") => format!("/etc/systemd/system/{unit}"),
+            Self::Unit(unit, dropin) => format!("/etc/systemd/system/{unit}.d/{dropin}"),
+        }
+    }
 }
 
 impl std::fmt::Display for Setting<'_> {

@@ -6,12 +6,13 @@ use jiff::Timestamp;
 use kube::ResourceExt;
 use serde::Serialize;
 use serde_json::Value;
+use stanchion_api::node_files::FileState;
 use stanchion_api::{Condition, Phase, RemediationState, RemediationStatus, keys};
 use stanchion_machine::{self as machine, Config, Disruption, MachineConfigPool};
 
-use crate::machines::{self, Content, Machines, Setting};
+use crate::machines::{self, Content, Machines, Members, Setting};
 use crate::object::{self, Change};
-use crate::remediation::{self, Assessment, ROLLED_OUT, STILL_FAILING, Surroundings, VERIFIED};
+use crate::remediation::{self, Assessment, Cause, ROLLED_OUT, STILL_FAILING, Surroundings, VERIFIED};
 use crate::target::is_machine_config;
 use crate::world::{Index, World, name, suite_name};
 use crate::{pause, steps};
@@ -41,12 +42,16 @@ pub struct FixPreview {
     pub objects: Vec<String>,
     pub rewrites: Vec<Rewrite>,
     pub conflicts: Vec<String>,
+    /// The codes that accept what it is held back for dropping.
+    pub accept_loss: Vec<String>,
 }
 
-/// A file, a unit or an object, as text. A file that no config has written yet has no `before`.
+/// A file, a unit or an object, as text. A file that is not there, or was not read, has no `before`.
 #[derive(Debug, Serialize)]
 pub struct Rewrite {
     pub what: String,
+    /// The nodes that have `before`, with secrets redacted. Empty if it does not come from nodes.
+    pub nodes: Vec<String>,
     pub before: Option<String>,
     pub after: Option<String>,
 }
@@ -85,6 +90,7 @@ pub fn preview(world: &World, suite: &str, now: Timestamp) -> Preview {
     let (unasked, assessments) = (steps::assess(&actual, now), steps::assess(&index, now));
     let machines = Machines::new(&asked, assessments.iter().flat_map(Assessment::due));
     let around = Surroundings::new(&index, machines.layers(), &assessments);
+    let members = Members::new(&asked);
     let own = || assessments.iter().zip(&unasked).filter(|(it, _)| suite_name(it.stored) == suite);
 
     let fix = |(assessment, unasked): (&Assessment, &Assessment)| {
@@ -96,8 +102,22 @@ pub fn preview(world: &World, suite: &str, now: Timestamp) -> Preview {
             .map(|it| &it.address)
             .chain(assessment.changes.iter().map(|it| &it.address));
         // One payload may go into a MachineConfig for each pool.
-        let mut seen = BTreeSet::new();
-        let rewrites = assessment.due().iter().flat_map(|change| rewrites(&machines, change));
+        let awaits_review = assessment
+            .hold
+            .as_ref()
+            .is_some_and(|hold| matches!(hold.cause, Cause::Loss | Cause::FilesUnread));
+        let changes = if awaits_review { &assessment.changes[..] } else { assessment.due() };
+        let mut distinct: Vec<Rewrite> = Vec::new();
+        for rewrite in changes.iter().flat_map(|change| rewrites(&machines, &members, change)) {
+            let is_same = |known: &&mut Rewrite| {
+                (&known.what, &known.before, known.nodes.is_empty())
+                    == (&rewrite.what, &rewrite.before, rewrite.nodes.is_empty())
+            };
+            match distinct.iter_mut().find(is_same) {
+                Some(known) => known.nodes.extend(rewrite.nodes),
+                None => distinct.push(rewrite),
+            }
+        }
         FixPreview {
             name: name(assessment.stored).into(),
             state: assessment.stored.status.application_state,
@@ -105,7 +125,8 @@ pub fn preview(world: &World, suite: &str, now: Timestamp) -> Preview {
             waiting,
             is_ineffective: status.conditions.get(VERIFIED).is_some_and(|it| it.reason == STILL_FAILING),
             objects: addresses.collect::<BTreeSet<_>>().into_iter().map(ToString::to_string).collect(),
-            rewrites: rewrites.filter(|it| seen.insert((it.what.clone(), it.before.clone()))).collect(),
+            rewrites: distinct,
+            accept_loss: assessment.loss_codes.clone(),
             conflicts: around.conflicts(assessment).iter().map(ToString::to_string).collect(),
         }
     };
@@ -162,13 +183,14 @@ fn course(
     (action, waiting)
 }
 
-fn rewrites(machines: &Machines, change: &Change) -> Vec<Rewrite> {
+fn rewrites(machines: &Machines, members: &Members, change: &Change) -> Vec<Rewrite> {
     if !is_machine_config(&change.address) {
         let text = |object: &Option<Value>| {
             serde_saphyr::to_string(&object::without_bookkeeping(object.as_ref()?)).ok()
         };
         return vec![Rewrite {
             what: change.address.to_string(),
+            nodes: Vec::new(),
             before: text(&change.before),
             after: text(&change.after),
         }];
@@ -181,15 +203,52 @@ fn rewrites(machines: &Machines, change: &Change) -> Vec<Rewrite> {
     let running = pool.and_then(|pool| machines.config(&pool.spec.configuration.name));
     let touched: BTreeSet<Setting> =
         machines::settings(&old).chain(machines::settings(&new)).map(|(what, _)| what).collect();
-    let setting = |what| Rewrite {
-        what: Setting::to_string(&what),
-        before: machines::content(running.unwrap_or(&old), what).map(text),
-        after: machines::content(&new, what).map(text),
+    let reached: BTreeSet<&str> = members.reached_by(change).flat_map(|(_, nodes)| nodes).copied().collect();
+    let setting = |what: Setting| {
+        let after = machines::content(&new, what);
+        let rewrite =
+            |nodes, before| Rewrite { what: what.to_string(), nodes, before, after: after.map(text) };
+        let (mut found, mut unread) = (Vec::new(), reached.clone());
+        let files = machines
+            .world
+            .node_files
+            .as_ref()
+            .filter(|_| matches!(after, Some(Content::File(_) | Content::Text(_))));
+        for group in files.map_or(&[][..], |files| files.groups(&what.path())) {
+            let before = match &group.state {
+                FileState::Unreadable(_) => continue,
+                FileState::Absent => None,
+                FileState::Present { mode, lines } => {
+                    let heading = matches!(what, Setting::File(_)).then(|| format!("(mode {mode:04o})\n"));
+                    Some(
+                        heading
+                            .into_iter()
+                            .chain(lines.iter().map(|line| format!("{}\n", line.text)))
+                            .collect(),
+                    )
+                }
+            };
+            let nodes: Vec<_> =
+                group.nodes.iter().filter(|node| unread.remove(node.as_str())).cloned().collect();
+            found.extend((!nodes.is_empty()).then(|| rewrite(nodes, before)));
+        }
+        if found.is_empty() || !unread.is_empty() {
+            // What the pool's config puts in a file that others cannot read may be secret.
+            let configured = machines::content(running.unwrap_or(&old), what).map(|content| match content {
+                Content::File(file) if file.mode & 0o004 == 0 && Some(content) != after => {
+                    format!("(mode {:04o})\n[redacted]\n", file.mode)
+                }
+                _ => text(content),
+            });
+            found.push(rewrite(Vec::new(), configured));
+        }
+        found
     };
     let lines =
         |items: Vec<&String>| (!items.is_empty()).then(|| items.iter().map(|it| format!("{it}\n")).collect());
     let list = |what: &str, of: fn(&Config) -> Vec<&String>| Rewrite {
         what: what.into(),
+        nodes: Vec::new(),
         before: lines(of(&old)),
         after: lines(of(&new)),
     };
@@ -197,7 +256,7 @@ fn rewrites(machines: &Machines, change: &Change) -> Vec<Rewrite> {
         list("kernel arguments", |config| config.kernel_arguments.iter().collect()),
         list("extensions", |config| config.extensions.iter().collect()),
     ];
-    touched.into_iter().map(setting).chain(lists).filter(|it| it.before != it.after).collect()
+    touched.into_iter().flat_map(setting).chain(lists).filter(|it| it.before != it.after).collect()
 }
 
 fn text(content: Content) -> String {

@@ -62,7 +62,10 @@ pub(crate) fn assess<'a>(index: &Index<'a>, now: Timestamp) -> Vec<Assessment<'a
     let support = Support::new(index.world);
     let pairs = index.world.remediations.iter().zip(remediation::intended(index));
     let alive = pairs.filter(|(stored, _)| is_alive(stored));
-    alive.map(|(stored, intended)| remediation::assess(index, &support, stored, intended, now)).collect()
+    let mut assessments: Vec<_> =
+        alive.map(|(stored, intended)| remediation::assess(index, &support, stored, intended, now)).collect();
+    remediation::hold_harmful(index, &mut assessments);
+    assessments
 }
 
 pub fn plan(world: &World, now: Timestamp) -> Plan<'_> {

@@ -5,7 +5,9 @@ use std::collections::{BTreeMap, BTreeSet};
 use jiff::Timestamp;
 use kube::ResourceExt;
 use serde_json::Value;
+use stanchion_api::node_files::NodeFiles;
 use stanchion_api::*;
+use stanchion_checks::Exceptions;
 use stanchion_machine::{Abilities, Labels, MachineConfigPool};
 
 use crate::target::is_machine_config;
@@ -24,6 +26,9 @@ pub struct World {
     /// By the check result's name.
     pub checks: BTreeMap<String, Check>,
     pub nodes: Vec<Node>,
+    pub exceptions: Exceptions,
+    /// The answers to [`crate::questions`]. Without them no fix is held back for what it would drop.
+    pub node_files: Option<NodeFiles>,
     /// By name: those with a role, those that the pools name, and those that fixes are for.
     pub machine_configs: BTreeMap<String, Value>,
     /// Why no MachineConfig can be written.

@@ -5,6 +5,7 @@
 //! through, is resolved inside the system's root. What cannot be read is an error, not an absence.
 
 mod accounts;
+mod config_file;
 mod content;
 mod effective;
 mod files;
@@ -16,6 +17,7 @@ mod probes;
 mod secrets;
 mod system;
 
+pub use config_file::{ConfigFile, ConfigLine};
 pub use content::yaml_alternatives;
 pub use effective::{BOOT_SETTINGS, SSHD_SETTINGS};
 pub use probes::Probes;

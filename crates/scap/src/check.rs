@@ -1,7 +1,7 @@
 //! A rule's checks, and the verdict that their answers add up to.
 
 use stanchion_findings::{Evidence, Verdict};
-use stanchion_oval::{Bindings, NAMESPACE, Outcome};
+use stanchion_oval::{Bindings, NAMESPACE, Objection, Outcome};
 use stanchion_xml::{Element, Error};
 
 use crate::library::{Answers, Library, Question};
@@ -181,6 +181,22 @@ impl<'c> Check<'c> {
             .flat_map(|part| part.evidence(answers, should_pass != negate))
             .take(Evidence::MAX_TESTS)
             .collect()
+    }
+
+    /// The text that the failing parts object to. `should_pass` is as for [`Self::evidence`].
+    pub fn objections(&self, answers: &Answers, should_pass: bool) -> Vec<Objection> {
+        let (parts, negate) = match self {
+            Self::Settled(..) => return Vec::new(),
+            Self::Oval { question, negate, .. } => {
+                let wanted = should_pass == (*negate == question.definition.finds_a_fault());
+                let evaluation = answers.of(*question);
+                return evaluation
+                    .map_or_else(Vec::new, |found| found.objections(question.definition.id, wanted));
+            }
+            Self::Combined { parts, negate, .. } => (parts, *negate),
+            Self::Separate(parts) => (parts, false),
+        };
+        parts.iter().flat_map(|part| part.objections(answers, should_pass != negate)).collect()
     }
 
     /// Why a part that decided the verdict was not asked.

@@ -2,7 +2,7 @@
 
 use jiff::Timestamp;
 use stanchion_findings::{Finding, Verdict};
-use stanchion_oval::Collector;
+use stanchion_oval::{Collector, Objection};
 use stanchion_xml::Error;
 
 use crate::Plan;
@@ -106,6 +106,14 @@ impl Scan<'_, '_> {
     /// One for each selected rule, or for each part of a rule that is a `multi-check`.
     pub fn findings(&self) -> impl Iterator<Item = &Finding> {
         self.results.iter().map(|result| &result.finding)
+    }
+
+    /// The text in files that a rule fails by.
+    pub fn objections(&self, rule: &str) -> Vec<Objection> {
+        let own = self.results.iter().filter(|result| result.step.id == rule);
+        let failed =
+            own.filter(|result| result.finding.result == Verdict::Fail).filter_map(|result| result.check);
+        failed.flat_map(|check| check.objections(&self.about_rules, true)).collect()
     }
 
     pub fn started(&self) -> Timestamp {

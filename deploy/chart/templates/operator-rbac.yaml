@@ -43,7 +43,7 @@ rules:
     verbs: [get, list, watch, delete]
   - apiGroups: [stanchion.dev]
     resources: [ruleexceptions]
-    verbs: [get, list]
+    verbs: [get, list, watch]
   - apiGroups: [""]
     resources: [configmaps]
     verbs: [get, list, watch, create, update, delete]

@@ -3,6 +3,7 @@
 mod execute;
 mod kinds;
 mod observe;
+mod survey;
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -11,7 +12,7 @@ use futures::{StreamExt, stream};
 use kube::Api;
 use kube::api::{ApiResource, DynamicObject, PartialObjectMeta};
 use kube::runtime::{WatchStreamExt, watcher};
-use stanchion_api::{ComplianceRemediation, ComplianceScan, ComplianceSuite};
+use stanchion_api::{ComplianceRemediation, ComplianceScan, ComplianceSuite, RuleException};
 use stanchion_machine::{MachineConfig, MachineConfigPool};
 use tokio::sync::Notify;
 use tokio::time::{Instant, sleep, timeout};
@@ -19,6 +20,8 @@ use tokio::time::{Instant, sleep, timeout};
 use self::execute::{Executor, Outcome};
 pub use self::kinds::Kinds;
 pub use self::observe::{Observed, observe};
+use self::survey::LatestSurvey;
+pub use self::survey::Surveys;
 use crate::context::{Context, now};
 use crate::objects;
 
@@ -31,14 +34,21 @@ const REQUEST_LIMIT: Duration = Duration::from_secs(60);
 
 pub async fn run(context: Arc<Context>) {
     let changed = Notify::new();
-    tokio::join!(watch(&context, &changed), work(&context, &changed));
+    let late_answers = async {
+        loop {
+            context.surveys.late_answer.notified().await;
+            changed.notify_one();
+        }
+    };
+    tokio::join!(watch(&context, &changed), work(&context, &changed), late_answers);
 }
 
 async fn work(context: &Context, changed: &Notify) {
     let mut executor = Executor::new(context);
+    let mut survey = LatestSurvey::default();
     loop {
         let started = Instant::now();
-        let recheck = match pass(context, &mut executor).await {
+        let recheck = match pass(context, &mut executor, &mut survey).await {
             Ok((Outcome::Moved, _)) => continue,
             Ok((Outcome::Raced, _)) => QUIET,
             Ok((Outcome::Failed, recheck)) => recheck.min(RETRY),
@@ -57,9 +67,15 @@ async fn work(context: &Context, changed: &Notify) {
     }
 }
 
-async fn pass(context: &Context, executor: &mut Executor<'_>) -> anyhow::Result<(Outcome, Duration)> {
+async fn pass(
+    context: &Context,
+    executor: &mut Executor<'_>,
+    survey: &mut LatestSurvey,
+) -> anyhow::Result<(Outcome, Duration)> {
     let observing = observe(&context.client, &context.settings.remediation_kinds, None);
-    let observed = timeout(REQUEST_LIMIT, observing).await??;
+    let mut observed = timeout(REQUEST_LIMIT, observing).await??;
+    let questions = stanchion_plan::questions(&observed.world, now());
+    observed.world.node_files = Some(survey.answer(&context.surveys, questions).await?);
     let plan = stanchion_plan::plan(&observed.world, now());
     Ok((executor.execute(&observed, plan.steps).await, plan.recheck))
 }
@@ -74,6 +90,7 @@ async fn watch(context: &Context, changed: &Notify) {
         own(ApiResource::erase::<ComplianceSuite>(&())),
         own(ApiResource::erase::<ComplianceScan>(&())),
         own(ApiResource::erase::<ComplianceRemediation>(&())),
+        own(ApiResource::erase::<RuleException>(&())),
         shared(ApiResource::erase::<MachineConfigPool>(&())),
         shared(ApiResource::erase::<MachineConfig>(&())),
     ];

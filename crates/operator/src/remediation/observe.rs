@@ -48,6 +48,7 @@ pub async fn observe(client: &Client, kinds: &Kinds, asked: Option<&str>) -> any
     let mut observed = Observed { world, collections: BTreeMap::new() };
     if asked.is_some() || !observed.world.is_at_rest() {
         observed.read_results(client).await?;
+        observed.world.exceptions = crate::scan::exceptions::read_with(client).await?.0;
         let unlabelled = observed.read_machines(client).await?;
         let mut supposed = asked.map(|suite| (observed.world.clone(), suite));
         supposed.iter_mut().for_each(|(world, suite)| world.suppose_asked(suite));

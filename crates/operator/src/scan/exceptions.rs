@@ -1,6 +1,6 @@
 //! The RuleExceptions that a run goes by.
 
-use kube::ResourceExt;
+use kube::{Api, Client, ResourceExt};
 use stanchion_api::RuleException;
 use stanchion_checks::{Exception, Exceptions};
 
@@ -9,8 +9,14 @@ use crate::objects;
 
 /// Those that can be used, and a warning about each that cannot.
 pub async fn read(context: &Context) -> anyhow::Result<(Exceptions, Vec<String>)> {
+    read_with(&context.client).await
+}
+
+/// As [`read`], in the client's default namespace.
+pub async fn read_with(client: &Client) -> anyhow::Result<(Exceptions, Vec<String>)> {
+    let api = Api::<RuleException>::default_namespaced(client.clone());
     let (mut usable, mut warnings) = (Vec::new(), Vec::new());
-    for stored in objects::list_as::<RuleException>(&context.api::<RuleException>(), "").await? {
+    for stored in objects::list_as::<RuleException>(&api, "").await? {
         match Exception::new(&stored.name_any(), serde_json::to_value(&stored.spec)?) {
             Ok(exception) => usable.push(exception),
             Err(error) => {

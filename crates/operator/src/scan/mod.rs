@@ -2,7 +2,7 @@
 
 mod cel;
 mod dispatch;
-mod exceptions;
+pub mod exceptions;
 mod lifecycle;
 mod nodes;
 mod platform;

@@ -52,6 +52,9 @@ pub fn build(
     annotations.insert(keys::RULE.into(), names::slug(&result.id));
     annotations.extend(scan.status.start_timestamp.map(|time| (keys::LAST_SCANNED.into(), time.to_string())));
     annotations.extend(outcome.most_common.map(|status| (keys::MOST_COMMON_STATUS.into(), status.into())));
+    if !outcome.objected.is_empty() {
+        annotations.insert(keys::OBJECTED_LINES.into(), outcome.objected.join(","));
+    }
     if outcome.status == CheckStatus::Inconsistent {
         let mut size = 0;
         let fitting =

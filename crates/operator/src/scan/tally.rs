@@ -63,6 +63,8 @@ pub struct Tally {
     exceptions: Exceptions,
     /// By the check's position: the failures that are excepted, and the first of those exceptions to expire.
     excepted: HashMap<usize, (Vec<Group>, Excepted)>,
+    /// By the check's position: the ids of the lines that its rule objects to on any node.
+    objected: HashMap<usize, BTreeSet<String>>,
 }
 
 /// One check over all targets.
@@ -75,6 +77,8 @@ pub struct Outcome {
     pub dissent: Vec<(String, CheckStatus)>,
     /// Whether every target gave PASS, FAIL or INFO, so that a fix can be meant for them all.
     pub fixable: bool,
+    /// The ids of the lines in nodes' files that the rule objects to.
+    pub objected: Vec<String>,
     pub warnings: Vec<String>,
     pub objects: Vec<FailingObject>,
     pub object_count: i64,
@@ -92,7 +96,7 @@ impl Tally {
             rules.enumerate().map(|(index, (id, treatment))| ((id, index), (treatment, Vec::new()))).unzip();
         let waiting = (0..targets.len() as u32).collect();
         let (targets, (gaps, exceptions, excepted)) = (targets.into_iter().collect(), Default::default());
-        Self { targets, waiting, gaps, positions, checks, exceptions, excepted }
+        Self { targets, waiting, gaps, positions, checks, exceptions, excepted, objected: HashMap::new() }
     }
 
     pub fn with_exceptions(self, exceptions: Exceptions) -> Self {
@@ -131,9 +135,17 @@ impl Tally {
             return self.give_up(target, Gap::Failed("its report does not match the scan's rules".into()));
         }
         let Some(index) = self.index_of(target).filter(|index| self.waiting.remove(index)) else { return };
-        for Check { rule, status, findings } in checks {
+        for Check { rule, status, findings, objected } in checks {
             let (position, own) = (self.positions[&rule], self.exceptions.of(&[&rule]));
             let exception = if target.is_empty() { own.for_cluster() } else { own.for_node(target) };
+            let is_id = |id: &String| id.len() <= 64 && id.bytes().all(|byte| byte.is_ascii_hexdigit());
+            for id in objected.into_iter().filter(|id| exception.is_none() && is_id(id)) {
+                let known = self.objected.entry(position).or_default();
+                known.insert(id);
+                if known.len() > protocol::MAX_OBJECTED {
+                    known.pop_last();
+                }
+            }
             let groups =
                 match exception.filter(|_| status == CheckStatus::Fail).map(stanchion_catalog::cel::excepted)
                 {
@@ -166,6 +178,7 @@ impl Tally {
                     groups.iter().cloned().partition(|it| !spares || applies(it));
                 let mut outcome = self.outcome(counted.clone(), &errors);
                 outcome.dissent.extend(self.statuses(&spared));
+                outcome.objected.extend(self.objected.get(&position).into_iter().flatten().cloned());
                 self.excepted.get(&position).iter().for_each(|it| self.except(&mut outcome, &counted, it));
                 Some(outcome)
             }
@@ -318,7 +331,12 @@ mod tests {
     use super::*;
 
     fn report(status: CheckStatus, finding: &str) -> Report {
-        Report::Checked(vec![Check { rule: "r".into(), status, findings: vec![finding.into()] }])
+        Report::Checked(vec![Check {
+            rule: "r".into(),
+            status,
+            findings: vec![finding.into()],
+            objected: Vec::new(),
+        }])
     }
 
     /// One rule, and a node for each entry; `None` never reports.

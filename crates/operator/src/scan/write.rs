@@ -130,7 +130,12 @@ impl Writer<'_> {
         let rule = self.surroundings.rules.get(&check.result.id);
         let mut result =
             result::build(self.scan, check.result.clone(), outcome, !check.fixes.is_empty(), rule);
-        if let Some(old) = old {
+        if let Some(mut old) = old {
+            old.labels.remove(keys::EXCEPTED);
+            // Un-applying the fix that made the rule pass brings back the lines that it objected to.
+            if outcome.status != CheckStatus::Pass {
+                old.annotations.remove(keys::OBJECTED_LINES);
+            }
             objects::succeed(&mut result.metadata, old);
         }
         let owner = objects::owner::<ComplianceCheckResult>(&result.name_any(), &self.put(&result).await?);

@@ -44,7 +44,7 @@ pub async fn get(
     }
 }
 
-async fn permitted_scan(
+pub(super) async fn permitted_scan(
     context: &Context,
     headers: &HeaderMap,
     name: &str,

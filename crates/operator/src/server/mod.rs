@@ -3,6 +3,7 @@
 mod agents;
 mod downloads;
 mod machines;
+mod surveys;
 mod tasks;
 
 use std::sync::Arc;
@@ -61,6 +62,9 @@ async fn route(context: &Context, request: Request<Incoming>) -> Result<Reply, R
         ("GET", ["v1", "tasks", id, "content"]) => tasks::content(context, &head.headers, id).await,
         ("PUT", ["v1", "tasks", id, "raw"]) => tasks::raw(context, &head.headers, id, body).await,
         ("PUT", ["v1", "tasks", id, "report"]) => tasks::report(context, &head.headers, id, body).await,
+        ("GET", ["v1", "surveys", "next"]) => surveys::next(context, &head.headers).await,
+        ("PUT", ["v1", "surveys", id]) => surveys::answer(context, &head.headers, id, body).await,
+        ("GET", ["v1", "files", request]) => surveys::for_plan(context, &head.headers, request).await,
         ("GET", ["v1", "machine", "order", digest]) => machines::order(context, &head.headers, digest).await,
         ("GET", ["v1", "machine", "config", name]) => machines::config(context, &head.headers, name).await,
         ("PUT", ["v1", "machine", "report"]) => machines::report(context, &head.headers, body).await,

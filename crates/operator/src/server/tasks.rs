@@ -7,7 +7,7 @@ use http::{HeaderMap, Request, StatusCode};
 use stanchion_api::protocol::{POLL, Report, Task};
 use stanchion_raw::MAX_PACKED_BYTES;
 use stanchion_serve::{Incoming, Reply, read_body, reply};
-use tokio::time::timeout;
+use tokio::time::{sleep, timeout};
 
 use super::agents::Stake;
 use super::{BINARY, Refusal, TEXT, json, refuse};
@@ -26,8 +26,14 @@ pub async fn node(context: &Context, headers: &HeaderMap) -> Result<Reply, Refus
 
 pub async fn next(context: &Context, headers: &HeaderMap) -> Result<Reply, Refusal> {
     let node = context.agents.identify(context, headers, Stake::Waiting).await?;
-    let Ok(Some(round)) = timeout(POLL, context.dispatch.next_for(&node)).await else {
-        return Ok(no_content());
+    let round = tokio::select! {
+        biased;
+        Some(round) = context.dispatch.next_for(&node) => round,
+        Some(survey) = context.surveys.next_for(&node) => {
+            context.agents.identify(context, headers, Stake::Work).await?;
+            return json(&Task::Survey(survey));
+        }
+        () = sleep(POLL) => return Ok(no_content()),
     };
     context.agents.identify(context, headers, Stake::Work).await?;
 
@@ -97,6 +103,6 @@ async fn assignment(
     }
 }
 
-fn no_content() -> Reply {
+pub(super) fn no_content() -> Reply {
     reply(StatusCode::NO_CONTENT, TEXT, "")
 }

@@ -8,8 +8,8 @@ use kube::ResourceExt;
 use stanchion_api::*;
 
 use super::revise::{relabel, set_flag};
-use super::{dependencies, status};
-use crate::machines::Support;
+use super::{dependencies, exceptions, loss, status};
+use crate::machines::{Members, Support};
 use crate::object::{Change, Editor, Part};
 use crate::target;
 use crate::world::{Index, Obstacle, check_name, is_engaged, name, scan_name};
@@ -30,6 +30,8 @@ pub struct Assessment<'a> {
     /// An object that had the fix when the status was written, and has it no longer.
     pub drifted: Option<Address>,
     pub repairs: Vec<Repair>,
+    /// What accepts the losses that the fix is held for.
+    pub loss_codes: Vec<String>,
 }
 
 #[derive(Debug, PartialEq)]
@@ -48,6 +50,12 @@ pub enum Cause {
     UnsetVariable,
     /// The Compliance Operator left it wanted, but not on the nodes.
     NotTakenOver,
+    /// An exception accepts the failure that it would fix.
+    Excepted,
+    /// It would drop settings that the site added to a file.
+    Loss,
+    /// It would replace files that could not be read.
+    FilesUnread,
     /// An optional fix for a kind that the cluster does not have.
     Optional,
     /// An object could not be read this time.
@@ -77,6 +85,7 @@ pub fn assess<'a>(
         hold: None,
         drifted: None,
         repairs,
+        loss_codes: Vec::new(),
     };
     let exists = |name: &str| index.has_remediation(name);
     let editor = Editor { name: name(stored), exists: &exists, inherits: !assessment.is_changing() };
@@ -87,6 +96,21 @@ pub fn assess<'a>(
     assessment.hold = outcome.and_then(|()| assessment.take_out(index, editor)).err();
     assessment.label(index);
     assessment
+}
+
+/// Holds the fixes that could be written, but would change more than was asked for.
+pub fn hold_harmful<'a>(index: &Index<'a>, assessments: &mut [Assessment<'a>]) {
+    let members = Members::new(index.world);
+    for assessment in assessments.iter_mut().filter(|assessment| !assessment.due().is_empty()) {
+        assessment.hold = exceptions::hold(index, &members, assessment);
+    }
+    let Some(files) = &index.world.node_files else { return };
+    let objected = loss::Objected::new(index, assessments);
+    for assessment in assessments.iter_mut().filter(|assessment| !assessment.due().is_empty()) {
+        if let Some((hold, codes)) = loss::hold(index, &members, files, &objected, assessment) {
+            (assessment.hold, assessment.loss_codes) = (Some(hold), codes);
+        }
+    }
 }
 
 impl Assessment<'_> {

@@ -3,10 +3,14 @@
 mod assess;
 mod consent;
 mod dependencies;
+mod exceptions;
+mod loss;
 mod revise;
 mod status;
+#[cfg(test)]
+mod tests;
 
-pub use assess::{Assessment, assess};
+pub use assess::{Assessment, Cause, assess, hold_harmful};
 pub use consent::{intended, refusal};
 pub use dependencies::needed_objects;
 pub use revise::{is_in_force, relabel, revise};

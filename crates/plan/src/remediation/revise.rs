@@ -4,6 +4,8 @@ use kube::ResourceExt;
 use serde_json::Value;
 use stanchion_api::{ComplianceRemediation, Payload, RemediationState, keys};
 
+use super::status::{EXCEPTED, FILES_UNREAD, WOULD_DROP_SETTINGS, WRITTEN};
+
 /// Whether the fix is wanted, and has been written.
 pub fn is_in_force(remediation: &ComplianceRemediation) -> bool {
     let status = &remediation.status;
@@ -28,7 +30,11 @@ pub fn revise(
     let was_held = match remediation.status.application_state {
         RemediationState::Applied | RemediationState::Outdated => false,
         RemediationState::MissingDependencies => true,
-        _ => remediation.annotations().contains_key(keys::UNSET_VALUE),
+        _ => {
+            let reason = remediation.status.conditions.get(WRITTEN).map(|written| written.reason.as_str());
+            matches!(reason, Some(EXCEPTED | WOULD_DROP_SETTINGS | FILES_UNREAD))
+                || remediation.annotations().contains_key(keys::UNSET_VALUE)
+        }
     };
     let (in_force, spec) = (is_in_force(remediation), &mut remediation.spec);
     let previous = std::mem::replace(&mut spec.current, Payload { object: Some(latest.clone()) });

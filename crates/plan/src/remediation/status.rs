@@ -23,6 +23,9 @@ pub const AWAITING_SCAN: &str = "AwaitingScan";
 pub const STILL_FAILING: &str = "StillFailing";
 pub const NOT_TAKEN_OVER: &str = "NotTakenOver";
 pub const WRITING: &str = "Writing";
+pub const EXCEPTED: &str = "Excepted";
+pub const WOULD_DROP_SETTINGS: &str = "WouldDropSettings";
+pub const FILES_UNREAD: &str = "FilesUnread";
 const REFUSED: &str = "Refused";
 const RETRYING: &str = "Retrying";
 /// How many conflicts a message names.
@@ -128,7 +131,7 @@ fn unwritten(
 
 pub fn status(around: &Surroundings, assessment: &Assessment, now: Timestamp) -> RemediationStatus {
     use RemediationState::*;
-    let Assessment { stored, intended, parts, changes, hold, drifted, repairs } = assessment;
+    let Assessment { stored, intended, parts, changes, hold, drifted, repairs, .. } = assessment;
     let mut status = stored.status.clone();
     let is_untouched = status.application_state == NotApplied && status.conditions.get(WRITTEN).is_none();
     let cause = hold.as_ref().map(|hold| hold.cause);
@@ -145,6 +148,9 @@ pub fn status(around: &Surroundings, assessment: &Assessment, now: Timestamp) ->
             Cause::Dependency { can_be_met: false } => (MissingDependencies, "DependencyCannotBeMet"),
             Cause::UnsetVariable => (NeedsReview, "UnsetVariable"),
             Cause::NotTakenOver => (NeedsReview, NOT_TAKEN_OVER),
+            Cause::Excepted => (NeedsReview, EXCEPTED),
+            Cause::Loss => (NeedsReview, WOULD_DROP_SETTINGS),
+            Cause::FilesUnread => (NeedsReview, FILES_UNREAD),
             Cause::Optional => (NotApplied, "Optional"),
             Cause::Unreadable | Cause::Abandoned => (Pending, "Unreadable"),
         };
@@ -288,6 +294,7 @@ pub fn notices(old: &RemediationStatus, new: &RemediationStatus) -> Vec<Notice> 
             "DependencyCannotBeMet" => (true, "RemediationDependencyCannotBeMet"),
             "Optional" => (true, "OptionalDependencyNotApplied"),
             NOT_TAKEN_OVER => (true, "RemediationNotTakenOver"),
+            EXCEPTED | WOULD_DROP_SETTINGS | FILES_UNREAD => (true, "RemediationHeld"),
             "Drifted" => (true, "RemediationDrifted"),
             "Overridden" => (true, "RemediationOverridden"),
             STILL_FAILING => (true, "RemediationIneffective"),

@@ -7,6 +7,7 @@ mod dpkg;
 mod header;
 mod ndb;
 mod rpm;
+mod shipped;
 mod sqlite;
 mod verify;
 

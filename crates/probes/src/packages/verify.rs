@@ -168,6 +168,10 @@ impl<'b> Shipped<'b> {
     }
 }
 
+pub(super) fn digest_algorithm(header: &Header) -> Option<Algorithm> {
+    Shipped::new(header).algorithm
+}
+
 /// Each check is made only when a filter or the item asks for it: a digest reads the whole file.
 struct PackagedFile<'a> {
     verifier: &'a Verifier<'a>,

@@ -7,6 +7,7 @@ use bytes::Bytes;
 use http::{Request, StatusCode};
 use kube::api::ObjectMeta;
 use kube::{Api, Client, ResourceExt};
+use stanchion_api::node_files::NodeFiles;
 use stanchion_api::protocol::{self, Endpoint, RawFile, RawRun, SECRET_HEADER};
 use stanchion_api::{RawRequestSpec, RawResultRequest, names};
 use stanchion_raw::Stream;
@@ -55,6 +56,11 @@ impl Download {
         Ok(serde_json::from_slice(&self.get("").await?)?)
     }
 
+    /// What the nodes have in the files that the fixes of the scan's suite would replace.
+    pub async fn node_files(&self) -> anyhow::Result<NodeFiles> {
+        Ok(serde_json::from_slice(&self.get_from("files", "").await?)?)
+    }
+
     /// A packed result, and its data stream.
     pub async fn result(&mut self, index: i64, file: &RawFile) -> anyhow::Result<(Bytes, &[u8])> {
         let path = format!("/{index}/{}/{}", file.stream, file.target);
@@ -72,7 +78,11 @@ impl Download {
     }
 
     async fn get(&self, path: &str) -> anyhow::Result<Bytes> {
-        let (uri, mut attempt) = (format!("{}/v1/raw/{}{path}", self.proxy, self.request), 1);
+        self.get_from("raw", path).await
+    }
+
+    async fn get_from(&self, area: &str, path: &str) -> anyhow::Result<Bytes> {
+        let (uri, mut attempt) = (format!("{}/v1/{area}/{}{path}", self.proxy, self.request), 1);
         loop {
             let request = Request::get(&uri).header(SECRET_HEADER, &self.secret).body(Bytes::new().into())?;
             let (head, body) =

@@ -12,7 +12,7 @@ use kube::{Client, ResourceExt};
 use stanchion_api::protocol::RawRun;
 use stanchion_api::{ComplianceScan, names};
 
-use self::download::Download;
+pub use self::download::Download;
 use crate::connect::{ClusterArgs, block_on};
 use crate::objects::{self, Named, SCANS};
 use crate::report::{self, Files};

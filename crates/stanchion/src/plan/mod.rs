@@ -1,14 +1,18 @@
-//! `stanchion plan`: what applying a suite's fixes would do. It only reads.
+//! `stanchion plan`: what applying a suite's fixes would do. It changes no fix, pool or node.
 
 mod text;
 
 use std::process::ExitCode;
 
 use anyhow::Context;
-use stanchion_api::ComplianceSuite;
+use kube::ResourceExt;
+use stanchion_api::node_files::NodeFiles;
 use stanchion_api::protocol::Endpoint;
+use stanchion_api::{ComplianceScan, ComplianceSuite, keys};
+use stanchion_plan::World;
 
 use crate::connect::{ClusterArgs, block_on};
+use crate::fetch_raw::Download;
 use crate::objects::{self, Kind, Named};
 use crate::terminal;
 
@@ -47,9 +51,15 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
             endpoint.with_context(|| format!("no operator has run in the namespace {namespace}"))?;
         let observed =
             stanchion_operator::observe(&client, &endpoint.remediation_kinds.parse()?, Some(&suite)).await;
-        let observed =
-            observed.map_err(|error| error.downcast().map_or_else(|other| other, objects::in_words))?;
-        Ok(stanchion_plan::preview(&observed.world, &suite, jiff::Timestamp::now()))
+        let mut world =
+            observed.map_err(|error| error.downcast().map_or_else(|other| other, objects::in_words))?.world;
+        match node_files(&client, &world, &suite).await {
+            Ok(files) => world.node_files = Some(files),
+            Err(error) => terminal::warn(format_args!(
+                "the nodes' files were not read, so the plan does not show what they would lose: {error:#}"
+            )),
+        }
+        Ok(stanchion_plan::preview(&world, &suite, jiff::Timestamp::now()))
     })?;
     match args.output {
         Format::Text => terminal::print_styled(|out| text::write(out, &preview, args.brief))?,
@@ -59,4 +69,19 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
         })?,
     }
     Ok(ExitCode::SUCCESS)
+}
+
+/// Only the operator can reach the agents, so it is asked, if any fix would replace a file.
+async fn node_files(client: &kube::Client, world: &World, suite: &str) -> anyhow::Result<NodeFiles> {
+    let mut asked = world.clone();
+    asked.suppose_asked(suite);
+    if stanchion_plan::questions(&asked, jiff::Timestamp::now()).pools.is_empty() {
+        return Ok(NodeFiles::default());
+    }
+    let is_own = |scan: &&ComplianceScan| scan.labels().get(keys::SUITE).is_some_and(|own| own == suite);
+    let scan = world.scans.iter().find(is_own).context("the suite has no scan")?;
+    let download = Download::begin(client, &scan.name_any()).await?;
+    let files = download.node_files().await;
+    download.end().await;
+    files
 }

@@ -1,11 +1,12 @@
 //! A plan, for a person.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::io::{self, Write};
 use std::time::Duration;
 
 use anstyle::{AnsiColor, Style};
 use similar::{ChangeTag, TextDiff};
+use stanchion_api::keys;
 use stanchion_plan::{FixPreview, PoolPreview, Preview, Rewrite};
 
 use crate::terminal::Plain;
@@ -50,6 +51,17 @@ pub fn write(out: &mut dyn Write, preview: &Preview, brief: bool) -> io::Result<
     for (why, count) in waits.into_iter().filter(|(_, count)| *count > 1) {
         writeln!(out, "  {count} fixes: {}", Plain(why))?;
     }
+    let codes: BTreeSet<_> =
+        preview.fixes.iter().flat_map(|fix| &fix.accept_loss).map(String::as_str).collect();
+    if !codes.is_empty() {
+        writeln!(
+            out,
+            "  To accept every loss above: kubectl annotate --overwrite suite/{} {}={}",
+            Plain(&preview.suite),
+            keys::ACCEPT_LOSS,
+            Vec::from_iter(codes).join(",")
+        )?;
+    }
     preview.pools.iter().try_for_each(|pool| write_pool(out, pool))
 }
 
@@ -64,11 +76,14 @@ fn write_fix(out: &mut dyn Write, fix: &FixPreview, waiting: Option<&str>, brief
 
 fn write_diff(out: &mut dyn Write, rewrite: &Rewrite) -> io::Result<()> {
     let note = match (&rewrite.before, &rewrite.after) {
-        (None, _) if rewrite.what.starts_with('/') => " (replaces what each node has)",
-        (_, None) if rewrite.what.starts_with('/') => " (goes back to what it was without the fix)",
-        _ => "",
+        (None, _) if !rewrite.nodes.is_empty() => format!(" (new on {})", some_nodes(&rewrite.nodes)),
+        _ if !rewrite.nodes.is_empty() => format!(" (on {})", some_nodes(&rewrite.nodes)),
+        _ if !rewrite.what.starts_with('/') => String::new(),
+        (None, _) => " (replaces what each node has, which was not read)".into(),
+        (_, None) => " (goes back to what it was without the fix)".into(),
+        _ => " (as the pool's config has it)".into(),
     };
-    writeln!(out, "  {}{note}", Plain(&rewrite.what))?;
+    writeln!(out, "  {}{}", Plain(&rewrite.what), Plain(note))?;
     let [before, after] = [&rewrite.before, &rewrite.after].map(|text| text.as_deref().unwrap_or_default());
     let diff = TextDiff::configure().timeout(Duration::from_secs(1)).diff_lines(before, after);
     for (index, group) in diff.grouped_ops(2).iter().enumerate() {
@@ -87,23 +102,29 @@ fn write_diff(out: &mut dyn Write, rewrite: &Rewrite) -> io::Result<()> {
     Ok(())
 }
 
+fn some_nodes(nodes: &[String]) -> String {
+    let mut named: Vec<_> = nodes.iter().take(NAMED_NODES).cloned().collect();
+    named.extend((nodes.len() > NAMED_NODES).then(|| format!("{} more", nodes.len() - NAMED_NODES)));
+    named.join(", ")
+}
+
 fn write_pool(out: &mut dyn Write, pool: &PoolPreview) -> io::Result<()> {
     let effect = if pool.nodes.is_empty() {
         "no nodes".into()
     } else if !pool.changes {
         "no change".into()
     } else {
-        let mut nodes: Vec<_> = pool.nodes.iter().take(NAMED_NODES).cloned().collect();
-        nodes.extend(
-            (pool.nodes.len() > NAMED_NODES).then(|| format!("{} more", pool.nodes.len() - NAMED_NODES)),
-        );
         let disruption = match (pool.reboots, pool.reloads.as_slice()) {
             (0, []) => "no reboot".into(),
             (0, units) => format!("no reboot, a reload of {}", units.join(", ")),
             (1, _) => "1 drain and reboot".into(),
             (count, _) => format!("{count} drains and reboots"),
         };
-        format!("one rollout to {}, {} at a time; {disruption}", nodes.join(", "), pool.max_unavailable)
+        format!(
+            "one rollout to {}, {} at a time; {disruption}",
+            some_nodes(&pool.nodes),
+            pool.max_unavailable
+        )
     };
     writeln!(out, "{BOLD}Pool {}:{BOLD:#} {}", Plain(&pool.name), Plain(effect))?;
     pool.waiting.iter().try_for_each(|why| writeln!(out, "  {}", Plain(why)))

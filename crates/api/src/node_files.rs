@@ -1,0 +1,120 @@
+//! What nodes have in the files that fixes would replace.
+//!
+//! The agent compares and redacts on the node. Neither a secret nor a digest of one leaves it.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use serde::{Deserialize, Serialize};
+
+use crate::names;
+
+/// A request to one node to describe some files.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct SurveyTask {
+    pub id: String,
+    pub files: FileQuestions,
+}
+
+/// By path.
+pub type FileQuestions = BTreeMap<String, FileQuestion>;
+/// By path.
+pub type FileAnswers = BTreeMap<String, FileState>;
+
+/// Both sets hold [`line_digest`]s.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct FileQuestion {
+    /// The lines that fixes would write to the file.
+    pub proposed: BTreeSet<String>,
+    /// The lines that the pool's configs write to it.
+    pub configured: BTreeSet<String>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub enum FileState {
+    Absent,
+    Unreadable(String),
+    Present { mode: u32, lines: Vec<FileLine> },
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase", default)]
+pub struct FileLine {
+    /// The line, redacted where it could be secret.
+    pub text: String,
+    /// Set for a setting that neither a package nor the pool's config put there. It is made from the
+    /// redacted text, and a scan names the lines that a rule objects to by the same ids.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub site_id: Option<String>,
+    /// The line's digest, if it is one of those proposed.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub proposed: Option<String>,
+}
+
+/// The answers of many nodes. Nodes that agree about a file share one copy of it.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct NodeFiles(BTreeMap<String, Vec<FileGroup>>);
+
+/// The nodes on which a file looks the same.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct FileGroup {
+    pub state: FileState,
+    pub nodes: BTreeSet<String>,
+}
+
+impl NodeFiles {
+    pub fn add(&mut self, node: &str, path: &str, state: FileState) {
+        let groups = self.0.entry(path.into()).or_default();
+        let position = groups.binary_search_by(|group| group.state.cmp(&state)).unwrap_or_else(|position| {
+            groups.insert(position, FileGroup { state, nodes: BTreeSet::new() });
+            position
+        });
+        groups[position].nodes.insert(node.into());
+    }
+
+    /// A node that is in none of the groups has not answered.
+    pub fn groups(&self, path: &str) -> &[FileGroup] {
+        self.0.get(path).map_or(&[], Vec::as_slice)
+    }
+}
+
+/// The setting on a line, without a comment after it. A blank line or a comment has none.
+pub fn setting_on(line: &str) -> Option<&str> {
+    let line = line.trim_start_matches('\u{feff}').trim();
+    // To sudo, these two are directives.
+    let is_directive = matches!(line.split_whitespace().next(), Some("#include" | "#includedir"));
+    if line.is_empty() || (line.starts_with(['#', ';']) && !is_directive) {
+        return None;
+    }
+    let comment = [" #", "\t#"].into_iter().filter_map(|start| line.find(start)).min();
+    Some(line[..comment.unwrap_or(line.len())].trim_end())
+}
+
+/// The same for lines that differ only in spacing, or in a comment after the setting.
+pub fn line_digest(line: &str) -> String {
+    let spaced = setting_on(line).unwrap_or(line).replace('=', " = ");
+    short_digest(&spaced.split_whitespace().collect::<Vec<_>>().join(" "))
+}
+
+pub fn line_digests(contents: &[u8]) -> BTreeSet<String> {
+    String::from_utf8_lossy(contents).lines().map(line_digest).collect()
+}
+
+/// Sixteen hexadecimal digits.
+pub fn short_digest(text: &str) -> String {
+    names::sha256(text.as_bytes())[..16].into()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn comments_and_spacing_are_no_part_of_a_setting() {
+        assert_eq!(["", " \r", "# a", "\t; b", "\u{feff}#c", "#included"].map(setting_on), [None; 6]);
+        assert_eq!(setting_on("#includedir /etc/sudoers.d"), Some("#includedir /etc/sudoers.d"));
+        assert_eq!(line_digest("\u{feff}a=b\tc # why\r"), line_digest("a = b c"));
+        assert_ne!(line_digest("Port 22"), line_digest("#Port 22"));
+        assert_ne!(line_digest("Banner a#b"), line_digest("Banner a#c"));
+    }
+}
