@@ -135,7 +135,8 @@ impl Observed {
             let (next, running) = (&pool.spec.configuration, &pool.status.configuration);
             next.source.iter().map(|source| &source.name).chain([&next.name, &running.name])
         });
-        for name in named.chain(wanted.iter().map(|address| &address.name)) {
+        let names: Vec<_> = named.chain(wanted.iter().map(|address| &address.name)).collect();
+        for name in names {
             if unlabelled.contains_key(name) && !machine_configs.contains_key(name) {
                 let config = get(client, &format!("{collection}/{name}")).await?;
                 machine_configs.extend(config.map(|config| (name.clone(), config)));
