@@ -159,7 +159,12 @@ mod tests {
             assert_eq!(site_lines(&root(&[(PATH, "a 2\n"), record]), FileQuestion::default()), ["a 2"]);
         }
         let edited = (PATH, "# note\r\na  1\r\n\r\nb 2\r\n");
-        for copy in ["/usr/etc/app/conf", "/var/lib/ucf/cache/:etc:app:conf", "/etc/app/conf.rpmnew"] {
+        for copy in [
+            "/usr/etc/app/conf",
+            "/var/lib/ucf/cache/:etc:app:conf",
+            "/etc/app/conf.rpmnew",
+            "/usr/share/base-files/app/conf",
+        ] {
             assert_eq!(site_lines(&root(&[edited, (copy, "a 1\n")]), FileQuestion::default()), ["b 2"]);
         }
         let configured = FileQuestion { configured: line_digests(b"b 2"), ..FileQuestion::default() };

@@ -63,6 +63,9 @@ impl Probes<'_> {
             [
                 format!("/usr{path}"),
                 format!("/usr/share/factory{path}"),
+                // Debian's install scripts copy these into /etc, so dpkg has no digest for them there.
+                format!("/usr/share/base-files{}", path.strip_prefix("/etc").unwrap_or(path)),
+                format!("/usr/share/openssh{}", path.strip_prefix("/etc/ssh").unwrap_or(path)),
                 format!("/var/lib/ucf/cache/{}", path.replace('/', ":")),
                 format!("{path}.rpmnew"),
                 format!("{path}.dpkg-dist"),
