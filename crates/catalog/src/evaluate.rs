@@ -22,7 +22,7 @@ pub fn with_plan<T>(
         rules: task.rule.iter().cloned().collect(),
         ..Request::default()
     };
-    work(&Plan::new(content, &request)?)
+    work(&crate::selection::plan(content, request)?)
 }
 
 pub struct Evaluated {
@@ -35,7 +35,7 @@ pub struct Evaluated {
 /// `target` names the system in the ARF.
 pub fn evaluate(plan: &Plan, system: &System, target: &str, task: &ScanTask) -> anyhow::Result<Evaluated> {
     let probes = system.probes();
-    conclude(plan.scan(&probes)?, &probes, target, keep_raw)
+    conclude(plan, plan.scan(&probes)?, &probes, target, task)
 }
 
 /// As [`evaluate`], but it fails soon after `stopped` is set. It is for a system of supplied files: on a disk,
@@ -44,13 +44,13 @@ pub fn evaluate_until(
     plan: &Plan,
     system: &System,
     target: &str,
-    keep_raw: bool,
+    task: &ScanTask,
     stopped: &AtomicBool,
 ) -> anyhow::Result<Evaluated> {
     let probes = system.probes();
     let scan = plan.scan(&Stoppable { probes: &probes, stopped })?;
     anyhow::ensure!(!stopped.load(Ordering::Relaxed), STOPPED);
-    conclude(scan, &probes, target, keep_raw)
+    conclude(plan, scan, &probes, target, task)
 }
 
 const STOPPED: &str = "the scan was stopped";
@@ -70,9 +70,15 @@ impl Collector for Stoppable<'_> {
     }
 }
 
-fn conclude(scan: Scan, probes: &Probes, target: &str, keep_raw: bool) -> anyhow::Result<Evaluated> {
+fn conclude(plan: &Plan, scan: Scan, probes: &Probes, target: &str, task: &ScanTask) -> anyhow::Result<Evaluated> {
     let findings: Vec<_> = scan.findings().collect();
-    let checks = findings.chunk_by(|a, b| a.id == b.id).map(check).collect();
+    let mut checks: Vec<_> = findings.chunk_by(|a, b| a.id == b.id).map(check).collect();
+    for check in checks.iter_mut().filter(|check| check.status == CheckStatus::Fail) {
+        let rule = plan.benchmark().and_then(|benchmark| benchmark.item(&check.rule));
+        if rule.is_some_and(|rule| crate::rule::object_fixes(rule).next().is_some()) {
+            check.objected = crate::node_files::objected_lines(probes, scan.objections(&check.rule));
+        }
+    }
     if !task.keep_raw {
         return Ok(Evaluated { checks, raw: Vec::new() });
     }
@@ -92,7 +98,12 @@ pub(crate) fn check(parts: &[&Finding]) -> Check {
     let telling = parts.iter().filter(|part| worst != CheckStatus::Pass && status(part.result) == worst);
     let lines =
         telling.flat_map(|part| part.reason.clone().into_iter().chain(part.evidence.iter().map(line)));
-    Check { rule: parts[0].id.clone(), status: worst, findings: protocol::bound_findings(lines.collect()) }
+    Check {
+        rule: parts[0].id.clone(),
+        status: worst,
+        findings: protocol::bound_findings(lines.collect()),
+        objected: Vec::new(),
+    }
 }
 
 /// Each part is shortened by itself, so that a long pattern cannot push out what was seen.

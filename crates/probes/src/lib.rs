@@ -5,6 +5,7 @@
 //! through, is resolved inside the system's root. What cannot be read is an error, not an absence.
 
 mod accounts;
+mod config_file;
 mod content;
 mod effective;
 mod files;
@@ -18,6 +19,7 @@ mod release;
 mod secrets;
 mod system;
 
+pub use config_file::{ConfigFile, ConfigLine};
 pub use content::yaml_alternatives;
 pub use effective::{BOOT_SETTINGS, EMPTY_GROUPS, MODULE_SETTINGS, SSHD_SETTINGS, sshd_keyword};
 pub use layout::{NODE_RULE_ID, places};

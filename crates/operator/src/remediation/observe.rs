@@ -48,6 +48,7 @@ pub async fn observe(client: &Client, kinds: &Kinds, asked: Option<&str>) -> any
     let mut observed = Observed { world, collections: BTreeMap::new() };
     if asked.is_some() || !observed.world.is_at_rest() {
         observed.read_results(client).await?;
+        observed.world.exceptions = crate::scan::exceptions::read_with(client).await?.0;
         let unlabelled = observed.read_machines(client).await?;
         let mut supposed = asked.map(|suite| (observed.world.clone(), suite));
         supposed.iter_mut().for_each(|(world, suite)| world.suppose_asked(suite));
@@ -134,7 +135,8 @@ impl Observed {
             let (next, running) = (&pool.spec.configuration, &pool.status.configuration);
             next.source.iter().map(|source| &source.name).chain([&next.name, &running.name])
         });
-        for name in named.chain(wanted.iter().map(|address| &address.name)) {
+        let names: Vec<_> = named.chain(wanted.iter().map(|address| &address.name)).collect();
+        for name in names {
             if unlabelled.contains_key(name) && !machine_configs.contains_key(name) {
                 let config = get(client, &format!("{collection}/{name}")).await?;
                 machine_configs.extend(config.map(|config| (name.clone(), config)));
