@@ -1,10 +1,10 @@
-# tools/make-image builds the same image without a container engine.
+# tools/release/make-image builds the same image without a container engine.
 FROM docker.io/library/rust:1.95-bookworm AS build
 WORKDIR /source
 COPY . .
 RUN cargo rustc --release --locked --package stanchion --bin stanchion -- \
     -C target-feature=+crt-static -C link-arg=-Wl,-z,pack-relative-relocs
-RUN tools/make-image --tree target/release/stanchion /image
+RUN tools/release/make-image --tree target/release/stanchion /image
 
 FROM scratch
 COPY --from=build /image /

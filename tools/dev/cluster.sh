@@ -1,5 +1,5 @@
 # shellcheck shell=bash
-# Shared by up, exec and down: Stanchion's processes beside a cluster that tools/local-cluster made.
+# Shared by up, exec and down: Stanchion's processes beside a cluster that tools/cluster/local-cluster made.
 #
 #   DIR/dev.env         variables that `exec` exports; up's steps add to it with `remember`
 #   DIR/processes/NAME  pid and start time of a local process; its log is DIR/logs/NAME.log
@@ -16,9 +16,9 @@ open_dir() {
 
 remember() { printf 'export %s=%q\n' "$1" "$2" >>"$DIR/dev.env"; }
 
-in_cluster() { "$REPO/tools/local-cluster" exec "$DIR" -- "$@"; }
+in_cluster() { "$REPO/tools/cluster/local-cluster" exec "$DIR" -- "$@"; }
 
-free_port() { "$REPO/tools/local-cluster" port "$DIR"; }
+free_port() { "$REPO/tools/cluster/local-cluster" port "$DIR"; }
 
 # kubeconfig_for ACCOUNT: writes DIR/ACCOUNT.kubeconfig, with that service account's rights and no others.
 kubeconfig_for() {

@@ -42,7 +42,7 @@ need_suite() {
     [[ ! -e $STANCHION_TOOLS/$1/complete ]] || return 0
     type -P apt-get >/dev/null || die "OpenSCAP and its content are unpacked from Debian, which needs apt-get"
     say "unpacking OpenSCAP and the SCAP Security Guide from Debian $1"
-    "$REPO/tools/get-debian" "$1" "$STANCHION_TOOLS/$1" >&2
+    "$REPO/tools/scap/get-debian" "$1" "$STANCHION_TOOLS/$1" >&2
 }
 
 need_peers() {
@@ -105,7 +105,7 @@ need_registry() {
     (cd "$prefix" && apt-get -qq download docker-registry && dpkg-deb --extract docker-registry_*.deb .) >&2
 }
 
-# Fails, and prints why, where tools/local-cluster cannot run real kubelets.
+# Fails, and prints why, where tools/cluster/local-cluster cannot run real kubelets.
 can_run_kubelets() {
     ((EUID == 0)) || { echo "real kubelets need root"; return 1; }
     [[ -d /sys/fs/cgroup/memory ]] || { echo "real kubelets need cgroup v1"; return 1; }

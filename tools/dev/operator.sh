@@ -4,7 +4,7 @@
 #   DIR/roots/NODE   a node's files, without --nodes
 #   DIR/raw          raw results, without --nodes
 #
-# Pools are on unless STANCHION_POOLS=off. Nodes' commands go to tools/test-node and tools/power-switch.
+# Pools are on unless STANCHION_POOLS=off. Nodes' commands go to tools/cluster/test-node and tools/cluster/power-switch.
 
 pools_are_on() { [[ ${STANCHION_POOLS:-on} != off ]]; }
 
@@ -16,7 +16,7 @@ CHART=("$REPO/deploy/chart" --namespace "$NAMESPACE" --set image.repository=loca
 # Sets NODE_ROOT to files on which the rhcos4 content applies, with passes and failures. Real nodes lie
 # over it, so it is made once for each version of its makers, and never changed.
 need_node_root() {
-    local maker=$REPO/tools/make-root partial
+    local maker=$REPO/tools/scap/make-root partial
     NODE_ROOT=$STANCHION_TOOLS/node-root-$EUID-$(cat "$maker" "${BASH_SOURCE[0]}" | cksum | cut -d ' ' -f 1)
     [[ ! -d $NODE_ROOT ]] || return 0
     partial=$(mktemp -d "$NODE_ROOT.XXXXXX")
@@ -66,7 +66,7 @@ add_directory_node() {
     if pools_are_on; then
         mkdir -p "$DIR/roots/$1"/{run,proc/sys/kernel/random}
         cat /proc/sys/kernel/random/uuid >"$DIR/roots/$1/proc/sys/kernel/random/boot_id"
-        printf -v manager '%q %q' "$REPO/tools/test-node" "$DIR/roots/$1"
+        printf -v manager '%q %q' "$REPO/tools/cluster/test-node" "$DIR/roots/$1"
         pools=(--pools --reboot-command "$manager reboot" --unit-command "$manager"
             --health-command "$manager health" --health-timeout "${STANCHION_HEALTH_TIMEOUT:-2m}")
     fi
@@ -105,11 +105,11 @@ start_locally() {
 # On real kubelets, from the image and the chart. Raw results go to a volume on the first node.
 install_chart() {
     local node
-    "$REPO/tools/make-image" "$STANCHION" localhost/stanchion:local "$DIR/image.tar"
-    "$REPO/tools/local-cluster" load "$DIR" "$DIR/image.tar" >/dev/null
+    "$REPO/tools/release/make-image" "$STANCHION" localhost/stanchion:local "$DIR/image.tar"
+    "$REPO/tools/cluster/local-cluster" load "$DIR" "$DIR/image.tar" >/dev/null
     rm "$DIR/image.tar"
     in_cluster kubectl label nodes --all node-role.kubernetes.io/worker= >/dev/null
-    "$REPO/tools/local-cluster" node "$DIR" node-1 -- mkdir -m 777 /var/lib/kubelet/raw-results
+    "$REPO/tools/cluster/local-cluster" node "$DIR" node-1 -- mkdir -m 777 /var/lib/kubelet/raw-results
     in_cluster kubectl create --filename - >/dev/null <<END
 apiVersion: v1
 kind: PersistentVolume
@@ -124,10 +124,10 @@ spec:
       nodeSelectorTerms: [matchExpressions: [{key: kubernetes.io/hostname, operator: In, values: [node-1]}]]
 END
     for node in $(in_cluster kubectl get nodes --output 'jsonpath={.items[*].metadata.name}'); do
-        "$REPO/tools/local-cluster" node "$DIR" "$node" -- \
-            sh -c 'cat >/usr/local/bin/test-node && chmod 755 /usr/local/bin/test-node' <"$REPO/tools/test-node"
+        "$REPO/tools/cluster/local-cluster" node "$DIR" "$node" -- \
+            sh -c 'cat >/usr/local/bin/test-node && chmod 755 /usr/local/bin/test-node' <"$REPO/tools/cluster/test-node"
     done
-    ! pools_are_on || start power-switch "$REPO/tools/power-switch" "$DIR"
+    ! pools_are_on || start power-switch "$REPO/tools/cluster/power-switch" "$DIR"
     if ! in_cluster helm install stanchion "${CHART[@]}" --wait --timeout 5m >/dev/null \
         --set 'pools.rebootCommand=touch /run/reboot-requested' --set 'pools.unitCommand=test-node /' \
         --set 'pools.healthCommand=test-node / health' --set "pools.healthTimeout=${STANCHION_HEALTH_TIMEOUT:-5m}" \

@@ -56,7 +56,7 @@ impl Cluster {
     }
 
     fn control(&self, verb: &str) -> Command {
-        let mut command = Command::new(repository("tools/local-cluster"));
+        let mut command = Command::new(repository("tools/cluster/local-cluster"));
         command.arg(verb).arg(self.directory());
         command
     }

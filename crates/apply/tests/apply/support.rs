@@ -38,7 +38,7 @@ impl Node {
     pub fn with(files: &[(&str, &str)]) -> Self {
         let scratch = TempDir::new().unwrap();
         let root = scratch.path().join("root");
-        let manager = format!("'{}' '{}'", repository("tools/test-node").display(), root.display());
+        let manager = format!("'{}' '{}'", repository("tools/cluster/test-node").display(), root.display());
         let settings = Settings {
             root,
             live: false,

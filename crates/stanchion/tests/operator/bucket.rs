@@ -114,7 +114,7 @@ fn raw_results_rotate_in_a_bucket() {
 
     world.fetch_raw(&["scan", "first"]).ok();
     let verdicts =
-        run(Command::new(repository("tools/verdicts")).arg(world.path("fetched/first/node-1.xml"))).ok();
+        run(Command::new(repository("tools/scap/verdicts")).arg(world.path("fetched/first/node-1.xml"))).ok();
     assert_eq!(verdicts, format!("{RULE} fail\n"));
 
     world.kubectl(&["delete", "scan/first"]);

@@ -67,7 +67,7 @@ fn uninstall(world: &World) -> Ran {
 }
 
 fn on_node(world: &World, node: &str, script: &str) -> String {
-    let mut enter = Command::new(repository("tools/local-cluster"));
+    let mut enter = Command::new(repository("tools/cluster/local-cluster"));
     run(enter.arg("node").arg(world.path("")).args([node, "--", "sh", "-ec", script])).ok()
 }
 
@@ -171,7 +171,7 @@ fn reinstall_from_a_release(world: &World, values: &str) {
         assert!(made.contains("stanchion") && !made.contains("uninstall"), "{made}");
     }
     let image = file(&format!("stanchion-{VERSION}-image-{}.tar", std::env::consts::ARCH));
-    run(Command::new(repository("tools/local-cluster")).arg("load").arg(world.path("")).arg(image)).ok();
+    run(Command::new(repository("tools/cluster/local-cluster")).arg("load").arg(world.path("")).arg(image)).ok();
     std::fs::write(file("values.json"), values).unwrap();
     let chart = file(&format!("stanchion-{VERSION}.tgz"));
     helm(

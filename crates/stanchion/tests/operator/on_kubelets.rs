@@ -48,7 +48,7 @@ fn a_binding_scans_real_nodes_as_openscap_does() {
 }
 
 fn on_node(world: &World, node: &str, script: &str) {
-    let mut enter = Command::new(repository("tools/local-cluster"));
+    let mut enter = Command::new(repository("tools/cluster/local-cluster"));
     run(enter.arg("node").arg(world.path("")).args([node, "--", "sh", "-ec", script])).ok();
 }
 
@@ -102,7 +102,7 @@ fn statuses(world: &World) -> BTreeMap<String, String> {
 }
 
 fn verdicts(file: PathBuf) -> BTreeMap<String, String> {
-    let lines = run(Command::new(repository("tools/verdicts")).arg(file)).ok();
+    let lines = run(Command::new(repository("tools/scap/verdicts")).arg(file)).ok();
     lines
         .lines()
         .filter_map(|line| line.split_once(' '))

@@ -145,7 +145,7 @@ fn raw_results_rotate_and_need_the_callers_rights(world: &World) {
     );
 
     let arf = world.path("fetched/workers/4/node-2.xml");
-    assert_eq!(run(Command::new(repository("tools/verdicts")).arg(&arf)).ok(), format!("{RULE} pass\n"));
+    assert_eq!(run(Command::new(repository("tools/scap/verdicts")).arg(&arf)).ok(), format!("{RULE} pass\n"));
     run(Command::new("oscap").args(["ds", "rds-validate"]).arg(&arf)).ok();
 }
 

@@ -63,10 +63,10 @@ fn every_format_is_valid_and_has_the_same_counts() {
 /// One call of ours and of OpenSCAP's on one root, each read back from its ARF.
 fn real_results(folder: &Folder) -> (Value, Value) {
     let content = installed("trixie/content/ssg-debian11-ds.xml");
-    let mut make = Command::new(repository("tools/make-root"));
+    let mut make = Command::new(repository("tools/scap/make-root"));
     run(make.arg("--content").arg(&content).args(["debian11", "1"]).arg(folder.path("root"))).ok();
     let read = [("ours", BINARY.into()), ("theirs", installed("trixie/bin/oscap"))].map(|(name, program)| {
-        let mut scan = Command::new(repository("tools/scan-root"));
+        let mut scan = Command::new(repository("tools/scap/scan-root"));
         scan.current_dir(folder.path("")).env("OSCAP", program).args(["root", "xccdf", "eval", "--profile"]);
         scan.args(["anssi_np_nt28_high", "--results-arf", &format!("{name}.xml")]);
         run(scan.args(if name == "ours" { &["--report", "ours.html"][..] } else { &[] }).arg(&content))

@@ -9,7 +9,7 @@ use crate::support::{STANCHION, Scratch, assert_agrees, finding, json, offline, 
 
 fn root_for(suite: &str, product: &str) -> Scratch {
     let scratch = Scratch::new();
-    let mut make = Command::new(repository("tools/make-root"));
+    let mut make = Command::new(repository("tools/scap/make-root"));
     run(make.arg("--content").arg(stream(suite, product)).args([product, "7"]).arg(scratch.root())).ok();
     scratch
 }

@@ -132,7 +132,7 @@ mod as_root {
         ];
         let content = scratch.save("oval.xml", oval(&cases.clone().map(|(case, _)| case)));
         for program in [STANCHION.into(), oscap()] {
-            let mut command = Command::new(repository("tools/private-systemd"));
+            let mut command = Command::new(repository("tools/scap/private-systemd"));
             command.arg(scratch.root()).arg(scratch.inside("/units")).arg("env");
             command.arg(format!("OSCAP_PROBE_ROOT={}", scratch.root().display())).arg(&program);
             let printed = run(command.args(["oval", "eval"]).arg(&content)).ok();

@@ -26,7 +26,7 @@ pub fn stream(suite: &str, product: &str) -> PathBuf {
 /// Runs `program`, which is us or OpenSCAP, with `OSCAP_PROBE_ROOT` set if there is a root.
 pub fn offline(program: impl AsRef<Path>, root: Option<&Path>) -> Command {
     let Some(root) = root else { return Command::new(program.as_ref()) };
-    let mut command = Command::new(repository("tools/scan-root"));
+    let mut command = Command::new(repository("tools/scap/scan-root"));
     command.env("OSCAP", program.as_ref()).arg(root);
     command
 }

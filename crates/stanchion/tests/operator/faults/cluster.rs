@@ -14,7 +14,7 @@ pub const WORKER: &str = "node-2";
 
 impl World {
     fn local_cluster(&self, verb: &str) -> Command {
-        let mut command = Command::new(repository("tools/local-cluster"));
+        let mut command = Command::new(repository("tools/cluster/local-cluster"));
         command.arg(verb).arg(self.path(""));
         command
     }

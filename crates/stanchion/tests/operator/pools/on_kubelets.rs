@@ -48,7 +48,7 @@ fn real_nodes_are_drained_rebooted_and_rolled_back() {
 }
 
 fn on_node(world: &World, node: &str, script: &str) -> String {
-    let mut enter = Command::new(repository("tools/local-cluster"));
+    let mut enter = Command::new(repository("tools/cluster/local-cluster"));
     run(enter.arg("node").arg(world.path("")).args([node, "--", "sh", "-c", script])).ok()
 }
 
@@ -91,7 +91,7 @@ fn a_node_whose_kubelet_stays_down_is_rescued(world: &World) {
     world.patch("mcp/worker", json!({"spec": {"maxUnavailable": 1}}));
     world.configure("60-bad", files(&[("/etc/kubernetes/kubelet.yaml", "nonsense")]));
     stanchion_testkit::wait_until("the node has rebooted into the bad config", || {
-        let mut enter = Command::new(repository("tools/local-cluster"));
+        let mut enter = Command::new(repository("tools/cluster/local-cluster"));
         let booted = "test -S /run/containerd/containerd.sock -a ! -e /run/systemd";
         run(enter.arg("node").arg(world.path("")).args(["node-2", "--", "sh", "-c", booted])).code == Some(0)
     });

@@ -98,7 +98,7 @@ impl World {
 
     /// A command that can reach the cluster and its registry, as an administrator.
     pub fn command(&self, program: impl AsRef<std::ffi::OsStr>) -> Command {
-        let mut command = Command::new(repository("tools/local-cluster"));
+        let mut command = Command::new(repository("tools/cluster/local-cluster"));
         command.arg("exec").arg(self.path("")).arg("--").arg(program);
         command
     }

@@ -13,7 +13,7 @@ from pathlib import Path
 from typing import Any
 
 Object = dict[str, Any]
-TOOLS = Path(__file__).resolve().parent
+TOOLS = Path(__file__).resolve().parents[1]
 NAMESPACE = "openshift-compliance"
 VERSION = "compliance.openshift.io/v1alpha1"
 PROFILE = "xccdf_org.ssgproject.content_profile_moderate"
