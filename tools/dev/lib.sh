@@ -7,10 +7,12 @@ export STANCHION_TOOLS=${STANCHION_TOOLS:-$REPO/.tools}
 say() { echo "dev: $*" >&2; }
 die() { say "$*"; exit 1; }
 
-# conda_env NAME PACKAGE...: installs from conda-forge and puts it last on PATH.
+# conda_env NAME PROGRAM[,PROGRAM...] PACKAGE...: installs the packages from conda-forge, and puts those programs
+# first on PATH. The rest of the prefix stays off PATH, because it can hold its own python, openssl or bzip2.
 conda_env() {
-    local prefix=$STANCHION_TOOLS/$1 installer
-    shift
+    local prefix=$STANCHION_TOOLS/$1 installer program programs
+    IFS=, read -ra programs <<<"$2"
+    shift 2
     if [[ ! -f $prefix/complete || $(<"$prefix/complete") != "$*" ]]; then
         installer=$(type -P micromamba mamba conda | head -n 1) || true
         [[ -n $installer ]] || die "install micromamba, mamba or conda: $* come from conda-forge"
@@ -19,7 +21,12 @@ conda_env() {
         "$installer" create --quiet --yes --prefix "$prefix" --override-channels --channel conda-forge "$@" >&2
         echo "$*" >"$prefix/complete"
     fi
-    export PATH=$PATH:$prefix/bin
+    mkdir -p "$prefix/pinned"
+    for program in "${programs[@]}"; do
+        [[ -x $prefix/bin/$program ]] || die "$* did not install $program"
+        [[ -L $prefix/pinned/$program ]] || ln -sf "../bin/$program" "$prefix/pinned/$program"
+    done
+    export PATH=$prefix/pinned:$PATH
 }
 
 # debian_packages PACKAGE...: for programs that cannot run from a private folder.
@@ -50,12 +57,16 @@ need_peers() {
     export PATH=$STANCHION_TOOLS/trixie/bin:$PATH
 }
 
-need_linters() { conda_env linters shellcheck=0.11 ruff=0.16 mypy=2.3; }
+need_linters() {
+    conda_env linters shellcheck,ruff,mypy shellcheck=0.11 ruff=0.16 mypy=2.3
+    conda_env actionlint actionlint actionlint=1.7.12
+    conda_env deny cargo-deny cargo-deny=0.19
+}
 
 need_control_plane() {
     need_peers
-    conda_env kubernetes kubernetes-server=1.34 kubernetes-client=1.34
-    export PATH=$STANCHION_TOOLS/kubernetes/bin:$PATH
+    conda_env kubernetes kube-apiserver,kube-controller-manager,kube-scheduler,kubectl \
+        kubernetes-server=1.34 kubernetes-client=1.34
     type -P ss openssl curl >/dev/null || debian_packages iproute2 openssl curl
 }
 
@@ -75,11 +86,11 @@ with_cluster() (
     "$REPO/dev" up "$folder/cluster" && "$REPO/dev" exec "$folder/cluster" -- "$1" "$folder/cluster" "${@:2}"
 )
 
-need_helm() { conda_env helm kubernetes-helm=4.2; }
+need_helm() { conda_env helm helm kubernetes-helm=4.2; }
 
-need_s3_server() { conda_env seaweedfs seaweedfs=4.18; }
+need_s3_server() { conda_env seaweedfs weed seaweedfs=4.18; }
 
-need_oc() { conda_env openshift openshift-cli=4.20; }
+need_oc() { conda_env openshift oc openshift-cli=4.20; }
 
 # What reads the reports: a browser with its driver, and the validators of the machine formats.
 need_consumers() {
@@ -112,7 +123,7 @@ can_run_kubelets() {
 }
 
 need_kubelets() {
-    conda_env kubelet kubernetes-node=1.34
+    conda_env kubelet kubelet,kube-proxy kubernetes-node=1.34
     debian_packages containerd runc containernetworking-plugins nftables iproute2 busybox-static procps
 }
 
