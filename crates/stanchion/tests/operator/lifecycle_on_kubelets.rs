@@ -171,7 +171,8 @@ fn reinstall_from_a_release(world: &World, values: &str) {
         assert!(made.contains("stanchion") && !made.contains("uninstall"), "{made}");
     }
     let image = file(&format!("stanchion-{VERSION}-image-{}.tar", std::env::consts::ARCH));
-    run(Command::new(repository("tools/cluster/local-cluster")).arg("load").arg(world.path("")).arg(image)).ok();
+    run(Command::new(repository("tools/cluster/local-cluster")).arg("load").arg(world.path("")).arg(image))
+        .ok();
     std::fs::write(file("values.json"), values).unwrap();
     let chart = file(&format!("stanchion-{VERSION}.tgz"));
     helm(

@@ -130,7 +130,8 @@ impl Bench {
             command.args(["-D", "-f", "-o", "/dev/null", "-e", "trace=fsync", "-e"]);
             command.arg(format!("inject=fsync:signal=KILL:when={point}")).arg(BINARY);
         }
-        let manager = format!("'{}' '{}'", repository("tools/cluster/test-node").display(), self.root.display());
+        let manager =
+            format!("'{}' '{}'", repository("tools/cluster/test-node").display(), self.root.display());
         command.args(["agent", "--node=node-1", "--pools", "--root"]).arg(&self.root);
         command.args(["--unit-command", &manager, "--reboot-command", &format!("{manager} reboot")]);
         command.arg("--token-file").arg(self.world.path("node-1.token"));
