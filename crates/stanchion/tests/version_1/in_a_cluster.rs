@@ -32,7 +32,9 @@ fn a_new_operator_and_new_agents_carry_on_from_what_the_old_ones_left() {
     restore_objects(&world, "v1/patched-objects.json", &image);
     restore_node(&world, "node-1", "v1/node-at-rest");
     restore_node(&world, "node-2", "v1/node-mid-update");
-    world.patch(POOL, read_json(&fixture("v1/paused-pool.json")));
+    // The field manager is what tells the old operator's pause from an administrator's.
+    let pause = read_json(&fixture("v1/paused-pool.json")).to_string();
+    world.kubectl(&["patch", POOL, "--type=merge", "--field-manager=stanchion-pause", "--patch", &pause]);
 
     the_run_records_give_the_same_report(&world);
     the_pause_names_its_holder(&world);
@@ -56,6 +58,11 @@ fn restore_objects(world: &World, list: &str, image: &str) {
     for mut saved in read_json(&fixture(list))["items"].as_array().unwrap().iter().cloned() {
         if let Some(old_image) = saved.pointer_mut("/spec/contentImage") {
             *old_image = image.into();
+        }
+        // Owners come first in the list, and have new UIDs in this cluster.
+        if let Some(owner) = saved.pointer_mut("/metadata/ownerReferences/0") {
+            let mut restored = world.get(&format!("{}/{}", text(&owner["kind"]), text(&owner["name"])));
+            owner["uid"] = restored["metadata"]["uid"].take();
         }
         world.apply(&saved);
         if saved["status"].is_object() {

@@ -30,8 +30,11 @@ fn parse(name: &str, text: &str) -> Help {
         } else if !line.starts_with(' ') {
             match line.strip_suffix(':') {
                 Some(heading) => section = heading,
-                None if line.ends_with('.') => help.paragraphs += &format!("\n{}\n", prose(line)),
-                None => help.paragraphs += &format!("\n{}.\n", prose(line)),
+                // Only the summary, which comes first, lacks its full stop.
+                None if section.is_empty() && help.paragraphs.is_empty() => {
+                    help.paragraphs = format!("\n{}.\n", prose(line.trim_end_matches('.')));
+                }
+                None => help.paragraphs += &format!("{}\n", prose(line)),
             }
         } else if section == "Usage" {
             help.usage += &format!("\n{}", line.trim());
@@ -66,8 +69,10 @@ fn collect(name: &str, all: &mut Vec<Help>) {
 pub fn page() -> String {
     let mut all = Vec::new();
     collect("stanchion", &mut all);
-    let is_common =
-        |flag: &[String; 2]| all.iter().filter(|help| help.flags.contains(flag)).count() >= COMMON_FROM;
+    let is_common = |flag: &[String; 2]| {
+        flag[0].starts_with("`-")
+            && all.iter().filter(|help| help.flags.contains(flag)).count() >= COMMON_FROM
+    };
     let mut common_flags = Vec::new();
     let mut page = "# Commands\n\nEvery command prints its part of this page with `--help`.\n".to_owned();
     for help in &all {
