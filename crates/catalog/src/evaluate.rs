@@ -70,7 +70,13 @@ impl Collector for Stoppable<'_> {
     }
 }
 
-fn conclude(plan: &Plan, scan: Scan, probes: &Probes, target: &str, task: &ScanTask) -> anyhow::Result<Evaluated> {
+fn conclude(
+    plan: &Plan,
+    scan: Scan,
+    probes: &Probes,
+    target: &str,
+    task: &ScanTask,
+) -> anyhow::Result<Evaluated> {
     let findings: Vec<_> = scan.findings().collect();
     let mut checks: Vec<_> = findings.chunk_by(|a, b| a.id == b.id).map(check).collect();
     for check in checks.iter_mut().filter(|check| check.status == CheckStatus::Fail) {

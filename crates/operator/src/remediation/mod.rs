@@ -20,9 +20,9 @@ use tokio::time::{Instant, sleep, timeout};
 use self::execute::{Executor, Outcome};
 pub use self::kinds::Kinds;
 pub use self::observe::{Observed, observe};
-use crate::backoff::Backoff;
 use self::survey::LatestSurvey;
 pub use self::survey::Surveys;
+use crate::backoff::Backoff;
 use crate::context::{Context, now};
 use crate::objects;
 

@@ -1,9 +1,9 @@
 //! The RuleExceptions that a run goes by.
 
+use kube::{Api, Client, ResourceExt};
 use serde::Deserialize;
 use stanchion_api::{CustomRule, Rule, RuleException};
 use stanchion_catalog::Checklist;
-use kube::{Api, Client, ResourceExt};
 use stanchion_checks::{Exception, Exceptions};
 
 use crate::context::{Context, now};
