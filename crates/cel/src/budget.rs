@@ -1,38 +1,43 @@
-use crate::{Fault, Outcome};
+//! Limits the work and the memory that evaluating an expression may use.
 
-/// Roughly, the bytes of values that one evaluation may hold at once.
-const MAX_MADE: usize = 16 << 20;
+use crate::{EvalError, EvalResult};
+
+/// The approximate number of bytes that the values of one evaluation may hold at once.
+const MAX_ALLOCATED: usize = 16 << 20;
 const BYTES_PER_STEP: usize = 32;
 
 /// The work that evaluations may still do. A step takes some tens of nanoseconds.
 #[derive(Clone, Debug)]
 pub struct Budget {
     steps: usize,
-    pub(crate) made: usize,
+    pub(crate) allocated: usize,
 }
 
 impl Budget {
     pub fn new(steps: usize) -> Self {
-        Self { steps, made: 0 }
+        Self { steps, allocated: 0 }
     }
 
+    /// Adds steps to the budget.
     pub fn grant(&mut self, steps: usize) {
         self.steps = self.steps.saturating_add(steps);
     }
 
-    pub(crate) fn spend(&mut self, steps: usize) -> Outcome<()> {
+    /// Takes steps from the budget, and fails if too few are left.
+    pub(crate) fn spend(&mut self, steps: usize) -> EvalResult<()> {
         let left = self.steps.checked_sub(steps);
         self.steps = left.unwrap_or(0);
-        left.map(drop).ok_or(Fault::OverBudget)
+        left.map(drop).ok_or(EvalError::OverBudget)
     }
 
-    pub(crate) fn read(&mut self, bytes: usize) -> Outcome<()> {
+    /// Charges the steps that reading this many bytes takes.
+    pub(crate) fn read(&mut self, bytes: usize) -> EvalResult<()> {
         self.spend(bytes / BYTES_PER_STEP)
     }
 
-    /// To be called before the memory is taken.
-    pub(crate) fn make(&mut self, bytes: usize) -> Outcome<()> {
-        self.made = self.made.saturating_add(bytes);
-        if self.made > MAX_MADE { Err(Fault::OverBudget) } else { self.read(bytes) }
+    /// Charges for new memory. Call it before allocating, so that an oversized value is never built.
+    pub(crate) fn allocate(&mut self, bytes: usize) -> EvalResult<()> {
+        self.allocated = self.allocated.saturating_add(bytes);
+        if self.allocated > MAX_ALLOCATED { Err(EvalError::OverBudget) } else { self.read(bytes) }
     }
 }

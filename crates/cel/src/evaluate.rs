@@ -1,15 +1,17 @@
-//! Walks a tree to its value.
+//! Evaluates a syntax tree to a value.
 
 use crate::tree::{Loop, Node, Operation};
-use crate::{Budget, Fault, Outcome, Value, operators};
+use crate::{Budget, EvalError, EvalResult, Value, operators};
 
-pub(crate) struct Machine<'a> {
+/// The state of one evaluation: the variables in scope and the remaining budget.
+pub(crate) struct Evaluator<'a> {
     pub variables: &'a mut Vec<Value>,
     pub budget: &'a mut Budget,
 }
 
-impl Machine<'_> {
-    pub fn run(&mut self, Node { operation, operands, .. }: &Node) -> Outcome {
+impl Evaluator<'_> {
+    /// Evaluates a node, charging one step for it.
+    pub fn run(&mut self, Node { operation, operands, .. }: &Node) -> EvalResult {
         self.budget.spend(1)?;
         match operation {
             Operation::Constant(value) => Ok(value.clone()),
@@ -18,17 +20,17 @@ impl Machine<'_> {
             Operation::OptionalField(name) => operators::field(&self.run(&operands[0])?, name, true),
             Operation::Has(name) => operators::has(&self.run(&operands[0])?, name).map(Value::Bool),
             Operation::Index | Operation::OptionalIndex => {
-                let (holder, key) = (self.run(&operands[0])?, self.run(&operands[1])?);
+                let (container, key) = (self.run(&operands[0])?, self.run(&operands[1])?);
                 self.budget.read(key.bytes())?;
-                operators::index(&holder, &key, matches!(operation, Operation::OptionalIndex))
+                operators::index(&container, &key, matches!(operation, Operation::OptionalIndex))
             }
-            Operation::Logic { settled_by } => {
-                self.settle(*settled_by, operands.iter(), |machine, operand| machine.truth(operand))
+            Operation::Logic { stop_on } => {
+                self.short_circuit(*stop_on, operands.iter(), |inner, operand| inner.test(operand))
             }
-            Operation::Not => Ok(Value::Bool(!self.truth(&operands[0])?)),
+            Operation::Not => Ok(Value::Bool(!self.test(&operands[0])?)),
             Operation::Negate => operators::negate(&self.run(&operands[0])?),
-            Operation::Choice => {
-                let chosen = if self.truth(&operands[0])? { 1 } else { 2 };
+            Operation::Conditional => {
+                let chosen = if self.test(&operands[0])? { 1 } else { 2 };
                 self.run(&operands[chosen])
             }
             Operation::Binary(operator) => {
@@ -38,18 +40,18 @@ impl Machine<'_> {
             Operation::List => self.list(operands),
             Operation::Map => self.map(operands),
             Operation::IfPresent => self.run(&operands[0]),
-            Operation::Loop { kind, pair } => self.each(*kind, *pair, operands),
+            Operation::Loop { kind, pair } => self.comprehension(*kind, *pair, operands),
             Operation::Bind => {
                 let value = self.run(&operands[0])?;
-                self.seeing([value], |machine| machine.run(&operands[1]))
+                self.scoped([value], |inner| inner.run(&operands[1]))
             }
             Operation::MapOptional { flat } => self.map_optional(*flat, operands),
             Operation::Matches(pattern, bytes) => match self.run(&operands[0])? {
-                Value::Text(text) => self
-                    .budget
-                    .spend(crate::pattern::cost(&text, *bytes))
-                    .map(|()| Value::Bool(pattern.is_match(&text))),
-                other => Err(Fault::mismatch("matches()", &[&other])),
+                Value::Text(text) => {
+                    self.budget.spend(crate::pattern::cost(&text, *bytes))?;
+                    Ok(Value::Bool(pattern.is_match(&text)))
+                }
+                other => Err(EvalError::mismatch("matches()", &[&other])),
             },
             Operation::Call(function) => {
                 let mut arguments = Vec::with_capacity(operands.len());
@@ -63,34 +65,37 @@ impl Machine<'_> {
         }
     }
 
-    /// Whatever was made on the way to a truth is gone again.
-    fn truth(&mut self, node: &Node) -> Outcome<bool> {
-        let made = self.budget.made;
+    /// Evaluates a node that must give a boolean. Its temporary values are freed, so their memory is
+    /// refunded.
+    fn test(&mut self, node: &Node) -> EvalResult<bool> {
+        let allocated = self.budget.allocated;
         let value = self.run(node);
-        self.budget.made = made;
-        value.and_then(|value| value.as_bool().ok_or_else(|| Fault::mismatch("a condition", &[&value])))
+        self.budget.allocated = allocated;
+        value.and_then(|value| value.as_bool().ok_or_else(|| EvalError::mismatch("a condition", &[&value])))
     }
 
-    /// As CEL has it, a part that settles the outcome outweighs a fault in any other.
-    fn settle<T>(
+    /// Evaluates `&&`, `||`, `all` or `exists`, stopping at the first part that equals `stop_on`. As CEL
+    /// specifies, such a part overrides an error in any other.
+    fn short_circuit<T>(
         &mut self,
-        settled_by: bool,
+        stop_on: bool,
         parts: impl Iterator<Item = T>,
-        mut truth: impl FnMut(&mut Self, T) -> Outcome<bool>,
-    ) -> Outcome {
-        let mut first_fault = None;
+        mut test: impl FnMut(&mut Self, T) -> EvalResult<bool>,
+    ) -> EvalResult {
+        let mut first_error = None;
         for part in parts {
-            match truth(self, part) {
-                Ok(truth) if truth == settled_by => return Ok(Value::Bool(truth)),
+            match test(self, part) {
+                Ok(value) if value == stop_on => return Ok(Value::Bool(value)),
                 Ok(_) => {}
-                Err(Fault::OverBudget) => return Err(Fault::OverBudget),
-                Err(fault) => first_fault = first_fault.or(Some(fault)),
+                Err(EvalError::OverBudget) => return Err(EvalError::OverBudget),
+                Err(error) => first_error = first_error.or(Some(error)),
             }
         }
-        first_fault.map_or(Ok(Value::Bool(!settled_by)), Err)
+        first_error.map_or(Ok(Value::Bool(!stop_on)), Err)
     }
 
-    fn seeing<T>(&mut self, values: impl IntoIterator<Item = Value>, work: impl FnOnce(&mut Self) -> T) -> T {
+    /// Runs `work` with further variables in scope.
+    fn scoped<T>(&mut self, values: impl IntoIterator<Item = Value>, work: impl FnOnce(&mut Self) -> T) -> T {
         let before = self.variables.len();
         self.variables.extend(values);
         let outcome = work(self);
@@ -98,25 +103,28 @@ impl Machine<'_> {
         outcome
     }
 
-    fn entry(&mut self, node: &Node) -> Outcome<Option<Value>> {
-        self.budget.make(2 * size_of::<Value>())?;
+    /// Evaluates an entry of a list or map literal. Returns `None` for an optional entry without a value.
+    fn entry(&mut self, node: &Node) -> EvalResult<Option<Value>> {
+        self.budget.allocate(2 * size_of::<Value>())?;
         match (&node.operation, self.run(node)?) {
             (Operation::IfPresent, Value::Optional(value)) => Ok(value.as_deref().cloned()),
-            (Operation::IfPresent, other) => Err(Fault::mismatch("?", &[&other])),
+            (Operation::IfPresent, other) => Err(EvalError::mismatch("?", &[&other])),
             (_, value) => Ok(Some(value)),
         }
     }
 
-    fn list(&mut self, operands: &[Node]) -> Outcome {
+    /// Evaluates a list literal.
+    fn list(&mut self, operands: &[Node]) -> EvalResult {
         operands.iter().filter_map(|operand| self.entry(operand).transpose()).collect()
     }
 
-    fn map(&mut self, operands: &[Node]) -> Outcome {
+    /// Evaluates a map literal, whose operands alternate between keys and values.
+    fn map(&mut self, operands: &[Node]) -> EvalResult {
         let mut entries = Vec::new();
         for pair in operands.chunks_exact(2) {
             let key = self.run(&pair[0])?;
             if !matches!(key, Value::Text(_) | Value::Int(_) | Value::Uint(_) | Value::Bool(_)) {
-                return Err(Fault::mismatch("a map's key", &[&key]));
+                return Err(EvalError::mismatch("a map's key", &[&key]));
             }
             self.budget.read(key.bytes())?;
             entries.extend(self.entry(&pair[1])?.map(|value| (key, value)));
@@ -124,45 +132,47 @@ impl Machine<'_> {
         Ok(Value::map(entries))
     }
 
-    fn map_optional(&mut self, flat: bool, operands: &[Node]) -> Outcome {
+    /// Evaluates `optMap`, or `optFlatMap` if `flat` is set.
+    fn map_optional(&mut self, flat: bool, operands: &[Node]) -> EvalResult {
         match self.run(&operands[0])? {
             Value::Optional(Some(value)) => {
-                let mapped = self.seeing([(*value).clone()], |machine| machine.run(&operands[1]))?;
+                let mapped = self.scoped([(*value).clone()], |inner| inner.run(&operands[1]))?;
                 Ok(if flat { mapped } else { Value::optional(Some(mapped)) })
             }
             none @ Value::Optional(None) => Ok(none),
-            other => Err(Fault::mismatch("optMap()", &[&other])),
+            other => Err(EvalError::mismatch("optMap()", &[&other])),
         }
     }
 
-    fn each(&mut self, kind: Loop, pair: bool, operands: &[Node]) -> Outcome {
+    /// Evaluates a macro that loops over a list or map, such as `all`, `filter` or `map`.
+    fn comprehension(&mut self, kind: Loop, pair: bool, operands: &[Node]) -> EvalResult {
         let range = self.run(&operands[0])?;
         if !matches!(range, Value::List(_) | Value::Map(_)) {
-            return Err(Fault::mismatch("a loop", &[&range]));
+            return Err(EvalError::mismatch("a loop", &[&range]));
         }
         let items = range.items().iter().zip(0..).map(|(item, index)| match pair {
             true => (Value::Int(index), Some(item.clone())),
             false => (item.clone(), None),
         });
         let entries = range.entries().iter().map(|(key, value)| (key.clone(), pair.then(|| value.clone())));
-        let (rounds, body) = (items.chain(entries), &operands[operands.len() - 1]);
+        let (iterations, body) = (items.chain(entries), &operands[operands.len() - 1]);
         if matches!(kind, Loop::All | Loop::Exists) {
-            return self.settle(kind == Loop::Exists, rounds, |machine, (first, second)| {
-                machine.seeing([first].into_iter().chain(second), |machine| machine.truth(body))
+            return self.short_circuit(kind == Loop::Exists, iterations, |inner, (first, second)| {
+                inner.scoped([first].into_iter().chain(second), |inner| inner.test(body))
             });
         }
 
         let only_filters = matches!(kind, Loop::Filter | Loop::ExistsOne);
         let filter = (only_filters || operands.len() == 3).then(|| &operands[1]);
         let mut kept = Vec::new();
-        for (first, second) in rounds {
-            self.seeing([first.clone()].into_iter().chain(second), |machine| {
-                if filter.map_or(Ok(true), |filter| machine.truth(filter))? {
-                    machine.budget.make(2 * size_of::<Value>())?;
-                    machine.budget.read(if kind == Loop::Map { first.bytes() } else { 0 })?;
-                    kept.push((first.clone(), if only_filters { first } else { machine.run(body)? }));
+        for (first, second) in iterations {
+            self.scoped([first.clone()].into_iter().chain(second), |inner| {
+                if filter.map_or(Ok(true), |filter| inner.test(filter))? {
+                    inner.budget.allocate(2 * size_of::<Value>())?;
+                    inner.budget.read(if kind == Loop::Map { first.bytes() } else { 0 })?;
+                    kept.push((first.clone(), if only_filters { first } else { inner.run(body)? }));
                 }
-                Outcome::Ok(())
+                EvalResult::Ok(())
             })?;
         }
         Ok(match kind {

@@ -1,8 +1,8 @@
-//! Fuzz targets; see docs/fuzzing.md. Each says whether its input got past the parser.
+//! Fuzz targets; see docs/fuzzing.md. Each returns whether its input got past the parser.
 
 use crate::{Budget, Program, Value};
 
-/// An expression, on a small object.
+/// Compiles the bytes as an expression and evaluates it on a small object.
 pub fn cel(bytes: &[u8]) -> bool {
     let source = String::from_utf8_lossy(bytes);
     let Ok(program) = Program::compile(&source, &["object"]) else { return false };

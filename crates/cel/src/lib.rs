@@ -2,7 +2,7 @@
 //!
 //! A [`Program`] is compiled against the names of its variables, so a misspelt variable or function
 //! shows before it runs. It runs under a [`Budget`] of steps, which gives the same outcome on any
-//! machine. No [`Fault`] quotes a value, since values may be secret.
+//! machine. No [`EvalError`] quotes a value, since values may be secret.
 //!
 //! The language is interpreted here, and Kubernetes' function libraries come from `kube-cel`. That
 //! crate's own interpreter has no limit on cost, copies an object at each field that it selects,
@@ -29,12 +29,26 @@ pub use budget::Budget;
 pub use shape::Shape;
 pub use value::Value;
 
-/// Of an expression, in bytes.
+/// The longest expression that is compiled, in bytes.
 pub const MAX_LENGTH: usize = 32 << 10;
 
-/// Why an expression has no value.
+/// Why an expression was rejected before it ran.
 #[derive(Clone, Debug, PartialEq, thiserror::Error)]
-pub enum Fault {
+pub enum CompileError {
+    #[error("it is over the limit of {MAX_LENGTH} bytes")]
+    TooLong,
+    #[error("{problem} at {line}:{column}")]
+    Parse { problem: String, line: usize, column: usize },
+    /// A [`Shape`] lacks a field that the expression selects. The shape words the message.
+    #[error("{0}")]
+    UnknownField(String),
+    #[error("it must give true or false")]
+    NotBoolean,
+}
+
+/// Why evaluating an expression gave no value.
+#[derive(Clone, Debug, PartialEq, thiserror::Error)]
+pub enum EvalError {
     #[error("the object has no {0:?}; test for it with has()")]
     NoSuchKey(String),
     #[error("it is over the limit of time or memory")]
@@ -45,48 +59,55 @@ pub enum Fault {
     Other(String),
 }
 
-impl Fault {
+impl EvalError {
+    /// Reports that an operation does not accept operands of these types.
     fn mismatch(operation: &str, operands: &[&Value]) -> Self {
         let types: Vec<_> = operands.iter().map(|operand| operand.type_name()).collect();
         Self::Other(format!("{operation} does not fit its operands ({})", types.join(", ")))
     }
 
+    /// Reports that a function failed, without quoting its arguments.
     fn failed(function: &str) -> Self {
         Self::Other(format!("{function}() failed"))
     }
 }
 
-type Outcome<T = Value> = Result<T, Fault>;
+type EvalResult<T = Value> = Result<T, EvalError>;
 
+/// A compiled expression.
 pub struct Program(tree::Node);
 
 impl Program {
-    pub fn compile(source: &str, variables: &[&str]) -> Result<Self, String> {
+    /// Compiles an expression that may use the named variables.
+    pub fn compile(source: &str, variables: &[&str]) -> Result<Self, CompileError> {
         if source.len() > MAX_LENGTH {
-            return Err(format!("it is over the limit of {MAX_LENGTH} bytes"));
+            return Err(CompileError::TooLong);
         }
         parser::parse(source, variables).map(Self)
     }
 
-    /// As [`Self::compile`], refusing what plainly cannot give true or false.
-    pub fn condition(source: &str, variables: &[&str]) -> Result<Self, String> {
+    /// Compiles an expression, and rejects it if it plainly cannot give true or false.
+    pub fn condition(source: &str, variables: &[&str]) -> Result<Self, CompileError> {
         let program = Self::compile(source, variables)?;
         program.check_condition(&vec![shape::Unknown; variables.len()], shape::Unknown)?;
         Ok(program)
     }
 
-    /// Whether the fields that it names exist in variables of these shapes, and it can be true or false.
-    pub fn check_condition<S: Shape>(&self, variables: &[S], unknown: S) -> Result<(), String> {
+    /// Checks that every field the expression selects exists in variables of these shapes, and that it can
+    /// give true or false. `unknown` is the shape of a value about which nothing is known.
+    pub fn check_condition<S: Shape>(&self, variables: &[S], unknown: S) -> Result<(), CompileError> {
         shape::check_condition(&self.0, variables, unknown)
     }
 
-    /// `variables` holds one value for each name that it was compiled with, and is left as it was.
-    pub fn evaluate(&self, variables: &mut Vec<Value>, budget: &mut Budget) -> Result<Value, Fault> {
-        budget.made = 0;
-        evaluate::Machine { variables, budget }.run(&self.0)
+    /// Evaluates the expression. `variables` holds one value for each name that it was compiled with, and is
+    /// left unchanged.
+    pub fn evaluate(&self, variables: &mut Vec<Value>, budget: &mut Budget) -> Result<Value, EvalError> {
+        budget.allocated = 0;
+        evaluate::Evaluator { variables, budget }.run(&self.0)
     }
 
-    pub fn holds(&self, variables: &mut Vec<Value>, budget: &mut Budget) -> Result<bool, Fault> {
-        self.evaluate(variables, budget)?.as_bool().ok_or(Fault::NotBoolean)
+    /// Evaluates the expression as a condition, which must give true or false.
+    pub fn holds(&self, variables: &mut Vec<Value>, budget: &mut Budget) -> Result<bool, EvalError> {
+        self.evaluate(variables, budget)?.as_bool().ok_or(EvalError::NotBoolean)
     }
 }

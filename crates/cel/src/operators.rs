@@ -1,9 +1,9 @@
-//! What the operators do to values.
+//! Implements CEL's operators, field selection and indexing.
 
 use std::cmp::Ordering;
 
 use crate::Value::{self, *};
-use crate::{Budget, Fault, Outcome, library};
+use crate::{Budget, EvalError, EvalResult, library};
 
 #[derive(Clone, Copy, PartialEq)]
 pub(crate) enum Binary {
@@ -21,8 +21,8 @@ pub(crate) enum Binary {
     Remainder,
 }
 
-/// Each with how tightly it binds, in the order of [`Binary`].
-const WRITTEN: [(Binary, &str, u8); 12] = [
+/// Each operator's symbol and precedence, in the order of [`Binary`]'s variants.
+const OPERATORS: [(Binary, &str, u8); 12] = [
     (Binary::Equal, "==", 0),
     (Binary::Unequal, "!=", 0),
     (Binary::Less, "<", 0),
@@ -38,19 +38,21 @@ const WRITTEN: [(Binary, &str, u8); 12] = [
 ];
 
 impl Binary {
-    pub fn written(word: &str) -> Option<Self> {
-        WRITTEN.iter().find(|(_, symbol, _)| *symbol == word).map(|(operator, ..)| *operator)
+    pub fn from_symbol(word: &str) -> Option<Self> {
+        OPERATORS.iter().find(|(_, symbol, _)| *symbol == word).map(|(operator, ..)| *operator)
     }
 
-    pub fn strength(self) -> u8 {
-        WRITTEN[self as usize].2
+    /// Returns how tightly the operator binds. Comparisons bind least, at 0.
+    pub fn precedence(self) -> u8 {
+        OPERATORS[self as usize].2
     }
 
-    pub fn apply(self, left: &Value, right: &Value, budget: &mut Budget) -> Outcome {
-        let symbol = WRITTEN[self as usize].1;
-        let mismatch = || Fault::mismatch(symbol, &[left, right]);
+    /// Applies the operator to two values.
+    pub fn apply(self, left: &Value, right: &Value, budget: &mut Budget) -> EvalResult {
+        let symbol = OPERATORS[self as usize].1;
+        let mismatch = || EvalError::mismatch(symbol, &[left, right]);
         let is = |wanted: fn(Ordering) -> bool| order(left, right).map(wanted).map(Bool).ok_or_else(mismatch);
-        let unfit = |_| Fault::Other(format!("the result of {symbol} does not fit its type"));
+        let overflow = |_| EvalError::Other(format!("the result of {symbol} does not fit its type"));
         if matches!(self, Self::Less | Self::AtMost | Self::Greater | Self::AtLeast) {
             budget.read(left.bytes().min(right.bytes()))?;
         }
@@ -67,26 +69,29 @@ impl Binary {
             (Self::AtMost, ..) => is(Ordering::is_le),
             (Self::Greater, ..) => is(Ordering::is_gt),
             (Self::AtLeast, ..) => is(Ordering::is_ge),
-            (_, Int(a), Int(b)) => self.whole((*a).into(), (*b).into())?.try_into().map(Int).map_err(unfit),
+            (_, Int(a), Int(b)) => {
+                self.integer((*a).into(), (*b).into())?.try_into().map(Int).map_err(overflow)
+            }
             (_, Uint(a), Uint(b)) => {
-                self.whole((*a).into(), (*b).into())?.try_into().map(Uint).map_err(unfit)
+                self.integer((*a).into(), (*b).into())?.try_into().map(Uint).map_err(overflow)
             }
             (Self::Add, Double(a), Double(b)) => Ok(Double(a + b)),
             (Self::Subtract, Double(a), Double(b)) => Ok(Double(a - b)),
             (Self::Multiply, Double(a), Double(b)) => Ok(Double(a * b)),
             (Self::Divide, Double(a), Double(b)) => Ok(Double(a / b)),
             (Self::Add, Text(a), Text(b)) => {
-                budget.make(a.len() + b.len()).map(|()| Text([&**a, &**b].concat().into()))
+                budget.allocate(a.len() + b.len()).map(|()| Text([&**a, &**b].concat().into()))
             }
             (Self::Add, List(a), List(b)) => {
-                budget.make((a.len() + b.len()) * size_of::<Value>())?;
+                budget.allocate((a.len() + b.len()) * size_of::<Value>())?;
                 Ok(a.iter().chain(b.iter()).cloned().collect())
             }
             _ => Err(mismatch()),
         }
     }
 
-    fn whole(self, a: i128, b: i128) -> Outcome<i128> {
+    /// Does integer arithmetic in 128 bits, so that the caller can detect an overflow of 64.
+    fn integer(self, a: i128, b: i128) -> EvalResult<i128> {
         let result = match self {
             Self::Add => Some(a + b),
             Self::Subtract => Some(a - b),
@@ -94,12 +99,13 @@ impl Binary {
             Self::Divide => a.checked_div(b),
             _ => a.checked_rem(b),
         };
-        result.ok_or_else(|| Fault::Other("it divides by zero".to_owned()))
+        result.ok_or_else(|| EvalError::Other("it divides by zero".to_owned()))
     }
 }
 
+/// Compares two values. Returns `None` if their types have no common order.
 fn order(left: &Value, right: &Value) -> Option<Ordering> {
-    let real = |number: &Value| match *number {
+    let as_float = |number: &Value| match *number {
         Int(number) => Some(number as f64),
         Uint(number) => Some(number as f64),
         Double(number) => Some(number),
@@ -109,12 +115,13 @@ fn order(left: &Value, right: &Value) -> Option<Ordering> {
         (Int(_) | Uint(_), Int(_) | Uint(_)) | (Text(_), Text(_)) | (Bool(_), Bool(_)) => {
             Some(left.key_order(right))
         }
-        _ => real(left)?.partial_cmp(&real(right)?),
+        _ => as_float(left)?.partial_cmp(&as_float(right)?),
     }
 }
 
-/// Charged by the part, since a value that shares its parts can have far more of them than it has bytes.
-fn equal(left: &Value, right: &Value, budget: &mut Budget) -> Outcome<bool> {
+/// Tests two values for deep equality. Every element is charged for, because a value that shares its
+/// elements can have far more of them than its memory suggests.
+fn equal(left: &Value, right: &Value, budget: &mut Budget) -> EvalResult<bool> {
     budget.spend(1)?;
     let mut all = |pairs: &mut dyn Iterator<Item = (&Value, &Value)>| {
         pairs.map(|(a, b)| equal(a, b, budget)).find(|same| *same != Ok(true)).unwrap_or(Ok(true))
@@ -128,63 +135,69 @@ fn equal(left: &Value, right: &Value, budget: &mut Budget) -> Outcome<bool> {
             all(&mut a.iter().zip(b.iter()).flat_map(|(a, b)| [(&a.0, &b.0), (&a.1, &b.1)]))
         }
         (Foreign(a), Foreign(b)) => budget.read(left.bytes().min(right.bytes())).map(|()| a == b),
-        // Kubernetes refuses this as well. Being always unequal, it would make a rule that cannot fail.
+        // Kubernetes rejects this comparison too. It is always unequal, so it could make a rule that cannot
+        // fail.
         (Optional(_), other) | (other, Optional(_)) if !matches!(other, Optional(_) | Null) => {
-            Err(Fault::Other("an optional value is compared with a plain one; use orValue()".to_owned()))
+            Err(EvalError::Other("an optional value is compared with a plain one; use orValue()".to_owned()))
         }
         _ => Ok(order(left, right) == Some(Ordering::Equal)),
     }
 }
 
-pub(crate) fn contains(items: &[Value], wanted: &Value, budget: &mut Budget) -> Outcome<bool> {
+/// Whether a list has an item equal to `wanted`.
+pub(crate) fn contains(items: &[Value], wanted: &Value, budget: &mut Budget) -> EvalResult<bool> {
     items.iter().map(|item| equal(item, wanted, budget)).find(|same| *same != Ok(false)).unwrap_or(Ok(false))
 }
 
+/// Finds the value for a key among a map's sorted entries.
 fn look_up<'v>(entries: &'v [(Value, Value)], key: &Value) -> Option<&'v Value> {
     entries.binary_search_by(|(known, _)| known.key_order(key)).ok().map(|index| &entries[index].1)
 }
 
-pub(crate) fn negate(value: &Value) -> Outcome {
+pub(crate) fn negate(value: &Value) -> EvalResult {
     match *value {
         Int(number) if number != i64::MIN => Ok(Int(-number)),
         Double(number) => Ok(Double(-number)),
-        _ => Err(Fault::mismatch("-", &[value])),
+        _ => Err(EvalError::mismatch("-", &[value])),
     }
 }
 
-/// Null has no fields, like an empty map: Kubernetes treats a null as something left out.
-pub(crate) fn field(holder: &Value, name: &str, is_optional: bool) -> Outcome {
-    match holder {
-        Map(_) | Null if is_optional => Ok(Value::optional(holder.get(name).cloned())),
-        Map(_) | Null => holder.get(name).cloned().ok_or_else(|| Fault::NoSuchKey(name.to_owned())),
+/// Evaluates `container.name`, or `container.?name`. Null acts as an empty map, because Kubernetes treats
+/// null as a field that was left out.
+pub(crate) fn field(container: &Value, name: &str, is_optional: bool) -> EvalResult {
+    match container {
+        Map(_) | Null if is_optional => Ok(Value::optional(container.get(name).cloned())),
+        Map(_) | Null => container.get(name).cloned().ok_or_else(|| EvalError::NoSuchKey(name.to_owned())),
         Optional(Some(inner)) => field(inner, name, true),
         Optional(None) => Ok(Optional(None)),
-        _ => Err(Fault::mismatch(&format!(".{name}"), &[holder])),
+        _ => Err(EvalError::mismatch(&format!(".{name}"), &[container])),
     }
 }
 
-pub(crate) fn has(holder: &Value, name: &str) -> Outcome<bool> {
-    match holder {
-        Map(_) | Null | Optional(None) => Ok(holder.get(name).is_some()),
+/// Evaluates `has(container.name)`.
+pub(crate) fn has(container: &Value, name: &str) -> EvalResult<bool> {
+    match container {
+        Map(_) | Null | Optional(None) => Ok(container.get(name).is_some()),
         Optional(Some(inner)) => has(inner, name),
-        _ => Err(Fault::mismatch(&format!("has(.{name})"), &[holder])),
+        _ => Err(EvalError::mismatch(&format!("has(.{name})"), &[container])),
     }
 }
 
-pub(crate) fn index(holder: &Value, key: &Value, is_optional: bool) -> Outcome {
-    let found = match (holder, key) {
+/// Evaluates `container[key]`, or `container[?key]`.
+pub(crate) fn index(container: &Value, key: &Value, is_optional: bool) -> EvalResult {
+    let found = match (container, key) {
         (Optional(Some(inner)), _) => return index(inner, key, true),
         (Optional(None), _) => return Ok(Optional(None)),
-        (Map(_) | Null, _) => look_up(holder.entries(), key),
+        (Map(_) | Null, _) => look_up(container.entries(), key),
         (List(items), Int(at)) => usize::try_from(*at).ok().and_then(|at| items.get(at)),
         (List(items), Uint(at)) => usize::try_from(*at).ok().and_then(|at| items.get(at)),
-        _ => return Err(Fault::mismatch("[]", &[holder, key])),
+        _ => return Err(EvalError::mismatch("[]", &[container, key])),
     };
-    match (found, holder) {
+    match (found, container) {
         _ if is_optional => Ok(Value::optional(found.cloned())),
         (Some(value), _) => Ok(value.clone()),
-        (None, List(_)) => Err(Fault::Other("an index is outside its list".to_owned())),
-        // The key may have been worked out from a secret.
-        (None, _) => Err(Fault::NoSuchKey("[...]".to_owned())),
+        (None, List(_)) => Err(EvalError::Other("an index is outside its list".to_owned())),
+        // The key is left out of the error, because it may have been computed from a secret.
+        (None, _) => Err(EvalError::NoSuchKey("[...]".to_owned())),
     }
 }

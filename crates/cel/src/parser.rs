@@ -1,37 +1,40 @@
-//! From tokens to a tree. Macros are expanded, and names resolved, on the way.
+//! Parses tokens into a syntax tree, expanding macros and resolving names on the way.
+
+use itertools::Itertools;
 
 use crate::functions::{self, Function};
 use crate::operators::Binary;
-use crate::tokens::{self, Mistake, Token};
+use crate::tokens::{self, ParseError, Token};
 use crate::tree::{Loop, Node, Operation};
-use crate::{Value, pattern};
+use crate::{CompileError, Value, pattern};
 
-/// Bounds the stack of everything that walks a tree.
+/// Limits how deeply an expression nests, so that code that walks its tree cannot overflow the stack.
 const MAX_DEPTH: usize = 64;
-/// And of everything that walks a value.
+/// Limits how deeply the values that an expression builds can nest, for the same reason.
 const MAX_WRAPPING: usize = 128;
-/// For the compiled patterns of one expression together.
+/// Limits the total size of the compiled patterns in one expression.
 const MAX_PATTERN_BYTES: usize = 64 << 20;
 const TYPES: [&str; 9] = ["bool", "bytes", "double", "int", "list", "map", "null_type", "string", "uint"];
 
-type Parsed<T = Node> = Result<T, Mistake>;
+type Parsed<T = Node> = Result<T, ParseError>;
 
-pub(crate) fn parse(source: &str, variables: &[&str]) -> Result<Node, String> {
+/// Parses a whole expression that may use the named variables.
+pub(crate) fn parse(source: &str, variables: &[&str]) -> Result<Node, CompileError> {
     let parsed = tokens::split(source).and_then(|tokens| {
         let mut parser = Parser { tokens, next: 0, depth: 0, pattern_bytes: 0, scope: variables.to_vec() };
         let tree = parser.expression()?;
-        if matches!(parser.peek(0), Token::End) {
-            Ok(tree)
-        } else {
-            parser.fail("Syntax error: expected an operator")
+        match parser.peek(0) {
+            Token::End => Ok(tree),
+            _ => parser.fail("Syntax error: expected an operator"),
         }
     });
-    parsed.map_err(|(problem, at)| {
-        let lines: Vec<_> = source[..at].split('\n').collect();
-        format!("{problem} at {}:{}", lines.len(), lines[lines.len() - 1].chars().count() + 1)
+    parsed.map_err(|ParseError { problem, offset }| {
+        let lines: Vec<_> = source[..offset].split('\n').collect();
+        CompileError::Parse { problem, line: lines.len(), column: lines[lines.len() - 1].chars().count() + 1 }
     })
 }
 
+/// A recursive-descent parser. `scope` holds the names of the variables that are visible at `next`.
 struct Parser<'s> {
     tokens: Vec<(Token<'s>, usize)>,
     next: usize,
@@ -41,24 +44,29 @@ struct Parser<'s> {
 }
 
 impl<'s> Parser<'s> {
+    /// Returns the token `ahead` places after the next one, without consuming it.
     fn peek(&self, ahead: usize) -> &Token<'s> {
         self.tokens.get(self.next + ahead).map_or(&Token::End, |(token, _)| token)
     }
 
+    /// Peeks at a name or symbol. Returns `""` if the token is anything else.
     fn word(&self, ahead: usize) -> &'s str {
         if let Token::Word(word) = self.peek(ahead) { word } else { "" }
     }
 
+    /// Consumes the next token if it is `word`, and returns whether it was.
     fn take(&mut self, word: &str) -> bool {
         let found = self.word(0) == word;
         self.next += usize::from(found);
         found
     }
 
+    /// Consumes the next token, which must be `word`.
     fn expect(&mut self, word: &str) -> Parsed<()> {
         if self.take(word) { Ok(()) } else { self.fail(format!("Syntax error: expected {word:?}")) }
     }
 
+    /// Consumes an identifier.
     fn name(&mut self) -> Parsed<&'s str> {
         let word = self.word(0);
         if !word.starts_with(|c: char| c.is_ascii_alphabetic() || c == '_') {
@@ -68,67 +76,74 @@ impl<'s> Parser<'s> {
         Ok(word)
     }
 
+    /// Returns an error located at the next token.
     fn fail<T>(&self, problem: impl Into<String>) -> Parsed<T> {
-        Err((problem.into(), self.tokens[self.next.min(self.tokens.len() - 1)].1))
+        let (_, offset) = self.tokens[self.next.min(self.tokens.len() - 1)];
+        Err(ParseError { problem: problem.into(), offset })
     }
 
-    fn within_limit(&self, depth: usize) -> Parsed<()> {
-        if depth > MAX_DEPTH {
-            self.fail(format!("it is over the limit of {MAX_DEPTH} levels"))
-        } else {
-            Ok(())
+    /// Fails if `depth` is over the limit on nesting.
+    fn check_depth(&self, depth: usize) -> Parsed<()> {
+        match depth {
+            0..=MAX_DEPTH => Ok(()),
+            _ => self.fail(format!("it is over the limit of {MAX_DEPTH} levels")),
         }
     }
 
+    /// Builds a tree node, unless it or its values would nest too deeply.
     fn node(&self, operation: Operation, operands: Vec<Node>) -> Parsed {
         let height = 1 + operands.iter().map(|operand| operand.height).max().unwrap_or(0);
         let wrapping = operation.wrapping(&operands);
         if wrapping > MAX_WRAPPING {
             return self.fail(format!("its values can be over the limit of {MAX_WRAPPING} levels"));
         }
-        self.within_limit(height).map(|()| Node { operation, operands, height, wrapping })
+        self.check_depth(height).map(|()| Node { operation, operands, height, wrapping })
     }
 
+    /// Builds a node for a constant value.
     fn constant(&self, value: Value) -> Parsed {
         self.node(Operation::Constant(value), Vec::new())
     }
 
+    /// Parses an expression, which may be a conditional (`a ? b : c`).
     fn expression(&mut self) -> Parsed {
         self.depth += 1;
-        self.within_limit(self.depth)?;
+        self.check_depth(self.depth)?;
         let mut tree = self.logic(true)?;
         if self.take("?") {
             let chosen = self.logic(true)?;
             self.expect(":")?;
             let otherwise = self.expression()?;
-            tree = self.node(Operation::Choice, vec![tree, chosen, otherwise])?;
+            tree = self.node(Operation::Conditional, vec![tree, chosen, otherwise])?;
         }
         self.depth -= 1;
         Ok(tree)
     }
 
-    fn logic(&mut self, settled_by: bool) -> Parsed {
+    /// Parses a chain of `||` if `stop_on` is true, or else a chain of `&&`.
+    fn logic(&mut self, stop_on: bool) -> Parsed {
         let mut operands = Vec::new();
-        while operands.is_empty() || self.take(if settled_by { "||" } else { "&&" }) {
-            operands.push(if settled_by { self.logic(false)? } else { self.binary(0)? });
+        while operands.is_empty() || self.take(if stop_on { "||" } else { "&&" }) {
+            operands.push(if stop_on { self.logic(false)? } else { self.binary(0)? });
         }
-        if operands.len() == 1 {
-            Ok(operands.remove(0))
-        } else {
-            self.node(Operation::Logic { settled_by }, operands)
+        match operands.len() {
+            1 => Ok(operands.remove(0)),
+            _ => self.node(Operation::Logic { stop_on }, operands),
         }
     }
 
-    fn binary(&mut self, weakest: u8) -> Parsed {
+    /// Parses comparisons and arithmetic whose operators have at least the given precedence.
+    fn binary(&mut self, lowest: u8) -> Parsed {
         let mut tree = self.unary()?;
-        while let Some(operator) = Binary::written(self.word(0)).filter(|it| it.strength() >= weakest) {
+        while let Some(operator) = Binary::from_symbol(self.word(0)).filter(|op| op.precedence() >= lowest) {
             self.next += 1;
-            let right = self.binary(operator.strength() + 1)?;
+            let right = self.binary(operator.precedence() + 1)?;
             tree = self.node(Operation::Binary(operator), vec![tree, right])?;
         }
         Ok(tree)
     }
 
+    /// Parses an operand with any `!` and `-` before it.
     fn unary(&mut self) -> Parsed {
         let mut signs = Vec::new();
         loop {
@@ -143,6 +158,7 @@ impl<'s> Parser<'s> {
         signs.into_iter().rev().try_fold(operand, |operand, sign| self.node(sign, vec![operand]))
     }
 
+    /// Parses a primary expression and the field selections, indexes and method calls after it.
     fn member(&mut self) -> Parsed {
         let mut tree = self.primary()?;
         loop {
@@ -166,6 +182,7 @@ impl<'s> Parser<'s> {
         }
     }
 
+    /// Parses a literal, a name, a function call or an expression in parentheses.
     fn primary(&mut self) -> Parsed {
         let sign = if self.take("-") { -1 } else { 1 };
         let value = match self.peek(0).clone() {
@@ -185,6 +202,7 @@ impl<'s> Parser<'s> {
         self.constant(value)
     }
 
+    /// Parses the rest of a list or map literal. A list of constants becomes one constant.
     fn collection(&mut self, operation: Operation, close: &str) -> Parsed {
         let mut operands = Vec::new();
         while !self.take(close) {
@@ -199,14 +217,17 @@ impl<'s> Parser<'s> {
                 self.expect(",")?;
             }
         }
-        let known =
-            |node: &Node| if let Operation::Constant(it) = &node.operation { Some(it.clone()) } else { None };
+        let known = |node: &Node| match &node.operation {
+            Operation::Constant(value) => Some(value.clone()),
+            _ => None,
+        };
         match (&operation, operands.iter().map(known).collect()) {
             (Operation::List, Some(list)) => self.constant(list),
             _ => self.node(operation, operands),
         }
     }
 
+    /// Parses what starts with an identifier: a function call, a variable, `cel.bind` or a type name.
     fn named(&mut self) -> Parsed {
         let name = self.name()?;
         if self.take("(") {
@@ -233,13 +254,13 @@ impl<'s> Parser<'s> {
             return self.constant(functions::type_value(name));
         }
         self.next -= 1;
-        let known: Vec<_> =
-            self.scope.iter().filter(|it| !it.is_empty()).map(|it| format!("{it:?}")).collect();
-        let only = if known.is_empty() { String::new() } else { format!(", only {}", known.join(", ")) };
+        let known =
+            self.scope.iter().filter(|name| !name.is_empty()).map(|name| format!("{name:?}")).join(", ");
+        let only = if known.is_empty() { known } else { format!(", only {known}") };
         self.fail(format!("there is no variable {name:?}{only}"))
     }
 
-    /// Up to and with the closing bracket.
+    /// Parses a call's arguments and its closing parenthesis, and appends them to `operands`.
     fn arguments(&mut self, mut operands: Vec<Node>) -> Parsed<Vec<Node>> {
         while !self.take(")") {
             operands.push(self.expression()?);
@@ -250,7 +271,7 @@ impl<'s> Parser<'s> {
         Ok(operands)
     }
 
-    /// `subject`, and the rest of a macro's arguments, which see `variables`.
+    /// Parses a macro's remaining arguments with `variables` in scope, and returns them after `subject`.
     fn body(&mut self, subject: Node, variables: &[&'s str], at_most: usize) -> Parsed<Vec<Node>> {
         self.scope.extend(variables);
         let operands = self.arguments(vec![subject])?;
@@ -261,6 +282,7 @@ impl<'s> Parser<'s> {
         }
     }
 
+    /// Parses the rest of `target.name(`, which is either a macro such as `all` or a method call.
     fn method(&mut self, target: Node, name: &str) -> Parsed {
         let has_two = (self.word(1), self.word(3)) == (",", ",");
         let each = |kind, pair| Operation::Loop { kind, pair };
@@ -284,6 +306,7 @@ impl<'s> Parser<'s> {
         self.node(operation, operands)
     }
 
+    /// Parses the rest of a function or method call. A constant pattern for `matches` is compiled here.
     fn call(&mut self, name: &str, target: Option<Node>) -> Parsed {
         let function = Function::named(name, target.is_some());
         if function.is_none() && name != "has" {
@@ -291,34 +314,34 @@ impl<'s> Parser<'s> {
             return self.fail(format!("there is no function {name}()"));
         }
         let mut operands = self.arguments(target.into_iter().collect())?;
-        if function.as_ref().is_some_and(|function| operands.len() > function.most_arguments()) {
+        let Some(function) = function else { return self.has_macro(operands) };
+        if operands.len() > function.max_arguments() {
             return self.fail(format!("{name}() has too many arguments"));
         }
-        match (function, &mut operands[..]) {
-            (
-                None,
-                [
-                    Node {
-                        operation: Operation::Field(field) | Operation::OptionalField(field),
-                        operands,
-                        ..
-                    },
-                ],
-            ) => self.node(Operation::Has(field.clone()), std::mem::take(operands)),
-            (None, _) => self.fail("has() takes one field, as in has(a.b)"),
-            (_, [_, Node { operation: Operation::Constant(Value::Text(pattern)), .. }])
-                if name == "matches" =>
-            {
-                let (pattern, bytes) = pattern::compile(pattern).or_else(|problem| self.fail(problem))?;
+
+        match &operands[..] {
+            [_, Node { operation: Operation::Constant(Value::Text(pattern)), .. }] if name == "matches" => {
+                let (pattern, bytes) =
+                    pattern::compile(pattern).or_else(|error| self.fail(error.to_string()))?;
                 self.pattern_bytes += bytes;
                 if self.pattern_bytes > MAX_PATTERN_BYTES {
-                    return self
-                        .fail(format!("its patterns are over the limit of {} MiB", MAX_PATTERN_BYTES >> 20));
+                    let limit = MAX_PATTERN_BYTES >> 20;
+                    return self.fail(format!("its patterns are over the limit of {limit} MiB"));
                 }
                 operands.pop();
                 self.node(Operation::Matches(pattern, bytes), operands)
             }
-            (Some(function), _) => self.node(Operation::Call(function), operands),
+            _ => self.node(Operation::Call(function), operands),
         }
+    }
+
+    /// Builds the node for `has(a.b)` from its argument, which must be one field selection.
+    fn has_macro(&self, arguments: Vec<Node>) -> Parsed {
+        if let Ok([Node { operation, operands, .. }]) = <[Node; 1]>::try_from(arguments)
+            && let Operation::Field(name) | Operation::OptionalField(name) = operation
+        {
+            return self.node(Operation::Has(name), operands);
+        }
+        self.fail("has() takes one field, as in has(a.b)")
     }
 }

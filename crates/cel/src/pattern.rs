@@ -1,64 +1,61 @@
-//! Patterns, as RE2 reads them.
+//! Compiles and runs regular expressions with the syntax and meaning of RE2, which Kubernetes uses.
 
 use std::sync::LazyLock;
 
 use regex::{Error, Regex, RegexBuilder};
 
-use crate::{Budget, Fault, Outcome, Value};
+use crate::{Budget, EvalError, EvalResult, Value};
 
 const MAX_BYTES: usize = 1 << 20;
-const SMALL: usize = 16 << 10;
+const FIRST_SIZE_LIMIT: usize = 16 << 10;
 const BYTES_PER_STEP: usize = 8;
 
-/// Ten letters can compile to a megabyte, so this also gives a bound on the size. The engine tells it only by refusing.
-pub(crate) fn compile(text: &str) -> Result<(Regex, usize), String> {
-    let (text, mut limit) = (from_re2(text)?, SMALL);
+/// The reason that the regex engine gave for rejecting a pattern.
+#[derive(Debug, thiserror::Error)]
+#[error("the pattern is not usable ({0})")]
+pub(crate) struct PatternError(String);
+
+/// Compiles a pattern, and returns it with an upper bound on its size in bytes, since ten characters can
+/// compile to a megabyte. The engine does not report sizes, so its limit is raised until the pattern fits.
+pub(crate) fn compile(text: &str) -> Result<(Regex, usize), PatternError> {
+    let (text, mut limit) = (from_re2(text), FIRST_SIZE_LIMIT);
     loop {
         match RegexBuilder::new(&text).size_limit(limit).build() {
             Ok(pattern) => return Ok((pattern, limit)),
             Err(Error::CompiledTooBig(_)) if limit < MAX_BYTES => limit *= 8,
-            Err(error) => {
-                let error = error.to_string();
-                return Err(format!(
-                    "the pattern is not usable ({})",
-                    error.lines().last().unwrap_or_default()
-                ));
-            }
+            Err(error) => return Err(PatternError(error.to_string().lines().last().unwrap_or("").into())),
         }
     }
 }
 
-/// The steps of a search with a pattern that compiled to so many bytes.
+/// Returns the steps that searching `text` takes with a pattern that compiled to `bytes`.
 pub(crate) fn cost(text: &str, bytes: usize) -> usize {
-    text.len().saturating_mul(bytes / SMALL)
+    text.len().saturating_mul(bytes / FIRST_SIZE_LIMIT)
 }
 
-/// `matches`, `find` or `findAll`, with a pattern that was not known before.
-pub(crate) fn call(name: &str, text: &str, pattern: &str, limit: i64, budget: &mut Budget) -> Outcome {
+/// Runs `matches`, `find` or `findAll` with a pattern that has to be compiled during evaluation.
+pub(crate) fn call(name: &str, text: &str, pattern: &str, limit: i64, budget: &mut Budget) -> EvalResult {
     budget.spend(10 * pattern.len())?;
     let compiled = compile(pattern);
     budget.spend(compiled.as_ref().map_or(MAX_BYTES, |(_, bytes)| *bytes) / BYTES_PER_STEP)?;
-    let (pattern, bytes) = compiled.map_err(|_| Fault::failed(name))?;
+    let (pattern, bytes) = compiled.map_err(|_| EvalError::failed(name))?;
     budget.spend(cost(text, bytes))?;
     match name {
         "matches" => Ok(Value::Bool(pattern.is_match(text))),
         "find" => Ok(pattern.find(text).map_or("", |found| found.as_str()).into()),
         _ => {
             let found = pattern.find_iter(text).take(limit.try_into().unwrap_or(usize::MAX));
-            // Each search may read all that is left.
-            found
-                .map(|it| {
-                    budget
-                        .make(2 * size_of::<Value>() + it.len())
-                        .and(budget.read(text.len()))
-                        .map(|()| it.as_str().into())
-                })
-                .collect()
+            let charge = |found: regex::Match| {
+                budget.allocate(2 * size_of::<Value>() + found.len())?;
+                // Each search may read the whole rest of the text.
+                budget.read(text.len()).map(|()| Value::from(found.as_str()))
+            };
+            found.map(charge).collect()
         }
     }
 }
 
-/// Where a token stands. In brackets, that decides what `^`, `]` and `-` mean.
+/// A token's position relative to a character class, which decides what `^`, `]` and `-` mean.
 #[derive(Clone, Copy, PartialEq)]
 enum Place {
     Outside,
@@ -69,45 +66,46 @@ enum Place {
     AfterSet,
 }
 
-/// In brackets RE2 has neither nesting nor `&&`, `~~` and `--`: those are plain letters.
-fn from_re2(pattern: &str) -> Result<String, String> {
-    static TOKEN: LazyLock<Result<Regex, Error>> =
-        LazyLock::new(|| Regex::new(r"(?s)\[:\^?[a-z]+:\]|\\[pPx]\{[0-9A-Za-z_^]*\}|\\[pP].|\\x..|\\?."));
-    let mut tokens =
-        TOKEN.as_ref().map_err(Error::to_string)?.find_iter(pattern).map(|it| it.as_str()).peekable();
-    let (mut written, mut place) = (String::new(), Place::Outside);
+/// Translates an RE2 pattern for the `regex` crate. Inside a character class, RE2 has no nesting and no
+/// `&&`, `~~` or `--` operators, so those characters are escaped.
+fn from_re2(pattern: &str) -> String {
+    const PATTERN: &str = r"(?s)\[:\^?[a-z]+:\]|\\[pPx]\{[0-9A-Za-z_^]*\}|\\[pP].|\\x..|\\?.";
+    const CLASSES: [&str; 9] = ["[:", r"\p", r"\P", r"\d", r"\D", r"\w", r"\W", r"\s", r"\S"];
+    static TOKEN: LazyLock<Regex> = LazyLock::new(|| Regex::new(PATTERN).expect("it is valid"));
+    let mut tokens = TOKEN.find_iter(pattern).map(|token| token.as_str()).peekable();
+    let (mut translated, mut place) = (String::new(), Place::Outside);
     while let Some(token) = tokens.next() {
-        let is_set = ["[:", r"\p", r"\P", r"\d", r"\D", r"\w", r"\W", r"\s", r"\S"]
-            .iter()
-            .any(|start| token.starts_with(start));
+        let is_set = CLASSES.iter().any(|start| token.starts_with(start));
         let (text, next) = match (place, token) {
             (Place::Outside, "[") => (token, Place::Opening),
-            (Place::Outside, _) => (respelled(token), Place::Outside),
+            (Place::Outside, _) => (translate_escape(token), Place::Outside),
             (Place::Opening, "^") => (token, Place::Negated),
             (Place::AfterLetter | Place::AfterSet, "]") => (token, Place::Outside),
             (Place::AfterLetter, "-") if tokens.peek() != Some(&"]") => (token, Place::EndOfRange),
-            _ if is_set || place == Place::EndOfRange => (in_brackets(token), Place::AfterSet),
-            _ => (in_brackets(token), Place::AfterLetter),
+            _ if is_set || place == Place::EndOfRange => (translate_in_class(token), Place::AfterSet),
+            _ => (translate_in_class(token), Place::AfterLetter),
         };
-        written += text;
+        translated += text;
         place = next;
     }
-    Ok(written)
+    translated
 }
 
-fn in_brackets(token: &str) -> &str {
+/// Translates a token inside a character class, escaping what only the `regex` crate treats as special.
+fn translate_in_class(token: &str) -> &str {
     match token {
         "[" => r"\[",
         "]" => r"\]",
         "-" => r"\-",
         "&" => r"\&",
         "~" => r"\~",
-        _ => respelled(token),
+        _ => translate_escape(token),
     }
 }
 
-/// Unicode's `\d` and `\w` would let look-alike letters through. `\<` is a plain letter to RE2.
-fn respelled(token: &str) -> &str {
+/// Translates an escape to its RE2 meaning. `\d` and `\w` are ASCII only, so look-alike characters do not
+/// match, and `\<` is a plain character.
+fn translate_escape(token: &str) -> &str {
     match token {
         r"\d" => "[0-9]",
         r"\D" => "[^0-9]",
@@ -147,7 +145,7 @@ mod tests {
             (r"[\]^]", "]^"),
         ] {
             let (pattern, _) = compile(&format!("^{brackets}$")).unwrap();
-            let found: String = ('!'..='~').filter(|it| pattern.is_match(&it.to_string())).collect();
+            let found: String = ('!'..='~').filter(|c| pattern.is_match(&c.to_string())).collect();
             assert_eq!(found, held, "{brackets}");
         }
         assert!(compile("^[a[b]]$").unwrap().0.is_match("a]"));

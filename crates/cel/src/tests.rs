@@ -1,3 +1,5 @@
+//! Tests the language, its error messages and its limits through the public interface.
+
 use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
 use serde_json::json;
@@ -7,8 +9,8 @@ use crate::{Budget, Program, Value};
 fn run(source: &str) -> Result<bool, String> {
     let object = json!({"spec": {"size": 2, "disk": "2Gi", "tags": ["a", "b"]}, "many": vec![0; 300]});
     let object: Value = serde_json::from_value(object).unwrap();
-    let program = Program::condition(source, &["object"])?;
-    program.holds(&mut vec![object], &mut Budget::new(1_000_000)).map_err(|fault| fault.to_string())
+    let program = Program::condition(source, &["object"]).map_err(|error| error.to_string())?;
+    program.holds(&mut vec![object], &mut Budget::new(1_000_000)).map_err(|error| error.to_string())
 }
 
 #[test]
@@ -152,9 +154,9 @@ fn number() -> impl Strategy<Value = String> {
         let operator = prop::sample::select(vec!["+", "-", "*", "/", "%"]);
         let relation = prop::sample::select(vec!["<", "<=", "==", "!=", ">", ">="]);
         prop_oneof![
-            (inner.clone(), operator, inner.clone()).prop_map(|(a, it, b)| format!("{a} {it} {b}")),
+            (inner.clone(), operator, inner.clone()).prop_map(|(a, op, b)| format!("{a} {op} {b}")),
             (inner.clone(), relation, inner.clone())
-                .prop_map(|(a, it, b)| format!("({a} {it} {b} ? 1 : {b})")),
+                .prop_map(|(a, op, b)| format!("({a} {op} {b} ? 1 : {b})")),
             (inner.clone(), inner).prop_map(|(a, b)| format!("[{a}, 1, 5].filter(n, n > {b}).size()")),
         ]
     })
@@ -176,6 +178,6 @@ proptest! {
         let written = source.clone();
         let theirs = move || kube_cel::cel::Program::compile(&written).unwrap().execute(&Default::default());
         let theirs = std::thread::Builder::new().stack_size(64 << 20).spawn(theirs).unwrap().join().unwrap();
-        prop_assert_eq!(ours.ok().map(|it| format!("{it:?}")), theirs.ok().map(|it| format!("{it:?}")), "{}", source);
+        prop_assert_eq!(ours.ok().map(|value| format!("{value:?}")), theirs.ok().map(|value| format!("{value:?}")), "{}", source);
     }
 }

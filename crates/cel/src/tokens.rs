@@ -1,10 +1,10 @@
-//! From text to tokens.
+//! Splits an expression's text into tokens.
 
 use std::sync::Arc;
 
 use crate::Value;
 
-/// Longer ones first.
+/// Longer symbols come first, so that `<=` is not read as `<`.
 const SYMBOLS: [&str; 24] = [
     "&&", "||", "==", "!=", "<=", ">=", "<", ">", "+", "-", "*", "/", "%", "!", "?", ":", ".", ",", "(", ")",
     "[", "]", "{", "}",
@@ -15,23 +15,28 @@ pub(crate) enum Token<'s> {
     /// A name or a symbol.
     Word(&'s str),
     Literal(Value),
-    /// Apart from other literals, since the least integer fits only together with its sign.
+    /// An integer without its sign. The parser adds that, because the smallest integer fits 64 bits only
+    /// once it is negative.
     Integer(u64),
     End,
 }
 
-/// A problem, and the byte at which it is.
-pub(crate) type Mistake = (String, usize);
+/// A problem in an expression, and the byte offset at which it was found.
+pub(crate) struct ParseError {
+    pub problem: String,
+    pub offset: usize,
+}
 
-/// Each token, with the byte at which it starts.
-pub(crate) fn split(source: &str) -> Result<Vec<(Token<'_>, usize)>, Mistake> {
+/// Returns each token with the byte offset at which it starts.
+pub(crate) fn split(source: &str) -> Result<Vec<(Token<'_>, usize)>, ParseError> {
     let (mut tokens, mut rest) = (Vec::new(), source.trim_start());
     while !rest.is_empty() {
         let at = source.len() - rest.len();
         let length = if rest.starts_with("//") {
             rest.find('\n').unwrap_or(rest.len())
         } else {
-            let (token, length) = first(rest).map_err(|problem| (format!("Syntax error: {problem}"), at))?;
+            let located = |problem| ParseError { problem: format!("Syntax error: {problem}"), offset: at };
+            let (token, length) = next_token(rest).map_err(located)?;
             tokens.push((token, at));
             length
         };
@@ -41,11 +46,13 @@ pub(crate) fn split(source: &str) -> Result<Vec<(Token<'_>, usize)>, Mistake> {
     Ok(tokens)
 }
 
+/// Returns the length of the letters, digits and underscores at the start of `text`.
 fn word_length(text: &str) -> usize {
     text.find(|c: char| !c.is_ascii_alphanumeric() && c != '_').unwrap_or(text.len())
 }
 
-fn first(text: &str) -> Result<(Token<'_>, usize), &'static str> {
+/// Reads the token at the start of `text`, and returns it with its length.
+fn next_token(text: &str) -> Result<(Token<'_>, usize), &'static str> {
     if text.strip_prefix('.').unwrap_or(text).starts_with(|c: char| c.is_ascii_digit()) {
         return number(text).ok_or("this is not a number that fits 64 bits");
     }
@@ -59,31 +66,33 @@ fn first(text: &str) -> Result<(Token<'_>, usize), &'static str> {
     Ok((Token::Word(word), word.len()))
 }
 
+/// Reads the number at the start of `text`, and returns it with its length.
 fn number(text: &str) -> Option<(Token<'_>, usize)> {
     let is_hexadecimal = text.starts_with("0x");
     let mut length = word_length(text);
-    for joints in [&['.'][..], &['+', '-']] {
-        let may_join = !is_hexadecimal && (joints == ['.'] || text[..length].ends_with(['e', 'E']));
-        if let Some(more) = text[length..].strip_prefix(joints)
+    for separators in [&['.'][..], &['+', '-']] {
+        let may_join = !is_hexadecimal && (separators == ['.'] || text[..length].ends_with(['e', 'E']));
+        if let Some(more) = text[length..].strip_prefix(separators)
             && may_join
             && more.starts_with(|c: char| c.is_ascii_digit())
         {
             length += 1 + word_length(more);
         }
     }
-    let written = &text[..length];
-    let whole = |digits: &str| match digits.strip_prefix("0x") {
+    let literal = &text[..length];
+    let integer = |digits: &str| match digits.strip_prefix("0x") {
         Some(digits) => u64::from_str_radix(digits, 16).ok(),
         None => digits.parse().ok(),
     };
-    let token = match written.strip_suffix(['u', 'U']) {
-        Some(digits) => Token::Literal(Value::Uint(whole(digits)?)),
-        None if is_hexadecimal || !written.contains(['.', 'e', 'E']) => Token::Integer(whole(written)?),
-        None => Token::Literal(Value::Double(written.parse().ok()?)),
+    let token = match literal.strip_suffix(['u', 'U']) {
+        Some(digits) => Token::Literal(Value::Uint(integer(digits)?)),
+        None if is_hexadecimal || !literal.contains(['.', 'e', 'E']) => Token::Integer(integer(literal)?),
+        None => Token::Literal(Value::Double(literal.parse().ok()?)),
     };
     Some((token, length))
 }
 
+/// Reads the string or bytes literal at the start of `text`, and returns it with its length.
 fn quoted(text: &str, is_raw: bool, is_bytes: bool) -> Result<(Value, usize), &'static str> {
     let quote = ["\"\"\"", "'''"].into_iter().find(|quote| text.starts_with(quote)).unwrap_or(&text[..1]);
     let (mut bytes, mut rest) = (Vec::new(), &text[quote.len()..]);
@@ -109,7 +118,7 @@ fn quoted(text: &str, is_raw: bool, is_bytes: bool) -> Result<(Value, usize), &'
     Ok((value, text.len() - rest.len() + quote.len()))
 }
 
-/// What follows a backslash, and its length.
+/// Decodes the escape that follows a backslash, and returns the character with the escape's length.
 fn escape(text: &str) -> Option<(char, usize)> {
     let code = |from: usize, to: usize, radix| {
         Some((char::from_u32(u32::from_str_radix(text.get(from..to)?, radix).ok()?)?, to))

@@ -1,4 +1,4 @@
-//! An expression, with its names resolved.
+//! The syntax tree of a compiled expression.
 
 use crate::Value;
 use crate::functions::Function;
@@ -8,55 +8,55 @@ pub(crate) struct Node {
     pub operation: Operation,
     pub operands: Vec<Node>,
     pub height: usize,
-    /// The most levels that it can put around a value.
+    /// The most levels of lists, maps and optionals that this node can nest a value in.
     pub wrapping: usize,
 }
 
 pub(crate) enum Operation {
     Constant(Value),
-    /// A position among the program's variables, after which come those of the loops around it.
+    /// An index into the variables in scope: the program's own, then those of the enclosing loops.
     Variable(usize),
     Field(Box<str>),
     Has(Box<str>),
     OptionalField(Box<str>),
     Index,
     OptionalIndex,
-    /// `&&` or `||` over any number of operands, by the value that settles it.
+    /// `||` if `stop_on` is true, or else `&&`, over any number of operands.
     Logic {
-        settled_by: bool,
+        stop_on: bool,
     },
     Not,
     Negate,
-    Choice,
+    Conditional,
     Binary(Binary),
     List,
-    /// Keys and values in turn.
+    /// A map literal, whose operands alternate between keys and values.
     Map,
     /// An entry of a list or map that is left out if it has no value.
     IfPresent,
-    /// What is looped over, perhaps a filter, and the body. With `pair`, two variables are bound.
+    /// A looping macro. Its operands are the range, an optional filter and the body. With `pair` it binds
+    /// two variables.
     Loop {
         kind: Loop,
         pair: bool,
     },
-    /// A value, and the body that sees it.
+    /// `cel.bind`. Its operands are the value and the body that uses it.
     Bind,
     /// `optMap`, or with `flat`, `optFlatMap`.
     MapOptional {
         flat: bool,
     },
-    /// With a pattern that was written out, and so is compiled once.
-    /// With its compiled size.
+    /// `matches` with a constant pattern, which is compiled once, and that pattern's compiled size.
     Matches(regex::Regex, usize),
     Call(Function),
 }
 
 impl Operation {
-    /// See [`Node::wrapping`].
+    /// Computes [`Node::wrapping`] for a node with this operation and these operands.
     pub fn wrapping(&self, operands: &[Node]) -> usize {
         let most = |nodes: &[Node]| nodes.iter().map(|node| node.wrapping).max().unwrap_or(0);
         match self {
-            // The body wraps what its variable holds, which is wrapped already.
+            // The body nests the value of its variable, which is already nested, so the depths add up.
             Self::Loop { .. } | Self::Bind | Self::MapOptional { .. } => {
                 1 + operands[0].wrapping + most(&operands[1..])
             }
@@ -67,6 +67,7 @@ impl Operation {
     }
 }
 
+/// The kind of a looping macro. `List` and `Map` build a collection of that type.
 #[derive(Clone, Copy, PartialEq)]
 pub(crate) enum Loop {
     All,

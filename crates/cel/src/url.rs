@@ -1,12 +1,12 @@
-//! URLs, which keep their text. The library's normalise it, and lose a default port, a `..` and the scheme of
-//! `http://localhost`.
+//! CEL's URL type, which keeps its original text. The library's type normalises a URL, and so loses a
+//! default port, a `..` and the scheme of `http://localhost`.
 
 use std::sync::Arc;
 
-use kube_cel::cel::Value as Theirs;
+use kube_cel::cel::Value as LibraryValue;
 use kube_cel::cel::objects::Opaque;
 
-use crate::{Budget, Outcome, Value, library};
+use crate::{Budget, EvalResult, Value, library};
 
 #[derive(Debug, PartialEq, Eq)]
 pub(crate) struct Url(Arc<str>);
@@ -17,19 +17,21 @@ impl Opaque for Url {
     }
 }
 
-pub(crate) fn parse(text: &Arc<str>, budget: &mut Budget) -> Outcome {
+/// Implements `url()`: the library validates the text, which is then kept unchanged.
+pub(crate) fn parse(text: &Arc<str>, budget: &mut Budget) -> EvalResult {
     library::call("url", false, &[Value::Text(text.clone())], budget)?;
-    Ok(Value::Foreign(Arc::new(Theirs::Opaque(Arc::new(Url(text.clone()))))))
+    Ok(Value::Foreign(Arc::new(LibraryValue::Opaque(Arc::new(Url(text.clone()))))))
 }
 
-/// What the library would mend, and Kubernetes refuses. Clients disagree on which host such a URL names.
+/// Whether Kubernetes rejects a URL that the library would repair. Clients disagree on which host such a URL
+/// names.
 pub(crate) fn is_malformed(text: &str) -> bool {
     text.starts_with(' ')
-        || text.contains(|letter: char| letter.is_ascii_control())
+        || text.contains(|c: char| c.is_ascii_control())
         || split(text).1.is_some_and(|authority| authority.contains(['\\', ' ']))
 }
 
-/// The scheme, the authority and the path.
+/// Splits a URL into its scheme, authority and path.
 fn split(text: &str) -> (&str, Option<&str>, &str) {
     let text = text.split(['?', '#']).next().unwrap_or_default();
     let Some((scheme, rest)) = text.split_once(':').filter(|_| !text.starts_with('/')) else {
@@ -40,23 +42,22 @@ fn split(text: &str) -> (&str, Option<&str>, &str) {
     (scheme, Some(authority), path)
 }
 
+/// Percent-encodes the bytes that may not appear in a URL's path.
 fn escaped(path: &str) -> String {
-    let spell = |byte: u8| match byte {
-        _ if byte.is_ascii_alphanumeric() || b"/-._~%!$&'()*+,;=:@[]".contains(&byte) => {
-            char::from(byte).into()
-        }
-        _ => format!("%{byte:02X}"),
-    };
-    path.bytes().map(spell).collect()
+    let is_allowed = |byte: u8| byte.is_ascii_alphanumeric() || b"/-._~%!$&'()*+,;=:@[]".contains(&byte);
+    let encode = |byte| if is_allowed(byte) { char::from(byte).into() } else { format!("%{byte:02X}") };
+    path.bytes().map(encode).collect()
 }
 
 impl Url {
-    pub fn within(value: &Value) -> Option<&Self> {
+    /// Returns the URL that a value holds, if it holds one.
+    pub fn from_value(value: &Value) -> Option<&Self> {
         let Value::Foreign(value) = value else { return None };
-        if let Theirs::Opaque(opaque) = &**value { opaque.downcast_ref() } else { None }
+        if let LibraryValue::Opaque(opaque) = &**value { opaque.downcast_ref() } else { None }
     }
 
-    pub fn call(&self, method: &str, budget: &mut Budget) -> Outcome {
+    /// Calls a URL method such as `getHost`.
+    pub fn call(&self, method: &str, budget: &mut Budget) -> EvalResult {
         budget.read(self.0.len())?;
         let (scheme, authority, path) = split(&self.0);
         let host = authority.and_then(|authority| authority.rsplit('@').next()).unwrap_or_default();
@@ -68,13 +69,13 @@ impl Url {
             "getHostname" => name.trim_matches(['[', ']']).into(),
             "getPort" => port.into(),
             "getEscapedPath" if path.starts_with('/') => {
-                budget.make(3 * path.len())?;
+                budget.allocate(3 * path.len())?;
                 escaped(path).as_str().into()
             }
             "getEscapedPath" => "".into(),
             _ => {
-                let theirs = library::call("url", false, &[Value::Text(self.0.clone())], budget)?;
-                library::call(method, true, &[theirs], budget)?
+                let parsed = library::call("url", false, &[Value::Text(self.0.clone())], budget)?;
+                library::call(method, true, &[parsed], budget)?
             }
         })
     }

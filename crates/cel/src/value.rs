@@ -1,4 +1,4 @@
-//! Values. They never change, so a clone shares its parts.
+//! CEL values. They are immutable, so a clone shares its contents.
 
 use std::cmp::Ordering;
 use std::fmt;
@@ -26,7 +26,7 @@ pub enum Value {
 static NULL: Value = Value::Null;
 
 impl Value {
-    /// Of equal keys the last holds.
+    /// Builds a map. If a key is repeated, its last value wins.
     pub fn map(entries: impl IntoIterator<Item = (Self, Self)>) -> Self {
         let mut entries: Vec<_> = entries.into_iter().collect();
         entries.reverse();
@@ -35,7 +35,7 @@ impl Value {
         Self::Map(entries.into())
     }
 
-    /// The order of a map's entries.
+    /// Compares two keys in the order by which a map's entries are sorted.
     pub fn key_order(&self, other: &Self) -> Ordering {
         let rank = |key: &Self| match *key {
             Self::Bool(key) => (0, i128::from(key)),
@@ -51,32 +51,33 @@ impl Value {
         }
     }
 
-    /// Where among [`Self::entries`] a key is.
+    /// Returns the index of a key in [`Self::entries`].
     pub fn position(&self, key: &str) -> Option<usize> {
         let order = |(known, _): &(Self, Self)| known.as_str().map_or(Ordering::Less, |known| known.cmp(key));
         self.entries().binary_search_by(order).ok()
     }
 
+    /// Returns a map's value for a key.
     pub fn get(&self, key: &str) -> Option<&Self> {
         self.position(key).map(|index| &self.entries()[index].1)
     }
 
-    /// Null if any of the path is missing.
+    /// Follows a path of keys through nested maps. Returns null if any key is missing.
     pub fn at(&self, path: &[&str]) -> &Self {
         path.iter().try_fold(self, |value, key| value.get(key)).unwrap_or(&NULL)
     }
 
-    /// Empty if it is missing, or not text.
+    /// Returns the string at a path of keys, or `""` if there is none.
     pub fn text_at(&self, path: &[&str]) -> &str {
         self.at(path).as_str().unwrap_or_default()
     }
 
-    /// None unless it is a map.
+    /// Returns a map's entries, or an empty slice for any other value.
     pub fn entries(&self) -> &[(Self, Self)] {
         if let Self::Map(entries) = self { entries } else { &[] }
     }
 
-    /// None unless it is a list.
+    /// Returns a list's items, or an empty slice for any other value.
     pub fn items(&self) -> &[Self] {
         if let Self::List(items) = self { items } else { &[] }
     }
@@ -114,18 +115,17 @@ impl Value {
         }
     }
 
-    /// The length of a text or of bytes, which is what it costs to compare or copy them.
+    /// Returns the length of a string or bytes value, which is what comparing or copying it costs. Other
+    /// values give 0.
     pub(crate) fn bytes(&self) -> usize {
         match self {
             Self::Text(text) => text.len(),
-            Self::Foreign(value) => match &**value {
-                kube_cel::cel::Value::Bytes(bytes) => bytes.len(),
-                _ => 0,
-            },
+            Self::Foreign(value) if let kube_cel::cel::Value::Bytes(bytes) = &**value => bytes.len(),
             _ => 0,
         }
     }
 
+    /// Builds a CEL optional.
     pub(crate) fn optional(value: Option<Self>) -> Self {
         Self::Optional(value.map(Arc::new))
     }
@@ -143,16 +143,16 @@ impl FromIterator<Value> for Value {
     }
 }
 
-/// Whole numbers are signed, as in Kubernetes, so that `+ 1` fits them.
+/// Integers are read as signed where they fit, as in Kubernetes, so that `x + 1` works on them.
 impl<'de> Deserialize<'de> for Value {
     fn deserialize<D: Deserializer<'de>>(source: D) -> Result<Self, D::Error> {
-        source.deserialize_any(Any)
+        source.deserialize_any(ValueVisitor)
     }
 }
 
-struct Any;
+struct ValueVisitor;
 
-impl<'de> Visitor<'de> for Any {
+impl<'de> Visitor<'de> for ValueVisitor {
     type Value = Value;
 
     fn expecting(&self, out: &mut fmt::Formatter) -> fmt::Result {

@@ -1,3 +1,5 @@
+//! The evidence for a verdict: what a test expected, and what it saw.
+
 use std::fmt;
 
 use serde::{Deserialize, Serialize};
@@ -8,7 +10,7 @@ use serde::{Deserialize, Serialize};
 pub struct Evidence {
     /// The test's id in the content.
     pub test: String,
-    /// What its author says that it does.
+    /// The test's description in the content.
     #[serde(skip_serializing_if = "String::is_empty")]
     pub comment: String,
     /// The path or object that was examined.
@@ -33,7 +35,7 @@ impl Evidence {
     pub const MAX_SEEN: usize = 10;
     pub const MAX_CHARACTERS: usize = 400;
 
-    /// Cuts `text` to [`Self::MAX_CHARACTERS`].
+    /// Truncates `text` to [`Self::MAX_CHARACTERS`], and marks the cut with an ellipsis.
     pub fn bounded(mut text: String) -> String {
         if let Some((end, _)) = text.char_indices().nth(Self::MAX_CHARACTERS) {
             text.truncate(end);
@@ -44,7 +46,7 @@ impl Evidence {
     }
 }
 
-/// One line, unless the observations themselves hold line breaks.
+/// Formats the evidence as one line, unless the observations themselves hold line breaks.
 impl fmt::Display for Evidence {
     fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
         write!(out, "{}: ", self.subject)?;

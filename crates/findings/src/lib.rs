@@ -1,4 +1,4 @@
-//! What a scan found, in the one form that every output is made from.
+//! The results of a scan, in the one form that every output is made from.
 //!
 //! Text in here comes from untrusted content and scanned systems. It is redacted and bounded in
 //! size, but not escaped: each output escapes it for its own medium.

@@ -1,3 +1,5 @@
+//! Kubernetes objects that fail a rule, and the exceptions that accept such failures.
+
 use std::fmt;
 
 use jiff::Timestamp;
@@ -8,18 +10,19 @@ use serde::{Deserialize, Serialize};
 #[serde(rename_all = "camelCase", default)]
 pub struct FailingObject {
     pub kind: String,
-    /// Empty if the object has none.
+    /// Empty for an object without a namespace.
     #[serde(skip_serializing_if = "String::is_empty")]
     pub namespace: String,
     pub name: String,
-    /// Such as `spec.template.spec.containers[0].image`. Empty if the object fails as a whole.
+    /// The failing field, such as `spec.template.spec.containers[0].image`. It is empty if the object fails
+    /// as a whole.
     #[serde(skip_serializing_if = "String::is_empty")]
     pub field: String,
     pub message: String,
     /// The manifest, as it was named on the command line. `-` is standard input.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub file: Option<String>,
-    /// From 1: the field's line or, if the field is missing, that of what should hold it.
+    /// The field's line, counted from 1. For a missing field, it is the line of its nearest parent.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub line: Option<u32>,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -27,14 +30,14 @@ pub struct FailingObject {
 }
 
 impl FailingObject {
-    /// Such as `Deployment shop/web`.
+    /// Returns the object's kind, namespace and name, such as `Deployment shop/web`.
     pub fn identity(&self) -> String {
         let separator = if self.namespace.is_empty() { "" } else { "/" };
         format!("{} {}{separator}{}", self.kind, self.namespace, self.name)
     }
 }
 
-/// Without its place in a file, or its exception.
+/// Formats the object, its message and its field, but not its file or exception.
 impl fmt::Display for FailingObject {
     fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
         write!(out, "{}: {}", self.identity(), self.message)?;

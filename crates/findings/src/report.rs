@@ -1,3 +1,5 @@
+//! The report of one scan of one target, and the finding for each rule in it.
+
 use std::collections::BTreeMap;
 
 use jiff::Timestamp;
@@ -35,7 +37,7 @@ impl Finding {
         self.exception.is_some()
     }
 
-    /// Whether it keeps its target from being compliant.
+    /// Whether this finding keeps its target from being compliant.
     pub fn is_problem(&self) -> bool {
         self.result.is_problem() && !self.is_excepted()
     }
@@ -57,16 +59,17 @@ pub struct Report {
     pub summary: BTreeMap<Verdict, usize>,
     pub warnings: Vec<String>,
     pub findings: Vec<Finding>,
-    /// By the findings' `id`. A rule can be missing.
+    /// The rules' descriptions, keyed by the findings' `id`. Not every rule has one.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub rules: BTreeMap<String, RuleInfo>,
 }
 
 impl Report {
-    /// Goes up only if a field changes its meaning. New fields can appear at any time.
+    /// The format's version. It goes up only if a field changes its meaning; new fields can appear at any
+    /// time.
     pub const SCHEMA_VERSION: u32 = 1;
 
-    /// How many of the failures in the summary are excepted.
+    /// Counts the failures that an exception covers.
     pub fn excepted(&self) -> usize {
         self.findings.iter().filter(|finding| finding.is_excepted()).count()
     }
@@ -76,6 +79,7 @@ impl Report {
         self.findings.iter().any(|finding| finding.result.is_evaluated())
     }
 
+    /// Counts the findings of each verdict.
     pub fn summarize(findings: &[Finding]) -> BTreeMap<Verdict, usize> {
         let mut counts = BTreeMap::new();
         for finding in findings {
@@ -85,6 +89,7 @@ impl Report {
     }
 }
 
+/// The content, profile and tailoring that a scan used.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct ContentSource {

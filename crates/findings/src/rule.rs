@@ -1,8 +1,10 @@
+//! Descriptions of rules and their fixes, for people to read.
+
 use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
-/// What a rule says about itself, on whatever target. All of it is plain text.
+/// A rule's description, which is the same for every target. All of it is plain text.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase", default)]
 pub struct RuleInfo {
@@ -21,7 +23,7 @@ pub struct RuleInfo {
     /// What to know before acting on it.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub warnings: Vec<String>,
-    /// Such as CCE numbers.
+    /// The rule's identifiers in other lists, such as CCE numbers.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub identifiers: Vec<String>,
     /// The controls that it serves, by standard: `NIST-800-53` to `["AC-6(1)"]`.
@@ -42,7 +44,7 @@ pub struct FixInfo {
     /// In a cluster, the remediation's `applicationState`.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub state: Option<String>,
-    /// What keeps it from being used.
+    /// Why the fix cannot be used, if it cannot.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub problem: Option<String>,
     pub parts: Vec<FixPart>,
@@ -57,7 +59,7 @@ pub struct FixPart {
     pub text: String,
 }
 
-/// `xccdf_org.example_rule_no_root` is `no_root` for short.
+/// Strips the XCCDF prefix from an id, so that `xccdf_org.example_rule_no_root` becomes `no_root`.
 pub fn short_id(id: &str) -> &str {
     let kinds = ["_rule_", "_profile_", "_value_", "_group_", "_benchmark_"].iter();
     let start = kinds

@@ -33,13 +33,14 @@ impl Target {
         Self { kind, name, id, qualified_name: None }
     }
 
-    /// Takes a name that the user chose. That replaces an id that was only inferred from a place.
+    /// Gives the target a name that the user chose. An id that was only inferred from its location is
+    /// dropped.
     pub fn renamed(self, name: String) -> Self {
         let is_kept = self.has_own_id();
         Self::new(self.kind, name, self.id.filter(|_| is_kept))
     }
 
-    /// What to call it. After [`Self::qualify`], no other target of the report has this label.
+    /// Returns the name to show. After [`Self::qualify`], no other target of the report has the same label.
     pub fn label(&self) -> &str {
         self.qualified_name.as_deref().unwrap_or(&self.name)
     }
@@ -49,8 +50,8 @@ impl Target {
         self.has_own_id() && self.scheme() == other.scheme() && self.id != other.id
     }
 
-    /// The names that stand for more than one target. Ids of different schemes cannot be compared, so
-    /// results of one machine from two scanners, or with and without an id, are still one history.
+    /// Returns the names that more than one target has. Ids of different schemes cannot be compared, so
+    /// results of one machine from two scanners, or with and without an id, count as one target.
     pub fn shared_names<'t>(targets: impl IntoIterator<Item = &'t Self>) -> BTreeSet<String> {
         let mut first_ids = HashMap::new();
         let has_another_id = |target: &&'t Self| {
@@ -67,10 +68,12 @@ impl Target {
         });
     }
 
+    /// Whether the id comes from the machine or cluster itself, rather than from its location.
     fn has_own_id(&self) -> bool {
         matches!(self.scheme(), Some("machine" | "cluster"))
     }
 
+    /// Returns the part of the id before the colon.
     fn scheme(&self) -> Option<&str> {
         self.id.as_deref()?.split(':').next()
     }

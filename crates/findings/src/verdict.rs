@@ -1,10 +1,13 @@
-use std::fmt;
+//! A rule's verdict and severity, under XCCDF's names.
 
 use serde::{Deserialize, Serialize};
+use strum::{Display, IntoStaticStr};
 
 /// XCCDF's rule results, under XCCDF's names.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
+#[derive(Display, IntoStaticStr)]
+#[strum(serialize_all = "lowercase")]
 pub enum Verdict {
     Pass,
     Fail,
@@ -22,16 +25,7 @@ pub enum Verdict {
 
 impl Verdict {
     pub fn as_str(self) -> &'static str {
-        match self {
-            Self::Pass => "pass",
-            Self::Fail => "fail",
-            Self::Error => "error",
-            Self::Unknown => "unknown",
-            Self::NotApplicable => "notapplicable",
-            Self::NotChecked => "notchecked",
-            Self::NotSelected => "notselected",
-            Self::Informational => "informational",
-        }
+        self.into()
     }
 
     /// Whether the rule's check ran, whatever came of it.
@@ -45,9 +39,11 @@ impl Verdict {
     }
 }
 
-/// Ordered from least to most severe.
+/// How serious a rule's failure is, ordered from least to most severe.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
+#[derive(Display, IntoStaticStr)]
+#[strum(serialize_all = "lowercase")]
 pub enum Severity {
     #[default]
     Unknown,
@@ -61,24 +57,6 @@ impl Severity {
     pub const ALL: [Self; 5] = [Self::Unknown, Self::Info, Self::Low, Self::Medium, Self::High];
 
     pub fn as_str(self) -> &'static str {
-        match self {
-            Self::Unknown => "unknown",
-            Self::Info => "info",
-            Self::Low => "low",
-            Self::Medium => "medium",
-            Self::High => "high",
-        }
-    }
-}
-
-impl fmt::Display for Verdict {
-    fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
-        out.pad(self.as_str())
-    }
-}
-
-impl fmt::Display for Severity {
-    fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
-        out.pad(self.as_str())
+        self.into()
     }
 }

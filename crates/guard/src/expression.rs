@@ -1,7 +1,7 @@
 //! CEL conditions on `object`.
 
 use serde::Deserialize;
-use stanchion_cel::{Budget, Program, Shape, Value};
+use stanchion_cel::{Budget, CompileError, Program, Shape, Value};
 
 use crate::schema::Place;
 
@@ -21,12 +21,12 @@ impl Condition {
         if source.len() > MAX_LENGTH {
             return Err(format!("it is over the limit of {MAX_LENGTH} bytes"));
         }
-        Program::condition(source, &["object"]).map(Self)
+        Program::condition(source, &["object"]).map(Self).map_err(|error| error.to_string())
     }
 
     /// Whether the fields that it names exist, and it can be true or false.
     pub fn check(&self, object: Place<'_>) -> Result<(), String> {
-        self.0.check_condition(&[object], object.anything())
+        self.0.check_condition(&[object], object.anything()).map_err(|error| error.to_string())
     }
 
     pub fn holds(&self, object: &serde_json::Value) -> Result<bool, String> {
@@ -36,8 +36,8 @@ impl Condition {
 }
 
 impl Shape for Place<'_> {
-    fn field(self, name: &str) -> Result<Self, String> {
-        Place::field(self, name)
+    fn field(self, name: &str) -> Result<Self, CompileError> {
+        Place::field(self, name).map_err(CompileError::UnknownField)
     }
 
     fn entry(self) -> Option<Self> {

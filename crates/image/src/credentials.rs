@@ -1,12 +1,15 @@
-//! Pull secrets. Credential helpers are programs, so they are not supported.
+//! Reads registry logins from pull secrets. Credential helpers are programs, so they are not supported.
 
 use std::collections::BTreeMap;
 
-use anyhow::Context;
-use base64::Engine;
-use base64::prelude::BASE64_STANDARD_NO_PAD;
+use base64::prelude::{BASE64_STANDARD_NO_PAD, Engine};
 use oci_spec::distribution::Reference;
 use serde::Deserialize;
+
+/// A pull secret could not be parsed. The decoder's own error is dropped, because it can quote a password.
+#[derive(Debug, thiserror::Error)]
+#[error("it is not a Docker configuration in JSON")]
+pub struct InvalidDockerConfig;
 
 /// Logins by registry or repository prefix. It has no `Debug`, so that none reaches a log.
 #[derive(Default)]
@@ -33,31 +36,30 @@ struct Entry {
 }
 
 impl Entry {
+    /// Decodes the entry's `auth` field, or else takes its user name and password.
     fn into_login(self) -> Option<Login> {
         let Some(encoded) = self.auth.filter(|encoded| !encoded.is_empty()) else {
             return Some(Login { user: self.username?, password: self.password? });
         };
-        let pair =
-            String::from_utf8(BASE64_STANDARD_NO_PAD.decode(encoded.trim().trim_end_matches('=')).ok()?)
-                .ok()?;
-        let (user, password) = pair.split_once(':')?;
+        let decoded = BASE64_STANDARD_NO_PAD.decode(encoded.trim().trim_end_matches('=')).ok()?;
+        let (user, password) = str::from_utf8(&decoded).ok()?.split_once(':')?;
         Some(Login { user: user.into(), password: password.trim_end_matches(['\r', '\n']).into() })
     }
 }
 
 impl Credentials {
-    /// Adds a `.dockerconfigjson` or a `.dockercfg`.
-    pub fn add(&mut self, config: &[u8]) -> anyhow::Result<()> {
+    /// Adds the logins of a `.dockerconfigjson` or `.dockercfg` file.
+    pub fn add(&mut self, config: &[u8]) -> Result<(), InvalidDockerConfig> {
         let config = config.strip_prefix(b"\xEF\xBB\xBF").unwrap_or(config);
-        // The decoder's own error can quote a password.
         let (DockerConfig::Current { auths: logins } | DockerConfig::Legacy(logins)) =
-            serde_json::from_slice(config).ok().context("it is not a Docker configuration in JSON")?;
+            serde_json::from_slice(config).map_err(|_| InvalidDockerConfig)?;
         let usable = logins.into_iter().filter_map(|(key, entry)| Some((scope(&key), entry.into_login()?)));
         self.0.extend(usable);
         Ok(())
     }
 
-    /// The logins to try, as the kubelet does: the longest scope first, and among equals the first added.
+    /// Returns the logins to try for an image, in the kubelet's order: the longest scope first, then the
+    /// first added. If none matches, a single `None` stands for anonymous access.
     pub(crate) fn for_image(&self, image: &Reference) -> Vec<Option<Login>> {
         let mut matching: Vec<_> = self.0.iter().filter(|(scope, _)| covers(scope, image)).collect();
         matching.sort_by_key(|(scope, _)| std::cmp::Reverse(scope.len()));
@@ -66,6 +68,7 @@ impl Credentials {
     }
 }
 
+/// Normalises a Docker configuration's key to `REGISTRY[/REPOSITORY]`.
 fn scope(key: &str) -> String {
     let key = key.split_once("://").map_or(key, |(_, rest)| rest).trim_end_matches('/');
     match key.strip_suffix("/v1").or(key.strip_suffix("/v2")).unwrap_or(key) {
@@ -74,7 +77,7 @@ fn scope(key: &str) -> String {
     }
 }
 
-/// As for the kubelet, `*` stands for one label of the host name.
+/// Whether a login's scope includes an image. As for the kubelet, `*` stands for one label of the host name.
 fn covers(scope: &str, image: &Reference) -> bool {
     let (host, path) = scope.split_once('/').unwrap_or((scope, ""));
     let registry = image.registry().to_lowercase();

@@ -12,17 +12,18 @@ pub(crate) struct Digest {
     algorithm: &'static Algorithm,
 }
 
-pub(crate) struct Check<'a>(&'a Digest, digest::Context);
+/// Hashes a download as it arrives, to verify it against an expected digest.
+pub(crate) struct Verifier<'a>(&'a Digest, digest::Context);
 
 impl FromStr for Digest {
     type Err = anyhow::Error;
 
     fn from_str(text: &str) -> anyhow::Result<Self> {
-        let spelt = |(prefix, algorithm): &(&str, &Algorithm)| {
+        let is_match = |(prefix, algorithm): &(&str, &Algorithm)| {
             let bytes = text.strip_prefix(prefix).and_then(|digits| hex::decode(digits).ok());
             bytes.is_some_and(|bytes| bytes.len() == algorithm.output_len())
         };
-        let known = [("sha256:", &SHA256), ("sha512:", &SHA512)].into_iter().find(spelt);
+        let known = [("sha256:", &SHA256), ("sha512:", &SHA512)].into_iter().find(is_match);
         let (_, algorithm) = known.with_context(|| format!("{text:.80} is not a sha256 or sha512 digest"))?;
         Ok(Self { text: text.to_ascii_lowercase(), algorithm })
     }
@@ -35,6 +36,7 @@ impl fmt::Display for Digest {
 }
 
 impl Digest {
+    /// Computes the SHA-256 digest of `bytes`.
     pub fn of(bytes: &[u8]) -> Self {
         Self { text: format!("sha256:{}", hex::encode(digest::digest(&SHA256, bytes))), algorithm: &SHA256 }
     }
@@ -43,21 +45,24 @@ impl Digest {
         &self.text
     }
 
-    pub fn check(&self) -> Check<'_> {
-        Check(self, digest::Context::new(self.algorithm))
+    /// Starts verifying content against this digest.
+    pub fn check(&self) -> Verifier<'_> {
+        Verifier(self, digest::Context::new(self.algorithm))
     }
 }
 
-impl Check<'_> {
+impl Verifier<'_> {
+    /// Hashes the next piece of the content.
     pub fn add(&mut self, bytes: &[u8]) {
         self.1.update(bytes);
     }
 
+    /// Fails unless the content had the expected digest.
     pub fn finish(self) -> anyhow::Result<()> {
+        let Self(expected, hash) = self;
         ensure!(
-            self.0.text.ends_with(&hex::encode(self.1.finish())),
-            "it does not have the digest {}",
-            self.0
+            expected.text.ends_with(&hex::encode(hash.finish())),
+            "it does not have the digest {expected}"
         );
         Ok(())
     }

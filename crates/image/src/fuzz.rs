@@ -1,4 +1,4 @@
-//! Fuzz targets; see docs/fuzzing.md. Each says whether its input got past the parser.
+//! Fuzz targets; see docs/fuzzing.md. Each returns whether its input got past the parser.
 
 use std::collections::BTreeSet;
 use std::io;
@@ -6,9 +6,9 @@ use std::path::{Component, Path};
 
 use crate::layer::{Found, search};
 
-/// A layer, packed or not. No link in it may lead out of the image.
+/// Searches the bytes as a layer, compressed or not, and checks that no link leads out of the image.
 pub fn layer(bytes: &[u8]) -> bool {
-    // Checksums are mended, or no change to a header would be seen.
+    // Header checksums are recomputed, or the reader would reject every mutated header.
     let mut bytes = bytes.to_vec();
     for block in bytes.chunks_exact_mut(512).filter(|block| block[257..].starts_with(b"ustar")) {
         let mut header = tar::Header::from_byte_slice(block).clone();

@@ -13,20 +13,22 @@ use crate::{MAX_FILE_BYTES, MAX_LAYER_BYTES};
 /// tar reads long names and extended headers whole into memory, so the gap between entries is limited.
 const MAX_HEADER_BYTES: u64 = 1 << 20;
 
+/// What a layer has at the wanted path.
 #[derive(Debug, PartialEq)]
 pub(crate) enum Found {
     /// The file, which has been copied out.
     File,
-    /// The path, or a folder above it, is a link. Look for this instead, from the top.
+    /// The path, or a folder above it, is a symbolic link. The search restarts from the top layer with this
+    /// path.
     Symlink(PathBuf),
-    /// Look for this instead, from this layer down.
+    /// The path is a hard link. The search continues from this layer down with this path.
     Hardlink(PathBuf),
     /// This layer removes the path from those below.
     Removed,
     Nothing,
 }
 
-/// `path` relative to the image's root, which `..` cannot leave.
+/// Makes a path relative to the image's root, which `..` cannot leave.
 pub(crate) fn normalize(path: &Path) -> PathBuf {
     let mut normal = PathBuf::new();
     for component in path.components() {
@@ -39,7 +41,8 @@ pub(crate) fn normalize(path: &Path) -> PathBuf {
     normal
 }
 
-/// `folders` are those above `wanted` that the layers searched so far have. They replace what lies below.
+/// Looks for `wanted` in one layer, and copies it to `out` if it is a file. `folders` collects the folders
+/// above `wanted` in the layers searched so far, because they hide links in lower layers.
 pub(crate) fn search(
     mut layer: impl BufRead,
     wanted: &Path,
@@ -56,11 +59,12 @@ pub(crate) fn search(
     let (mut removed, mut unpacked) = (false, 0u64);
     for entry in archive.entries()? {
         let mut entry = entry.context("it is not a sound tar archive")?;
-        // The position counts long names too, and the size the holes of a sparse file.
+        // The position includes long names, and the size includes the holes of a sparse file.
         unpacked = unpacked.max(entry.raw_file_position()).saturating_add(entry.size());
         ensure!(unpacked <= MAX_LAYER_BYTES, "it unpacks to more than {} GiB", MAX_LAYER_BYTES >> 30);
         allowance.set(entry.size() + MAX_HEADER_BYTES);
-        // What a sparse file leaves of its allowance would go to the next header.
+        // A sparse file reads fewer bytes than its size. The unused allowance must not pass to the next
+        // header.
         if entry.header().entry_type().is_gnu_sparse() {
             io::copy(&mut entry, &mut io::sink())?;
             allowance.set(MAX_HEADER_BYTES);
@@ -78,13 +82,9 @@ pub(crate) fn search(
             (EntryType::Link, true) => return Ok(Found::Hardlink(normalize(&target()?))),
             (EntryType::Regular, true) => {
                 let size = entry.size();
-                ensure!(
-                    size <= MAX_FILE_BYTES,
-                    "/{} has {size} bytes, over the limit of {} MiB",
-                    path.display(),
-                    MAX_FILE_BYTES >> 20
-                );
-                ensure!(io::copy(&mut entry, out)? == size, "it ends in the middle of /{}", path.display());
+                let (path, limit) = (path.display(), MAX_FILE_BYTES >> 20);
+                ensure!(size <= MAX_FILE_BYTES, "/{path} has {size} bytes, over the limit of {limit} MiB");
+                ensure!(io::copy(&mut entry, out)? == size, "it ends in the middle of /{path}");
                 return Ok(Found::File);
             }
             (_, true) => bail!("/{} is not a regular file", path.display()),
@@ -96,6 +96,7 @@ pub(crate) fn search(
     Ok(if removed { Found::Removed } else { Found::Nothing })
 }
 
+/// Whether a tar entry is a whiteout that deletes `wanted` from lower layers.
 fn whites_out(entry: &Path, wanted: &Path) -> bool {
     match entry.file_name().and_then(|name| name.as_bytes().strip_prefix(b".wh.")) {
         Some(b".wh..opq") => entry.parent().is_some_and(|folder| wanted.starts_with(folder)),
@@ -104,6 +105,7 @@ fn whites_out(entry: &Path, wanted: &Path) -> bool {
     }
 }
 
+/// A reader that fails once it has read more than its allowance, which can be reset while it is in use.
 struct Metered<'a, R> {
     inner: R,
     allowance: &'a std::cell::Cell<u64>,
@@ -182,7 +184,7 @@ mod tests {
     }
 
     #[test]
-    fn a_sparse_file_buys_no_room_for_a_header() {
+    fn a_sparse_file_does_not_raise_the_header_limit() {
         let mut header = tar::Header::new_gnu();
         header.set_path("holes").unwrap();
         header.set_entry_type(EntryType::GNUSparse);

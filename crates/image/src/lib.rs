@@ -14,15 +14,16 @@ mod pull;
 mod repository;
 mod sources;
 
-pub use credentials::Credentials;
-pub use outage::Outage;
+pub use credentials::{Credentials, InvalidDockerConfig};
+pub use outage::PullError;
 pub use pull::{Image, Registries};
-pub use sources::Mirror;
+pub use sources::{InvalidMirror, Mirror};
 
-/// Ten times the largest content image and four times the largest data stream in public use.
+/// The most that is downloaded for one file: ten times the largest content image in public use.
 pub const MAX_DOWNLOAD_BYTES: u64 = 1 << 30;
+/// The largest file that is read: four times the largest data stream in public use.
 pub const MAX_FILE_BYTES: u64 = 128 << 20;
-/// For one layer once decompressed.
+/// The largest size of one layer once it is decompressed.
 const MAX_LAYER_BYTES: u64 = 4 << 30;
 const MAX_LAYERS: usize = 256;
 const MAX_LINKS: usize = 16;

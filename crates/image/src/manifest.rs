@@ -1,4 +1,4 @@
-//! Image manifests and indexes, in OCI's spelling and Docker's.
+//! Parses image manifests and indexes, in OCI's format and in Docker's.
 
 use anyhow::{Context, bail};
 use serde::Deserialize;
@@ -17,12 +17,13 @@ struct Platform {
 }
 
 pub(crate) enum Manifest {
-    /// From the bottom up.
+    /// An image's layers, from the bottom up.
     Layers(Vec<Descriptor>),
-    /// An index, and its entry for this machine.
-    See(Descriptor),
+    /// The entry of an index that suits this machine.
+    Index(Descriptor),
 }
 
+/// Parses an image manifest or an index.
 pub(crate) fn read(bytes: &[u8]) -> anyhow::Result<Manifest> {
     #[derive(Deserialize)]
     struct Either {
@@ -32,13 +33,14 @@ pub(crate) fn read(bytes: &[u8]) -> anyhow::Result<Manifest> {
     match serde_json::from_slice(bytes).context("its manifest cannot be read")? {
         Either { layers: Some(layers), manifests: None } => Ok(Manifest::Layers(layers)),
         Either { layers: None, manifests: Some(entries) } => {
-            choose(entries).map(Manifest::See).context("its index has no image for Linux")
+            choose(entries).map(Manifest::Index).context("its index has no image for Linux")
         }
         _ => bail!("it is neither an image nor an index; push it again if it has Docker's first format"),
     }
 }
 
-/// Content is data, so where an index lacks this machine's architecture any Linux image will do.
+/// Picks the index entry for this machine. Content is only data, so any Linux image will do if this
+/// architecture is missing.
 fn choose(entries: Vec<Descriptor>) -> Option<Descriptor> {
     let own = match std::env::consts::ARCH {
         "x86_64" => "amd64",
@@ -46,6 +48,7 @@ fn choose(entries: Vec<Descriptor>) -> Option<Descriptor> {
         "powerpc64" => "ppc64le",
         same => same,
     };
-    let linux = entries.into_iter().filter(|entry| entry.platform.as_ref().is_none_or(|it| it.os == "linux"));
-    linux.min_by_key(|entry| entry.platform.as_ref().is_none_or(|it| it.architecture != own))
+    let is_linux = |entry: &Descriptor| entry.platform.as_ref().is_none_or(|platform| platform.os == "linux");
+    let linux = entries.into_iter().filter(is_linux);
+    linux.min_by_key(|entry| entry.platform.as_ref().is_none_or(|platform| platform.architecture != own))
 }

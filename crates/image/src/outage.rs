@@ -1,32 +1,36 @@
-//! Tells a registry that is down from one that refuses, or lacks the image.
+//! The error of a pull, which tells a registry that is down from one that refuses or lacks the image.
 
 use std::io::ErrorKind::*;
 
 use reqwest::StatusCode;
 
-/// The registry is down or overloaded, so the same request may succeed later.
+/// Why an image could not be resolved or read.
 #[derive(Debug, thiserror::Error)]
 #[error("{0}")]
-pub struct Outage(pub(crate) String);
+pub enum PullError {
+    /// The registry is down or overloaded, so the same request may succeed later.
+    Outage(String),
+    /// Trying again will not help.
+    Permanent(String),
+}
 
+/// Whether an HTTP status says that the server is overloaded or failing.
 pub(crate) fn is_busy(status: StatusCode) -> bool {
     matches!(status.as_u16(), 429 | 500 | 502..=504)
 }
 
+/// Whether an error, or any of its causes, shows that the registry is unreachable or overloaded.
 pub(crate) fn is_outage(error: &anyhow::Error) -> bool {
-    let by_reply = error.is::<Outage>() || error.downcast_ref().is_some_and(reqwest::Error::is_timeout);
     let mut kinds = error.chain().filter_map(|cause| cause.downcast_ref().map(std::io::Error::kind));
-    by_reply
-        || kinds.any(|kind| {
-            matches!(
-                kind,
-                ConnectionRefused | ConnectionReset | HostUnreachable | NetworkUnreachable | TimedOut
-            )
-        })
+    let unreachable = [ConnectionRefused, ConnectionReset, HostUnreachable, NetworkUnreachable, TimedOut];
+    matches!(error.downcast_ref(), Some(PullError::Outage(_)))
+        || error.downcast_ref().is_some_and(reqwest::Error::is_timeout)
+        || kinds.any(|kind| unreachable.contains(&kind))
 }
 
-pub(crate) fn failure(is_outage: bool, message: String) -> anyhow::Error {
-    if is_outage { Outage(message).into() } else { anyhow::Error::msg(message) }
+/// Builds the error for an outage or for a permanent failure.
+pub(crate) fn failure(is_outage: bool, message: String) -> PullError {
+    if is_outage { PullError::Outage(message) } else { PullError::Permanent(message) }
 }
 
 #[cfg(test)]
@@ -37,8 +41,9 @@ mod tests {
 
     #[test]
     fn only_a_registry_that_is_down_or_busy_is_worth_asking_again() {
-        let reply =
-            |code| failure(is_busy(StatusCode::from_u16(code).unwrap()), String::new()).context("layer");
+        let reply = |code| {
+            anyhow!(failure(is_busy(StatusCode::from_u16(code).unwrap()), String::new())).context("layer")
+        };
         assert_eq!([429, 503, 403, 404].map(|code| is_outage(&reply(code))), [true, true, false, false]);
         let broken = |kind| anyhow!(std::io::Error::from(kind)).context("layer");
         assert_eq!([ConnectionReset, InvalidData].map(|kind| is_outage(&broken(kind))), [true, false]);

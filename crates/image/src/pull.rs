@@ -1,3 +1,5 @@
+//! Resolves an image reference to a digest, and finds a file in the image's layers.
+
 use std::collections::{BTreeSet, HashMap};
 use std::fs::File;
 use std::io::{BufReader, Seek, Write};
@@ -12,13 +14,13 @@ use crate::credentials::Login;
 use crate::digest::Digest;
 use crate::layer::{self, Found};
 use crate::manifest::{self, Descriptor, Manifest};
-use crate::outage::{failure, is_outage};
+use crate::outage::{PullError, failure, is_outage};
 use crate::repository::Repository;
 use crate::{Credentials, MAX_DOWNLOAD_BYTES, MAX_LAYERS, MAX_LINKS, Mirror, sources};
 
 const MAX_NESTED_INDEXES: usize = 4;
-const ANSWER_WITHIN: Duration = Duration::from_secs(30);
-const DOWNLOAD_WITHIN: Duration = Duration::from_secs(15 * 60);
+const REQUEST_TIMEOUT: Duration = Duration::from_secs(30);
+const DOWNLOAD_TIMEOUT: Duration = Duration::from_secs(15 * 60);
 
 /// How to reach registries. `HTTPS_PROXY` and `NO_PROXY` apply too.
 #[derive(Clone, Debug, Default)]
@@ -37,12 +39,14 @@ pub struct Image {
 }
 
 impl Registries {
-    /// Asks the mirrors in turn, or else the image's own registry, what `image` is now.
-    pub async fn resolve(&self, image: &str, credentials: &Credentials) -> anyhow::Result<Image> {
+    /// Resolves `image` to its current digest. It tries each mirror, or else the image's own registry, with
+    /// each matching login.
+    pub async fn resolve(&self, image: &str, credentials: &Credentials) -> Result<Image, PullError> {
         let (mut failures, mut any_is_down) = (Vec::new(), false);
-        for reference in sources::candidates(image, &self.mirrors)? {
+        let references = sources::candidates(image, &self.mirrors);
+        for reference in references.map_err(|error| PullError::Permanent(format!("{error:#}")))? {
             for login in credentials.for_image(&reference) {
-                match within(ANSWER_WITHIN, self.ask(&reference, login)).await {
+                match with_timeout(REQUEST_TIMEOUT, self.resolve_at(&reference, login)).await {
                     Ok(image) => return Ok(image),
                     Err(error) => {
                         any_is_down |= is_outage(&error);
@@ -55,14 +59,15 @@ impl Registries {
         Err(failure(any_is_down, failures.join("; ")))
     }
 
-    async fn ask(&self, reference: &Reference, login: Option<Login>) -> anyhow::Result<Image> {
+    /// Asks one registry, with one login, for a reference's digest.
+    async fn resolve_at(&self, reference: &Reference, login: Option<Login>) -> anyhow::Result<Image> {
         let plain = self.plain_http.iter().any(|listed| listed == reference.registry());
         let authorities = self.authorities.iter().map(|der| Certificate::from_der(der));
         let client = Client::builder()
             .tls_certs_merge(authorities.collect::<Result<Vec<_>, _>>()?)
             .https_only(!plain)
             .connect_timeout(Duration::from_secs(10))
-            .read_timeout(ANSWER_WITHIN)
+            .read_timeout(REQUEST_TIMEOUT)
             .user_agent(concat!("stanchion/", env!("CARGO_PKG_VERSION")));
         let repository =
             Repository::new(client.build()?, if plain { "http" } else { "https" }, reference, login)?;
@@ -77,25 +82,26 @@ impl Image {
     }
 
     /// Copies the file at `path` to `out`. Layers pass through nameless temporary files.
-    pub async fn read_file(&self, path: &str, out: &File) -> anyhow::Result<()> {
-        within(DOWNLOAD_WITHIN, self.find(path, out))
-            .await
-            .map_err(|error| failure(is_outage(&error), explain(&error)))
+    pub async fn read_file(&self, path: &str, out: &File) -> Result<(), PullError> {
+        let found = with_timeout(DOWNLOAD_TIMEOUT, self.find(path, out)).await;
+        found.map_err(|error| failure(is_outage(&error), explain(&error)))
     }
 
+    /// Fetches the image's list of layers, following indexes to the manifest for this machine.
     async fn layers(&self) -> anyhow::Result<Vec<Descriptor>> {
         let mut digest = self.digest.clone();
         for _ in 0..=MAX_NESTED_INDEXES {
             match manifest::read(&self.repository.manifest(&digest).await?)? {
                 Manifest::Layers(layers) => return Ok(layers),
-                Manifest::See(entry) => digest = entry.digest.parse()?,
+                Manifest::Index(entry) => digest = entry.digest.parse()?,
             }
         }
         bail!("its indexes are nested more than {MAX_NESTED_INDEXES} deep")
     }
 
+    /// Searches the layers from the top for `path`, following links, and copies the file to `out`.
     async fn find(&self, path: &str, out: &File) -> anyhow::Result<()> {
-        let layers = within(ANSWER_WITHIN, self.layers()).await?;
+        let layers = with_timeout(REQUEST_TIMEOUT, self.layers()).await?;
         ensure!(layers.len() <= MAX_LAYERS, "it has {} layers, over the limit of {MAX_LAYERS}", layers.len());
 
         let (mut downloaded, mut folders) = (HashMap::<usize, File>::new(), BTreeSet::new());
@@ -107,10 +113,9 @@ impl Image {
                 Some(file) => file,
                 None => self.download(&layers[index], &mut allowance).await.with_context(about)?,
             };
+            let searching = search(file.try_clone()?, wanted.clone(), folders, out.try_clone()?);
             let found;
-            (found, folders) = search(file.try_clone()?, wanted.clone(), folders, out.try_clone()?)
-                .await
-                .with_context(about)?;
+            (found, folders) = searching.await.with_context(about)?;
             if found != Found::Nothing {
                 folders.clear();
             }
@@ -127,14 +132,12 @@ impl Image {
         bail!("the image has no file /{}", wanted.display())
     }
 
+    /// Downloads a layer to a temporary file and verifies its digest. Its size is taken from `allowance`.
     async fn download(&self, layer: &Descriptor, allowance: &mut u64) -> anyhow::Result<File> {
         let (digest, mut expected) = (layer.digest.parse::<Digest>()?, layer.size);
-        *allowance = allowance.checked_sub(expected).with_context(|| {
-            format!(
-                "its {expected} bytes take the download over the limit of {} GiB",
-                MAX_DOWNLOAD_BYTES >> 30
-            )
-        })?;
+        let limit = MAX_DOWNLOAD_BYTES >> 30;
+        let too_large = || format!("its {expected} bytes take the download over the limit of {limit} GiB");
+        *allowance = allowance.checked_sub(expected).with_context(too_large)?;
         let mut file = tempfile::tempfile()?;
         let (mut blob, mut check) = (self.repository.blob(&digest).await?, digest.check());
         while let Some(chunk) = blob.chunk().await.map_err(reqwest::Error::without_url)? {
@@ -147,6 +150,7 @@ impl Image {
     }
 }
 
+/// Runs [`layer::search`] on a downloaded layer in a blocking thread.
 async fn search(
     mut file: File,
     wanted: PathBuf,
@@ -154,22 +158,22 @@ async fn search(
     mut out: File,
 ) -> anyhow::Result<(Found, BTreeSet<PathBuf>)> {
     file.rewind()?;
-    tokio::task::spawn_blocking(move || {
-        Ok((
-            layer::search(BufReader::with_capacity(1 << 16, file), &wanted, &mut folders, &mut out)?,
-            folders,
-        ))
-    })
-    .await?
+    let reader = BufReader::with_capacity(1 << 16, file);
+    let search = move || Ok((layer::search(reader, &wanted, &mut folders, &mut out)?, folders));
+    tokio::task::spawn_blocking(search).await?
 }
 
-async fn within<T>(limit: Duration, work: impl Future<Output = anyhow::Result<T>>) -> anyhow::Result<T> {
-    tokio::time::timeout(limit, work)
-        .await
-        .map_err(|_| failure(true, format!("no complete answer within {limit:?}")))?
+/// Runs `work` under a timeout. Running out of time counts as an outage.
+async fn with_timeout<T>(
+    limit: Duration,
+    work: impl Future<Output = anyhow::Result<T>>,
+) -> anyhow::Result<T> {
+    let timed_out = |_| PullError::Outage(format!("no complete answer within {limit:?}"));
+    tokio::time::timeout(limit, work).await.map_err(timed_out)?
 }
 
-/// An error may quote a registry, at any length.
+/// Formats an error for the user, with a hint for common TLS mistakes. It is truncated, because it may quote
+/// a registry at any length.
 fn explain(error: &anyhow::Error) -> String {
     let text = format!("{error:#}");
     let hint = if text.contains("InvalidContentType") {

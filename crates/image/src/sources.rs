@@ -1,4 +1,4 @@
-//! Where to look for an image.
+//! Decides where to look for an image: in its mirrors, or in its own registry.
 
 use std::str::FromStr;
 
@@ -12,26 +12,34 @@ pub struct Mirror {
     mirror: String,
 }
 
-impl FromStr for Mirror {
-    type Err = String;
+/// Why a text is not a valid [`Mirror`].
+#[derive(Debug, thiserror::Error)]
+pub enum InvalidMirror {
+    #[error("write SOURCE=MIRROR without a scheme, as in ghcr.io=mirror.example:5000/ghcr")]
+    Syntax,
+}
 
-    fn from_str(text: &str) -> Result<Self, String> {
+impl FromStr for Mirror {
+    type Err = InvalidMirror;
+
+    fn from_str(text: &str) -> Result<Self, InvalidMirror> {
         let tidy = |side: &str| side.trim().trim_end_matches('/').to_owned();
         match text.split_once('=').map(|(source, mirror)| (tidy(source), tidy(mirror))) {
             Some((source, mirror)) if !source.is_empty() && !mirror.is_empty() && !text.contains("://") => {
                 Ok(Self { source, mirror })
             }
-            _ => Err("write SOURCE=MIRROR without a scheme, as in ghcr.io=mirror.example:5000/ghcr".into()),
+            _ => Err(InvalidMirror::Syntax),
         }
     }
 }
 
-/// What follows `prefix` in `path`, if `prefix` ends at a `/` or at the end.
+/// Returns what follows `prefix` in `path`, if the prefix consists of whole path segments.
 pub(crate) fn below<'a>(path: &'a str, prefix: &str) -> Option<&'a str> {
     path.strip_prefix(prefix).filter(|rest| rest.is_empty() || rest.starts_with('/'))
 }
 
-/// The references to try, in order. A mirrored source is never contacted, unless it is its own mirror.
+/// Returns the references to try for an image, in order. A mirrored source is never contacted, unless it is
+/// its own mirror.
 pub(crate) fn candidates(image: &str, mirrors: &[Mirror]) -> anyhow::Result<Vec<Reference>> {
     let original: Reference = image.trim().parse().context("it is not a valid image reference")?;
     let name = format!("{}/{}", original.registry(), original.repository());

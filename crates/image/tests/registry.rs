@@ -1,4 +1,4 @@
-//! What a real registry cannot be made to do: hand out tokens, lie, and never stop talking.
+//! Tests pulls against a mock registry, which can hand out tokens, send wrong content and reply without end.
 
 #![cfg(test)]
 
@@ -27,11 +27,12 @@ fn layer(entries: &[(&str, EntryType, &str)]) -> Vec<u8> {
     builder.into_inner().unwrap()
 }
 
-/// The repository's name says how the registry behaves.
+/// Answers one request. The repository's name chooses how the registry behaves.
 fn serve(mut stream: TcpStream, layers: &[Vec<u8>]) -> std::io::Result<()> {
     let lines = BufReader::new(&stream).lines().map_while(Result::ok).take_while(|line| !line.is_empty());
     let request = lines.collect::<Vec<_>>().join("\n");
-    let descriptors = Vec::from_iter(layers.iter().map(|it| json!({"digest": digest(it), "size": it.len()})));
+    let descriptors =
+        Vec::from_iter(layers.iter().map(|layer| json!({"digest": digest(layer), "size": layer.len()})));
     let manifest = json!({"layers": descriptors}).to_string().into_bytes();
     let asks = |part: &str| request.contains(part);
     let challenge =
@@ -56,6 +57,7 @@ fn serve(mut stream: TcpStream, layers: &[Vec<u8>]) -> std::io::Result<()> {
     stream.write_all(if asks("HEAD ") { &[] } else { &body })
 }
 
+/// Serves `layers` on loopback, and reads one file of the image from there.
 #[expect(deprecated, reason = "the product uses ring")]
 async fn pull(layers: &[Vec<u8>], image: &str, path: &str) -> Result<String, String> {
     let _ = rustls::crypto::ring::default_provider().install_default();

@@ -72,7 +72,7 @@ pub async fn fetch_text(context: &Context, image: &str, path: &str) -> anyhow::R
 
 async fn resolve(context: &Context, image: &str) -> anyhow::Result<Image> {
     let reference = follow_image_stream(context, image).await?;
-    context.settings.registries.resolve(&reference, &credentials(context).await?).await
+    Ok(context.settings.registries.resolve(&reference, &credentials(context).await?).await?)
 }
 
 fn built_in() -> anyhow::Result<Stream> {

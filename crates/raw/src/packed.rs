@@ -2,12 +2,11 @@
 
 use std::io::{self, BufRead, BufReader, Read, Write};
 
-use anyhow::{Context, ensure};
 use serde::{Deserialize, Serialize};
 
+use crate::decode::{DecodeError, MAX_UNPACKED_BYTES, parse_versioned};
+
 const VERSION: u32 = 1;
-/// A node writes what is unpacked, so it must not be able to fill the reader's disk.
-const MAX_UNPACKED_BYTES: u64 = 1 << 30;
 
 #[derive(Serialize, Deserialize)]
 struct Header {
@@ -16,7 +15,8 @@ struct Header {
     before: u64,
 }
 
-/// `after` writes the rest of the ARF, which is compressed as it comes.
+/// Compresses an ARF without its data stream. `before` is the part before the stream, and `after` writes the
+/// rest.
 pub fn pack(before: &[u8], after: impl FnOnce(&mut dyn Write) -> io::Result<()>) -> io::Result<Vec<u8>> {
     let mut packed = zstd::Encoder::new(Vec::new(), 1)?;
     packed.include_checksum(true)?;
@@ -29,24 +29,20 @@ pub fn pack(before: &[u8], after: impl FnOnce(&mut dyn Write) -> io::Result<()>)
     packed.finish()
 }
 
-/// Writes the whole ARF, given its expanded [`Stream`](crate::Stream).
-pub fn unpack(packed: &[u8], stream: &[u8], out: &mut dyn Write) -> anyhow::Result<()> {
+/// Writes the whole ARF, by putting its expanded [`Stream`](crate::Stream) back into the packed result.
+pub fn unpack(packed: &[u8], stream: &[u8], out: &mut dyn Write) -> Result<(), DecodeError> {
+    const SUBJECT: &str = "the result";
     let mut packed = BufReader::new(zstd::Decoder::new(packed)?).take(MAX_UNPACKED_BYTES);
     let mut line = Vec::new();
-    packed.by_ref().take(1024).read_until(b'\n', &mut line).context("the result is damaged")?;
-    let header: serde_json::Value = serde_json::from_slice(&line).context("the result is damaged")?;
-    ensure!(
-        header["version"] == VERSION,
-        "the result has format {}: use a newer stanchion",
-        header["version"]
-    );
-    let header: Header = serde_json::from_value(header)?;
-    let copied = io::copy(&mut packed.by_ref().take(header.before), out)?;
-    ensure!(copied == header.before, "the result is damaged");
+    let read = packed.by_ref().take(1024).read_until(b'\n', &mut line);
+    read.map_err(|error| DecodeError::Damaged(SUBJECT, Some(error)))?;
+    let header: Header = parse_versioned(SUBJECT, &line, VERSION)?;
+    if io::copy(&mut packed.by_ref().take(header.before), out)? != header.before {
+        return Err(DecodeError::Damaged(SUBJECT, None));
+    }
     out.write_all(stream)?;
     io::copy(&mut packed, out)?;
-    ensure!(packed.limit() > 0, "the result is over the limit of {} GiB", MAX_UNPACKED_BYTES >> 30);
-    Ok(())
+    if packed.limit() > 0 { Ok(()) } else { Err(DecodeError::TooLarge) }
 }
 
 #[cfg(test)]
@@ -55,7 +51,7 @@ mod tests {
 
     const STREAM: &[u8] = b"<stream/>";
 
-    fn opened(packed: &[u8]) -> anyhow::Result<String> {
+    fn opened(packed: &[u8]) -> Result<String, Box<dyn std::error::Error>> {
         let mut out = Vec::new();
         unpack(packed, STREAM, &mut out)?;
         Ok(String::from_utf8(out)?)

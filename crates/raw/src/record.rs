@@ -1,23 +1,25 @@
-//! The verdicts of a scan's recent runs, node by node. Check results say only what the latest run found,
-//! and name few nodes, so reports take their picture, trend and changes from here.
+//! Records the verdicts of a scan's recent runs, node by node. Check results hold only the latest run and
+//! name few nodes, so reports take their node grid, trend and changes from here.
 //!
 //! A scan has one ConfigMap. Each run is a key of its `binaryData`: JSON, compressed with zstd.
 
 use std::collections::BTreeMap;
-use std::io::Read;
+use std::io::{self, Read};
 
-use anyhow::{Context, ensure};
 use jiff::Timestamp;
 use k8s_openapi::ByteString;
 use serde::{Deserialize, Serialize};
 use stanchion_api::{CheckStatus, names};
 use stanchion_findings::{ContentSource, Exception};
 
+use crate::decode::{DecodeError, parse_versioned};
+
 const MAX_RUNS: usize = 30;
-/// Earlier runs go first. The latest stays even if it is larger.
+/// The oldest runs are dropped to stay under this size. The latest run is kept even if it is larger.
 const MAX_STORED_BYTES: usize = 256 << 10;
 const MAX_JSON_BYTES: u64 = 64 << 20;
 
+/// Every rule's status on every node in one run.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct RunRecord {
@@ -40,12 +42,13 @@ pub struct RuleRecord {
     pub id: String,
     pub title: String,
     pub severity: String,
-    /// On every node that is not among the `others`.
+    /// The status on every node that is not listed in `others`.
     pub status: CheckStatus,
-    /// Positions in the run's `nodes`.
+    /// The nodes with another status, as indices into the run's `nodes`.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub others: BTreeMap<CheckStatus, Vec<usize>>,
-    /// If set, a MANUAL status is a failure that is excepted. Of several, the first to expire.
+    /// If this is set, a MANUAL status stands for an excepted failure. Of several exceptions, this is the
+    /// first to expire.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub exception: Option<Exception>,
 }
@@ -53,13 +56,15 @@ pub struct RuleRecord {
 impl RunRecord {
     pub const VERSION: u32 = 1;
 
+    /// Returns the name of the ConfigMap that holds a scan's runs.
     pub fn config_map(scan: &str) -> String {
         names::child(scan, "stanchion-runs")
     }
 
-    /// Adds itself to a ConfigMap's data, and drops what is too old.
-    pub fn store(&self, stored: &mut BTreeMap<String, ByteString>) -> anyhow::Result<()> {
-        // Padded, so that keys sort as runs do.
+    /// Adds this run to a ConfigMap's data, replacing any with the same or a later index, and drops the
+    /// oldest runs over the limits.
+    pub fn store(&self, stored: &mut BTreeMap<String, ByteString>) -> io::Result<()> {
+        // The index is padded so that the keys sort in the order of the runs.
         let key = format!("run-{:010}.json.zst", self.index);
         stored.split_off(&key);
         stored.insert(key, ByteString(zstd::bulk::compress(&serde_json::to_vec(self)?, 1)?));
@@ -71,21 +76,17 @@ impl RunRecord {
         Ok(())
     }
 
-    pub fn open(stored: &[u8]) -> anyhow::Result<Self> {
+    /// Decodes a run that [`Self::store`] wrote.
+    pub fn open(stored: &[u8]) -> Result<Self, DecodeError> {
         let mut json = Vec::new();
-        zstd::Decoder::new(stored)?.take(MAX_JSON_BYTES).read_to_end(&mut json).context("it is damaged")?;
-        let record: serde_json::Value = serde_json::from_slice(&json).context("it is damaged")?;
-        ensure!(
-            record["version"] == Self::VERSION,
-            "it has format {}: use a newer stanchion",
-            record["version"]
-        );
-        Ok(serde_json::from_value(record)?)
+        let read = zstd::Decoder::new(stored)?.take(MAX_JSON_BYTES).read_to_end(&mut json);
+        read.map_err(|error| DecodeError::Damaged("it", Some(error)))?;
+        parse_versioned("it", &json, Self::VERSION)
     }
 }
 
 impl RuleRecord {
-    /// One for each of `count` nodes.
+    /// Returns the rule's status on each of the run's `count` nodes.
     pub fn statuses(&self, count: usize) -> Vec<CheckStatus> {
         let mut statuses = vec![self.status; count];
         for (status, nodes) in &self.others {

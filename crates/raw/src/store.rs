@@ -1,4 +1,4 @@
-//! The layout, the same on a volume and in a bucket:
+//! Keeps raw results on a volume or in a bucket. The layout is the same in both:
 //!
 //! ```text
 //! v1/streams/DIGEST.xml.zst
@@ -12,7 +12,6 @@ use std::path::PathBuf;
 use std::str::FromStr;
 use std::time::Duration;
 
-use anyhow::{Context, ensure};
 use bytes::Bytes;
 use futures::{StreamExt, TryStreamExt};
 use object_store::aws::{AmazonS3Builder, AmazonS3ConfigKey};
@@ -25,6 +24,30 @@ use tokio::sync::Mutex;
 
 use crate::Stream;
 
+/// Why the store could not be opened, read or written.
+#[derive(Debug, thiserror::Error)]
+pub enum StoreError {
+    #[error(
+        "no credentials for the bucket: set AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY, or give the pod a workload identity"
+    )]
+    NoCredentials,
+    #[error("cannot use a trusted CA")]
+    Certificate(#[source] object_store::Error),
+    #[error(transparent)]
+    CreateFolder(#[from] std::io::Error),
+    #[error(transparent)]
+    Request(#[from] object_store::Error),
+}
+
+type Result<T, E = StoreError> = std::result::Result<T, E>;
+
+/// Why a text is not a valid [`Location`].
+#[derive(Debug, thiserror::Error)]
+pub enum InvalidLocation {
+    #[error("write a folder, or s3://BUCKET/PREFIX")]
+    Syntax,
+}
+
 /// A folder, or `s3://BUCKET[/PREFIX]`.
 #[derive(Clone, Debug)]
 pub enum Location {
@@ -33,13 +56,13 @@ pub enum Location {
 }
 
 impl FromStr for Location {
-    type Err = String;
+    type Err = InvalidLocation;
 
-    fn from_str(text: &str) -> Result<Self, String> {
+    fn from_str(text: &str) -> Result<Self, InvalidLocation> {
         let Some((scheme, rest)) = text.split_once("://") else { return Ok(Self::Folder(text.into())) };
         let (name, prefix) = rest.split_once('/').unwrap_or((rest, ""));
         if !scheme.eq_ignore_ascii_case("s3") || name.is_empty() {
-            return Err("write a folder, or s3://BUCKET/PREFIX".into());
+            return Err(InvalidLocation::Syntax);
         }
         Ok(Self::Bucket { name: name.into(), prefix: prefix.into() })
     }
@@ -54,7 +77,8 @@ impl std::fmt::Display for Location {
     }
 }
 
-/// With the UID in it, a scan never sees the results of an earlier one of the same name.
+/// Identifies a scan in the store. The UID keeps it from seeing the results of an earlier scan of the same
+/// name.
 #[derive(Clone, Debug)]
 pub struct ScanKey {
     pub name: String,
@@ -62,14 +86,17 @@ pub struct ScanKey {
 }
 
 impl ScanKey {
+    /// Returns the folder of all this scan's runs.
     fn folder(&self) -> Path {
         Path::from_iter(["v1", "scans", &self.name, &self.uid])
     }
 
+    /// Returns the folder of one run.
     fn run(&self, index: i64) -> Path {
         self.folder().join(index.to_string())
     }
 
+    /// Returns the path of one target's result in a run.
     fn file(&self, index: i64, file: &RawFile) -> Path {
         self.run(index).join(file.stream.as_str()).join(file.target.as_str())
     }
@@ -79,29 +106,28 @@ fn stream_path(digest: &str) -> Path {
     Path::from_iter(["v1", "streams", &format!("{digest}.xml.zst")])
 }
 
+/// Reads the run's index, the stream and the target from a result's path.
 fn parse_result(path: &Path) -> Option<(i64, RawFile)> {
     let [.., index, stream, target] = &path.parts().collect::<Vec<_>>()[..] else { return None };
-    Some((
-        index.as_ref().parse().ok()?,
-        RawFile { target: target.as_ref().into(), stream: stream.as_ref().into() },
-    ))
+    let file = RawFile { target: target.as_ref().into(), stream: stream.as_ref().into() };
+    Some((index.as_ref().parse().ok()?, file))
 }
 
 pub struct Store {
     objects: Box<dyn ObjectStore>,
-    /// Held while deciding that a stream is there, or that it can go.
+    /// This is held while adding or deleting streams, so that one is not deleted just as a result needs it.
     streams: Mutex<()>,
 }
 
 impl Store {
-    /// A bucket takes its endpoint, region and keys from the `AWS_*` variables. `authorities` are in DER.
-    pub fn open(location: &Location, authorities: &[Vec<u8>]) -> anyhow::Result<Self> {
+    /// Opens a store. A bucket takes its endpoint, region and keys from the `AWS_*` variables, and also
+    /// trusts `authorities`, which are certificates in DER.
+    pub fn open(location: &Location, authorities: &[Vec<u8>]) -> Result<Self> {
         let objects: Box<dyn ObjectStore> = match location {
             Location::Folder(path) => {
                 std::fs::create_dir_all(path)?;
-                Box::new(
-                    LocalFileSystem::new_with_prefix(path)?.with_automatic_cleanup(true).with_fsync(true),
-                )
+                let folder = LocalFileSystem::new_with_prefix(path)?;
+                Box::new(folder.with_automatic_cleanup(true).with_fsync(true))
             }
             Location::Bucket { name, prefix } => {
                 let bucket = bucket(AmazonS3Builder::from_env(), authorities)?.with_bucket_name(name);
@@ -111,14 +137,15 @@ impl Store {
         Ok(Self { objects, streams: Mutex::default() })
     }
 
-    pub async fn put(&self, scan: &ScanKey, index: i64, file: &RawFile, packed: Bytes) -> anyhow::Result<()> {
+    /// Stores one target's packed result.
+    pub async fn put(&self, scan: &ScanKey, index: i64, file: &RawFile, packed: Bytes) -> Result<()> {
         self.objects.put(&scan.file(index, file), packed.into()).await?;
         Ok(())
     }
 
     /// Stores a data stream unless it is there. Call it after putting the results that need it.
-    pub async fn keep_stream(&self, stream: &Stream) -> anyhow::Result<()> {
-        let _deciding = self.streams.lock().await;
+    pub async fn keep_stream(&self, stream: &Stream) -> Result<()> {
+        let _guard = self.streams.lock().await;
         let path = stream_path(&stream.digest);
         match self.objects.head(&path).await {
             Err(object_store::Error::NotFound { .. }) => {}
@@ -128,8 +155,8 @@ impl Store {
         Ok(())
     }
 
-    /// Oldest first.
-    pub async fn runs(&self, scan: &ScanKey) -> anyhow::Result<Vec<RawRun>> {
+    /// Lists a scan's stored runs, oldest first.
+    pub async fn runs(&self, scan: &ScanKey) -> Result<Vec<RawRun>> {
         let mut runs: BTreeMap<i64, Vec<RawFile>> = BTreeMap::new();
         for (index, file) in self.list(&scan.folder()).await?.iter().filter_map(parse_result) {
             runs.entry(index).or_default().push(file);
@@ -138,30 +165,30 @@ impl Store {
         Ok(runs.into_iter().map(|(index, files)| RawRun { index, files }).collect())
     }
 
-    pub async fn result(&self, scan: &ScanKey, index: i64, file: &RawFile) -> anyhow::Result<Bytes> {
+    /// Reads one target's packed result.
+    pub async fn result(&self, scan: &ScanKey, index: i64, file: &RawFile) -> Result<Bytes> {
         Ok(self.objects.get(&scan.file(index, file)).await?.bytes().await?)
     }
 
-    pub async fn stream(&self, digest: &str) -> anyhow::Result<Stream> {
+    /// Reads the data stream with this digest.
+    pub async fn stream(&self, digest: &str) -> Result<Stream> {
         let compressed = self.objects.get(&stream_path(digest)).await?.bytes().await?;
         Ok(Stream { digest: digest.into(), compressed })
     }
 
     /// Removes what an interrupted attempt at a run left.
-    pub async fn clear_run(&self, scan: &ScanKey, index: i64) -> anyhow::Result<()> {
+    pub async fn clear_run(&self, scan: &ScanKey, index: i64) -> Result<()> {
         self.delete(self.list(&scan.run(index)).await?).await
     }
 
-    /// Keeps a scan's newest `keep` runs, and the streams that any scan still needs.
-    pub async fn rotate(&self, scan: &ScanKey, keep: usize) -> anyhow::Result<()> {
+    /// Deletes all but a scan's newest `keep` runs, and then the streams that no scan needs any more.
+    pub async fn rotate(&self, scan: &ScanKey, keep: usize) -> Result<()> {
         let runs = self.runs(scan).await?;
         let old = &runs[..runs.len().saturating_sub(keep)];
-        self.delete(
-            old.iter().flat_map(|run| run.files.iter().map(|file| scan.file(run.index, file))).collect(),
-        )
-        .await?;
+        let files = old.iter().flat_map(|run| run.files.iter().map(|file| scan.file(run.index, file)));
+        self.delete(files.collect()).await?;
 
-        let _deciding = self.streams.lock().await;
+        let _guard = self.streams.lock().await;
         let results = self.list(&Path::from("v1/scans")).await?;
         let needed: BTreeSet<_> =
             results.iter().filter_map(parse_result).map(|(_, file)| stream_path(&file.stream)).collect();
@@ -170,31 +197,32 @@ impl Store {
         self.delete(streams).await
     }
 
-    async fn list(&self, folder: &Path) -> anyhow::Result<Vec<Path>> {
+    /// Lists every file below a folder.
+    async fn list(&self, folder: &Path) -> Result<Vec<Path>> {
         Ok(self.objects.list(Some(folder)).map_ok(|object| object.location).try_collect().await?)
     }
 
-    async fn delete(&self, paths: Vec<Path>) -> anyhow::Result<()> {
+    async fn delete(&self, paths: Vec<Path>) -> Result<()> {
         let deleted = self.objects.delete_stream(futures::stream::iter(paths).map(Ok).boxed());
         Ok(deleted.try_for_each(|_| async { Ok(()) }).await?)
     }
 }
 
-fn bucket(builder: AmazonS3Builder, authorities: &[Vec<u8>]) -> anyhow::Result<AmazonS3Builder> {
+/// Configures an S3 client's trust and retries, after checking that it was given credentials.
+fn bucket(builder: AmazonS3Builder, authorities: &[Vec<u8>]) -> Result<AmazonS3Builder> {
     use AmazonS3ConfigKey::*;
     let has = |key| builder.get_config_value(&key).is_some_and(|value| !value.is_empty());
-    // Left to itself the client would fall back to the node's own cloud identity.
-    ensure!(
-        has(AccessKeyId)
-            || has(WebIdentityTokenFile) && has(RoleArn)
-            || has(ContainerCredentialsFullUri) && has(ContainerAuthorizationTokenFile),
-        "no credentials for the bucket: set AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY, or give the pod a workload identity"
-    );
+    // Without credentials of its own, the client would fall back to the node's cloud identity.
+    let has_credentials = has(AccessKeyId)
+        || has(WebIdentityTokenFile) && has(RoleArn)
+        || has(ContainerCredentialsFullUri) && has(ContainerAuthorizationTokenFile);
+    if !has_credentials {
+        return Err(StoreError::NoCredentials);
+    }
     let plain = builder.get_config_value(&Endpoint).is_some_and(|endpoint| endpoint.starts_with("http://"));
     let mut options = ClientOptions::new().with_allow_http(plain);
     for der in authorities {
-        options =
-            options.with_root_certificate(Certificate::from_der(der).context("cannot use a trusted CA")?);
+        options = options.with_root_certificate(Certificate::from_der(der).map_err(StoreError::Certificate)?);
     }
     // A scan waits for its raw results, so a bucket that is down must say so soon.
     let retry =

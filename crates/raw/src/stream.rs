@@ -1,9 +1,10 @@
-use anyhow::{Context, ensure};
+//! Compresses a data stream for keeping in memory, sending to agents and storing.
+
 use bytes::Bytes;
 
-const MAX_BYTES: u64 = 1 << 30;
+use crate::decode::{DecodeError, MAX_UNPACKED_BYTES};
 
-/// A data stream as it is held in memory, sent to agents and stored: about a tenth of its size.
+/// A compressed data stream, which takes about a tenth of its original size.
 #[derive(Clone)]
 pub struct Stream {
     /// The SHA-256 of the file that it came from.
@@ -13,6 +14,7 @@ pub struct Stream {
 }
 
 impl Stream {
+    /// Compresses the source of a data stream's root element.
     pub fn compress(digest: String, root_element: &str) -> std::io::Result<Self> {
         let mut encoder = zstd::Encoder::new(Vec::new(), 1)?;
         encoder.include_checksum(true)?;
@@ -21,11 +23,11 @@ impl Stream {
         Ok(Self { digest, compressed: encoder.finish()?.into_boxed_slice().into() })
     }
 
-    pub fn expand(&self) -> anyhow::Result<Vec<u8>> {
-        const DAMAGED: &str = "the data stream is damaged";
-        let size =
-            zstd::zstd_safe::get_frame_content_size(&self.compressed).ok().flatten().context(DAMAGED)?;
-        ensure!(size <= MAX_BYTES, DAMAGED);
-        zstd::bulk::decompress(&self.compressed, size as usize).context(DAMAGED)
+    /// Decompresses the data stream.
+    pub fn expand(&self) -> Result<Vec<u8>, DecodeError> {
+        let damaged = |cause| DecodeError::Damaged("the data stream", cause);
+        let size = zstd::zstd_safe::get_frame_content_size(&self.compressed).ok().flatten();
+        let size = size.filter(|size| *size <= MAX_UNPACKED_BYTES).ok_or(damaged(None))?;
+        zstd::bulk::decompress(&self.compressed, size as usize).map_err(|error| damaged(Some(error)))
     }
 }

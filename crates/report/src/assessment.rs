@@ -1,12 +1,13 @@
-//! Several scans of several targets, with what came before.
+//! The input of every report format: several scans of several targets, with their earlier runs.
 
 use std::collections::BTreeMap;
 
+use itertools::{Itertools, chain};
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use stanchion_findings::{Finding, Report, RuleInfo, Verdict, short_id};
 
-use crate::grid::Grid;
+use crate::grid::{self, Row, count};
 use crate::{Changes, Status};
 
 /// What `stanchion report -o json` prints.
@@ -25,19 +26,20 @@ pub struct Assessment {
 #[serde(rename_all = "camelCase", default)]
 pub struct Scan {
     pub name: String,
-    /// Those that are not about one target.
+    /// The warnings that are not about one target.
     pub warnings: Vec<String>,
-    /// Once for all targets, whose reports have none.
+    /// The rules' descriptions. They are kept here once, rather than in each target's report.
     pub rules: BTreeMap<String, RuleInfo>,
     /// The latest run.
     pub reports: Vec<Report>,
     /// The runs before it, the oldest first.
     pub history: Vec<PastRun>,
-    /// Since the last of those.
+    /// What changed since the last run in `history`.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub changes: Option<Changes>,
 }
 
+/// The summary of an earlier run, from which the trend is drawn.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct PastRun {
     pub finished: Timestamp,
@@ -47,49 +49,50 @@ pub struct PastRun {
 
 impl Assessment {
     pub fn new(title: String, scans: Vec<Scan>) -> Self {
-        let mut summary = BTreeMap::new();
-        for finding in scans.iter().flat_map(Scan::findings) {
-            *summary.entry(finding.result).or_default() += 1;
-        }
+        let summary = count(scans.iter().flat_map(Scan::findings).map(|finding| finding.result));
         Self { schema_version: Report::SCHEMA_VERSION, title, summary, scans }
     }
 
-    /// Titled after its profile, if there is only one.
+    /// Builds an assessment titled after its profile if there is one scan, or else after the scans' names.
     pub fn untitled(scans: Vec<Scan>) -> Self {
         let title = match &scans[..] {
             [only] => only.reports.first().and_then(|report| {
                 let content = &report.content;
-                [&content.profile_title, &content.title].into_iter().flatten().find(|it| !it.is_empty())
+                [&content.profile_title, &content.title].into_iter().flatten().find(|title| !title.is_empty())
             }),
             _ => None,
         };
-        let names = || scans.iter().map(|scan| scan.name.as_str()).collect::<Vec<_>>().join(", ");
+        let names = || scans.iter().map(|scan| scan.name.as_str()).join(", ");
         Self::new(title.cloned().unwrap_or_else(names), scans)
     }
 
+    /// Returns every target's latest report, with the scan that it belongs to.
     pub fn reports(&self) -> impl Iterator<Item = (&Scan, &Report)> {
         self.scans.iter().flat_map(|scan| scan.reports.iter().map(move |report| (scan, report)))
     }
 
+    /// Returns when the last report finished.
     pub(crate) fn finished(&self) -> Timestamp {
         self.reports().map(|(_, report)| report.finished).max().unwrap_or_default()
     }
 
+    /// Counts the failures that an exception covers, over all reports.
     pub(crate) fn excepted(&self) -> usize {
         self.reports().map(|(_, report)| report.excepted()).sum()
     }
 }
 
 impl Scan {
-    /// Takes the rules out of the reports.
+    /// Builds a scan from its targets' reports, moving their rule descriptions into [`Self::rules`].
     pub fn new(name: String, mut reports: Vec<Report>) -> Self {
         let mut scan = Self { name, ..Self::default() };
-        reports.iter_mut().for_each(|report| scan.learn(std::mem::take(&mut report.rules)));
+        reports.iter_mut().for_each(|report| scan.merge_rules(std::mem::take(&mut report.rules)));
         Self { reports, ..scan }
     }
 
-    /// Only a target on which a rule did not pass gives its fixes and instructions, so those are kept.
-    pub fn learn(&mut self, rules: BTreeMap<String, RuleInfo>) {
+    /// Adds rule descriptions. One that has fixes or instructions is never replaced, because only the
+    /// targets on which a rule did not pass supply those.
+    pub fn merge_rules(&mut self, rules: BTreeMap<String, RuleInfo>) {
         for (id, rule) in rules {
             let known = self.rules.entry(id).or_default();
             if known.fixes.is_empty() && known.instructions.is_empty() {
@@ -98,16 +101,16 @@ impl Scan {
         }
     }
 
-    /// What a scan that has no name of its own is called: after its benchmark and profile.
+    /// Derives a scan's name from a report's benchmark and profile.
     pub fn name_for(report: &Report) -> String {
         let content = &report.content;
         let file = || content.file.rsplit('/').next().unwrap_or_default();
         let benchmark = content.benchmark.as_deref().map_or_else(file, short_id);
-        [benchmark].into_iter().chain(content.profile.as_deref().map(short_id)).collect::<Vec<_>>().join(" ")
+        chain!([benchmark], content.profile.as_deref().map(short_id)).join(" ")
     }
 
-    /// Takes the runs before the latest, the oldest first.
-    pub fn follow(&mut self, earlier: impl IntoIterator<Item = Vec<Report>>) {
+    /// Records the earlier runs, given oldest first, and computes the changes since the last of them.
+    pub fn add_history(&mut self, earlier: impl IntoIterator<Item = Vec<Report>>) {
         let mut previous = None;
         for run in earlier {
             self.history.push(PastRun::of(&run));
@@ -124,10 +127,11 @@ impl Scan {
 }
 
 impl PastRun {
+    /// Summarises the reports of one run.
     pub(crate) fn of(reports: &[Report]) -> Self {
         Self {
             finished: reports.iter().map(|report| report.finished).max().unwrap_or_default(),
-            rules: Grid::of(reports).counts(),
+            rules: count(grid::rows(reports).iter().map(Row::status)),
         }
     }
 }

@@ -1,4 +1,4 @@
-//! What differs between two runs.
+//! Compares two runs, rule by rule and target by target.
 
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet, HashMap};
@@ -10,11 +10,12 @@ use stanchion_findings::{FailingObject, Finding, Report, Severity};
 use crate::Status;
 use crate::grid::keyed;
 
+/// The differences between an earlier run and a later one.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Changes {
     /// When the earlier run ended.
     pub since: Timestamp,
-    /// By kind, and then the most severe first.
+    /// The changes, sorted by kind and then with the most severe first.
     pub rules: Vec<Change>,
 }
 
@@ -48,6 +49,7 @@ pub enum ChangeKind {
 }
 
 impl ChangeKind {
+    /// Returns the heading under which changes of this kind are listed.
     pub fn heading(self) -> &'static str {
         match self {
             Self::NewFailure => "New failures",
@@ -59,6 +61,7 @@ impl ChangeKind {
         }
     }
 
+    /// Classifies a change of status. Returns `None` if it is not worth reporting.
     fn of(before: Option<Status>, after: Option<Status>) -> Option<Self> {
         use Status::*;
         let is_decided = |status| matches!(status, Some(Pass | Fail | Excepted));
@@ -77,15 +80,17 @@ impl ChangeKind {
 }
 
 impl Changes {
-    /// Targets are matched by label. Two runs of one target each are compared whatever their names.
-    /// Nodes get replaced, so a new target regresses if it is worse than every earlier one.
+    /// Compares two runs. Targets are matched by label, except that two runs of one target each are always
+    /// compared. Nodes get replaced, so a new target regresses if it is worse than every earlier one.
     pub fn between(before: &[Report], after: &[Report]) -> Self {
         let mut pairs: BTreeMap<&str, [Option<&Report>; 2]> = BTreeMap::new();
         if let ([before], [after]) = (before, after) {
             pairs.insert(after.target.label(), [Some(before), Some(after)]);
         } else {
             for (side, reports) in [before, after].into_iter().enumerate() {
-                reports.iter().for_each(|it| pairs.entry(it.target.label()).or_default()[side] = Some(it));
+                reports
+                    .iter()
+                    .for_each(|report| pairs.entry(report.target.label()).or_default()[side] = Some(report));
             }
         }
         let mut worst = HashMap::new();
@@ -126,6 +131,8 @@ impl Changes {
     }
 }
 
+/// Returns the changes for a finding on a target that the earlier run lacked. `worst` is that rule's worst
+/// finding on any earlier target.
 fn on_new_target(worst: Option<&Finding>, new: &Finding) -> Vec<Change> {
     let mut regressions = compare(worst, Some(new));
     regressions.retain(|change| change.kind == ChangeKind::NewFailure);
@@ -135,7 +142,8 @@ fn on_new_target(worst: Option<&Finding>, new: &Finding) -> Vec<Change> {
     regressions.into_iter().map(|change| Change { before: None, ..change }).collect()
 }
 
-/// Without its field, which moves with its place in a list and can name a pod.
+/// Describes an object's failure for comparison. Its field is left out, because that changes with its place
+/// in a list and can name a pod.
 fn failure(object: &FailingObject) -> String {
     match object.message.as_str() {
         "" => object.identity(),
@@ -143,24 +151,27 @@ fn failure(object: &FailingObject) -> String {
     }
 }
 
+/// Returns the failing objects that no exception covers.
 fn unexcepted(finding: &Finding) -> impl Iterator<Item = &FailingObject> {
     finding.objects.iter().filter(|object| object.exception.is_none())
 }
 
-fn begun(old: &Finding, new: &Finding) -> Vec<String> {
+/// Returns the failures of objects that `new` has and `old` does not.
+fn new_failures(old: &Finding, new: &Finding) -> Vec<String> {
     let [old, new] = [old, new].map(|finding| unexcepted(finding).map(failure).collect::<BTreeSet<_>>());
     Vec::from_iter(&new - &old)
 }
 
-/// An object that still fails with another message is not among them. Nor is any object if the later
-/// list was cut short, which its reason then says.
-fn ceased(old: &Finding, new: &Finding) -> Vec<String> {
+/// Returns the failures in `old` whose objects no longer fail at all. It returns none if `new` has a reason,
+/// which says that its list was cut short.
+fn resolved_failures(old: &Finding, new: &Finding) -> Vec<String> {
     let still_failing: BTreeSet<_> = new.objects.iter().map(FailingObject::identity).collect();
     let gone =
         unexcepted(old).filter(|object| new.reason.is_none() && !still_failing.contains(&object.identity()));
     gone.map(failure).collect::<BTreeSet<_>>().into_iter().collect()
 }
 
+/// Returns the changes between one rule's old and new findings on one target.
 fn compare(old: Option<&Finding>, new: Option<&Finding>) -> Vec<Change> {
     let Some(finding) = new.or(old) else { return Vec::new() };
     let (before, after) = (old.map(Status::of), new.map(Status::of));
@@ -175,15 +186,18 @@ fn compare(old: Option<&Finding>, new: Option<&Finding>) -> Vec<Change> {
         objects,
     };
     match (old, new) {
-        // Not every source names the objects, and one that does not says nothing about them.
+        // Some sources do not list objects, so objects are compared only if both findings have some.
         (Some(old), Some(new))
-            if [old, new].iter().all(|it| Status::of(it) == Status::Fail && !it.objects.is_empty()) =>
+            if [old, new].iter().all(|side| Status::of(side) == Status::Fail && !side.objects.is_empty()) =>
         {
-            [(ChangeKind::NewFailure, begun(old, new)), (ChangeKind::FewerFailures, ceased(old, new))]
-                .into_iter()
-                .filter(|(_, objects)| !objects.is_empty())
-                .map(|(kind, objects)| change(kind, objects))
-                .collect()
+            [
+                (ChangeKind::NewFailure, new_failures(old, new)),
+                (ChangeKind::FewerFailures, resolved_failures(old, new)),
+            ]
+            .into_iter()
+            .filter(|(_, objects)| !objects.is_empty())
+            .map(|(kind, objects)| change(kind, objects))
+            .collect()
         }
         _ => ChangeKind::of(before, after).map(|kind| change(kind, Vec::new())).into_iter().collect(),
     }
@@ -200,7 +214,9 @@ mod tests {
 
     fn kinds(before: &[Report], after: &[Report]) -> Vec<(ChangeKind, String, String)> {
         let changes = Changes::between(before, after).rules.into_iter();
-        changes.map(|it| (it.kind, it.id, [it.targets, it.objects].concat().join(","))).collect()
+        changes
+            .map(|change| (change.kind, change.id, [change.targets, change.objects].concat().join(",")))
+            .collect()
     }
 
     #[test]
@@ -222,7 +238,7 @@ mod tests {
             ("m", "n", None),
         ] {
             let found = kinds(&[report("old", before)], &[report("new", after)]);
-            assert_eq!(found.first().map(|it| it.0), kind, "{before} to {after}");
+            assert_eq!(found.first().map(|change| change.0), kind, "{before} to {after}");
         }
     }
 
@@ -275,8 +291,8 @@ mod tests {
             let found = kinds(&[report("a", &before)], &[report("a", &after)]);
             for index in 0..8 {
                 let [old, new] = [&before, &after].map(|letters| letters.chars().nth(index));
-                let is_listed = found.iter().any(|it| it.1 == format!("r{index}"));
-                if old == new || [old, new].iter().any(|it| matches!(it, Some('f' | 'u'))) {
+                let is_listed = found.iter().any(|change| change.1 == format!("r{index}"));
+                if old == new || [old, new].iter().any(|letter| matches!(letter, Some('f' | 'u'))) {
                     prop_assert_eq!(is_listed, old != new);
                 }
             }

@@ -1,10 +1,12 @@
-//! A row for each finding, safe to open in a spreadsheet.
+//! Writes CSV that is safe to open in a spreadsheet, with a row for each finding.
 
 use std::io::{self, Write};
 
+use itertools::Itertools;
+
 use crate::{Assessment, words};
 
-/// Columns can be added, at the end.
+/// Add new columns only at the end, because readers may rely on their positions.
 const COLUMNS: [&str; 13] = [
     "scan",
     "target",
@@ -20,9 +22,10 @@ const COLUMNS: [&str; 13] = [
     "fix_state",
     "finished",
 ];
-/// Excel's limit is 32,767, in UTF-16.
+/// This stays under Excel's limit of 32,767 UTF-16 units in a cell.
 const MAX_CELL_BYTES: usize = 32_000;
 
+/// Writes the assessment as CSV.
 pub fn write(assessment: &Assessment, out: &mut dyn Write) -> io::Result<()> {
     let mut rows = csv::WriterBuilder::new().quote_style(csv::QuoteStyle::Always).from_writer(out);
     rows.write_record(COLUMNS).map_err(as_io)?;
@@ -40,9 +43,9 @@ pub fn write(assessment: &Assessment, out: &mut dyn Write) -> io::Result<()> {
                 finding.result.as_str(),
                 &finding.exception.as_ref().map(words::excepted).unwrap_or_default(),
                 &words::explanation(finding).join("\n"),
-                &words::controls(rule).collect::<Vec<_>>().join("; "),
-                &fixes().map(|fix| fix.name.as_str()).collect::<Vec<_>>().join("; "),
-                &fixes().filter_map(|fix| fix.state.as_deref()).collect::<Vec<_>>().join("; "),
+                &words::controls(rule).join("; "),
+                &fixes().map(|fix| fix.name.as_str()).join("; "),
+                &fixes().filter_map(|fix| fix.state.as_deref()).join("; "),
                 &format!("{:.0}", report.finished),
             ];
             rows.write_record(row.map(cell)).map_err(as_io)?;
@@ -51,7 +54,7 @@ pub fn write(assessment: &Assessment, out: &mut dyn Write) -> io::Result<()> {
     rows.flush()
 }
 
-/// Keeps the kind, by which a closed pipe is known.
+/// Converts a CSV error and keeps its I/O kind, so that the caller can recognise a closed pipe.
 fn as_io(error: csv::Error) -> io::Error {
     match error.kind() {
         csv::ErrorKind::Io(cause) => io::Error::new(cause.kind(), error),
@@ -59,13 +62,15 @@ fn as_io(error: csv::Error) -> io::Error {
     }
 }
 
+/// Makes text safe for a spreadsheet: it cannot start a formula, hold control characters or exceed a cell's
+/// size.
 fn cell(text: &str) -> String {
     let mut cell = String::with_capacity(text.len() + 1);
     if text.trim_start().starts_with(['=', '+', '-', '@']) {
         cell.push('\'');
     }
     let is_kept = |character: char| !character.is_control() || matches!(character, '\n' | '\t');
-    cell.extend(text.chars().map(|it| if is_kept(it) { it } else { char::REPLACEMENT_CHARACTER }));
+    cell.extend(text.chars().map(|c| if is_kept(c) { c } else { char::REPLACEMENT_CHARACTER }));
     if cell.len() > MAX_CELL_BYTES {
         cell.truncate(cell.floor_char_boundary(MAX_CELL_BYTES));
         cell.push_str("… (cut; -o json has the rest)");

@@ -1,11 +1,11 @@
-//! Findings for tests.
+//! Builds example reports for tests.
 
 use serde_json::{from_value, json};
 use stanchion_findings::{FailingObject, Report};
 
 use crate::{Assessment, Scan};
 
-/// A rule `r0`, `r1` and so on for each of [`crate::Status::letter`].
+/// Builds a report with a rule `r0`, `r1` and so on for each [`crate::Status::letter`] in `letters`.
 pub fn report(target: &str, letters: &str) -> Report {
     let time = "2026-01-02T03:04:05Z";
     let finding = |(index, letter): (usize, char)| {
@@ -29,26 +29,29 @@ pub fn report(target: &str, letters: &str) -> Report {
     .expect("a report")
 }
 
+/// Builds a failing Pod with this name.
 pub fn object(name: &str) -> FailingObject {
     FailingObject { kind: "Pod".into(), name: name.into(), ..FailingObject::default() }
 }
 
+/// Returns what a format's `write` makes of one scan with these reports.
 pub fn written(
     write: fn(&Assessment, &mut dyn std::io::Write) -> std::io::Result<()>,
     reports: Vec<Report>,
 ) -> String {
     let mut out = Vec::new();
-    write(&Assessment::untitled(vec![Scan::new("s".into(), reports)]), &mut out).expect("room");
+    write(&Assessment::untitled(vec![Scan::new("s".into(), reports)]), &mut out)
+        .expect("writing to memory succeeds");
     String::from_utf8(out).expect("text")
 }
 
-/// One scan that passes, and one that has no results.
+/// Returns what a format's `write` makes of one scan that passes and one that has no results.
 pub fn written_beside_a_broken_scan(
     write: fn(&Assessment, &mut dyn std::io::Write) -> std::io::Result<()>,
 ) -> String {
     let broken = Scan { name: "broken".into(), warnings: vec!["no content".into()], ..Scan::default() };
     let scans = vec![Scan::new("s".into(), vec![report("a", "p")]), broken];
     let mut out = Vec::new();
-    write(&Assessment::new("t".into(), scans), &mut out).expect("room");
+    write(&Assessment::new("t".into(), scans), &mut out).expect("writing to memory succeeds");
     String::from_utf8(out).expect("text")
 }

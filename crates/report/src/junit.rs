@@ -1,4 +1,4 @@
-//! JUnit XML: a suite for each target of each scan, and a case for each finding.
+//! Writes JUnit XML, with a suite for each target of each scan and a case for each finding.
 
 use std::collections::BTreeMap;
 use std::io::{self, Write};
@@ -9,6 +9,7 @@ use stanchion_xml::Escaped;
 use crate::grid::count;
 use crate::{Assessment, Scan, Status, words};
 
+/// Writes the assessment as JUnit XML.
 pub fn write(assessment: &Assessment, out: &mut dyn Write) -> io::Result<()> {
     writeln!(out, r#"<?xml version="1.0" encoding="UTF-8"?>"#)?;
     let without_results = || assessment.scans.iter().filter(|scan| scan.reports.is_empty());
@@ -20,7 +21,7 @@ pub fn write(assessment: &Assessment, out: &mut dyn Write) -> io::Result<()> {
     writeln!(out, "</testsuites>")
 }
 
-/// The child that a case has unless it passed.
+/// Returns the name of the element that marks a finding's test case, or `None` if it passed.
 fn element(finding: &Finding) -> Option<&'static str> {
     match Status::of(finding) {
         Status::Pass => None,
@@ -30,6 +31,7 @@ fn element(finding: &Finding) -> Option<&'static str> {
     }
 }
 
+/// Formats the attributes that count tests, failures, errors and skipped cases.
 fn totals(elements: impl IntoIterator<Item = Option<&'static str>>) -> String {
     let counts: BTreeMap<_, _> = count(elements);
     let [failures, errors, skipped] =
@@ -38,6 +40,7 @@ fn totals(elements: impl IntoIterator<Item = Option<&'static str>>) -> String {
     format!(r#"tests="{tests}" failures="{failures}" errors="{errors}" skipped="{skipped}""#)
 }
 
+/// Writes the test suite for one target.
 fn suite(scan: &Scan, report: &Report, out: &mut dyn Write) -> io::Result<()> {
     let name = Escaped(format!("{} on {}", scan.name, report.target.label()));
     let seconds = report.finished.duration_since(report.started).as_secs_f64().max(0.0);
@@ -66,7 +69,8 @@ fn suite(scan: &Scan, report: &Report, out: &mut dyn Write) -> io::Result<()> {
     writeln!(out, "  </testsuite>")
 }
 
-/// Left out, such a scan would look like one that passed.
+/// Writes a suite with one error for a scan that has no results. If it were left out, the scan would look as
+/// if it had passed.
 fn suite_without_results(scan: &Scan, out: &mut dyn Write) -> io::Result<()> {
     let (name, totals) = (Escaped(&scan.name), totals([Some("error")]));
     let text = Escaped(scan.warnings.join("\n"));

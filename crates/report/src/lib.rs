@@ -1,4 +1,4 @@
-//! Findings for people and for other programs. Nothing here reads a file or asks a cluster.
+//! Writes findings as reports for people and for other programs. Nothing here reads a file or a cluster.
 //!
 //! An [`Assessment`] holds scans, and a [`Scan`] holds the report of each of its targets. Every format
 //! is written from one, so they cannot disagree. Its text is untrusted, and each format escapes it.
@@ -19,7 +19,7 @@ mod words;
 pub use assessment::{Assessment, PastRun, Scan};
 pub use changes::{Change, ChangeKind, Changes};
 pub use status::Status;
-pub use words::{natural, some_of};
+pub use words::{natural_sort_key, some_of};
 
 pub use self::csv::write as write_csv;
 pub use self::html::write as write_html;

@@ -1,4 +1,5 @@
-//! SARIF 2.1.0. Viewers raise an alert for every result, so only what failed or could not be decided is one.
+//! Writes SARIF 2.1.0. Viewers raise an alert for every result, so only findings that failed or could not be
+//! decided become results.
 
 use std::collections::BTreeMap;
 use std::io::{self, Write};
@@ -32,7 +33,8 @@ struct Run<'a> {
     results: Results<'a>,
 }
 
-/// Makes each result as it is written, because all of them at once take many times the findings' memory.
+/// Builds each result as it is written, because all of them at once would take many times the findings'
+/// memory.
 struct Results<'a> {
     assessment: &'a Assessment,
     rule_indices: BTreeMap<&'a str, usize>,
@@ -48,6 +50,7 @@ impl Serialize for Results<'_> {
     }
 }
 
+/// Returns the findings that failed or could not be decided, each with its scan and report.
 fn problems(assessment: &Assessment) -> impl Iterator<Item = (&Scan, &Report, &Finding)> {
     assessment.reports().flat_map(|(scan, report)| {
         let problems = report.findings.iter().filter(|finding| finding.result.is_problem());
@@ -55,6 +58,7 @@ fn problems(assessment: &Assessment) -> impl Iterator<Item = (&Scan, &Report, &F
     })
 }
 
+/// Writes the assessment as SARIF.
 pub fn write(assessment: &Assessment, out: &mut dyn Write) -> io::Result<()> {
     let (mut rules, mut rule_indices) = (Vec::new(), BTreeMap::new());
     for (scan, _, finding) in problems(assessment) {
@@ -66,7 +70,7 @@ pub fn write(assessment: &Assessment, out: &mut dyn Write) -> io::Result<()> {
     let of_scans = assessment.scans.iter().flat_map(|scan| &scan.warnings);
     let warnings = of_scans.chain(assessment.reports().flat_map(|(_, report)| &report.warnings));
     let notifications: Vec<_> =
-        warnings.map(|it| json!({"level": "warning", "message": message(it)})).collect();
+        warnings.map(|text| json!({"level": "warning", "message": message(text)})).collect();
     let all_have_results = assessment.scans.iter().all(|scan| !scan.reports.is_empty());
     let run = Run {
         tool: json!({"driver": {"name": "Stanchion", "version": env!("CARGO_PKG_VERSION"), "rules": rules}}),
@@ -83,11 +87,12 @@ pub fn write(assessment: &Assessment, out: &mut dyn Write) -> io::Result<()> {
     writeln!(out)
 }
 
-/// In SARIF's plain text, braces make a placeholder and `[text](address)` a link.
+/// Builds a SARIF message, escaping the braces and brackets that would make a placeholder or a link.
 fn message(text: &str) -> Value {
     json!({"text": text.replace('{', "{{").replace('}', "}}").replace("](", "] (")})
 }
 
+/// Maps a severity to SARIF's level.
 fn level(severity: Severity) -> &'static str {
     match severity {
         Severity::High => "error",
@@ -96,6 +101,7 @@ fn level(severity: Severity) -> &'static str {
     }
 }
 
+/// Builds the SARIF description of a rule.
 fn rule(finding: &Finding, info: Option<&RuleInfo>) -> Value {
     // Code scanning services rank by this number, on the scale of CVSS.
     let rank = match finding.severity {
@@ -122,6 +128,7 @@ fn rule(finding: &Finding, info: Option<&RuleInfo>) -> Value {
     rule
 }
 
+/// Builds the SARIF result for a finding, or for one of its failing objects.
 fn result(
     scan: &Scan,
     report: &Report,
@@ -132,9 +139,11 @@ fn result(
     let target = report.target.label();
     let lines = object.map_or_else(|| words::explanation(finding), |object| vec![object.to_string()]);
     let text = [format!("{}: {}", finding.title, finding.result)].into_iter().chain(lines);
-    // Without the line, so that an alert is the same one after an edit above it.
-    let place = object
-        .map_or_else(|| target.to_owned(), |it| format!("{:?} {} {}", it.file, it.identity(), it.field));
+    // The fingerprint leaves out the line, so that an alert stays the same after an edit above it.
+    let place = object.map_or_else(
+        || target.to_owned(),
+        |object| format!("{:?} {} {}", object.file, object.identity(), object.field),
+    );
     let identity = format!("{} {} {:?} {place}", scan.name, finding.id, finding.check);
     let failed = finding.result == Verdict::Fail;
     let mut result = json!({
@@ -149,13 +158,16 @@ fn result(
         // The standard wants this on every result or on none.
         "suppressions": [],
     });
-    if let Some(exception) = object.and_then(|it| it.exception.as_ref()).or(finding.exception.as_ref()) {
+    if let Some(exception) =
+        object.and_then(|object| object.exception.as_ref()).or(finding.exception.as_ref())
+    {
         result["suppressions"] =
             json!([{"kind": "external", "status": "accepted", "justification": words::excepted(exception)}]);
     }
     result
 }
 
+/// Builds a result's location: the object or target, and its file and line if they are known.
 fn location(target: &str, object: Option<&FailingObject>) -> Value {
     let name = object.map_or_else(|| target.to_owned(), FailingObject::identity);
     let mut location = json!({"logicalLocations": [{"fullyQualifiedName": name, "kind": "resource"}]});
@@ -165,6 +177,7 @@ fn location(target: &str, object: Option<&FailingObject>) -> Value {
     location
 }
 
+/// Converts a manifest's path to a URI. `-` becomes `stdin`.
 fn uri(file: &str) -> String {
     let path = utf8_percent_encode(file.trim_start_matches("./"), IN_A_PATH);
     match file {

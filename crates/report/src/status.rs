@@ -1,19 +1,23 @@
-use std::fmt;
+//! The status that reports show for a finding: its verdict, with exceptions taken into account.
 
 use serde::{Deserialize, Serialize};
 use stanchion_findings::{Finding, Verdict};
 
-/// What a finding asks of its reader, the most pressing first. A rule has the first of its targets'.
+/// A finding's status, ordered with the most urgent first. A rule's status is the most urgent among its
+/// targets.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
+#[derive(strum::Display)]
 pub enum Status {
     Fail,
     /// `error` or `unknown`.
     Undecided,
     Excepted,
     Manual,
+    #[strum(to_string = "Info")]
     Informational,
     Pass,
+    #[strum(to_string = "Not applicable")]
     NotApplicable,
 }
 
@@ -28,6 +32,7 @@ impl Status {
         Self::NotApplicable,
     ];
 
+    /// Returns a finding's status.
     pub fn of(finding: &Finding) -> Self {
         match finding.result {
             Verdict::Fail if finding.is_excepted() => Self::Excepted,
@@ -40,11 +45,12 @@ impl Status {
         }
     }
 
+    /// Whether this status keeps a target from being compliant.
     pub fn is_problem(self) -> bool {
         matches!(self, Self::Fail | Self::Undecided)
     }
 
-    /// Stands for it in the page's classes and data.
+    /// Returns the letter that stands for this status in the HTML page's classes and data.
     pub(crate) fn letter(self) -> char {
         match self {
             Self::Fail => 'f',
@@ -55,19 +61,5 @@ impl Status {
             Self::Pass => 'p',
             Self::NotApplicable => 'n',
         }
-    }
-}
-
-impl fmt::Display for Status {
-    fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
-        out.pad(match self {
-            Self::Fail => "Fail",
-            Self::Undecided => "Undecided",
-            Self::Excepted => "Excepted",
-            Self::Manual => "Manual",
-            Self::Informational => "Info",
-            Self::Pass => "Pass",
-            Self::NotApplicable => "Not applicable",
-        })
     }
 }

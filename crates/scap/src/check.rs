@@ -1,19 +1,20 @@
-//! A rule's checks, and the verdict that their answers add up to.
+//! Reads a rule's checks, and combines their OVAL results into a verdict.
 
 use stanchion_findings::{Evidence, Verdict};
 use stanchion_oval::{Bindings, NAMESPACE, Outcome};
 use stanchion_xml::{Element, Error};
 
-use crate::library::{Answers, Library, Question};
+use crate::library::{Evaluations, Library, Query};
 use crate::{Content, Item, Missing};
 
+/// How a rule is checked: a tree whose leaves are OVAL definitions or fixed verdicts.
 pub(crate) enum Check<'c> {
-    /// There is nothing to ask, for the reason given.
-    Settled(Verdict, String),
+    /// A verdict that needs no evaluation, and the reason for it.
+    Fixed(Verdict, String),
     Oval {
         element: Option<Element<'c>>,
         href: &'c str,
-        question: Question<'c>,
+        query: Query<'c>,
         negate: bool,
     },
     Combined {
@@ -25,6 +26,7 @@ pub(crate) enum Check<'c> {
     Separate(Vec<Check<'c>>),
 }
 
+/// Builds a [`Check`] from a rule's XML, and registers the OVAL that it needs in the library.
 pub(crate) struct CheckReader<'a, 'c> {
     pub content: &'c Content,
     pub library: &'a mut Library<'c>,
@@ -32,33 +34,24 @@ pub(crate) struct CheckReader<'a, 'c> {
 }
 
 impl<'c> CheckReader<'_, 'c> {
-    /// The rule's complex check, or else its OVAL check with that selector, or else with none.
+    /// Reads a rule's complex check, or else its check with this selector, or else the one without a
+    /// selector. OVAL checks are preferred to other systems.
     pub fn of_rule(&mut self, rule: Item<'_, 'c>, selector: &str) -> Result<Check<'c>, Error> {
         if let Some(complex) = rule.property("complex-check") {
             return self.read(complex);
         }
         let checks = rule.properties("check");
-        let with = |wanted: &str| -> Vec<_> {
-            checks
-                .iter()
-                .copied()
-                .filter(|check| check.attribute("selector").unwrap_or("") == wanted)
-                .collect()
-        };
-        let candidates = Some(with(selector)).filter(|found| !found.is_empty()).unwrap_or_else(|| with(""));
-        match candidates
-            .iter()
-            .rfind(|check| check.attribute("system") == Some(NAMESPACE))
-            .or(candidates.first())
-        {
+        let selector_of = |check: &Element<'c>| check.attribute("selector").unwrap_or("");
+        let wanted = if checks.iter().any(|check| selector_of(check) == selector) { selector } else { "" };
+        let mut candidates = checks.iter().filter(|check| selector_of(check) == wanted);
+        let oval = candidates.clone().rfind(|check| check.attribute("system") == Some(NAMESPACE));
+        match oval.or(candidates.next()) {
             Some(check) => self.read(*check),
-            None => Ok(Check::Settled(
-                Verdict::NotChecked,
-                "the rule has no check; a person must judge it".into(),
-            )),
+            None => Ok(Check::not_checked("the rule has no check; a person must judge it")),
         }
     }
 
+    /// Reads a `<check>` or `<complex-check>` element.
     fn read(&mut self, check: Element<'c>) -> Result<Check<'c>, Error> {
         let negate = check.flag("negate")?.unwrap_or(false);
         if check.name() == "complex-check" {
@@ -66,19 +59,19 @@ impl<'c> CheckReader<'_, 'c> {
             let parts = check.children().map(|part| self.read(part)).collect::<Result<_, _>>()?;
             return Ok(Check::Combined { all, negate, parts });
         }
-        let system = check.required("system")?;
-        if system != NAMESPACE {
-            let reason = match system {
-                _ if system.contains("ocil") => {
-                    "the rule has only a questionnaire; a person must judge it".into()
-                }
-                _ => format!("the rule has only a check for {system}, and those are never run"),
-            };
-            return Ok(Check::Settled(Verdict::NotChecked, reason));
-        }
-        self.read_oval(check, negate)
+        Ok(match check.required("system")? {
+            NAMESPACE => self.read_oval(check, negate)?,
+            system if system.contains("ocil") => {
+                Check::not_checked("the rule has only a questionnaire; a person must judge it")
+            }
+            system => {
+                Check::not_checked(format!("the rule has only a check for {system}, and those are never run"))
+            }
+        })
     }
 
+    /// Reads an OVAL check: binds the values that it exports, and uses the first of its sources that has the
+    /// definition.
     fn read_oval(&mut self, check: Element<'c>, negate: bool) -> Result<Check<'c>, Error> {
         let mut bindings = Bindings::new();
         for export in check.named("check-export") {
@@ -86,41 +79,32 @@ impl<'c> CheckReader<'_, 'c> {
             let value = (self.value_of)(id).ok_or_else(|| export.error(format!("there is no value {id}")))?;
             bindings.entry(export.required("export-name")?.to_owned()).or_default().extend(value);
         }
-        let mut failure = Check::Settled(Verdict::NotChecked, "the check has no content".into());
+        let mut failure = Check::not_checked("the check has no content");
         // References are alternatives, and come before any content written in place.
         for source in check.named("check-content-ref").chain(check.child("check-content")) {
             let (href, name) = (source.attribute("href").unwrap_or(""), source.attribute("name"));
             let root = match source.children().next().map_or_else(|| self.content.resolve(source, href), Ok) {
                 Ok(root) => root,
                 Err(missing) => {
-                    let verdict = if matches!(missing, Missing::Remote(_)) {
-                        Verdict::NotChecked
-                    } else {
-                        Verdict::Error
-                    };
-                    failure = Check::Settled(verdict, missing.to_string());
+                    let is_remote = matches!(missing, Missing::Remote(_));
+                    let verdict = if is_remote { Verdict::NotChecked } else { Verdict::Error };
+                    failure = Check::Fixed(verdict, missing.to_string());
                     continue;
                 }
             };
-            let questions = self.library.questions(root, name, &bindings)?;
-            let part = |negate| move |question| Check::Oval { element: Some(check), href, question, negate };
-            match questions[..] {
+            let queries = self.library.queries(root, name, &bindings)?;
+            let part = |negate| move |query| Check::Oval { element: Some(check), href, query, negate };
+            match queries[..] {
                 [] => {
-                    failure = Check::Settled(
-                        Verdict::NotChecked,
-                        format!("{href} has no {}", name.unwrap_or("definitions")),
-                    )
+                    failure = Check::not_checked(format!("{href} has no {}", name.unwrap_or("definitions")))
                 }
                 [only] if name.is_some() => return Ok(part(negate)(only)),
                 _ if check.flag("multi-check")? == Some(true) => {
-                    return Ok(Check::Separate(questions.into_iter().map(part(negate)).collect()));
+                    return Ok(Check::Separate(queries.into_iter().map(part(negate)).collect()));
                 }
                 _ => {
-                    return Ok(Check::Combined {
-                        all: true,
-                        negate,
-                        parts: questions.into_iter().map(part(false)).collect(),
-                    });
+                    let parts = queries.into_iter().map(part(false)).collect();
+                    return Ok(Check::Combined { all: true, negate, parts });
                 }
             }
         }
@@ -129,23 +113,29 @@ impl<'c> CheckReader<'_, 'c> {
 }
 
 impl<'c> Check<'c> {
-    pub fn gather(&self, questions: &mut Vec<Question<'c>>) {
+    /// Builds a check that is never evaluated, for the reason given.
+    pub fn not_checked(reason: impl Into<String>) -> Self {
+        Self::Fixed(Verdict::NotChecked, reason.into())
+    }
+
+    /// Returns the OVAL definitions that this check needs evaluated.
+    pub fn queries(&self) -> Vec<Query<'c>> {
         match self {
-            Self::Settled(..) => {}
-            Self::Oval { question, .. } => questions.push(*question),
+            Self::Fixed(..) => Vec::new(),
+            Self::Oval { query, .. } => vec![*query],
             Self::Combined { parts, .. } | Self::Separate(parts) => {
-                parts.iter().for_each(|part| part.gather(questions))
+                parts.iter().flat_map(Self::queries).collect()
             }
         }
     }
 
-    pub fn verdict(&self, answers: &Answers) -> Verdict {
+    /// Computes the check's verdict from the results of its OVAL definitions.
+    pub fn verdict(&self, evaluated: &Evaluations) -> Verdict {
         match self {
-            Self::Settled(verdict, _) => *verdict,
-            Self::Oval { question, negate, .. } => {
-                let outcome =
-                    answers.of(*question).map_or(Outcome::Error, |e| e.outcome(question.definition.id));
-                match outcome.negated_if(*negate != question.definition.finds_a_fault()) {
+            Self::Fixed(verdict, _) => *verdict,
+            Self::Oval { query, negate, .. } => {
+                let outcome = evaluated.outcome(*query);
+                match outcome.negated_if(*negate != query.definition.finds_a_fault()) {
                     Outcome::True => Verdict::Pass,
                     Outcome::False => Verdict::Fail,
                     Outcome::Error => Verdict::Error,
@@ -155,38 +145,36 @@ impl<'c> Check<'c> {
                 }
             }
             Self::Combined { all, negate, parts } => {
-                negated_if(combine(*all, parts.iter().map(|p| p.verdict(answers))), *negate)
+                negated_if(combine(*all, parts.iter().map(|part| part.verdict(evaluated))), *negate)
             }
-            Self::Separate(parts) => combine(true, parts.iter().map(|part| part.verdict(answers))),
+            Self::Separate(parts) => combine(true, parts.iter().map(|part| part.verdict(evaluated))),
         }
     }
 
-    /// `should_pass` is false below an odd number of negations.
-    pub fn evidence(&self, answers: &Answers, should_pass: bool) -> Vec<Evidence> {
+    /// Returns the evidence from the parts that decided the verdict. `should_pass` is false below an odd
+    /// number of negations.
+    pub fn evidence(&self, evaluated: &Evaluations, should_pass: bool) -> Vec<Evidence> {
         let (parts, negate) = match self {
-            Self::Settled(..) => return Vec::new(),
-            Self::Oval { question, negate, .. } => {
-                let wanted = should_pass == (*negate == question.definition.finds_a_fault());
-                return answers
-                    .of(*question)
-                    .map(|e| e.evidence(question.definition.id, wanted))
-                    .unwrap_or_default();
+            Self::Fixed(..) => return Vec::new(),
+            Self::Oval { query, negate, .. } => {
+                let wanted = should_pass == (*negate == query.definition.finds_a_fault());
+                return evaluated.evidence(*query, wanted);
             }
             Self::Combined { parts, negate, .. } => (parts, *negate),
             Self::Separate(parts) => (parts, false),
         };
-        let verdict = negated_if(self.verdict(answers), negate);
-        let deciding = parts.iter().filter(|part| part.verdict(answers) == verdict);
+        let verdict = negated_if(self.verdict(evaluated), negate);
+        let deciding = parts.iter().filter(|part| part.verdict(evaluated) == verdict);
         deciding
-            .flat_map(|part| part.evidence(answers, should_pass != negate))
+            .flat_map(|part| part.evidence(evaluated, should_pass != negate))
             .take(Evidence::MAX_TESTS)
             .collect()
     }
 
-    /// Why a part that decided the verdict was not asked.
+    /// Returns the reason of a part that gave this verdict without being evaluated.
     pub fn reason(&self, verdict: Verdict) -> Option<&str> {
         match self {
-            Self::Settled(settled, reason) => (*settled == verdict).then_some(reason),
+            Self::Fixed(fixed, reason) => (*fixed == verdict).then_some(reason),
             Self::Oval { .. } => None,
             Self::Combined { parts, .. } | Self::Separate(parts) => {
                 parts.iter().find_map(|part| part.reason(verdict))
@@ -195,6 +183,7 @@ impl<'c> Check<'c> {
     }
 }
 
+/// Swaps pass and fail if `negate` is set.
 fn negated_if(verdict: Verdict, negate: bool) -> Verdict {
     match verdict {
         Verdict::Pass if negate => Verdict::Fail,
@@ -203,7 +192,8 @@ fn negated_if(verdict: Verdict, negate: bool) -> Verdict {
     }
 }
 
-/// XCCDF's truth tables come down to an order: the first of these that is present wins.
+/// Combines verdicts with AND if `all` is set, or else with OR. XCCDF's truth tables amount to a ranking, in
+/// which the first verdict that is present wins.
 pub(crate) fn combine(all: bool, verdicts: impl Iterator<Item = Verdict>) -> Verdict {
     use Verdict::*;
     let (first, last) = if all { (Fail, Pass) } else { (Pass, Fail) };

@@ -1,14 +1,15 @@
-//! The documents that make up some content, and how they refer to one another.
+//! Loads the documents that make up SCAP content, and resolves the references between them.
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
+use itertools::{Itertools, chain};
 use stanchion_xml::{Document, Element, Error};
 
 use crate::source::{self, read_document};
 use crate::{Benchmark, names};
 
-/// Where to find things, for content that leaves a choice.
+/// Says which parts of the content to use, and where to find the files that it refers to.
 #[derive(Clone, Debug, Default)]
 pub struct Locator {
     pub stream_id: Option<String>,
@@ -19,7 +20,7 @@ pub struct Locator {
     pub dictionaries: Vec<PathBuf>,
     /// OVAL files that stand in for the references with the same file name.
     pub check_files: Vec<PathBuf>,
-    /// Holds copies of remote components, under their file names.
+    /// A folder with copies of remote components, under their file names.
     pub local_files: Option<PathBuf>,
 }
 
@@ -37,42 +38,41 @@ pub struct Content {
     main: Document,
     locator: Locator,
     dictionaries: Vec<Document>,
-    /// By the reference that names them.
-    beside: BTreeMap<String, Document>,
+    /// Documents in other files, keyed by the reference that names them.
+    external: BTreeMap<String, Document>,
 }
 
 impl Content {
-    /// Content that is complete in itself. Nothing is read from the disk.
+    /// Parses self-contained content. Nothing is read from the disk.
     pub fn from_bytes(name: &str, bytes: Vec<u8>) -> Result<Self, Error> {
         Self::new(source::document(name, bytes)?, Locator::default())
     }
 
+    /// Reads content from a file, with the OVAL files and CPE dictionary that it refers to.
     pub fn open(path: &Path) -> Result<Self, Error> {
         Self::open_with(path, Locator::default())
     }
 
+    /// Reads content as [`Self::open`] does, with `locator` choosing its parts and further files.
     pub fn open_with(path: &Path, locator: Locator) -> Result<Self, Error> {
         let mut content = Self::new(read_document(path)?, locator.clone())?;
         let is_benchmark = content.root().name() == "Benchmark";
-        let its_own = is_benchmark.then(|| dictionary_beside(path)).flatten();
-        for dictionary in locator.dictionaries.iter().chain(&its_own) {
+        let sibling = is_benchmark.then(|| dictionary_beside(path)).flatten();
+        for dictionary in locator.dictionaries.iter().chain(&sibling) {
             let document = read_document(dictionary)?;
             content.load(check_references(document.root()), dictionary.parent())?;
             content.dictionaries.push(document);
         }
+        let remote = |element| target(element).filter(|href| is_remote(href)).map(str::to_owned);
         let references = match content.stream()? {
-            Some(stream) => stream
-                .descendants()
-                .filter_map(target)
-                .filter(|to| is_remote(to))
-                .map(str::to_owned)
-                .collect(),
+            Some(stream) => stream.descendants().filter_map(remote).collect(),
             None => check_references(content.root()),
         };
         content.load(references, path.parent())?;
         Ok(content)
     }
 
+    /// Wraps the main document, after checking that its root is a kind of SCAP content.
     fn new(main: Document, locator: Locator) -> Result<Self, Error> {
         let root = main.root();
         match root.name() {
@@ -83,9 +83,10 @@ impl Content {
                 return Err(root.error(format!("expected {expected}, found <{other}>")));
             }
         }
-        Ok(Self { main, locator, dictionaries: Vec::new(), beside: BTreeMap::new() })
+        Ok(Self { main, locator, dictionaries: Vec::new(), external: BTreeMap::new() })
     }
 
+    /// Reads the file for each reference, if there is one. Relative references are looked up in `folder`.
     fn load(&mut self, references: Vec<String>, folder: Option<&Path>) -> Result<(), Error> {
         for reference in references {
             let name = reference.rsplit('/').next().unwrap_or_default();
@@ -96,29 +97,26 @@ impl Content {
                 false => folder.map(|folder| folder.join(&reference)),
             };
             if let Some(path) = given.cloned().or(usual.filter(|path| path.is_file()))
-                && !self.beside.contains_key(&reference)
+                && !self.external.contains_key(&reference)
             {
-                self.beside.insert(reference, read_document(&path)?);
+                self.external.insert(reference, read_document(&path)?);
             }
         }
         Ok(())
     }
 
-    /// The files that were read.
+    /// Returns the path of every file that was read.
     pub fn files(&self) -> impl Iterator<Item = &Path> {
-        [&self.main]
-            .into_iter()
-            .chain(&self.dictionaries)
-            .chain(self.beside.values())
-            .map(|one| Path::new(one.name()))
+        let documents = chain!([&self.main], &self.dictionaries, self.external.values());
+        documents.map(|document| Path::new(document.name()))
     }
 
-    /// The root element of the main document.
+    /// Returns the root element of the main document.
     pub fn root(&self) -> Element<'_> {
         self.main.root()
     }
 
-    /// The data stream in use, if the content is a collection of them.
+    /// Returns the data stream in use, or `None` if the content is not a data stream collection.
     pub fn stream(&self) -> Result<Option<Element<'_>>, Error> {
         if self.root().name() != "data-stream-collection" {
             return Ok(None);
@@ -127,27 +125,28 @@ impl Content {
         names::choose(self.root(), "data stream", streams, self.locator.stream_id.as_deref()).map(Some)
     }
 
-    /// The `component-ref`s in one list of the stream: `checklists`, `checks` or `dictionaries`.
+    /// Returns the `component-ref`s in one list of the stream: `checklists`, `checks` or `dictionaries`.
     pub fn references(&self, list: &'static str) -> Vec<Element<'_>> {
         let lists = self.stream().ok().flatten().into_iter().flat_map(|stream| stream.named(list));
         lists.flat_map(|list| list.named("component-ref")).collect()
     }
 
-    /// The root element of the document that a `component-ref` points at.
+    /// Returns the root element of the document that a `component-ref` points at.
     pub fn component(&self, reference: Element) -> Result<Element<'_>, Missing> {
         let to = target(reference).unwrap_or_default();
         let inside = |id| self.root().children().find(|c| c.attribute("id") == Some(id))?.children().next();
         to.strip_prefix('#').and_then(inside).map_or_else(|| self.file(to), Ok)
     }
 
-    /// The component that one of the stream's lists has under this `component-ref` id.
+    /// Returns the component that one of the stream's lists has under this `component-ref` id.
     pub fn listed(&self, list: &'static str, id: &str) -> Result<Element<'_>, Error> {
         let reference =
             names::choose(self.root(), "component-ref", self.references(list).into_iter(), Some(id))?;
         self.component(reference).map_err(|missing| reference.error(missing.to_string()))
     }
 
-    /// What a document is called as a file of its own.
+    /// Returns a document's file name: the one in the stream's catalog, or else that of the file it was read
+    /// from.
     pub fn file_name_of<'a>(&'a self, root: Element<'a>) -> &'a str {
         let reference = self.references("checks").into_iter().find(|r| self.component(*r) == Ok(root));
         let uri = reference.and_then(|reference| reference.attribute("id")).map(|id| format!("#{id}"));
@@ -157,21 +156,23 @@ impl Content {
         entry.and_then(|entry| entry.attribute("name")).unwrap_or_else(own)
     }
 
+    /// Returns the root of the separate file that was loaded for a reference.
     fn file(&self, reference: &str) -> Result<Element<'_>, Missing> {
         let missing = if is_remote(reference) { Missing::Remote } else { Missing::Absent };
-        self.beside.get(reference).map(Document::root).ok_or_else(|| missing(reference.to_owned()))
+        self.external.get(reference).map(Document::root).ok_or_else(|| missing(reference.to_owned()))
     }
 
-    /// The document that `href` means where `from` says it.
+    /// Returns the root of the document that `href` refers to, as written in the element `from`.
     pub fn resolve(&self, from: Element, href: &str) -> Result<Element<'_>, Missing> {
         let stream = self.stream().ok().flatten().filter(|_| std::ptr::eq(from.document(), &self.main));
         let Some(stream) = stream else { return self.file(href) };
         let references = || stream.children().flat_map(|list| list.named("component-ref"));
-        let holds_it = |reference: &Element| {
+        let contains_from = |reference: &Element| {
             self.component(*reference).is_ok_and(|root| from.ancestors().any(|a| a == root))
         };
-        // Its own catalog first. The others' help content whose catalogs are incomplete.
-        let mut catalogs = references().filter(holds_it).chain(references()).flat_map(Element::descendants);
+        // The referring component's catalog comes first. The others are a fallback for incomplete catalogs.
+        let mut catalogs =
+            references().filter(contains_from).chain(references()).flat_map(Element::descendants);
         let uri = catalogs
             .find(|entry| entry.attribute("name") == Some(href))
             .and_then(|entry| entry.attribute("uri"));
@@ -181,7 +182,7 @@ impl Content {
             .map_or_else(|| self.file(href), |r| self.component(r))
     }
 
-    /// `None` for a lone OVAL file.
+    /// Indexes the chosen benchmark. Returns `None` if the content is only an OVAL file.
     pub fn benchmark(&self) -> Result<Option<Benchmark<'_>>, Error> {
         let root = self.root();
         let element = match (root.name(), &self.locator.checklist_id) {
@@ -198,13 +199,14 @@ impl Content {
         Benchmark::new(element).map(Some)
     }
 
-    /// CPE dictionaries and platform specifications that are documents of their own.
+    /// Returns the CPE dictionaries and platform specifications that are separate documents.
     pub(crate) fn dictionaries(&self) -> Vec<Element<'_>> {
         let listed = self.references("dictionaries").into_iter().filter_map(|r| self.component(r).ok());
         self.dictionaries.iter().map(Document::root).chain(listed).collect()
     }
 }
 
+/// Returns the `xlink:href` of a `component-ref`.
 fn target(reference: Element<'_>) -> Option<&str> {
     reference.prefixed_attribute("href")
 }
@@ -213,17 +215,14 @@ fn is_remote(reference: &str) -> bool {
     reference.contains("://")
 }
 
+/// Returns the distinct `href`s of the OVAL checks below `root`.
 fn check_references(root: Element) -> Vec<String> {
-    let is_oval =
-        |e: &Element| e.ancestors().take(2).any(|e| e.attribute("system") == Some(stanchion_oval::NAMESPACE));
-    let mut references: Vec<_> =
-        root.descendants().filter(is_oval).filter_map(|e| e.attribute("href")).collect();
-    references.sort_unstable();
-    references.dedup();
-    references.into_iter().map(str::to_owned).collect()
+    let is_oval = |element: Element| element.attribute("system") == Some(stanchion_oval::NAMESPACE);
+    let in_checks = root.descendants().filter(|element| element.ancestors().take(2).any(is_oval));
+    in_checks.filter_map(|element| element.attribute("href")).sorted().dedup().map(str::to_owned).collect()
 }
 
-/// `NAME-xccdf.xml` is published with `NAME-cpe-dictionary.xml`.
+/// Finds the `NAME-cpe-dictionary.xml` that is published next to a `NAME-xccdf.xml`.
 fn dictionary_beside(benchmark: &Path) -> Option<PathBuf> {
     let (product, _) = benchmark.file_name()?.to_str()?.rsplit_once("xccdf")?;
     Some(benchmark.with_file_name(format!("{product}cpe-dictionary.xml"))).filter(|path| path.is_file())

@@ -1,20 +1,18 @@
-//! SCAP content and XCCDF 1.2.
+//! Reads SCAP content and evaluates XCCDF 1.2 benchmarks.
 //!
-//! [`Content`] holds the documents, and everything else borrows from it. A [`Plan`] is a profile
-//! worked out against the [`Benchmark`]: which rules, with which values and checks. Faults in the
-//! content end there. [`Plan::scan`] asks a collector about a system, first for platforms and then
-//! for the rules that apply, and gives a [`Scan`], from which findings and result files are made.
+//! [`Content`] holds the documents, and everything else borrows from it. A [`Plan`] applies a profile to
+//! the [`Benchmark`] to decide which rules run, with which values and checks; errors in the content are
+//! reported at that point. [`Plan::scan`] reads a system through a collector, first for the platforms and
+//! then for the rules that apply. The resulting [`Scan`] gives the findings and the result files.
 
 mod benchmark;
 mod check;
 mod content;
-mod expansion;
 mod library;
 mod names;
 mod plan;
 mod platform;
 mod profile;
-mod prose;
 mod results;
 mod rule;
 mod scan;
@@ -23,6 +21,7 @@ mod source;
 
 pub use benchmark::{Benchmark, Item, ItemKind};
 pub use content::{Content, Locator, Missing};
+pub use names::LookupError;
 pub use plan::{Plan, Request};
 pub use profile::{Profile, Tailoring};
 pub use results::{ResultWriter, TARGET_ID_FACT};

@@ -1,35 +1,39 @@
-//! The OVAL definitions that a plan needs, gathered so that they can be evaluated together.
+//! Collects the OVAL definitions that a plan needs, so that they can be evaluated together.
 
+use itertools::Itertools;
 use jiff::Timestamp;
-use stanchion_oval::{Bindings, Collector, Definition, Definitions, Evaluation};
+use stanchion_findings::Evidence;
+use stanchion_oval::{Bindings, Collector, Definition, Definitions, Evaluation, Outcome};
 use stanchion_xml::{Element, Error};
 
+/// The OVAL documents that a plan uses.
 #[derive(Default)]
 pub(crate) struct Library<'c> {
     documents: Vec<Definitions<'c>>,
-    /// A document, and values for its external variables. There is one for each document unless
-    /// rules give one variable different values.
+    /// Each session is a document's index and the values of its external variables. A document has one
+    /// session, unless rules give the same variable different values.
     sessions: Vec<(usize, Bindings)>,
 }
 
-/// One definition, as some rule or platform asks it.
+/// An OVAL definition that a rule or platform needs, and the session to evaluate it in.
 #[derive(Clone, Copy)]
-pub(crate) struct Question<'c> {
+pub(crate) struct Query<'c> {
     pub session: usize,
     pub definition: Definition<'c>,
 }
 
-/// An evaluation for each session that was asked anything.
-pub(crate) struct Answers<'c>(pub Vec<(usize, Evaluation<'c>)>);
+/// The evaluation of each session that had any query, with that session's index.
+pub(crate) struct Evaluations<'c>(pub Vec<(usize, Evaluation<'c>)>);
 
 impl<'c> Library<'c> {
-    /// The definition of that id in the document, or with `None` all of its definitions.
-    pub fn questions(
+    /// Registers a document with these variable bindings. Returns a query for the definition with this id,
+    /// or for every definition if `id` is `None`.
+    pub fn queries(
         &mut self,
         root: Element<'c>,
         id: Option<&str>,
         bindings: &Bindings,
-    ) -> Result<Vec<Question<'c>>, Error> {
+    ) -> Result<Vec<Query<'c>>, Error> {
         let document = match self.documents.iter().position(|known| known.root() == root) {
             Some(index) => index,
             None => {
@@ -40,53 +44,61 @@ impl<'c> Library<'c> {
         let agrees = |bound: &Bindings| {
             bindings.iter().all(|(name, value)| bound.get(name).is_none_or(|v| v == value))
         };
-        let session =
-            self.sessions.iter().position(|(of, bound)| *of == document && agrees(bound)).unwrap_or_else(
-                || {
-                    self.sessions.push((document, Bindings::new()));
-                    self.sessions.len() - 1
-                },
-            );
+        let existing = self.sessions.iter().position(|(index, bound)| *index == document && agrees(bound));
+        let session = existing.unwrap_or_else(|| {
+            self.sessions.push((document, Bindings::new()));
+            self.sessions.len() - 1
+        });
         self.sessions[session].1.extend(bindings.clone());
         let definitions = &self.documents[document];
-        let ask = |definition| Question { session, definition };
+        let to_query = |definition| Query { session, definition };
         Ok(match id {
-            Some(id) => definitions.get(id).map(ask).into_iter().collect(),
-            None => definitions.all().map(ask).collect(),
+            Some(id) => definitions.get(id).map(to_query).into_iter().collect(),
+            None => definitions.all().map(to_query).collect(),
         })
     }
 
-    fn by_session(&self, questions: &[Question<'c>]) -> impl Iterator<Item = (usize, Vec<Definition<'c>>)> {
-        let asked_of =
-            |session| questions.iter().filter(|q| q.session == session).map(|q| q.definition).collect();
-        (0..self.sessions.len())
-            .map(move |session| (session, asked_of(session)))
-            .filter(|(_, asked): &(_, Vec<_>)| !asked.is_empty())
+    /// Groups the queries' definitions by session, in the order of the sessions.
+    fn by_session(queries: &[Query<'c>]) -> impl Iterator<Item = (usize, Vec<Definition<'c>>)> {
+        let pairs = queries.iter().map(|query| (query.session, query.definition));
+        pairs.into_group_map().into_iter().sorted_by_key(|(session, _)| *session)
     }
 
-    /// The OVAL that the questions need. Refuses missing and circular references.
-    pub fn needed_by(&self, questions: &[Question<'c>]) -> Result<Vec<Element<'c>>, Error> {
+    /// Returns the OVAL elements that the queries need. Fails on a missing or circular reference.
+    pub fn needed_by(&self, queries: &[Query<'c>]) -> Result<Vec<Element<'c>>, Error> {
         let needed =
-            |(session, asked): (usize, Vec<_>)| self.documents[self.sessions[session].0].needed_by(&asked);
-        Ok(self.by_session(questions).map(needed).collect::<Result<Vec<_>, _>>()?.concat())
+            |(session, wanted): (usize, Vec<_>)| self.documents[self.sessions[session].0].needed_by(&wanted);
+        Ok(Self::by_session(queries).map(needed).collect::<Result<Vec<_>, _>>()?.concat())
     }
 
-    pub fn answer(
+    /// Evaluates the queries against the system that `collector` reads.
+    pub fn evaluate(
         &self,
-        questions: &[Question<'c>],
+        queries: &[Query<'c>],
         collector: &dyn Collector,
         now: Timestamp,
-    ) -> Result<Answers<'c>, Error> {
-        let evaluate = |(session, asked): (usize, Vec<_>)| {
+    ) -> Result<Evaluations<'c>, Error> {
+        let evaluate = |(session, wanted): (usize, Vec<_>)| {
             let (document, bindings) = &self.sessions[session];
-            Ok((session, Evaluation::run(&self.documents[*document], &asked, bindings, collector, now)?))
+            Ok((session, Evaluation::run(&self.documents[*document], &wanted, bindings, collector, now)?))
         };
-        self.by_session(questions).map(evaluate).collect::<Result<_, _>>().map(Answers)
+        Self::by_session(queries).map(evaluate).collect::<Result<_, _>>().map(Evaluations)
     }
 }
 
-impl<'c> Answers<'c> {
-    pub fn of(&self, question: Question) -> Option<&Evaluation<'c>> {
-        self.0.iter().find(|(session, _)| *session == question.session).map(|(_, evaluation)| evaluation)
+impl<'c> Evaluations<'c> {
+    /// Returns the evaluation of a query's session.
+    pub fn of(&self, query: Query) -> Option<&Evaluation<'c>> {
+        self.0.iter().find(|(session, _)| *session == query.session).map(|(_, evaluation)| evaluation)
+    }
+
+    /// Returns a query's OVAL result, which is an error if it was not evaluated.
+    pub fn outcome(&self, query: Query) -> Outcome {
+        self.of(query).map_or(Outcome::Error, |evaluation| evaluation.outcome(query.definition.id))
+    }
+
+    /// Returns the tests that decided a query. `wanted` is the result that would make its rule pass.
+    pub fn evidence(&self, query: Query, wanted: bool) -> Vec<Evidence> {
+        self.of(query).map_or_else(Vec::new, |found| found.evidence(query.definition.id, wanted))
     }
 }

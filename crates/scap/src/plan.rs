@@ -1,8 +1,8 @@
-//! A profile worked out against a benchmark.
+//! Applies a profile to a benchmark, to decide which rules run and with which values and checks.
 
 use std::collections::{BTreeMap, HashSet};
 
-use stanchion_findings::Verdict;
+use itertools::Itertools;
 use stanchion_oval::Bindings;
 use stanchion_xml::{Element, Error};
 
@@ -16,7 +16,7 @@ use crate::{Benchmark, Content, Item, ItemKind, Profile, names};
 /// What to scan for. Ids may be short.
 #[derive(Clone, Default)]
 pub struct Request<'c> {
-    /// `None` takes the benchmark's own selection, and `(all)` every rule.
+    /// The profile. `None` uses the benchmark's own selection, and `(all)` selects every rule.
     pub profile: Option<String>,
     /// [`crate::Tailoring::element`], or a component of the content.
     pub tailoring: Option<Element<'c>>,
@@ -27,12 +27,13 @@ pub struct Request<'c> {
     pub reference: Option<String>,
 }
 
+/// The selected rules with their values, platforms and checks, ready to scan any number of systems.
 pub struct Plan<'c> {
     pub(crate) content: &'c Content,
     pub(crate) tailoring: Option<Element<'c>>,
     pub(crate) benchmark: Option<Benchmark<'c>>,
     pub(crate) profile: Option<Profile<'c>>,
-    /// One for each item of the benchmark.
+    /// The settings of each item of the benchmark, by its index.
     pub(crate) settings: Vec<Settings<'c>>,
     pub(crate) steps: Vec<Step<'c>>,
     pub(crate) platforms: Platforms<'c>,
@@ -46,12 +47,14 @@ pub(crate) struct Step<'c> {
     pub id: &'c str,
     /// The rule's index among the benchmark's items.
     pub item: Option<usize>,
-    /// The benchmark's, each group's and the rule's own. One of each list must hold.
+    /// The platform lists of the benchmark, each enclosing group and the rule. The rule applies if one
+    /// platform of each list holds.
     pub platforms: Vec<Vec<&'c str>>,
     pub check: Check<'c>,
 }
 
 impl<'c> Plan<'c> {
+    /// Plans a scan of `content`, and checks that all the OVAL it needs is present.
     pub fn new(content: &'c Content, request: &Request<'c>) -> Result<Self, Error> {
         let mut plan = Self {
             content,
@@ -74,9 +77,9 @@ impl<'c> Plan<'c> {
             }
             None => plan.add_definitions(request)?,
         }
-        let mut questions = plan.platforms.questions();
-        plan.steps.iter().for_each(|step| step.check.gather(&mut questions));
-        plan.oval = plan.library.needed_by(&questions)?;
+        let mut queries = plan.platforms.queries();
+        queries.extend(plan.steps.iter().flat_map(|step| step.check.queries()));
+        plan.oval = plan.library.needed_by(&queries)?;
         Ok(plan)
     }
 
@@ -84,7 +87,7 @@ impl<'c> Plan<'c> {
         self.content
     }
 
-    /// `None` for a lone OVAL file.
+    /// Returns the benchmark, or `None` if the content is only an OVAL file.
     pub fn benchmark(&self) -> Option<&Benchmark<'c>> {
         self.benchmark.as_ref()
     }
@@ -102,34 +105,35 @@ impl<'c> Plan<'c> {
         self.steps.is_empty()
     }
 
-    /// The selected rules, in the benchmark's order.
+    /// Returns the selected rules, in the benchmark's order.
     pub fn rules(&self) -> impl Iterator<Item = Item<'_, 'c>> {
         self.steps.iter().filter_map(|step| self.rule_of(step))
     }
 
+    /// Returns the rule that a step checks, or `None` for a bare OVAL definition.
     pub(crate) fn rule_of(&self, step: &Step) -> Option<Item<'_, 'c>> {
         Some(self.benchmark()?.at(step.item?))
     }
 
-    /// What a value comes to under the profile. A complex value has several texts.
+    /// Returns a value's setting under the profile. A complex value has several texts.
     pub fn value(&self, value: Item) -> Vec<String> {
         value_under(&self.settings, value)
     }
 
-    /// Every value in force, by its short id.
+    /// Returns the setting of every value, keyed by its short id.
     pub fn values(&self) -> BTreeMap<&'c str, String> {
         let values = self.benchmark.iter().flat_map(|benchmark| benchmark.items(ItemKind::Value));
         values.map(|value| (value.short_id(), self.value(value).join(","))).collect()
     }
 
-    /// The text of a fix or description, with the values in force filled in for `<sub>`.
+    /// Returns the text of a fix or description, with the profile's values filled in for `<sub>`.
     pub fn text(&self, element: Element) -> String {
         self.benchmark()
             .map(|benchmark| benchmark.substituted(element, &|value| self.value(value)))
             .unwrap_or_default()
     }
 
-    /// The paths, and pieces of paths, that the checks and platforms in use spell out.
+    /// Returns the absolute paths, and pieces of paths, that appear literally in the plan's OVAL.
     pub fn stated_paths(&self) -> HashSet<String> {
         let elements = self.oval.iter().flat_map(|part| part.descendants());
         let stated =
@@ -137,44 +141,45 @@ impl<'c> Plan<'c> {
         stated.map(Element::text).filter(|text| text.starts_with('/')).map(Into::into).collect()
     }
 
-    /// What was odd in the profile or the content, without being fatal.
+    /// Returns the problems in the profile or content that did not stop the planning.
     pub fn warnings(&self) -> &[String] {
         &self.warnings
     }
 
-    fn refusal(&self, problem: String) -> Error {
-        Error::new(self.content.root().document().name(), problem)
+    /// Builds an error about the request that names the content's file.
+    fn error(&self, problem: impl ToString) -> Error {
+        Error::new(self.content.root().document().name(), problem.to_string())
     }
 
+    /// Finds the requested profile in the tailoring or benchmark, and computes each item's settings under
+    /// it.
     fn apply_profile(&mut self, benchmark: &Benchmark<'c>, request: &Request<'c>) -> Result<(), Error> {
         request.tailoring.map(|tailoring| expect_xccdf(tailoring, "Tailoring")).transpose()?;
         let tailored: Vec<_> = request.tailoring.into_iter().flat_map(Profile::all_in).collect();
         let all: Vec<_> = tailored.iter().copied().chain(benchmark.profiles()).collect();
         if let Some(typed) = request.profile.as_deref().filter(|typed| *typed != "(all)") {
             let own = tailored.iter().find(|profile| profile.short_id() == typed).copied();
-            self.profile =
-                Some(own.map_or_else(|| Profile::find(&all, typed), Ok).map_err(|p| self.refusal(p))?);
+            let found = own.map_or_else(|| Profile::find(&all, typed), Ok);
+            self.profile = Some(found.map_err(|error| self.error(error))?);
         }
         if request.tailoring.is_some()
             && !tailored.iter().any(|own| self.profile.is_some_and(|p| p.element == own.element))
         {
-            let ids: Vec<_> = tailored.iter().map(|profile| profile.short_id()).collect();
-            self.warnings.push(format!(
-                "the tailoring has no effect unless its profile is chosen: {}",
-                ids.join(", ")
-            ));
+            let ids = tailored.iter().map(|profile| profile.short_id()).join(", ");
+            self.warnings.push(format!("the tailoring has no effect unless its profile is chosen: {ids}"));
         }
         let chain = self.profile.map(|profile| profile.chain(benchmark)).transpose()?;
         self.settings = Settings::of(benchmark, &chain.unwrap_or_default(), &mut self.warnings)?;
         Ok(())
     }
 
-    /// Settles which rules are selected, in XCCDF's single pass through the document.
+    /// Decides which rules are selected, in one pass through the document as XCCDF specifies, and then
+    /// applies the request's filters.
     fn select(&mut self, benchmark: &Benchmark<'c>, request: &Request) -> Result<(), Error> {
         let rules: Vec<_> = benchmark.items(ItemKind::Rule).collect();
         let ids: Vec<_> = rules.iter().map(|rule| rule.id()).collect();
-        let (only, skipped) =
-            (self.named("rule", &request.rules, &ids)?, self.named("rule", &request.skipped, &ids)?);
+        let only = self.find("rule", &request.rules, &ids)?;
+        let skipped = self.find("rule", &request.skipped, &ids)?;
         let reference =
             request.reference.as_deref().map(|typed| self.reference(benchmark, typed)).transpose()?;
         for item in benchmark.all() {
@@ -200,22 +205,23 @@ impl<'c> Plan<'c> {
         Ok(())
     }
 
-    fn named(&self, kind: &str, typed: &[String], ids: &[&'c str]) -> Result<HashSet<&'c str>, Error> {
-        typed
-            .iter()
-            .map(|typed| names::find(kind, typed, ids).map(|at| ids[at]).map_err(|p| self.refusal(p)))
-            .collect()
+    /// Resolves names that the user typed to full ids.
+    fn find(&self, kind: &'static str, typed: &[String], ids: &[&'c str]) -> Result<HashSet<&'c str>, Error> {
+        let found = typed.iter().map(|typed| names::find(kind, typed, ids).map(|index| ids[index]));
+        found.try_collect().map_err(|error| self.error(error))
     }
 
+    /// Parses a `NAME:ID` filter into the address of the standard called `NAME`, and the id.
     fn reference<'t>(&self, benchmark: &Benchmark<'c>, typed: &'t str) -> Result<(&'c str, &'t str), Error> {
         let known: Vec<_> = benchmark.element().named("reference").collect();
         let texts: Vec<_> = known.iter().map(|reference| reference.text()).collect();
         let (name, id) =
-            typed.split_once(':').ok_or_else(|| self.refusal(format!("\"{typed}\" is not NAME:ID")))?;
+            typed.split_once(':').ok_or_else(|| self.error(format!("\"{typed}\" is not NAME:ID")))?;
         let index = names::find("reference", name, &texts.iter().map(|text| text.trim()).collect::<Vec<_>>());
-        Ok((known[index.map_err(|problem| self.refusal(problem))?].required("href")?, id))
+        Ok((known[index.map_err(|problem| self.error(problem))?].required("href")?, id))
     }
 
+    /// Adds a step, with its platforms and check, for each selected rule.
     fn add_rules(&mut self, benchmark: &Benchmark<'c>) -> Result<(), Error> {
         let (content, settings) = (self.content, &self.settings);
         let sources =
@@ -230,36 +236,29 @@ impl<'c> Plan<'c> {
                 platforms.insert(1, self.platforms.add(&mut reader, &item.properties("platform"))?);
             }
             platforms.retain(|list| !list.is_empty());
-            let check = match &settings[rule.index] {
-                Settings { role: Role::Unchecked, .. } => {
-                    Check::Settled(Verdict::NotChecked, "the rule's role is \"unchecked\"".into())
-                }
-                Settings { selector, .. } => {
-                    CheckReader { content, library: reader.library, value_of: &value_of }
-                        .of_rule(rule, selector)?
-                }
+            let mut checks = CheckReader { content, library: reader.library, value_of: &value_of };
+            let check = match settings[rule.index].role {
+                Role::Unchecked => Check::not_checked("the rule's role is \"unchecked\""),
+                _ => checks.of_rule(rule, settings[rule.index].selector)?,
             };
             self.steps.push(Step { id: rule.id(), item: Some(rule.index), platforms, check });
         }
         Ok(())
     }
 
+    /// Adds a step for each requested definition, for content that is only an OVAL file.
     fn add_definitions(&mut self, request: &Request) -> Result<(), Error> {
         if request.profile.is_some() || request.tailoring.is_some() {
-            return Err(
-                self.refusal("an OVAL file has no profiles; leave out the profile and tailoring".into())
-            );
+            return Err(self.error("an OVAL file has no profiles; leave out the profile and tailoring"));
         }
-        let questions = self.library.questions(self.content.root(), None, &Bindings::new())?;
-        let ids: Vec<_> = questions.iter().map(|question| question.definition.id).collect();
-        let (only, skipped) = (
-            self.named("definition", &request.rules, &ids)?,
-            self.named("definition", &request.skipped, &ids)?,
-        );
-        for question in questions {
-            let id = question.definition.id;
+        let queries = self.library.queries(self.content.root(), None, &Bindings::new())?;
+        let ids: Vec<_> = queries.iter().map(|query| query.definition.id).collect();
+        let only = self.find("definition", &request.rules, &ids)?;
+        let skipped = self.find("definition", &request.skipped, &ids)?;
+        for query in queries {
+            let id = query.definition.id;
             if (only.is_empty() || only.contains(id)) && !skipped.contains(id) {
-                let check = Check::Oval { element: None, href: "", question, negate: false };
+                let check = Check::Oval { element: None, href: "", query, negate: false };
                 self.steps.push(Step { id, item: None, platforms: Vec::new(), check });
             }
         }
@@ -267,6 +266,7 @@ impl<'c> Plan<'c> {
     }
 }
 
+/// Returns the text that a profile set for a value, or else the choice that it selected.
 fn value_under(settings: &[Settings], value: Item) -> Vec<String> {
     let settings = &settings[value.index];
     settings.set_value.clone().unwrap_or_else(|| value.choice(settings.selector))

@@ -1,13 +1,13 @@
-//! Profiles and tailoring: from a chain of profiles to the settings of each item.
+//! Reads profiles and tailoring files, and computes the settings that a profile gives each item.
 
-use std::collections::HashMap;
 use std::path::Path;
 
+use itertools::Itertools;
 use stanchion_findings::Severity;
 use stanchion_xml::{Document, Element, Error};
 
-use crate::benchmark::{MAX_EXTENDS, expect_xccdf, texts};
-use crate::{Benchmark, Item, ItemKind, names, prose, source};
+use crate::benchmark::{MAX_EXTENDS, expect_xccdf, prose, texts};
+use crate::{Benchmark, Item, ItemKind, LookupError, names, source};
 
 #[derive(Clone, Copy)]
 pub struct Profile<'c> {
@@ -15,18 +15,26 @@ pub struct Profile<'c> {
     pub element: Element<'c>,
 }
 
+impl<'c> Benchmark<'c> {
+    /// Returns the benchmark's profiles that can be selected.
+    pub fn profiles(&self) -> impl Iterator<Item = Profile<'c>> + use<'c> {
+        Profile::all_in(self.element())
+    }
+}
+
 impl<'c> Profile<'c> {
-    /// The profiles of a benchmark or tailoring that can be selected.
+    /// Returns the profiles of a benchmark or tailoring that can be selected, which abstract ones cannot.
     pub fn all_in(owner: Element<'c>) -> impl Iterator<Item = Self> {
         Self::declared_in(owner).filter(|profile| profile.element.flag("abstract") != Ok(Some(true)))
     }
 
+    /// Returns every profile of a benchmark or tailoring, including abstract ones.
     fn declared_in(owner: Element<'c>) -> impl Iterator<Item = Self> {
         owner.named("Profile").filter_map(|element| Some(Self { id: element.attribute("id")?, element }))
     }
 
-    /// The profile that a person means by `typed`. The error lists the nearest ids.
-    pub fn find(candidates: &[Self], typed: &str) -> Result<Self, String> {
+    /// Finds the profile that a user means by `typed`. The error lists the nearest ids.
+    pub fn find(candidates: &[Self], typed: &str) -> Result<Self, LookupError> {
         let ids: Vec<_> = candidates.iter().map(|profile| profile.id).collect();
         names::find("profile", typed, &ids).map(|index| candidates[index])
     }
@@ -39,7 +47,7 @@ impl<'c> Profile<'c> {
         prose::line(self.element.child("title"))
     }
 
-    /// The profiles that it extends, the most basic first, and then itself.
+    /// Returns the profiles that this one extends, the most basic first, and then this one.
     pub(crate) fn chain(self, benchmark: &Benchmark<'c>) -> Result<Vec<Self>, Error> {
         let (mut chain, mut last) = (vec![self], self);
         while let Some(id) = last.element.attribute("extends") {
@@ -72,18 +80,21 @@ impl Tailoring {
         Self::new(source::document(name, bytes)?)
     }
 
+    /// Wraps a document, after checking that it holds an XCCDF 1.2 tailoring.
     fn new(document: Document) -> Result<Self, Error> {
         let tailoring = Self(document);
         expect_xccdf(tailoring.element(), "Tailoring")?;
         Ok(tailoring)
     }
 
+    /// Returns the `<Tailoring>` element, which is the root or a component of a data stream.
     pub fn element(&self) -> Element<'_> {
         let root = self.0.root();
         root.children().find_map(|component| component.child("Tailoring")).unwrap_or(root)
     }
 }
 
+/// A rule's XCCDF role, which says whether it is checked and whether it counts in the score.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Role {
     Full,
@@ -104,25 +115,21 @@ pub(crate) struct Settings<'c> {
     pub weight: f64,
     /// Picks one of a rule's checks, or of a value's choices.
     pub selector: &'c str,
-    /// Holds over any selector, whichever profile in the chain set it, as in OpenSCAP.
+    /// A value that a profile set. As in OpenSCAP, it overrides any selector, whichever profile in the chain
+    /// set it.
     pub set_value: Option<Vec<String>>,
 }
 
 impl<'c> Settings<'c> {
-    /// One for each item of the benchmark.
+    /// Computes the settings of every item by applying a chain of profiles in order.
     pub fn of(
         benchmark: &Benchmark<'c>,
         chain: &[Profile<'c>],
         warnings: &mut Vec<String>,
     ) -> Result<Vec<Self>, Error> {
-        let mut all = benchmark.all().map(Self::stated).collect::<Result<Vec<_>, _>>()?;
-        let mut clusters: HashMap<&str, Vec<Item>> = HashMap::new();
-        for item in benchmark.all() {
-            item.element()
-                .attribute("cluster-id")
-                .into_iter()
-                .for_each(|id| clusters.entry(id).or_default().push(item));
-        }
+        let mut all = benchmark.all().map(Self::defaults).collect::<Result<Vec<_>, _>>()?;
+        let with_cluster = |item| Some((Item::element(item).attribute("cluster-id")?, item));
+        let clusters = benchmark.all().filter_map(with_cluster).into_group_map();
         for setting in chain.iter().flat_map(|profile| profile.element.children()) {
             let kinds: &[ItemKind] = match setting.name() {
                 "select" | "refine-rule" => &[ItemKind::Rule, ItemKind::Group],
@@ -134,47 +141,42 @@ impl<'c> Settings<'c> {
             let id = setting.required("idref")?.trim();
             let named = benchmark.item(id).into_iter().chain(clusters.get(id).into_iter().flatten().copied());
             let items: Vec<_> = named.filter(|item| kinds.contains(&item.kind())).collect();
+            let mut warn = |problem: String| warnings.push(setting.error(problem).to_string());
             if items.is_empty() {
-                warnings.push(
-                    setting
-                        .error(format!("<{}> is ignored: the content has no {id}", setting.name()))
-                        .to_string(),
-                );
+                warn(format!("<{}> is ignored: the content has no {id}", setting.name()));
             }
             for item in items {
                 all[item.index].apply(setting)?;
                 let offered = |wanted| item.choices().iter().any(|(selector, _)| *selector == wanted);
-                if let Some(wanted) =
-                    setting.attribute("selector").filter(|s| item.kind() == ItemKind::Value && !offered(*s))
+                if let Some(wanted) = setting.attribute("selector")
+                    && item.kind() == ItemKind::Value
+                    && !offered(wanted)
                 {
-                    warnings.push(
-                        setting
-                            .error(format!("{id} has no choice \"{wanted}\"; its default is used"))
-                            .to_string(),
-                    );
+                    warn(format!("{id} has no choice \"{wanted}\"; its default is used"));
                 }
             }
         }
         Ok(all)
     }
 
-    fn stated(item: Item) -> Result<Self, Error> {
+    /// Returns the settings that the benchmark gives an item, before any profile.
+    fn defaults(item: Item) -> Result<Self, Error> {
         Ok(Self {
-            selected: item.holder_of("selected").flag("selected")?.unwrap_or(true),
+            selected: item.element_with("selected").flag("selected")?.unwrap_or(true),
             severity: item.severity(),
-            role: item.holder_of("role").choice("role", &Role::WORDS)?.unwrap_or(Role::Full),
-            weight: weight(item.holder_of("weight"))?.unwrap_or(1.0),
+            role: item.element_with("role").choice("role", &Role::WORDS)?.unwrap_or(Role::Full),
+            weight: weight(item.element_with("weight"))?.unwrap_or(1.0),
             selector: "",
             set_value: None,
         })
     }
 
+    /// Applies one element of a profile, such as `<select>` or `<set-value>`.
     fn apply(&mut self, setting: Element<'c>) -> Result<(), Error> {
         match setting.name() {
             "select" => {
-                self.selected = setting
-                    .flag("selected")?
-                    .ok_or_else(|| setting.error("<select> has no selected attribute"))?
+                let missing = || setting.error("<select> has no selected attribute");
+                self.selected = setting.flag("selected")?.ok_or_else(missing)?;
             }
             "set-value" | "set-complex-value" => self.set_value = Some(texts(setting)),
             _ => {
@@ -189,6 +191,7 @@ impl<'c> Settings<'c> {
     }
 }
 
+/// Parses an element's `weight` attribute.
 fn weight(element: Element) -> Result<Option<f64>, Error> {
     let parse =
         |text: &str| text.trim().parse().ok().filter(|weight: &f64| weight.is_finite() && *weight >= 0.0);

@@ -1,16 +1,17 @@
-//! Result files: XCCDF results, and the Asset Reporting Format (ARF) around them.
+//! Writes result files: XCCDF results, and the Asset Reporting Format (ARF) that wraps them.
 
 use std::io::{self, Write};
 
+use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use stanchion_findings::Verdict;
 use stanchion_oval::{Detail, Evaluation, NAMESPACE, SystemInfo};
-use stanchion_xml::Escaped;
+use stanchion_xml::{Element, Escaped};
 
 use crate::benchmark::XCCDF;
 use crate::check::Check;
-use crate::profile::Role;
+use crate::profile::{Role, Settings};
 use crate::scan::RuleResult;
-use crate::{Benchmark, Item, ItemKind, Scan};
+use crate::{Benchmark, Item, ItemKind, Reference, Scan, Score};
 
 const VERSION: &str = env!("CARGO_PKG_VERSION");
 const ASSETS: &str = "http://scap.nist.gov/schema/asset-identification/1.1";
@@ -18,6 +19,7 @@ const ASSETS: &str = "http://scap.nist.gov/schema/asset-identification/1.1";
 /// The fact in which XCCDF results keep the id of their target.
 pub const TARGET_ID_FACT: &str = "urn:stanchion:fact:target:id";
 
+/// Writes one scan's results in SCAP's formats.
 pub struct ResultWriter<'a> {
     scan: &'a Scan<'a, 'a>,
     system: &'a SystemInfo,
@@ -29,33 +31,33 @@ impl<'a> ResultWriter<'a> {
         Self { scan, system, detail }
     }
 
-    /// The benchmark with a `TestResult` added; for a lone OVAL file, OVAL results.
+    /// Writes the benchmark with a `TestResult` added, or OVAL results if the content is only an OVAL file.
     pub fn results(&self, out: &mut dyn Write) -> io::Result<()> {
         writeln!(out, r#"<?xml version="1.0" encoding="UTF-8"?>"#)?;
         let Some(benchmark) = self.scan.plan.benchmark() else {
             return self
                 .evaluations()
-                .try_for_each(|(_, one)| one.write_results(self.system, self.detail, out));
+                .try_for_each(|(_, oval)| oval.write_results(self.system, self.detail, out));
         };
         benchmark.element().write_start_tag(out)?;
         // A signature would no longer hold, and an earlier result would clash with this one's id.
-        for child in
-            benchmark.element().children().filter(|child| !matches!(child.name(), "signature" | "TestResult"))
-        {
+        let is_kept = |child: &Element| !matches!(child.name(), "signature" | "TestResult");
+        for child in benchmark.element().children().filter(is_kept) {
             writeln!(out, "{}", child.source())?;
         }
         self.test_result(benchmark, false, out)?;
         benchmark.element().write_end_tag(out)
     }
 
+    /// Writes a complete ARF, with the content embedded.
     pub fn arf(&self, out: &mut dyn Write) -> io::Result<()> {
         self.arf_before_content(out)?;
         out.write_all(self.scan.plan.content.root().source().as_bytes())?;
         self.arf_after_content(out)
     }
 
-    /// An ARF is this, then the source of [`crate::Content::root`], then [`Self::arf_after_content`].
-    /// A store can so keep the content once for all of its results.
+    /// Writes the part of an ARF before the content. The source of [`crate::Content::root`] and
+    /// [`Self::arf_after_content`] complete it, so a store can keep the content once for all of its results.
     pub fn arf_before_content(&self, out: &mut dyn Write) -> io::Result<()> {
         let subject = if self.scan.plan.benchmark().is_some() { "xccdf1" } else { "oval0" };
         writeln!(
@@ -70,6 +72,7 @@ impl<'a> ResultWriter<'a> {
         )
     }
 
+    /// Writes the part of an ARF after the content: the tailoring, the target and the results.
     pub fn arf_after_content(&self, out: &mut dyn Write) -> io::Result<()> {
         let plan = self.scan.plan;
         writeln!(out, "\n</arf:content></arf:report-request>")?;
@@ -98,21 +101,19 @@ impl<'a> ResultWriter<'a> {
         writeln!(out, "</arf:reports></arf:asset-report-collection>")
     }
 
-    /// The OVAL evaluations, numbered: those for rules, then those for platforms.
+    /// Returns the numbered OVAL evaluations: those for rules, then those for platforms.
     pub fn evaluations(&self) -> impl Iterator<Item = (usize, &Evaluation<'a>)> {
-        self.scan.about_rules.0.iter().chain(&self.scan.about_platforms.0).map(|(_, one)| one).enumerate()
+        self.scan.rule_oval.0.iter().chain(&self.scan.platform_oval.0).map(|(_, one)| one).enumerate()
     }
 
+    /// Writes the XCCDF `<TestResult>` element.
     fn test_result(&self, benchmark: &Benchmark, in_arf: bool, out: &mut dyn Write) -> io::Result<()> {
         let Scan { plan, started, finished, .. } = self.scan;
         let profile = plan.profile.map(|profile| Escaped(profile.id));
         let name = plan.profile.map_or("default-profile", |profile| profile.id);
         write!(out, r#"<TestResult xmlns="{XCCDF}" id="xccdf_dev.stanchion_testresult_{}""#, Escaped(name))?;
-        write!(
-            out,
-            r#" start-time="{started:.0}" end-time="{finished:.0}" version="{}""#,
-            Escaped(benchmark.version())
-        )?;
+        let version = Escaped(benchmark.version());
+        write!(out, r#" start-time="{started:.0}" end-time="{finished:.0}" version="{version}""#)?;
         writeln!(out, r#" test-system="cpe:/a:stanchion:stanchion:{VERSION}">"#)?;
         let component = benchmark.element().parent().and_then(|component| component.attribute("id"));
         let href =
@@ -132,7 +133,7 @@ impl<'a> ResultWriter<'a> {
         if in_arf {
             writeln!(out, r#"<target-id-ref system="{ASSETS}" name="asset0" href=""/>"#)?;
         }
-        for id in plan.platforms.holding(&self.scan.about_platforms) {
+        for id in plan.platforms.holding(&self.scan.platform_oval) {
             writeln!(out, r#"<platform idref="{}"/>"#, Escaped(id))?;
         }
         self.values(benchmark, out)?;
@@ -145,29 +146,24 @@ impl<'a> ResultWriter<'a> {
                 self.rule_result(rule, Some(result), in_arf, out)?;
             }
         }
-        for score in self.scan.scores() {
-            let system = Escaped(score.system);
-            writeln!(
-                out,
-                r#"<score system="{system}" maximum="{:.6}">{:.6}</score>"#,
-                score.maximum, score.value
-            )?;
+        for Score { system, value, maximum } in self.scan.scores() {
+            let system = Escaped(system);
+            writeln!(out, r#"<score system="{system}" maximum="{maximum:.6}">{value:.6}</score>"#)?;
         }
         writeln!(out, "</TestResult>")
     }
 
+    /// Writes the `<tailoring-file>` element, if there is a tailoring with the version that it requires.
     fn tailoring_file(&self, out: &mut dyn Write) -> io::Result<()> {
         let Some(tailoring) = self.scan.plan.tailoring else { return Ok(()) };
-        let Some((version, time)) =
-            tailoring.child("version").and_then(|v| Some((v.text(), v.attribute("time")?)))
-        else {
-            return Ok(());
-        };
+        let Some(version) = tailoring.child("version") else { return Ok(()) };
+        let Some(time) = version.attribute("time") else { return Ok(()) };
         let (href, id) = (as_uri(tailoring.document().name()), tailoring.attribute("id").unwrap_or_default());
         write!(out, r#"<tailoring-file href="{}" id="{}""#, Escaped(href), Escaped(id))?;
-        writeln!(out, r#" version="{}" time="{}"/>"#, Escaped(version.trim()), Escaped(time))
+        writeln!(out, r#" version="{}" time="{}"/>"#, Escaped(version.text().trim()), Escaped(time))
     }
 
+    /// Writes the setting that each value had during the scan.
     fn values(&self, benchmark: &Benchmark, out: &mut dyn Write) -> io::Result<()> {
         for value in benchmark.items(ItemKind::Value) {
             let id = Escaped(value.id());
@@ -183,6 +179,7 @@ impl<'a> ResultWriter<'a> {
         Ok(())
     }
 
+    /// Writes one `<rule-result>`. A `result` of `None` means that the rule was not selected.
     fn rule_result(
         &self,
         rule: Item,
@@ -190,28 +187,14 @@ impl<'a> ResultWriter<'a> {
         in_arf: bool,
         out: &mut dyn Write,
     ) -> io::Result<()> {
-        let settings = &self.scan.plan.settings[rule.index];
-        let role =
-            Role::WORDS.iter().find(|(_, role)| *role == settings.role).map_or("full", |(word, _)| word);
+        let Settings { role, severity, weight, .. } = &self.scan.plan.settings[rule.index];
+        let role = Role::WORDS.iter().find(|(_, known)| known == role).map_or("full", |(word, _)| word);
         let verdict = result.map_or(Verdict::NotSelected, |result| result.finding.result);
-        write!(
-            out,
-            r#"<rule-result idref="{}" role="{role}" time="{:.0}""#,
-            Escaped(rule.id()),
-            self.scan.finished
-        )?;
-        writeln!(
-            out,
-            r#" severity="{}" weight="{}"><result>{verdict}</result>"#,
-            settings.severity, settings.weight
-        )?;
-        for identifier in rule.identifiers() {
-            writeln!(
-                out,
-                r#"<ident system="{}">{}</ident>"#,
-                Escaped(identifier.system),
-                Escaped(identifier.text)
-            )?;
+        let (id, time) = (Escaped(rule.id()), self.scan.finished);
+        write!(out, r#"<rule-result idref="{id}" role="{role}" time="{time:.0}""#)?;
+        writeln!(out, r#" severity="{severity}" weight="{weight}"><result>{verdict}</result>"#)?;
+        for Reference { system, text } in rule.identifiers() {
+            writeln!(out, r#"<ident system="{}">{}</ident>"#, Escaped(system), Escaped(text))?;
         }
         if let Some(RuleResult { finding, check, .. }) = result {
             let shown = verdict.is_problem() && self.detail == Detail::Full;
@@ -224,30 +207,28 @@ impl<'a> ResultWriter<'a> {
         writeln!(out, "</rule-result>")
     }
 
+    /// Writes the `<check>` or `<complex-check>` of a rule's result.
     fn check(&self, check: &Check, in_arf: bool, out: &mut dyn Write) -> io::Result<()> {
         let (all, negate, parts) = match check {
-            Check::Settled(..) => return Ok(()),
+            Check::Fixed(..) => return Ok(()),
             Check::Combined { all, negate, parts } => (*all, *negate, parts),
             Check::Separate(parts) => (true, false, parts),
-            Check::Oval { element, href, question, negate } => {
+            Check::Oval { element, href, query, negate } => {
                 writeln!(out, r#"<check system="{NAMESPACE}" negate="{negate}">"#)?;
                 for export in element.iter().flat_map(|element| element.named("check-export")) {
                     let [name, id] =
                         ["export-name", "value-id"].map(|name| Escaped(export.attribute(name).unwrap_or("")));
                     writeln!(out, r#"<check-export export-name="{name}" value-id="{id}"/>"#)?;
                 }
-                let report =
-                    self.scan.about_rules.0.iter().position(|(session, _)| *session == question.session);
+                let report = self.scan.rule_oval.0.iter().position(|(session, _)| *session == query.session);
                 let href = report
                     .filter(|_| in_arf)
                     .map_or_else(|| (*href).to_owned(), |number| format!("#oval{number}"));
-                let (name, href) = (Escaped(question.definition.id), Escaped(href));
+                let (name, href) = (Escaped(query.definition.id), Escaped(href));
                 return writeln!(out, r#"<check-content-ref name="{name}" href="{href}"/></check>"#);
             }
         };
-        let mut questions = Vec::new();
-        check.gather(&mut questions);
-        if questions.is_empty() {
+        if check.queries().is_empty() {
             return Ok(());
         }
         writeln!(out, r#"<complex-check operator="{}" negate="{negate}">"#, if all { "AND" } else { "OR" })?;
@@ -256,15 +237,15 @@ impl<'a> ResultWriter<'a> {
     }
 }
 
-/// The schema for assets allows nothing else, and the name comes from the scanned system.
+/// Whether a name is a valid host name. ARF's schema allows nothing else, and the name comes from the
+/// scanned system.
 fn is_host_name(name: &str) -> bool {
     name.split('.')
         .all(|label| !label.is_empty() && label.bytes().all(|b| b.is_ascii_alphanumeric() || b == b'-'))
 }
 
+/// Percent-encodes a file's path for an `href`.
 fn as_uri(path: &str) -> String {
-    let plain = |byte: u8| byte.is_ascii_alphanumeric() || b"/._-".contains(&byte);
-    path.bytes()
-        .map(|byte| if plain(byte) { char::from(byte).to_string() } else { format!("%{byte:02X}") })
-        .collect()
+    const ENCODED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'/').remove(b'.').remove(b'_').remove(b'-');
+    utf8_percent_encode(path, ENCODED).to_string()
 }

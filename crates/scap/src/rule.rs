@@ -1,9 +1,10 @@
-//! What a rule says about itself, beyond its checks.
+//! Reads a rule's severity, references, fixes and manual instructions.
 
 use stanchion_findings::Severity;
 use stanchion_xml::Element;
 
-use crate::{Content, Item, prose};
+use crate::benchmark::prose;
+use crate::{Content, Item};
 
 const OCIL: &str = "http://scap.nist.gov/schema/ocil/2";
 
@@ -15,39 +16,40 @@ pub struct Reference<'c> {
     pub text: String,
 }
 
+/// A rule's `<fix>` element.
 #[derive(Clone, Copy)]
 pub struct Fix<'c> {
     pub id: Option<&'c str>,
-    /// Such as `urn:xccdf:fix:script:kubernetes`.
+    /// The fix's language, such as `urn:xccdf:fix:script:kubernetes`.
     pub system: &'c str,
-    /// For its other attributes, and for [`crate::Plan::text`].
+    /// The element, which has the other attributes and can be passed to [`crate::Plan::text`].
     pub element: Element<'c>,
 }
 
 impl<'c> Item<'_, 'c> {
-    /// As the benchmark has it. A profile can change it.
+    /// Returns the severity that the benchmark gives the rule. A profile can override it.
     pub fn severity(self) -> Severity {
-        Severity::ALL
-            .into_iter()
-            .find(|level| self.attribute("severity") == Some(level.as_str()))
-            .unwrap_or_default()
+        let stated = self.attribute("severity");
+        Severity::ALL.into_iter().find(|level| stated == Some(level.as_str())).unwrap_or_default()
     }
 
+    /// Returns the controls of standards that the rule refers to.
     pub fn references(self) -> Vec<Reference<'c>> {
-        self.listed("reference", "href")
+        self.read_references("reference", "href")
     }
 
-    /// Such as CCE and CVE numbers.
+    /// Returns the rule's identifiers in other lists, such as CCE and CVE numbers.
     pub fn identifiers(self) -> Vec<Reference<'c>> {
-        self.listed("ident", "system")
+        self.read_references("ident", "system")
     }
 
-    fn listed(self, name: &str, system: &str) -> Vec<Reference<'c>> {
-        let one = |e: Element<'c>| Reference {
-            system: e.attribute(system).unwrap_or(""),
-            text: prose::line(Some(e)),
+    /// Reads the properties called `name` as references, whose system is in the attribute `system`.
+    fn read_references(self, name: &str, system: &str) -> Vec<Reference<'c>> {
+        let reference = |element: Element<'c>| Reference {
+            system: element.attribute(system).unwrap_or(""),
+            text: prose::line(Some(element)),
         };
-        self.properties(name).into_iter().map(one).collect()
+        self.properties(name).into_iter().map(reference).collect()
     }
 
     pub fn fixes(self) -> Vec<Fix<'c>> {
@@ -64,7 +66,7 @@ impl<'c> Item<'_, 'c> {
         self.property("complex-check").is_some() || self.properties("check").iter().any(is_oval)
     }
 
-    /// The OCIL question that tells a person how to check the rule.
+    /// Returns the OCIL question that tells a person how to check the rule.
     pub fn manual_question(self, content: &'c Content) -> Option<String> {
         let check =
             self.properties("check").into_iter().find(|check| check.attribute("system") == Some(OCIL))?;
@@ -74,8 +76,7 @@ impl<'c> Item<'_, 'c> {
             |list, id: &str| ocil.child(list)?.children().find(|member| member.attribute("id") == Some(id));
         let questionnaire = find("questionnaires", reference.attribute("name")?)?;
         let action = find("test_actions", questionnaire.child("actions")?.children().next()?.text().trim())?;
-        Some(
-            find("questions", action.attribute("question_ref")?)?.child("question_text")?.text().into_owned(),
-        )
+        let question = find("questions", action.attribute("question_ref")?)?;
+        Some(question.child("question_text")?.text().into_owned())
     }
 }

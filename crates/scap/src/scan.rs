@@ -1,5 +1,6 @@
-//! A plan carried out.
+//! Runs a plan against a system, and turns the OVAL results into findings.
 
+use itertools::{Itertools, chain};
 use jiff::Timestamp;
 use stanchion_findings::{Finding, Verdict};
 use stanchion_oval::Collector;
@@ -7,17 +8,18 @@ use stanchion_xml::Error;
 
 use crate::Plan;
 use crate::check::Check;
-use crate::library::Answers;
+use crate::library::Evaluations;
 use crate::plan::Step;
 use crate::profile::Role;
 
+/// The results of running a plan against one system.
 pub struct Scan<'p, 'c> {
     pub(crate) plan: &'p Plan<'c>,
     pub(crate) started: Timestamp,
     pub(crate) finished: Timestamp,
-    pub(crate) about_platforms: Answers<'c>,
-    pub(crate) about_rules: Answers<'c>,
-    /// In the benchmark's order.
+    pub(crate) platform_oval: Evaluations<'c>,
+    pub(crate) rule_oval: Evaluations<'c>,
+    /// The results in the benchmark's order.
     pub(crate) results: Vec<RuleResult<'p, 'c>>,
 }
 
@@ -29,64 +31,78 @@ pub(crate) struct RuleResult<'p, 'c> {
 }
 
 impl<'c> Plan<'c> {
-    /// Fails only on faults in the content. What cannot be read from the system is a verdict.
+    /// Evaluates the platforms, and then the rules that apply. It fails only on an error in the content;
+    /// what cannot be read from the system becomes a rule's verdict.
     pub fn scan(&self, collector: &dyn Collector) -> Result<Scan<'_, 'c>, Error> {
         let started = Timestamp::now();
-        let about_platforms = self.library.answer(&self.platforms.questions(), collector, started)?;
-        let obstacles: Vec<_> = self.steps.iter().map(|step| self.obstacle(step, &about_platforms)).collect();
-        let mut questions = Vec::new();
-        for (step, _) in self.steps.iter().zip(&obstacles).filter(|(_, obstacle)| obstacle.is_none()) {
-            step.check.gather(&mut questions);
-        }
-        let about_rules = self.library.answer(&questions, collector, started)?;
+        let platform_oval = self.library.evaluate(&self.platforms.queries(), collector, started)?;
+        let unmet: Vec<_> =
+            self.steps.iter().map(|step| self.unmet_platforms(step, &platform_oval)).collect();
+        let applicable = self.steps.iter().zip(&unmet).filter(|(_, unmet)| unmet.is_none());
+        let queries = applicable.flat_map(|(step, _)| step.check.queries()).collect_vec();
+        let rule_oval = self.library.evaluate(&queries, collector, started)?;
         let mut results = Vec::new();
-        for (step, obstacle) in self.steps.iter().zip(obstacles) {
-            match (obstacle, &step.check) {
-                (Some(platforms), _) => results.push(self.kept_out(step, platforms, &about_platforms)),
+        for (step, unmet) in self.steps.iter().zip(unmet) {
+            match (unmet, &step.check) {
+                (Some(platforms), _) => results.push(self.skipped(step, platforms, &platform_oval)),
                 (None, Check::Separate(parts)) => {
-                    results.extend(parts.iter().map(|p| self.checked(step, p, &about_rules)))
+                    results.extend(parts.iter().map(|part| self.checked(step, part, &rule_oval)))
                 }
-                (None, check) => results.push(self.checked(step, check, &about_rules)),
+                (None, check) => results.push(self.checked(step, check, &rule_oval)),
             }
         }
-        Ok(Scan { plan: self, started, finished: Timestamp::now(), about_platforms, about_rules, results })
+        Ok(Scan { plan: self, started, finished: Timestamp::now(), platform_oval, rule_oval, results })
     }
 
-    /// A list of platforms of which none holds, or else one about which that is not known.
-    fn obstacle<'s>(&self, step: &'s Step<'c>, answers: &Answers) -> Option<&'s [&'c str]> {
-        let first = |outcome| step.platforms.iter().find(|list| self.platforms.any(list, answers) == outcome);
+    /// Returns the platform list that keeps a rule from being checked: one of which no platform holds, or
+    /// else one that could not be evaluated.
+    fn unmet_platforms<'s>(&self, step: &'s Step<'c>, evaluated: &Evaluations) -> Option<&'s [&'c str]> {
+        let first =
+            |outcome| step.platforms.iter().find(|list| self.platforms.any(list, evaluated) == outcome);
         first(Some(false)).or_else(|| first(None)).map(Vec::as_slice)
     }
 
-    fn kept_out<'p>(&self, step: &'p Step<'c>, platforms: &[&str], answers: &Answers) -> RuleResult<'p, 'c> {
-        let names = platforms.iter().map(|id| id.trim_start_matches('#')).collect::<Vec<_>>().join(" or ");
-        let (verdict, reason) = match self.platforms.any(platforms, answers) {
+    /// Builds the result of a rule that was not checked because of its platforms.
+    fn skipped<'p>(
+        &self,
+        step: &'p Step<'c>,
+        platforms: &[&str],
+        evaluated: &Evaluations,
+    ) -> RuleResult<'p, 'c> {
+        let names = platforms.iter().map(|id| id.trim_start_matches('#')).join(" or ");
+        let (verdict, reason) = match self.platforms.any(platforms, evaluated) {
             Some(_) => (Verdict::NotApplicable, format!("the target is not the platform {names}")),
             None => (Verdict::Error, format!("cannot tell whether the target is the platform {names}")),
         };
-        let (remarks, evidence) = self.platforms.explain(platforms, answers);
-        let reason = Some([reason.as_str()].into_iter().chain(remarks).collect::<Vec<_>>().join("; "));
+        let (remarks, evidence) = self.platforms.explain(platforms, evaluated);
+        let reason = Some(chain!([reason.as_str()], remarks).join("; "));
         RuleResult { step, finding: Finding { reason, evidence, ..self.finding(step, verdict) }, check: None }
     }
 
-    fn checked<'p>(&self, step: &'p Step<'c>, check: &'p Check<'c>, answers: &Answers) -> RuleResult<'p, 'c> {
-        let verdict = check.verdict(answers);
+    /// Builds the result of a rule, or of one part of a `multi-check`, whose check was evaluated.
+    fn checked<'p>(
+        &self,
+        step: &'p Step<'c>,
+        check: &'p Check<'c>,
+        evaluated: &Evaluations,
+    ) -> RuleResult<'p, 'c> {
+        let verdict = check.verdict(evaluated);
         let unscored = step.item.is_some_and(|index| self.settings[index].role == Role::Unscored);
         let counted =
             if unscored && verdict != Verdict::NotChecked { Verdict::Informational } else { verdict };
         let mut finding = self.finding(step, counted);
         finding.reason = check.reason(verdict).map(str::to_owned);
-        finding.evidence = check.evidence(answers, true);
-        if let Check::Oval { question, .. } = check {
-            finding.check =
-                matches!(step.check, Check::Separate(_)).then(|| question.definition.id.to_owned());
+        finding.evidence = check.evidence(evaluated, true);
+        if let Check::Oval { query, .. } = check {
+            finding.check = matches!(step.check, Check::Separate(_)).then(|| query.definition.id.to_owned());
             if step.item.is_none() || finding.check.is_some() {
-                finding.title = question.definition.title();
+                finding.title = query.definition.title();
             }
         }
         RuleResult { step, finding, check: Some(check) }
     }
 
+    /// Builds a step's finding with this verdict and no evidence yet.
     fn finding(&self, step: &Step, result: Verdict) -> Finding {
         Finding {
             id: step.id.to_owned(),
@@ -103,7 +119,7 @@ impl<'c> Plan<'c> {
 }
 
 impl Scan<'_, '_> {
-    /// One for each selected rule, or for each part of a rule that is a `multi-check`.
+    /// Returns a finding for each selected rule, or for each part of a rule that is a `multi-check`.
     pub fn findings(&self) -> impl Iterator<Item = &Finding> {
         self.results.iter().map(|result| &result.finding)
     }

@@ -1,4 +1,4 @@
-//! From a file, compressed or not, to a document.
+//! Reads an XML document that may be compressed with bzip2.
 
 use std::fs::File;
 use std::io::Read;
@@ -6,11 +6,11 @@ use std::path::Path;
 
 use stanchion_xml::{Document, Error, MAX_BYTES};
 
-/// SCAP content shrinks to between a tenth and a fiftieth.
+/// Limits how far a file may expand. Real SCAP content expands 10 to 50 times.
 const MAX_RATIO: usize = 200;
 const ALLOWED_AT_ANY_RATIO: usize = 16 << 20;
 
-/// Reads XML, or XML compressed with bzip2.
+/// Reads a file of XML, or of XML compressed with bzip2.
 pub fn read_document(path: &Path) -> Result<Document, Error> {
     let name = path.display().to_string();
     let unreadable = |error: std::io::Error| Error::new(&name, format!("cannot read the file: {error}"));
@@ -24,7 +24,7 @@ pub fn read_document(path: &Path) -> Result<Document, Error> {
     document(&name, bytes)
 }
 
-/// As [`read_document`], from memory.
+/// Parses bytes of XML, or of XML compressed with bzip2. Errors call the document `name`.
 pub fn document(name: &str, bytes: Vec<u8>) -> Result<Document, Error> {
     if !bytes.starts_with(b"BZh") {
         return Document::from_bytes(name, bytes);

@@ -1,3 +1,5 @@
+//! Starts a real Kubernetes cluster for a test.
+
 use std::path::PathBuf;
 use std::process::Command;
 
@@ -12,27 +14,29 @@ pub struct Cluster {
 }
 
 impl Cluster {
+    /// Starts a control plane without nodes.
     pub fn start() -> Self {
         Self::with_nodes(0)
     }
 
-    /// With real kubelets, named `node-1` and so on, which only [`Self::command`] can reach.
+    /// Starts a cluster with real kubelets, named `node-1` and so on. Only [`Self::command`] can reach it.
     pub fn with_nodes(count: usize) -> Self {
         let cluster = Self { scratch: TempDir::new().expect("a scratch folder") };
         run(cluster.control("up").args(["--nodes", &count.to_string()])).ok();
         cluster
     }
 
-    /// Holds `kubeconfig`, `pki` and `logs`.
+    /// Returns the folder that holds `kubeconfig`, `pki` and `logs`.
     pub fn directory(&self) -> PathBuf {
         self.scratch.path().join("cluster")
     }
 
-    /// An administrator's credentials.
+    /// Returns the path of an administrator's kubeconfig.
     pub fn kubeconfig(&self) -> PathBuf {
         self.directory().join("kubeconfig")
     }
 
+    /// Runs kubectl as an administrator.
     #[track_caller]
     pub fn kubectl(&self, arguments: &[&str]) -> Ran {
         run(self.command("kubectl").args(arguments))
@@ -43,18 +47,20 @@ impl Cluster {
         run_with_input(self.command("kubectl").args(arguments), input)
     }
 
+    /// Applies an object with kubectl, and panics if that fails.
     #[track_caller]
     pub fn apply(&self, object: &Value) {
         self.kubectl_with_input(&["apply", "--filename", "-"], &object.to_string()).ok();
     }
 
-    /// Runs a program as an administrator, where the API server can be reached.
+    /// Prepares a command that runs a program as an administrator, where the API server can be reached.
     pub fn command(&self, program: &str) -> Command {
         let mut command = self.control("exec");
         command.args(["--", program]);
         command
     }
 
+    /// Prepares a `tools/local-cluster` command for this cluster.
     fn control(&self, verb: &str) -> Command {
         let mut command = Command::new(repository("tools/local-cluster"));
         command.arg(verb).arg(self.directory());

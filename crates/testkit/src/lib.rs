@@ -13,12 +13,12 @@ pub use process::{Ran, run, run_with_input, wait_until};
 pub use seeds::replay;
 pub use tree::{differences, tree};
 
-/// A path inside the checkout.
+/// Returns the absolute path of a file in the checkout.
 pub fn repository(path: &str) -> PathBuf {
     Path::new(env!("CARGO_MANIFEST_DIR")).join("../..").join(path)
 }
 
-/// A path inside the folder where `./dev` installs things.
+/// Returns a path in the folder where `./dev` installs tools and content. Panics if it is missing.
 pub fn installed(path: &str) -> PathBuf {
     let tools = std::env::var_os("STANCHION_TOOLS").map_or_else(|| repository(".tools"), PathBuf::from);
     let found = tools.join(path);

@@ -1,8 +1,10 @@
+//! Runs commands and waits for conditions in tests.
+
 use std::io::{Seek, Write};
 use std::process::{Command, Stdio};
 use std::time::{Duration, Instant};
 
-/// What a finished command left behind.
+/// The exit code and output of a finished command.
 #[derive(Debug)]
 pub struct Ran {
     pub code: Option<i32>,
@@ -11,12 +13,13 @@ pub struct Ran {
 }
 
 impl Ran {
-    /// Standard output, once the command is known to have succeeded.
+    /// Asserts that the command succeeded, and returns its standard output.
     #[track_caller]
     pub fn ok(self) -> String {
         self.exits(0).stdout
     }
 
+    /// Asserts that the command exited with `code`.
     #[track_caller]
     pub fn exits(self, code: i32) -> Self {
         assert_eq!(self.code, Some(code), "stdout:\n{}\nstderr:\n{}", self.stdout, self.stderr);
@@ -24,6 +27,7 @@ impl Ran {
     }
 }
 
+/// Runs a command to its end, with no input.
 #[track_caller]
 pub fn run(command: &mut Command) -> Ran {
     finish(command.stdin(Stdio::null()))
@@ -37,6 +41,7 @@ pub fn run_with_input(command: &mut Command, input: &str) -> Ran {
     finish(command.stdin(file))
 }
 
+/// Runs a command and captures its output. Panics if it cannot be started.
 #[track_caller]
 fn finish(command: &mut Command) -> Ran {
     let output = match command.output() {
@@ -50,7 +55,7 @@ fn finish(command: &mut Command) -> Ran {
     }
 }
 
-/// Polls until `holds` does. The deadline is generous, because it only bounds a failing test.
+/// Polls until `holds` returns true. The deadline is generous, because it only bounds a failing test.
 #[track_caller]
 pub fn wait_until(what: &str, mut holds: impl FnMut() -> bool) {
     let deadline = Instant::now() + Duration::from_secs(180);

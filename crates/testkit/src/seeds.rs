@@ -1,9 +1,12 @@
+//! Replays the fuzzer's seed inputs as an ordinary test.
+
 use std::fs;
 use std::process::Command;
 
 use crate::{repository, run};
 
-/// Runs a fuzz target on its seeds. One that the parser refuses would teach the fuzzer nothing.
+/// Runs a fuzz target on its seeds, and asserts that each gets past the parser, since a rejected seed is of
+/// no use to the fuzzer.
 #[track_caller]
 pub fn replay(target: &str, body: fn(&[u8]) -> bool) {
     let scratch = tempfile::tempdir().expect("a scratch folder");

@@ -1,3 +1,5 @@
+//! Parses XML into flat lists of elements and attributes that point into the text.
+
 use std::borrow::Cow;
 use std::ops::Range;
 use std::sync::OnceLock;
@@ -6,7 +8,7 @@ use quick_xml::XmlVersion;
 use quick_xml::escape::resolve_xml_entity;
 use quick_xml::events::{BytesRef, BytesStart, Event};
 
-use crate::{Element, Error};
+use crate::Error;
 
 /// Vendors' vulnerability feeds, the largest real documents, reach about 250 MiB.
 pub const MAX_BYTES: usize = 512 << 20;
@@ -16,18 +18,44 @@ const MAX_ELEMENTS: usize = 10_000_000;
 const MAX_ATTRIBUTES: usize = 256;
 const BYTES_PER_LINE_MARK: usize = 4096;
 
+/// Why a text is not a document that this crate accepts.
+#[derive(Debug, thiserror::Error)]
+pub(crate) enum ParseError {
+    #[error(transparent)]
+    Syntax(#[from] quick_xml::Error),
+    #[error(transparent)]
+    Attribute(#[from] quick_xml::events::attributes::AttrError),
+    #[error("{0}")]
+    Invalid(&'static str),
+    #[error("unknown entity &{0};")]
+    UnknownEntity(String),
+    #[error("elements are nested more than {MAX_DEPTH} deep")]
+    TooDeep,
+    #[error("more than {MAX_ELEMENTS} elements")]
+    TooManyElements,
+    #[error("more than {MAX_ATTRIBUTES} attributes on one element")]
+    TooManyAttributes,
+    #[error("the attribute {0} is given twice")]
+    DuplicateAttribute(String),
+    #[error("the file ends inside <{0}>; it may be truncated")]
+    Truncated(String),
+}
+
+/// A parsed XML document, which owns its text.
 pub struct Document {
     name: String,
     pub(crate) text: String,
-    /// In document order, so an element's descendants follow it directly.
+    /// The elements in document order, so an element's descendants follow it directly.
     pub(crate) nodes: Vec<Node>,
     pub(crate) attributes: Vec<Attribute>,
-    /// Attribute values that differ from their spelling in the text.
+    /// The attribute values that had to be decoded, and so cannot point into `text`.
     decoded: String,
-    /// The line at every few thousand bytes, since a document can earn a warning on each of its lines.
+    /// The line number at every few thousand bytes. It keeps finding a line cheap, which matters when every
+    /// line of a document gets a warning.
     line_marks: OnceLock<Vec<usize>>,
 }
 
+/// A range of byte offsets in the document's text.
 #[derive(Clone, Copy, Default)]
 pub(crate) struct Span(pub u32, pub u32);
 
@@ -38,6 +66,7 @@ impl Span {
     }
 }
 
+/// An element. `outer` includes its tags, and `inner` is what lies between them.
 pub(crate) struct Node {
     pub outer: Span,
     pub inner: Span,
@@ -78,26 +107,21 @@ impl Document {
                 }
             }
         };
-        Self::from_text(name, text)
-    }
 
-    fn from_text(name: &str, text: String) -> Result<Self, Error> {
         let mut builder = Builder { text: &text, ..Builder::default() };
-        if let Err((offset, problem)) = builder.read() {
-            return Err(Error::new(format!("{name}:{}", line_at(&text, offset)), problem));
+        if let Err(error) = builder.read() {
+            return Err(Error::new(format!("{name}:{}", line_at(&text, builder.offset)), error.to_string()));
         }
         let Builder { nodes, attributes, decoded, .. } = builder;
         Ok(Self { name: name.to_owned(), text, nodes, attributes, decoded, line_marks: OnceLock::new() })
     }
 
+    /// Returns the name by which errors refer to this document.
     pub fn name(&self) -> &str {
         &self.name
     }
 
-    pub fn root(&self) -> Element<'_> {
-        Element::new(self, 0)
-    }
-
+    /// Returns the line number of a byte offset, using the cached line marks.
     pub(crate) fn line_at(&self, offset: usize) -> usize {
         let (bytes, mark) = (self.text.as_bytes(), offset / BYTES_PER_LINE_MARK);
         let marks = self.line_marks.get_or_init(|| {
@@ -107,6 +131,7 @@ impl Document {
         marks[mark] + line_breaks(&bytes[mark * BYTES_PER_LINE_MARK..offset])
     }
 
+    /// Returns an attribute's decoded value.
     pub(crate) fn value(&self, attribute: &Attribute) -> &str {
         let Range { start, end } = attribute.value.range();
         match start.checked_sub(self.text.len()) {
@@ -116,80 +141,81 @@ impl Document {
     }
 }
 
+/// Returns the line number of a byte offset by counting from the start of the text.
 fn line_at(text: &str, offset: usize) -> usize {
     1 + line_breaks(&text.as_bytes()[..offset.min(text.len())])
 }
 
+/// Counts the line breaks in `bytes`.
 fn line_breaks(bytes: &[u8]) -> usize {
     bytes.iter().filter(|&&byte| byte == b'\n').count()
 }
 
-/// The character that a reference stands for. Only XML's own entities exist: none is ever expanded.
-pub(crate) fn referenced(reference: &BytesRef) -> Result<char, String> {
-    let character = reference.resolve_char_ref().map_err(|error| error.to_string())?;
-    character
-        .or_else(|| resolve_xml_entity(reference)?.chars().next())
-        .ok_or_else(|| format!("unknown entity &{};", &**reference))
+/// Returns the character that a reference such as `&amp;` stands for. Only XML's predefined entities are
+/// known, so a document cannot expand entities of its own.
+pub(crate) fn referenced(reference: &BytesRef) -> Result<char, ParseError> {
+    let character = reference.resolve_char_ref()?.or_else(|| resolve_xml_entity(reference)?.chars().next());
+    character.ok_or_else(|| ParseError::UnknownEntity((**reference).to_owned()))
 }
 
+/// Collects a document's elements and attributes from the reader's events.
 #[derive(Default)]
 struct Builder<'t> {
     text: &'t str,
     nodes: Vec<Node>,
     attributes: Vec<Attribute>,
     decoded: String,
+    /// The elements whose end tags are still to come.
     open: Vec<u32>,
+    /// The byte offset that an error refers to.
+    offset: usize,
 }
 
 impl Builder<'_> {
-    fn read(&mut self) -> Result<(), (usize, String)> {
-        // The reader would skip a second mark, and its offsets would no longer be ours.
+    /// Reads the whole text, and checks that it is well formed and within the limits.
+    fn read(&mut self) -> Result<(), ParseError> {
+        // The reader would skip a second byte-order mark, and its offsets would then not match the text.
         if self.text.starts_with('\u{feff}') {
-            return Err((0, "more than one byte-order mark".into()));
+            return Err(ParseError::Invalid("more than one byte-order mark"));
         }
         let mut reader = quick_xml::Reader::from_str(self.text);
         loop {
-            let start = reader.buffer_position() as u32;
-            let event = match reader.read_event() {
-                Ok(event) => event,
-                Err(error) => return Err((reader.error_position() as usize, error.to_string())),
-            };
-            let at = Span(start, reader.buffer_position() as u32);
-            let step = match event {
-                Event::Start(tag) => self.open(&tag, at),
-                Event::Empty(tag) => self.open(&tag, at).map(|()| self.close(Span(at.1, at.1))),
-                Event::End(_) => {
-                    self.close(at);
-                    Ok(())
-                }
-                Event::GeneralRef(reference) => referenced(&reference).map(drop),
+            self.offset = reader.buffer_position() as usize;
+            let event =
+                reader.read_event().inspect_err(|_| self.offset = reader.error_position() as usize)?;
+            let at = Span(self.offset as u32, reader.buffer_position() as u32);
+            match event {
+                Event::Start(tag) => self.open(&tag, at)?,
+                Event::Empty(tag) => self.open(&tag, at).map(|()| self.close(Span(at.1, at.1)))?,
+                Event::End(_) => self.close(at),
+                Event::GeneralRef(reference) => referenced(&reference).map(drop)?,
                 Event::Text(text) if self.open.is_empty() && !text.trim().is_empty() => {
-                    Err("not XML: there is text outside the root element".into())
+                    return Err(ParseError::Invalid("not XML: there is text outside the root element"));
                 }
                 Event::DocType(declaration) if declaration.contains("<!ENTITY") => {
-                    Err("entity declarations are not allowed".into())
+                    return Err(ParseError::Invalid("entity declarations are not allowed"));
                 }
-                Event::Eof => return self.finish().map_err(|problem| (start as usize, problem)),
-                _ => Ok(()),
-            };
-            step.map_err(|problem| (start as usize, problem))?;
+                Event::Eof => return self.finish(),
+                _ => {}
+            }
         }
     }
 
-    fn open(&mut self, tag: &BytesStart, at: Span) -> Result<(), String> {
+    /// Records an element at its start tag.
+    fn open(&mut self, tag: &BytesStart, at: Span) -> Result<(), ParseError> {
         if self.open.len() == MAX_DEPTH {
-            return Err(format!("elements are nested more than {MAX_DEPTH} deep"));
+            return Err(ParseError::TooDeep);
         }
         if self.nodes.len() == MAX_ELEMENTS {
-            return Err(format!("more than {MAX_ELEMENTS} elements"));
+            return Err(ParseError::TooManyElements);
         }
         if self.open.is_empty() && !self.nodes.is_empty() {
-            return Err("a second root element".into());
+            return Err(ParseError::Invalid("a second root element"));
         }
         let name = tag.name().0;
         let prefix = name.bytes().position(|byte| byte == b':').map_or(0, |colon| colon + 1);
         if prefix == name.len() || name.ends_with('/') {
-            return Err("an element has no proper name".into());
+            return Err(ParseError::Invalid("an element has no proper name"));
         }
         self.nodes.push(Node {
             outer: at,
@@ -203,25 +229,24 @@ impl Builder<'_> {
         self.read_attributes(tag)
     }
 
-    fn read_attributes(&mut self, tag: &BytesStart) -> Result<(), String> {
+    /// Records a start tag's attributes, decoding the values that need it.
+    fn read_attributes(&mut self, tag: &BytesStart) -> Result<(), ParseError> {
         let first = self.attributes.len();
         // The reader's own check for duplicates allocates for every element.
         for attribute in tag.attributes().with_checks(false) {
-            let attribute = attribute.map_err(|error| error.to_string())?;
+            let attribute = attribute?;
             let earlier = &self.attributes[first..];
             if earlier.len() == MAX_ATTRIBUTES {
-                return Err(format!("more than {MAX_ATTRIBUTES} attributes on one element"));
+                return Err(ParseError::TooManyAttributes);
             }
             if earlier.iter().any(|other| self.text[other.name.range()] == *attribute.key.0) {
-                return Err(format!("the attribute {} is given twice", attribute.key.0));
+                return Err(ParseError::DuplicateAttribute(attribute.key.0.to_owned()));
             }
             let is_plain =
                 attribute.value.bytes().fold(true, |plain, byte| plain & (byte != b'&') & (byte >= b' '));
             let normalized = match is_plain {
                 true => attribute.value,
-                false => {
-                    attribute.normalized_value(XmlVersion::Implicit1_0).map_err(|error| error.to_string())?
-                }
+                false => attribute.normalized_value(XmlVersion::Implicit1_0)?,
             };
             let value = match normalized {
                 Cow::Borrowed(value) => self.span_of(value),
@@ -236,6 +261,7 @@ impl Builder<'_> {
         Ok(())
     }
 
+    /// Completes the innermost open element at its end tag.
     fn close(&mut self, at: Span) {
         let after = self.nodes.len() as u32;
         if let Some(index) = self.open.pop() {
@@ -244,17 +270,19 @@ impl Builder<'_> {
         }
     }
 
-    fn finish(&self) -> Result<(), String> {
+    /// Checks at the end of the text that there is a root element and that it was closed.
+    fn finish(&self) -> Result<(), ParseError> {
         match self.open.last() {
             Some(&index) => {
                 let name = &self.text[self.nodes[index as usize].local_name.range()];
-                Err(format!("the file ends inside <{name}>; it may be truncated"))
+                Err(ParseError::Truncated(name.to_owned()))
             }
-            None if self.nodes.is_empty() => Err("not XML: there is no root element".into()),
+            None if self.nodes.is_empty() => Err(ParseError::Invalid("not XML: there is no root element")),
             None => Ok(()),
         }
     }
 
+    /// Returns the offsets of `part`, which must be a slice of the text.
     fn span_of(&self, part: &str) -> Span {
         if part.is_empty() {
             return Span::default();

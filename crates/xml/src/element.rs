@@ -1,3 +1,5 @@
+//! Navigates a parsed document, and reads or copies its elements.
+
 use std::borrow::Cow;
 use std::cmp::Ordering;
 use std::io::{self, Write};
@@ -7,6 +9,7 @@ use quick_xml::events::Event;
 use crate::document::{Attribute, Node, Span, referenced};
 use crate::{Document, Error, Escaped};
 
+/// A cheap handle to one element of a [`Document`].
 #[derive(Clone, Copy)]
 pub struct Element<'d> {
     document: &'d Document,
@@ -19,12 +22,20 @@ pub enum Piece<'d> {
     Element(Element<'d>),
 }
 
+impl Document {
+    /// Returns the root element.
+    pub fn root(&self) -> Element<'_> {
+        Element::new(self, 0)
+    }
+}
+
 impl<'d> Element<'d> {
     #[inline]
-    pub(crate) fn new(document: &'d Document, index: u32) -> Self {
+    fn new(document: &'d Document, index: u32) -> Self {
         Self { document, index }
     }
 
+    /// Returns the document's record of this element.
     #[inline]
     fn node(self) -> &'d Node {
         &self.document.nodes[self.index as usize]
@@ -34,23 +45,24 @@ impl<'d> Element<'d> {
         self.document
     }
 
-    /// The name without its prefix.
+    /// Returns the element's name without its prefix.
     #[inline]
     pub fn name(self) -> &'d str {
         &self.document.text[self.node().local_name.range()]
     }
 
-    /// Empty where there is none.
+    /// Returns the element's namespace, or `""` if it has none.
     pub fn namespace(self) -> &'d str {
         self.namespace_of(self.qualified_name().split_once(':').map_or("", |(prefix, _)| prefix))
     }
 
-    /// What a prefix, or with `""` the default namespace, means here.
+    /// Returns the namespace that a prefix stands for at this element. `""` asks for the default namespace.
     pub fn namespace_of(self, prefix: &str) -> &'d str {
         let mut declared = self.ancestors().flat_map(Self::declarations);
         declared.find(|(name, _)| *name == prefix).map_or("", |(_, namespace)| namespace)
     }
 
+    /// Returns the prefix and namespace of each `xmlns` attribute on this element.
     fn declarations(self) -> impl Iterator<Item = (&'d str, &'d str)> {
         self.attributes().filter_map(|(name, value)| match name.strip_prefix("xmlns")? {
             "" => Some(("", value)),
@@ -58,7 +70,7 @@ impl<'d> Element<'d> {
         })
     }
 
-    /// Names as they are written, with their prefixes.
+    /// Returns each attribute's name, with any prefix, and its value.
     pub fn attributes(self) -> impl Iterator<Item = (&'d str, &'d str)> {
         let document = self.document;
         self.own_attributes()
@@ -66,6 +78,7 @@ impl<'d> Element<'d> {
             .map(|attribute| (&document.text[attribute.name.range()], document.value(attribute)))
     }
 
+    /// Returns the document's records of this element's attributes.
     #[inline]
     fn own_attributes(self) -> &'d [Attribute] {
         let next = self.document.nodes.get(self.index as usize + 1);
@@ -73,28 +86,31 @@ impl<'d> Element<'d> {
         &self.document.attributes[self.node().first_attribute as usize..end]
     }
 
-    /// Lengths first, so that most comparisons never touch the text, which is far out of cache.
+    /// Whether the text at `span` equals `word`. Lengths are compared first, because the text is rarely in
+    /// the processor's cache.
     #[inline]
-    fn spells(self, span: Span, word: &str) -> bool {
+    fn span_equals(self, span: Span, word: &str) -> bool {
         span.range().len() == word.len() && self.document.text.as_bytes()[span.range()] == *word.as_bytes()
     }
 
+    /// Returns the value of the attribute with exactly this name.
     pub fn attribute(self, name: &str) -> Option<&'d str> {
-        let found = self.own_attributes().iter().find(|attribute| self.spells(attribute.name, name));
+        let found = self.own_attributes().iter().find(|attribute| self.span_equals(attribute.name, name));
         found.map(|attribute| self.document.value(attribute))
     }
 
-    /// An attribute such as `xlink:href`, whatever prefix the document chose for it.
+    /// Returns an attribute such as `xlink:href` by its local name, whatever prefix the document gave it.
     pub fn prefixed_attribute(self, name: &str) -> Option<&'d str> {
         let matches = |key: &str| key.split_once(':').is_some_and(|(_, local)| local == name);
         self.attributes().find(|(key, _)| matches(key)).map(|(_, value)| value)
     }
 
+    /// Returns an attribute's value, or an error if it is missing.
     pub fn required(self, name: &str) -> Result<&'d str, Error> {
         self.attribute(name).ok_or_else(|| self.error(format!("<{}> has no {name} attribute", self.name())))
     }
 
-    /// An `xsd:boolean` attribute.
+    /// Parses an `xsd:boolean` attribute.
     pub fn flag(self, name: &str) -> Result<Option<bool>, Error> {
         match self.attribute(name).map(str::trim) {
             None => Ok(None),
@@ -106,7 +122,7 @@ impl<'d> Element<'d> {
         }
     }
 
-    /// An attribute that takes one of a list of words.
+    /// Parses an attribute that must be one of `words`, and returns the value paired with that word.
     pub fn choice<T: Copy>(self, name: &str, words: &[(&str, T)]) -> Result<Option<T>, Error> {
         let Some(given) = self.attribute(name) else { return Ok(None) };
         let found = words.iter().find(|(word, _)| *word == given.trim());
@@ -120,7 +136,7 @@ impl<'d> Element<'d> {
         (self.index != 0).then(|| Self::new(self.document, self.node().parent))
     }
 
-    /// This element, then its parent, and so on.
+    /// Returns this element, then its parent, and so on up to the root.
     pub fn ancestors(self) -> impl Iterator<Item = Self> {
         std::iter::successors(Some(self), |element| element.parent())
     }
@@ -131,20 +147,22 @@ impl<'d> Element<'d> {
         std::iter::successors(within(self.index + 1), move |child| within(child.node().after))
     }
 
+    /// Returns the children with this local name.
     pub fn named(self, name: &str) -> impl Iterator<Item = Self> + Clone {
-        self.children().filter(move |child| child.spells(child.node().local_name, name))
+        self.children().filter(move |child| child.span_equals(child.node().local_name, name))
     }
 
+    /// Returns the first child with this local name.
     pub fn child(self, name: &str) -> Option<Self> {
         self.named(name).next()
     }
 
-    /// Every element below this one, in document order.
+    /// Returns every element below this one, in document order.
     pub fn descendants(self) -> impl Iterator<Item = Self> {
         (self.index + 1..self.node().after).map(move |index| Self::new(self.document, index))
     }
 
-    /// Text and child elements, in order. Comments and processing instructions are left out.
+    /// Returns the text and child elements in order, without comments and processing instructions.
     pub fn content(self) -> impl Iterator<Item = Piece<'d>> {
         let inner = self.node().inner;
         let mut from = inner.0;
@@ -156,7 +174,7 @@ impl<'d> Element<'d> {
         })
     }
 
-    /// All the text inside, that of descendants too.
+    /// Returns all the text inside the element, including that of its descendants.
     pub fn text(self) -> Cow<'d, str> {
         if self.children().next().is_none() {
             return decode(&self.document.text[self.node().inner.range()]);
@@ -168,12 +186,12 @@ impl<'d> Element<'d> {
         self.content().map(text).collect::<String>().into()
     }
 
-    /// The element as it is written, tags included.
+    /// Returns the element as the document has it, tags included.
     pub fn source(self) -> &'d str {
         &self.document.text[self.node().outer.range()]
     }
 
-    /// Copies the start tag, adding the namespaces that it inherits, so that it can stand anywhere.
+    /// Writes the start tag with the namespaces that it inherits, so that it is valid in another document.
     pub fn write_start_tag(self, out: &mut dyn Write) -> io::Result<()> {
         let node = self.node();
         let tag = &self.document.text[node.outer.0 as usize..node.inner.0 as usize];
@@ -193,24 +211,26 @@ impl<'d> Element<'d> {
         writeln!(out, "</{}>", self.qualified_name())
     }
 
-    /// Copies the whole element so that it can stand anywhere.
+    /// Writes the whole element so that it is valid in another document.
     pub fn write(self, out: &mut dyn Write) -> io::Result<()> {
         self.write_start_tag(out)?;
         out.write_all(self.document.text[self.node().inner.range()].as_bytes())?;
         self.write_end_tag(out)
     }
 
+    /// Returns the element's name with its prefix.
     fn qualified_name(self) -> &'d str {
         let node = self.node();
         self.document.text.get(node.outer.0 as usize + 1..node.local_name.1 as usize).unwrap_or_default()
     }
 
-    /// An error that names this element's file and line.
+    /// Builds an error that names this element's file and line.
     pub fn error(self, problem: impl Into<String>) -> Error {
         let line = self.document.line_at(self.node().outer.0 as usize);
         Error::new(format!("{}:{line}", self.document.name()), problem)
     }
 
+    /// Returns a key that identifies this element among those of all loaded documents.
     fn identity(self) -> (usize, u32) {
         (std::ptr::from_ref(self.document).addr(), self.index)
     }
@@ -224,7 +244,7 @@ impl PartialEq for Element<'_> {
 
 impl Eq for Element<'_> {}
 
-/// Document order.
+/// Elements of one document sort in document order.
 impl Ord for Element<'_> {
     fn cmp(&self, other: &Self) -> Ordering {
         self.identity().cmp(&other.identity())
@@ -237,7 +257,7 @@ impl PartialOrd for Element<'_> {
     }
 }
 
-/// Decodes the stretch between two tags, which loading has shown to be well formed.
+/// Decodes the text between two tags. Parsing has already shown that it is well formed.
 fn decode(source: &str) -> Cow<'_, str> {
     if !source.bytes().any(|byte| matches!(byte, b'<' | b'&' | b'\r')) {
         return Cow::Borrowed(source);

@@ -1,3 +1,5 @@
+//! Escapes text for XML output.
+
 use std::fmt::{self, Display, Write};
 
 /// Displays a value as XML text or as an attribute value. Scanned files can hold characters that
@@ -10,6 +12,7 @@ impl<T: Display> Display for Escaped<T> {
     }
 }
 
+/// Escapes what is written to it, and passes that on to a formatter.
 struct Escaper<'a, 'b>(&'a mut fmt::Formatter<'b>);
 
 impl Write for Escaper<'_, '_> {

@@ -12,7 +12,7 @@ pub use document::{Document, MAX_BYTES, MAX_DEPTH};
 pub use element::{Element, Piece};
 pub use escape::Escaped;
 
-/// A fault in a document, with the file and line where it is.
+/// A problem in a document, with the file and line where it is.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 #[error("{place}: {problem}")]
 pub struct Error {
@@ -21,6 +21,7 @@ pub struct Error {
 }
 
 impl Error {
+    /// Builds an error. `place` is a file's name, with its line if that is known.
     pub fn new(place: impl Into<String>, problem: impl Into<String>) -> Self {
         Self { place: place.into(), problem: problem.into() }
     }

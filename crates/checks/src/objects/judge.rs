@@ -3,7 +3,7 @@
 use std::collections::HashSet;
 use std::hash::{BuildHasher, RandomState};
 
-use stanchion_cel::{Budget, Fault, Value};
+use stanchion_cel::{Budget, EvalError, Value};
 use stanchion_findings::{Evidence, Exception, FailingObject, Finding, Verdict};
 
 use super::compiled::{Compiled, Each, FieldCheck, Form, SEEN, Subjects, Values};
@@ -107,7 +107,7 @@ impl<'r> Judge<'r> {
         let seen = match program.holds(&mut seen, &mut self.budget) {
             Ok(true) => return,
             Ok(false) => vec![reason.unwrap_or_else(|| "the expression is false".to_owned())],
-            Err(fault @ Fault::NoSuchKey(_)) => reason.into_iter().chain([fault.to_string()]).collect(),
+            Err(fault @ EvalError::NoSuchKey(_)) => reason.into_iter().chain([fault.to_string()]).collect(),
             Err(fault) => return self.record.problem(subject, fault.to_string()),
         };
         let expected =
@@ -137,7 +137,7 @@ impl<'r> Judge<'r> {
             let file = place.file.iter().zip(place.line).map(|(file, line)| format!("{file}:{line}: "));
             let subject = format!("{}{} {}", file.collect::<String>(), place.identity(), place.field);
             self.record.problem(subject.trim_end().to_owned(), fault.to_string());
-            if fault == Fault::OverBudget {
+            if fault == EvalError::OverBudget {
                 self.compiled = None;
             }
         }
@@ -222,7 +222,7 @@ struct Visit<'a> {
 }
 
 /// With the trail to where it happened.
-type Stumble = (Fault, Vec<Value>);
+type Stumble = (EvalError, Vec<Value>);
 
 impl Visit<'_> {
     fn run(&mut self, each: &Each, rule: &Rule) -> Result<(), Stumble> {
@@ -259,7 +259,7 @@ impl Visit<'_> {
             let message = match check.holds.holds(&mut self.seen, self.budget) {
                 Ok(true) => return,
                 Ok(false) => self.message(check),
-                Err(Fault::NoSuchKey(key)) => format!("{} (it has no {key})", self.message(check)),
+                Err(EvalError::NoSuchKey(key)) => format!("{} (it has no {key})", self.message(check)),
                 Err(fault) => return outcome = Err((fault, whole(&spot.trail))),
             };
             let message = match spot.container.at(&["name"]).as_str() {
@@ -268,7 +268,7 @@ impl Visit<'_> {
             };
             self.record.fail(self.failing(&whole(&spot.trail), message), self.owner.is_some());
         });
-        outcome.and(walked.map_err(|problem| (Fault::Other(problem.to_owned()), whole(&spot.trail))))
+        outcome.and(walked.map_err(|problem| (EvalError::Other(problem.to_owned()), whole(&spot.trail))))
     }
 
     fn message(&mut self, check: &FieldCheck) -> String {

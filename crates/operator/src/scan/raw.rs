@@ -91,6 +91,6 @@ impl RawSink {
     }
 }
 
-fn failure(error: anyhow::Error) -> (&'static str, String) {
+fn failure(error: stanchion_raw::StoreError) -> (&'static str, String) {
     ("StoreFailed", protocol::clip(format!("Raw results are not kept: {error}"), 1000))
 }

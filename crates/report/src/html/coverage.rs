@@ -1,4 +1,4 @@
-//! Each standard's controls, by the rules that name them.
+//! Renders the Standards section: each standard's controls, with the results of the rules that name them.
 
 use std::collections::BTreeMap;
 
@@ -8,9 +8,10 @@ use super::{Entry, Page, badge, bar};
 use crate::grid::count;
 use crate::{Status, words};
 
-/// Standards whose names begin so come first, in this order.
+/// Standards whose names start with one of these are listed first, in this order.
 const PROMINENT: [&str; 4] = ["NIST-800-53", "CIS", "STIG", "PCI-DSS"];
 
+/// Renders the section, or returns `None` if no rule names a control.
 pub(super) fn render(page: &Page) -> Option<Markup> {
     let mut standards: BTreeMap<_, BTreeMap<&str, Vec<&Entry>>> = BTreeMap::new();
     for entry in &page.entries {
@@ -24,27 +25,26 @@ pub(super) fn render(page: &Page) -> Option<Markup> {
     let first_rank = standards.keys().next()?.0;
     let (first, others): (Vec<_>, Vec<_>) =
         standards.into_iter().partition(|((rank, _), _)| *rank < PROMINENT.len() || *rank == first_rank);
-    Some({
-        html! {
-            p.muted.small {
-                "Only controls that a rule names are listed, each with the worst result among its rules. "
-                "A control can ask for more than its rules check."
-            }
-            @for ((_, name), controls) in first { (standard(name, controls)) }
-        @if !others.is_empty() {
-            details.more {
-                summary { "Also " (Vec::from_iter(others.iter().map(|((_, name), _)| name.as_str())).join(", ")) }
-                @for ((_, name), controls) in others { (standard(name, controls)) }
-            }
+    Some(html! {
+        p.muted.small {
+            "Only controls that a rule names are listed, each with the worst result among its rules. "
+            "A control can ask for more than its rules check."
         }
+        @for ((_, name), controls) in first { (standard(name, controls)) }
+    @if !others.is_empty() {
+        details.more {
+            summary { "Also " (Vec::from_iter(others.iter().map(|((_, name), _)| name.as_str())).join(", ")) }
+            @for ((_, name), controls) in others { (standard(name, controls)) }
         }
+    }
     })
 }
 
+/// Renders one standard, with a link to the rules of each control.
 fn standard(name: &str, controls: BTreeMap<&str, Vec<&Entry>>) -> Markup {
     let mut controls: Vec<_> = controls.into_iter().collect();
-    controls.sort_by_cached_key(|(control, _)| words::natural(control));
-    // The page's order puts the worst first.
+    controls.sort_by_cached_key(|(control, _)| words::natural_sort_key(control));
+    // Entries are sorted with the worst first, so the first gives the control's status.
     let counts = count(controls.iter().map(|(_, entries)| entries[0].row.status()));
     let of = |status| counts.get(&status).unwrap_or(&0);
     html! {

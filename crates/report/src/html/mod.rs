@@ -1,4 +1,5 @@
-//! One page that needs nothing else. It is whole without its script, which only filters and navigates.
+//! Writes the HTML report as one self-contained page. It is complete without its script, which only filters
+//! and navigates.
 //!
 //! The templates escape all that they are given, and the page's policy lets no other script run and nothing
 //! be fetched.
@@ -15,11 +16,12 @@ use std::collections::{BTreeMap, HashSet};
 use std::io::{self, Write};
 
 use base64::prelude::{BASE64_STANDARD, Engine};
+use itertools::Itertools;
 use jiff::Timestamp;
 use maud::{DOCTYPE, Markup, PreEscaped, html};
 use stanchion_findings::{RuleInfo, Severity, short_id};
 
-use crate::grid::{Grid, Row};
+use crate::grid::{self, Row};
 use crate::{Assessment, Scan, Status, words};
 
 const STYLE: &str = include_str!("page.css");
@@ -27,7 +29,7 @@ const SCRIPT: &str = include_str!("page.js");
 
 /// A rule of one scan.
 struct Entry<'a> {
-    /// Its place on the page, by which the script knows it.
+    /// The entry's position on the page, by which the script refers to it.
     number: usize,
     anchor: String,
     scan: &'a Scan,
@@ -38,22 +40,24 @@ struct Entry<'a> {
 
 struct Page<'a> {
     assessment: &'a Assessment,
-    /// The most pressing first.
+    /// The rules of all scans, sorted by status and severity with the worst first.
     entries: Vec<Entry<'a>>,
 }
 
+/// Writes the assessment as an HTML page.
 pub fn write(assessment: &Assessment, out: &mut dyn Write) -> io::Result<()> {
     out.write_all(Page::of(assessment).render().0.as_bytes())
 }
 
 impl<'a> Page<'a> {
+    /// Lists the rules of every scan, gives each a unique anchor, and sorts them.
     fn of(assessment: &'a Assessment) -> Self {
         let (mut entries, mut anchors) = (Vec::new(), HashSet::new());
         for (scan_number, scan) in assessment.scans.iter().enumerate() {
             let prefix = if assessment.scans.len() > 1 { format!("{}.", scan.name) } else { String::new() };
-            for row in Grid::of(&scan.reports).rows {
+            for row in grid::rows(&scan.reports) {
                 let mut anchor = format!("rule-{prefix}{}", short_id(&row.worst.id))
-                    .replace(|it: char| !it.is_ascii_alphanumeric() && !"._-".contains(it), "-");
+                    .replace(|c: char| !c.is_ascii_alphanumeric() && !"._-".contains(c), "-");
                 if !anchors.insert(anchor.clone()) {
                     anchor = format!("{anchor}~{}", entries.len());
                 }
@@ -70,10 +74,12 @@ impl<'a> Page<'a> {
         self.assessment.scans.len() > 1
     }
 
+    /// Returns the rules of one scan.
     fn entries_of(&self, scan_number: usize) -> impl Iterator<Item = &Entry<'a>> {
         self.entries.iter().filter(move |entry| entry.scan_number == scan_number)
     }
 
+    /// Renders the whole page.
     fn render(&self) -> Markup {
         let Assessment { title, scans, .. } = self.assessment;
         let digest = BASE64_STANDARD.encode(ring::digest::digest(&ring::digest::SHA256, SCRIPT.as_bytes()));
@@ -81,9 +87,8 @@ impl<'a> Page<'a> {
             "default-src 'none'; script-src 'sha256-{digest}'; style-src 'unsafe-inline'; img-src data:; \
              base-uri 'none'; form-action 'none'"
         );
-        let mut targets: Vec<_> = self.assessment.reports().map(|(_, it)| it.target.label()).collect();
-        targets.sort_unstable();
-        targets.dedup();
+        let labels = self.assessment.reports().map(|(_, report)| report.target.label());
+        let targets = labels.sorted().dedup().collect_vec();
         let sections = [
             ("nodes", "Rules by node", picture::render(self)),
             ("changes", "Changes", summary::changes(self)),
@@ -93,7 +98,7 @@ impl<'a> Page<'a> {
             ("provenance", "Provenance", Some(provenance::render(self))),
         ];
         let sections =
-            Vec::from_iter(sections.into_iter().filter_map(|(id, name, it)| Some((id, name, it?))));
+            sections.into_iter().filter_map(|(id, name, body)| Some((id, name, body?))).collect_vec();
         html! {
             (DOCTYPE)
             html lang="en" {
@@ -132,22 +137,24 @@ impl<'a> Page<'a> {
     }
 }
 
+/// Renders a time in UTC.
 fn time(time: Timestamp) -> Markup {
     html! { time datetime=(format!("{time:.0}")) { (time.strftime("%Y-%m-%d %H:%M UTC")) } }
 }
 
+/// Renders a status as a coloured badge.
 fn badge(status: Status) -> Markup {
     html! { span class={ "badge " (status.letter()) } { (status) } }
 }
 
+/// Renders a severity as a coloured label.
 fn severity(severity: Severity) -> Markup {
     html! { span class={ "severity " (severity) } { (severity) } }
 }
 
-/// The shares of the statuses, side by side.
+/// Renders a stacked bar that shows each status's share.
 fn bar(counts: &BTreeMap<Status, usize>) -> Markup {
-    let label =
-        counts.iter().map(|(status, count)| format!("{count} {status}")).collect::<Vec<_>>().join(", ");
+    let label = counts.iter().map(|(status, count)| format!("{count} {status}")).join(", ");
     html! {
         span.bar role="img" aria-label=(label) title=(label) {
             @for (status, count) in counts { i class=(status.letter()) style={ "flex:" (count) } {} }

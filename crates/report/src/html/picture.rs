@@ -1,9 +1,11 @@
-//! Rules by nodes. Nodes that agree on every rule share a row, so one odd node among hundreds has its own.
+//! Renders the grid of rules by nodes. Nodes that agree on every rule share a row, so one that differs
+//! stands out among hundreds.
 
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
 use std::fmt::Write;
 
+use itertools::Itertools;
 use maud::{Markup, html};
 
 use super::{Entry, Page};
@@ -25,6 +27,7 @@ struct Group<'p> {
     differences: usize,
 }
 
+/// Renders a grid for each scan of several targets, or returns `None` if there is no such scan.
 pub(super) fn render(page: &Page) -> Option<Markup> {
     let scans = page.assessment.scans.iter().enumerate();
     let scans: Vec<_> = scans.filter(|(_, scan)| scan.reports.len() > 1).collect();
@@ -42,7 +45,7 @@ pub(super) fn render(page: &Page) -> Option<Markup> {
     })
 }
 
-/// Those on which nodes differ come first.
+/// Lays out a column for each rule. Rules on which nodes differ come first, and are wider.
 fn columns<'p>(entries: impl Iterator<Item = &'p Entry<'p>>) -> Vec<Column<'p>> {
     let (uniform, mixed): (Vec<_>, Vec<_>) = entries.partition(|entry| entry.row.is_uniform());
     let wide = (uniform.len() / 2 / mixed.len().max(1)).clamp(1, MAX_WIDENING);
@@ -51,7 +54,8 @@ fn columns<'p>(entries: impl Iterator<Item = &'p Entry<'p>>) -> Vec<Column<'p>> 
     widths.map(|(entry, width)| Column { entry, usual: entry.row.usual(), width }).collect()
 }
 
-/// Those that differ in nothing come first, to compare with; then the oddest.
+/// Groups the nodes that have the same statuses. Those that match the majority come first, then those that
+/// differ most.
 fn groups<'p>(scan: &'p Scan, columns: &[Column]) -> Vec<Group<'p>> {
     let mut alike: BTreeMap<Vec<_>, Vec<_>> = BTreeMap::new();
     for (target, report) in scan.reports.iter().enumerate() {
@@ -63,11 +67,11 @@ fn groups<'p>(scan: &'p Scan, columns: &[Column]) -> Vec<Group<'p>> {
         names,
         statuses,
     };
-    let mut groups: Vec<_> = alike.into_iter().map(group).collect();
-    groups.sort_by_key(|group| (group.differences > 0, Reverse(group.differences), group.names[0]));
-    groups
+    let order = |group: &Group<'p>| (group.differences > 0, Reverse(group.differences), group.names[0]);
+    alike.into_iter().map(group).sorted_by_key(order).collect()
 }
 
+/// Renders one scan's grid, with an SVG strip for each group of nodes.
 fn picture(scan: &Scan, columns: &[Column]) -> Markup {
     let listed = columns.iter().map(|column| format!("{}:{}", column.entry.number, column.width));
     let width = columns.iter().map(|column| column.width).sum::<usize>().max(1);
@@ -93,7 +97,7 @@ fn picture(scan: &Scan, columns: &[Column]) -> Markup {
     }
 }
 
-/// Parts the columns, by a dashed stroke across each stretch of one width.
+/// Draws the gaps between columns, as one dashed line across each stretch of columns of equal width.
 fn gaps(columns: &[Column]) -> Markup {
     let mut left = 0;
     let stretches = columns.chunk_by(|a, b| a.width == b.width).map(|stretch| {
@@ -108,11 +112,12 @@ fn gaps(columns: &[Column]) -> Markup {
     }
 }
 
-/// A path for each colour, with neighbours of one colour as one rectangle.
+/// Builds an SVG path for each colour in a group's strip. Neighbouring cells of one colour become one
+/// rectangle.
 fn shapes(group: &Group, columns: &[Column]) -> BTreeMap<(Option<Status>, bool), String> {
-    let cells =
-        group.statuses.iter().zip(columns).map(|(&status, it)| ((status, status != it.usual), it.width));
-    let cells: Vec<_> = cells.collect();
+    let cell =
+        |(&status, column): (&Option<Status>, &Column)| ((status, status != column.usual), column.width);
+    let cells = group.statuses.iter().zip(columns).map(cell).collect_vec();
     let (mut shapes, mut left) = (BTreeMap::<_, String>::new(), 0);
     for run in cells.chunk_by(|a, b| a.0 == b.0) {
         let (look, width) = (run[0].0, run.iter().map(|cell| cell.1).sum::<usize>());

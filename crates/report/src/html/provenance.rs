@@ -1,4 +1,4 @@
-//! Where the results came from, and what they do not cover.
+//! Renders the sections that say where the results came from and what was not checked.
 
 use std::collections::BTreeMap;
 
@@ -9,12 +9,12 @@ use super::{Entry, Page, badge, time};
 use crate::grid::count;
 use crate::{Status, words};
 
-/// A cause that names a node's own file can be another on every node.
+/// The most causes that are listed. A cause that names a node's own file can differ on every node.
 const MAX_CAUSES: usize = 200;
 /// Longer lists of targets start closed.
 const OPEN_TARGETS: usize = 10;
 
-/// Each with the scans or targets that gave it.
+/// Returns each distinct warning, with the scans or targets that gave it.
 pub(super) fn warnings<'a>(page: &Page<'a>) -> BTreeMap<&'a str, Vec<&'a str>> {
     let scans = page.assessment.scans.iter().map(|scan| (&scan.warnings, scan.name.as_str()));
     let targets = page.assessment.reports().map(|(_, report)| (&report.warnings, report.target.label()));
@@ -25,6 +25,8 @@ pub(super) fn warnings<'a>(page: &Page<'a>) -> BTreeMap<&'a str, Vec<&'a str>> {
     all
 }
 
+/// Renders the warnings, and the undecided and manual rules grouped by cause. Returns `None` if there are
+/// none.
 pub(super) fn unchecked(page: &Page) -> Option<Markup> {
     let mut by_cause: BTreeMap<_, Vec<&Entry>> = BTreeMap::new();
     for entry in &page.entries {
@@ -58,6 +60,7 @@ pub(super) fn unchecked(page: &Page) -> Option<Markup> {
     })
 }
 
+/// Renders the Provenance section: each scan's content, scanner and targets.
 pub(super) fn render(page: &Page) -> Markup {
     html! {
         @for scan in &page.assessment.scans {
@@ -67,7 +70,7 @@ pub(super) fn render(page: &Page) -> Markup {
                     dl.small {
                         (content(&report.content))
                         dt { "Scanner" }
-                        dd { @if report.scanner_version.starts_with(|it: char| it.is_ascii_digit()) { "Stanchion " } (report.scanner_version) }
+                        dd { @if report.scanner_version.starts_with(|c: char| c.is_ascii_digit()) { "Stanchion " } (report.scanner_version) }
                         @if targets.len() < scan.reports.len() { dt { "Used on" } dd { (words::some_of(&targets, 20)) } }
                     }
                 }
@@ -80,12 +83,13 @@ pub(super) fn render(page: &Page) -> Markup {
     }
 }
 
-/// Reports from files need not share their content or their scanner.
+/// Groups targets by their content and scanner version, which can differ among reports read from files.
 fn by_source(reports: &[Report]) -> Vec<(&Report, Vec<&str>)> {
     let mut sources: Vec<(&Report, Vec<&str>)> = Vec::new();
     for report in reports {
-        let is_same =
-            |it: &Report| (&it.content, &it.scanner_version) == (&report.content, &report.scanner_version);
+        let is_same = |other: &Report| {
+            (&other.content, &other.scanner_version) == (&report.content, &report.scanner_version)
+        };
         match sources.iter_mut().find(|(known, _)| is_same(known)) {
             Some((_, targets)) => targets.push(report.target.label()),
             None => sources.push((report, vec![report.target.label()])),
@@ -94,6 +98,7 @@ fn by_source(reports: &[Report]) -> Vec<(&Report, Vec<&str>)> {
     sources
 }
 
+/// Renders the benchmark, profile and tailoring that were used.
 fn content(content: &ContentSource) -> Markup {
     let (file, none) = (Some(content.file.clone()), Some("none".to_owned()));
     let lines = [
@@ -110,6 +115,7 @@ fn content(content: &ContentSource) -> Markup {
     html! { @for (name, value) in lines { @if let Some(value) = value { dt { (name) } dd { (value) } } } }
 }
 
+/// Renders a table of the targets with their times, counts and scores.
 fn targets(reports: &[Report]) -> Markup {
     let has_scores = reports.iter().any(|report| report.score.is_some());
     let shown = [Status::Fail, Status::Undecided, Status::Pass];

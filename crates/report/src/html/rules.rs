@@ -1,4 +1,4 @@
-//! The list of rules, and its filters.
+//! Renders the list of rules and its filters.
 
 use maud::{Markup, html};
 use stanchion_findings::{FixInfo, RuleInfo, Severity, short_id};
@@ -6,6 +6,7 @@ use stanchion_findings::{FixInfo, RuleInfo, Severity, short_id};
 use super::{Entry, Page, badge, evidence, severity};
 use crate::Status;
 
+/// Renders the filter form, followed by every rule.
 pub(super) fn render(page: &Page, targets: &[&str]) -> Markup {
     let scans = &page.assessment.scans;
     let targets_by_scan: Vec<Vec<_>> =
@@ -38,6 +39,7 @@ pub(super) fn render(page: &Page, targets: &[&str]) -> Markup {
     }
 }
 
+/// Renders one rule as an expandable row with its evidence, fixes and description.
 fn rule(page: &Page, entry: &Entry) -> Markup {
     let (row, finding, status) = (&entry.row, entry.row.worst, entry.row.status());
     let cells = || row.statuses().map(|status| status.map_or('-', Status::letter)).collect::<String>();
@@ -51,7 +53,7 @@ fn rule(page: &Page, entry: &Entry) -> Markup {
                 span.title { (if finding.title.is_empty() { short_id(&finding.id) } else { &finding.title }) }
                 span.notes.muted.small {
                     @if is_mixed {
-                        span.mixed { (row.statuses().filter(|it| *it == Some(status)).count()) " of " (row.cells.len()) " nodes" }
+                        span.mixed { (row.statuses().filter(|cell| *cell == Some(status)).count()) " of " (row.cells.len()) " nodes" }
                     }
                     @if let Some(fix) = info.fixes.iter().find(|fix| !fix.parts.is_empty()) {
                         span { "fix: " (fix.state.as_deref().unwrap_or("available")) }
@@ -69,12 +71,12 @@ fn rule(page: &Page, entry: &Entry) -> Markup {
                 (prose("What to do", &info.remedy))
                 @for one in &info.fixes { (fix(one)) }
                 @for warning in &info.warnings { p.notice.prose { (warning) } }
-                // Where there is no fix, these are what says how to act.
-                @let is_unaided = info.fixes.is_empty() && info.remedy.is_empty();
-                (more("What it requires", is_unaided, &info.description))
-                (more("How to check by hand", status == Status::Manual, &info.instructions))
+                // Without a fix or remedy, the description is the only guidance, so it starts open.
+                @let has_no_fix = info.fixes.is_empty() && info.remedy.is_empty();
+                (collapsible("What it requires", has_no_fix, &info.description))
+                (collapsible("How to check by hand", status == Status::Manual, &info.instructions))
                 @if !info.controls.is_empty() {
-                    details.more {
+                    details.collapsible {
                         summary { "Controls" }
                         dl.small { @for (standard, controls) in &info.controls { dt { (standard) } dd { (controls.join(", ")) } } }
                     }
@@ -84,14 +86,17 @@ fn rule(page: &Page, entry: &Entry) -> Markup {
     }
 }
 
+/// Renders a heading and a paragraph, or nothing if the text is empty.
 fn prose(heading: &str, text: &str) -> Markup {
     html! { @if !text.is_empty() { h4 { (heading) } p.prose { (text) } } }
 }
 
-fn more(heading: &str, is_open: bool, text: &str) -> Markup {
-    html! { @if !text.is_empty() { details.more open[is_open] { summary { (heading) } p.prose { (text) } } } }
+/// Renders text in a collapsible block, or nothing if the text is empty.
+fn collapsible(heading: &str, is_open: bool, text: &str) -> Markup {
+    html! { @if !text.is_empty() { details.collapsible open[is_open] { summary { (heading) } p.prose { (text) } } } }
 }
 
+/// Renders a fix with its state and its parts.
 fn fix(fix: &FixInfo) -> Markup {
     html! {
         h4 { "Fix" }

@@ -1,4 +1,4 @@
-//! What an owner needs first.
+//! Renders the summary at the top of the page, and the Changes section.
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 
@@ -14,6 +14,7 @@ type Counts = BTreeMap<Status, usize>;
 /// Longer lists of changes start closed.
 const OPEN_CHANGES: usize = 12;
 
+/// Renders the score, the failures by severity, the trend and the count of each status.
 pub(super) fn render(page: &Page) -> Markup {
     let counts = count(page.entries.iter().map(|entry| entry.row.status()));
     let warnings = super::provenance::warnings(page).len();
@@ -48,18 +49,19 @@ pub(super) fn render(page: &Page) -> Markup {
     }
 }
 
-/// How many rules passed, and how many count: those that passed, failed or should have been decided.
+/// Returns how many rules passed, and how many count: those that passed, failed or should have been decided.
 fn passed(counts: &Counts) -> (usize, usize) {
     let of = |status| counts.get(&status).copied().unwrap_or(0);
     (of(Status::Pass), of(Status::Pass) + of(Status::Fail) + of(Status::Undecided) + of(Status::Excepted))
 }
 
-/// Rounded down, so that only a clean run has 100.
+/// Formats the share of rules that pass. It is rounded down, so that only a clean run shows 100%.
 fn percent(counts: &Counts) -> String {
     let (passed, all) = passed(counts);
     (passed * 100).checked_div(all).map_or_else(|| "–".into(), |share| format!("{share}%"))
 }
 
+/// Renders the card with the share of rules that pass.
 fn score(page: &Page, counts: &Counts) -> Markup {
     let (passed, all) = passed(counts);
     let reports: Vec<_> = page.assessment.reports().collect();
@@ -76,6 +78,7 @@ fn score(page: &Page, counts: &Counts) -> Markup {
     }
 }
 
+/// Renders the card that counts failed rules by severity.
 fn by_severity(page: &Page) -> Markup {
     let failed = page.entries.iter().filter(|entry| entry.row.status() == Status::Fail);
     let counts = count(failed.map(|entry| entry.row.worst.severity));
@@ -94,6 +97,7 @@ fn by_severity(page: &Page) -> Markup {
     }
 }
 
+/// Groups the changes of all scans by kind, each with its scan's index.
 fn all_changes<'a>(page: &Page<'a>) -> BTreeMap<ChangeKind, Vec<(usize, &'a Change)>> {
     let mut by_kind: BTreeMap<_, Vec<_>> = BTreeMap::new();
     for (number, scan) in page.assessment.scans.iter().enumerate() {
@@ -104,11 +108,13 @@ fn all_changes<'a>(page: &Page<'a>) -> BTreeMap<ChangeKind, Vec<(usize, &'a Chan
     by_kind
 }
 
-/// A rule that changed in two ways on different targets is still one rule.
+/// Counts the distinct rules among changes. A rule that changed in two ways on different targets counts
+/// once.
 fn rules_in(changes: &[(usize, &Change)]) -> usize {
     changes.iter().map(|(scan, change)| (scan, &change.id)).collect::<BTreeSet<_>>().len()
 }
 
+/// Renders the card that counts the changes since the previous run.
 fn since(page: &Page) -> Markup {
     let scans = &page.assessment.scans;
     let Some(since) = scans.iter().filter_map(|scan| Some(scan.changes.as_ref()?.since)).max() else {
@@ -127,6 +133,7 @@ fn since(page: &Page) -> Markup {
     }
 }
 
+/// Renders a bar for each of a scan's runs, oldest first.
 fn trend(scan: &Scan) -> Markup {
     let latest = PastRun::of(&scan.reports);
     let runs: Vec<_> = scan.history.iter().chain([&latest]).collect();
@@ -145,6 +152,7 @@ fn trend(scan: &Scan) -> Markup {
     }
 }
 
+/// Renders a table with a row for each scan.
 fn scans(page: &Page) -> Markup {
     html! {
         div.scroll { table.scans {
@@ -164,12 +172,17 @@ fn scans(page: &Page) -> Markup {
     }
 }
 
+/// Renders the Changes section, or returns `None` if no scan has an earlier run.
 pub(super) fn changes(page: &Page) -> Option<Markup> {
     page.assessment.scans.iter().find(|scan| scan.changes.is_some())?;
     let changes = all_changes(page);
-    let anchors: HashMap<_, _> =
-        page.entries.iter().rev().map(|it| ((it.scan_number, &it.row.worst.id), &it.anchor)).collect();
-    let side = |status: Option<Status>| html! { @if let Some(it) = status { (badge(it)) } @else { span.badge.n { "Absent" } } };
+    let anchors: HashMap<_, _> = page
+        .entries
+        .iter()
+        .rev()
+        .map(|rule| ((rule.scan_number, &rule.row.worst.id), &rule.anchor))
+        .collect();
+    let side = |status: Option<Status>| html! { @if let Some(status) = status { (badge(status)) } @else { span.badge.n { "Absent" } } };
     Some(html! {
         @if changes.is_empty() { p.muted { "No result changed since the previous run." } }
         @for (kind, changes) in &changes {

@@ -52,7 +52,7 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
     let mut rows = Vec::new();
     for (standard, controls) in &standards {
         let mut controls: Vec<_> = controls.iter().collect();
-        controls.sort_by_cached_key(|(control, _)| stanchion_report::natural(control));
+        controls.sort_by_cached_key(|(control, _)| stanchion_report::natural_sort_key(control));
         for (control, rules) in controls {
             rows.extend(rules.iter().map(|rule| [standard.clone(), control.clone(), rule.clone()]));
         }

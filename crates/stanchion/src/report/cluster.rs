@@ -88,6 +88,6 @@ async fn records(client: &Client, scan: &ComplianceScan) -> anyhow::Result<Vec<R
     own.and_then(|map| map.binary_data)
         .unwrap_or_default()
         .values()
-        .map(|run| RunRecord::open(&run.0))
+        .map(|run| Ok(RunRecord::open(&run.0)?))
         .collect()
 }

@@ -75,7 +75,7 @@ impl Files {
 
     fn add_scan(&mut self, mut scan: Scan) {
         let key = rules_key(&scan.name, scan.reports.first());
-        self.rules.entry(key).or_default().learn(std::mem::take(&mut scan.rules));
+        self.rules.entry(key).or_default().merge_rules(std::mem::take(&mut scan.rules));
         match self.scans.get_mut(&scan.name) {
             Some(known) => {
                 known.reports.extend(scan.reports);
@@ -104,7 +104,9 @@ impl Files {
             latest.reports = runs.remove(0);
             let keys: Vec<_> =
                 latest.reports.iter().map(|report| rules_key(&latest.name, Some(report))).collect();
-            keys.iter().filter_map(|key| self.rules.remove(key)).for_each(|known| latest.learn(known.rules));
+            keys.iter()
+                .filter_map(|key| self.rules.remove(key))
+                .for_each(|known| latest.merge_rules(known.rules));
             Runs { latest, earlier: Box::new(runs.into_iter().rev()) }
         };
         self.scans.into_values().map(split).collect()

@@ -10,7 +10,7 @@ pub struct Runs {
 
 impl Runs {
     pub fn into_scan(mut self) -> Scan {
-        self.latest.follow(self.earlier);
+        self.latest.add_history(self.earlier);
         self.latest
     }
 

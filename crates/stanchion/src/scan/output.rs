@@ -73,7 +73,7 @@ pub fn write_page(mut assessment: Assessment, previous: &[PathBuf], path: &PathB
     let content = [&report.content.file].into_iter().chain(&report.content.tailoring_file).map(Path::new);
     keep_inputs_safe(content.chain(previous.iter().map(PathBuf::as_path)), [path])?;
     let earlier = earlier_runs(report, previous)?;
-    scan.follow(earlier.into_iter().map(|run| vec![run]));
+    scan.add_history(earlier.into_iter().map(|run| vec![run]));
     report::write_page(&assessment, path)
 }
 

@@ -11,7 +11,7 @@ use stanchion_api::protocol::ScanTask;
 use stanchion_api::*;
 use stanchion_catalog::Checklist;
 use stanchion_checks::{Exceptions, builtin};
-use stanchion_image::Outage;
+use stanchion_image::PullError;
 use stanchion_raw::Stream;
 use tokio::time::{Instant, sleep};
 
@@ -138,7 +138,7 @@ impl Run<'_> {
         let (began, [shortest, longest]) = (Instant::now(), REGISTRY_PAUSES);
         loop {
             let error = match content::fetch(self.context, self.image()?, &self.spec.content).await {
-                Err(error) if error.is::<Outage>() => error,
+                Err(error) if matches!(error.downcast_ref(), Some(PullError::Outage(_))) => error,
                 fetched => return fetched,
             };
             let pause = began.elapsed().clamp(shortest, longest);

@@ -1,10 +1,11 @@
-//! A benchmark's groups, rules and values, with what they inherit through `extends`.
+//! Indexes a benchmark's groups, rules and values, and resolves what they inherit through `extends`.
+
+mod expansion;
+pub(crate) mod prose;
 
 use std::collections::HashMap;
 
 use stanchion_xml::{Element, Error};
-
-use crate::{Profile, expansion, prose};
 
 pub(crate) const XCCDF: &str = "http://checklists.nist.gov/xccdf/1.2";
 pub(crate) const MAX_EXTENDS: usize = 64;
@@ -16,9 +17,10 @@ pub enum ItemKind {
     Value,
 }
 
+/// An XCCDF benchmark, with its items indexed by id.
 pub struct Benchmark<'c> {
     element: Element<'c>,
-    /// In document order, so a group comes before what it holds.
+    /// The items in document order, so a group comes before its members.
     entries: Vec<Entry<'c>>,
     by_id: HashMap<&'c str, usize>,
 }
@@ -38,7 +40,7 @@ pub struct Item<'b, 'c> {
     pub(crate) index: usize,
 }
 
-/// Refuses anything but XCCDF 1.2's element of that name.
+/// Fails unless the element has this name and is in XCCDF 1.2's namespace.
 pub(crate) fn expect_xccdf(element: Element, name: &str) -> Result<(), Error> {
     match (element.name() == name, element.namespace()) {
         (true, XCCDF) => Ok(()),
@@ -50,6 +52,7 @@ pub(crate) fn expect_xccdf(element: Element, name: &str) -> Result<(), Error> {
 }
 
 impl<'c> Benchmark<'c> {
+    /// Indexes a `<Benchmark>` element, and rejects broken or circular `extends` references.
     pub(crate) fn new(element: Element<'c>) -> Result<Self, Error> {
         expect_xccdf(element, "Benchmark")?;
         let mut benchmark = Self { element, entries: Vec::new(), by_id: HashMap::new() };
@@ -60,13 +63,14 @@ impl<'c> Benchmark<'c> {
                 || entry.element.error(format!("{} extends {base}, which does not exist", entry.id));
             entry.extends = Some(*benchmark.by_id.get(base).ok_or_else(missing)?);
         }
-        if let Some(item) = benchmark.all().find(|item| item.lineage().nth(MAX_EXTENDS).is_some()) {
+        if let Some(item) = benchmark.all().find(|item| item.inheritance().nth(MAX_EXTENDS).is_some()) {
             return Err(item.element().error(format!("cyclic reference: {} extends itself", item.id())));
         }
         expansion::check(&benchmark)?;
         Ok(benchmark)
     }
 
+    /// Adds the groups, rules and values inside `container` to the index, recursively.
     fn index(&mut self, container: Element<'c>, group: Option<usize>) -> Result<(), Error> {
         for element in container.children() {
             let kind = match element.name() {
@@ -103,30 +107,30 @@ impl<'c> Benchmark<'c> {
         prose::line(self.element.child("version"))
     }
 
-    pub fn profiles(&self) -> impl Iterator<Item = Profile<'c>> + use<'c> {
-        Profile::all_in(self.element)
-    }
-
+    /// Finds a group, rule or value by its full id.
     pub fn item(&self, id: &str) -> Option<Item<'_, 'c>> {
         self.by_id.get(id).map(|&index| self.at(index))
     }
 
-    /// Abstract items, which exist only to be extended, are left out.
+    /// Returns the items of one kind, except abstract ones, which exist only to be extended.
     pub fn items(&self, kind: ItemKind) -> impl Iterator<Item = Item<'_, 'c>> {
         self.all()
             .filter(move |item| item.kind() == kind && item.element().flag("abstract") != Ok(Some(true)))
     }
 
+    /// Returns the item at an index in document order.
     pub(crate) fn at(&self, index: usize) -> Item<'_, 'c> {
         Item { benchmark: self, index }
     }
 
+    /// Returns every item in document order, including abstract ones.
     pub(crate) fn all(&self) -> impl DoubleEndedIterator<Item = Item<'_, 'c>> + ExactSizeIterator {
         (0..self.entries.len()).map(|index| self.at(index))
     }
 }
 
 impl<'b, 'c> Item<'b, 'c> {
+    /// Returns the benchmark's record of this item.
     fn entry(self) -> &'b Entry<'c> {
         &self.benchmark.entries[self.index]
     }
@@ -135,7 +139,7 @@ impl<'b, 'c> Item<'b, 'c> {
         self.entry().id
     }
 
-    /// The id without its `xccdf_<namespace>_<kind>_`.
+    /// Returns the id without its `xccdf_<namespace>_<kind>_` prefix.
     pub fn short_id(self) -> &'c str {
         crate::short_id(self.id())
     }
@@ -148,29 +152,32 @@ impl<'b, 'c> Item<'b, 'c> {
         self.entry().element
     }
 
+    /// Returns the group that directly contains this item.
     pub fn group(self) -> Option<Self> {
         self.entry().group.map(|index| self.benchmark.at(index))
     }
 
-    /// Its own element, then that of each item that it extends.
-    pub(crate) fn lineage(self) -> impl Iterator<Item = Element<'c>> {
+    /// Returns the item's own element, then that of each item that it extends.
+    pub(crate) fn inheritance(self) -> impl Iterator<Item = Element<'c>> {
         std::iter::successors(Some(self), |item| Some(item.benchmark.at(item.entry().extends?)))
             .map(Self::element)
     }
 
-    /// The element that gives it an attribute: its own, or an inherited one.
-    pub(crate) fn holder_of(self, attribute: &str) -> Element<'c> {
-        self.lineage().find(|element| element.attribute(attribute).is_some()).unwrap_or(self.element())
+    /// Returns the element from which the item gets an attribute: its own, or one that it extends.
+    pub(crate) fn element_with(self, attribute: &str) -> Element<'c> {
+        self.inheritance().find(|element| element.attribute(attribute).is_some()).unwrap_or(self.element())
     }
 
+    /// Returns an attribute's value, which may be inherited.
     pub fn attribute(self, name: &str) -> Option<&'c str> {
-        self.holder_of(name).attribute(name)
+        self.element_with(name).attribute(name)
     }
 
-    /// Its properties of one name, inherited ones first. One marked `override` drops those before it.
+    /// Returns the child elements of one name, inherited ones first. One marked `override` drops those that
+    /// it would inherit.
     pub fn properties(self, name: &str) -> Vec<Element<'c>> {
         let mut found = Vec::new();
-        for element in self.lineage() {
+        for element in self.inheritance() {
             found.splice(..0, element.named(name));
             if element.named(name).any(|property| property.flag("override") == Ok(Some(true))) {
                 break;
@@ -179,27 +186,28 @@ impl<'b, 'c> Item<'b, 'c> {
         found
     }
 
-    /// Its own property of that name, or else the nearest inherited one.
+    /// Returns the item's own child element of this name, or else the nearest inherited one.
     pub fn property(self, name: &str) -> Option<Element<'c>> {
-        self.lineage().find_map(|element| element.child(name))
+        self.inheritance().find_map(|element| element.child(name))
     }
 
     pub fn title(self) -> String {
         prose::one_line(&self.prose("title"))
     }
 
-    /// A property such as `description` or `rationale` as plain text, with default values filled in.
+    /// Returns a property such as `description` or `rationale` as plain text, with default values filled in.
     pub fn prose(self, name: &str) -> String {
         self.property(name).map(|element| self.benchmark.plain_text(element)).unwrap_or_default()
     }
 
-    /// A value's choices by selector, `""` being the default. A complex value has several texts.
+    /// Returns a value's choices with their selectors; `""` selects the default. A complex value has several
+    /// texts.
     pub fn choices(self) -> Vec<(&'c str, Vec<String>)> {
         let choice = |element: Element<'c>| (element.attribute("selector").unwrap_or(""), texts(element));
         ["value", "complex-value"].into_iter().flat_map(|name| self.properties(name)).map(choice).collect()
     }
 
-    /// The choice with that selector, else the one without any, else the first.
+    /// Returns the value's choice with this selector, or else the one without a selector, or else the first.
     pub fn choice(self, selector: &str) -> Vec<String> {
         let mut choices = self.choices();
         let position = |wanted| choices.iter().rposition(|(selector, _)| *selector == wanted);
@@ -208,7 +216,7 @@ impl<'b, 'c> Item<'b, 'c> {
     }
 }
 
-/// The text of a simple value, or the items of a complex one.
+/// Returns the text of a simple value, or the items of a complex one.
 pub(crate) fn texts(value: Element) -> Vec<String> {
     match value.name().contains("complex") {
         true => value.named("item").map(|item| item.text().into_owned()).collect(),

@@ -1,23 +1,28 @@
-//! XCCDF's marked-up text as plain text.
+//! Converts XCCDF's marked-up text to plain text.
 
+use itertools::Itertools;
 use stanchion_xml::{Element, Piece};
 
-use crate::{Benchmark, Item, ItemKind};
+use super::{Benchmark, Item, ItemKind};
 
+/// Collapses each run of white space to one space.
 pub(crate) fn one_line(text: &str) -> String {
-    text.split_whitespace().collect::<Vec<_>>().join(" ")
+    text.split_whitespace().join(" ")
 }
 
+/// Returns an element's text on one line, or `""` if there is no element.
 pub(crate) fn line(element: Option<Element>) -> String {
     element.map(|element| one_line(&element.text())).unwrap_or_default()
 }
 
 impl Benchmark<'_> {
-    /// Trimmed, with a line break for each block of XHTML and default values for `<sub>`.
+    /// Returns an element's trimmed text, with a line break after each XHTML block and default values for
+    /// `<sub>`.
     pub fn plain_text(&self, element: Element) -> String {
         self.substituted(element, &|value| value.choice("")).trim().to_owned()
     }
 
+    /// Returns an element's plain text, with each `<sub>` filled in by `value_of`.
     pub(crate) fn substituted(&self, element: Element, value_of: &dyn Fn(Item) -> Vec<String>) -> String {
         let piece = |piece| match piece {
             Piece::Text(text) => text.into_owned(),
@@ -30,6 +35,7 @@ impl Benchmark<'_> {
         element.content().map(piece).collect()
     }
 
+    /// Returns the text that one `<sub>` element stands for.
     fn substitute(&self, sub: Element, value_of: &dyn Fn(Item) -> Vec<String>) -> String {
         let id = sub.attribute("idref").unwrap_or_default();
         match self.item(id).filter(|item| item.kind() == ItemKind::Value) {

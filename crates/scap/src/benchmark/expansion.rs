@@ -1,21 +1,22 @@
-//! A limit on what references add to a benchmark. A value is copied to each place that names it, and an
-//! item to each that extends it, so a megabyte of content could otherwise stand for terabytes.
+//! Limits how much a benchmark can grow through references. A value is copied to each place that names it,
+//! and an item to each that extends it, so a megabyte of content could otherwise expand to terabytes.
 
 use std::collections::HashMap;
 
 use stanchion_xml::{Element, Error};
 
-use crate::{Benchmark, Item, ItemKind};
+use super::{Benchmark, Item, ItemKind};
 
 /// References add under 2 MiB to the largest real benchmarks.
 const MAX_ADDED_BYTES: usize = 64 << 20;
 
+/// Fails if expanding the benchmark's references would add more than [`MAX_ADDED_BYTES`].
 pub(crate) fn check(benchmark: &Benchmark) -> Result<(), Error> {
     let root = benchmark.element();
-    // For an id, or a cluster's, the longest text that is given for it outside any value.
+    // This maps an item's or cluster's id to the longest text that a profile or `<plain-text>` gives it.
     let mut given: HashMap<&str, usize> = HashMap::new();
     let settings =
-        root.named("Profile").flat_map(Element::children).filter(|it| it.name().starts_with("set-"));
+        root.named("Profile").flat_map(Element::children).filter(|child| child.name().starts_with("set-"));
     for text in settings.chain(root.named("plain-text")) {
         let longest =
             given.entry(text.attribute("idref").or(text.attribute("id")).unwrap_or("").trim()).or_default();
@@ -23,7 +24,7 @@ pub(crate) fn check(benchmark: &Benchmark) -> Result<(), Error> {
     }
     let given_for = |id: Option<&str>| id.and_then(|id| given.get(id)).copied().unwrap_or(0);
     let set = |item: Item| given_for(Some(item.id())).max(given_for(item.element().attribute("cluster-id")));
-    let own = |item: Item| item.lineage().map(|element| element.source().len()).sum::<usize>();
+    let own = |item: Item| item.inheritance().map(|element| element.source().len()).sum::<usize>();
     let referred = |element: Element| {
         let id = match element.name() {
             "sub" => element.attribute("idref"),
@@ -36,15 +37,16 @@ pub(crate) fn check(benchmark: &Benchmark) -> Result<(), Error> {
 
     let mut added = within(root);
     for item in benchmark.all() {
-        added += item.lineage().skip(1).map(|base| base.source().len() + within(base)).sum::<usize>();
+        added += item.inheritance().skip(1).map(|base| base.source().len() + within(base)).sum::<usize>();
         added += if item.kind() == ItemKind::Value { set(item) } else { 0 };
         if added > MAX_ADDED_BYTES {
             break;
         }
     }
-    if added <= MAX_ADDED_BYTES {
-        return Ok(());
+    if added > MAX_ADDED_BYTES {
+        let limit = MAX_ADDED_BYTES >> 20;
+        let problem = format!("<sub>, <check-export> and extends add more than the limit of {limit} MiB");
+        return Err(root.error(problem));
     }
-    let limit = MAX_ADDED_BYTES >> 20;
-    Err(root.error(format!("<sub>, <check-export> and extends add more than the limit of {limit} MiB")))
+    Ok(())
 }
