@@ -92,7 +92,7 @@ async fn clean_up(context: &Context, scan: &ComplianceScan) -> anyhow::Result<()
     {
         let asked = scan.metadata.deletion_timestamp.as_ref().map_or_else(now, |time| time.0);
         if now().duration_since(asked) < CLEAN_UP_WITHIN {
-            return Err(error.context("cannot delete the raw results"));
+            return Err(anyhow::Error::new(error).context("cannot delete the raw results"));
         }
         let message = format!("Raw results stay in the store: {error:#}");
         announcer(context, scan).warning("RawResultsLeft", &message).await;
