@@ -88,11 +88,11 @@ async fn until_deleted(context: &Context, scan: ObjectRef<ComplianceScan>, uid: 
 /// Check results and remediations are left to the garbage collector.
 async fn clean_up(context: &Context, scan: &ComplianceScan) -> anyhow::Result<()> {
     if let Some(store) = &context.raw
-        && let Err(error) = store.rotate(&raw::key(scan), 0).await
+        && let Err(error) = store.rotate(&raw::key(scan), 0).await.map_err(anyhow::Error::new)
     {
         let asked = scan.metadata.deletion_timestamp.as_ref().map_or_else(now, |time| time.0);
         if now().duration_since(asked) < CLEAN_UP_WITHIN {
-            return Err(anyhow::Error::new(error).context("cannot delete the raw results"));
+            return Err(error.context("cannot delete the raw results"));
         }
         let message = format!("Raw results stay in the store: {error:#}");
         announcer(context, scan).warning("RawResultsLeft", &message).await;
