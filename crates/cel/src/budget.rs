@@ -1,11 +1,13 @@
+//! Limits the work and the memory that evaluating an expression may use.
+
 use std::cell::RefCell;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
-use crate::{Fault, Outcome};
+use crate::{EvalError, EvalResult};
 
-/// Roughly, the bytes of values that one evaluation may hold at once.
-const MAX_MADE: usize = 16 << 20;
+/// The approximate number of bytes that the values of one evaluation may hold at once.
+const MAX_ALLOCATED: usize = 16 << 20;
 const BYTES_PER_STEP: usize = 32;
 
 thread_local! {
@@ -30,36 +32,39 @@ pub fn until_stopped<T>(stopped: Arc<AtomicBool>, work: impl FnOnce() -> T) -> T
 #[derive(Clone, Debug)]
 pub struct Budget {
     steps: usize,
-    pub(crate) made: usize,
+    pub(crate) allocated: usize,
     stopped: Option<Arc<AtomicBool>>,
 }
 
 impl Budget {
     pub fn new(steps: usize) -> Self {
-        Self { steps, made: 0, stopped: STOPPED.with_borrow(Clone::clone) }
+        Self { steps, allocated: 0, stopped: STOPPED.with_borrow(Clone::clone) }
     }
 
+    /// Adds steps to the budget.
     pub fn grant(&mut self, steps: usize) {
         self.steps = self.steps.saturating_add(steps);
     }
 
-    pub(crate) fn spend(&mut self, steps: usize) -> Outcome<()> {
+    /// Takes steps from the budget, and fails if too few are left.
+    pub(crate) fn spend(&mut self, steps: usize) -> EvalResult<()> {
         if self.stopped.as_ref().is_some_and(|stopped| stopped.load(Ordering::Relaxed)) {
-            return Err(Fault::OverBudget);
+            return Err(EvalError::OverBudget);
         }
         let left = self.steps.checked_sub(steps);
         self.steps = left.unwrap_or(0);
-        left.map(drop).ok_or(Fault::OverBudget)
+        left.map(drop).ok_or(EvalError::OverBudget)
     }
 
-    pub(crate) fn read(&mut self, bytes: usize) -> Outcome<()> {
+    /// Charges the steps that reading this many bytes takes.
+    pub(crate) fn read(&mut self, bytes: usize) -> EvalResult<()> {
         self.spend(bytes / BYTES_PER_STEP)
     }
 
-    /// To be called before the memory is taken.
-    pub(crate) fn make(&mut self, bytes: usize) -> Outcome<()> {
-        self.made = self.made.saturating_add(bytes);
-        if self.made > MAX_MADE { Err(Fault::OverBudget) } else { self.read(bytes) }
+    /// Charges for new memory. Call it before allocating, so that an oversized value is never built.
+    pub(crate) fn allocate(&mut self, bytes: usize) -> EvalResult<()> {
+        self.allocated = self.allocated.saturating_add(bytes);
+        if self.allocated > MAX_ALLOCATED { Err(EvalError::OverBudget) } else { self.read(bytes) }
     }
 }
 
@@ -77,7 +82,7 @@ mod tests {
             let mut budget = Budget::new(usize::MAX);
             assert_eq!(holds(&mut budget), Ok(true));
             stopped.store(true, Ordering::Relaxed);
-            assert_eq!(holds(&mut budget), Err(Fault::OverBudget));
+            assert_eq!(holds(&mut budget), Err(EvalError::OverBudget));
         });
         assert_eq!(holds(&mut Budget::new(1000)), Ok(true));
     }
