@@ -1,2 +1,2 @@
 #![no_main]
-stanchion_fuzz::target!(stanchion_machine::fuzz::ignition);
+stanchion_fuzz::target!(stanchion_machine_config::fuzz::ignition);

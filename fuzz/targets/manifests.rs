@@ -1,2 +1,2 @@
 #![no_main]
-stanchion_fuzz::target!(stanchion_checks::fuzz::manifests);
+stanchion_fuzz::target!(stanchion_rules::fuzz::manifests);

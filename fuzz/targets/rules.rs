@@ -1,2 +1,2 @@
 #![no_main]
-stanchion_fuzz::target!(stanchion_checks::fuzz::rules);
+stanchion_fuzz::target!(stanchion_rules::fuzz::rules);

@@ -1,2 +1,2 @@
 #![no_main]
-stanchion_fuzz::target!(stanchion_catalog::fuzz::stream);
+stanchion_fuzz::target!(stanchion_bundle::fuzz::stream);

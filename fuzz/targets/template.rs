@@ -1,2 +1,2 @@
 #![no_main]
-stanchion_fuzz::target!(stanchion_catalog::fuzz::template);
+stanchion_fuzz::target!(stanchion_bundle::fuzz::template);

@@ -47,12 +47,12 @@ struct PoolArgs {
 }
 
 impl PoolArgs {
-    fn settings(self, node: &NodeArgs) -> Option<stanchion_apply::Settings> {
+    fn settings(self, node: &NodeArgs) -> Option<stanchion_node_update::Settings> {
         // For a directory, the usual commands would act on the machine that holds it.
         let command = |given: Option<String>, usual: &str| {
             given.or(node.live.then(|| usual.into())).filter(|line| !line.trim().is_empty())
         };
-        self.pools.then(|| stanchion_apply::Settings {
+        self.pools.then(|| stanchion_node_update::Settings {
             root: node.root.clone(),
             live: node.live,
             reboot_command: command(self.reboot_command, "systemctl reboot"),
@@ -83,7 +83,7 @@ impl From<NodeArgs> for Node {
 }
 
 pub fn run(args: Args) -> anyhow::Result<ExitCode> {
-    stanchion_serve::init_logging()?;
+    stanchion_server::init_logging()?;
     block_on(async {
         let client = args.cluster.connect().await?;
         let settings = Settings {
@@ -105,9 +105,9 @@ pub enum Child {
     Scan(NodeArgs),
     #[command(name = stanchion_agent::SSHD_COMMAND, hide = true)]
     Sshd { root: PathBuf },
-    #[command(name = stanchion_apply::ENTER_COMMAND, hide = true)]
+    #[command(name = stanchion_node_update::ENTER_COMMAND, hide = true)]
     Enter { root: PathBuf, command: Vec<String> },
-    #[command(name = stanchion_apply::RESCUE_COMMAND, hide = true)]
+    #[command(name = stanchion_node_update::RESCUE_COMMAND, hide = true)]
     Rescue { root: PathBuf },
 }
 
@@ -115,10 +115,10 @@ pub fn run_child(child: Child) -> anyhow::Result<ExitCode> {
     match child {
         Child::Scan(node) => stanchion_agent::scan_as_child(&node.into()).map(|()| ExitCode::SUCCESS),
         Child::Sshd { root } => match stanchion_agent::become_sshd(&root)? {},
-        Child::Enter { root, command } => match stanchion_apply::become_command(&root, &command)? {},
+        Child::Enter { root, command } => match stanchion_node_update::become_command(&root, &command)? {},
         Child::Rescue { root } => {
-            stanchion_serve::init_logging()?;
-            stanchion_apply::rescue(&root).map(|()| ExitCode::SUCCESS)
+            stanchion_server::init_logging()?;
+            stanchion_node_update::rescue(&root).map(|()| ExitCode::SUCCESS)
         }
     }
 }

@@ -7,8 +7,8 @@ use std::time::Duration;
 
 use anyhow::ensure;
 use clap::ValueEnum;
-use stanchion_guard::{BaseUrl, InstallRules, SearchedKinds, Settings};
-use stanchion_serve::Schedule;
+use stanchion_server::Schedule;
+use stanchion_webhook::{BaseUrl, InstallRules, SearchedKinds, Settings};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -79,7 +79,7 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
         args.cert_lifetime / 12 >= args.cert_overlap,
         "--cert-lifetime must be at least 12 times --cert-overlap"
     );
-    stanchion_guard::run(Settings {
+    stanchion_webhook::run(Settings {
         name: args.name,
         namespace: args.namespace,
         listen: args.listen,

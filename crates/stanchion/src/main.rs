@@ -77,7 +77,7 @@ fn main() -> ExitCode {
         Err(error) => {
             // clap's own status for a usage error is 2, which here means a failed check.
             let said = error.to_string();
-            let safe = stanchion_findings::redact::addresses(&said);
+            let safe = stanchion_model::redact::addresses(&said);
             // clap repeats the value that it refuses, which can be an address with a password in it.
             let _ = if error.use_stderr() && safe != said {
                 write!(std::io::stderr(), "{safe}")

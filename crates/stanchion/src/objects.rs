@@ -7,7 +7,7 @@ use k8s_openapi::NamespaceResourceScope;
 use kube::api::ListParams;
 use kube::{Api, Client, Resource, ResourceExt};
 use serde::de::DeserializeOwned;
-use stanchion_api::{ComplianceScan, ComplianceSuite, names};
+use stanchion_crds::{ComplianceScan, ComplianceSuite, names};
 
 const PAGE: u32 = 500;
 
@@ -173,7 +173,7 @@ pub async fn of_scan<K: Object<Scope = NamespaceResourceScope>>(
     client: &Client,
     scan: &str,
 ) -> anyhow::Result<Vec<K>> {
-    list(client, &format!("{}={}", stanchion_api::keys::SCAN_NAME, names::fit(scan, names::MAX_LABEL))).await
+    list(client, &format!("{}={}", stanchion_crds::keys::SCAN_NAME, names::fit(scan, names::MAX_LABEL))).await
 }
 
 #[cfg(test)]

@@ -11,7 +11,7 @@ use rustls::pki_types::CertificateDer;
 use rustls::pki_types::pem::PemObject;
 use stanchion_image::{Mirror, Registries};
 use stanchion_operator::{Distribution, Kinds, Settings};
-use stanchion_raw::Location;
+use stanchion_results::Location;
 
 use crate::connect::{ClusterArgs, block_on};
 
@@ -84,9 +84,9 @@ pub fn seconds_or_more(text: &str) -> anyhow::Result<Duration> {
 pub fn run(args: Args) -> anyhow::Result<ExitCode> {
     return_freed_memory();
     allow_all_open_files().context("cannot raise the limit of open files")?;
-    stanchion_serve::init_logging()?;
+    stanchion_server::init_logging()?;
     // The registry and bucket clients take their cryptography from the process.
-    let _ = stanchion_serve::crypto_provider().as_ref().clone().install_default();
+    let _ = stanchion_server::crypto_provider().as_ref().clone().install_default();
     let mut authorities = Vec::new();
     for file in &args.trusted_ca {
         let read = CertificateDer::pem_file_iter(file).and_then(Iterator::collect::<Result<Vec<_>, _>>);
@@ -126,8 +126,8 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
 }
 
 pub fn print_definitions() -> anyhow::Result<ExitCode> {
-    let mut text = String::from("# Written by `stanchion crds`, from the types in crates/api.\n");
-    for definition in stanchion_api::definitions() {
+    let mut text = String::from("# Written by `stanchion crds`, from the types in crates/core/crds.\n");
+    for definition in stanchion_crds::definitions() {
         text += "---\n";
         text += &serde_saphyr::to_string(&definition)?;
     }

@@ -106,7 +106,7 @@ pub fn table<const N: usize>(header: [&str; N], rows: &[[String; N]], out: &mut 
 }
 
 pub fn complain(problem: impl Display) {
-    for (index, line) in stanchion_findings::redact::message(&problem.to_string()).lines().enumerate() {
+    for (index, line) in stanchion_model::redact::message(&problem.to_string()).lines().enumerate() {
         // With standard error gone there is nobody left to tell.
         let _ = writeln!(io::stderr(), "{}{}", if index == 0 { "stanchion: " } else { "  " }, Plain(line));
     }

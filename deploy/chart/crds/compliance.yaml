@@ -1,4 +1,4 @@
-# Written by `stanchion crds`, from the types in crates/api.
+# Written by `stanchion crds`, from the types in crates/core/crds.
 ---
 apiVersion: apiextensions.k8s.io/v1
 kind: CustomResourceDefinition

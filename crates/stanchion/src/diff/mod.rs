@@ -7,8 +7,8 @@ use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
 use anyhow::{Context, bail, ensure};
-use stanchion_catalog::ResultReader;
-use stanchion_findings::{Report, Target};
+use stanchion_bundle::ResultReader;
+use stanchion_model::{Report, Target};
 use stanchion_report::Changes;
 use stanchion_scap::Content;
 
@@ -58,7 +58,7 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
             Ok(ExitCode::from(if regressed { 2 } else { 0 }))
         }
         (Side::Content(before), Side::Content(after)) => {
-            let changes = stanchion_catalog::compare(&before, &after, args.profile.as_deref())?;
+            let changes = stanchion_bundle::compare(&before, &after, args.profile.as_deref())?;
             let data = serde_json::json!({"schemaVersion": 1, "content": changes});
             args.output.print(&data, |out| print::content(&changes, out))?;
             Ok(ExitCode::SUCCESS)

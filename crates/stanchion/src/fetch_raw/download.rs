@@ -7,10 +7,10 @@ use bytes::Bytes;
 use http::{Request, StatusCode};
 use kube::api::ObjectMeta;
 use kube::{Api, Client, ResourceExt};
-use stanchion_api::node_files::NodeFiles;
-use stanchion_api::protocol::{self, Endpoint, RawFile, RawRun, SECRET_HEADER};
-use stanchion_api::{RawRequestSpec, RawResultRequest, names};
-use stanchion_raw::Stream;
+use stanchion_crds::node_files::NodeFiles;
+use stanchion_crds::protocol::{self, Endpoint, RawFile, RawRun, SECRET_HEADER};
+use stanchion_crds::{RawRequestSpec, RawResultRequest, names};
+use stanchion_results::Stream;
 
 use crate::objects::in_words;
 

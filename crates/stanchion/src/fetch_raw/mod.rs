@@ -8,8 +8,8 @@ use std::process::ExitCode;
 
 use anyhow::{Context, bail, ensure};
 use kube::{Client, ResourceExt};
-use stanchion_api::protocol::RawRun;
-use stanchion_api::{ComplianceScan, names};
+use stanchion_crds::protocol::RawRun;
+use stanchion_crds::{ComplianceScan, names};
 
 pub use self::download::Download;
 use crate::connect::{ClusterArgs, block_on};
@@ -107,7 +107,7 @@ async fn save(download: &mut Download, run: &RawRun, folder: &Path, html: bool) 
         ensure!(names::is_valid(&file.target), "the store lists a result named {:?}", file.target);
         let path = folder.join(format!("{}.xml", file.target));
         let (packed, stream) = download.result(run.index, file).await?;
-        replace_file(&path, |out| stanchion_raw::unpack(&packed, stream, out).map_err(io::Error::other))?;
+        replace_file(&path, |out| stanchion_results::unpack(&packed, stream, out).map_err(io::Error::other))?;
         terminal::print(|out| writeln!(out, "{}", path.display()))?;
         if html {
             let page = path.with_extension("html");

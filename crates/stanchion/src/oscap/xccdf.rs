@@ -3,7 +3,7 @@ use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
 use anyhow::{Context, bail};
-use stanchion_findings::{Finding, Report, Target, TargetKind};
+use stanchion_model::{Finding, Report, Target, TargetKind};
 use stanchion_oval::Detail;
 use stanchion_scap::{Locator, Plan, Request, ResultWriter};
 

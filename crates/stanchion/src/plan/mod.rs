@@ -6,10 +6,10 @@ use std::process::ExitCode;
 
 use anyhow::Context;
 use kube::ResourceExt;
-use stanchion_api::node_files::NodeFiles;
-use stanchion_api::protocol::Endpoint;
-use stanchion_api::{ComplianceScan, ComplianceSuite, keys};
-use stanchion_plan::World;
+use stanchion_crds::node_files::NodeFiles;
+use stanchion_crds::protocol::Endpoint;
+use stanchion_crds::{ComplianceScan, ComplianceSuite, keys};
+use stanchion_planner::World;
 
 use crate::connect::{ClusterArgs, block_on};
 use crate::fetch_raw::Download;
@@ -59,7 +59,7 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
                 "the nodes' files were not read, so the plan does not show what they would lose: {error:#}"
             )),
         }
-        Ok(stanchion_plan::preview(&world, &suite, jiff::Timestamp::now()))
+        Ok(stanchion_planner::preview(&world, &suite, jiff::Timestamp::now()))
     })?;
     match args.output {
         Format::Text => terminal::print_styled(|out| text::write(out, &preview, args.brief))?,
@@ -75,7 +75,7 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
 async fn node_files(client: &kube::Client, world: &World, suite: &str) -> anyhow::Result<NodeFiles> {
     let mut asked = world.clone();
     asked.suppose_asked(suite);
-    if stanchion_plan::questions(&asked, jiff::Timestamp::now()).pools.is_empty() {
+    if stanchion_planner::questions(&asked, jiff::Timestamp::now()).pools.is_empty() {
         return Ok(NodeFiles::default());
     }
     let is_own = |scan: &&ComplianceScan| scan.labels().get(keys::SUITE).is_some_and(|own| own == suite);

@@ -6,8 +6,8 @@ use std::time::Duration;
 
 use anstyle::{AnsiColor, Style};
 use similar::{ChangeTag, TextDiff};
-use stanchion_api::keys;
-use stanchion_plan::{FixPreview, PoolPreview, Preview, Rewrite};
+use stanchion_crds::keys;
+use stanchion_planner::{FixPreview, PoolPreview, Preview, Rewrite};
 
 use crate::terminal::Plain;
 

@@ -5,7 +5,7 @@ use std::process::ExitCode;
 use anyhow::{anyhow, bail};
 use kube::api::ObjectMeta;
 use kube::{Api, Client};
-use stanchion_api::{
+use stanchion_crds::{
     API_VERSION, Profile, Reference, ScanSetting, ScanSettingBinding, TailoredProfile, names,
 };
 

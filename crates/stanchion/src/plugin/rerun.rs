@@ -5,7 +5,7 @@ use std::process::ExitCode;
 use kube::api::Patch;
 use kube::{Api, ResourceExt};
 use serde_json::json;
-use stanchion_api::{ComplianceScan, keys};
+use stanchion_crds::{ComplianceScan, keys};
 
 use crate::connect::{ClusterArgs, block_on};
 use crate::objects::{self, Named, SCANS};

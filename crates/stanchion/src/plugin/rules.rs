@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use kube::{Client, ResourceExt};
-use stanchion_api::{Profile, Rule, RuleChoice, TailoredProfile, keys};
+use stanchion_crds::{Profile, Rule, RuleChoice, TailoredProfile, keys};
 
 use crate::objects::{self, Kind, Named};
 use crate::terminal;
@@ -21,7 +21,7 @@ pub struct Selected {
 pub async fn selected(client: &Client, named: &Named) -> anyhow::Result<Selected> {
     let tailoring = match named.kind {
         Kind::TailoredProfile => objects::get::<TailoredProfile>(client, &named.name).await?.spec,
-        _ => stanchion_api::TailoringSpec { extends: named.name.clone(), ..Default::default() },
+        _ => stanchion_crds::TailoringSpec { extends: named.name.clone(), ..Default::default() },
     };
     let (mut names, mut labels) = (BTreeSet::new(), String::new());
     if !tailoring.extends.is_empty() {

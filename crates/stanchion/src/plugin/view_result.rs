@@ -4,8 +4,8 @@ use std::process::ExitCode;
 
 use kube::{Client, ResourceExt};
 use serde::Serialize;
-use stanchion_api::*;
-use stanchion_findings::RuleInfo;
+use stanchion_crds::*;
+use stanchion_model::RuleInfo;
 use stanchion_report::some_of;
 
 use crate::connect::{ClusterArgs, block_on};
@@ -60,7 +60,7 @@ async fn read(client: &Client, name: String) -> anyhow::Result<View> {
     if let Some(rule) = rule.as_ref().filter(|_| info.fixes.is_empty()) {
         let objects = super::fetch_fixes::filled_in(client, rule).await?;
         info.fixes =
-            objects.iter().map(|object| stanchion_catalog::readable(&rule.name_any(), object)).collect();
+            objects.iter().map(|object| stanchion_bundle::readable(&rule.name_any(), object)).collect();
     }
     Ok(View {
         name,

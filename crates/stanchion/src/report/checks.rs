@@ -3,11 +3,11 @@
 use std::collections::{BTreeMap, HashMap};
 
 use kube::ResourceExt;
-use stanchion_api::*;
-use stanchion_findings::{
+use stanchion_crds::*;
+use stanchion_model::{
     ContentSource, Finding, FixInfo, Report, RuleInfo, Severity, Target, TargetKind, Verdict,
 };
-use stanchion_raw::{RuleRecord, RunRecord};
+use stanchion_results::{RuleRecord, RunRecord};
 
 const ALL_NODES: &str = "all nodes";
 const CLUSTER: &str = "cluster";
@@ -75,7 +75,7 @@ fn finding(
     };
     // The evidence of such a result only repeats its first objects.
     if let Some(result) = result.filter(|it| finding.result == Verdict::Fail && !it.objects.is_empty()) {
-        finding.objects = result.objects.iter().map(stanchion_catalog::cel::reported_object).collect();
+        finding.objects = result.objects.iter().map(stanchion_bundle::cel::reported_object).collect();
         let unlisted = result.object_count - result.objects.len() as i64;
         finding.reason =
             (unlisted > 0).then(|| format!("{unlisted} more fail; `stanchion scan --cluster` lists all."));
@@ -87,9 +87,9 @@ fn finding(
     let unnamed: Vec<_> = groups.iter().filter(|group| group.node_count > group.nodes.len() as i64).collect();
     match (groups.iter().find(|group| group.nodes.iter().any(|node| node == target)), &unnamed[..]) {
         _ if matches!(target, ALL_NODES | CLUSTER) => {
-            stanchion_catalog::explain(&mut finding, groups.iter().flat_map(|group| &group.findings));
+            stanchion_bundle::explain(&mut finding, groups.iter().flat_map(|group| &group.findings));
         }
-        (Some(group), _) | (None, &[group]) => stanchion_catalog::explain(&mut finding, &group.findings),
+        (Some(group), _) | (None, &[group]) => stanchion_bundle::explain(&mut finding, &group.findings),
         (None, []) => {}
         (None, _) => finding.reason = Some("The evidence for this node is only in the raw results.".into()),
     }
@@ -103,7 +103,7 @@ pub fn stand_in(scan: &ComplianceScan, results: &[ComplianceCheckResult]) -> Run
         title: result.description.lines().next().unwrap_or_default().into(),
         severity: result.severity.clone(),
         status: worst(result),
-        exception: result.exception.as_ref().map(stanchion_catalog::cel::granted),
+        exception: result.exception.as_ref().map(stanchion_bundle::cel::granted),
         ..RuleRecord::default()
     };
     let scanned =
@@ -161,7 +161,7 @@ pub fn rule_info(result: &ComplianceCheckResult, remediations: &[ComplianceRemed
             result.instructions.clone()
         },
         warnings: result.warnings.clone(),
-        controls: stanchion_catalog::annotated_controls(result.annotations()),
+        controls: stanchion_bundle::annotated_controls(result.annotations()),
         fixes: remediations.iter().filter(is_own).map(fix_info).collect(),
         ..RuleInfo::default()
     }
@@ -169,10 +169,8 @@ pub fn rule_info(result: &ComplianceCheckResult, remediations: &[ComplianceRemed
 
 fn fix_info(remediation: &ComplianceRemediation) -> FixInfo {
     let (spec, status) = (&remediation.spec, &remediation.status);
-    let fix = stanchion_catalog::readable(
-        &remediation.name_any(),
-        &spec.current.object.clone().unwrap_or_default(),
-    );
+    let fix =
+        stanchion_bundle::readable(&remediation.name_any(), &spec.current.object.clone().unwrap_or_default());
     let outdated =
         spec.outdated.object.as_ref().map(|_| "An older version of this fix is in force.".to_owned());
     FixInfo {

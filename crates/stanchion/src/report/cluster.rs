@@ -3,9 +3,9 @@
 use anyhow::{Context, ensure};
 use k8s_openapi::api::core::v1::ConfigMap;
 use kube::{Client, ResourceExt};
-use stanchion_api::{ComplianceCheckResult, ComplianceRemediation, ComplianceScan, Phase, keys};
-use stanchion_raw::RunRecord;
+use stanchion_crds::{ComplianceCheckResult, ComplianceRemediation, ComplianceScan, Phase, keys};
 use stanchion_report::Scan;
+use stanchion_results::RunRecord;
 
 use super::{Runs, checks};
 use crate::objects::{self, Named};

@@ -6,8 +6,8 @@ use std::io::Read;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, ensure};
-use stanchion_catalog::ResultReader;
-use stanchion_findings::{Report, Target};
+use stanchion_bundle::ResultReader;
+use stanchion_model::{Report, Target};
 use stanchion_report::{Assessment, Scan};
 
 use super::Runs;

@@ -1,4 +1,4 @@
-use stanchion_findings::Report;
+use stanchion_model::Report;
 use stanchion_report::Scan;
 
 /// A scan's latest run, and all that is known of the runs before it.

@@ -6,7 +6,7 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 
 use anyhow::Context;
-use stanchion_checks::{RuleSet, builtin};
+use stanchion_rules::{RuleSet, builtin};
 
 use crate::terminal::{self, Plain};
 

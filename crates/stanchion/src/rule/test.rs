@@ -6,9 +6,9 @@ use std::path::{Component, Path, PathBuf};
 use std::process::ExitCode;
 
 use anyhow::{Context, anyhow, bail, ensure};
-use stanchion_checks::{Compiled, Exceptions, Manifests, Rule, RuleSet, Value, Values, example_objects};
-use stanchion_findings::{Finding, Verdict};
+use stanchion_model::{Finding, Verdict};
 use stanchion_probes::System;
+use stanchion_rules::{Compiled, Exceptions, Manifests, Rule, RuleSet, Value, Values, example_objects};
 use stanchion_scap::{Content, Plan, Request};
 
 use crate::terminal::{self, Plain};
@@ -90,7 +90,7 @@ fn examples(rule: &Rule) -> impl Iterator<Item = (String, Verdict, &Value)> {
 fn object_trials(rule: &Rule, values: &Values, args: &Args) -> anyhow::Result<Vec<Trial>> {
     Compiled::new(rule, values).map_err(anyhow::Error::msg)?;
     let judge = |mut objects: Manifests| {
-        stanchion_checks::scan(&[rule], values, &mut objects, &Exceptions::default(), 10)
+        stanchion_rules::scan(&[rule], values, &mut objects, &Exceptions::default(), 10)
             .pop()
             .map(|it| it.finding)
     };
@@ -112,7 +112,7 @@ fn object_trials(rule: &Rule, values: &Values, args: &Args) -> anyhow::Result<Ve
 /// Each failing example is also tried with the rule's fix, which should make it pass.
 fn node_trials(rule: &Rule, set: &RuleSet) -> anyhow::Result<Vec<Trial>> {
     let content =
-        Content::from_bytes(&rule.id, stanchion_checks::data_stream(&[rule], &set.rules, &[], "")?.into())?;
+        Content::from_bytes(&rule.id, stanchion_rules::data_stream(&[rule], &set.rules, &[], "")?.into())?;
     let plan = Plan::new(&content, &Request::default())?;
     let judge = |root: &Path| {
         let system = System::root(root)?.with_effective_settings(plan.stated_paths());

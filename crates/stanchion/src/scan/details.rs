@@ -2,21 +2,21 @@
 
 use std::path::Path;
 
-use stanchion_api::names;
-use stanchion_findings::{ContentSource, Finding, Report, Target};
+use stanchion_crds::names;
+use stanchion_model::{ContentSource, Finding, Report, Target};
 use stanchion_scap::{Plan, Scan};
 
 /// Without the rules that only serve other rules, and without warnings.
 pub fn scap_report(plan: &Plan, scan: &Scan, target: Target) -> Report {
     let is_hidden = |finding: &&Finding| {
-        plan.benchmark().and_then(|b| b.item(&finding.id)).is_some_and(stanchion_cluster::is_hidden)
+        plan.benchmark().and_then(|b| b.item(&finding.id)).is_some_and(stanchion_sources::is_hidden)
     };
     let findings: Vec<_> = scan.findings().filter(|finding| !is_hidden(finding)).cloned().collect();
     Report {
         schema_version: Report::SCHEMA_VERSION,
         scanner_version: env!("CARGO_PKG_VERSION").to_owned(),
         target,
-        content: stanchion_catalog::content_source(plan),
+        content: stanchion_bundle::content_source(plan),
         started: scan.started(),
         finished: scan.finished(),
         score: scan.score(),
@@ -34,7 +34,7 @@ pub fn add_details(report: &mut Report, plan: &Plan) {
     *tailoring_digest = tailoring_file.as_deref().and_then(digest_of);
     if let Some(benchmark) = plan.benchmark() {
         let values = plan.values().into_iter().map(|(name, value)| (name.into(), value)).collect();
-        let described = stanchion_catalog::describe(plan.content(), benchmark, &values, &report.findings);
+        let described = stanchion_bundle::describe(plan.content(), benchmark, &values, &report.findings);
         report.rules.extend(described);
     }
 }

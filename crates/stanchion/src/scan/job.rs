@@ -8,10 +8,10 @@ use std::time::Duration;
 
 use anyhow::{Context, bail};
 use indicatif::{HumanCount, ProgressBar, ProgressFinish, ProgressState, ProgressStyle};
-use stanchion_checks::{Rule, RuleSet};
-use stanchion_findings::{Finding, Target};
+use stanchion_model::{Finding, Target};
 use stanchion_oval::{Detail, SystemInfo};
 use stanchion_probes::{Progress, System};
+use stanchion_rules::{Rule, RuleSet};
 use stanchion_scap::{Content, Request, ResultWriter, Scan, Tailoring};
 
 use crate::output_file::{keep_inputs_safe, write_file};

@@ -11,12 +11,12 @@ use std::process::ExitCode;
 use std::time::Duration;
 
 use anyhow::{Context, bail};
-use stanchion_checks::{Exceptions, builtin};
-use stanchion_cluster::Needs;
-use stanchion_findings::{Report, Severity, Target, TargetKind};
+use stanchion_model::{Report, Severity, Target, TargetKind};
 use stanchion_oval::Detail;
 use stanchion_probes::System;
+use stanchion_rules::{Exceptions, builtin};
 use stanchion_scap::{Content, Plan, Profile, Request};
+use stanchion_sources::Needs;
 
 use self::rules::Rules;
 use crate::output_file::keep_inputs_safe;
@@ -224,7 +224,7 @@ fn target(args: &Args, plan: &Plan) -> anyhow::Result<(Target, System, Vec<Strin
 }
 
 /// The cluster, named by its API server's address, and a client that it accepts.
-async fn connect(args: &Args) -> anyhow::Result<(Target, stanchion_cluster::Api)> {
+async fn connect(args: &Args) -> anyhow::Result<(Target, stanchion_sources::Api)> {
     let config = crate::connect::config(args.kubeconfig.as_deref(), args.context.clone()).await?;
     let address = config.cluster_url.to_string().trim_end_matches('/').to_owned();
     let client = crate::retry::client(config)?;
@@ -235,6 +235,6 @@ async fn connect(args: &Args) -> anyhow::Result<(Target, stanchion_cluster::Api)
         Ok(Err(error)) => return Err(error).context(format!("cannot use the API server at {address}")),
         Err(_) => bail!("the API server at {address} did not answer in {:?}", args.request_timeout),
     }
-    let api = stanchion_cluster::Api { client, timeout: args.request_timeout, withheld: Vec::new() };
+    let api = stanchion_sources::Api { client, timeout: args.request_timeout, withheld: Vec::new() };
     Ok((Target::new(TargetKind::Cluster, address, api.cluster_id().await), api))
 }

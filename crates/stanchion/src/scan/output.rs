@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use anyhow::{bail, ensure};
-use stanchion_findings::Report;
+use stanchion_model::Report;
 use stanchion_report::{Assessment, Scan};
 
 use super::table;

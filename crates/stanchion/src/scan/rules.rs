@@ -5,8 +5,8 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{bail, ensure};
 use jiff::Timestamp;
-use stanchion_checks::{Compiled, Exceptions, Manifests, Rule, RuleSet, Source, Values, builtin};
-use stanchion_findings::{ContentSource, Finding, Report, RuleInfo, Target, TargetKind, Verdict};
+use stanchion_model::{ContentSource, Finding, Report, RuleInfo, Target, TargetKind, Verdict};
+use stanchion_rules::{Compiled, Exceptions, Manifests, Rule, RuleSet, Source, Values, builtin};
 use stanchion_scap::{Content, ItemKind, Plan, short_id};
 
 use super::{Args, Spinner, why_nothing_applies};
@@ -46,7 +46,7 @@ impl<'a> Rules<'a> {
             Some(_) => set.select(true, None, &[], &[])?,
             None => job.select(set, true)?,
         };
-        let xml = stanchion_checks::data_stream(&rules, &set.rules, &set.profiles, &set.version)?;
+        let xml = stanchion_rules::data_stream(&rules, &set.rules, &set.profiles, &set.version)?;
         Ok(Content::from_bytes(&listed(&self.args.content), xml.into())?)
     }
 
@@ -83,7 +83,7 @@ impl<'a> Rules<'a> {
         let (rules, values) = (args.job.select(&self.set, false)?, args.values.iter().cloned().collect());
         check_all(&rules, &values)?;
         let scan = |source: &mut dyn Source| -> Vec<Finding> {
-            let checked = stanchion_checks::scan(&rules, &values, source, exceptions, usize::MAX);
+            let checked = stanchion_rules::scan(&rules, &values, source, exceptions, usize::MAX);
             checked.into_iter().map(|checked| checked.finding).collect()
         };
         let (target, findings, mut warnings, is_whole) = if args.cluster {
@@ -92,7 +92,7 @@ impl<'a> Rules<'a> {
                 tokio::runtime::Builder::new_multi_thread().worker_threads(1).enable_all().build()?;
             let (cluster, client) = runtime.block_on(super::connect(args))?;
             let _inside = runtime.enter();
-            let findings = scan(&mut stanchion_cluster::Objects::new(client));
+            let findings = scan(&mut stanchion_sources::Objects::new(client));
             (cluster, findings, Vec::new(), true)
         } else {
             let mut manifests = read_manifests(args)?;
@@ -132,7 +132,7 @@ fn manifests_target(paths: &[PathBuf], started: Timestamp) -> Target {
         Ok(real) if path.as_os_str() != "-" => real.display().to_string(),
         _ => started.to_string(),
     };
-    let digest = stanchion_api::names::sha256(paths.iter().map(place).collect::<String>().as_bytes());
+    let digest = stanchion_crds::names::sha256(paths.iter().map(place).collect::<String>().as_bytes());
     Target::new(TargetKind::Manifests, listed(paths), Some(format!("files:{}", &digest[..32])))
 }
 

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::io::{self, Write};
 
 use anstyle::{AnsiColor, Style};
-use stanchion_findings::{Evidence, FailingObject, Finding, Report, Severity, Verdict};
+use stanchion_model::{Evidence, FailingObject, Finding, Report, Severity, Verdict};
 use stanchion_scap::short_id;
 
 use crate::terminal::Plain;

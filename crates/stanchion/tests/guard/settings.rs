@@ -3,7 +3,7 @@
 use std::process::Command;
 
 use serde_json::{Value, json};
-use stanchion_serve::Credentials;
+use stanchion_server::Credentials;
 use stanchion_testkit::{run, wait_until};
 
 use crate::cluster_install::{installs, set_phase};

@@ -49,9 +49,10 @@ fn pool(name: &str) -> String {
 
 fn render(world: &World, name: &str) {
     let objects = world.list("machineconfigs", &format!("{GROUP}/role"));
-    let configs: Vec<stanchion_machine::MachineConfig> = serde_json::from_value(objects.into()).unwrap();
+    let configs: Vec<stanchion_machine_config::MachineConfig> =
+        serde_json::from_value(objects.into()).unwrap();
     let rendered =
-        stanchion_machine::render(&serde_json::from_value(world.get(&pool(name))).unwrap(), &configs)
+        stanchion_machine_config::render(&serde_json::from_value(world.get(&pool(name))).unwrap(), &configs)
             .unwrap();
     let config = json!({"apiVersion": API, "kind": "MachineConfig", "metadata": {"name": rendered.name}, "spec": rendered.spec});
     run_with_input(

@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use serde_json::{Value, json};
-use stanchion_machine::keys::TURN;
+use stanchion_machine_config::keys::TURN;
 use stanchion_testkit::{repository, run, wait_until};
 
 use crate::cel::binding;

@@ -5,7 +5,7 @@ use std::path::Path;
 use std::process::Command;
 
 use serde_json::{Value, json};
-use stanchion_machine::Config;
+use stanchion_machine_config::Config;
 use stanchion_testkit::{differences, run, run_with_input, tree, wait_until};
 
 use crate::support::*;

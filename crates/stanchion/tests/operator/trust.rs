@@ -1,7 +1,7 @@
 //! The claims of docs/threat-model.md that no other story shows.
 
 use serde_json::{Value, json};
-use stanchion_machine::keys;
+use stanchion_machine_config::keys;
 use stanchion_testkit::{run, run_with_input};
 
 use crate::support::*;
@@ -65,7 +65,7 @@ fn another_namespaces_objects_do_nothing(world: &World, image: &str) {
         object("ComplianceScan", "scan", json!({"spec": world.one_rule(image, json!({}))})),
         object("ComplianceRemediation", "theirs", json!({"spec": fix})),
         ours("RuleException", json!({"rule": "*", "nodes": ["*"], "reason": "Theirs", "expires": "2999-01-01"})),
-        ours("RawResultRequest", json!({"scan": "scan", "secretDigest": stanchion_api::names::sha256(b"theirs")})),
+        ours("RawResultRequest", json!({"scan": "scan", "secretDigest": stanchion_crds::names::sha256(b"theirs")})),
     ]});
     run_with_input(world.command("kubectl").args(["-n", "tenant", "create", "-f", "-"]), &all.to_string())
         .ok();

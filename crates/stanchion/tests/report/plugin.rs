@@ -282,7 +282,7 @@ fn argocd_hooks_leave_anothers_pause(plugin: &Plugin) {
     let world = plugin.world;
     plugin.run("fetch-fixes suite/nightly -o argo --mc-roles free,held --manifest-prepare ArgoCD").ok();
     if world.get("crd/machineconfigpools.machineconfiguration.openshift.io").is_null() {
-        stanchion_machine::definitions().iter().for_each(|crd| world.apply(&json!(crd)));
+        stanchion_machine_config::definitions().iter().for_each(|crd| world.apply(&json!(crd)));
         world.kubectl(&["wait", "--for", "condition=Established", "crd", "--all"]);
     }
     for (pool, paused) in [("free", false), ("held", true)] {

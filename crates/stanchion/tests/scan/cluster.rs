@@ -5,8 +5,8 @@ use std::process::Command;
 use std::time::Duration;
 
 use serde_json::{Value, json};
-use stanchion_cluster::{Api, Needs};
 use stanchion_scap::{Content, Plan, Request};
+use stanchion_sources::{Api, Needs};
 use stanchion_testkit::{Cluster, run, wait_until};
 
 use crate::support::{

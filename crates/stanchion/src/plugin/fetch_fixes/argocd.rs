@@ -56,7 +56,7 @@ fn rights(pools: &BTreeSet<String>) -> Vec<Value> {
     let mut account = json!({"apiVersion": "v1", "kind": "ServiceAccount", "metadata": metadata});
     account["metadata"]["namespace"] = NAMESPACE.into();
     let role = json!({"apiVersion": version, "kind": "ClusterRole", "metadata": metadata, "rules": [{
-        "apiGroups": [stanchion_machine::GROUP], "resources": ["machineconfigpools"], "resourceNames": pools,
+        "apiGroups": [stanchion_machine_config::GROUP], "resources": ["machineconfigpools"], "resourceNames": pools,
         "verbs": ["get", "patch"],
     }]});
     let binding = json!({

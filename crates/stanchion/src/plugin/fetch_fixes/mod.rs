@@ -11,8 +11,8 @@ use anyhow::{Context, ensure};
 use kube::api::{ApiResource, DynamicObject, GroupVersionKind};
 use kube::{Api, Client, ResourceExt};
 use serde_json::Value;
-use stanchion_api::{ComplianceRemediation, Rule, Variable, names};
-use stanchion_catalog::Versions;
+use stanchion_bundle::Versions;
+use stanchion_crds::{ComplianceRemediation, Rule, Variable, names};
 
 use self::manifests::{Manifest, Source};
 use super::rules::{Selected, selected};
@@ -138,7 +138,7 @@ async fn sources(client: &Client, named: &Named) -> anyhow::Result<Vec<Source>> 
         Kind::Profile | Kind::TailoredProfile => selected(client, named).await?,
         Kind::Remediation => {
             let remediation: ComplianceRemediation = objects::get(client, &named.name).await?;
-            let scan = match remediation.labels().get(stanchion_api::keys::SCAN_NAME) {
+            let scan = match remediation.labels().get(stanchion_crds::keys::SCAN_NAME) {
                 Some(scan) => objects::find(client, scan).await?,
                 None => None,
             };

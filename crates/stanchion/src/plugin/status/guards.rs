@@ -8,7 +8,7 @@ use k8s_openapi::api::discovery::v1::EndpointSlice;
 use kube::api::{ApiResource, DynamicObject, GroupVersionKind, ListParams};
 use kube::{Api, Client, Discovery, ResourceExt};
 use serde::Serialize;
-use stanchion_guard::{LABEL, WEBHOOK_SUFFIX};
+use stanchion_webhook::{LABEL, WEBHOOK_SUFFIX};
 
 use super::section;
 use crate::objects::{in_words, list_all};

@@ -4,7 +4,7 @@ use std::io::{self, Write};
 
 use kube::{Api, Client};
 use serde::Serialize;
-use stanchion_machine::MachineConfigPool;
+use stanchion_machine_config::MachineConfigPool;
 
 use crate::objects::list_all;
 use crate::terminal::Plain;
@@ -29,7 +29,7 @@ pub async fn read(client: &Client) -> kube::Result<Vec<Row>> {
             nodes: pool.status.machine_count,
             updated: pool.status.updated_machine_count,
             degraded: pool.status.degraded_machine_count,
-            pause: stanchion_plan::pause::describe(&pool),
+            pause: stanchion_planner::pause::describe(&pool),
             problem: conditions
                 .into_iter()
                 .flatten()

@@ -7,7 +7,7 @@ use jiff::Timestamp;
 use kube::api::ListParams;
 use kube::{Api, Client, ResourceExt};
 use serde::Serialize;
-use stanchion_api::*;
+use stanchion_crds::*;
 
 use crate::objects::{Object, list_all};
 use crate::terminal::{self, Plain};

@@ -110,7 +110,7 @@ fn relocate(object: &mut Value, stock: &str, scanned: &str) {
 fn replace_definitions(world: &World, objects: &[Value]) {
     let (mut names, mut theirs) = (Vec::new(), Vec::new());
     for mut crd in
-        stanchion_api::definitions().into_iter().filter(|it| it["spec"]["group"] == stanchion_api::GROUP)
+        stanchion_crds::definitions().into_iter().filter(|it| it["spec"]["group"] == stanchion_crds::GROUP)
     {
         crd["metadata"] = json!({"name": crd["metadata"]["name"]});
         crd["spec"]["versions"][0]["schema"] =

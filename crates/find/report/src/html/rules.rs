@@ -1,0 +1,117 @@
+//! Renders the list of rules and its filters.
+
+use maud::{Markup, html};
+use stanchion_model::{FixInfo, RuleInfo, Severity, short_id};
+
+use super::{Entry, Page, badge, evidence, severity};
+use crate::Status;
+
+/// Renders the filter form, followed by every rule.
+pub(super) fn render(page: &Page, targets: &[&str]) -> Markup {
+    let scans = &page.assessment.scans;
+    let targets_by_scan: Vec<Vec<_>> =
+        scans.iter().map(|scan| scan.reports.iter().map(|report| report.target.label()).collect()).collect();
+    html! {
+        form #filters .scripted role="search" data-targets=(serde_json::json!(targets_by_scan)) {
+            input name="text" type="search" aria-label="Search" placeholder="Search rules, evidence and controls  ( / )";
+            select name="status" aria-label="Result" {
+                option value="" { "Any result" }
+                @for status in Status::ALL { option value=(status.letter()) { (status) } }
+                @if targets.len() > 1 { option value="mixed" { "Nodes differ" } }
+            }
+            select name="severity" aria-label="Severity" {
+                option value="" { "Any severity" }
+                @for level in Severity::ALL.into_iter().rev() { option { (level) } }
+            }
+            select name="scan" aria-label="Scan" hidden[scans.len() < 2] {
+                option value="" { "Any scan" }
+                @for (number, scan) in scans.iter().enumerate() { option value=(number) { (scan.name) } }
+            }
+            select name="node" aria-label="Target" hidden[targets.len() < 2] {
+                option value="" { "Any target" }
+                @for target in targets { option value=(target) { (target) } }
+            }
+            button #clear type="button" { "Clear" }
+            button #expand type="button" { "Open all" }
+        }
+        p #shown .muted.small role="status" {}
+        div #list { @for entry in &page.entries { (rule(page, entry)) } }
+    }
+}
+
+/// Renders one rule as an expandable row with its evidence, fixes and description.
+fn rule(page: &Page, entry: &Entry) -> Markup {
+    let (row, finding, status) = (&entry.row, entry.row.worst, entry.row.status());
+    let cells = || row.statuses().map(|status| status.map_or('-', Status::letter)).collect::<String>();
+    let (is_mixed, nothing) = (!row.is_uniform(), RuleInfo::default());
+    let info = entry.info.unwrap_or(&nothing);
+    html! {
+        details.rule id=(entry.anchor) data-is=(status.letter()) data-level=(finding.severity)
+            data-in=(entry.scan_number) data-cells=[is_mixed.then(cells)] {
+            summary {
+                (badge(status)) (severity(finding.severity))
+                span.title { (if finding.title.is_empty() { short_id(&finding.id) } else { &finding.title }) }
+                span.notes.muted.small {
+                    @if is_mixed {
+                        span.mixed { (row.statuses().filter(|cell| *cell == Some(status)).count()) " of " (row.cells.len()) " nodes" }
+                    }
+                    @if let Some(fix) = info.fixes.iter().find(|fix| !fix.parts.is_empty()) {
+                        span { "fix: " (fix.state.as_deref().unwrap_or("available")) }
+                    }
+                    @if page.has_several_scans() { span { (entry.scan.name) } }
+                }
+            }
+            div.body {
+                p.small {
+                    a href={ "#" (entry.anchor) } title="Link to this rule" { code { (finding.id) } }
+                    @for name in finding.check.iter().chain(&info.identifiers) { " · " code { (name) } }
+                }
+                (prose("Why it matters", &info.rationale))
+                (evidence::render(entry))
+                (prose("What to do", &info.remedy))
+                @for one in &info.fixes { (fix(one)) }
+                @for warning in &info.warnings { p.notice.prose { (warning) } }
+                // Without a fix or remedy, the description is the only guidance, so it starts open.
+                @let has_no_fix = info.fixes.is_empty() && info.remedy.is_empty();
+                (collapsible("What it requires", has_no_fix, &info.description))
+                (collapsible("How to check by hand", status == Status::Manual, &info.instructions))
+                @if !info.controls.is_empty() {
+                    details.collapsible {
+                        summary { "Controls" }
+                        dl.small { @for (standard, controls) in &info.controls { dt { (standard) } dd { (controls.join(", ")) } } }
+                    }
+                }
+            }
+        }
+    }
+}
+
+/// Renders a heading and a paragraph, or nothing if the text is empty.
+fn prose(heading: &str, text: &str) -> Markup {
+    html! { @if !text.is_empty() { h4 { (heading) } p.prose { (text) } } }
+}
+
+/// Renders text in a collapsible block, or nothing if the text is empty.
+fn collapsible(heading: &str, is_open: bool, text: &str) -> Markup {
+    html! { @if !text.is_empty() { details.collapsible open[is_open] { summary { (heading) } p.prose { (text) } } } }
+}
+
+/// Renders a fix with its state and its parts.
+fn fix(fix: &FixInfo) -> Markup {
+    html! {
+        h4 { "Fix" }
+        p.small {
+            (fix.kind) " " code { (fix.name) }
+            @if let Some(state) = &fix.state {
+                " " span class={ "badge " (if state == "Applied" { 'p' } else { 'm' }) } { (state) }
+            }
+        }
+        @if let Some(problem) = &fix.problem { p.notice.prose { (problem) } }
+        @for part in &fix.parts {
+            figure {
+                @if !part.title.is_empty() { figcaption { (part.title) } }
+                @if !part.text.is_empty() { pre { code { (part.text) } } }
+            }
+        }
+    }
+}

@@ -1,0 +1,52 @@
+//! Wording that several formats share.
+
+use itertools::Itertools;
+use stanchion_model::{Exception, FailingObject, Finding, RuleInfo};
+
+/// Explains a finding, with a line for its reason, each test and each failing object.
+pub(crate) fn explanation(finding: &Finding) -> Vec<String> {
+    let (reason, evidence) = (finding.reason.clone(), finding.evidence.iter().map(ToString::to_string));
+    let objects = finding.objects.iter().map(|object| {
+        let place = place(object).map(|place| format!("{place}: ")).unwrap_or_default();
+        let excepted = object.exception.iter().map(|cover| format!(" [{}]", excepted(cover))).join("");
+        format!("{place}{object}{excepted}")
+    });
+    reason.into_iter().chain(evidence).chain(objects).collect()
+}
+
+/// Formats an object's place in a manifest as `FILE:LINE`.
+pub(crate) fn place(object: &FailingObject) -> Option<String> {
+    let file = object.file.as_ref()?;
+    Some(object.line.map_or_else(|| file.clone(), |line| format!("{file}:{line}")))
+}
+
+/// Describes an exception: its name, expiry and reason.
+pub(crate) fn excepted(exception: &Exception) -> String {
+    format!("excepted by {} until {:.0}: {}", exception.name, exception.expires, exception.reason)
+}
+
+/// Returns a rule's controls, each as `STANDARD CONTROL`.
+pub(crate) fn controls(rule: Option<&RuleInfo>) -> impl Iterator<Item = String> {
+    let standards = rule.into_iter().flat_map(|rule| &rule.controls);
+    standards.flat_map(|(standard, controls)| controls.iter().map(move |id| format!("{standard} {id}")))
+}
+
+/// Formats a count with its noun, such as `1 rule` or `2 rules`.
+pub(crate) fn counted(count: usize, noun: &str) -> String {
+    format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
+}
+
+/// Joins the first `limit` names with commas, and says how many more there are.
+pub fn some_of(names: &[impl AsRef<str>], limit: usize) -> String {
+    let shown = names.iter().take(limit).map(|name| name.as_ref()).join(", ");
+    match names.len().saturating_sub(limit) {
+        0 => shown,
+        more => format!("{shown} and {more} more"),
+    }
+}
+
+/// Returns a key that sorts numbers by value, so that `AC-2` comes before `AC-10`.
+pub fn natural_sort_key(name: &str) -> Vec<(usize, Vec<u8>)> {
+    let runs = name.as_bytes().chunk_by(|a, b| a.is_ascii_digit() == b.is_ascii_digit());
+    runs.map(|run| (if run[0].is_ascii_digit() { run.len() } else { usize::MAX }, run.to_vec())).collect()
+}

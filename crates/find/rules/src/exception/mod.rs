@@ -1,0 +1,270 @@
+//! Failures that their owners have accepted for a time.
+
+mod index;
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use anyhow::{Context, bail, ensure};
+use jiff::Timestamp;
+use jiff::civil::Date;
+use jiff::tz::TimeZone;
+use serde::Deserialize;
+use stanchion_model::{self as findings, FailingObject, Finding, Verdict};
+
+use self::index::{Index, matches};
+use crate::set::{nearest_id, relaxed};
+use crate::{builtin, files};
+
+const KIND: &str = "RuleException";
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct Spec {
+    rule: String,
+    objects: Option<Vec<Objects>>,
+    nodes: Option<Vec<String>>,
+    reason: String,
+    expires: String,
+}
+
+#[derive(Clone, Debug, Deserialize)]
+#[serde(deny_unknown_fields)]
+struct Objects {
+    kind: Option<String>,
+    namespace: Option<String>,
+    name: Option<String>,
+}
+
+#[derive(Clone, Debug)]
+pub struct Exception {
+    rule: String,
+    objects: Vec<Objects>,
+    nodes: Vec<String>,
+    pub granted: findings::Exception,
+}
+
+impl Exception {
+    /// From the `spec` of a RuleException.
+    pub fn new(name: &str, spec: serde_json::Value) -> anyhow::Result<Self> {
+        let Spec { rule, objects, nodes, reason, expires } = serde_json::from_value(spec)?;
+        ensure!(!rule.trim().is_empty() && !reason.trim().is_empty(), "it needs a rule and a reason");
+        let says_nothing = |it: &Objects| it.kind.is_none() && it.namespace.is_none() && it.name.is_none();
+        let (objects, nodes) = (objects.unwrap_or_default(), nodes.unwrap_or_default());
+        ensure!(!objects.iter().any(says_nothing), "each of its objects needs a kind, a namespace or a name");
+        ensure!(
+            !objects.is_empty() || !nodes.is_empty(),
+            "it needs objects or nodes; for everything, write objects: [{{name: \"*\"}}] or nodes: [\"*\"]"
+        );
+        let end_of_day =
+            || expires.parse::<Date>()?.tomorrow()?.to_zoned(TimeZone::UTC).map(|it| it.timestamp());
+        let expires = if expires.len() <= "2030-12-31".len() { end_of_day() } else { expires.parse() };
+        let expires = expires.ok().context("write expires as 2030-12-31 or 2030-12-31T12:00:00Z")?;
+        let granted =
+            findings::Exception { name: name.to_owned(), reason: reason.trim().to_owned(), expires };
+        Ok(Self { rule, objects, nodes, granted })
+    }
+
+    pub fn is_for(&self, rule: &str) -> bool {
+        matches_id(&self.rule, rule)
+    }
+}
+
+/// The exceptions in force that have the same `rule`.
+#[derive(Debug)]
+struct Group {
+    /// In the form of [`relaxed`].
+    rule: String,
+    /// The last to expire first. The indexes give positions in this.
+    exceptions: Vec<Exception>,
+    objects: Index,
+    nodes: Index,
+    /// The first that covers every object.
+    for_all: Option<usize>,
+}
+
+impl Group {
+    fn new(rule: String, mut exceptions: Vec<Exception>) -> Self {
+        exceptions.sort_by_key(|exception| std::cmp::Reverse(exception.granted.expires));
+        let (mut objects, mut nodes) = (Vec::new(), Vec::new());
+        for (rank, exception) in exceptions.iter().enumerate() {
+            for Objects { kind, namespace, name } in &exception.objects {
+                objects.push((
+                    rank,
+                    lowered([kind, namespace, name].map(|part| part.as_deref().unwrap_or("*"))),
+                ));
+            }
+            nodes.extend(exception.nodes.iter().map(|node| (rank, lowered(["", "", node]))));
+        }
+        let for_all =
+            objects.iter().find(|(_, pattern)| pattern.iter().all(|part| part == "*")).map(|(rank, _)| *rank);
+        Self { rule, exceptions, objects: Index::new(objects), nodes: Index::new(nodes), for_all }
+    }
+}
+
+fn lowered(fields: [&str; 3]) -> [String; 3] {
+    fields.map(str::to_ascii_lowercase)
+}
+
+/// Where several cover a failure, the last to expire counts.
+#[derive(Clone, Debug, Default)]
+pub struct Exceptions {
+    in_force: Vec<Arc<Group>>,
+    expired: Vec<Exception>,
+}
+
+impl Exceptions {
+    pub fn new(all: impl IntoIterator<Item = Exception>, now: Timestamp) -> Self {
+        let (mut by_rule, mut expired) = (BTreeMap::<_, Vec<_>>::new(), Vec::new());
+        for exception in all {
+            match exception.granted.expires > now {
+                true => by_rule.entry(relaxed(&exception.rule)).or_default().push(exception),
+                false => expired.push(exception),
+            }
+        }
+        let in_force = by_rule.into_iter().map(|(rule, own)| Arc::new(Group::new(rule, own))).collect();
+        Self { in_force, expired }
+    }
+
+    /// From files and folders, in which objects of other kinds are passed over.
+    pub fn open(paths: &[PathBuf], now: Timestamp) -> anyhow::Result<Self> {
+        let (mut all, mut other) = (Vec::new(), None);
+        for (file, text) in files::read_all(paths)? {
+            for document in files::documents(&file, &text)? {
+                let at = || format!("{file}:{}", document.place.line);
+                let kind = document.value.text_at(&["kind"]);
+                ensure!(!kind.is_empty(), "{}: an exception has `kind: {KIND}`, and a spec", at());
+                if kind.eq_ignore_ascii_case(KIND) {
+                    let name = document.value.at(&["metadata", "name"]).as_str().map_or_else(at, Into::into);
+                    let spec = document.get("spec").with_context(|| format!("{}: it has no spec", at()))?;
+                    all.push(Exception::new(&name, spec.read()?).with_context(at)?);
+                } else {
+                    other = Some(format!("{}: this is of kind {kind}", at()));
+                }
+            }
+        }
+        if let (Some(other), []) = (other, &all[..]) {
+            bail!("{other}, and there is no {KIND}");
+        }
+        Ok(Self::new(all, now))
+    }
+
+    /// Names the expired exceptions for rules that fail, which explains why they are back.
+    pub fn lapsed(&self, findings: &[Finding]) -> Vec<String> {
+        let failing: Vec<_> = findings
+            .iter()
+            .filter(|finding| finding.is_problem())
+            .map(|finding| relaxed(&finding.id))
+            .collect();
+        let matters = |exception: &&Exception| {
+            let pattern = relaxed(&exception.rule);
+            failing.iter().any(|id| matches(&pattern, id))
+        };
+        let expired = self.expired.iter().filter(matters).map(|exception| &exception.granted);
+        expired
+            .map(|granted| format!("the exception {} expired at {}", granted.name, granted.expires))
+            .collect()
+    }
+
+    /// Names the exceptions in force whose rule is neither among `known` nor built in. Their authors
+    /// believe that they cover something.
+    pub fn for_unknown_rules<'k>(&self, known: impl IntoIterator<Item = &'k str>) -> Vec<String> {
+        if self.in_force.is_empty() {
+            return Vec::new();
+        }
+        let mut ids: Vec<&str> = known.into_iter().collect();
+        builtin::ids().for_each(|id| ids.push(id));
+        let relaxed_ids: BTreeSet<_> = ids.iter().map(|id| relaxed(id)).collect();
+        let is_unknown = |group: &&Arc<Group>| !relaxed_ids.iter().any(|id| matches(&group.rule, id));
+        let mut warnings = Vec::new();
+        for group in self.in_force.iter().filter(is_unknown) {
+            let nearest =
+                findings::short_id(nearest_id(&group.rule, ids.iter().copied()).unwrap_or_default());
+            warnings.extend(group.exceptions.iter().map(|Exception { rule, granted, .. }| {
+                format!(
+                    "the exception {} is for the rule {rule}, which the content does not have; the nearest is {nearest}",
+                    granted.name
+                )
+            }));
+        }
+        warnings
+    }
+
+    /// Those for the rule that goes by these names.
+    pub fn of(&self, names: &[&str]) -> Self {
+        let names: Vec<_> = names.iter().map(|name| relaxed(name)).collect();
+        let is_for_rule = |group: &&Arc<Group>| names.iter().any(|name| matches(&group.rule, name));
+        Self { in_force: self.in_force.iter().filter(is_for_rule).cloned().collect(), expired: Vec::new() }
+    }
+
+    fn last_to_expire(&self, first: impl Fn(&Group) -> Option<usize>) -> Option<&findings::Exception> {
+        let found = self.in_force.iter().filter_map(|group| Some(&group.exceptions[first(group)?].granted));
+        found.min_by_key(|granted| std::cmp::Reverse(granted.expires))
+    }
+
+    pub(crate) fn for_object(&self, object: &FailingObject) -> Option<&findings::Exception> {
+        if self.in_force.is_empty() {
+            return None;
+        }
+        let fields = lowered([&object.kind, &object.namespace, &object.name]);
+        let node = (object.kind == "Node").then(|| lowered(["", "", &object.name]));
+        self.last_to_expire(|group| {
+            let as_node = node.as_ref().and_then(|node| group.nodes.first(node));
+            group.objects.first(&fields).into_iter().chain(as_node).min()
+        })
+    }
+
+    pub fn for_node(&self, node: &str) -> Option<&findings::Exception> {
+        let fields = lowered(["", "", node]);
+        self.last_to_expire(|group| group.nodes.first(&fields))
+    }
+
+    /// For a failure that names no objects, which only an exception for every object covers.
+    pub fn for_cluster(&self) -> Option<&findings::Exception> {
+        self.last_to_expire(|group| group.for_all)
+    }
+
+    /// Marks a failure of `node`, or else of a whole cluster. What could not be checked is never excepted.
+    pub fn mark(&self, finding: &mut Finding, node: Option<&str>) {
+        if finding.result == Verdict::Fail {
+            let own = self.of(&[&finding.id]);
+            finding.exception = node.map_or_else(|| own.for_cluster(), |node| own.for_node(node)).cloned();
+        }
+    }
+}
+
+pub(crate) fn matches_id(pattern: &str, id: &str) -> bool {
+    matches(&relaxed(pattern), &relaxed(id))
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn patterns() {
+        let verdicts = ["web", "WEB", "w*", "*b", "w*e*b", "*", "we", "we*eb", "*x*", ""]
+            .map(|pattern| matches_id(pattern, "web"));
+        assert_eq!(verdicts, [true, true, true, true, true, true, false, false, false, false]);
+        assert!(matches_id("no-empty-*", "xccdf_org.ssgproject.content_rule_no_empty_passwords"));
+    }
+
+    #[test]
+    fn a_date_lasts_to_its_end_and_a_narrow_exception_stays_narrow() {
+        let spec =
+            json!({"rule": "r", "objects": [{"namespace": "a"}], "reason": "why", "expires": "2030-12-31"});
+        let at =
+            |time: &str| Exceptions::new([Exception::new("e", spec.clone()).unwrap()], time.parse().unwrap());
+        let object = |namespace: &str| FailingObject { namespace: namespace.into(), ..Default::default() };
+        let exceptions = at("2030-12-31T23:59:59Z").of(&["r"]);
+        assert!(exceptions.for_object(&object("a")).is_some());
+        assert!(
+            exceptions.for_object(&object("b")).is_none() && exceptions.for_object(&object("")).is_none()
+        );
+        assert!(exceptions.for_node("a").is_none() && exceptions.for_cluster().is_none());
+        assert!(at("2031-01-01T00:00:00Z").of(&["r"]).for_object(&object("a")).is_none());
+    }
+}

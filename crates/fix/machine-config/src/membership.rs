@@ -1,0 +1,83 @@
+//! Which pool a node is in.
+
+use kube::ResourceExt;
+use kube::api::ObjectMeta;
+use serde_json::json;
+use stanchion_crds::keys::NODE_ROLE_PREFIX;
+
+use crate::{Labels, MachineConfig, MachineConfigPool, MachineConfigSpec, PoolSpec, Selector, keys};
+
+pub const MASTER: &str = "master";
+pub const WORKER: &str = "worker";
+const CONTROL_PLANE_ROLES: [&str; 2] =
+    ["node-role.kubernetes.io/master", "node-role.kubernetes.io/control-plane"];
+
+/// Two custom pools select the node, so it is in neither.
+#[derive(Clone, Debug, PartialEq, thiserror::Error)]
+#[error("the pools {0} and {1} both select it")]
+pub struct Ambiguous(pub String, pub String);
+
+pub fn is_control_plane(node_labels: &Labels) -> bool {
+    CONTROL_PLANE_ROLES.iter().any(|role| node_labels.contains_key(*role))
+}
+
+/// `master` beats a custom pool, which beats `worker`. Only Linux nodes are in a pool.
+///
+/// With the annotation [`keys::FALLBACK`], `master` also takes every control-plane node, and `worker` every
+/// other node that no pool selects: outside OpenShift few nodes have the labels that the two select.
+pub fn pool_of<'a>(
+    node_labels: &Labels,
+    pools: impl IntoIterator<Item = &'a MachineConfigPool>,
+) -> Result<Option<&'a MachineConfigPool>, Ambiguous> {
+    if node_labels.get("kubernetes.io/os").is_some_and(|system| system != "linux") {
+        return Ok(None);
+    }
+    let controls = is_control_plane(node_labels);
+    let (mut worker, mut custom) = (None, Vec::new());
+    for pool in pools {
+        let selected = pool.spec.node_selector.matches(node_labels);
+        let falls_back = pool.annotations().get(keys::FALLBACK).is_some_and(|value| value == "true");
+        match pool.name() {
+            MASTER if selected || (falls_back && controls) => return Ok(Some(pool)),
+            WORKER if selected || (falls_back && !controls) => worker = Some(pool),
+            _ if selected => custom.push(pool),
+            _ => {}
+        }
+    }
+    custom.sort_by_key(|pool| pool.name());
+    match custom[..] {
+        [] => Ok(worker),
+        [pool] => Ok(Some(pool)),
+        [first, second, ..] => Err(Ambiguous(first.name().into(), second.name().into())),
+    }
+}
+
+/// `master` and `worker`, each with an empty config so that it always has something to render.
+pub fn default_pools() -> [(MachineConfigPool, MachineConfig); 2] {
+    [MASTER, WORKER].map(|role| {
+        let metadata = |name: String, key: String, value: &str| ObjectMeta {
+            name: Some(name),
+            labels: Some([(key, value.into())].into()),
+            ..ObjectMeta::default()
+        };
+        let mut pool = MachineConfigPool {
+            metadata: metadata(role.into(), format!("{}{role}", keys::POOL_LABEL_PREFIX), ""),
+            spec: PoolSpec {
+                machine_config_selector: Selector::of(keys::ROLE, role),
+                node_selector: Selector::of(&format!("{NODE_ROLE_PREFIX}{role}"), ""),
+                ..PoolSpec::default()
+            },
+            ..MachineConfigPool::default()
+        };
+        pool.annotations_mut().insert(keys::FALLBACK.into(), "true".into());
+        let base = MachineConfig {
+            metadata: metadata(format!("00-{role}"), keys::ROLE.into(), role),
+            spec: MachineConfigSpec {
+                config: json!({"ignition": {"version": "3.2.0"}}),
+                ..Default::default()
+            },
+            ..MachineConfig::default()
+        };
+        (pool, base)
+    })
+}

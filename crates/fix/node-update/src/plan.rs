@@ -1,0 +1,138 @@
+//! Works an update out. It only reads, so an error here leaves the node untouched.
+
+use std::collections::BTreeMap;
+
+use anyhow::{Result, bail};
+use stanchion_machine_config::{Abilities, Config, Disruption, unsupported};
+
+use crate::entry::{Entry, SELINUX_LABEL, split};
+use crate::host::Host;
+use crate::kernel::{self, Method};
+use crate::layout::Layout;
+use crate::packages::{self, Refreshed};
+use crate::root::Root;
+use crate::store::{Applied, Change, Edit, Phase, Store};
+use crate::units;
+
+pub struct Plan {
+    pub change: Change,
+    /// The bytes of the files on both sides of the change, by digest.
+    pub blobs: BTreeMap<String, Vec<u8>>,
+    /// The originals that a package's newer files replace, by real path.
+    pub superseded: BTreeMap<String, Entry>,
+}
+
+pub fn abilities(root: &Root, host: &Host) -> Abilities {
+    let is_read_only = |folder: &&str| root.real(folder).and_then(|real| root.check_writable(&real)).is_err();
+    Abilities {
+        reboot: host.settings.reboot_command.is_some(),
+        units: host.settings.unit_command.is_some(),
+        kernel_arguments: Method::of(root, host.settings.live).is_some(),
+        read_only: ["/boot", "/etc", "/opt", "/usr"]
+            .into_iter()
+            .filter(is_read_only)
+            .map(String::from)
+            .collect(),
+    }
+}
+
+pub fn plan(store: &Store, host: &Host, applied: &Applied, name: &str, config: &Config) -> Result<Plan> {
+    let (root, abilities) = (store.root, abilities(store.root, host));
+    if let Some(reason) = unsupported(config, &abilities) {
+        bail!(reason);
+    }
+    let Refreshed { applied, blobs, superseded } = packages::refresh_originals(store, host, applied);
+    let applied = &applied;
+    let mut layout = Layout { store, applied, paths: BTreeMap::new(), blobs };
+    for (path, file) in &config.files {
+        layout.set_file(path, file)?;
+    }
+    units::lay_out(&mut layout, &config.units)?;
+
+    let arguments = &config.kernel_arguments;
+    let arguments_change = *arguments != applied.kernel_arguments;
+    let (mut targets, mut finish) = (BTreeMap::new(), Vec::new());
+    match Method::of(root, host.settings.live) {
+        Some(Method::GrubDropIn) => {
+            if !arguments.is_empty() {
+                kernel::lay_out_drop_in(&mut layout, arguments)?;
+            }
+            finish.extend(arguments_change.then(|| vec![kernel::UPDATE_GRUB.to_owned()]));
+        }
+        Some(Method::BootEntries) if arguments_change => {
+            targets.extend(kernel::edit_entries(&mut layout, arguments)?)
+        }
+        None if arguments_change => {
+            bail!("the node no longer has a known way to take its kernel arguments back")
+        }
+        _ => {}
+    }
+    targets.extend(applied.paths.iter().map(|(real, path)| (real.clone(), path.original.clone())));
+    targets.extend(layout.paths.iter().map(|(real, path)| (real.clone(), path.written.clone())));
+
+    let edits = edits(&mut layout, targets)?;
+    let spelt =
+        |real| layout.paths.get(real).or(applied.paths.get(real)).map_or(real, |path| &path.name).as_str();
+    let files = edits.iter().filter(|(_, edit)| ![&edit.before, &edit.after].iter().all(|it| is_no_file(it)));
+    let disruption = match Disruption::of_paths(files.map(|(real, _)| spelt(real))) {
+        _ if arguments_change => Disruption::Reboot,
+        disruption => disruption,
+    };
+    if let Some(reason) = abilities.lacks(&disruption) {
+        bail!(reason);
+    }
+    let change = Change {
+        turn: 0,
+        phase: Phase::Writing,
+        next: Applied { config: name.into(), paths: layout.paths, kernel_arguments: arguments.clone() },
+        edits,
+        boot: String::new(),
+        reboot: disruption == Disruption::Reboot,
+        reload: match disruption {
+            Disruption::Reload(units) => {
+                units.into_iter().map(|unit| local_name(root, unit).into()).collect()
+            }
+            _ => Vec::new(),
+        },
+        finish,
+        validators: Vec::new(),
+        units: Vec::new(),
+    };
+    Ok(Plan { change, blobs: layout.blobs, superseded })
+}
+
+fn is_no_file(entry: &Entry) -> bool {
+    matches!(entry, Entry::Absent | Entry::Folder)
+}
+
+/// The targets that differ from the disk.
+fn edits(layout: &mut Layout, targets: BTreeMap<String, Entry>) -> Result<BTreeMap<String, Edit>> {
+    let mut edits = BTreeMap::new();
+    for (real, mut after) in targets {
+        let before = layout.observe(&real)?;
+        if before.difference(&after).is_none() {
+            continue;
+        }
+        layout.store.root.check_writable(split(&real).0)?;
+        if let Some(digest) = after.blob().filter(|digest| !layout.blobs.contains_key(*digest)) {
+            layout.blobs.insert(digest.into(), layout.store.blob(digest)?);
+        }
+        if let (Entry::File(old), Entry::File(new)) = (&before, &mut after)
+            && let Some(label) = old.attributes.get(SELINUX_LABEL)
+        {
+            new.attributes.entry(SELINUX_LABEL.into()).or_insert_with(|| label.clone());
+        }
+        edits.insert(real, Edit { before, after });
+    }
+    Ok(edits)
+}
+
+/// Debian has other names for two units.
+fn local_name(root: &Root, unit: &'static str) -> &'static str {
+    let debians = match unit {
+        "sshd.service" => "ssh.service",
+        "chronyd.service" => "chrony.service",
+        _ => return unit,
+    };
+    if root.has(&format!("/lib/systemd/system/{debians}")) { debians } else { unit }
+}

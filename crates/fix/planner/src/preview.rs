@@ -1,0 +1,310 @@
+//! What applying and updating a suite's fixes would do.
+
+use std::collections::BTreeSet;
+
+use jiff::Timestamp;
+use kube::ResourceExt;
+use serde::Serialize;
+use serde_json::Value;
+use stanchion_crds::node_files::FileState;
+use stanchion_crds::{Condition, Phase, RemediationState, RemediationStatus, keys};
+use stanchion_machine_config::{self as machine, Config, Disruption, MachineConfigPool};
+
+use crate::machines::{self, Content, Machines, Members, Setting};
+use crate::object::{self, Change};
+use crate::remediation::{self, Assessment, Cause, ROLLED_OUT, STILL_FAILING, Surroundings, VERIFIED};
+use crate::target::is_machine_config;
+use crate::world::{Index, World, name, suite_name};
+use crate::{pause, steps};
+
+#[derive(Debug, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Preview {
+    /// Goes up only if a field changes its meaning.
+    pub schema_version: u32,
+    pub suite: String,
+    pub fixes: Vec<FixPreview>,
+    pub pools: Vec<PoolPreview>,
+}
+
+#[derive(Debug, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct FixPreview {
+    pub name: String,
+    pub state: RemediationState,
+    /// `apply`, `update`, `remove`, `hold`, `skip`, or `none` for a fix that is written.
+    pub action: &'static str,
+    /// What stands between the fix and a passing scan.
+    pub waiting: Option<String>,
+    /// It is rolled out, and its rule still fails.
+    #[serde(rename = "ineffective")]
+    pub is_ineffective: bool,
+    pub objects: Vec<String>,
+    pub rewrites: Vec<Rewrite>,
+    pub conflicts: Vec<String>,
+    /// The codes that accept what it is held back for dropping.
+    pub accept_loss: Vec<String>,
+}
+
+/// A file, a unit or an object, as text. A file that is not there, or was not read, has no `before`.
+#[derive(Debug, Serialize)]
+pub struct Rewrite {
+    pub what: String,
+    /// The nodes that have `before`, with secrets redacted. Empty if it does not come from nodes.
+    pub nodes: Vec<String>,
+    pub before: Option<String>,
+    pub after: Option<String>,
+}
+
+#[derive(Debug, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct PoolPreview {
+    pub name: String,
+    pub nodes: Vec<String>,
+    pub max_unavailable: usize,
+    /// Whether its nodes would get another config than they run.
+    pub changes: bool,
+    pub reboots: usize,
+    /// The units that reload, where no node reboots.
+    pub reloads: Vec<String>,
+    /// Why a rollout would not start or go on.
+    pub waiting: Vec<String>,
+}
+
+impl World {
+    /// Supposes that the suite has finished, and has been asked to apply and update its fixes.
+    pub fn suppose_asked(&mut self, suite: &str) {
+        for suite in self.suites.iter_mut().filter(|it| name(*it) == suite) {
+            let asked = [keys::APPLY_REMEDIATIONS, keys::REMOVE_OUTDATED];
+            suite.annotations_mut().extend(asked.map(|key| (key.into(), String::new())));
+            (suite.status.phase, suite.spec.scans) = (Some(Phase::Done), Vec::new());
+        }
+    }
+}
+
+/// `world` must have been observed for what [`World::suppose_asked`] makes of it.
+pub fn preview(world: &World, suite: &str, now: Timestamp) -> Preview {
+    let mut asked = world.clone();
+    asked.suppose_asked(suite);
+    let (actual, index) = (Index::new(world), Index::new(&asked));
+    let (unasked, assessments) = (steps::assess(&actual, now), steps::assess(&index, now));
+    let machines = Machines::new(&asked, assessments.iter().flat_map(Assessment::due));
+    let around = Surroundings::new(&index, machines.layers(), &assessments);
+    let members = Members::new(&asked);
+    let own = || assessments.iter().zip(&unasked).filter(|(it, _)| suite_name(it.stored) == suite);
+
+    let fix = |(assessment, unasked): (&Assessment, &Assessment)| {
+        let status = remediation::status(&around, assessment, now);
+        let (action, waiting) = course(&actual, assessment, unasked, &status);
+        let addresses = assessment
+            .parts
+            .iter()
+            .map(|it| &it.address)
+            .chain(assessment.changes.iter().map(|it| &it.address));
+        // One payload may go into a MachineConfig for each pool.
+        let awaits_review = assessment
+            .hold
+            .as_ref()
+            .is_some_and(|hold| matches!(hold.cause, Cause::Loss | Cause::FilesUnread));
+        let changes = if awaits_review { &assessment.changes[..] } else { assessment.due() };
+        let mut distinct: Vec<Rewrite> = Vec::new();
+        for rewrite in changes.iter().flat_map(|change| rewrites(&machines, &members, change)) {
+            let is_same = |known: &&mut Rewrite| {
+                (&known.what, &known.before, known.nodes.is_empty())
+                    == (&rewrite.what, &rewrite.before, rewrite.nodes.is_empty())
+            };
+            match distinct.iter_mut().find(is_same) {
+                Some(known) => known.nodes.extend(rewrite.nodes),
+                None => distinct.push(rewrite),
+            }
+        }
+        FixPreview {
+            name: name(assessment.stored).into(),
+            state: assessment.stored.status.application_state,
+            action,
+            waiting,
+            is_ineffective: status.conditions.get(VERIFIED).is_some_and(|it| it.reason == STILL_FAILING),
+            objects: addresses.collect::<BTreeSet<_>>().into_iter().map(ToString::to_string).collect(),
+            rewrites: distinct,
+            accept_loss: assessment.loss_codes.clone(),
+            conflicts: around.conflicts(assessment).iter().map(ToString::to_string).collect(),
+        }
+    };
+    let concerned = |pool: &MachineConfigPool| {
+        let changes: Vec<_> =
+            own().flat_map(|(it, _)| it.due()).filter(|it| machines::reaches(world, pool, it)).collect();
+        let mut parts = own().flat_map(|(it, _)| &it.parts);
+        let has_fixes = parts.any(|part| around.pools_of(part).any(|it| it.pool.name() == pool.name()));
+        let kubelet_changes = changes.iter().any(|change| !is_machine_config(&change.address));
+        (has_fixes || !changes.is_empty()).then(|| rollout(&machines, pool, kubelet_changes))
+    };
+    Preview {
+        schema_version: 1,
+        suite: suite.into(),
+        fixes: own().map(fix).collect(),
+        pools: world.pools.iter().filter_map(concerned).collect(),
+    }
+}
+
+fn course(
+    actual: &Index,
+    assessment: &Assessment,
+    unasked: &Assessment,
+    status: &RemediationStatus,
+) -> (&'static str, Option<String>) {
+    let stored = assessment.stored;
+    let action = match assessment.intended.spec.apply {
+        _ if assessment.hold.is_some() => {
+            return ("hold", assessment.hold.as_ref().map(|it| it.message.clone()));
+        }
+        false if assessment.changes.is_empty() => return ("skip", remediation::refusal(actual, stored)),
+        true if assessment.changes.is_empty() => {
+            let mut unmet = [ROLLED_OUT, VERIFIED].into_iter().filter_map(|it| status.conditions.get(it));
+            let why = |it: &Condition| match it.message.as_str() {
+                "" => "It is rolled out, and no scan has run since".into(),
+                message => message.to_owned(),
+            };
+            return ("none", unmet.find(|it| !it.holds()).map(why));
+        }
+        false => "remove",
+        true if stored.spec.outdated.object.is_some() => "update",
+        true => "apply",
+    };
+    let waiting = if assessment.is_failing() {
+        status.conditions.get(remediation::WRITTEN).map(|it| it.message.clone())
+    } else if unasked.intended.spec == assessment.intended.spec {
+        None
+    } else if actual.finished_suite(suite_name(stored)).is_none() {
+        Some("The suite has not finished scanning".into())
+    } else {
+        let key = if unasked.intended.spec.apply { keys::REMOVE_OUTDATED } else { keys::APPLY_REMEDIATIONS };
+        Some(format!("Not asked for: kubectl annotate suite/{} {key}=", suite_name(stored)))
+    };
+    (action, waiting)
+}
+
+fn rewrites(machines: &Machines, members: &Members, change: &Change) -> Vec<Rewrite> {
+    if !is_machine_config(&change.address) {
+        let text = |object: &Option<Value>| {
+            serde_saphyr::to_string(&object::without_bookkeeping(object.as_ref()?)).ok()
+        };
+        return vec![Rewrite {
+            what: change.address.to_string(),
+            nodes: Vec::new(),
+            before: text(&change.before),
+            after: text(&change.after),
+        }];
+    }
+    let decoded = |object: &Option<Value>| {
+        object.as_ref().and_then(|it| machines::decode(it).ok()).unwrap_or_default().1
+    };
+    let (old, new) = (decoded(&change.before), decoded(&change.after));
+    let pool = machines.world.pools.iter().find(|pool| machines::reaches(machines.world, pool, change));
+    let running = pool.and_then(|pool| machines.config(&pool.spec.configuration.name));
+    let touched: BTreeSet<Setting> =
+        machines::settings(&old).chain(machines::settings(&new)).map(|(what, _)| what).collect();
+    let reached: BTreeSet<&str> = members.reached_by(change).flat_map(|(_, nodes)| nodes).copied().collect();
+    let setting = |what: Setting| {
+        let after = machines::content(&new, what);
+        let rewrite =
+            |nodes, before| Rewrite { what: what.to_string(), nodes, before, after: after.map(text) };
+        let (mut found, mut unread) = (Vec::new(), reached.clone());
+        let files = machines
+            .world
+            .node_files
+            .as_ref()
+            .filter(|_| matches!(after, Some(Content::File(_) | Content::Text(_))));
+        for group in files.map_or(&[][..], |files| files.groups(&what.path())) {
+            let before = match &group.state {
+                FileState::Unreadable(_) => continue,
+                FileState::Absent => None,
+                FileState::Present { mode, lines } => {
+                    let heading = matches!(what, Setting::File(_)).then(|| format!("(mode {mode:04o})\n"));
+                    Some(
+                        heading
+                            .into_iter()
+                            .chain(lines.iter().map(|line| format!("{}\n", line.text)))
+                            .collect(),
+                    )
+                }
+            };
+            let nodes: Vec<_> =
+                group.nodes.iter().filter(|node| unread.remove(node.as_str())).cloned().collect();
+            found.extend((!nodes.is_empty()).then(|| rewrite(nodes, before)));
+        }
+        if found.is_empty() || !unread.is_empty() {
+            // What the pool's config puts in a file that others cannot read may be secret.
+            let configured = machines::content(running.unwrap_or(&old), what).map(|content| match content {
+                Content::File(file) if file.mode & 0o004 == 0 && Some(content) != after => {
+                    format!("(mode {:04o})\n[redacted]\n", file.mode)
+                }
+                _ => text(content),
+            });
+            found.push(rewrite(Vec::new(), configured));
+        }
+        found
+    };
+    let lines =
+        |items: Vec<&String>| (!items.is_empty()).then(|| items.iter().map(|it| format!("{it}\n")).collect());
+    let list = |what: &str, of: fn(&Config) -> Vec<&String>| Rewrite {
+        what: what.into(),
+        nodes: Vec::new(),
+        before: lines(of(&old)),
+        after: lines(of(&new)),
+    };
+    let lists = [
+        list("kernel arguments", |config| config.kernel_arguments.iter().collect()),
+        list("extensions", |config| config.extensions.iter().collect()),
+    ];
+    touched.into_iter().flat_map(setting).chain(lists).filter(|it| it.before != it.after).collect()
+}
+
+fn text(content: Content) -> String {
+    match content {
+        Content::File(file) => {
+            format!("(mode {:04o})\n{}", file.mode, String::from_utf8_lossy(&file.contents))
+        }
+        Content::Text(text) => text.into(),
+        Content::Flag(flag) => format!("{flag}\n"),
+    }
+}
+
+fn rollout(machines: &Machines, pool: &MachineConfigPool, kubelet_changes: bool) -> PoolPreview {
+    let world = machines.world;
+    let is_member = |labels| {
+        machine::pool_of(labels, &world.pools).ok().flatten().is_some_and(|it| it.name() == pool.name())
+    };
+    let nodes: Vec<_> = world.nodes.iter().filter(|node| is_member(&node.labels)).collect();
+    let degraded = pool.status.conditions.get("Degraded").filter(|it| it.holds());
+    let mut waiting: Vec<_> = pause::describe(pool)
+        .into_iter()
+        .chain(degraded.map(|it| format!("degraded: {}", it.message)))
+        .collect();
+
+    let (blank, running) = (Config::default(), machines.config(&pool.status.configuration.name));
+    let running = running.unwrap_or(&blank);
+    let mut next = machines.render(pool).unwrap_or_else(|why| {
+        waiting.push(format!("cannot render: {why}"));
+        running.clone()
+    });
+    // The Machine Config Operator adds the image itself, and reboots for nearly everything.
+    let is_ours = nodes.iter().any(|node| node.abilities.is_some());
+    if !is_ours {
+        (next.os_image_url, next.other) = (running.os_image_url.clone(), running.other.clone());
+    }
+    let changes = kubelet_changes || next != *running;
+    let disruption =
+        if changes && !is_ours { Disruption::Reboot } else { machine::disruption(running, &next) };
+    PoolPreview {
+        name: pool.name().into(),
+        max_unavailable: machine::rollout::max_unavailable(pool, nodes.len()).unwrap_or(0),
+        changes,
+        reboots: if disruption == Disruption::Reboot { nodes.len() } else { 0 },
+        reloads: match disruption {
+            Disruption::Reload(units) => units.into_iter().map(Into::into).collect(),
+            _ => Vec::new(),
+        },
+        nodes: nodes.into_iter().map(|node| node.name.clone()).collect(),
+        waiting,
+    }
+}

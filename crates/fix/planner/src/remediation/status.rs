@@ -1,0 +1,307 @@
+//! A remediation's state, conditions and events.
+
+use std::borrow::Cow;
+use std::collections::{BTreeMap, BTreeSet};
+
+use jiff::Timestamp;
+use kube::ResourceExt;
+use stanchion_crds::*;
+use stanchion_machine_config::MachineConfigPool;
+
+use super::assess::{Assessment, Cause};
+use crate::machines::{Conflict, Layers, gets};
+use crate::object::{self, Part};
+use crate::target::is_machine_config;
+use crate::world::{Index, name};
+
+pub const WRITTEN: &str = "Written";
+pub const ROLLED_OUT: &str = "RolledOut";
+pub const VERIFIED: &str = "Verified";
+const CONFLICT: &str = "Conflict";
+
+pub const AWAITING_SCAN: &str = "AwaitingScan";
+pub const STILL_FAILING: &str = "StillFailing";
+pub const NOT_TAKEN_OVER: &str = "NotTakenOver";
+pub const WRITING: &str = "Writing";
+pub const EXCEPTED: &str = "Excepted";
+pub const WOULD_DROP_SETTINGS: &str = "WouldDropSettings";
+pub const FILES_UNREAD: &str = "FilesUnread";
+const REFUSED: &str = "Refused";
+const RETRYING: &str = "Retrying";
+/// How many conflicts a message names.
+const NAMED: usize = 3;
+
+/// What one remediation's status takes from the others and from the pools.
+pub struct Surroundings<'a> {
+    pub index: &'a Index<'a>,
+    pub layers: Vec<Layers<'a>>,
+    /// The fixes that each object has or will have, by remediation.
+    sharers: BTreeMap<&'a Address, BTreeMap<&'a str, &'a Part>>,
+}
+
+impl<'a> Surroundings<'a> {
+    pub fn new(index: &'a Index<'a>, layers: Vec<Layers<'a>>, assessments: &'a [Assessment]) -> Self {
+        let mut sharers = BTreeMap::<_, BTreeMap<_, _>>::new();
+        for assessment in assessments.iter().filter(|assessment| assessment.hold.is_none()) {
+            for part in &assessment.parts {
+                sharers.entry(&part.address).or_default().insert(name(assessment.stored), part);
+            }
+        }
+        Self { index, layers, sharers }
+    }
+
+    /// Lost ones first.
+    pub fn conflicts(&self, assessment: &Assessment) -> Vec<Conflict> {
+        let configs = &self.index.world.machine_configs;
+        // One that is not stored yet is about to be written by a remediation.
+        let is_fix = |config: &str| {
+            configs.get(config).is_none_or(|it| it["metadata"]["annotations"][keys::REMEDIATION].is_string())
+        };
+        let (own, mut found) = (name(assessment.stored), BTreeSet::new());
+        for part in &assessment.parts {
+            if is_machine_config(&part.address) {
+                found.extend(self.layers.iter().flat_map(|it| it.conflicts(&part.address.name, is_fix)));
+            }
+            let mut decided = BTreeSet::new();
+            for (&other, theirs) in self.sharers.get(&part.address).into_iter().flatten().rev() {
+                for field in
+                    object::disagreements(part, theirs).into_iter().filter(|it| decided.insert(it.clone()))
+                {
+                    let (winner, loser) = (own.max(other).into(), own.min(other).into());
+                    let what = format!("{field} of {}", part.address);
+                    found.insert(Conflict { lost: other > own, what, winner, loser });
+                }
+            }
+        }
+        let (lost, won): (Vec<_>, Vec<_>) = found.into_iter().partition(|conflict| conflict.lost);
+        [lost, won].concat()
+    }
+
+    /// The pools that a written part is meant for.
+    pub fn pools_of<'b>(&'b self, part: &'b Part) -> impl Iterator<Item = &'b Layers<'a>> {
+        let object = self.index.world.read(&part.address).ok().flatten();
+        let world = self.index.world;
+        self.layers
+            .iter()
+            .filter(move |it| object.is_some_and(|object| gets(world, it.pool, &part.address, object)))
+    }
+
+    /// Without the fields that another fix wins.
+    pub fn winning<'b>(&'b self, assessment: &Assessment, part: &'b Part) -> Cow<'b, Part> {
+        let own = name(assessment.stored);
+        let later = self.sharers.get(&part.address).into_iter().flatten().filter(|(other, _)| **other > own);
+        object::overridden_by(part, later.map(|(_, part)| *part))
+    }
+}
+
+pub fn is_failure(status: &RemediationStatus) -> bool {
+    status
+        .conditions
+        .get(WRITTEN)
+        .is_some_and(|written| [REFUSED, RETRYING].contains(&written.reason.as_str()))
+}
+
+/// The status after a write was not made. `refused` says that trying again will not help by itself.
+pub fn failed(
+    remediation: &ComplianceRemediation,
+    why: &str,
+    refused: bool,
+    now: Timestamp,
+) -> RemediationStatus {
+    let mut status = remediation.status.clone();
+    match refused {
+        true => unwritten(&mut status, RemediationState::Error, REFUSED, why, now),
+        false => unwritten(&mut status, RemediationState::Pending, RETRYING, why, now),
+    }
+    status
+}
+
+fn unwritten(
+    status: &mut RemediationStatus,
+    state: RemediationState,
+    reason: &str,
+    why: &str,
+    now: Timestamp,
+) {
+    status.application_state = state;
+    status.error_message = if state == RemediationState::Error { why.into() } else { String::new() };
+    status.conditions.set(WRITTEN, false, reason, why, now);
+    [ROLLED_OUT, VERIFIED, CONFLICT].into_iter().for_each(|later| status.conditions.remove(later));
+}
+
+pub fn status(around: &Surroundings, assessment: &Assessment, now: Timestamp) -> RemediationStatus {
+    use RemediationState::*;
+    let Assessment { stored, intended, parts, changes, hold, drifted, repairs, .. } = assessment;
+    let mut status = stored.status.clone();
+    let is_untouched = status.application_state == NotApplied && status.conditions.get(WRITTEN).is_none();
+    let cause = hold.as_ref().map(|hold| hold.cause);
+    let is_unknown = cause == Some(Cause::Abandoned) || (cause == Some(Cause::Unreadable) && !is_untouched);
+    if (!intended.spec.apply && is_untouched) || is_unknown {
+        return status;
+    }
+    status.observed_generation = stored.metadata.generation.unwrap_or_default();
+    status.repairs = if intended.spec.apply { repairs.clone() } else { Vec::new() };
+    if let Some(hold) = hold {
+        let (state, reason) = match hold.cause {
+            Cause::Fault(reason) => (Error, reason),
+            Cause::Dependency { can_be_met: true } => (MissingDependencies, "MissingDependencies"),
+            Cause::Dependency { can_be_met: false } => (MissingDependencies, "DependencyCannotBeMet"),
+            Cause::UnsetVariable => (NeedsReview, "UnsetVariable"),
+            Cause::NotTakenOver => (NeedsReview, NOT_TAKEN_OVER),
+            Cause::Excepted => (NeedsReview, EXCEPTED),
+            Cause::Loss => (NeedsReview, WOULD_DROP_SETTINGS),
+            Cause::FilesUnread => (NeedsReview, FILES_UNREAD),
+            Cause::Optional => (NotApplied, "Optional"),
+            Cause::Unreadable | Cause::Abandoned => (Pending, "Unreadable"),
+        };
+        unwritten(&mut status, state, reason, &hold.message, now);
+        return status;
+    }
+
+    // An object is listed before it is written, and until the fix is seen to be out of it.
+    let is_changing = |address: &Address| changes.iter().any(|change| change.address == *address);
+    let addresses: BTreeSet<_> =
+        parts.iter().map(|it| &it.address).chain(changes.iter().map(|it| &it.address)).collect();
+    let was_in_force = super::is_in_force(stored);
+    let object = |address: &Address| FixedObject {
+        written: was_in_force || !is_changing(address),
+        address: address.clone(),
+    };
+    status.objects = addresses.into_iter().map(object).collect();
+
+    let was_drifted = status.conditions.get(WRITTEN).is_some_and(|written| written.reason == "Drifted");
+    if let Some(address) = drifted {
+        unwritten(
+            &mut status,
+            Pending,
+            "Drifted",
+            &format!("{address} was edited or deleted; writing it again"),
+            now,
+        );
+    } else if assessment.is_failing() || (was_drifted && intended.spec.apply && !changes.is_empty()) {
+    } else if !changes.is_empty() {
+        unwritten(&mut status, Pending, if intended.spec.apply { WRITING } else { "Removing" }, "", now);
+    } else if !intended.spec.apply {
+        unwritten(&mut status, NotApplied, "NotWanted", "", now);
+    } else {
+        status.application_state = if intended.spec.outdated.object.is_some() { Outdated } else { Applied };
+        status.error_message.clear();
+        follow(around, assessment, &mut status.conditions, now);
+    }
+    status
+}
+
+/// From written, to on every node, to confirmed by a scan.
+fn follow(around: &Surroundings, assessment: &Assessment, conditions: &mut Conditions, now: Timestamp) {
+    let since = |conditions: &Conditions, name: &str| {
+        conditions.get(name).and_then(|it| it.last_transition_time).unwrap_or(now)
+    };
+    conditions.set(WRITTEN, true, "Written", "", now);
+    match around.conflicts(assessment).as_slice() {
+        [] => conditions.remove(CONFLICT),
+        all @ [first, ..] => {
+            let mut named: Vec<_> = all.iter().take(NAMED).map(Conflict::to_string).collect();
+            named.extend((all.len() > NAMED).then(|| format!("And {} more", all.len() - NAMED)));
+            let reason = if first.lost { "Overridden" } else { "Overrides" };
+            conditions.set(CONFLICT, true, reason, &named.join(". "), now);
+        }
+    }
+
+    let written = since(conditions, WRITTEN);
+    let (mut arrived, was_out) = (written, conditions.get(ROLLED_OUT).is_some_and(Condition::holds));
+    for part in &assessment.parts {
+        let (winning, mut pools) = (around.winning(assessment, part), around.pools_of(part).peekable());
+        let mut wait = (pools.peek().is_none() && part.address.group() == stanchion_machine_config::GROUP)
+            .then(|| ("NoPool", format!("No pool is selected for {}", part.address)));
+        for layers in pools {
+            wait = wait.or_else(|| awaited(layers, &winning, written, was_out));
+            let updated = layers.pool.status.conditions.get("Updated").filter(|it| it.holds());
+            arrived = arrived.max(updated.and_then(|it| it.last_transition_time).unwrap_or(now));
+        }
+        if let Some((reason, message)) = wait {
+            conditions.set(ROLLED_OUT, false, reason, &message, now);
+            conditions.set(VERIFIED, false, "AwaitingRollout", "", now);
+            return;
+        }
+    }
+    // Dated as the pool dates it, so that a scan which began before we looked still counts.
+    conditions.set(ROLLED_OUT, true, "RolledOut", "", arrived.min(now));
+
+    let arrived = since(conditions, ROLLED_OUT);
+    let result = around.index.check_of(assessment.stored).and_then(|it| Some((it.status, it.scanned()?)));
+    let (reason, message) = match result {
+        Some((CheckStatus::Pass, scanned)) if scanned >= arrived => ("Passed", String::new()),
+        Some((status, scanned)) if scanned > arrived => {
+            let fails = matches!(status, CheckStatus::Fail | CheckStatus::Inconsistent);
+            let message =
+                format!("The fix is rolled out, and a later scan gave {status}; see the check result");
+            (if fails { STILL_FAILING } else { "Inconclusive" }, message)
+        }
+        _ => (AWAITING_SCAN, String::new()),
+    };
+    conditions.set(VERIFIED, reason == "Passed", reason, &message, now);
+}
+
+/// Says nothing that changes from node to node, or each node's update would rewrite every remediation.
+fn awaited(
+    layers: &Layers,
+    part: &Part,
+    written: Timestamp,
+    was_out: bool,
+) -> Option<(&'static str, String)> {
+    let MachineConfigPool { spec, status, .. } = layers.pool;
+    let is_degraded = status.conditions.get("Degraded").is_some_and(Condition::holds);
+    let is_observed = status.observed_generation == layers.pool.metadata.generation.unwrap_or_default();
+    let is_complete = status.updated_machine_count == status.machine_count;
+    let is_everywhere = if was_out {
+        // A node that joins gets the config by itself, unless the pool has stopped.
+        let is_current = is_observed && spec.configuration.name == status.configuration.name;
+        is_complete || !(is_current && (spec.paused || is_degraded))
+    } else {
+        // Some nodes may be on a config between the pool's last and its next, and that one may lack the fix.
+        let updated = status.conditions.get("Updated").and_then(|it| it.last_transition_time);
+        is_observed && is_complete && (layers.can_tell(&status.configuration) || updated > Some(written))
+    };
+    let pool = layers.pool.name_any();
+    if layers.has(&status.configuration, part) && layers.has(&spec.configuration, part) && is_everywhere {
+        None
+    } else if is_degraded {
+        Some(("PoolDegraded", format!("The pool {pool} is degraded; its conditions say why")))
+    } else if spec.paused && !crate::pause::is_ours(layers.pool) {
+        Some(("PoolPaused", format!("The pool {pool} is paused, and not by Stanchion")))
+    } else {
+        Some(("RollingOut", format!("The pool {pool} does not have it on every node yet")))
+    }
+}
+
+/// An event.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Notice {
+    pub warning: bool,
+    pub reason: &'static str,
+    pub message: String,
+}
+
+/// For what is news in `new`.
+pub fn notices(old: &RemediationStatus, new: &RemediationStatus) -> Vec<Notice> {
+    let news = |name| {
+        let condition = new.conditions.get(name)?;
+        old.conditions.get(name).is_none_or(|old| old.reason != condition.reason).then_some(condition)
+    };
+    let notice = |condition: &Condition| {
+        let (warning, reason) = match condition.reason.as_str() {
+            "MissingDependencies" => (false, "RemediationDependencyCannotBeMet"),
+            "DependencyCannotBeMet" => (true, "RemediationDependencyCannotBeMet"),
+            "Optional" => (true, "OptionalDependencyNotApplied"),
+            NOT_TAKEN_OVER => (true, "RemediationNotTakenOver"),
+            EXCEPTED | WOULD_DROP_SETTINGS | FILES_UNREAD => (true, "RemediationHeld"),
+            "Drifted" => (true, "RemediationDrifted"),
+            "Overridden" => (true, "RemediationOverridden"),
+            STILL_FAILING => (true, "RemediationIneffective"),
+            _ if new.application_state == RemediationState::Error => (true, "CannotRemediate"),
+            _ => return None,
+        };
+        Some(Notice { warning, reason, message: condition.message.clone() })
+    };
+    [WRITTEN, VERIFIED, CONFLICT].into_iter().filter_map(news).filter_map(notice).collect()
+}

@@ -1,0 +1,184 @@
+//! What a pass has observed.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use jiff::Timestamp;
+use kube::ResourceExt;
+use serde_json::Value;
+use stanchion_crds::node_files::NodeFiles;
+use stanchion_crds::*;
+use stanchion_machine_config::{Abilities, Labels, MachineConfigPool};
+use stanchion_rules::Exceptions;
+
+use crate::target::is_machine_config;
+
+/// Any part may be out of date.
+#[derive(Clone, Debug, Default)]
+pub struct World {
+    /// The operator's.
+    pub namespace: String,
+    pub suites: Vec<ComplianceSuite>,
+    pub scans: Vec<ComplianceScan>,
+    pub remediations: Vec<ComplianceRemediation>,
+    pub pools: Vec<MachineConfigPool>,
+
+    // The rest may be left out while the world [is at rest](Self::is_at_rest).
+    /// By the check result's name.
+    pub checks: BTreeMap<String, Check>,
+    pub nodes: Vec<Node>,
+    pub exceptions: Exceptions,
+    /// The answers to [`crate::questions`]. Without them no fix is held back for what it would drop.
+    pub node_files: Option<NodeFiles>,
+    /// By name: those with a role, those that the pools name, and those that fixes are for.
+    pub machine_configs: BTreeMap<String, Value>,
+    /// Why no MachineConfig can be written.
+    pub machine_obstacle: Option<Obstacle>,
+    /// What [`crate::wanted_objects`] names, MachineConfigs aside. `None` for one that does not exist.
+    pub objects: BTreeMap<Address, Result<Option<Value>, Obstacle>>,
+    /// The objects whose kinds fixes may not write, each with the reason.
+    pub read_only: BTreeMap<Address, String>,
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct Check {
+    pub scan: String,
+    pub status: CheckStatus,
+    pub annotations: Labels,
+}
+
+impl Check {
+    /// When the run that gave this status began.
+    pub fn scanned(&self) -> Option<Timestamp> {
+        self.annotations.get(keys::LAST_SCANNED)?.parse().ok()
+    }
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct Node {
+    pub name: String,
+    pub labels: Labels,
+    pub abilities: Option<Abilities>,
+}
+
+/// Why an object is out of reach, in words.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Obstacle {
+    /// The cluster has no such kind.
+    Unserved(String),
+    /// Somebody has to change something first.
+    Refused(String),
+    /// It may work next time.
+    Failed(String),
+}
+
+impl Obstacle {
+    pub fn message(&self) -> &str {
+        let (Self::Unserved(message) | Self::Refused(message) | Self::Failed(message)) = self;
+        message
+    }
+}
+
+impl World {
+    /// Whether no fix is wanted, written or about to be, and no pause is ours.
+    pub fn is_at_rest(&self) -> bool {
+        let applies = |suite: &ComplianceSuite| {
+            suite.status.phase == Some(Phase::Done)
+                && (suite.spec.settings.auto_apply_remediations
+                    || [keys::APPLY_REMEDIATIONS, keys::REMOVE_OUTDATED]
+                        .iter()
+                        .any(|key| suite.annotations().contains_key(*key)))
+        };
+        !self.suites.iter().any(applies)
+            && !self.remediations.iter().any(is_engaged)
+            && !self.pools.iter().any(crate::pause::is_ours)
+    }
+
+    pub(crate) fn read(&self, address: &Address) -> Result<Option<&Value>, Obstacle> {
+        match self.objects.get(address) {
+            _ if is_machine_config(address) => match &self.machine_obstacle {
+                Some(obstacle) => Err(obstacle.clone()),
+                None => Ok(self.machine_configs.get(&address.name)),
+            },
+            Some(found) => found.as_ref().map(Option::as_ref).map_err(Clone::clone),
+            None => Err(Obstacle::Failed(format!("{address} has not been read yet"))),
+        }
+    }
+
+    pub(crate) fn read_to_write(&self, address: &Address) -> Result<Option<&Value>, Obstacle> {
+        match self.read_only.get(address) {
+            Some(why) => Err(Obstacle::Refused(why.clone())),
+            None => self.read(address),
+        }
+    }
+}
+
+/// Whether the fix is wanted, or ever was.
+pub fn is_engaged(remediation: &ComplianceRemediation) -> bool {
+    remediation.spec.apply
+        || remediation.status.application_state != RemediationState::NotApplied
+        || remediation.status.conditions != Conditions::default()
+}
+
+/// The world, by name.
+pub struct Index<'a> {
+    pub world: &'a World,
+    finished_suites: BTreeMap<&'a str, &'a ComplianceSuite>,
+    scans: BTreeMap<&'a str, &'a ComplianceScan>,
+    remediations: BTreeSet<&'a str>,
+}
+
+impl<'a> Index<'a> {
+    pub fn new(world: &'a World) -> Self {
+        let scans: BTreeMap<_, _> = world.scans.iter().filter(is_alive).map(|it| (name(it), it)).collect();
+        // A suite's own status lags behind a scan that has started again.
+        let is_finished = |suite: &&ComplianceSuite| {
+            let is_done = |listed: &NamedScan| {
+                let scan = scans.get(listed.name.as_str());
+                scan.is_some_and(|it| it.status.is_done() && !it.annotations().contains_key(keys::RESCAN))
+            };
+            suite.status.phase == Some(Phase::Done) && suite.spec.scans.iter().all(is_done)
+        };
+        let finished_suites =
+            world.suites.iter().filter(is_alive).filter(is_finished).map(|it| (name(it), it)).collect();
+        Self { world, finished_suites, scans, remediations: world.remediations.iter().map(name).collect() }
+    }
+
+    pub fn finished_suite(&self, name: &str) -> Option<&'a ComplianceSuite> {
+        self.finished_suites.get(name).copied()
+    }
+
+    pub fn scan(&self, name: &str) -> Option<&'a ComplianceScan> {
+        self.scans.get(name).copied()
+    }
+
+    pub fn check_of(&self, remediation: &ComplianceRemediation) -> Option<&'a Check> {
+        self.world.checks.get(check_name(remediation)?)
+    }
+
+    pub fn has_remediation(&self, name: &str) -> bool {
+        self.remediations.contains(name)
+    }
+}
+
+pub fn is_alive<K: kube::Resource>(object: &&K) -> bool {
+    object.meta().deletion_timestamp.is_none()
+}
+
+pub fn name<K: kube::Resource>(object: &K) -> &str {
+    object.meta().name.as_deref().unwrap_or_default()
+}
+
+/// Empty outside a suite.
+pub fn suite_name(object: &impl ResourceExt) -> &str {
+    object.labels().get(keys::SUITE).map_or("", String::as_str)
+}
+
+/// Empty for a remediation that somebody wrote by hand.
+pub fn scan_name(remediation: &ComplianceRemediation) -> &str {
+    remediation.labels().get(keys::SCAN_NAME).map_or("", String::as_str)
+}
+
+pub fn check_name(remediation: &ComplianceRemediation) -> Option<&str> {
+    let owner = remediation.owner_references().iter().find(|it| it.kind == "ComplianceCheckResult")?;
+    Some(&owner.name)
+}

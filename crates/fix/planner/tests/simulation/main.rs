@@ -1,0 +1,101 @@
+//! The remediation and rollout planners together, under seeded schedules of faults.
+//!
+//! `SCHEDULES=FIRST..END` chooses the seeds. `tools/simulate` runs a hundred thousand.
+
+// Lets the helpers unwrap, as the tests may.
+#![cfg(test)]
+
+mod cluster;
+mod controllers;
+mod schedule;
+mod store;
+
+use std::ops::Range;
+
+use jiff::Timestamp;
+use stanchion_crds::{RemediationState, SuiteSettings};
+use stanchion_planner::{Step, World, pause};
+
+use crate::cluster::{Cluster, Fix};
+use crate::controllers::Planner;
+
+fn real(world: &World, now: Timestamp) -> Vec<Step<'_>> {
+    stanchion_planner::plan(world, now).steps
+}
+
+fn first_failure(mut seeds: Range<u64>, planner: Planner) -> Option<String> {
+    seeds.find_map(|seed| schedule::run(seed, planner).err())
+}
+
+#[test]
+fn every_schedule_ends_well() {
+    let seeds = std::env::var("SCHEDULES").unwrap_or("0..300".into());
+    let (first, end) = seeds.split_once("..").unwrap();
+    let seeds = first.parse().unwrap()..end.parse().unwrap();
+    let failures: Vec<_> = seeds.filter_map(|seed| schedule::run(seed, real).err()).take(10).collect();
+    assert!(failures.is_empty(), "{}", failures.join("\n"));
+}
+
+/// In these, a fix becomes another kind while its MachineConfig is written and not yet seen.
+#[test]
+fn a_config_does_not_outlive_a_change_of_kind() {
+    for seed in [4694, 52508] {
+        assert_eq!(schedule::run(seed, real), Ok(()));
+    }
+}
+
+/// In these, a write that always fails would change which config wins a file.
+#[test]
+fn a_pause_does_not_await_a_failing_write() {
+    for seed in [35832, 71125] {
+        assert_eq!(schedule::run(seed, real), Ok(()));
+    }
+}
+
+/// The Compliance Operator once released a pool only when every wanted fix was Applied.
+#[test]
+fn waiting_for_an_outdated_remediation_is_caught() {
+    fn waits(world: &World, now: Timestamp) -> Vec<Step<'_>> {
+        let is_outdated =
+            world.remediations.iter().any(|it| it.status.application_state == RemediationState::Outdated);
+        let mut steps = real(world, now);
+        steps.retain(|step| {
+            !(is_outdated && matches!(step, Step::Pause { edit, .. } if edit.paused == Some(false)))
+        });
+        steps
+    }
+    assert!(first_failure(0..300, waits).unwrap().contains("does not end"));
+}
+
+#[test]
+fn lifting_anothers_pause_is_caught() {
+    fn lifts(world: &World, now: Timestamp) -> Vec<Step<'_>> {
+        let steps = real(world, now);
+        let release = |pool| Step::Pause {
+            pool,
+            edit: pause::Edit { paused: Some(false), record: None, expired: false },
+        };
+        if steps.is_empty() {
+            world.pools.iter().filter(|it| it.spec.paused).map(release).collect()
+        } else {
+            steps
+        }
+    }
+    assert!(first_failure(0..300, lifts).unwrap().contains("was lifted"));
+}
+
+#[test]
+fn a_batch_from_two_suites_is_one_rollout_in_each_pool_that_it_reaches() {
+    let mut cluster = Cluster::new(1);
+    schedule::calm(&mut cluster, real);
+    let (nodes, settings) = (
+        cluster.rollouts_started,
+        SuiteSettings { auto_apply_remediations: true, ..SuiteSettings::default() },
+    );
+    for (suite, last) in [("a", Fix::Unwritable), ("b", Fix::Unsupported)] {
+        cluster.create_suite(suite, "worker", settings.clone());
+        cluster.scan(suite, &[Fix::Sound(0), Fix::Sound(0), Fix::Unknown, last]);
+    }
+    schedule::calm(&mut cluster, real);
+    assert_eq!((cluster.rollouts_started, &cluster.violations), (2 * nodes, &Vec::new()));
+}

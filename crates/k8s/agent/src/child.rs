@@ -1,0 +1,79 @@
+//! Both ends of the pipes to a scanning process. Each way goes a line of JSON and then bytes: the task
+//! and its data stream in, the report and the packed ARF out. A survey has only the lines of JSON.
+
+use std::io::{BufRead, Read, Write};
+use std::os::unix::process::ExitStatusExt;
+use std::process::Stdio;
+
+use anyhow::{Context, bail};
+use bytes::Bytes;
+use serde::de::DeserializeOwned;
+use stanchion_crds::node_files::{FileAnswers, SurveyTask};
+use stanchion_crds::protocol::{Report, ScanTask, Task};
+use stanchion_results::Stream;
+use tokio::io::AsyncWriteExt;
+
+use crate::Node;
+
+/// The hidden subcommand that calls [`scan_as_child`].
+pub const SCAN_COMMAND: &str = "agent-scan";
+const SIGKILL: i32 = 9;
+
+pub async fn scan(node: &Node, task: &ScanTask, content: &[u8]) -> anyhow::Result<(Report, Bytes)> {
+    run(node, &Task::Scan(task.clone()), content).await
+}
+
+pub async fn survey(node: &Node, task: &SurveyTask) -> anyhow::Result<FileAnswers> {
+    Ok(run(node, &Task::Survey(task.clone()), &[]).await?.0)
+}
+
+/// Dropping the future kills the process.
+async fn run<T: DeserializeOwned>(node: &Node, task: &Task, content: &[u8]) -> anyhow::Result<(T, Bytes)> {
+    let mut command = tokio::process::Command::new(stanchion_node_update::OWN_BINARY);
+    command.arg0("stanchion").args([SCAN_COMMAND, "--node", &node.name, "--root"]).arg(&node.root);
+    command
+        .args(node.live.then_some("--live"))
+        .stdin(Stdio::piped())
+        .stdout(Stdio::piped())
+        .kill_on_drop(true);
+    let mut child = command.spawn().context("cannot start the scanner")?;
+    let mut input = child.stdin.take().context("the scanner has no input")?;
+    let line = serde_json::to_string(task)? + "\n";
+    // A failure to write means that the child has ended, and its status says why.
+    let _ = input.write_all(line.as_bytes()).await.and(input.write_all(content).await);
+    drop(input);
+
+    let output = child.wait_with_output().await?;
+    match output.status {
+        status if status.signal() == Some(SIGKILL) => {
+            bail!("the scanner was killed; raise the agent's memory limit")
+        }
+        status if !status.success() => bail!("the scanner ended with {status}; see the agent's log"),
+        _ => {}
+    }
+    let mut line = Bytes::from(output.stdout);
+    let raw = line
+        .split_off(line.iter().position(|&byte| byte == b'\n').context("the scanner gave no report")? + 1);
+    Ok((serde_json::from_slice(&line)?, raw))
+}
+
+pub fn scan_as_child(node: &Node) -> anyhow::Result<()> {
+    let (mut input, mut line, mut content) = (std::io::stdin().lock(), String::new(), Vec::new());
+    input.read_line(&mut line)?;
+    input.read_to_end(&mut content)?;
+    let (answer, raw) = match serde_json::from_str(&line)? {
+        Task::Survey(task) => (serde_json::to_string(&crate::scan::survey(node, &task)?)?, Vec::new()),
+        Task::Scan(task) => {
+            let stream = Stream { digest: task.content_digest.clone(), compressed: content.into() };
+            let (report, raw) = match crate::scan::scan(node, &task, &stream) {
+                Ok(evaluated) => (Report::Checked(evaluated.checks), evaluated.raw),
+                Err(error) => (Report::Failed(format!("{error:#}")), Vec::new()),
+            };
+            (serde_json::to_string(&report)?, raw)
+        }
+    };
+    let mut output = std::io::stdout().lock();
+    output.write_all((answer + "\n").as_bytes())?;
+    output.write_all(&raw)?;
+    Ok(output.flush()?)
+}

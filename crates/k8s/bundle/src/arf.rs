@@ -1,0 +1,193 @@
+//! Result files, ours or another scanner's, read back into reports.
+
+use std::collections::BTreeMap;
+
+use anyhow::{Context, ensure};
+use jiff::Timestamp;
+use stanchion_crds::names;
+use stanchion_model::{ContentSource, Finding, Report, Severity, Target, TargetKind, Verdict};
+use stanchion_scap::{Benchmark, Content, Element, Profile, TARGET_ID_FACT, short_id};
+
+use crate::oval_results::OvalResults;
+use crate::template::Values;
+use crate::{describe, explain};
+
+/// Keeps the content of the last file, which is most of the next one too.
+#[derive(Default)]
+pub struct ResultReader {
+    content: Option<(String, Content)>,
+}
+
+impl ResultReader {
+    /// A report for each `TestResult` of an ARF or of an XCCDF result file.
+    pub fn read(&mut self, root: Element) -> anyhow::Result<Vec<Report>> {
+        let file = root.document().name();
+        let results = Self::results_in(root);
+        ensure!(
+            !results.is_empty(),
+            "{file} holds <{}> with no XCCDF results; give a file from --results-arf, --results or -o json",
+            root.name()
+        );
+        let requested: Vec<_> = parts(root, "report-requests").collect();
+        let is_content = |it: &&Element| matches!(it.name(), "data-stream-collection" | "Benchmark");
+        let content = match requested.iter().chain([&root]).find(is_content) {
+            Some(element) => Some(self.open(*element)?),
+            None => None,
+        };
+        let benchmark = content.map(|(_, content)| content.benchmark()).transpose()?.flatten();
+        let inside = requested.iter().flat_map(|it| it.children()).filter_map(|it| it.child("Tailoring"));
+        let file = ResultFile {
+            content: content.map(|(_, content)| content).zip(benchmark.as_ref()),
+            // A benchmark that holds its own results has no digest that another file would share.
+            digest: content.filter(|_| root.name() != "Benchmark").map(|(digest, _)| digest.clone()),
+            tailoring: requested.iter().copied().find(|it| it.name() == "Tailoring").or({ inside }.next()),
+            oval: OvalResults::of(parts(root, "reports")),
+        };
+        results.into_iter().map(|result| file.report(result)).collect()
+    }
+
+    pub fn results_in(root: Element) -> Vec<Element> {
+        let places = parts(root, "reports").chain(root.children()).chain([root]);
+        places.filter(|element| element.name() == "TestResult").collect()
+    }
+
+    fn open(&mut self, element: Element) -> anyhow::Result<&(String, Content)> {
+        let digest = names::sha256(element.source().as_bytes());
+        let content = match self.content.take().filter(|(known, _)| *known == digest) {
+            Some(known) => known,
+            None => {
+                let mut bytes = Vec::new();
+                element.write(&mut bytes)?;
+                (digest, Content::from_bytes(element.document().name(), bytes)?)
+            }
+        };
+        Ok(self.content.insert(content))
+    }
+}
+
+/// The documents in one of an ARF's lists.
+fn parts<'d>(root: Element<'d>, list: &'static str) -> impl Iterator<Item = Element<'d>> {
+    let members = root.named(list).flat_map(Element::children);
+    members.filter_map(|member| member.child("content")?.children().next())
+}
+
+struct ResultFile<'f> {
+    content: Option<(&'f Content, &'f Benchmark<'f>)>,
+    digest: Option<String>,
+    tailoring: Option<Element<'f>>,
+    oval: OvalResults<'f>,
+}
+
+impl ResultFile<'_> {
+    fn report(&self, result: Element) -> anyhow::Result<Report> {
+        let file = result.document().name();
+        let mut findings = Vec::new();
+        for rule_result in result.named("rule-result") {
+            findings.extend(self.finding(rule_result)?);
+        }
+        let finished = time(result, "end-time")?;
+        let is_default =
+            |score: &Element| score.attribute("system").is_none_or(|it| it.ends_with(":default"));
+        let counts = |finding: &Finding| finding.result == Verdict::Pass || finding.result.is_problem();
+        let score =
+            result.named("score").find(is_default).and_then(|it| it.text().trim().parse::<f64>().ok());
+        let values: Values = result
+            .named("set-value")
+            .filter_map(|set| Some((short_id(set.attribute("idref")?).into(), set.text().into_owned())))
+            .collect();
+        let target = result.child("target").map(|it| it.text().trim().to_owned()).filter(|it| !it.is_empty());
+        let scanner = result.attribute("test-system").unwrap_or("unknown");
+        let product = scanner.splitn(4, ':').nth(3).unwrap_or(scanner).replace(':', " ");
+        Ok(Report {
+            schema_version: Report::SCHEMA_VERSION,
+            scanner_version: product.trim_start_matches("stanchion ").into(),
+            target: Target::new(TargetKind::Host, target.unwrap_or_else(|| file.into()), target_id(result)),
+            content: self.source(result),
+            started: if result.attribute("start-time").is_some() {
+                time(result, "start-time")?
+            } else {
+                finished
+            },
+            finished,
+            score: score.filter(|score| score.is_finite() && findings.iter().any(counts)),
+            summary: Report::summarize(&findings),
+            warnings: Vec::new(),
+            rules: self.content.map_or_else(BTreeMap::new, |(content, benchmark)| {
+                describe(content, benchmark, &values, &findings)
+            }),
+            findings,
+        })
+    }
+
+    fn source(&self, result: Element) -> ContentSource {
+        let benchmark = self.content.map(|(_, benchmark)| benchmark);
+        let attribute = |child, name| result.child(child)?.attribute(name).map(str::to_owned);
+        let profile = attribute("profile", "idref");
+        let tailored = self.tailoring.into_iter().flat_map(Profile::all_in);
+        let mut profiles = tailored.chain(benchmark.into_iter().flat_map(Benchmark::profiles));
+        let embedded = self.content.and_then(|(content, _)| content.root().attribute("id"));
+        let tailoring = self.tailoring.map(|it| it.attribute("id").unwrap_or("embedded").to_owned());
+        ContentSource {
+            file: embedded.map(str::to_owned).or(attribute("benchmark", "href")).unwrap_or_default(),
+            benchmark: benchmark.map(|it| it.id().to_owned()).or(attribute("benchmark", "id")),
+            version: benchmark.map(Benchmark::version).or(result.attribute("version").map(Into::into)),
+            title: benchmark.map(Benchmark::title),
+            digest: self.digest.clone(),
+            profile_title: profiles.find(|it| Some(it.id) == profile.as_deref()).map(Profile::title),
+            profile,
+            tailoring_file: attribute("tailoring-file", "href").or(tailoring),
+            tailoring_digest: self.tailoring.map(|it| names::sha256(it.source().as_bytes())),
+        }
+    }
+
+    fn finding(&self, element: Element) -> anyhow::Result<Option<Finding>> {
+        let id = element.required("idref")?;
+        let word = element.child("result").map(Element::text).unwrap_or_default();
+        let result = match word.trim() {
+            "fixed" => Verdict::Pass,
+            word => serde_json::from_value(word.into())
+                .map_err(|_| element.error(format!("\"{word}\" is not one of XCCDF's results")))?,
+        };
+        let rule = self.content.and_then(|(_, benchmark)| benchmark.item(id));
+        if result == Verdict::NotSelected || rule.is_some_and(stanchion_sources::is_hidden) {
+            return Ok(None);
+        }
+        let stated = Severity::ALL.into_iter().find(|it| element.attribute("severity") == Some(it.as_str()));
+        let reference = element.child("check").and_then(|check| check.child("check-content-ref"));
+        let has_parts = |check: &Element| check.flag("multi-check") == Ok(Some(true));
+        let is_part = rule.is_some_and(|rule| rule.properties("check").iter().any(has_parts));
+        let mut finding = Finding {
+            id: id.into(),
+            title: rule.map(|rule| rule.title()).unwrap_or_default(),
+            severity: stated.or(rule.map(|rule| rule.severity())).unwrap_or_default(),
+            result,
+            check: reference.filter(|_| is_part).and_then(|it| it.attribute("name")).map(Into::into),
+            reason: None,
+            evidence: Vec::new(),
+            objects: Vec::new(),
+            exception: None,
+        };
+        explain(&mut finding, element.named("message").map(Element::text));
+        if result.is_problem() && finding.evidence.is_empty() && finding.reason.is_none() {
+            finding.evidence = reference.map(|it| self.oval.evidence(it)).unwrap_or_default();
+        }
+        Ok(Some(finding))
+    }
+}
+
+/// Other scanners give no id, but they list the machine's network addresses.
+fn target_id(result: Element) -> Option<String> {
+    let facts = |name: &'static str| {
+        let all = result.named("target-facts").flat_map(Element::children);
+        all.filter(move |fact| fact.attribute("name") == Some(name)).map(|fact| fact.text().trim().to_owned())
+    };
+    let mut addresses = facts("urn:xccdf:fact:ethernet:MAC").filter(|address| address != "00:00:00:00:00:00");
+    facts(TARGET_ID_FACT).next().or_else(|| Some(format!("mac:{}", addresses.next()?.to_lowercase())))
+}
+
+/// A time without a zone is taken as UTC.
+fn time(result: Element, name: &str) -> anyhow::Result<Timestamp> {
+    let text = result.required(name)?.trim();
+    let time = text.parse().or_else(|_| format!("{text}Z").parse());
+    time.with_context(|| result.error(format!("{name}=\"{text}\" is not a time")).to_string())
+}

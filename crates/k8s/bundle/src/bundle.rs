@@ -1,0 +1,171 @@
+//! A benchmark as a bundle's objects.
+
+use std::collections::BTreeMap;
+
+use anyhow::Context;
+use kube::ResourceExt;
+use kube::api::ObjectMeta;
+use stanchion_crds::*;
+use stanchion_scap::{Benchmark, Content, Element, Item, ItemKind};
+
+use crate::rule::{self, Texts};
+use crate::template::{Renderer, Values};
+use crate::{fix, prose, standards};
+
+/// Named, but without the labels and owner that tie them to their bundle.
+pub struct Parsed {
+    pub profiles: Vec<Profile>,
+    pub rules: Vec<Rule>,
+    pub variables: Vec<Variable>,
+    /// XCCDF ids.
+    pub groups: Vec<String>,
+}
+
+pub fn parse(content: &Content, bundle: &str) -> anyhow::Result<Parsed> {
+    let benchmark = content.benchmark()?.context("it holds no XCCDF benchmark")?;
+    let values = || benchmark.items(ItemKind::Value);
+    let defaults: Values =
+        values().map(|value| (value.short_id().into(), value.choice("").join(","))).collect();
+    let profiles = by_name(benchmark.profiles().map(|it| profile(it, &benchmark, bundle)));
+    let mut selectors: BTreeMap<&str, Vec<String>> = BTreeMap::new();
+    for profile in &profiles {
+        profile.rules.iter().for_each(|rule| selectors.entry(rule).or_default().push(profile.name_any()));
+    }
+    let rules = by_name(benchmark.items(ItemKind::Rule).map(|item| {
+        let mut rule = rule(item, content, &defaults, bundle);
+        let profiles = selectors.get(rule.name_any().as_str());
+        rule.annotations_mut().extend(profiles.map(|names| (keys::PROFILES.into(), names.join(","))));
+        rule
+    }));
+    let variables = values().filter(|value| value.attribute("hidden") != Some("true"));
+    Ok(Parsed {
+        rules,
+        variables: by_name(variables.map(|value| variable(value, bundle))),
+        groups: benchmark.items(ItemKind::Group).map(|group| group.id().into()).collect(),
+        profiles,
+    })
+}
+
+/// Ids that differ only in letter case or punctuation share a name, and the last has it.
+fn by_name<K: ResourceExt>(objects: impl Iterator<Item = K>) -> Vec<K> {
+    objects.map(|object| (object.name_any(), object)).collect::<BTreeMap<_, _>>().into_values().collect()
+}
+
+fn named(bundle: &str, id: &str) -> ObjectMeta {
+    ObjectMeta { name: Some(names::child(bundle, id)), ..ObjectMeta::default() }
+}
+
+fn description(element: Option<Element>) -> String {
+    element.map(|element| prose::flowed(element, &mut |_| String::new())).unwrap_or_default()
+}
+
+fn profile(source: stanchion_scap::Profile, benchmark: &Benchmark, bundle: &str) -> Profile {
+    let element = source.element;
+    let (scan_type, product) =
+        product(element).or_else(|| product(benchmark.element())).unwrap_or((ScanType::Node, String::new()));
+    let selected = element.named("select").filter(|select| select.flag("selected") == Ok(Some(true)));
+    let rules = selected.filter_map(|select| benchmark.item(select.attribute("idref")?));
+    let mut profile = Profile {
+        metadata: named(bundle, source.id),
+        id: source.id.into(),
+        title: source.title(),
+        description: description(element.child("description")),
+        version: element.child("version").map(|version| version.text().trim().into()).unwrap_or_default(),
+        rules: rules
+            .filter(|it| it.kind() == ItemKind::Rule)
+            .map(|rule| names::child(bundle, rule.id()))
+            .collect(),
+        values: element.named("set-value").filter_map(|set| set.attribute("idref")).map(Into::into).collect(),
+        ..Profile::default()
+    };
+    profile.labels_mut().insert(keys::PROFILE_GUID.into(), names::profile_guid(&product, source.id));
+    let annotations = [
+        (keys::PRODUCT, product.as_str()),
+        (keys::PRODUCT_TYPE, scan_type.as_str()),
+        (keys::SCANNER_TYPE, "OpenSCAP"),
+    ];
+    let status = rule::is_deprecated(source).then_some((keys::PROFILE_STATUS, "deprecated"));
+    profile
+        .annotations_mut()
+        .extend(annotations.into_iter().chain(status).map(|(key, it)| (key.into(), it.into())));
+    profile
+}
+
+/// From the first platform, if that is a CPE name.
+fn product(owner: Element) -> Option<(ScanType, String)> {
+    let (part, product) =
+        owner.child("platform")?.attribute("idref")?.strip_prefix("cpe:/")?.split_once(':')?;
+    Some((if part == "o" { ScanType::Node } else { ScanType::Platform }, product.replace(':', "_")))
+}
+
+fn rule(item: Item, content: &Content, defaults: &Values, bundle: &str) -> Rule {
+    let texts = Texts::of(item, content, defaults);
+    let references = item.references();
+    let mut annotations = standards::annotations(references.iter().map(|it| (it.system, it.text.as_str())));
+    annotations.insert(keys::RULE.into(), names::slug(item.id()));
+    if !texts.variables.is_empty() {
+        annotations.insert(keys::RULE_VARIABLE.into(), texts.variables.join(","));
+    }
+    if stanchion_sources::is_hidden(item) {
+        annotations.insert(keys::HIDE_TAG.into(), "true".into());
+    }
+    let check_type = if stanchion_sources::reads_the_api(item) { ScanType::Platform } else { ScanType::Node };
+    Rule {
+        metadata: ObjectMeta { annotations: Some(annotations), ..named(bundle, item.id()) },
+        definition: RuleDefinition {
+            id: item.id().into(),
+            title: texts.title,
+            description: texts.description,
+            rationale: texts.rationale,
+            warning: texts.warnings.join("\n"),
+            severity: item.severity().to_string(),
+            instructions: texts.instructions,
+            check_type: if item.has_automatic_check() { check_type.as_str().into() } else { String::new() },
+            available_fixes: available_fixes(item, defaults),
+            scanner_type: Some(ScannerType::Scap),
+            ..RuleDefinition::default()
+        },
+        ..Rule::default()
+    }
+}
+
+/// The first readable fix for each platform: as written or, where that is not yet YAML, with default values.
+fn available_fixes(rule: Item, defaults: &Values) -> Vec<AvailableFix> {
+    let mut fixes: Vec<AvailableFix> = Vec::new();
+    for fix in rule::object_fixes(rule) {
+        let [platform, disruption] =
+            ["platform", "disruption"].map(|name| fix.element.attribute(name).unwrap_or(""));
+        if fixes.iter().all(|known| known.platform != platform) {
+            let text = fix.element.text();
+            let objects = fix::documents(&text)
+                .or_else(|_| fix::documents(&Renderer::new(defaults).render_fix(&text)?));
+            fixes.extend(objects.into_iter().flatten().map(|object| AvailableFix {
+                platform: platform.into(),
+                disruption: disruption.into(),
+                fix_object: Some(object),
+            }));
+        }
+    }
+    fixes
+}
+
+fn variable(value: Item, bundle: &str) -> Variable {
+    let (default, others): (Vec<_>, Vec<_>) =
+        value.choices().into_iter().partition(|(selector, _)| selector.is_empty());
+    let selection =
+        |(name, texts): (&str, Vec<String>)| Selection { description: name.into(), value: texts.join(",") };
+    Variable {
+        metadata: named(bundle, value.id()),
+        id: value.id().into(),
+        title: value.title(),
+        r#type: match value.attribute("type") {
+            Some("number") => VariableType::Number,
+            Some("boolean") => VariableType::Bool,
+            _ => VariableType::String,
+        },
+        description: description(value.property("description")),
+        value: default.last().map(|(_, texts)| texts.join(",")).unwrap_or_default(),
+        selections: others.into_iter().map(selection).collect(),
+        ..Variable::default()
+    }
+}

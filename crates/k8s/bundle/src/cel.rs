@@ -1,0 +1,164 @@
+//! CEL rules, between their files and the API.
+
+use anyhow::{Context, anyhow, ensure};
+use kube::ResourceExt;
+use kube::api::ObjectMeta;
+use stanchion_crds::protocol::Check;
+use stanchion_crds::*;
+use stanchion_rules::{self as checks, Checked, Compiled, RuleSet, Values};
+
+use crate::{CheckTemplate, Parsed, standards};
+
+const OBJECTS_IN_EVIDENCE: usize = 3;
+
+/// The name by which expressions know a Variable.
+pub fn variable_name(id: &str) -> String {
+    names::slug(stanchion_scap::short_id(id)).replace('-', "_")
+}
+
+/// The two have the same fields, under the same names.
+pub fn runnable(definition: &RuleDefinition, metadata: &ObjectMeta) -> anyhow::Result<checks::Rule> {
+    let mut rule: checks::Rule = serde_json::from_value(serde_json::to_value(definition)?)?;
+    rule.name = metadata.name.clone().unwrap_or_default();
+    let listed = metadata.annotations.as_ref().and_then(|all| all.get(keys::RULE_VARIABLE));
+    rule.variables = listed.into_iter().flat_map(|list| list.split(',')).map(Into::into).collect();
+    Ok(rule)
+}
+
+/// Whether it compiles, if its variables exist.
+pub fn validate(rule: &checks::Rule) -> Result<(), String> {
+    let values: Values = rule.variable_names().into_iter().map(|name| (name, String::new())).collect();
+    Compiled::new(rule, &values).map(drop)
+}
+
+impl Parsed {
+    /// Adds the rules and profiles of a bundle's CEL file.
+    pub fn add_cel(&mut self, set: &RuleSet, bundle: &str) -> anyhow::Result<()> {
+        let rules: Vec<_> = set.rules.iter().filter(|rule| rule.node.is_none()).collect();
+        for rule in &rules {
+            let chosen_by = set.profiles.iter().filter(|profile| profile.has(rule));
+            let rule = api_rule(rule, chosen_by.map(|it| names::child(bundle, &it.name)).collect(), bundle)?;
+            ensure!(
+                self.rules.iter().all(|it| it.metadata.name != rule.metadata.name),
+                "two rules are named {}",
+                rule.name_any()
+            );
+            self.rules.push(rule);
+        }
+        for profile in set.profiles.iter().filter(|profile| rules.iter().any(|rule| profile.has(rule))) {
+            let own =
+                rules.iter().filter(|rule| profile.has(rule)).map(|rule| names::child(bundle, &rule.name));
+            let profile = api_profile(profile, own.collect(), &set.version, bundle);
+            let is_new = self.profiles.iter().all(|it| it.metadata.name != profile.metadata.name);
+            ensure!(is_new, "two profiles are named {}", profile.name_any());
+            self.profiles.push(profile);
+        }
+        Ok(())
+    }
+}
+
+fn api_rule(rule: &checks::Rule, profiles: Vec<String>, bundle: &str) -> anyhow::Result<Rule> {
+    let controls =
+        rule.controls.iter().flat_map(|(standard, all)| all.iter().map(move |it| (&**standard, &**it)));
+    let mut annotations = standards::annotations_of(controls);
+    let lists = [(keys::PROFILES, profiles.join(",")), (keys::RULE_VARIABLE, rule.variables.join(","))];
+    annotations
+        .extend(lists.into_iter().filter(|(_, list)| !list.is_empty()).map(|(key, it)| (key.into(), it)));
+    annotations.insert(keys::RULE.into(), names::slug(&rule.name));
+    let definition: RuleDefinition = serde_json::from_value(serde_json::to_value(rule)?)
+        .with_context(|| anyhow!("the rule {}", rule.id))?;
+    let name = Some(names::child(bundle, &rule.name));
+    Ok(Rule {
+        metadata: ObjectMeta { name, annotations: Some(annotations), ..ObjectMeta::default() },
+        definition: RuleDefinition {
+            description: rule.guidance(),
+            severity: rule.severity().to_string(),
+            check_type: ScanType::Platform.as_str().into(),
+            scanner_type: Some(ScannerType::Cel),
+            ..definition
+        },
+        ..Rule::default()
+    })
+}
+
+fn api_profile(written: &checks::Profile, rules: Vec<String>, version: &str, bundle: &str) -> Profile {
+    let mut profile = Profile {
+        id: written.id.clone(),
+        title: written.title.clone(),
+        description: written.description.clone(),
+        version: if written.version.is_empty() { version.into() } else { written.version.clone() },
+        rules,
+        values: written.values.clone(),
+        ..Profile::default()
+    };
+    profile.metadata.name = Some(names::child(bundle, &written.name));
+    profile.labels_mut().insert(keys::PROFILE_GUID.into(), names::profile_guid(bundle, &written.name));
+    let annotations = [
+        (keys::PRODUCT_TYPE, "Platform"),
+        (keys::SCANNER_TYPE, "CEL"),
+        (keys::PRODUCT, &written.product_name),
+    ];
+    let given = annotations.into_iter().filter(|(_, value)| !value.is_empty());
+    profile.annotations_mut().extend(given.map(|(key, value)| (key.into(), value.into())));
+    profile
+}
+
+/// `metadata` is that of the Rule or CustomRule, whose own keys reach the result.
+pub fn template(rule: &checks::Rule, metadata: ObjectMeta) -> CheckTemplate {
+    let result = ComplianceCheckResult {
+        metadata: ObjectMeta {
+            labels: metadata.labels,
+            annotations: metadata.annotations,
+            ..ObjectMeta::default()
+        },
+        id: rule.id.clone(),
+        severity: rule.severity().to_string(),
+        description: format!("{}\n{}", rule.title, rule.description),
+        rationale: rule.rationale.clone(),
+        instructions: rule.instructions.clone(),
+        warnings: Vec::from_iter(Some(rule.warning.clone()).filter(|warning| !warning.is_empty())),
+        values_used: rule.variable_names().iter().map(|name| names::slug(name)).collect(),
+        ..ComplianceCheckResult::default()
+    };
+    CheckTemplate { result, hidden: false, fixes: Vec::new(), fix_error: None }
+}
+
+/// A failure that is excepted is MANUAL: a person has decided it.
+pub fn check(Checked { finding, .. }: &Checked) -> Check {
+    let mut check = crate::evaluate::check(&[finding]);
+    let mut open = finding.objects.iter().filter(|object| object.exception.is_none());
+    check.findings.extend(open.by_ref().take(OBJECTS_IN_EVIDENCE).map(ToString::to_string));
+    check.findings.extend(open.next().map(|_| "and more, which are listed under objects".to_owned()));
+    Check { status: if finding.is_excepted() { CheckStatus::Manual } else { check.status }, ..check }
+}
+
+pub fn excepted(exception: &stanchion_model::Exception) -> Excepted {
+    let reason = stanchion_model::Evidence::bounded(exception.reason.clone());
+    Excepted { name: exception.name.clone(), reason, expires: exception.expires }
+}
+
+pub fn failing_object(object: stanchion_model::FailingObject) -> FailingObject {
+    let stanchion_model::FailingObject { kind, namespace, name, field, message, exception, .. } = object;
+    FailingObject { kind, namespace, name, field, message, exception: exception.as_ref().map(excepted) }
+}
+
+/// The reverse of [`excepted`].
+pub fn granted(Excepted { name, reason, expires }: &Excepted) -> stanchion_model::Exception {
+    stanchion_model::Exception { name: name.clone(), reason: reason.clone(), expires: *expires }
+}
+
+/// The reverse of [`failing_object`].
+pub fn reported_object(object: &FailingObject) -> stanchion_model::FailingObject {
+    let FailingObject { kind, namespace, name, field, message, exception } = object.clone();
+    let exception = exception.as_ref().map(granted);
+    stanchion_model::FailingObject {
+        kind,
+        namespace,
+        name,
+        field,
+        message,
+        exception,
+        file: None,
+        line: None,
+    }
+}

@@ -1,0 +1,80 @@
+//! All that a scan's results will say, apart from the verdicts.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use anyhow::{bail, ensure};
+use stanchion_crds::{ComplianceCheckResult, names};
+use stanchion_model::ContentSource;
+use stanchion_scap::{Item, Plan};
+
+use crate::rule::{self, Texts};
+use crate::template::Values;
+use crate::{Fix, fix};
+
+pub struct Checklist {
+    /// One for each selected rule.
+    pub checks: Vec<CheckTemplate>,
+    /// Whether the profile, or the one that it extends, is.
+    pub deprecated: bool,
+    pub reads_kubelet_config: bool,
+    pub warnings: Vec<String>,
+    pub source: ContentSource,
+}
+
+pub struct CheckTemplate {
+    /// Without metadata or status.
+    pub result: ComplianceCheckResult,
+    pub hidden: bool,
+    pub fixes: Vec<Fix>,
+    /// Why the rule's fix gave none.
+    pub fix_error: Option<String>,
+}
+
+pub fn checklist(plan: &Plan) -> anyhow::Result<Checklist> {
+    ensure!(!plan.is_empty(), "the profile selects no rule");
+    let mut slugs = BTreeMap::new();
+    for rule in plan.rules() {
+        if let Some(other) = slugs.insert(names::slug(rule.id()), rule.id()) {
+            bail!("the results of {other} and {} would have one name; disable either", rule.id());
+        }
+    }
+
+    let values: Values = plan.values().into_iter().map(|(name, value)| (name.into(), value)).collect();
+    let own_values = plan.profile().into_iter().flat_map(|profile| profile.element.named("set-value"));
+    let tailored = own_values.filter_map(|set| set.attribute("idref")).map(names::slug).collect();
+    let base = plan.profile().and_then(|profile| profile.element.attribute("extends"));
+    let bases =
+        plan.benchmark().into_iter().flat_map(|it| it.profiles()).filter(|profile| Some(profile.id) == base);
+    let paths = plan.stated_paths();
+    Ok(Checklist {
+        checks: plan.rules().map(|rule| template(rule, plan, &values, &tailored)).collect(),
+        deprecated: bases.chain(plan.profile()).any(rule::is_deprecated),
+        reads_kubelet_config: stanchion_sources::node_files(Ok(String::new()))
+            .keys()
+            .any(|path| paths.contains(path)),
+        warnings: plan.warnings().to_vec(),
+        source: crate::content_source(plan),
+    })
+}
+
+fn template(rule: Item, plan: &Plan, values: &Values, tailored: &BTreeSet<String>) -> CheckTemplate {
+    let texts = Texts::of(rule, plan.content(), values);
+    let fixes = rule::object_fixes(rule).next().map_or(Ok(Vec::new()), |fix| {
+        fix::render(fix.id.unwrap_or(rule.id()), &plan.text(fix.element), values, tailored)
+    });
+    CheckTemplate {
+        result: ComplianceCheckResult {
+            id: rule.id().into(),
+            severity: rule.severity().to_string(),
+            description: format!("{}\n{}", texts.title, texts.description),
+            rationale: texts.rationale,
+            instructions: texts.instructions,
+            warnings: texts.warnings,
+            values_used: texts.variables,
+            ..ComplianceCheckResult::default()
+        },
+        hidden: stanchion_sources::is_hidden(rule),
+        fix_error: fixes.as_ref().err().map(|error| format!("its fix is unusable: {error:#}")),
+        fixes: fixes.unwrap_or_default(),
+    }
+}

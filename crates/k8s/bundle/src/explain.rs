@@ -1,0 +1,41 @@
+//! Evidence that was stored as lines of text, in an ARF's messages or a check result.
+
+use stanchion_model::{Evidence, Finding};
+
+/// A line that [`Evidence`] wrote becomes evidence again. Any other goes into the reason.
+pub fn explain(finding: &mut Finding, lines: impl IntoIterator<Item = impl AsRef<str>>) {
+    let mut others = Vec::new();
+    for line in lines {
+        match evidence(line.as_ref()) {
+            Some(evidence) => finding.evidence.push(evidence),
+            None => others.push(line.as_ref().trim().to_owned()),
+        }
+    }
+    finding.reason = Some(others.join("\n")).filter(|reason| !reason.is_empty());
+}
+
+fn evidence(line: &str) -> Option<Evidence> {
+    let (subject, rest) = line.split_once(": expected ")?;
+    let (expected, seen) = rest.split_once(", saw ")?;
+    Some(Evidence {
+        subject: subject.into(),
+        expected: expected.into(),
+        seen: Vec::from_iter((seen != "nothing").then(|| seen.to_owned())),
+        ..Evidence::default()
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_line_reads_back_as_it_was_written() {
+        for seen in [vec![], vec!["/a: b, saw c".to_owned(), "d".into()]] {
+            let written =
+                Evidence { subject: "/a".into(), expected: "none".into(), seen, ..Evidence::default() };
+            assert_eq!(evidence(&written.to_string()).unwrap().to_string(), written.to_string());
+        }
+        assert_eq!(evidence("/a: cannot read it"), None);
+    }
+}

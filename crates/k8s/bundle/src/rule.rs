@@ -1,0 +1,89 @@
+//! What a rule says, under a given set of values.
+
+use stanchion_crds::names::VALUE_PREFIX;
+use stanchion_scap::{Content, Element, Item};
+
+use crate::prose;
+use crate::template::{Renderer, Values};
+
+const FIX_SYSTEMS: [&str; 2] = ["urn:xccdf:fix:script:kubernetes", "urn:xccdf:fix:script:ignition"];
+
+pub(crate) struct Texts {
+    pub title: String,
+    pub description: String,
+    pub rationale: String,
+    pub instructions: String,
+    pub warnings: Vec<String>,
+    /// Dashed and sorted.
+    pub variables: Vec<String>,
+}
+
+impl Texts {
+    pub fn of(rule: Item, content: &Content, values: &Values) -> Self {
+        Self::with_question(rule, rule.manual_question(content), values)
+    }
+
+    pub fn with_question(rule: Item, question: Option<String>, values: &Values) -> Self {
+        let mut renderer = Renderer::new(values);
+        // Prose that only looks like a template stays as it is.
+        let render = |renderer: &mut Renderer, text: String| renderer.render(&text).unwrap_or(text);
+        let mut prose = |element: Element| {
+            let text = prose::flowed(element, &mut |id| renderer.note(short(id)).into());
+            render(&mut renderer, text)
+        };
+        let [description, rationale] =
+            ["description", "rationale"].map(|name| rule.property(name).map(&mut prose).unwrap_or_default());
+        let warnings = rule.properties("warning").into_iter().map(|warning| (warning, prose(warning)));
+        let warnings =
+            warnings.filter(|(warning, _)| !names_endpoints(*warning)).map(|(_, text)| text).collect();
+        let question = render(&mut renderer, question.unwrap_or_default());
+
+        let exports = rule.properties("check").into_iter().flat_map(|check| check.named("check-export"));
+        let exported = exports.filter_map(|export| export.attribute("value-id")).map(short);
+        // Other values, such as paths, are the content's own plumbing.
+        let settings = exported.filter(|name| name.starts_with("var_") || name.ends_with("_value"));
+        let mut variables: Vec<_> =
+            settings.map(|name| name.replace('_', "-")).chain(renderer.used).collect();
+        variables.sort();
+        variables.dedup();
+        Self {
+            title: rule.title(),
+            description,
+            rationale,
+            instructions: instructions(&question),
+            warnings,
+            variables,
+        }
+    }
+}
+
+fn short(value_id: &str) -> &str {
+    value_id
+        .strip_prefix(VALUE_PREFIX)
+        .or(value_id.split_once("_value_").map(|(_, name)| name))
+        .unwrap_or(value_id)
+}
+
+/// Such a warning is an instruction to the scanner.
+fn names_endpoints(warning: Element) -> bool {
+    warning
+        .descendants()
+        .any(|code| code.attribute("class").is_some_and(|class| class.starts_with("ocp-api-endpoint")))
+}
+
+/// The last line of a question is its closing "Is it the case that ...?", or the blank after that.
+fn instructions(question: &str) -> String {
+    let body = question.rsplit_once('\n').map_or(question, |(body, _)| body);
+    body.split('\n').map(str::trim).collect::<Vec<_>>().join("\n")
+}
+
+/// The fixes that are Kubernetes objects.
+pub(crate) fn object_fixes<'c>(
+    rule: Item<'_, 'c>,
+) -> impl Iterator<Item = stanchion_scap::Fix<'c>> + use<'c> {
+    rule.fixes().into_iter().filter(|fix| FIX_SYSTEMS.contains(&fix.system))
+}
+
+pub(crate) fn is_deprecated(profile: stanchion_scap::Profile) -> bool {
+    profile.element.named("status").any(|status| status.text().trim() == "deprecated")
+}

@@ -1,0 +1,84 @@
+//! Which rules a TailoredProfile runs.
+//!
+//! XCCDF also selects each rule that is on by default, if its groups are on, and leaves out a chosen rule
+//! whose group is off. A TailoredProfile means just its base profile and the rules that it lists.
+
+use std::collections::BTreeSet;
+
+use anyhow::ensure;
+use stanchion_crds::names::TAILORED_PROFILE_PREFIX;
+use stanchion_scap::{Content, ItemKind, Plan, Request};
+
+/// Any other profile, such as one from a tailoring that was written by hand, is read as XCCDF has it.
+pub(crate) fn plan<'c>(content: &'c Content, request: Request<'c>) -> anyhow::Result<Plan<'c>> {
+    let plan = Plan::new(content, &request)?;
+    let tailored = plan.profile().filter(|profile| profile.id.starts_with(TAILORED_PROFILE_PREFIX));
+    let Some(profile) = tailored.filter(|_| request.rules.is_empty()) else { return Ok(plan) };
+
+    let selected = rule_ids(&plan);
+    let mut meant = match profile.element.attribute("extends") {
+        Some(base) => {
+            let base = Plan::new(content, &Request { profile: Some(base.into()), ..request.clone() })?;
+            &rule_ids(&base) & &selected
+        }
+        None => BTreeSet::new(),
+    };
+    for select in profile.element.named("select") {
+        let item = select.attribute("idref").and_then(|id| plan.benchmark()?.item(id));
+        let Some(rule) = item.filter(|item| item.kind() == ItemKind::Rule) else { continue };
+        if select.flag("selected")? == Some(true) {
+            meant.insert(rule.id().into());
+        } else {
+            meant.remove(rule.id());
+        }
+    }
+    if meant == selected {
+        return Ok(plan);
+    }
+    ensure!(!meant.is_empty(), "the profile selects no rule");
+    Ok(Plan::new(content, &Request { rules: meant.into_iter().collect(), ..request })?)
+}
+
+fn rule_ids(plan: &Plan) -> BTreeSet<String> {
+    plan.rules().map(|rule| rule.id().to_owned()).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use stanchion_crds::protocol::ScanTask;
+
+    use super::*;
+
+    const BENCHMARK: &str = r#"<Benchmark xmlns="http://checklists.nist.gov/xccdf/1.2" id="b">
+        <Profile id="base"><select idref="unused" selected="false"/></Profile>
+        <Rule id="one"/><Rule id="two"/>
+        <Group id="unused"><Rule id="three"/><Rule id="four"/></Group>
+        <Group id="off" selected="false"><Rule id="five" selected="false"/></Group>
+    </Benchmark>"#;
+
+    fn run(id: &str, extends: &str, selects: &[(&str, bool)]) -> Vec<String> {
+        let select = |(id, on): &(&str, bool)| format!(r#"<select idref="{id}" selected="{on}"/>"#);
+        let tailoring = format!(
+            r#"<Tailoring xmlns="http://checklists.nist.gov/xccdf/1.2" id="t"><Profile id="{id}" {extends}>{}</Profile></Tailoring>"#,
+            selects.iter().map(select).collect::<Vec<_>>().concat()
+        );
+        let task = ScanTask { profile: id.into(), tailoring: Some(tailoring), ..ScanTask::default() };
+        let content = Content::from_bytes("b.xml", BENCHMARK.into()).unwrap();
+        crate::with_plan(&content, &task, |plan| Ok(plan.rules().map(|rule| rule.id().into()).collect()))
+            .unwrap()
+    }
+
+    #[test]
+    fn only_the_base_profile_and_the_listed_rules_run() {
+        let id = format!("{TAILORED_PROFILE_PREFIX}mine");
+        assert_eq!(run(&id, "", &[("two", true)]), ["two"]);
+        assert_eq!(run(&id, "", &[("five", true)]), ["five"]);
+        let selects = [("unused", true), ("off", true), ("three", true), ("one", false)];
+        assert_eq!(run(&id, r#"extends="base""#, &selects), ["two", "three"]);
+    }
+
+    #[test]
+    fn a_tailoring_written_by_hand_keeps_the_defaults_of_xccdf() {
+        assert_eq!(run("mine", "", &[("one", false)]), ["two", "three", "four"]);
+    }
+}

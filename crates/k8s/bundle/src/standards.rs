@@ -1,0 +1,98 @@
+//! The standards that a rule's references point to.
+
+use std::collections::BTreeMap;
+
+use stanchion_crds::keys;
+use stanchion_scap::Reference;
+
+/// By the reference's address, without its scheme and its `www.` or `public.`.
+const STANDARDS: &[(&str, &[&str])] = &[
+    ("nvlpubs.nist.gov/nistpubs/SpecialPublications/NIST.SP.800-53r4.pdf", &["NIST-800-53"]),
+    ("bsi.bund.de/SharedDocs/Downloads/EN/BSI/Grundschutz/International/bsi_it_gs_comp_2022.pdf", &["BSI"]),
+    ("cisecurity.org/benchmark/kubernetes/", &["CIS-OCP"]),
+    ("cisecurity.org/benchmark/red_hat_linux/", &["CIS-RHEL"]),
+    ("nerc.com/pa/Stand/AlignRep/One%20Stop%20Shop.xlsx", &["NERC-CIP"]),
+    ("nerc.com/standards/reliability-standards/cip", &["NERC-CIP"]),
+    ("pcisecuritystandards.org/documents/PCI_DSS_v3-2-1.pdf", &["PCI-DSS"]),
+    ("docs-prv.pcisecuritystandards.org/PCI%20DSS/Standard/PCI-DSS-v4_0.pdf", &["PCI-DSS-4-0"]),
+    ("cyber.mil/stigs/downloads/?_dl_facet_stigs=container-platform", &["STIG", "STIGID"]),
+    ("cyber.mil/stigs/downloads/?_dl_facet_stigs=operating-systems%2Cgeneral-purpose-os", &["SRG"]),
+    ("cyber.mil/stigs/downloads/?_dl_facet_stigs=application-servers", &["SRG"]),
+    ("cyber.mil/stigs/downloads/?_dl_facet_stigs=app-security", &["SRG"]),
+    ("cyber.mil/stigs/srg-stig-tools/", &["STIG-RULE"]),
+    ("cyber.mil/stigs/cci/", &["CCI"]),
+];
+
+/// Standards that reports show though Rules have no annotation for them, by a part of the address.
+const REPORTED_ONLY: &[(&str, &str)] = &[
+    ("NIST.SP.800-53", "NIST-800-53"),
+    ("NIST.SP.800-171", "NIST-800-171"),
+    ("cisecurity.org/benchmark/", "CIS"),
+    ("cyber.mil/stigs/downloads/", "STIG"),
+    ("CFR-2007-title45", "HIPAA"),
+    ("54534.html", "ISO-27001"),
+    ("nerc.com/", "NERC-CIP"),
+    ("gouv.fr/", "ANSSI"),
+];
+
+/// A rule's controls by standard.
+pub(crate) fn controls(references: Vec<Reference>) -> BTreeMap<String, Vec<String>> {
+    let mut controls: BTreeMap<String, Vec<String>> = BTreeMap::new();
+    // References come grouped by standard, and a rule can have hundreds.
+    for group in references.chunk_by(|a, b| a.system == b.system) {
+        let address = group[0].system;
+        let other = || REPORTED_ONLY.iter().find(|(part, _)| address.contains(part)).map(|(_, name)| name);
+        let Some(&standard) = standards_at(address).first().or_else(other) else { continue };
+        let list = controls.entry(standard.into()).or_default();
+        list.extend(group.iter().map(|reference| reference.text.clone()));
+    }
+    for list in controls.values_mut() {
+        list.sort();
+        list.dedup();
+    }
+    controls
+}
+
+/// The same, from the annotations of a Rule or a check result.
+pub fn annotated_controls(annotations: &BTreeMap<String, String>) -> BTreeMap<String, Vec<String>> {
+    let controls = |(key, list): (&String, &String)| {
+        // STIGID repeats STIG.
+        let standard = key.strip_prefix(keys::CONTROL_PREFIX)?.replace("STIGID", "STIG");
+        Some((standard, list.split(';').map(Into::into).collect()))
+    };
+    annotations.iter().filter_map(controls).collect()
+}
+
+fn standards_at(address: &str) -> &'static [&'static str] {
+    let address = address.split_once("://").map_or(address, |(_, rest)| rest);
+    let address = address.strip_prefix("www.").or(address.strip_prefix("public.")).unwrap_or(address);
+    STANDARDS.iter().find(|(known, _)| *known == address).map_or(&[], |(_, standards)| standards)
+}
+
+/// A rule's annotations for its references, each given as an address and a control.
+pub(crate) fn annotations<'a>(
+    references: impl Iterator<Item = (&'a str, &'a str)>,
+) -> BTreeMap<String, String> {
+    let named = |(address, control)| standards_at(address).iter().map(move |&standard| (standard, control));
+    annotations_of(references.flat_map(named))
+}
+
+/// The same, for controls that are each given with the name of a standard.
+pub(crate) fn annotations_of<'a>(
+    controls: impl Iterator<Item = (&'a str, &'a str)>,
+) -> BTreeMap<String, String> {
+    let mut lists: BTreeMap<(String, &str), Vec<&str>> = BTreeMap::new();
+    for (standard, control) in controls {
+        for (key, separator, item) in [
+            (format!("{}{standard}", keys::CONTROL_PREFIX), ";", control),
+            (keys::STANDARDS.into(), ",", standard),
+            (keys::CONTROLS.into(), ",", control),
+        ] {
+            let list = lists.entry((key, separator)).or_default();
+            if !list.contains(&item) {
+                list.push(item);
+            }
+        }
+    }
+    lists.into_iter().map(|((key, separator), items)| (key, items.join(separator))).collect()
+}

@@ -1,0 +1,119 @@
+//! ProfileBundles: from an image to Profiles, Rules and Variables.
+
+mod rules;
+mod sync;
+
+use std::collections::HashMap;
+use std::sync::{Arc, Mutex};
+use std::time::{Duration, Instant};
+
+use anyhow::Context as _;
+use kube::ResourceExt;
+use kube::runtime::controller::Action;
+use stanchion_crds::{BundleStatus, ProfileBundle, ScanSpec, StreamStatus, keys, names};
+use stanchion_rules::RuleSet;
+
+use crate::content;
+use crate::context::{Context, lock, now};
+use crate::objects::{self, set_finalizer, set_status};
+use crate::progress::READY;
+
+const FIRST_RETRY: Duration = Duration::from_secs(10);
+
+/// For each bundle's UID, the generation that was last looked at and when to look again. Without this
+/// the controller's own writes would send it back to the registry.
+#[derive(Default)]
+pub struct Polls(Mutex<HashMap<Option<String>, Poll>>);
+type Poll = (Option<i64>, Instant);
+
+pub async fn reconcile(context: Arc<Context>, mut bundle: ProfileBundle) -> anyhow::Result<Action> {
+    let (api, polls, generation) = (context.api(), &context.bundle_polls.0, bundle.metadata.generation);
+    let deleted = objects::is_deleted(&bundle);
+    set_finalizer(&api, &mut bundle, keys::BUNDLE_FINALIZER, !deleted).await?;
+    if deleted {
+        lock(polls).remove(&bundle.uid());
+        return Ok(Action::await_change());
+    }
+    if let Some(&(seen, due)) = lock(polls).get(&bundle.uid())
+        && seen == generation
+        && due > Instant::now()
+    {
+        return Ok(Action::requeue(due.saturating_duration_since(Instant::now())));
+    }
+
+    let mut status = bundle.status.clone();
+    // A bundle that another operator parsed has no observed generation, and stays as it is meanwhile.
+    if status.data_stream_status.is_none()
+        || status.observed_generation.is_some_and(|it| Some(it) != generation)
+    {
+        mark(&mut status, StreamStatus::Pending, String::new());
+        set_status(&api, &mut bundle, status.clone()).await?;
+    }
+    let mut wait = context.settings.image_poll_interval;
+    match refresh(&context, &mut bundle, &mut status).await {
+        Ok(()) => mark(&mut status, StreamStatus::Valid, String::new()),
+        Err(error) if objects::is_transient(&error) => return Err(error),
+        Err(error) => {
+            mark(&mut status, StreamStatus::Invalid, objects::describe(&error));
+            // Trying a broken image means downloading it, so wait as long again as it has been broken.
+            let since = status.conditions.get(READY).and_then(|ready| ready.last_transition_time);
+            let broken_for = since.and_then(|since| now().duration_since(since).try_into().ok());
+            wait = wait.min(FIRST_RETRY.max(broken_for.unwrap_or_default()));
+        }
+    }
+    status.observed_generation = generation;
+    set_status(&api, &mut bundle, status).await?;
+    lock(polls).insert(bundle.uid(), (generation, Instant::now() + wait));
+    Ok(Action::requeue(wait))
+}
+
+/// The names of the bundles that have a scan's content file; those with its image too come first.
+pub async fn holding(context: &Context, scan: &ScanSpec) -> anyhow::Result<Vec<String>> {
+    let mut bundles: Vec<ProfileBundle> = objects::list_as(&context.api::<ProfileBundle>(), "").await?;
+    bundles.retain(|bundle| bundle.spec.content_file == scan.content);
+    bundles.sort_by_key(|bundle| bundle.spec.content_image != scan.content_image);
+    Ok(bundles.iter().map(ResourceExt::name_any).collect())
+}
+
+fn mark(status: &mut BundleStatus, state: StreamStatus, error: String) {
+    let (reason, message) = match state {
+        StreamStatus::Pending => ("Pending", "The profile bundle is waiting to be parsed"),
+        StreamStatus::Valid => ("Valid", "Profile bundle successfully parsed"),
+        StreamStatus::Invalid => ("Invalid", error.as_str()),
+    };
+    status.conditions.set(READY, state == StreamStatus::Valid, reason, message, now());
+    (status.data_stream_status, status.error_message) = (Some(state), error);
+}
+
+/// Nothing is written or deleted until the new content has been read whole.
+async fn refresh(
+    context: &Context,
+    bundle: &mut ProfileBundle,
+    status: &mut BundleStatus,
+) -> anyhow::Result<()> {
+    let (name, file) = (bundle.name_any(), bundle.spec.content_file.clone());
+    names::check_label("bundle", &name).map_err(anyhow::Error::msg)?;
+    let stream = content::fetch(context, &bundle.spec.content_image, &file).await?;
+    let cel = rules::read(context, &bundle.spec).await?;
+    let of_both = |set: &RuleSet| names::sha256(format!("{}{}", stream.digest, set.digest).as_bytes());
+    let digest = cel.as_ref().map_or_else(|| stream.digest.clone(), of_both);
+    if status.content_digest == digest
+        && sync::count(context, &name, &digest).await? == Some(status.object_count)
+    {
+        return Ok(());
+    }
+
+    let parsed =
+        content::with_parsed(&file, &stream, move |content| stanchion_bundle::parse(content, &name)).await;
+    let mut parsed = parsed.with_context(|| format!("cannot parse {file}"))?;
+    cel.into_iter().try_for_each(|set| parsed.add_cel(&set, &bundle.name_any()))?;
+    mark(status, StreamStatus::Pending, String::new());
+    if bundle.status.data_stream_status == Some(StreamStatus::Valid) {
+        set_status(&context.api(), bundle, status.clone()).await?;
+    }
+    objects::annotate(&context.api(), bundle, keys::XCCDF_GROUPS, Some(&parsed.groups.join(","))).await?;
+    status.object_count = sync::write(context, bundle, &digest, parsed).await?;
+    status.content_digest = digest;
+    tracing::info!(parent: None, "bundle {} has {} objects", bundle.name_any(), status.object_count);
+    Ok(())
+}

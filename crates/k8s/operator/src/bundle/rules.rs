@@ -1,0 +1,32 @@
+//! A bundle's CEL file.
+
+use anyhow::{Context as _, anyhow, ensure};
+use stanchion_bundle::cel;
+use stanchion_crds::BundleSpec;
+use stanchion_rules::{RuleSet, builtin};
+
+use crate::content;
+use crate::context::Context;
+
+pub async fn read(context: &Context, spec: &BundleSpec) -> anyhow::Result<Option<RuleSet>> {
+    let (image, file) = (&spec.content_image, &spec.cel_content_file);
+    if file.is_empty() {
+        return Ok(None);
+    }
+    if image == builtin::NAME {
+        return builtin::rules().map(Some);
+    }
+    let text = content::fetch_text(context, image, file).await?;
+    let set = RuleSet::from_texts([(file.as_str(), text.as_str())])
+        .with_context(|| format!("cannot parse {file}"))?;
+    for rule in &set.rules {
+        ensure!(
+            rule.node.is_none(),
+            "{} in {file} is a node rule, which only the command line runs",
+            rule.id
+        );
+        cel::validate(rule)
+            .map_err(|problem| anyhow!("{} in {file} does not compile: {problem}", rule.id))?;
+    }
+    Ok(Some(set))
+}

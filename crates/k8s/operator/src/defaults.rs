@@ -1,0 +1,164 @@
+//! What exists from the start: the CRDs, and the default settings and bundles.
+
+use std::time::Duration;
+
+use anyhow::Context as _;
+use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition;
+use kube::api::ObjectMeta;
+use kube::{Api, ResourceExt};
+use stanchion_crds::*;
+
+use crate::Distribution::{self, *};
+use crate::context::Context;
+use crate::objects;
+
+const BUILT_IN_BUNDLE: &str = "stanchion";
+
+pub async fn install(context: &Context) -> anyhow::Result<()> {
+    install_definitions(context).await.context("cannot install the CRDs")?;
+    let distribution = match context.settings.distribution {
+        Some(chosen) => chosen,
+        None => detect(context).await?,
+    };
+    tracing::info!("the platform is {distribution:?}");
+    for setting in settings(distribution) {
+        if context.api::<ScanSetting>().get_opt(&setting.name_any()).await?.is_none() {
+            objects::put(&context.api(), &setting).await.context("cannot create a default ScanSetting")?;
+        }
+    }
+    if context.api::<ProfileBundle>().get_opt(BUILT_IN_BUNDLE).await?.is_none() {
+        objects::put(&context.api(), &built_in_bundle())
+            .await
+            .context("cannot create the built-in bundle")?;
+    }
+    let Some(image) = &context.settings.content_image else { return Ok(()) };
+    for product in products(distribution, std::env::consts::ARCH) {
+        if let Some(bundle) = bundle(product, image, context.api().get_opt(product).await?) {
+            objects::put(&context.api(), &bundle).await.context("cannot write a default ProfileBundle")?;
+        }
+    }
+    Ok(())
+}
+
+/// Helm never upgrades CRDs, and under another release's the API server would drop fields that we write.
+async fn install_definitions(context: &Context) -> anyhow::Result<()> {
+    let api = Api::<CustomResourceDefinition>::all(context.client.clone());
+    let mut waiting = Vec::new();
+    for definition in definitions() {
+        let ours: CustomResourceDefinition = serde_json::from_value(definition)?;
+        let mut crd = api.get_opt(&ours.name_any()).await?.unwrap_or_default();
+        if crd.annotations().get(keys::SCHEMA) != ours.annotations().get(keys::SCHEMA) {
+            tracing::info!("installing CRD {}", ours.name_any());
+            crd.annotations_mut().extend(ours.annotations().clone());
+            (crd.metadata.name, crd.spec) = (ours.metadata.name, ours.spec);
+            objects::put(&api, &crd).await?;
+            waiting.push(crd.name_any());
+        }
+    }
+    for name in waiting {
+        let established = objects::until_established(&api, &name);
+        let waited = tokio::time::timeout(Duration::from_secs(120), established).await;
+        waited.with_context(|| format!("{name} is not established; see its conditions"))??;
+    }
+    Ok(())
+}
+
+async fn detect(context: &Context) -> anyhow::Result<Distribution> {
+    Ok(match context.get_if_served("/apis/config.openshift.io/v1/infrastructures/cluster").await? {
+        Some(infrastructure) if infrastructure["status"]["controlPlaneTopology"] == "External" => HyperShift,
+        Some(_) => OpenShift,
+        None if context.client.apiserver_version().await?.git_version.contains("-eks-") => Eks,
+        None => Generic,
+    })
+}
+
+fn settings(distribution: Distribution) -> Vec<ScanSetting> {
+    let roles: &[&str] = match distribution {
+        OpenShift => &["master", "worker"],
+        HyperShift | Rosa => &["worker"],
+        Eks | Generic => &["@all"],
+    };
+    let setting = |name: &str, automatic| ScanSetting {
+        metadata: ObjectMeta { name: Some(name.into()), ..ObjectMeta::default() },
+        suite: SuiteSettings {
+            auto_apply_remediations: automatic,
+            auto_update_remediations: automatic,
+            schedule: "0 1 * * *".into(),
+            ..SuiteSettings::default()
+        },
+        scan: ScanSettings {
+            raw_result_storage: Some(RawResultStorage::default()),
+            ..ScanSettings::default()
+        },
+        roles: roles.iter().map(|&role| role.into()).collect(),
+        ..ScanSetting::default()
+    };
+    let automatic =
+        matches!(distribution, OpenShift | HyperShift).then(|| setting("default-auto-apply", true));
+    [setting("default", false)].into_iter().chain(automatic).collect()
+}
+
+fn built_in_bundle() -> ProfileBundle {
+    ProfileBundle {
+        metadata: ObjectMeta { name: Some(BUILT_IN_BUNDLE.into()), ..ObjectMeta::default() },
+        spec: BundleSpec {
+            content_image: stanchion_rules::builtin::NAME.into(),
+            content_file: "stanchion-nodes.xml".into(),
+            cel_content_file: "stanchion-rules.yaml".into(),
+        },
+        ..ProfileBundle::default()
+    }
+}
+
+fn products(distribution: Distribution, architecture: &str) -> &'static [&'static str] {
+    match (distribution, architecture) {
+        (Eks, _) => &["eks"],
+        (_, "s390x") => &["ocp4"],
+        _ => &["ocp4", "rhcos4"],
+    }
+}
+
+/// What to write, if anything. A default bundle follows the default image until someone edits it.
+fn bundle(product: &str, image: &str, existing: Option<ProfileBundle>) -> Option<ProfileBundle> {
+    let mut bundle = match existing {
+        None => ProfileBundle {
+            metadata: ObjectMeta { name: Some(product.into()), ..ObjectMeta::default() },
+            spec: BundleSpec { content_file: format!("ssg-{product}-ds.xml"), ..BundleSpec::default() },
+            ..ProfileBundle::default()
+        },
+        Some(old) if old.spec.content_image == image => return None,
+        Some(old) if old.annotations().get(keys::DEFAULT_IMAGE) == Some(&old.spec.content_image) => old,
+        Some(_) => return None,
+    };
+    bundle.spec.content_image = image.into();
+    bundle.annotations_mut().insert(keys::DEFAULT_IMAGE.into(), image.into());
+    Some(bundle)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_default_bundle_follows_the_image_until_it_is_edited() {
+        let first = bundle("ocp4", "content:1", None).unwrap();
+        assert_eq!(bundle("ocp4", "content:1", Some(first.clone())), None);
+        let mut second = bundle("ocp4", "content:2", Some(first)).unwrap();
+        assert_eq!(second.spec.content_image, "content:2");
+        second.spec.content_image = "mine:1".into();
+        assert_eq!(bundle("ocp4", "content:3", Some(second)), None);
+    }
+
+    #[test]
+    fn settings_suit_the_platform() {
+        let made = |distribution| -> Vec<_> {
+            settings(distribution)
+                .iter()
+                .map(|it| format!("{} {}", it.name_any(), it.roles.join(",")))
+                .collect()
+        };
+        assert_eq!(made(OpenShift), ["default master,worker", "default-auto-apply master,worker"]);
+        assert_eq!(made(Rosa), ["default worker"]);
+        assert_eq!(made(Generic), ["default @all"]);
+    }
+}

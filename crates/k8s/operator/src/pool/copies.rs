@@ -1,0 +1,51 @@
+//! Tells administrators where a node keeps the files that an update replaced.
+
+use stanchion_machine_config::PoolStatus;
+use stanchion_machine_config::protocol::{HOME, KEPT_COPIES, Report};
+use stanchion_machine_config::rollout::State;
+
+use super::Seen;
+use crate::context::{Context, now};
+use crate::events::Announcer;
+use crate::progress::some_of;
+
+const CONDITION: &str = "CopiesKept";
+
+/// Records events for what is new in an agent's report. `node` is as it was before the report.
+pub async fn announce(context: &Context, node: &Seen, report: &Report) {
+    let name = &node.state.name;
+    let events = Announcer::of_node(context, "poolctrl", name, report.turn);
+    for copy in report.kept_copies.iter().filter(|copy| !node.kept_copies.contains(copy)) {
+        let message =
+            format!("An update of {name} replaced a file that Stanchion had not written. Its copy is {copy}");
+        events.warning("CopyKept", &message).await;
+    }
+    let has_just_finished = report.finished && report.state == State::Done && node.state.state.is_at_work();
+    if has_just_finished && !report.replaced.is_empty() {
+        let message = format!(
+            "{name} keeps the originals of the files that its config replaces in {HOME}/blobs, under the names \
+             in {HOME}/journal.json. They include {}",
+            report.replaced.join(", ")
+        );
+        events.normal("OriginalsSaved", &message).await;
+    }
+}
+
+/// Unlike an event, the condition lasts for as long as the copies do.
+pub fn note<'a>(status: &mut PoolStatus, members: impl Iterator<Item = &'a Seen>) {
+    let mut copies = Vec::new();
+    for node in members {
+        copies.extend(node.kept_copies.iter().enumerate().map(|(age, copy)| (age, &node.state.name, copy)));
+    }
+    if copies.is_empty() {
+        return status.conditions.remove(CONDITION);
+    }
+    // Each node's newest copy comes before any node's older ones.
+    copies.sort();
+    let message = format!(
+        "Updates replaced files that Stanchion had not written. Look at the copies in {KEPT_COPIES}, and then \
+         delete them: {}",
+        some_of(copies.iter().map(|(_, node, copy)| format!("{node}:{copy}")))
+    );
+    status.conditions.set(CONDITION, true, "FilesReplaced", &message, now());
+}

@@ -1,0 +1,48 @@
+//! The conditions that go with the phase of a scan or a suite.
+
+use jiff::Timestamp;
+use stanchion_crds::{Conditions, Phase};
+
+pub const READY: &str = "Ready";
+const PROCESSING: &str = "Processing";
+
+/// `subject` is `scan` or `suite`. `fault` is a reason and message for a run that ended without results.
+pub fn mark(
+    conditions: &mut Conditions,
+    subject: &str,
+    phase: Phase,
+    fault: Option<(&str, &str)>,
+    now: Timestamp,
+) {
+    let run = format!("Compliance {subject} run");
+    let (ready, reason, message) = match (phase, fault) {
+        (_, Some((reason, message))) => (false, reason, message.into()),
+        (Phase::Pending, _) => {
+            (false, "Pending", format!("The compliance {subject} is waiting to be processed"))
+        }
+        (Phase::Done, _) => (true, "Done", format!("{run} is done and has results")),
+        _ => (false, "Processing", format!("{run} doesn't have results yet")),
+    };
+    conditions.set(READY, ready, reason, &message, now);
+    match phase {
+        Phase::Pending => conditions.remove(PROCESSING),
+        Phase::Done => {
+            conditions.set(PROCESSING, false, "NotRunning", &format!("{run} is done running the scans"), now)
+        }
+        _ => conditions.set(PROCESSING, true, "Running", &format!("{run} is running the scans"), now),
+    }
+}
+
+/// A duration as Go writes them, such as `1h30m`.
+pub fn parse_duration(text: &str) -> Option<std::time::Duration> {
+    let text = if text.trim() == "0" { "0s" } else { text.trim() };
+    text.parse::<jiff::SignedDuration>().ok()?.try_into().ok()
+}
+
+/// Up to twenty items, then how many more there are.
+pub fn some_of(items: impl ExactSizeIterator<Item = impl ToString>) -> String {
+    const SHOWN: usize = 20;
+    let more = items.len().saturating_sub(SHOWN);
+    let shown = items.take(SHOWN).map(|item| item.to_string()).collect::<Vec<_>>().join(", ");
+    if more == 0 { shown } else { format!("{shown} and {more} more") }
+}

@@ -1,0 +1,231 @@
+//! Takes a plan's steps.
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use anyhow::Context as _;
+use futures::{StreamExt, stream};
+use http::Method;
+use kube::api::{Patch, PatchParams, PostParams};
+use kube::{Api, ResourceExt};
+use serde::de::IgnoredAny;
+use serde_json::{Value, json};
+use stanchion_crds::*;
+use stanchion_machine_config::MachineConfigPool;
+use stanchion_planner::{self as plan, Change, Notice, Step, pause};
+use tokio::time::{Instant, timeout};
+
+use super::observe::Observed;
+use crate::context::{Context, now};
+use crate::events::Announcer;
+use crate::objects::{self, WRITES_AT_ONCE};
+
+/// Slow writes must not keep the next pass, which may have a pause to lift, waiting.
+const START_WITHIN: Duration = Duration::from_secs(10);
+const BETWEEN_RETRIES: Duration = Duration::from_secs(15);
+/// A write that has succeeded this often in a row, and is still called for, has no effect.
+const REPEATS: u32 = 3;
+
+/// A pass takes the greatest of its steps'.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Outcome {
+    Idle,
+    Failed,
+    Raced,
+    Moved,
+}
+
+pub struct Executor<'a> {
+    context: &'a Context,
+    /// For each write that the last plan had: when it was last tried, and how often it has succeeded.
+    attempts: BTreeMap<(String, Address), (Instant, u32)>,
+}
+
+impl<'a> Executor<'a> {
+    pub fn new(context: &'a Context) -> Self {
+        Self { context, attempts: BTreeMap::new() }
+    }
+
+    pub async fn execute(&mut self, observed: &Observed, mut steps: Vec<Step<'_>>) -> Outcome {
+        let key = |step: &Step| match step {
+            Step::Write { remediation, change, .. } => Some((remediation.name_any(), change.address.clone())),
+            _ => None,
+        };
+        let is_retry = |step: &Step| matches!(step, Step::Write { is_retry: true, .. });
+        let known = steps.iter().filter_map(|step| self.attempts.remove_entry(&key(step)?));
+        self.attempts = known.collect();
+        let attempt = |step: &Step| self.attempts.get(&key(step)?).copied();
+        steps.retain(|step| {
+            !is_retry(step) || attempt(step).is_none_or(|(at, _)| at.elapsed() >= BETWEEN_RETRIES)
+        });
+        steps.sort_by_cached_key(|step| is_retry(step).then(|| attempt(step)));
+
+        let (started, context) = (Instant::now(), self.context);
+        let mut taking = Vec::new();
+        for step in &steps {
+            let successes = attempt(step).map_or(0, |(_, successes)| successes);
+            taking.push(async move {
+                if started.elapsed() > START_WITHIN {
+                    return (None, Outcome::Raced);
+                }
+                let taken = timeout(super::REQUEST_LIMIT, take(context, observed, step, successes)).await;
+                let outcome = judge(taken.context("the API server did not answer").flatten());
+                let successes = successes + u32::from(outcome == Outcome::Moved);
+                (key(step).map(|key| (key, (Instant::now(), successes))), outcome)
+            });
+        }
+        let taken: Vec<_> = stream::iter(taking).buffer_unordered(WRITES_AT_ONCE).collect().await;
+        let (attempts, outcomes): (Vec<_>, Vec<_>) = taken.into_iter().unzip();
+        self.attempts.extend(attempts.into_iter().flatten());
+        outcomes.into_iter().max().unwrap_or(Outcome::Idle)
+    }
+}
+
+fn code(error: &anyhow::Error) -> Option<u16> {
+    if let Some(kube::Error::Api(status)) = error.downcast_ref() { Some(status.code) } else { None }
+}
+
+fn judge(taken: anyhow::Result<Outcome>) -> Outcome {
+    taken.unwrap_or_else(|error| {
+        if matches!(code(&error), Some(404 | 409)) {
+            return Outcome::Raced;
+        }
+        tracing::warn!("{}", objects::describe(&error));
+        Outcome::Failed
+    })
+}
+
+async fn take(
+    context: &Context,
+    observed: &Observed,
+    step: &Step<'_>,
+    successes: u32,
+) -> anyhow::Result<Outcome> {
+    match step {
+        Step::Edit(remediation) => {
+            let edited = objects::put(&context.api(), &**remediation).await;
+            edited.with_context(|| format!("cannot update the remediation {}", remediation.name_any()))?;
+        }
+        Step::Report { remediation, status, notices } => {
+            report(context, remediation, status, notices).await?
+        }
+        Step::Write { remediation, change, is_retry } => {
+            let (why, refused) = match write(context, observed, change).await {
+                Ok(()) if successes < REPEATS => return Ok(Outcome::Moved),
+                Ok(()) => ("the API server accepts the fix and stores something else".into(), true),
+                Err(error) => match code(&error) {
+                    Some(409) => return Err(error),
+                    Some(404) if change.before.is_some() => return Err(error),
+                    code => (objects::describe(&error), matches!(code, Some(400 | 403..=405 | 413 | 422))),
+                },
+            };
+            let message = format!("cannot write {}: {why}", change.address);
+            let status = plan::failed(remediation, &message, refused, now());
+            if status != remediation.status {
+                let notice = Notice { warning: true, reason: "CannotRemediate", message };
+                report(context, remediation, &status, (!is_retry).then_some(notice).as_slice()).await?;
+            }
+            return Ok(Outcome::Failed);
+        }
+        Step::Pause { pool, edit } => edit_pause(context, observed, pool, edit).await?,
+        Step::Acknowledge(suite) => {
+            let answered = json!({keys::APPLY_REMEDIATIONS: null, keys::REMOVE_OUTDATED: null});
+            context
+                .api::<ComplianceSuite>()
+                .patch(&suite.name_any(), &PatchParams::default(), &annotations(*suite, answered))
+                .await?;
+        }
+        Step::Rescan(scan) => {
+            let patch = annotations(*scan, json!({keys::RESCAN: ""}));
+            context.api::<ComplianceScan>().patch(&scan.name_any(), &PatchParams::default(), &patch).await?;
+        }
+    }
+    Ok(Outcome::Moved)
+}
+
+fn annotations(object: &impl ResourceExt, annotations: Value) -> Patch<Value> {
+    Patch::Merge(
+        json!({"metadata": {"resourceVersion": object.resource_version(), "annotations": annotations}}),
+    )
+}
+
+async fn report(
+    context: &Context,
+    remediation: &ComplianceRemediation,
+    status: &RemediationStatus,
+    notices: &[Notice],
+) -> anyhow::Result<()> {
+    let (name, new) =
+        (remediation.name_any(), ComplianceRemediation { status: status.clone(), ..remediation.clone() });
+    let written =
+        context.api::<ComplianceRemediation>().replace_status(&name, &PostParams::default(), &new).await;
+    let version = written.with_context(|| format!("cannot update the status of {name}"))?.resource_version();
+
+    let scan = remediation.labels().get(keys::SCAN_NAME);
+    if status.application_state != remediation.status.application_state
+        && let Some(scan) = context.scans.find(|it| it.metadata.name.as_ref() == scan)
+    {
+        context.metrics.remediation_changed(&scan, &name, status.application_state.as_str());
+    }
+    let events = Announcer::new(context, "remediationctrl", remediation, version.unwrap_or_default());
+    for Notice { warning, reason, message } in notices {
+        match warning {
+            true => events.warning(reason, message).await,
+            false => events.normal(reason, message).await,
+        }
+    }
+    Ok(())
+}
+
+/// Strictly, because a field that the API server dropped in silence would look applied.
+async fn write(context: &Context, observed: &Observed, change: &Change) -> anyhow::Result<()> {
+    let collection = observed.collections.get(&change.address).context("it has not been read")?;
+    let (item, options) =
+        (&change.address.name, format!("fieldManager={}&fieldValidation=Strict", plan::FIX_MANAGER));
+    let (method, path, body) = match (&change.before, &change.after) {
+        (None, after) => (Method::POST, format!("{collection}?{options}"), json!(after)),
+        (Some(_), Some(after)) => (Method::PUT, format!("{collection}/{item}?{options}"), after.clone()),
+        (Some(before), None) => {
+            let seen = json!({"uid": before["metadata"]["uid"], "resourceVersion": before["metadata"]["resourceVersion"]});
+            (Method::DELETE, format!("{collection}/{item}"), json!({"preconditions": seen}))
+        }
+    };
+    let request =
+        http::Request::builder().method(method).uri(path).header("Content-Type", "application/json");
+    let _: IgnoredAny = context.client.request(request.body(serde_json::to_vec(&body)?)?).await?;
+    Ok(())
+}
+
+async fn edit_pause(
+    context: &Context,
+    observed: &Observed,
+    pool: &MachineConfigPool,
+    edit: &pause::Edit,
+) -> anyhow::Result<()> {
+    let pools = Api::<MachineConfigPool>::all(context.client.clone());
+    let options = PatchParams { field_manager: Some(pause::MANAGER.into()), ..PatchParams::default() };
+    let edited = pools.patch_metadata(pool.name(), &options, &Patch::Merge(edit.patch(pool))).await;
+    let edited = edited.with_context(|| format!("cannot change the pause of the pool {}", pool.name()));
+    let (reason, message) = match (&edited, edit.paused) {
+        (Err(error), _) if !objects::is_conflict(error) => ("CannotPause", objects::describe(error)),
+        (Ok(_), _) if edit.expired => (
+            "PauseExpired",
+            format!("Released the pool {} at the deadline, before every fix was rendered", pool.name()),
+        ),
+        (Ok(_), Some(paused)) => {
+            tracing::info!("{} the pool {}", if paused { "paused" } else { "released" }, pool.name());
+            return Ok(());
+        }
+        _ => return edited.map(drop),
+    };
+    let record = edit.record.clone().or_else(|| pause::Record::of(pool));
+    for suite in &observed.world.suites {
+        if record.as_ref().is_some_and(|it| it.is_held_by(&observed.world.namespace, suite)) {
+            let since = pause::Record::of(pool).map(|record| record.since.to_string());
+            Announcer::new(context, "suitectrl", suite, since.unwrap_or_default())
+                .warning(reason, &message)
+                .await;
+        }
+    }
+    edited.map(drop)
+}

@@ -1,0 +1,174 @@
+//! A scan of CEL rules, which runs in the operator. Its rules are the cluster's Rules and CustomRules.
+
+use std::collections::BTreeMap;
+
+use anyhow::{Context as _, bail, ensure};
+use futures::{StreamExt, TryStreamExt, stream};
+use kube::ResourceExt;
+use kube::api::ObjectMeta;
+use serde::Deserialize;
+use stanchion_bundle::{CheckTemplate, Checklist, cel};
+use stanchion_crds::*;
+use stanchion_model::ContentSource;
+use stanchion_rules::{self as checks, Checked, Exceptions, Values};
+
+use super::stop::StopOnDrop;
+use super::tally::Outcome;
+use crate::context::Context;
+use crate::objects::{self, Meta};
+
+/// A result lists at most this many failing objects with an exception, and as many without.
+const KEPT_OBJECTS: usize = 100;
+
+#[derive(Clone)]
+pub struct Job {
+    rules: Vec<checks::Rule>,
+    values: Values,
+}
+
+pub struct Prepared {
+    pub job: Job,
+    pub checklist: Checklist,
+    /// Ids, with commas between them.
+    pub manual_rules: String,
+    /// Of the rules and values.
+    pub digest: String,
+}
+
+pub async fn prepare(context: &Context, spec: &ScanSpec) -> anyhow::Result<Prepared> {
+    let (tailoring, base) = profile(context, spec.profile.trim()).await?;
+    let key = |choice: &RuleChoice| (choice.is_custom(), choice.name.clone());
+    // Whether each is manual.
+    let mut chosen: BTreeMap<_, _> =
+        base.iter().flat_map(|it| &it.rules).map(|it| ((false, it.clone()), false)).collect();
+    chosen.extend(tailoring.enable_rules.iter().map(|choice| (key(choice), false)));
+    chosen.extend(tailoring.manual_rules.iter().map(|choice| (key(choice), true)));
+    chosen.retain(|known, _| tailoring.disable_rules.iter().all(|choice| key(choice) != *known));
+
+    let each =
+        stream::iter(chosen).map(|((is_custom, name), is_manual)| read(context, is_custom, name, is_manual));
+    let mut found: Vec<_> = each.buffered(objects::WRITES_AT_ONCE).try_collect().await?;
+    found.retain(|(rule, ..)| spec.rule.trim().is_empty() || checks::same_id(&spec.rule, &rule.id));
+    ensure!(!found.is_empty(), "the profile selects no rule");
+    let (mut rules, mut templates, mut manual, mut slugs) =
+        (Vec::new(), Vec::new(), Vec::new(), BTreeMap::new());
+    for (mut rule, template, is_manual) in found {
+        if let Some(other) = slugs.insert(names::slug(&rule.id), rule.name.clone()) {
+            bail!("the results of {other} and {} would have one name; give either another id", rule.name);
+        }
+        if is_manual {
+            manual.push(rule.id.clone());
+            rule = checks::Rule { id: rule.id, ..checks::Rule::default() };
+        }
+        rules.push(rule);
+        templates.push(template);
+    }
+    let values = values(context, &rules, &tailoring, base.as_ref()).await?;
+    let source = ContentSource {
+        file: if spec.content.is_empty() { "CEL rules".into() } else { spec.content_image.clone() },
+        version: base.as_ref().map(|base| base.version.clone()).filter(|version| !version.is_empty()),
+        profile: Some(spec.profile.clone()),
+        profile_title: Some(tailoring.title).filter(|it| !it.is_empty()).or(base.map(|base| base.title)),
+        ..ContentSource::default()
+    };
+    let checklist = Checklist {
+        checks: templates,
+        deprecated: false,
+        reads_kubelet_config: false,
+        warnings: Vec::new(),
+        source,
+    };
+    let digest = names::sha256(&serde_json::to_vec(&(&rules, &values))?);
+    Ok(Prepared { job: Job { rules, values }, checklist, manual_rules: manual.join(","), digest })
+}
+
+/// By a Profile's name, or a TailoredProfile's name or id.
+async fn profile(context: &Context, wanted: &str) -> anyhow::Result<(TailoringSpec, Option<Profile>)> {
+    let profiles = context.api::<Profile>();
+    if names::is_valid(wanted)
+        && let Some(profile) = profiles.get_opt(wanted).await?
+    {
+        return Ok((TailoringSpec::default(), Some(profile)));
+    }
+    let name = wanted.strip_prefix(names::TAILORED_PROFILE_PREFIX).unwrap_or(wanted);
+    let found =
+        if names::is_valid(name) { context.api::<TailoredProfile>().get_opt(name).await? } else { None };
+    let spec = found.with_context(|| format!("there is no Profile or TailoredProfile named {name:?}"))?.spec;
+    if spec.extends.is_empty() {
+        return Ok((spec, None));
+    }
+    let base =
+        profiles.get(&spec.extends).await.with_context(|| format!("cannot read Profile {}", spec.extends))?;
+    Ok((spec, Some(base)))
+}
+
+async fn read(
+    context: &Context,
+    is_custom: bool,
+    name: String,
+    is_manual: bool,
+) -> anyhow::Result<(checks::Rule, CheckTemplate, bool)> {
+    let found: kube::Result<(RuleDefinition, ObjectMeta)> = match is_custom {
+        true => context.api::<CustomRule>().get(&name).await.map(|rule| (rule.spec, rule.metadata)),
+        false => context.api::<Rule>().get(&name).await.map(|rule| (rule.definition, rule.metadata)),
+    };
+    let (definition, metadata) = found.with_context(|| format!("cannot read the rule {name}"))?;
+    ensure!(is_custom || definition.scanner_type == Some(ScannerType::Cel), "{name} is not a CEL rule");
+    let rule = cel::runnable(&definition, &metadata)?;
+    let template = cel::template(&rule, metadata);
+    Ok((rule, template, is_manual))
+}
+
+/// Where bundles have a Variable of one name, that of the profile's own bundle counts.
+async fn values(
+    context: &Context,
+    rules: &[checks::Rule],
+    tailoring: &TailoringSpec,
+    base: Option<&Profile>,
+) -> anyhow::Result<Values> {
+    #[derive(Deserialize)]
+    struct Brief {
+        metadata: Meta,
+        id: String,
+        #[serde(default)]
+        value: String,
+    }
+    let wanted: Vec<_> = rules.iter().flat_map(checks::Rule::variable_names).collect();
+    if wanted.is_empty() {
+        return Ok(Values::new());
+    }
+    let mut all: Vec<Brief> = objects::list_as(&context.api::<Variable>(), "").await?;
+    let set = |it: &Brief| tailoring.set_values.iter().rfind(|choice| choice.name == it.metadata.name);
+    let bundle = base.and_then(|base| base.labels().get(keys::PROFILE_BUNDLE));
+    all.sort_by_key(|it| (set(it).is_some(), it.metadata.labels.get(keys::PROFILE_BUNDLE) == bundle));
+    let value =
+        |it: &Brief| (cel::variable_name(&it.id), set(it).map_or(&it.value, |choice| &choice.value).clone());
+    Ok(all.iter().map(value).filter(|(name, _)| wanted.contains(name)).collect())
+}
+
+/// One outcome for each rule, in order. Dropping the future stops the requests and the evaluation.
+pub async fn scan(context: &Context, job: Job, exceptions: Exceptions) -> anyhow::Result<Vec<Checked>> {
+    let stop = StopOnDrop::default();
+    let stopped = stop.flag();
+    let mut cluster = stanchion_sources::Objects::new(context.api_for_content()).until(stop.flag());
+    let work = move || {
+        checks::scan(&Vec::from_iter(&job.rules), &job.values, &mut cluster, &exceptions, KEPT_OBJECTS)
+    };
+    Ok(tokio::task::spawn_blocking(move || stanchion_cel::until_stopped(stopped, work)).await?)
+}
+
+/// Adds what a tally has no place for.
+pub fn complete(job: &Job, outcomes: &mut [Option<Outcome>], checked: Vec<Checked>) {
+    for ((rule, outcome), Checked { finding, failures }) in job.rules.iter().zip(outcomes).zip(checked) {
+        let Some(outcome) = outcome else { continue };
+        let has_failed = outcome.status == CheckStatus::Fail && !rule.failure_reason.is_empty();
+        outcome.warnings.extend(has_failed.then(|| rule.failure_reason.clone()));
+        // A manual rule was emptied, and has nothing to say.
+        outcome.warnings.extend(finding.reason.filter(|_| !rule.title.is_empty()));
+        outcome.exception = finding.exception.as_ref().map(cel::excepted);
+        outcome.objects = finding.objects.into_iter().map(cel::failing_object).collect();
+        outcome.object_count = failures as i64;
+        let used = outcome.objects.iter().flat_map(|object| &object.exception).chain(&outcome.exception);
+        outcome.exception_expires = used.map(|exception| exception.expires).min();
+    }
+}

@@ -1,0 +1,100 @@
+//! Keeps each run's verdicts for `stanchion report` and `stanchion diff`.
+
+use anyhow::{Context as _, ensure};
+use k8s_openapi::api::core::v1::ConfigMap;
+use kube::ResourceExt;
+use stanchion_bundle::{CheckTemplate, Checklist};
+use stanchion_crds::protocol::ScanTask;
+use stanchion_crds::{CheckStatus, ComplianceScan, names};
+use stanchion_model::ContentSource;
+use stanchion_results::{RuleRecord, RunRecord};
+
+use super::policy_report;
+use super::tally::Outcome;
+use crate::context::{Context, now};
+use crate::objects;
+
+/// Keeps the run and, if the operator is asked to, publishes its PolicyReport. Neither can fail the scan:
+/// what went wrong comes back as warnings. `nodes` are sorted, and are those that the outcomes speak for.
+pub async fn publish(
+    context: &Context,
+    scan: &ComplianceScan,
+    task: &ScanTask,
+    checklist: &Checklist,
+    outcomes: &[Option<Outcome>],
+    nodes: Vec<String>,
+) -> Vec<String> {
+    let content = ContentSource {
+        digest: Some(task.content_digest.clone()),
+        tailoring_file: scan.spec.tailoring_config_map.as_ref().map(|map| format!("ConfigMap {}", map.name)),
+        tailoring_digest: task.tailoring.as_ref().map(|xml| names::sha256(xml.as_bytes())),
+        ..checklist.source.clone()
+    };
+    let checks = checklist.checks.iter().zip(outcomes).filter_map(|(check, it)| Some((check, it.as_ref()?)));
+    let record = RunRecord { cluster_id: task.cluster_id.clone(), ..of_run(scan, content, nodes, checks) };
+    let mut written =
+        vec![keep(context, scan, &record).await.context("The run was not recorded for reports")];
+    if context.settings.policy_reports {
+        let published = policy_report::publish(context, scan, &record, outcomes).await;
+        written.push(published.context("The PolicyReport was not written"));
+    }
+    written.iter().filter_map(|it| it.as_ref().err()).map(objects::describe).collect()
+}
+
+fn of_run<'c>(
+    scan: &ComplianceScan,
+    content: ContentSource,
+    nodes: Vec<String>,
+    checks: impl Iterator<Item = (&'c CheckTemplate, &'c Outcome)>,
+) -> RunRecord {
+    let rule = |(check, outcome): (&CheckTemplate, &Outcome)| {
+        let mut rule = RuleRecord {
+            id: check.result.id.clone(),
+            title: check.result.description.lines().next().unwrap_or_default().into(),
+            severity: check.result.severity.clone(),
+            // Without a most common status every node dissents, and this one is nobody's.
+            status: match outcome.status {
+                CheckStatus::Inconsistent => outcome.most_common.unwrap_or(CheckStatus::Error),
+                status => status,
+            },
+            exception: outcome
+                .exception
+                .as_ref()
+                .or(outcome.node_exception.as_ref())
+                .map(stanchion_bundle::cel::granted),
+            ..RuleRecord::default()
+        };
+        for (node, status) in &outcome.dissent {
+            rule.others.entry(*status).or_default().extend(nodes.binary_search(node));
+        }
+        rule
+    };
+    RunRecord {
+        version: RunRecord::VERSION,
+        index: scan.status.current_index,
+        started: scan.status.start_timestamp.unwrap_or_else(now),
+        finished: now(),
+        scanner_version: env!("CARGO_PKG_VERSION").into(),
+        content,
+        cluster_id: None,
+        rules: checks.map(rule).collect(),
+        nodes,
+    }
+}
+
+async fn keep(context: &Context, scan: &ComplianceScan, record: &RunRecord) -> anyhow::Result<()> {
+    let (maps, name) = (context.api::<ConfigMap>(), RunRecord::config_map(&scan.name_any()));
+    let mut map = ConfigMap { metadata: objects::child_of(scan, name.clone()), ..ConfigMap::default() };
+    if let Some(old) = maps.get_opt(&name).await? {
+        let owner = objects::controller_of(&old).filter(|owner| owner.kind == "ComplianceScan");
+        ensure!(owner.is_some(), "the ConfigMap {name} is not this scan's; delete or rename it");
+        // The runs of an earlier scan of this name are not this one's history.
+        match owner.map(|owner| &owner.uid) == scan.metadata.uid.as_ref() {
+            true => map = old,
+            false => map.metadata.resource_version = old.resource_version(),
+        }
+    }
+    record.store(map.binary_data.get_or_insert_default())?;
+    objects::put(&maps, &map).await.with_context(|| format!("cannot write the ConfigMap {name}"))?;
+    Ok(())
+}

@@ -1,0 +1,104 @@
+//! Decides what a check result looks like.
+
+use kube::ResourceExt;
+use stanchion_crds::*;
+
+use super::tally::Outcome;
+use crate::objects::{self, Keys, Meta};
+
+/// An object's annotations may total 256 KiB. The evidence has the full count.
+const MAX_DISSENT_BYTES: usize = 16 << 10;
+
+/// The labels that tie a result or a remediation to its scan.
+pub fn scan_labels(scan: &ComplianceScan) -> Keys {
+    let suite = scan.labels().get(keys::SUITE).cloned().unwrap_or_default();
+    [(keys::SCAN_NAME.into(), scan.name_any()), (keys::SUITE.into(), suite)].into()
+}
+
+/// Completes the content's description of a check. `rule` is the metadata of its Rule, if it has one.
+pub fn build(
+    scan: &ComplianceScan,
+    mut result: ComplianceCheckResult,
+    outcome: &Outcome,
+    has_fix: bool,
+    rule: Option<&Meta>,
+) -> ComplianceCheckResult {
+    let metadata = objects::child_of(scan, names::child(&scan.name_any(), &result.id));
+    // A CEL rule's keys come with its description.
+    let own = std::mem::replace(&mut result.metadata, metadata);
+    result.warnings.extend_from_slice(&outcome.warnings);
+    (result.objects, result.object_count) = (outcome.objects.clone(), outcome.object_count);
+    result.exception = outcome.exception.clone();
+    (result.status, result.evidence) = (outcome.status, outcome.evidence.clone());
+
+    let mut labels = own.labels.as_ref().or(rule.map(|rule| &rule.labels)).map(inherited).unwrap_or_default();
+    labels.extend(scan_labels(scan));
+    labels.insert(
+        keys::PROFILE_GUID.into(),
+        scan.labels().get(keys::PROFILE_GUID).cloned().unwrap_or_default(),
+    );
+    labels.insert(keys::CHECK_STATUS.into(), outcome.status.into());
+    labels.insert(keys::CHECK_SEVERITY.into(), result.severity.clone());
+    let flags = [
+        (keys::AUTOMATED_REMEDIATION, has_fix),
+        (keys::EXCEPTED, outcome.exception.is_some()),
+        (keys::CHECK_HAS_VALUE, !result.values_used.is_empty()),
+        (keys::INCONSISTENT_CHECK, outcome.status == CheckStatus::Inconsistent),
+    ];
+    labels.extend(flags.into_iter().filter(|(_, set)| *set).map(|(key, _)| (key.into(), String::new())));
+
+    let mut annotations =
+        own.annotations.as_ref().or(rule.map(|rule| &rule.annotations)).map(inherited).unwrap_or_default();
+    annotations.insert(keys::RULE.into(), names::slug(&result.id));
+    annotations.extend(scan.status.start_timestamp.map(|time| (keys::LAST_SCANNED.into(), time.to_string())));
+    annotations.extend(outcome.most_common.map(|status| (keys::MOST_COMMON_STATUS.into(), status.into())));
+    if !outcome.objected.is_empty() {
+        annotations.insert(keys::OBJECTED_LINES.into(), outcome.objected.join(","));
+    }
+    if outcome.status == CheckStatus::Inconsistent {
+        let mut size = 0;
+        let fitting =
+            outcome.dissent.iter().map(|(node, status)| format!("{node}:{status}")).take_while(|entry| {
+                size += entry.len() + 1;
+                size <= MAX_DISSENT_BYTES
+            });
+        annotations.insert(keys::INCONSISTENT_SOURCE.into(), fitting.collect::<Vec<_>>().join(","));
+    }
+    (result.metadata.labels, result.metadata.annotations) = (Some(labels), Some(annotations));
+    result
+}
+
+fn inherited(from_rule: &Keys) -> Keys {
+    let is_reserved = |key: &str| {
+        let domain = key.split_once('/').map_or("", |(domain, _)| domain);
+        let is_under = |parent| domain == parent || domain.ends_with(&format!(".{parent}"));
+        objects::is_operators(key) || is_under("kubernetes.io") || is_under("k8s.io")
+    };
+    from_rule
+        .iter()
+        .filter(|(key, _)| !is_reserved(key))
+        .map(|(key, value)| (key.clone(), value.clone()))
+        .collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_rules_own_keys_reach_its_results() {
+        let keys = ["team", "example.org/owner", "app.kubernetes.io/name", "k8s.io/x", keys::PROFILE_BUNDLE];
+        let kept = inherited(&keys.map(|key| (key.into(), String::new())).into());
+        assert_eq!(kept.keys().collect::<Vec<_>>(), ["example.org/owner", "team"]);
+    }
+
+    #[test]
+    fn thousands_of_dissenting_nodes_fit_in_whole_entries() {
+        let dissent = (0..5000).map(|index| (format!("{index:0>200}"), CheckStatus::Fail)).collect();
+        let outcome = Outcome { status: CheckStatus::Inconsistent, dissent, ..Outcome::default() };
+        let result =
+            build(&ComplianceScan::default(), ComplianceCheckResult::default(), &outcome, false, None);
+        let listed = &result.annotations()[keys::INCONSISTENT_SOURCE];
+        assert!(listed.len() <= MAX_DISSENT_BYTES && listed.ends_with(":FAIL"));
+    }
+}

@@ -1,0 +1,188 @@
+//! LAUNCHING: the content, the tailoring and the checks of one run.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::{Context as _, bail};
+use k8s_openapi::api::core::v1::ConfigMap;
+use kube::ResourceExt;
+use kube::runtime::reflector::ObjectRef;
+use stanchion_bundle::Checklist;
+use stanchion_crds::protocol::ScanTask;
+use stanchion_crds::*;
+use stanchion_image::PullError;
+use stanchion_results::Stream;
+use stanchion_rules::{Exceptions, builtin};
+use tokio::time::{Instant, sleep};
+
+use super::Run;
+use crate::scan::raw::RawSink;
+use crate::scan::tally::{Tally, Treatment};
+use crate::scan::{advance, cel};
+use crate::{content, objects};
+
+/// The shortest and the longest pause before a registry that is down is asked again.
+const REGISTRY_PAUSES: [Duration; 2] = [Duration::from_secs(2), Duration::from_secs(30)];
+
+/// What launching yields.
+pub struct Launched {
+    pub task: ScanTask,
+    pub stream: Stream,
+    pub checklist: Checklist,
+    manual_rules: String,
+    pub raw: Arc<RawSink>,
+    pub deadline: Option<Instant>,
+    pub cel: Option<cel::Job>,
+    /// Whether the content is the built-in benchmark.
+    is_built_in: bool,
+    pub exceptions: Exceptions,
+}
+
+impl Launched {
+    pub fn tally(&self, targets: impl Iterator<Item = String>) -> Tally {
+        let rules = self.checklist.checks.iter().map(|check| {
+            let treatment = match check.hidden {
+                true => Treatment::Hidden,
+                false if self.manual_rules.split(',').any(|id| id == check.result.id) => Treatment::Manual,
+                false if self.is_built_in => Treatment::WhereApplicable,
+                false => Treatment::Normal,
+            };
+            (check.result.id.clone(), treatment)
+        });
+        Tally::new(rules, targets.collect())
+    }
+}
+
+impl Run<'_> {
+    pub(super) async fn launch_cel(
+        &mut self,
+        deadline: Option<Instant>,
+        exceptions: Exceptions,
+    ) -> anyhow::Result<Launched> {
+        let cel::Prepared { job, checklist, manual_rules, digest } =
+            cel::prepare(self.context, &self.spec).await?;
+        self.status.content_digest = digest.clone();
+        let stream = Stream { digest: digest.clone(), compressed: Default::default() };
+        let raw = Arc::new(RawSink::open(self.context, self.scan, &stream).await);
+        let cluster_id = self.context.api_for_content().cluster_id().await;
+        let task = ScanTask { content_digest: digest, cluster_id, ..ScanTask::default() };
+        Ok(Launched {
+            task,
+            stream,
+            checklist,
+            manual_rules,
+            raw,
+            deadline,
+            cel: Some(job),
+            is_built_in: false,
+            exceptions,
+        })
+    }
+
+    pub(super) async fn launch(
+        &mut self,
+        deadline: Option<Instant>,
+        exceptions: Exceptions,
+    ) -> anyhow::Result<Launched> {
+        let (tailoring, manual_rules) = self.tailoring(deadline).await?;
+        let stream = self.content(deadline).await?;
+        self.status.content_digest = stream.digest.clone();
+
+        let raw = Arc::new(RawSink::open(self.context, self.scan, &stream).await);
+        let task = ScanTask {
+            id: protocol::random_token()?,
+            scan: self.scan.name_any(),
+            content_name: self.spec.content.clone(),
+            content_digest: stream.digest.clone(),
+            profile: self.spec.profile.trim().into(),
+            rule: Some(self.spec.rule.trim().to_owned()).filter(|rule| !rule.is_empty()),
+            tailoring,
+            keep_raw: raw.is_open(),
+            cluster_id: self.context.api_for_content().cluster_id().await,
+            ..ScanTask::default()
+        };
+        let asked = task.clone();
+        let checklist = content::with_parsed(&task.content_name, &stream, move |content| {
+            stanchion_bundle::with_plan(content, &asked, stanchion_bundle::checklist)
+        });
+        let checklist = checklist.await?;
+        if checklist.deprecated {
+            let reason =
+                if task.tailoring.is_some() { "DeprecatedTailoredProfile" } else { "DeprecatedProfile" };
+            self.events
+                .warning(reason, &format!("{} is deprecated, or extends a profile that is", task.profile))
+                .await;
+        }
+        let is_built_in = self.image()? == builtin::NAME;
+        Ok(Launched {
+            task,
+            stream,
+            checklist,
+            manual_rules,
+            raw,
+            deadline,
+            cel: None,
+            is_built_in,
+            exceptions,
+        })
+    }
+
+    fn image(&self) -> anyhow::Result<&String> {
+        let image = Some(&self.spec.content_image).filter(|image| !image.is_empty());
+        let image = image.or(self.context.settings.content_image.as_ref());
+        image.context("spec.contentImage is empty, and the operator has no default content image")
+    }
+
+    /// A registry that is down is awaited, or a short outage would cost a scheduled scan its results.
+    async fn content(&mut self, deadline: Option<Instant>) -> anyhow::Result<Stream> {
+        let (began, [shortest, longest]) = (Instant::now(), REGISTRY_PAUSES);
+        loop {
+            let error = match content::fetch(self.context, self.image()?, &self.spec.content).await {
+                Err(error) if matches!(error.downcast_ref(), Some(PullError::Outage(_))) => error,
+                fetched => return fetched,
+            };
+            let pause = began.elapsed().clamp(shortest, longest);
+            if deadline.is_some_and(|deadline| Instant::now() + pause >= deadline) {
+                return Err(error);
+            }
+            self.warn(format!("Waiting for the registry: {}", objects::describe(&error))).await?;
+            sleep(pause).await;
+            // The warning may have shown its reader a mistake in the address.
+            if let Some(latest) = self.context.scans.get(&ObjectRef::from_obj(&*self.scan)) {
+                self.spec.content_image.clone_from(&latest.spec.content_image);
+            }
+        }
+    }
+
+    /// The tailoring and its manual rules. It is awaited, because it often arrives together with the scan.
+    async fn tailoring(&mut self, deadline: Option<Instant>) -> anyhow::Result<(Option<String>, String)> {
+        let Some(TailoringReference { name }) = self.spec.tailoring_config_map.clone() else {
+            return Ok((None, String::new()));
+        };
+        let missing = format!("the tailoring ConfigMap {name:?} was not found");
+        let map = loop {
+            if !names::is_valid(&name) || deadline.is_some_and(|deadline| Instant::now() >= deadline) {
+                bail!(missing);
+            }
+            if let Some(map) = self.context.api::<ConfigMap>().get_opt(&name).await? {
+                break map;
+            }
+            if self.scan.status.warnings != missing {
+                self.events.warning("TailoringError", &missing).await;
+                self.warn(missing.clone()).await?;
+            }
+            sleep(Duration::from_secs(2)).await;
+        };
+        let Some(xml) = map.data.as_ref().and_then(|data| data.get(keys::TAILORING_FILE)) else {
+            let message = format!("the ConfigMap {name} has no text under the key {}", keys::TAILORING_FILE);
+            self.events.warning("TailoringError", &message).await;
+            bail!(message);
+        };
+        Ok((Some(xml.clone()), map.annotations().get(keys::MANUAL_RULES).cloned().unwrap_or_default()))
+    }
+
+    /// Shows what the run waits for, until its next phase.
+    async fn warn(&mut self, warnings: String) -> anyhow::Result<()> {
+        advance(self.context, self.scan, ScanStatus { warnings, ..self.status.clone() }).await
+    }
+}

@@ -1,0 +1,460 @@
+//! Folds the nodes' reports into one outcome for each check, as they arrive.
+//!
+//! A report is not kept: what stays is four bytes for each node and check, and a few findings.
+
+use std::collections::{BTreeMap, BTreeSet, HashMap};
+
+use stanchion_crds::protocol::{self, Check, Report};
+use stanchion_crds::{CheckStatus, Evidence, Excepted, FailingObject, ScanResult};
+use stanchion_rules::Exceptions;
+
+use super::lifecycle::Ending;
+use crate::progress::some_of;
+
+/// For each status of a check, how many different sets of findings are kept.
+const MAX_VARIANTS: usize = 4;
+const MAX_NAMED_NODES: usize = 20;
+/// The share of nodes, in percent, that makes a status the most common.
+const MAJORITY: usize = 60;
+
+/// How a rule's verdicts count.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Treatment {
+    Normal,
+    /// It is written for nodes of every role, so those that it does not apply to are no dissent.
+    WhereApplicable,
+    /// A person checks it, whatever the nodes say.
+    Manual,
+    /// A helper for other rules: it has no result.
+    Hidden,
+}
+
+/// Why a target has no verdicts.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Gap {
+    /// It tried.
+    Failed(String),
+    /// It was deleted or is down.
+    Absent(String),
+    TimedOut(String),
+}
+
+impl Gap {
+    fn cause(&self) -> &str {
+        let (Self::Failed(cause) | Self::Absent(cause) | Self::TimedOut(cause)) = self;
+        cause
+    }
+}
+
+#[derive(Clone)]
+struct Group {
+    status: CheckStatus,
+    findings: Vec<String>,
+    targets: Vec<u32>,
+}
+
+pub struct Tally {
+    /// Sorted. A Platform scan has one target, with no name.
+    targets: Vec<String>,
+    waiting: BTreeSet<u32>,
+    gaps: BTreeMap<u32, Gap>,
+    positions: HashMap<String, usize>,
+    checks: Vec<(Treatment, Vec<Group>)>,
+    exceptions: Exceptions,
+    /// By the check's position: the failures that are excepted, and the first of those exceptions to expire.
+    excepted: HashMap<usize, (Vec<Group>, Excepted)>,
+    /// By the check's position: the ids of the lines that its rule objects to on any node.
+    objected: HashMap<usize, BTreeSet<String>>,
+}
+
+/// One check over all targets.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Outcome {
+    pub status: CheckStatus,
+    pub evidence: Vec<Evidence>,
+    pub most_common: Option<CheckStatus>,
+    /// The nodes that do not have the most common status.
+    pub dissent: Vec<(String, CheckStatus)>,
+    /// Whether every target gave PASS, FAIL or INFO, so that a fix can be meant for them all.
+    pub fixable: bool,
+    /// The ids of the lines in nodes' files that the rule objects to.
+    pub objected: Vec<String>,
+    pub warnings: Vec<String>,
+    pub objects: Vec<FailingObject>,
+    pub object_count: i64,
+    /// Set if all of a failure is excepted.
+    pub exception: Option<Excepted>,
+    /// Of those that cover some nodes' failures, the first to expire.
+    pub node_exception: Option<Excepted>,
+    /// The first expiry among the exceptions that were used.
+    pub exception_expires: Option<jiff::Timestamp>,
+}
+
+impl Tally {
+    pub fn new(rules: impl Iterator<Item = (String, Treatment)>, targets: BTreeSet<String>) -> Self {
+        let (positions, checks) =
+            rules.enumerate().map(|(index, (id, treatment))| ((id, index), (treatment, Vec::new()))).unzip();
+        let waiting = (0..targets.len() as u32).collect();
+        let (targets, (gaps, exceptions, excepted)) = (targets.into_iter().collect(), Default::default());
+        Self { targets, waiting, gaps, positions, checks, exceptions, excepted, objected: HashMap::new() }
+    }
+
+    pub fn with_exceptions(self, exceptions: Exceptions) -> Self {
+        Self { exceptions, ..self }
+    }
+
+    fn index_of(&self, target: &str) -> Option<u32> {
+        self.targets.binary_search_by(|known| known.as_str().cmp(target)).ok().map(|index| index as u32)
+    }
+
+    pub fn awaits(&self, target: &str) -> bool {
+        self.index_of(target).is_some_and(|index| self.waiting.contains(&index))
+    }
+
+    pub fn waiting(&self) -> impl ExactSizeIterator<Item = &str> {
+        self.waiting.iter().map(|&index| self.targets[index as usize].as_str())
+    }
+
+    pub fn give_up(&mut self, target: &str, gap: Gap) {
+        if let Some(index) = self.index_of(target).filter(|index| self.waiting.remove(index)) {
+            self.gaps.insert(index, gap);
+        }
+    }
+
+    /// Only an awaited target's first report counts, and only if it covers each rule once.
+    pub fn record(&mut self, target: &str, report: Report) {
+        let checks = match report {
+            Report::Checked(checks) => checks,
+            Report::Failed(why) => return self.give_up(target, Gap::Failed(protocol::clip(why, 300))),
+        };
+        let position = |check: &Check| {
+            self.positions.get(&check.rule).filter(|_| check.status != CheckStatus::Inconsistent)
+        };
+        let covered: BTreeSet<_> = checks.iter().filter_map(position).collect();
+        if covered.len() != self.checks.len() || checks.len() != self.checks.len() {
+            return self.give_up(target, Gap::Failed("its report does not match the scan's rules".into()));
+        }
+        let Some(index) = self.index_of(target).filter(|index| self.waiting.remove(index)) else { return };
+        for Check { rule, status, findings, objected } in checks {
+            let (position, own) = (self.positions[&rule], self.exceptions.of(&[&rule]));
+            let exception = if target.is_empty() { own.for_cluster() } else { own.for_node(target) };
+            let is_id = |id: &String| id.len() <= 64 && id.bytes().all(|byte| byte.is_ascii_hexdigit());
+            for id in objected.into_iter().filter(|id| exception.is_none() && is_id(id)) {
+                let known = self.objected.entry(position).or_default();
+                known.insert(id);
+                if known.len() > protocol::MAX_OBJECTED {
+                    known.pop_last();
+                }
+            }
+            let groups = match exception
+                .filter(|_| status == CheckStatus::Fail)
+                .map(stanchion_bundle::cel::excepted)
+            {
+                Some(exception) => {
+                    let (groups, first) =
+                        self.excepted.entry(position).or_insert((Vec::new(), exception.clone()));
+                    if exception.expires < first.expires {
+                        *first = exception;
+                    }
+                    groups
+                }
+                None => &mut self.checks[position].1,
+            };
+            add(groups, index, status, protocol::bound_findings(findings));
+        }
+    }
+
+    /// The outcome of each rule, in the order given; none for a hidden one. Unless `strict`, targets
+    /// that are absent or late are left out, as long as one other answered.
+    pub fn conclude(&self, strict: bool) -> (Vec<Option<Outcome>>, Ending) {
+        let (excused, errors): (Vec<_>, Vec<_>) =
+            self.gaps.iter().partition(|(_, gap)| self.excuses(gap, strict));
+        let outcome = |(position, (treatment, groups)): (usize, &(Treatment, Vec<Group>))| match treatment {
+            Treatment::Hidden => None,
+            Treatment::Manual => Some(Outcome { status: CheckStatus::Manual, ..Outcome::default() }),
+            Treatment::Normal | Treatment::WhereApplicable => {
+                let applies = |group: &Group| group.status != CheckStatus::NotApplicable;
+                let spares = *treatment == Treatment::WhereApplicable && groups.iter().any(applies);
+                let (counted, spared): (Vec<_>, Vec<_>) =
+                    groups.iter().cloned().partition(|it| !spares || applies(it));
+                let mut outcome = self.outcome(counted.clone(), &errors);
+                outcome.dissent.extend(self.statuses(&spared));
+                outcome.objected.extend(self.objected.get(&position).into_iter().flatten().cloned());
+                self.excepted.get(&position).iter().for_each(|it| self.except(&mut outcome, &counted, it));
+                Some(outcome)
+            }
+        };
+        let outcomes: Vec<_> = self.checks.iter().enumerate().map(outcome).collect();
+
+        let any = |status| outcomes.iter().flatten().any(|outcome| outcome.status == status);
+        let result = if !errors.is_empty() {
+            ScanResult::Error
+        } else if any(CheckStatus::Inconsistent) {
+            ScanResult::Inconsistent
+        } else if any(CheckStatus::Fail) || any(CheckStatus::Error) {
+            ScanResult::NonCompliant
+        } else if any(CheckStatus::Pass) || outcomes.iter().flatten().any(|it| it.exception.is_some()) {
+            ScanResult::Compliant
+        } else {
+            ScanResult::NotApplicable
+        };
+        let timed_out = errors.iter().any(|(_, gap)| matches!(gap, Gap::TimedOut(_)));
+        let error = match (timed_out, &self.targets[..]) {
+            _ if errors.is_empty() => String::new(),
+            (_, [only]) if only.is_empty() => errors[0].1.cause().into(),
+            (true, _) => {
+                format!("Timeout while waiting for the scan to be finished on {}", self.describe(&errors))
+            }
+            (false, _) => format!("No result from {}", self.describe(&errors)),
+        };
+        let left_out = (!excused.is_empty()).then(|| format!("Not scanned: {}", self.describe(&excused)));
+        (outcomes, Ending { result, error, timed_out, warnings: left_out.into_iter().collect() })
+    }
+
+    /// The nodes that the outcomes of [`Self::conclude`] speak for, sorted.
+    pub fn counted_nodes(&self, strict: bool) -> Vec<String> {
+        let counts = |index: u32| self.gaps.get(&index).is_none_or(|gap| !self.excuses(gap, strict));
+        (0..).zip(&self.targets).filter(|(index, _)| counts(*index)).map(|(_, name)| name.clone()).collect()
+    }
+
+    fn excuses(&self, gap: &Gap, strict: bool) -> bool {
+        !strict && self.gaps.len() < self.targets.len() && !matches!(gap, Gap::Failed(_))
+    }
+
+    fn describe(&self, gaps: &[(&u32, &Gap)]) -> String {
+        some_of(
+            gaps.iter().map(|&(&index, gap)| format!("{} ({})", self.targets[index as usize], gap.cause())),
+        )
+    }
+
+    fn outcome(&self, mut groups: Vec<Group>, errors: &[(&u32, &Gap)]) -> Outcome {
+        // A check that no node can pass or fail is the same with a node missing.
+        let is_moot =
+            |group: &Group| matches!(group.status, CheckStatus::Manual | CheckStatus::NotApplicable);
+        if groups.is_empty() || !groups.iter().all(is_moot) {
+            for &(&index, gap) in errors {
+                add(&mut groups, index, CheckStatus::Error, vec![format!("not scanned: {}", gap.cause())]);
+            }
+        }
+        groups.iter_mut().for_each(|group| group.targets.sort_unstable());
+        groups.sort_by_key(|group| (group.status, group.targets[0]));
+        let mut counts: BTreeMap<CheckStatus, usize> = BTreeMap::new();
+        for group in &groups {
+            *counts.entry(group.status).or_default() += group.targets.len();
+        }
+
+        let mut outcome = Outcome {
+            status: counts.keys().next().copied().unwrap_or(CheckStatus::NotApplicable),
+            evidence: groups.iter().filter_map(|group| self.evidence(group, counts.len() > 1)).collect(),
+            fixable: !counts.is_empty()
+                && counts
+                    .keys()
+                    .all(|it| matches!(it, CheckStatus::Pass | CheckStatus::Fail | CheckStatus::Info)),
+            ..Outcome::default()
+        };
+        if counts.len() > 1 {
+            let total: usize = counts.values().sum();
+            outcome.status = CheckStatus::Inconsistent;
+            outcome.most_common =
+                counts.iter().find(|(_, count)| **count * 100 >= total * MAJORITY).map(|it| *it.0);
+            for group in groups.iter().filter(|group| Some(group.status) != outcome.most_common) {
+                outcome.dissent.extend(self.names(group).map(|name| (name, group.status)));
+            }
+            outcome.dissent.sort();
+        }
+        outcome
+    }
+
+    /// The other targets have decided `outcome`. There is no fix, since it would reach the excepted ones too.
+    fn except(
+        &self,
+        outcome: &mut Outcome,
+        others: &[Group],
+        (failures, exception): &(Vec<Group>, Excepted),
+    ) {
+        (outcome.fixable, outcome.exception_expires) = (false, Some(exception.expires));
+        outcome.node_exception = Some(exception.clone());
+        if matches!(outcome.status, CheckStatus::Pass | CheckStatus::NotApplicable) {
+            (outcome.status, outcome.exception) = (CheckStatus::Manual, Some(exception.clone()));
+            outcome.dissent.extend(self.statuses(others));
+        } else {
+            outcome.dissent.extend(self.statuses(failures).map(|(node, _)| (node, CheckStatus::Manual)));
+        }
+        for mut evidence in failures.iter().filter_map(|group| self.evidence(group, false)) {
+            evidence.status = CheckStatus::Manual;
+            evidence.findings.push(format!("excepted until {}: {}", exception.expires, exception.reason));
+            outcome.evidence.push(evidence);
+        }
+    }
+
+    fn statuses(&self, groups: &[Group]) -> impl Iterator<Item = (String, CheckStatus)> {
+        groups.iter().flat_map(|group| self.names(group).map(|name| (name, group.status)))
+    }
+
+    fn evidence(&self, group: &Group, inconsistent: bool) -> Option<Evidence> {
+        let is_news = matches!(group.status, CheckStatus::Fail | CheckStatus::Error | CheckStatus::Info);
+        (is_news || inconsistent).then(|| Evidence {
+            status: group.status,
+            nodes: self.names(group).take(MAX_NAMED_NODES).collect(),
+            node_count: self.names(group).count() as i64,
+            findings: group.findings.clone(),
+        })
+    }
+
+    fn names(&self, group: &Group) -> impl Iterator<Item = String> {
+        group
+            .targets
+            .iter()
+            .map(|&index| self.targets[index as usize].clone())
+            .filter(|name| !name.is_empty())
+    }
+}
+
+fn add(groups: &mut Vec<Group>, target: u32, status: CheckStatus, mut findings: Vec<String>) {
+    let position =
+        |findings: &[String]| groups.iter().position(|it| it.status == status && it.findings == findings);
+    if position(&findings).is_none() && groups.iter().filter(|it| it.status == status).count() >= MAX_VARIANTS
+    {
+        findings = vec!["findings differ from those above; see the raw results".into()];
+    }
+    match position(&findings) {
+        Some(found) => groups[found].targets.push(target),
+        None => groups.push(Group { status, findings, targets: vec![target] }),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use CheckStatus::*;
+    use proptest::prelude::*;
+    use proptest::test_runner::RngSeed;
+
+    use super::*;
+
+    fn report(status: CheckStatus, finding: &str) -> Report {
+        Report::Checked(vec![Check {
+            rule: "r".into(),
+            status,
+            findings: vec![finding.into()],
+            objected: Vec::new(),
+        }])
+    }
+
+    /// One rule, and a node for each entry; `None` never reports.
+    fn tally(treatment: Treatment, nodes: &[Option<CheckStatus>]) -> Tally {
+        let name = |index: usize| format!("n{index}");
+        let mut tally =
+            Tally::new([("r".into(), treatment)].into_iter(), (0..nodes.len()).map(name).collect());
+        for (index, status) in nodes.iter().enumerate() {
+            match status {
+                Some(status) => tally.record(&name(index), report(*status, &name(index).repeat(500))),
+                None => tally.give_up(&name(index), Gap::TimedOut("late".into())),
+            }
+        }
+        tally
+    }
+
+    fn conclude(nodes: &[Option<CheckStatus>], strict: bool) -> (Outcome, Ending) {
+        let (mut outcomes, ending) = tally(Treatment::Normal, nodes).conclude(strict);
+        (outcomes.remove(0).unwrap(), ending)
+    }
+
+    #[test]
+    fn sixty_percent_of_nodes_are_a_majority() {
+        let (outcome, ending) = conclude(&[Pass, Pass, Fail, Pass, Info].map(Some), true);
+        assert_eq!(
+            (outcome.status, ending.result, outcome.fixable),
+            (Inconsistent, ScanResult::Inconsistent, true)
+        );
+        assert_eq!(
+            (outcome.most_common, outcome.dissent),
+            (Some(Pass), vec![("n2".into(), Fail), ("n4".into(), Info)])
+        );
+        let (outcome, _) = conclude(&[Some(NotApplicable), Some(Fail)], true);
+        assert_eq!((outcome.most_common, outcome.dissent.len(), outcome.fixable), (None, 2, false));
+    }
+
+    #[test]
+    fn a_silent_node_is_named_whether_or_not_it_is_excused() {
+        let (outcome, ending) = conclude(&[Some(Pass), None], true);
+        assert_eq!(
+            (outcome.status, ending.result, ending.timed_out),
+            (Inconsistent, ScanResult::Error, true)
+        );
+        assert!(ending.error.ends_with("n1 (late)"));
+        let (outcome, ending) = conclude(&[Some(Pass), None], false);
+        assert_eq!((outcome.status, ending.result), (Pass, ScanResult::Compliant));
+        assert_eq!(ending.warnings, ["Not scanned: n1 (late)"]);
+        let (outcome, ending) = conclude(&[None], false);
+        assert_eq!((outcome.status, ending.result), (Error, ScanResult::Error));
+    }
+
+    #[test]
+    fn manual_and_hidden_rules_do_not_decide_the_result() {
+        for treatment in [Treatment::Manual, Treatment::Hidden] {
+            assert_eq!(
+                tally(treatment, &[Some(Fail), Some(Pass)]).conclude(true).1.result,
+                ScanResult::NotApplicable
+            );
+        }
+    }
+
+    #[test]
+    fn an_exception_covers_only_the_failures_of_its_nodes() {
+        let spec = serde_json::json!({"rule": "r", "nodes": ["a"], "reason": "why", "expires": "2030-12-31"});
+        let conclude = |statuses: [CheckStatus; 2]| {
+            let exception = stanchion_rules::Exception::new("e", spec.clone()).unwrap();
+            let mut tally =
+                Tally::new([("r".into(), Treatment::Normal)].into_iter(), ["a".into(), "b".into()].into())
+                    .with_exceptions(Exceptions::new([exception], Default::default()));
+            ["a", "b"]
+                .into_iter()
+                .zip(statuses)
+                .for_each(|(node, status)| tally.record(node, report(status, "")));
+            let (mut outcomes, ending) = tally.conclude(true);
+            let outcome = outcomes.remove(0).unwrap();
+            (outcome.status, outcome.exception.is_some(), outcome.fixable, ending.result)
+        };
+        assert_eq!(conclude([Fail, Pass]), (Manual, true, false, ScanResult::Compliant));
+        assert_eq!(conclude([Fail, Fail]), (Fail, false, false, ScanResult::NonCompliant));
+        assert_eq!(conclude([Error, Error]), (Error, false, false, ScanResult::NonCompliant));
+    }
+
+    #[test]
+    fn a_rule_for_every_role_is_decided_where_it_applies() {
+        let status = |nodes: [CheckStatus; 2]| {
+            tally(Treatment::WhereApplicable, &nodes.map(Some)).conclude(true).0.remove(0).unwrap().status
+        };
+        let all = [[Fail, NotApplicable], [NotApplicable, Pass], [NotApplicable; 2], [Pass, Fail]];
+        assert_eq!(all.map(status), [Fail, Pass, NotApplicable, Inconsistent]);
+    }
+
+    #[test]
+    fn only_a_targets_first_whole_report_counts() {
+        let mut tally =
+            Tally::new([("r".into(), Treatment::Normal)].into_iter(), ["a".into(), "b".into()].into());
+        tally.record("stranger", report(Pass, ""));
+        tally.record("a", report(Fail, ""));
+        tally.record("a", report(Pass, ""));
+        tally.record("b", Report::Checked(Vec::new()));
+        let (outcomes, ending) = tally.conclude(false);
+        assert_eq!(outcomes[0].as_ref().unwrap().dissent, [("a".into(), Fail), ("b".into(), Error)]);
+        assert!(ending.error.contains("b (its report does not match"));
+    }
+
+    proptest! {
+        #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(4), cases: 64, ..ProptestConfig::default() })]
+
+        #[test]
+        fn a_pass_needs_every_node_and_evidence_stays_small(
+            statuses in prop::sample::subsequence(vec![None, Some(Pass), Some(Fail), Some(Error), Some(Manual)], 1..3),
+            picks in prop::collection::vec(any::<prop::sample::Index>(), 1..300),
+        ) {
+            let nodes: Vec<_> = picks.iter().map(|pick| *pick.get(&statuses)).collect();
+            let (outcome, ending) = conclude(&nodes, true);
+            let all_pass = nodes.iter().all(|status| *status == Some(Pass));
+            prop_assert_eq!((outcome.status == Pass, ending.result == ScanResult::Compliant), (all_pass, all_pass));
+            prop_assert!(serde_json::to_string(&outcome.evidence).unwrap().len() < 16 << 10);
+        }
+    }
+}

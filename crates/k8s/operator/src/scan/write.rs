@@ -1,0 +1,198 @@
+//! Makes a scan's check results and remediations match a run. Doing it twice changes nothing more.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use futures::{StreamExt, TryStreamExt, stream};
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::OwnerReference;
+use kube::ResourceExt;
+use kube::api::DeleteParams;
+use stanchion_bundle::{CheckTemplate, Fix, Versions};
+use stanchion_crds::*;
+
+use super::tally::Outcome;
+use super::{remediation, result};
+use crate::context::Context;
+use crate::objects::{self, Meta, Object, WRITES_AT_ONCE};
+
+/// What results depend on besides the run. It is read while the nodes scan.
+pub struct Surroundings {
+    /// The metadata of the Rules from the scan's content, by XCCDF id.
+    rules: BTreeMap<String, Meta>,
+    versions: Versions,
+}
+
+impl Surroundings {
+    pub async fn read(context: &Context, spec: &ScanSpec, checks: &[CheckTemplate]) -> anyhow::Result<Self> {
+        let mut rules = BTreeMap::new();
+        if let Some(bundle) = crate::bundle::holding(context, spec).await?.first() {
+            let selector = format!("{}={}", keys::PROFILE_BUNDLE, names::fit(bundle, names::MAX_LABEL));
+            let mut listed = objects::list_metadata(&context.api::<Rule>(), &selector).await?;
+            let rule = |check: &CheckTemplate| {
+                Some((check.result.id.clone(), listed.remove(&names::child(bundle, &check.result.id))?))
+            };
+            rules = checks.iter().filter_map(rule).collect();
+        }
+        Ok(Self { rules, versions: versions(context).await? })
+    }
+}
+
+async fn versions(context: &Context) -> anyhow::Result<Versions> {
+    let operator =
+        context.get_if_served("/apis/config.openshift.io/v1/clusteroperators/openshift-apiserver").await?;
+    let operator = operator.unwrap_or_default();
+    let own =
+        operator["status"]["versions"].as_array().into_iter().flatten().find(|it| it["name"] == "operator");
+    Ok(Versions {
+        openshift: own.and_then(|own| own["version"].as_str()).map(str::to_owned),
+        kubernetes: Some(context.client.apiserver_version().await?.git_version),
+    })
+}
+
+#[derive(Default)]
+pub struct Written {
+    pub results: usize,
+    pub any_outdated: bool,
+    /// Why remediations were not made, each with the reason for its event.
+    pub skipped: Vec<(&'static str, String)>,
+}
+
+pub async fn write(
+    context: &Context,
+    scan: &ComplianceScan,
+    checks: &[CheckTemplate],
+    outcomes: &[Option<Outcome>],
+    surroundings: &Surroundings,
+) -> anyhow::Result<Written> {
+    let (results, selector) = (context.api::<ComplianceCheckResult>(), super::selector(scan));
+    let remediations = context.api::<ComplianceRemediation>();
+    let (mut old_results, old_remediations) = tokio::try_join!(
+        objects::list_metadata(&results, &selector),
+        objects::list_as::<ComplianceRemediation>(&remediations, &selector),
+    )?;
+    let old_remediations = old_remediations.into_iter().map(|old| (old.name_any(), old)).collect();
+    let writer = Writer { context, scan, surroundings, old_remediations };
+
+    let mut writes = Vec::new();
+    for (check, outcome) in checks.iter().zip(outcomes).filter_map(|(check, it)| Some((check, it.as_ref()?)))
+    {
+        let old = old_results.remove(&names::child(&scan.name_any(), &check.result.id));
+        if outcome.status != CheckStatus::NotApplicable
+            || scan.spec.settings.show_not_applicable
+            || old.is_some()
+        {
+            writes.push(writer.check(check, outcome, old));
+        }
+    }
+    let mut written = Written { results: writes.len(), ..Written::default() };
+    let mut writes = stream::iter(writes).buffer_unordered(WRITES_AT_ONCE);
+    while let Some(more) = writes.try_next().await? {
+        written.any_outdated |= more.any_outdated;
+        written.skipped.extend(more.skipped);
+    }
+    written.skipped.sort();
+
+    let enforcement = &scan.spec.settings.remediation_enforcement;
+    let fixes = checks.iter().flat_map(|check| &check.fixes);
+    let offered = fixes.filter(|fix| fix.is_wanted(enforcement) && fix.suits(&surroundings.versions).is_ok());
+    let offered: BTreeSet<_> = offered.map(|fix| remediation::name(scan, fix)).collect();
+    for (name, old) in &writer.old_remediations {
+        let loses_its_owner = objects::controller_of(old)
+            .is_some_and(|it| old_results.contains_key(&it.name) && it.kind != "ComplianceScan");
+        if remediation::must_stay(old) && loses_its_owner {
+            let mut kept = old.clone();
+            objects::set_controller(&mut kept, objects::as_owner(scan));
+            writer.put(&kept).await?;
+        } else if !remediation::must_stay(old) && !offered.contains(name) {
+            // Someone may have applied it since the list.
+            objects::delete_unchanged(&remediations, old).await?;
+        }
+    }
+    for old in old_results.values() {
+        objects::delete(&results, &old.name, &old.uid, DeleteParams::background()).await?;
+    }
+    Ok(written)
+}
+
+struct Writer<'a> {
+    context: &'a Context,
+    scan: &'a ComplianceScan,
+    surroundings: &'a Surroundings,
+    old_remediations: BTreeMap<String, ComplianceRemediation>,
+}
+
+impl Writer<'_> {
+    async fn check(
+        &self,
+        check: &CheckTemplate,
+        outcome: &Outcome,
+        old: Option<Meta>,
+    ) -> anyhow::Result<Written> {
+        let rule = self.surroundings.rules.get(&check.result.id);
+        let mut result =
+            result::build(self.scan, check.result.clone(), outcome, !check.fixes.is_empty(), rule);
+        if let Some(mut old) = old {
+            old.labels.remove(keys::EXCEPTED);
+            // Un-applying the fix that made the rule pass brings back the lines that it objected to.
+            if outcome.status != CheckStatus::Pass {
+                old.annotations.remove(keys::OBJECTED_LINES);
+            }
+            objects::succeed(&mut result.metadata, old);
+        }
+        let owner = objects::owner::<ComplianceCheckResult>(&result.name_any(), &self.put(&result).await?);
+
+        let mut written = Written::default();
+        if let Some(error) = check.fix_error.as_ref().filter(|_| remediation::is_due(outcome, false)) {
+            written.skipped.push(("CannotRemediate", format!("{} has no remediation: {error}", owner.name)));
+        }
+        for fix in
+            check.fixes.iter().filter(|fix| fix.is_wanted(&self.scan.spec.settings.remediation_enforcement))
+        {
+            let name = remediation::name(self.scan, fix);
+            let old = self.old_remediations.get(&name);
+            written.any_outdated |= old.is_some_and(|old| old.spec.outdated.object.is_some());
+            if !remediation::is_due(outcome, old.is_some()) {
+                continue;
+            }
+            if let Err(why) = fix.suits(&self.surroundings.versions) {
+                written.skipped.push(("SkippingRemediation", format!("{name} was not created: {why}")));
+                continue;
+            }
+            match self.remediate(owner.clone(), fix, old).await {
+                Ok(new) => written.any_outdated |= new.spec.outdated.object.is_some(),
+                Err(error)
+                    if error
+                        .downcast_ref()
+                        .is_some_and(|it| objects::has_code(it, 422) || objects::has_code(it, 400)) =>
+                {
+                    written.skipped.push(("CannotRemediate", objects::describe(&error)));
+                }
+                Err(error) => return Err(error),
+            }
+        }
+        Ok(written)
+    }
+
+    async fn remediate(
+        &self,
+        owner: OwnerReference,
+        fix: &Fix,
+        old: Option<&ComplianceRemediation>,
+    ) -> anyhow::Result<ComplianceRemediation> {
+        let new = remediation::plan(self.scan, owner, fix, old);
+        if old != Some(&new) {
+            self.put(&new).await?;
+        }
+        if old.is_none() {
+            let state = new.status.application_state;
+            self.context.metrics.remediation_changed(self.scan, &new.name_any(), state.as_str());
+        }
+        Ok(new)
+    }
+
+    async fn put<K: Object<Scope = k8s_openapi::NamespaceResourceScope>>(
+        &self,
+        object: &K,
+    ) -> anyhow::Result<String> {
+        objects::put_owned(&self.context.api(), object, "scan").await
+    }
+}

@@ -1,0 +1,160 @@
+//! The process: serve, win the lead, install what must exist, run the controllers.
+
+use std::net::SocketAddr;
+use std::sync::Arc;
+use std::sync::atomic::Ordering;
+use std::time::Duration;
+
+use anyhow::{Context as _, ensure};
+use k8s_openapi::api::core::v1::ConfigMap;
+use stanchion_crds::protocol::{ENDPOINT_CONFIG_MAP, Endpoint, SERVER_NAME};
+use stanchion_server::{Limits, Schedule, SecretKeeper, Shutdown, Tls, serve_health, serve_tls};
+use tokio::net::TcpListener;
+use tokio::time::{sleep, timeout};
+
+use crate::backoff::Backoff;
+use crate::context::Context;
+use crate::controllers::Controllers;
+use crate::leader::Candidate;
+use crate::{Settings, defaults, objects, pool, server};
+
+pub const TLS_SECRET: &str = "stanchion-operator-tls";
+/// Each agent holds a connection for scans and one for its pool.
+const MAX_CONNECTIONS: u16 = 12_000;
+/// Between two looks at the certificate and the published endpoint.
+const REFRESH: Duration = Duration::from_secs(20);
+
+/// Runs until a signal, or fails if the lead is lost.
+pub async fn run(client: kube::Client, settings: Settings) -> anyhow::Result<()> {
+    let shutdown = Shutdown::on_signal(Duration::ZERO)?;
+    let (listener, health) = (bind(settings.listen).await?, bind(settings.health_listen).await?);
+    let mut address = listener.local_addr()?;
+    address.set_ip(settings.advertise_address.unwrap_or(address.ip()));
+    ensure!(!address.ip().is_unspecified(), "agents need an address to call: set --advertise-address");
+    tracing::info!("listening on {address}, with health checks on {}", health.local_addr()?);
+
+    let raw = settings.raw_results.as_ref().map(|location| {
+        stanchion_results::Store::open(location, &settings.registries.authorities)
+            .with_context(|| format!("cannot keep raw results in {location}"))
+    });
+    let controllers = Controllers::new(&client, &settings.namespace);
+    let context = Arc::new(Context {
+        client,
+        raw: raw.transpose()?,
+        settings,
+        leading: false.into(),
+        scans: controllers.scans.store(),
+        suites: controllers.suites.store(),
+        contents: Default::default(),
+        bundle_polls: Default::default(),
+        dispatch: Default::default(),
+        surveys: Default::default(),
+        agents: Default::default(),
+        machines: Default::default(),
+        metrics: Default::default(),
+    });
+
+    let tls = Tls::default();
+    let (loaded, served) = (tls.clone(), context.clone());
+    let ready = move || if loaded.is_loaded() { Ok(()) } else { Err("no serving certificate yet".into()) };
+    tokio::spawn(serve_health(health, shutdown.clone(), ready));
+    let limits = Limits { connections: MAX_CONNECTIONS, ..Limits::default() };
+    let handle = move |request| server::handle(served.clone(), request);
+    tokio::spawn(serve_tls(listener, tls.clone(), limits, shutdown.clone(), handle));
+
+    let host = std::fs::read_to_string("/proc/sys/kernel/hostname").context("cannot read the host name")?;
+    // A pod's name is its own. Its address changes when its node reboots, and it should not wait for itself.
+    let place = if context.settings.service.is_some() { context.settings.listen } else { address };
+    let candidate = Candidate { context: &context, identity: format!("{}_{place}", host.trim()) };
+    let mut presence = Presence::new(&context, tls, address);
+    let work = async {
+        // Were it to exit, the kubelet's back-off could keep it down for minutes after the API server is back.
+        while let Err(error) = pool::refuse_another_controller(&context).await {
+            if !objects::is_transient(&error) {
+                return Err(error);
+            }
+            tracing::warn!("waiting for the API server: {}", objects::describe(&error));
+            sleep(Duration::from_secs(2)).await;
+        }
+        let proved = tokio::select! { proved = candidate.win() => proved, never = presence.keep() => never };
+        tracing::info!("leading as {}", candidate.identity);
+        context.leading.store(true, Ordering::Relaxed);
+        let lead = async {
+            defaults::install(&context).await?;
+            pool::install(&context).await?;
+            tokio::select! { () = controllers.run(context.clone()) => Ok(()), ended = pool::run(context.clone()) => ended }
+        };
+        tokio::select! { lost = candidate.defend(proved) => lost, ended = lead => ended, never = presence.keep() => never }
+    };
+    let ended = tokio::select! { ended = work => ended, () = shutdown.stopping() => Ok(()) };
+    if context.leading.swap(false, Ordering::Relaxed) && ended.is_ok() {
+        let resigned = timeout(Duration::from_secs(5), candidate.resign()).await;
+        if !matches!(resigned, Ok(Ok(()))) {
+            tracing::warn!("could not release the Lease; a standby will challenge it");
+        }
+    }
+    ended.map_err(|error| anyhow::anyhow!(objects::describe(&error)))
+}
+
+async fn bind(address: SocketAddr) -> anyhow::Result<TcpListener> {
+    TcpListener::bind(address).await.with_context(|| format!("cannot listen on {address}"))
+}
+
+/// Keeps the certificate current and, on the leader, tells agents where to call and whom to trust.
+struct Presence<'a> {
+    context: &'a Context,
+    keeper: SecretKeeper,
+    tls: Tls,
+    address: SocketAddr,
+}
+
+impl<'a> Presence<'a> {
+    fn new(context: &'a Context, tls: Tls, address: SocketAddr) -> Self {
+        let Settings { namespace, service, .. } = &context.settings;
+        let service_name = service.iter().map(|service| format!("{service}.{namespace}.svc"));
+        let names = service_name.chain([SERVER_NAME.into()]).collect();
+        let keeper =
+            SecretKeeper::new(context.client.clone(), namespace, TLS_SECRET, names, Schedule::default());
+        Self { context, keeper, tls, address }
+    }
+
+    async fn keep<Never>(&mut self) -> Never {
+        let mut backoff = Backoff::default();
+        loop {
+            let wait = match self.refresh().await {
+                Ok(()) => {
+                    backoff = Backoff::default();
+                    REFRESH
+                }
+                Err(error) => {
+                    tracing::warn!("cannot publish the operator's endpoint: {}", objects::describe(&error));
+                    backoff.after(&error).min(REFRESH)
+                }
+            };
+            sleep(wait).await;
+        }
+    }
+
+    async fn refresh(&mut self) -> anyhow::Result<()> {
+        let maps = self.context.api::<ConfigMap>();
+        let mut map = maps.get_opt(ENDPOINT_CONFIG_MAP).await?.unwrap_or_default();
+        let published = map.data.as_ref().and_then(|data| data.get("ca.crt"));
+        let credentials = self.keeper.refresh(published.map_or("", String::as_str)).await?;
+        self.tls.load(&credentials, None)?;
+
+        let service =
+            self.context.settings.service.as_ref().map(|name| format!("{name}:{}", self.address.port()));
+        let endpoint = Endpoint {
+            address: self.address.to_string(),
+            authorities: credentials.trust,
+            service: service.unwrap_or_default(),
+            remediation_kinds: self.context.settings.remediation_kinds.to_string(),
+        };
+        let data = Some(serde_json::from_value(serde_json::to_value(endpoint)?)?);
+        if self.context.leading.load(Ordering::Relaxed) && map.data != data {
+            (map.metadata.name, map.data) = (Some(ENDPOINT_CONFIG_MAP.into()), data);
+            objects::put(&maps, &map).await?;
+        }
+        Ok(())
+    }
+}

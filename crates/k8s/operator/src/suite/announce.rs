@@ -1,0 +1,78 @@
+//! The events for a suite that has finished.
+
+use k8s_openapi::api::core::v1::ObjectReference;
+use kube::{Resource, ResourceExt};
+use stanchion_crds::*;
+
+use crate::context::Context;
+use crate::events::{self, Announcer};
+use crate::objects::{self, Object};
+
+pub async fn result(
+    context: &Context,
+    suite: &ComplianceSuite,
+    status: &SuiteStatus,
+    events: &Announcer<'_>,
+) -> anyhow::Result<()> {
+    if !status.error_message.is_empty() {
+        events.warning("SuiteValidationError", &status.error_message).await;
+        return Ok(());
+    }
+    let result = status.result.unwrap_or_default();
+    let message = format!("The result is: {result}");
+    events.normal("ResultAvailable", &message).await;
+    match result {
+        ScanResult::NotApplicable => {
+            events
+                .normal(
+                    "SuiteNotApplicable",
+                    "A scan found nothing that applies; check its profile and nodes",
+                )
+                .await;
+        }
+        ScanResult::Inconsistent => {
+            let message = format!("Nodes differ; see the check results labeled {}", keys::INCONSISTENT_CHECK);
+            events.normal("SuiteNotConsistent", &message).await;
+        }
+        _ => {}
+    }
+    let outdated = format!("{}={},{}", keys::SUITE, suite.name_any(), keys::OUTDATED_REMEDIATION);
+    if !objects::list_metadata(&context.api::<ComplianceRemediation>(), &outdated).await?.is_empty() {
+        events
+            .normal("HaveOutdatedRemediations", &events::outdated_remediations("One of suite's scans"))
+            .await;
+    }
+
+    tell_policies(suite, result, events).await;
+    if let Some(owner) =
+        objects::controller_of(suite).filter(|owner| owner.kind == ScanSettingBinding::kind(&()))
+        && let Some(binding) = context.api::<ScanSettingBinding>().get_opt(&owner.name).await?
+    {
+        let events = events.about(binding.object_ref(&())).by("scansettingbindingctrl");
+        events.normal("ResultAvailable", &message).await;
+        tell_policies(&binding, result, &events).await;
+    }
+    Ok(())
+}
+
+/// Open Cluster Management reads a Policy's compliance from events in this form.
+async fn tell_policies<K: Object>(object: &K, result: ScanResult, events: &Announcer<'_>) {
+    let verdict = match result {
+        ScanResult::Compliant => "Compliant",
+        ScanResult::NonCompliant | ScanResult::Inconsistent => "NonCompliant",
+        _ => "UnknownCompliancy",
+    };
+    let (name, namespace) = (object.name_any(), object.namespace().unwrap_or_default());
+    for owner in object.owner_references().iter().filter(|owner| owner.kind == "Policy") {
+        let policy = ObjectReference {
+            api_version: Some(owner.api_version.clone()),
+            kind: Some(owner.kind.clone()),
+            name: Some(owner.name.clone()),
+            namespace: Some(namespace.clone()),
+            uid: Some(owner.uid.clone()),
+            ..ObjectReference::default()
+        };
+        let message = format!("{verdict}; {} {name} is {result}", K::kind(&()));
+        events.about(policy).normal(&format!("policy: {namespace}/{name}"), &message).await;
+    }
+}

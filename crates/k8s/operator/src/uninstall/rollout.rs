@@ -1,0 +1,153 @@
+//! Ends a rollout so that each node has either its old config or its new one.
+
+use std::collections::BTreeMap;
+
+use k8s_openapi::api::core::v1::Node;
+use kube::Api;
+use kube::api::{Patch, PatchParams};
+use serde::Deserialize;
+use stanchion_machine_config::MachineConfigPool;
+use stanchion_machine_config::rollout::{Drain, NodeState, State, Step};
+use stanchion_planner::pause::{self, Edit};
+
+use super::{Awaited, Uninstall, or_nothing};
+use crate::context::now;
+use crate::objects;
+use crate::pool::{Seen, write_node};
+use crate::progress::some_of;
+
+/// Keeps nothing else of a Node, which is large.
+#[derive(Deserialize)]
+#[serde(from = "Node")]
+struct Listed(Seen);
+
+impl From<Node> for Listed {
+    fn from(node: Node) -> Self {
+        Self(node.into())
+    }
+}
+
+/// The node without what has not begun: a turn that it was `given`, or an update that still awaits its drain.
+fn called_off(node: &NodeState, given: u32) -> NodeState {
+    let mut next = node.clone();
+    if node.turn < given && !node.is_updating() {
+        next.take(&Step::Pass { turn: given });
+    }
+    if node.state == State::Working && node.drain == Drain::Wanted {
+        (next.desired, next.state, next.drain) = (node.current.clone(), State::Done, Drain::NotWanted);
+        next.reason.clear();
+    }
+    if next.upkeep() == Some(Step::Uncordon) {
+        next.take(&Step::Uncordon);
+    }
+    next
+}
+
+impl Uninstall<'_> {
+    /// Once the pools are paused no turn is given, and a node starts only in a turn.
+    pub(super) async fn bring_nodes_to_rest(&self) -> Awaited {
+        // The Machine Config Operator carries on without us.
+        if self.own_nodes().await?.is_empty() {
+            return Ok(None);
+        }
+        let mut given = BTreeMap::new();
+        for pool in self.pools().await? {
+            if let Some(edit) = pause::hold_for_uninstall(&pool, now()) {
+                self.edit_pause(&pool, &edit).await?;
+            }
+            given.extend(pool.status.turns.into_iter().map(|turn| (turn.node, turn.number)));
+        }
+        let mut at_work = self.call_off(&given).await?;
+        at_work.retain(|node| node.state.is_at_work() && !self.force);
+        let doing = |node: &NodeState| match node.reason.as_str() {
+            "" => format!("{} ({:?})", node.name, node.state),
+            reason => format!("{} ({reason})", node.name),
+        };
+        Ok((!at_work.is_empty()).then(|| format!("the update of {}", some_of(at_work.iter().map(doing)))))
+    }
+
+    pub(super) async fn release_nodes(&self) -> anyhow::Result<()> {
+        // Pods are better kept off a node that is not known to be healthy.
+        for node in self.call_off(&BTreeMap::new()).await?.iter().filter(|node| node.cordon_is_ours) {
+            let NodeState { name, reason, .. } = node;
+            let why = if node.state.is_at_work() { "its update has not ended" } else { reason };
+            (self.say)(&format!(
+                "Node {name} stays cordoned: {why}. Once it is well: kubectl uncordon {name}"
+            ));
+        }
+        Ok(())
+    }
+
+    pub(super) async fn release_pools(&self) -> anyhow::Result<()> {
+        for pool in self.pools().await? {
+            if let Some(edit) = pause::abandon(&pool, self.client.default_namespace()) {
+                self.edit_pause(&pool, &edit).await?;
+                (self.say)(&format!("Released pool {}", pool.name()));
+            }
+        }
+        Ok(())
+    }
+
+    /// Returns the nodes as they then are.
+    async fn call_off(&self, given: &BTreeMap<String, u32>) -> anyhow::Result<Vec<NodeState>> {
+        let mut states = Vec::new();
+        for old in self.own_nodes().await? {
+            let mut new = old.clone();
+            new.state = called_off(&old.state, given.get(&old.state.name).copied().unwrap_or(0));
+            write_node(&self.client, &old, &new).await?;
+            if old.state.state != new.state.state {
+                (self.say)(&format!(
+                    "Called off the update of {}, whose files are untouched",
+                    new.state.name
+                ));
+            }
+            states.push(new.state);
+        }
+        Ok(states)
+    }
+
+    async fn own_nodes(&self) -> anyhow::Result<Vec<Seen>> {
+        let nodes: Vec<Listed> = objects::list_as(&Api::<Node>::all(self.client.clone()), "").await?;
+        Ok(nodes.into_iter().map(|node| node.0).filter(|node| node.state.managed).collect())
+    }
+
+    async fn pools(&self) -> anyhow::Result<Vec<MachineConfigPool>> {
+        or_nothing(objects::list_as(&Api::<MachineConfigPool>::all(self.client.clone()), "").await)
+    }
+
+    async fn edit_pause(&self, pool: &MachineConfigPool, edit: &Edit) -> anyhow::Result<()> {
+        let parameters = PatchParams { field_manager: Some(pause::MANAGER.into()), ..PatchParams::default() };
+        let pools = Api::<MachineConfigPool>::all(self.client.clone());
+        pools.patch_metadata(pool.name(), &parameters, &Patch::Merge(edit.patch(pool))).await?;
+        Ok(())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn resting() -> NodeState {
+        NodeState { current: "old".into(), desired: "old".into(), turn: 1, ..NodeState::default() }
+    }
+
+    fn updating(state: State, drain: Drain) -> NodeState {
+        NodeState { desired: "new".into(), state, drain, cordoned: true, cordon_is_ours: true, ..resting() }
+    }
+
+    #[test]
+    fn what_has_not_begun_is_called_off() {
+        assert_eq!(called_off(&resting(), 2), NodeState { turn: 2, ..resting() });
+        let draining = updating(State::Working, Drain::Wanted);
+        assert_eq!(called_off(&draining, 1), resting());
+        let theirs = NodeState { cordon_is_ours: false, ..draining };
+        assert_eq!(called_off(&theirs, 1), NodeState { cordoned: true, ..resting() });
+    }
+
+    #[test]
+    fn a_node_that_may_have_been_written_to_is_left_as_it_is() {
+        for state in [State::Working, State::Rebooting, State::Degraded] {
+            assert_eq!(called_off(&updating(state, Drain::Done), 1), updating(state, Drain::Done));
+        }
+    }
+}
