@@ -158,7 +158,7 @@ impl Store {
         let path = stream_path(&stream.digest);
         match self.objects.head(&path).await {
             Err(object_store::Error::NotFound { .. }) => {}
-            found => return found.map(drop),
+            found => return Ok(found.map(drop)?),
         }
         self.objects.put(&path, stream.compressed.clone().into()).await?;
         Ok(())
