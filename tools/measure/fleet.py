@@ -77,14 +77,15 @@ class Fleet:
             command = [str(self.binary), "agent-scan", "--node", root.name, "--root", str(root)]
             output = subprocess.run(command, input=task + b"\n" + content, capture_output=True, check=True).stdout
             report, raw = output.split(b"\n", 1)
-            self.recordings.append((json.loads(report)["checked"], raw))
+            self.recordings.append((json.loads(report)["checked"]["findings"], raw))
 
     def replay(self, node: str) -> list[Object]:
         if not self.differs:
             return self.recordings[0][0]
         random = Random(node)
         checks = (random.choice(choices) for choices in zip(*(checks for checks, _ in self.recordings), strict=True))
-        return [{**check, "findings": [f"{finding} on {node}" for finding in check.get("findings", [])]} for check in checks]
+        return [{**check, "evidence": [{**test, "subject": f"{test['subject']} on {node}"} for test in check["evidence"]]}
+                for check in checks]
 
     async def scan(self, node: str, token: str) -> None:
         link = Link(self, token)
@@ -100,8 +101,8 @@ class Fleet:
             await link.must("PUT", f"{path}/raw", self.recordings[0][1])
             checks = self.replay(node)
             for check in checks:
-                self.failures[check["rule"]] = self.failures.get(check["rule"], 0) + (check["status"] == "FAIL")
-            await link.must("PUT", f"{path}/report", json.dumps({"checked": checks}).encode())
+                self.failures[check["id"]] = self.failures.get(check["id"], 0) + (check["result"] == "fail")
+            await link.must("PUT", f"{path}/report", json.dumps({"checked": {"findings": checks}}).encode())
             self.last_report = time.monotonic()
 
     async def follow_pool(self, node: str, token: str) -> None:

@@ -79,7 +79,7 @@ where
         "apiVersion": "apiextensions.k8s.io/v1",
         "kind": "CustomResourceDefinition",
         "metadata": {
-            "annotations": {keys::SCHEMA: names::sha256(spec.to_string().as_bytes())},
+            "annotations": {keys::SCHEMA: stanchion_model::sha256(spec.to_string().as_bytes())},
             "name": format!("{plural}.{group}"),
         },
         "spec": spec,

@@ -1,6 +1,4 @@
-//! Accepted failures, and the objects that fail.
-
-use jiff::Timestamp;
+//! The RuleException resource, which accepts a failure for a time.
 
 use crate::OwnApiVersion;
 use crate::raw_request::OWN_GROUP;
@@ -46,34 +44,5 @@ object! {
         namespace: Option<String>,
         /// Their name.
         name: Option<String>,
-    }
-}
-
-object! {
-    Excepted {
-        /// The RuleException's name.
-        name: String [required],
-        /// Its reason.
-        reason: String [required],
-        /// When it ends.
-        #[schemars(schema_with = "crate::crd::time")]
-        expires: Timestamp [required],
-    }
-}
-
-object! {
-    FailingObject {
-        /// The object's kind.
-        kind: String,
-        /// Its namespace.
-        namespace: String,
-        /// Its name.
-        name: String,
-        /// The field that fails.
-        field: String,
-        /// What is wrong with it.
-        message: String,
-        /// What accepts the failure, if anything does.
-        exception: Option<Excepted>,
     }
 }

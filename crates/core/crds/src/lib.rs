@@ -22,7 +22,6 @@ mod for_each;
 pub mod keys;
 pub mod names;
 pub mod node_files;
-pub mod protocol;
 mod raw_request;
 mod remediation;
 mod result;

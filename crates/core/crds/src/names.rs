@@ -1,5 +1,6 @@
 //! How objects are named.
 
+use stanchion_model::sha256;
 use uuid::Uuid;
 
 /// The longest label value, and so the longest name of a bundle, suite or scan.
@@ -85,11 +86,6 @@ pub fn profile_guid(product: &str, profile_id: &str) -> String {
 
 pub fn guid(name: &str) -> String {
     Uuid::new_v5(&Uuid::NAMESPACE_DNS, name.as_bytes()).to_string()
-}
-
-/// In lower-case hexadecimal.
-pub fn sha256(bytes: &[u8]) -> String {
-    hex::encode(ring::digest::digest(&ring::digest::SHA256, bytes))
 }
 
 #[cfg(test)]

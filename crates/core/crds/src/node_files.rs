@@ -6,8 +6,6 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde::{Deserialize, Serialize};
 
-use crate::names;
-
 /// A request to one node to describe some files.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct SurveyTask {
@@ -102,7 +100,7 @@ pub fn line_digests(contents: &[u8]) -> BTreeSet<String> {
 
 /// Sixteen hexadecimal digits.
 pub fn short_digest(text: &str) -> String {
-    names::sha256(text.as_bytes())[..16].into()
+    stanchion_model::sha256(text.as_bytes())[..16].into()
 }
 
 #[cfg(test)]

@@ -1,5 +1,7 @@
 //! What scans produce.
 
+use stanchion_model::{Exception, FailingObject, Finding, Verdict};
+
 kind! {
     /// The outcome of one rule in one scan.
     ComplianceCheckResult in "compliancecheckresults" {
@@ -22,11 +24,11 @@ kind! {
         /// Where the check did not pass, and what was expected and seen there. Secrets are redacted.
         evidence: Vec<Evidence>,
         /// The first hundred fields of objects that fail, and the first hundred that are excepted.
-        objects: Vec<crate::FailingObject>,
+        objects: Vec<FailingObject>,
         /// How many there are in all.
         object_count: i64,
         /// Set if the check fails and all of the failure is excepted. The status is then MANUAL.
-        exception: Option<crate::Excepted>,
+        exception: Option<Exception>,
     }
 }
 
@@ -42,6 +44,8 @@ object! {
         node_count: i64,
         /// What was expected and what was seen, and where.
         findings: Vec<String>,
+        /// The tests among those findings, in fields that a program can read.
+        tests: Vec<stanchion_model::Evidence>,
     }
 }
 
@@ -55,4 +59,31 @@ words! {
         Pass = "PASS",
         Inconsistent = "INCONSISTENT",
     } else Error
+}
+
+impl CheckStatus {
+    /// Returns the API's word for a finding. An excepted failure is MANUAL, because a person has decided it.
+    pub fn of(finding: &Finding) -> Self {
+        match finding.result {
+            Verdict::Pass => Self::Pass,
+            Verdict::Fail if finding.is_excepted() => Self::Manual,
+            Verdict::Fail => Self::Fail,
+            Verdict::Error | Verdict::Unknown => Self::Error,
+            Verdict::NotChecked => Self::Manual,
+            Verdict::Informational => Self::Info,
+            Verdict::NotApplicable | Verdict::NotSelected => Self::NotApplicable,
+        }
+    }
+
+    /// Returns the verdict that this status stands for, on a rule that has no exception.
+    pub fn verdict(self) -> Verdict {
+        match self {
+            Self::Pass => Verdict::Pass,
+            Self::Fail => Verdict::Fail,
+            Self::Info => Verdict::Informational,
+            Self::Manual => Verdict::NotChecked,
+            Self::NotApplicable => Verdict::NotApplicable,
+            Self::Error | Self::Inconsistent => Verdict::Error,
+        }
+    }
 }

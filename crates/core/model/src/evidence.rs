@@ -2,10 +2,11 @@
 
 use std::fmt;
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 /// One test that decided a verdict.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase", default)]
 pub struct Evidence {
     /// The test's id in the content.
@@ -15,11 +16,13 @@ pub struct Evidence {
     pub comment: String,
     /// The path or object that was examined.
     pub subject: String,
+    /// What the test requires.
     pub expected: String,
     /// The deciding observations, each with its place. Empty if nothing was found.
     pub seen: Vec<String>,
     /// How many further observations `seen` leaves out.
     #[serde(skip_serializing_if = "is_zero")]
+    #[schemars(with = "i64")]
     pub more: usize,
     /// Why the test could not be decided.
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -34,6 +37,21 @@ impl Evidence {
     pub const MAX_TESTS: usize = 12;
     pub const MAX_SEEN: usize = 10;
     pub const MAX_CHARACTERS: usize = 400;
+
+    /// Returns a copy that fits in one line of about `bytes`. Each part is shortened by itself, so that a long
+    /// pattern cannot push out what was seen.
+    pub fn shortened(&self, bytes: usize) -> Self {
+        const SHOWN: usize = 3;
+        let short = |text: &String, share| crate::clip(text.clone(), bytes / share);
+        Self {
+            subject: short(&self.subject, 3),
+            expected: short(&self.expected, 4),
+            seen: self.seen.iter().take(SHOWN).map(|seen| short(seen, 8)).collect(),
+            more: self.more.saturating_add(self.seen.len().saturating_sub(SHOWN)),
+            problem: self.problem.as_ref().map(|problem| short(problem, 1)),
+            ..Self::default()
+        }
+    }
 
     /// Truncates `text` to [`Self::MAX_CHARACTERS`], and marks the cut with an ellipsis.
     pub fn bounded(mut text: String) -> String {

@@ -9,6 +9,7 @@ pub mod redact;
 mod report;
 mod rule;
 mod target;
+mod text;
 mod verdict;
 
 pub use evidence::Evidence;
@@ -16,4 +17,5 @@ pub use object::{Exception, FailingObject};
 pub use report::{ContentSource, Finding, Report};
 pub use rule::{FixInfo, FixPart, RuleInfo, short_id};
 pub use target::{Target, TargetKind};
+pub use text::{clip, sha256};
 pub use verdict::{Severity, Verdict};

@@ -3,28 +3,35 @@
 use std::fmt;
 
 use jiff::Timestamp;
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 /// One field of one Kubernetes object that breaks a rule. An object appears once for each such field.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase", default)]
 pub struct FailingObject {
+    /// The object's kind.
     pub kind: String,
-    /// Empty for an object without a namespace.
+    /// Its namespace, if it has one.
     #[serde(skip_serializing_if = "String::is_empty")]
     pub namespace: String,
+    /// Its name.
     pub name: String,
     /// The failing field, such as `spec.template.spec.containers[0].image`. It is empty if the object fails
     /// as a whole.
     #[serde(skip_serializing_if = "String::is_empty")]
     pub field: String,
+    /// What is wrong with it.
     pub message: String,
     /// The manifest, as it was named on the command line. `-` is standard input.
     #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(skip)]
     pub file: Option<String>,
     /// The field's line, counted from 1. For a missing field, it is the line of its nearest parent.
     #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(skip)]
     pub line: Option<u32>,
+    /// The exception that accepts the failure, if there is one.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub exception: Option<Exception>,
 }
@@ -46,9 +53,13 @@ impl fmt::Display for FailingObject {
 }
 
 /// A failure that its owners have accepted for a time. It was in force when the scan ran.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub struct Exception {
+    /// The RuleException's name.
     pub name: String,
+    /// Its reason.
     pub reason: String,
+    /// When it ends.
+    #[schemars(with = "String", extend("format" = "date-time"))]
     pub expires: Timestamp,
 }

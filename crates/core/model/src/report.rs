@@ -1,6 +1,7 @@
 //! The report of one scan of one target, and the finding for each rule in it.
 
 use std::collections::BTreeMap;
+use std::ops::Range;
 
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
@@ -33,6 +34,21 @@ pub struct Finding {
 }
 
 impl Finding {
+    /// Makes a finding that has a verdict, and as yet no title or explanation.
+    pub fn new(id: impl Into<String>, result: Verdict) -> Self {
+        Self {
+            id: id.into(),
+            title: String::new(),
+            severity: Severity::Unknown,
+            result,
+            check: None,
+            reason: None,
+            evidence: Vec::new(),
+            objects: Vec::new(),
+            exception: None,
+        }
+    }
+
     pub fn is_excepted(&self) -> bool {
         self.exception.is_some()
     }
@@ -69,6 +85,28 @@ impl Report {
     /// time.
     pub const SCHEMA_VERSION: u32 = 1;
 
+    /// Makes the report of a run by this version of Stanchion, with no score, warnings or rule descriptions.
+    pub fn new(
+        target: Target,
+        content: ContentSource,
+        time: Range<Timestamp>,
+        findings: Vec<Finding>,
+    ) -> Self {
+        Self {
+            schema_version: Self::SCHEMA_VERSION,
+            scanner_version: env!("CARGO_PKG_VERSION").to_owned(),
+            target,
+            content,
+            started: time.start,
+            finished: time.end,
+            score: None,
+            summary: Self::summarize(&findings),
+            warnings: Vec::new(),
+            findings,
+            rules: BTreeMap::new(),
+        }
+    }
+
     /// Counts the failures that an exception covers.
     pub fn excepted(&self) -> usize {
         self.findings.iter().filter(|finding| finding.is_excepted()).count()
@@ -80,7 +118,7 @@ impl Report {
     }
 
     /// Counts the findings of each verdict.
-    pub fn summarize(findings: &[Finding]) -> BTreeMap<Verdict, usize> {
+    fn summarize(findings: &[Finding]) -> BTreeMap<Verdict, usize> {
         let mut counts = BTreeMap::new();
         for finding in findings {
             *counts.entry(finding.result).or_default() += 1;

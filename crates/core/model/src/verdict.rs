@@ -54,6 +54,11 @@ pub enum Severity {
 }
 
 impl Severity {
+    /// Returns the severity of this name, in any letter case.
+    pub fn named(name: &str) -> Option<Self> {
+        Self::ALL.into_iter().find(|severity| severity.as_str().eq_ignore_ascii_case(name))
+    }
+
     pub const ALL: [Self; 5] = [Self::Unknown, Self::Info, Self::Low, Self::Medium, Self::High];
 
     pub fn as_str(self) -> &'static str {

@@ -12,12 +12,14 @@ mod grid;
 mod html;
 mod junit;
 mod oscal;
+mod runs;
 mod sarif;
 mod status;
 mod words;
 
 pub use assessment::{Assessment, PastRun, Scan};
 pub use changes::{Change, ChangeKind, Changes};
+pub use runs::Runs;
 pub use status::Status;
 pub use words::{natural_sort_key, some_of};
 

@@ -25,7 +25,7 @@ mod yaml;
 
 pub use exception::{Exception, Exceptions};
 pub use manifests::Manifests;
-pub use node::{NodeCheck, NodeFix, data_stream};
+pub use node::{NODE_BENCHMARK_ID, NodeCheck, NodeFix, data_stream};
 pub use objects::{Checked, Compiled, Gap, Object, Resource, Source, Values, example_objects, scan};
 pub use rule::{Examples, Input, Profile, Rule};
 pub use set::{RuleSet, same_id};

@@ -24,7 +24,7 @@ pub use content::{Content, Locator, Missing};
 pub use names::LookupError;
 pub use plan::{Plan, Request};
 pub use profile::{Profile, Tailoring};
-pub use results::{ResultWriter, TARGET_ID_FACT};
+pub use results::{EVIDENCE_NAMESPACE, ResultWriter, TARGET_ID_FACT};
 pub use rule::{Fix, Reference};
 pub use scan::Scan;
 pub use score::Score;

@@ -3,6 +3,7 @@
 use std::collections::{BTreeMap, HashSet};
 
 use itertools::Itertools;
+use stanchion_model::ContentSource;
 use stanchion_oval::Bindings;
 use stanchion_xml::{Element, Error};
 
@@ -85,6 +86,20 @@ impl<'c> Plan<'c> {
 
     pub fn content(&self) -> &'c Content {
         self.content
+    }
+
+    /// Names the content, profile and tailoring for a report. Only the reader of the files can add their digests.
+    pub fn source(&self) -> ContentSource {
+        ContentSource {
+            file: self.content().root().document().name().into(),
+            benchmark: self.benchmark().map(|benchmark| benchmark.id().into()),
+            title: self.benchmark().map(Benchmark::title),
+            version: self.benchmark().map(Benchmark::version),
+            profile: self.profile().map(|profile| profile.id.into()),
+            profile_title: self.profile().map(|profile| profile.title()),
+            tailoring_file: self.tailoring().map(|tailoring| tailoring.document().name().into()),
+            ..ContentSource::default()
+        }
     }
 
     /// Returns the benchmark, or `None` if the content is only an OVAL file.

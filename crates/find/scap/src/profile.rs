@@ -23,6 +23,10 @@ impl<'c> Benchmark<'c> {
 }
 
 impl<'c> Profile<'c> {
+    pub fn is_deprecated(self) -> bool {
+        self.element.named("status").any(|status| status.text().trim() == "deprecated")
+    }
+
     /// Returns the profiles of a benchmark or tailoring that can be selected, which abstract ones cannot.
     pub fn all_in(owner: Element<'c>) -> impl Iterator<Item = Self> {
         Self::declared_in(owner).filter(|profile| profile.element.flag("abstract") != Ok(Some(true)))

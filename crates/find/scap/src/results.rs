@@ -16,6 +16,8 @@ use crate::{Benchmark, Item, ItemKind, Reference, Scan, Score};
 const VERSION: &str = env!("CARGO_PKG_VERSION");
 const ASSETS: &str = "http://scap.nist.gov/schema/asset-identification/1.1";
 
+/// The namespace of the element in which a rule's result keeps its evidence, as JSON.
+pub const EVIDENCE_NAMESPACE: &str = "https://stanchion.dev/ns/evidence/1";
 /// The fact in which XCCDF results keep the id of their target.
 pub const TARGET_ID_FACT: &str = "urn:stanchion:fact:target:id";
 
@@ -198,6 +200,13 @@ impl<'a> ResultWriter<'a> {
         }
         if let Some(RuleResult { finding, check, .. }) = result {
             let shown = verdict.is_problem() && self.detail == Detail::Full;
+            if shown && !finding.evidence.is_empty() {
+                let json = Escaped(serde_json::to_string(&finding.evidence)?);
+                writeln!(
+                    out,
+                    r#"<metadata><evidence xmlns="{EVIDENCE_NAMESPACE}">{json}</evidence></metadata>"#
+                )?;
+            }
             let evidence = finding.evidence.iter().filter(|_| shown).map(ToString::to_string);
             for message in finding.reason.clone().into_iter().chain(evidence) {
                 writeln!(out, r#"<message severity="info">{}</message>"#, Escaped(message))?;

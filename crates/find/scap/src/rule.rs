@@ -6,6 +6,7 @@ use stanchion_xml::Element;
 use crate::benchmark::prose;
 use crate::{Content, Item};
 
+const OBJECT_FIX_SYSTEMS: [&str; 2] = ["urn:xccdf:fix:script:kubernetes", "urn:xccdf:fix:script:ignition"];
 const OCIL: &str = "http://scap.nist.gov/schema/ocil/2";
 
 /// A control in some standard, or an identifier in some list.
@@ -29,8 +30,7 @@ pub struct Fix<'c> {
 impl<'c> Item<'_, 'c> {
     /// Returns the severity that the benchmark gives the rule. A profile can override it.
     pub fn severity(self) -> Severity {
-        let stated = self.attribute("severity");
-        Severity::ALL.into_iter().find(|level| stated == Some(level.as_str())).unwrap_or_default()
+        self.attribute("severity").and_then(Severity::named).unwrap_or_default()
     }
 
     /// Returns the controls of standards that the rule refers to.
@@ -50,6 +50,27 @@ impl<'c> Item<'_, 'c> {
             text: prose::line(Some(element)),
         };
         self.properties(name).into_iter().map(reference).collect()
+    }
+
+    /// Whether the rule is about the Kubernetes API, and so belongs in a platform scan and not a node scan.
+    pub fn reads_the_api(self) -> bool {
+        self.marked("ocp-api-endpoint").chain(self.marked("ocp-api-endpoint-kubeletconfig")).next().is_some()
+    }
+
+    /// Whether the rule exists only to have a resource fetched, and is not to be reported.
+    pub fn is_hidden(self) -> bool {
+        self.marked("ocp-hide-rule").next().is_some()
+    }
+
+    /// Returns the parts of the rule's warnings that have this class. Content instructs a scanner through them.
+    pub fn marked(self, class: &'static str) -> impl Iterator<Item = Element<'c>> + use<'c> {
+        let inside = self.properties("warning").into_iter().flat_map(Element::descendants);
+        inside.filter(move |element| element.attribute("class") == Some(class))
+    }
+
+    /// Returns the fixes that are Kubernetes objects.
+    pub fn object_fixes(self) -> impl Iterator<Item = Fix<'c>> + use<'c> {
+        self.fixes().into_iter().filter(|fix| OBJECT_FIX_SYSTEMS.contains(&fix.system))
     }
 
     pub fn fixes(self) -> Vec<Fix<'c>> {

@@ -16,5 +16,5 @@ mod objects;
 pub use api::Api;
 pub use fetch::Fetched;
 pub use kubelet::{configz_path, node_files};
-pub use needs::{Needs, is_hidden, reads_the_api};
+pub use needs::Needs;
 pub use objects::Objects;

@@ -65,7 +65,7 @@ impl Needs {
         }
         needs.roots.push(DATA_ROOT.to_owned());
         needs.roots.extend(values.get("ocp_data_root").filter(|root| *root != DATA_ROOT).cloned());
-        if plan.rules().any(|rule| marked(rule, "ocp-api-endpoint-kubeletconfig").next().is_some()) {
+        if plan.rules().any(|rule| rule.marked("ocp-api-endpoint-kubeletconfig").next().is_some()) {
             let roles = values.iter().filter(|(id, _)| id.starts_with("var_role_"));
             needs.kubelet_roles = roles.map(|(_, role)| role.clone()).collect();
         }
@@ -74,24 +74,9 @@ impl Needs {
     }
 }
 
-/// Whether a rule is about the API, and so belongs in a platform scan and not a node scan.
-pub fn reads_the_api(rule: Item) -> bool {
-    marked(rule, "ocp-api-endpoint").chain(marked(rule, "ocp-api-endpoint-kubeletconfig")).next().is_some()
-}
-
-/// Whether a rule exists only to have a resource fetched, and is not to be reported.
-pub fn is_hidden(rule: Item) -> bool {
-    marked(rule, "ocp-hide-rule").next().is_some()
-}
-
-fn marked<'c>(rule: Item<'_, 'c>, class: &'static str) -> impl Iterator<Item = Element<'c>> + use<'c> {
-    let inside = rule.properties("warning").into_iter().flat_map(Element::descendants);
-    inside.filter(move |element| element.attribute("class") == Some(class))
-}
-
 /// The files that a rule declares, each with its source.
 fn declared_by(rule: Item, values: &gotmpl::Value) -> Vec<(String, Result<Source, String>)> {
-    let optional = marked(rule, "ocp-suppress-warning").next().is_some();
+    let optional = rule.marked("ocp-suppress-warning").next().is_some();
     let render = |element: Element| {
         // A dump location begins with a `<sub>` for the data root, which is added later.
         let own = element
@@ -104,7 +89,7 @@ fn declared_by(rule: Item, values: &gotmpl::Value) -> Vec<(String, Result<Source
     let declare = |endpoint: Element| {
         let partner = |class, prefix: &str| {
             let id = format!("{prefix}{}", endpoint.attribute("id")?);
-            marked(rule, class).find(|element| element.attribute("id") == Some(&id))
+            rule.marked(class).find(|element| element.attribute("id") == Some(&id))
         };
         let filter = partner("ocp-api-filter", "filter-");
         let location = filter.and(partner("ocp-dump-location", "dump-")).unwrap_or(endpoint);
@@ -113,11 +98,11 @@ fn declared_by(rule: Item, values: &gotmpl::Value) -> Vec<(String, Result<Source
                 uri,
                 filter: filter.map(render).transpose()?,
                 optional,
-                for_platforms: is_hidden(rule),
+                for_platforms: rule.is_hidden(),
             })
         });
         let file = render(location).unwrap_or_else(|(text, _)| text);
         (file, source.map_err(|(text, error)| format!("cannot fill in the template {text}: {error}")))
     };
-    marked(rule, "ocp-api-endpoint").map(declare).collect()
+    rule.marked("ocp-api-endpoint").map(declare).collect()
 }

@@ -1,4 +1,4 @@
-//! What an agent that may write says to the operator. As in [`stanchion_crds::protocol`], no request names a
+//! What an agent that may write says to the operator. As in [`stanchion_protocol`], no request names a
 //! node: the operator takes it from the token, and makes every write to the API itself.
 //!
 //! | Request | Reply |
@@ -8,8 +8,7 @@
 //! | `PUT /v1/machine/report` | Takes a [`Report`] |
 
 use serde::{Deserialize, Serialize};
-use stanchion_crds::names;
-use stanchion_crds::protocol::clip;
+use stanchion_model::clip;
 
 use crate::Abilities;
 use crate::rollout::{Drain, NodeState, State};
@@ -73,7 +72,7 @@ pub struct Report {
 
 impl Order {
     pub fn digest(&self) -> String {
-        names::sha256(
+        stanchion_model::sha256(
             serde_json::json!(Self { trouble: String::new(), ..self.clone() }).to_string().as_bytes(),
         )
     }

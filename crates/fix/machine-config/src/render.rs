@@ -97,7 +97,7 @@ pub fn render<'a>(
 
     let mut content = json!(spec);
     content.sort_all_objects();
-    let digest = names::sha256(content.to_string().as_bytes());
+    let digest = stanchion_model::sha256(content.to_string().as_bytes());
     Ok(Rendered {
         name: format!("rendered-{}-{}", names::fit(pool.name(), 200), &digest[..32]),
         sources: sources.iter().map(|source| source.name().into()).collect(),

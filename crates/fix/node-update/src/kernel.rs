@@ -1,7 +1,7 @@
 //! Kernel arguments.
 
 use anyhow::{Context, Result};
-use stanchion_crds::names::sha256;
+use stanchion_model::sha256;
 
 use crate::entry::{Entry, Stored};
 use crate::layout::Layout;

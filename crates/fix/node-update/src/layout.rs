@@ -3,8 +3,8 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use anyhow::{Context, Result, bail, ensure};
-use stanchion_crds::names::sha256;
 use stanchion_machine_config::{File, Owner};
+use stanchion_model::sha256;
 
 use crate::entry::{Entry, Stored, split};
 use crate::root::resolve;

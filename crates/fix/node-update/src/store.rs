@@ -7,8 +7,8 @@ use anyhow::{Context, Result, ensure};
 use rustix::fs::{FlockOperation, Mode};
 use rustix::process::{getegid, geteuid};
 use serde::{Deserialize, Serialize};
-use stanchion_crds::names::sha256;
 pub use stanchion_machine_config::protocol::HOME;
+use stanchion_model::sha256;
 
 use crate::entry::{Entry, Stored};
 use crate::root::Root;

@@ -9,7 +9,7 @@ use anyhow::{Context, bail};
 use bytes::Bytes;
 use serde::de::DeserializeOwned;
 use stanchion_crds::node_files::{FileAnswers, SurveyTask};
-use stanchion_crds::protocol::{Report, ScanTask, Task};
+use stanchion_protocol::{Report, ScanTask, Task};
 use stanchion_results::Stream;
 use tokio::io::AsyncWriteExt;
 
@@ -65,10 +65,8 @@ pub fn scan_as_child(node: &Node) -> anyhow::Result<()> {
         Task::Survey(task) => (serde_json::to_string(&crate::scan::survey(node, &task)?)?, Vec::new()),
         Task::Scan(task) => {
             let stream = Stream { digest: task.content_digest.clone(), compressed: content.into() };
-            let (report, raw) = match crate::scan::scan(node, &task, &stream) {
-                Ok(evaluated) => (Report::Checked(evaluated.checks), evaluated.raw),
-                Err(error) => (Report::Failed(format!("{error:#}")), Vec::new()),
-            };
+            let failed = |error| (Report::Failed(format!("{error:#}")), Vec::new());
+            let (report, raw) = crate::scan::scan(node, &task, &stream).unwrap_or_else(failed);
             (serde_json::to_string(&report)?, raw)
         }
     };

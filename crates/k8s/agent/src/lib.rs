@@ -7,9 +7,11 @@
 mod child;
 mod link;
 mod pool;
+mod redact;
 mod scan;
 mod serve;
 mod sshd;
+mod survey;
 
 use std::path::PathBuf;
 

@@ -7,8 +7,8 @@ use anyhow::{Context, bail, ensure};
 use bytes::Bytes;
 use http::{Method, Request, StatusCode};
 use stanchion_crds::node_files::FileAnswers;
-use stanchion_crds::protocol::{Endpoint, Report, Task};
 use stanchion_machine_config::{MachineConfigSpec, protocol as machine};
+use stanchion_protocol::{Endpoint, Report, Task};
 use tokio::time::timeout;
 
 /// An API server that loses its power in mid-request never closes the connection.

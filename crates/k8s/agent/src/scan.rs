@@ -1,34 +1,40 @@
-//! The scan itself, in the child process.
+//! The work of the child process: a scan of the node, or a survey of its files.
 
-use anyhow::Context;
-use stanchion_bundle::Evaluated;
 use stanchion_crds::node_files::{FileAnswers, SurveyTask};
-use stanchion_crds::protocol::ScanTask;
-use stanchion_probes::System;
-use stanchion_results::Stream;
+use stanchion_model::{Target, TargetKind, Verdict};
+use stanchion_protocol::{Report, ScanTask};
+use stanchion_results::{Stream, abridged, pack_scan};
+use stanchion_scanner::{SystemTarget, scan_system};
 use stanchion_scap::Content;
 
-use crate::{Node, sshd};
+use crate::{Node, sshd, survey};
 
-pub fn scan(node: &Node, task: &ScanTask, stream: &Stream) -> anyhow::Result<Evaluated> {
+/// Scans the node. It returns the report and, if the task keeps raw results, the packed ARF.
+pub fn scan(node: &Node, task: &ScanTask, stream: &Stream) -> anyhow::Result<(Report, Vec<u8>)> {
     let content = Content::from_bytes(&task.content_name, stream.expand()?)?;
-    stanchion_bundle::with_plan(&content, task, |plan| {
+    task.with_plan(&content, |plan| {
         let mut files = task.kubelet_config.clone().map(stanchion_sources::node_files).unwrap_or_default();
         if plan.stated_paths().contains(sshd::EFFECTIVE_CONFIG) {
-            files.insert(
-                sshd::EFFECTIVE_CONFIG.into(),
-                sshd::effective_config(node).map_err(|error| format!("{error:#}")),
-            );
+            let config = sshd::effective_config(node).map_err(|error| format!("{error:#}"));
+            files.insert(sshd::EFFECTIVE_CONFIG.into(), config);
         }
-        let system = if node.live { System::node(&node.root) } else { System::root(&node.root) };
-        let system = system.with_context(|| format!("cannot open the root {}", node.root.display()))?;
-        let system = system.with_files(files).with_effective_settings(plan.stated_paths());
-        stanchion_bundle::evaluate(plan, &system, &node.name, task)
+        let target = Target::new(TargetKind::Host, node.name.clone(), task.cluster_id.clone());
+        let scanned = scan_system(plan, SystemTarget::node(target, &node.root, node.live, files)?)?;
+
+        let has_fix =
+            |id| plan.benchmark().and_then(|benchmark| benchmark.item(id)?.object_fixes().next()).is_some();
+        let fixable =
+            scanned.scan.findings().filter(|finding| finding.result == Verdict::Fail && has_fix(&finding.id));
+        let probes = scanned.system.probes();
+        let objected_lines =
+            |id: &String| (id.clone(), survey::objected_lines(&probes, scanned.scan.objections(id)));
+        let objected = fixable.map(|finding| objected_lines(&finding.id)).collect();
+        let report = Report::Checked { findings: scanned.scan.findings().map(abridged).collect(), objected };
+        Ok((report, if task.keep_raw { pack_scan(&scanned)? } else { Vec::new() }))
     })
 }
 
+/// Describes the files that fixes would replace.
 pub fn survey(node: &Node, task: &SurveyTask) -> anyhow::Result<FileAnswers> {
-    let system =
-        System::root(&node.root).with_context(|| format!("cannot open the root {}", node.root.display()))?;
-    Ok(stanchion_bundle::survey(&system.probes(), &task.files))
+    Ok(survey::survey(&SystemTarget::local(Some(&node.root))?.system.probes(), &task.files))
 }

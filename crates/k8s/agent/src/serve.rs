@@ -10,7 +10,7 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Context, ensure};
 use stanchion_crds::node_files::{FileState, SurveyTask};
-use stanchion_crds::protocol::{Report, ScanTask, Task};
+use stanchion_protocol::{Report, ScanTask, Task};
 use stanchion_server::{Shutdown, serve_health};
 use tokio::net::TcpListener;
 use tokio::time::{sleep, timeout};

@@ -6,11 +6,8 @@ use anyhow::Context;
 use kube::ResourceExt;
 use kube::api::ObjectMeta;
 use stanchion_crds::*;
+use stanchion_render::{RuleTexts, Values, available_fixes, flowed, standards};
 use stanchion_scap::{Benchmark, Content, Element, Item, ItemKind};
-
-use crate::rule::{self, Texts};
-use crate::template::{Renderer, Values};
-use crate::{fix, prose, standards};
 
 /// Named, but without the labels and owner that tie them to their bundle.
 pub struct Parsed {
@@ -56,7 +53,7 @@ fn named(bundle: &str, id: &str) -> ObjectMeta {
 }
 
 fn description(element: Option<Element>) -> String {
-    element.map(|element| prose::flowed(element, &mut |_| String::new())).unwrap_or_default()
+    element.map(|element| flowed(element, &mut |_| String::new())).unwrap_or_default()
 }
 
 fn profile(source: stanchion_scap::Profile, benchmark: &Benchmark, bundle: &str) -> Profile {
@@ -84,7 +81,7 @@ fn profile(source: stanchion_scap::Profile, benchmark: &Benchmark, bundle: &str)
         (keys::PRODUCT_TYPE, scan_type.as_str()),
         (keys::SCANNER_TYPE, "OpenSCAP"),
     ];
-    let status = rule::is_deprecated(source).then_some((keys::PROFILE_STATUS, "deprecated"));
+    let status = source.is_deprecated().then_some((keys::PROFILE_STATUS, "deprecated"));
     profile
         .annotations_mut()
         .extend(annotations.into_iter().chain(status).map(|(key, it)| (key.into(), it.into())));
@@ -99,17 +96,17 @@ fn product(owner: Element) -> Option<(ScanType, String)> {
 }
 
 fn rule(item: Item, content: &Content, defaults: &Values, bundle: &str) -> Rule {
-    let texts = Texts::of(item, content, defaults);
+    let texts = RuleTexts::of(item, content, defaults);
     let references = item.references();
     let mut annotations = standards::annotations(references.iter().map(|it| (it.system, it.text.as_str())));
     annotations.insert(keys::RULE.into(), names::slug(item.id()));
     if !texts.variables.is_empty() {
         annotations.insert(keys::RULE_VARIABLE.into(), texts.variables.join(","));
     }
-    if stanchion_sources::is_hidden(item) {
+    if item.is_hidden() {
         annotations.insert(keys::HIDE_TAG.into(), "true".into());
     }
-    let check_type = if stanchion_sources::reads_the_api(item) { ScanType::Platform } else { ScanType::Node };
+    let check_type = if item.reads_the_api() { ScanType::Platform } else { ScanType::Node };
     Rule {
         metadata: ObjectMeta { annotations: Some(annotations), ..named(bundle, item.id()) },
         definition: RuleDefinition {
@@ -127,26 +124,6 @@ fn rule(item: Item, content: &Content, defaults: &Values, bundle: &str) -> Rule 
         },
         ..Rule::default()
     }
-}
-
-/// The first readable fix for each platform: as written or, where that is not yet YAML, with default values.
-fn available_fixes(rule: Item, defaults: &Values) -> Vec<AvailableFix> {
-    let mut fixes: Vec<AvailableFix> = Vec::new();
-    for fix in rule::object_fixes(rule) {
-        let [platform, disruption] =
-            ["platform", "disruption"].map(|name| fix.element.attribute(name).unwrap_or(""));
-        if fixes.iter().all(|known| known.platform != platform) {
-            let text = fix.element.text();
-            let objects = fix::documents(&text)
-                .or_else(|_| fix::documents(&Renderer::new(defaults).render_fix(&text)?));
-            fixes.extend(objects.into_iter().flatten().map(|object| AvailableFix {
-                platform: platform.into(),
-                disruption: disruption.into(),
-                fix_object: Some(object),
-            }));
-        }
-    }
-    fixes
 }
 
 fn variable(value: Item, bundle: &str) -> Variable {

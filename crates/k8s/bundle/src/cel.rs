@@ -3,13 +3,11 @@
 use anyhow::{Context, anyhow, ensure};
 use kube::ResourceExt;
 use kube::api::ObjectMeta;
-use stanchion_crds::protocol::Check;
 use stanchion_crds::*;
-use stanchion_rules::{self as checks, Checked, Compiled, RuleSet, Values};
+use stanchion_render::standards;
+use stanchion_rules::{self as checks, Compiled, RuleSet, Values};
 
-use crate::{CheckTemplate, Parsed, standards};
-
-const OBJECTS_IN_EVIDENCE: usize = 3;
+use crate::{CheckTemplate, Parsed};
 
 /// The name by which expressions know a Variable.
 pub fn variable_name(id: &str) -> String {
@@ -121,44 +119,4 @@ pub fn template(rule: &checks::Rule, metadata: ObjectMeta) -> CheckTemplate {
         ..ComplianceCheckResult::default()
     };
     CheckTemplate { result, hidden: false, fixes: Vec::new(), fix_error: None }
-}
-
-/// A failure that is excepted is MANUAL: a person has decided it.
-pub fn check(Checked { finding, .. }: &Checked) -> Check {
-    let mut check = crate::evaluate::check(&[finding]);
-    let mut open = finding.objects.iter().filter(|object| object.exception.is_none());
-    check.findings.extend(open.by_ref().take(OBJECTS_IN_EVIDENCE).map(ToString::to_string));
-    check.findings.extend(open.next().map(|_| "and more, which are listed under objects".to_owned()));
-    Check { status: if finding.is_excepted() { CheckStatus::Manual } else { check.status }, ..check }
-}
-
-pub fn excepted(exception: &stanchion_model::Exception) -> Excepted {
-    let reason = stanchion_model::Evidence::bounded(exception.reason.clone());
-    Excepted { name: exception.name.clone(), reason, expires: exception.expires }
-}
-
-pub fn failing_object(object: stanchion_model::FailingObject) -> FailingObject {
-    let stanchion_model::FailingObject { kind, namespace, name, field, message, exception, .. } = object;
-    FailingObject { kind, namespace, name, field, message, exception: exception.as_ref().map(excepted) }
-}
-
-/// The reverse of [`excepted`].
-pub fn granted(Excepted { name, reason, expires }: &Excepted) -> stanchion_model::Exception {
-    stanchion_model::Exception { name: name.clone(), reason: reason.clone(), expires: *expires }
-}
-
-/// The reverse of [`failing_object`].
-pub fn reported_object(object: &FailingObject) -> stanchion_model::FailingObject {
-    let FailingObject { kind, namespace, name, field, message, exception } = object.clone();
-    let exception = exception.as_ref().map(granted);
-    stanchion_model::FailingObject {
-        kind,
-        namespace,
-        name,
-        field,
-        message,
-        exception,
-        file: None,
-        line: None,
-    }
 }

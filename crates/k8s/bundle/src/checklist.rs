@@ -5,11 +5,8 @@ use std::collections::{BTreeMap, BTreeSet};
 use anyhow::{bail, ensure};
 use stanchion_crds::{ComplianceCheckResult, names};
 use stanchion_model::ContentSource;
-use stanchion_scap::{Item, Plan};
-
-use crate::rule::{self, Texts};
-use crate::template::Values;
-use crate::{Fix, fix};
+use stanchion_render::{Fix, RuleTexts, Values, values_of};
+use stanchion_scap::{Item, Plan, Profile};
 
 pub struct Checklist {
     /// One for each selected rule.
@@ -39,7 +36,7 @@ pub fn checklist(plan: &Plan) -> anyhow::Result<Checklist> {
         }
     }
 
-    let values: Values = plan.values().into_iter().map(|(name, value)| (name.into(), value)).collect();
+    let values = values_of(plan);
     let own_values = plan.profile().into_iter().flat_map(|profile| profile.element.named("set-value"));
     let tailored = own_values.filter_map(|set| set.attribute("idref")).map(names::slug).collect();
     let base = plan.profile().and_then(|profile| profile.element.attribute("extends"));
@@ -48,20 +45,18 @@ pub fn checklist(plan: &Plan) -> anyhow::Result<Checklist> {
     let paths = plan.stated_paths();
     Ok(Checklist {
         checks: plan.rules().map(|rule| template(rule, plan, &values, &tailored)).collect(),
-        deprecated: bases.chain(plan.profile()).any(rule::is_deprecated),
+        deprecated: bases.chain(plan.profile()).any(Profile::is_deprecated),
         reads_kubelet_config: stanchion_sources::node_files(Ok(String::new()))
             .keys()
             .any(|path| paths.contains(path)),
         warnings: plan.warnings().to_vec(),
-        source: crate::content_source(plan),
+        source: plan.source(),
     })
 }
 
 fn template(rule: Item, plan: &Plan, values: &Values, tailored: &BTreeSet<String>) -> CheckTemplate {
-    let texts = Texts::of(rule, plan.content(), values);
-    let fixes = rule::object_fixes(rule).next().map_or(Ok(Vec::new()), |fix| {
-        fix::render(fix.id.unwrap_or(rule.id()), &plan.text(fix.element), values, tailored)
-    });
+    let texts = RuleTexts::of(rule, plan.content(), values);
+    let fixes = Fix::of_rule(rule, plan, values, tailored);
     CheckTemplate {
         result: ComplianceCheckResult {
             id: rule.id().into(),
@@ -73,7 +68,7 @@ fn template(rule: Item, plan: &Plan, values: &Values, tailored: &BTreeSet<String
             values_used: texts.variables,
             ..ComplianceCheckResult::default()
         },
-        hidden: stanchion_sources::is_hidden(rule),
+        hidden: rule.is_hidden(),
         fix_error: fixes.as_ref().err().map(|error| format!("its fix is unusable: {error:#}")),
         fixes: fixes.unwrap_or_default(),
     }

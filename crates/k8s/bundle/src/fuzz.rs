@@ -1,11 +1,12 @@
 //! Fuzz targets; see docs/fuzzing.md. Each says whether its input got past the parser.
 
+use stanchion_import::ResultReader;
 use stanchion_oval::Detail;
 use stanchion_probes::System;
+use stanchion_render::{Values, describe, render};
 use stanchion_scap::{Content, Plan, Request, ResultWriter, parse_document};
 
-use crate::template::Values;
-use crate::{ResultReader, checklist, fix, parse};
+use crate::{checklist, parse};
 
 /// A data stream, all the way from a bundle's objects to a result file that is read back.
 pub fn stream(bytes: &[u8]) -> bool {
@@ -19,13 +20,13 @@ pub fn stream(bytes: &[u8]) -> bool {
     let mut arf = Vec::new();
     ResultWriter::new(&scan, &Default::default(), Detail::Full).arf(&mut arf).expect("room in memory");
     let arf = parse_document("arf", arf).expect("a well-formed result");
-    ResultReader::default().read(arf.root()).is_ok() && is_parsed && is_listed
+    ResultReader::new(describe).read(arf.root()).is_ok() && is_parsed && is_listed
 }
 
 /// A fix, rendered and read as objects.
 pub fn template(bytes: &[u8]) -> bool {
     let values = Values::from([("var_a".into(), "1,2 é".into()), ("var_b".into(), "5".into())]);
-    fix::render("fix", &String::from_utf8_lossy(bytes), &values, &Default::default()).is_ok()
+    render("fix", &String::from_utf8_lossy(bytes), &values, &Default::default()).is_ok()
 }
 
 #[test]

@@ -80,7 +80,7 @@ fn built_in() -> anyhow::Result<Stream> {
     let set = builtin::rules()?;
     let xml =
         stanchion_rules::data_stream(&Vec::from_iter(&set.rules), &set.rules, &set.profiles, &set.version)?;
-    let digest = names::sha256(xml.as_bytes());
+    let digest = stanchion_model::sha256(xml.as_bytes());
     Ok(Stream::compress(digest, Content::from_bytes(builtin::NAME, xml.into())?.root().source())?)
 }
 
@@ -91,7 +91,7 @@ async fn pull(image: &Image, path: &str) -> anyhow::Result<Stream> {
     on_engine(move || {
         let mut bytes = Vec::new();
         file.rewind().and_then(|()| file.read_to_end(&mut bytes))?;
-        let digest = names::sha256(&bytes);
+        let digest = stanchion_model::sha256(&bytes);
         Ok(Stream::compress(digest, Content::from_bytes(&path, bytes)?.root().source())?)
     })
     .await

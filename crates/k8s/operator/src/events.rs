@@ -5,7 +5,7 @@ use k8s_openapi::api::core::v1::{Event, EventSource, ObjectReference};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 use kube::api::ObjectMeta;
 use kube::{Api, ResourceExt};
-use stanchion_crds::{names, protocol};
+use stanchion_crds::names;
 
 use crate::context::{Context, now};
 use crate::objects::{self, Object};
@@ -61,19 +61,20 @@ impl<'a> Announcer<'a> {
 
     async fn say(&self, r#type: &str, reason: &str, message: &str) {
         let name = self.about.name.as_deref().unwrap_or_default();
-        let identity = names::sha256(format!("{:?} {reason} {message}", self.about.uid).as_bytes());
+        let identity = stanchion_model::sha256(format!("{:?} {reason} {message}", self.about.uid).as_bytes());
         let event = Event {
             metadata: ObjectMeta {
                 name: Some(format!("{}.{}", names::fit(name, 200), &identity[..16])),
                 annotations: Some(
-                    [(OCCASION.into(), names::sha256(self.occasion.as_bytes())[..16].into())].into(),
+                    [(OCCASION.into(), stanchion_model::sha256(self.occasion.as_bytes())[..16].into())]
+                        .into(),
                 ),
                 ..ObjectMeta::default()
             },
             involved_object: self.about.clone(),
             type_: Some(r#type.into()),
             reason: Some(reason.into()),
-            message: Some(protocol::clip(message.into(), 1024)),
+            message: Some(stanchion_model::clip(message.into(), 1024)),
             source: Some(EventSource { component: Some(self.source.into()), host: None }),
             reporting_component: Some(self.source.into()),
             first_timestamp: Some(Time(now())),

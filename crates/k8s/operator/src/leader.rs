@@ -12,7 +12,7 @@ use k8s_openapi::api::coordination::v1::Lease;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::MicroTime;
 use kube::ResourceExt;
 use stanchion_crds::keys::CHALLENGER;
-use stanchion_crds::protocol::Endpoint;
+use stanchion_protocol::Endpoint;
 use tokio::time::{Instant, sleep, timeout, timeout_at};
 
 use crate::context::{Context, now};

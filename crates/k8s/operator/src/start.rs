@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use anyhow::{Context as _, ensure};
 use k8s_openapi::api::core::v1::ConfigMap;
-use stanchion_crds::protocol::{ENDPOINT_CONFIG_MAP, Endpoint, SERVER_NAME};
+use stanchion_protocol::{ENDPOINT_CONFIG_MAP, Endpoint, SERVER_NAME};
 use stanchion_server::{Limits, Schedule, SecretKeeper, Shutdown, Tls, serve_health, serve_tls};
 use tokio::net::TcpListener;
 use tokio::time::{sleep, timeout};

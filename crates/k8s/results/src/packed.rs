@@ -3,6 +3,8 @@
 use std::io::{self, BufRead, BufReader, Read, Write};
 
 use serde::{Deserialize, Serialize};
+use stanchion_oval::Detail;
+use stanchion_scanner::SystemScan;
 
 use crate::decode::{DecodeError, MAX_UNPACKED_BYTES, parse_versioned};
 
@@ -27,6 +29,13 @@ pub fn pack(before: &[u8], after: impl FnOnce(&mut dyn Write) -> io::Result<()>)
     after(&mut out)?;
     out.into_inner()?;
     packed.finish()
+}
+
+/// Packs the ARF of a scan.
+pub fn pack_scan(scan: &SystemScan) -> io::Result<Vec<u8>> {
+    let (writer, mut before) = (scan.result_writer(Detail::Full), Vec::new());
+    writer.arf_before_content(&mut before)?;
+    pack(&before, |out| writer.arf_after_content(out))
 }
 
 /// Writes the whole ARF, by putting its expanded [`Stream`](crate::Stream) back into the packed result.

@@ -19,10 +19,25 @@ use object_store::local::LocalFileSystem;
 use object_store::path::Path;
 use object_store::prefix::PrefixStore;
 use object_store::{Certificate, ClientOptions, ObjectStore, ObjectStoreExt, RetryConfig};
-use stanchion_crds::protocol::{RawFile, RawRun};
+use serde::{Deserialize, Serialize};
 use tokio::sync::Mutex;
 
 use crate::Stream;
+
+/// The results that are stored for one run of a scan.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct RawRun {
+    pub index: i64,
+    pub files: Vec<RawFile>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct RawFile {
+    /// The node, or `api-checks` for a Platform scan.
+    pub target: String,
+    /// The SHA-256 of the data stream that belongs in it.
+    pub stream: String,
+}
 
 /// Why the store could not be opened, read or written.
 #[derive(Debug, thiserror::Error)]

@@ -7,13 +7,13 @@ use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
 use anyhow::{Context, bail, ensure};
-use stanchion_bundle::ResultReader;
+use stanchion_import::{ResultReader, read_file};
 use stanchion_model::{Report, Target};
-use stanchion_report::Changes;
+use stanchion_report::{Changes, Runs};
 use stanchion_scap::Content;
 
 use crate::connect::{ClusterArgs, block_on};
-use crate::report::{Files, Runs, in_cluster, open_file, read_cluster};
+use crate::report::{in_cluster, read_cluster, read_files};
 use crate::terminal::{self, Style};
 
 const EXAMPLES: &str = "\
@@ -58,7 +58,7 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
             Ok(ExitCode::from(if regressed { 2 } else { 0 }))
         }
         (Side::Content(before), Side::Content(after)) => {
-            let changes = stanchion_bundle::compare(&before, &after, args.profile.as_deref())?;
+            let changes = stanchion_render::compare(&before, &after, args.profile.as_deref())?;
             let data = serde_json::json!({"schemaVersion": 1, "content": changes});
             args.output.print(&data, |out| print::content(&changes, out))?;
             Ok(ExitCode::SUCCESS)
@@ -79,7 +79,7 @@ fn side(path: &Path, cluster: &ClusterArgs) -> anyhow::Result<Side> {
     } else if is_content(&sources[0]) {
         return Ok(Side::Content(Box::new(Content::open(&sources[0])?)));
     } else {
-        Files::read(&sources)?.into_runs()
+        read_files(&sources)?.into_runs()
     };
     let chosen = |runs: Runs| {
         let name = runs.latest.name.clone();
@@ -97,7 +97,7 @@ fn side(path: &Path, cluster: &ClusterArgs) -> anyhow::Result<Side> {
 
 /// A pipe can be read only once, so it is taken for results.
 fn is_content(path: &Path) -> bool {
-    let bytes = path.is_file().then(|| open_file(path).ok()).flatten();
+    let bytes = path.is_file().then(|| read_file(path).ok()).flatten();
     bytes.and_then(|bytes| stanchion_scap::parse_document("", bytes).ok()).is_some_and(|document| {
         let root = document.root();
         matches!(root.name(), "data-stream-collection" | "Benchmark")

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::io::{self, Write};
 
 use anstyle::{AnsiColor, Style};
-use stanchion_bundle::ContentChanges;
+use stanchion_render::ContentChanges;
 use stanchion_report::{ChangeKind, Changes, Status, some_of};
 use stanchion_scap::short_id;
 

@@ -8,9 +8,10 @@ use http::{Request, StatusCode};
 use kube::api::ObjectMeta;
 use kube::{Api, Client, ResourceExt};
 use stanchion_crds::node_files::NodeFiles;
-use stanchion_crds::protocol::{self, Endpoint, RawFile, RawRun, SECRET_HEADER};
-use stanchion_crds::{RawRequestSpec, RawResultRequest, names};
+use stanchion_crds::{RawRequestSpec, RawResultRequest};
+use stanchion_protocol::{self as protocol, Endpoint, SECRET_HEADER};
 use stanchion_results::Stream;
+use stanchion_results::{RawFile, RawRun};
 
 use crate::objects::in_words;
 
@@ -44,7 +45,10 @@ impl Download {
         let (requests, secret) = (Api::default_namespaced(client.clone()), protocol::random_token()?);
         let request = RawResultRequest {
             metadata: ObjectMeta { generate_name: Some("fetch-raw-".into()), ..ObjectMeta::default() },
-            spec: RawRequestSpec { scan: scan.into(), secret_digest: names::sha256(secret.as_bytes()) },
+            spec: RawRequestSpec {
+                scan: scan.into(),
+                secret_digest: stanchion_model::sha256(secret.as_bytes()),
+            },
             ..RawResultRequest::default()
         };
         let created = requests.create(&Default::default(), &request).await.map_err(in_words);

@@ -8,14 +8,14 @@ use std::process::ExitCode;
 
 use anyhow::{Context, bail, ensure};
 use kube::{Client, ResourceExt};
-use stanchion_crds::protocol::RawRun;
 use stanchion_crds::{ComplianceScan, names};
+use stanchion_results::RawRun;
 
 pub use self::download::Download;
 use crate::connect::{ClusterArgs, block_on};
 use crate::objects::{self, Named, SCANS};
 use crate::output_file::replace_file;
-use crate::report::{self, Files};
+use crate::report;
 use crate::terminal;
 
 #[derive(clap::Args)]
@@ -111,7 +111,7 @@ async fn save(download: &mut Download, run: &RawRun, folder: &Path, html: bool) 
         terminal::print(|out| writeln!(out, "{}", path.display()))?;
         if html {
             let page = path.with_extension("html");
-            report::write_page(&Files::read(&[path])?.into_assessment(), &page)?;
+            report::write_page(&report::read_files(&[path])?.into_assessment(), &page)?;
             terminal::print(|out| writeln!(out, "{}", page.display()))?;
         }
     }

@@ -6,11 +6,9 @@ pub mod xccdf;
 
 use std::path::{Path, PathBuf};
 
-use anyhow::Context;
-use stanchion_probes::System;
+use stanchion_scanner::SystemTarget;
 use stanchion_scap::{Content, Locator, Missing};
 
-use crate::scan::root_system;
 use crate::terminal;
 
 /// Flags that every one of these commands takes.
@@ -60,9 +58,7 @@ fn open(path: &Path, locator: Locator) -> anyhow::Result<Content> {
 }
 
 /// The directory in `OSCAP_PROBE_ROOT`, or this host.
-fn system() -> anyhow::Result<System> {
-    match std::env::var_os("OSCAP_PROBE_ROOT").filter(|root| !root.is_empty()) {
-        Some(root) => root_system(Path::new(&root)),
-        None => System::host().context("cannot open /"),
-    }
+fn target() -> anyhow::Result<SystemTarget> {
+    let root = std::env::var_os("OSCAP_PROBE_ROOT").filter(|root| !root.is_empty());
+    Ok(SystemTarget::local(root.as_deref().map(Path::new))?)
 }

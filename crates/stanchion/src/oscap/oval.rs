@@ -54,7 +54,7 @@ pub fn run(Command::Eval(args): Command) -> anyhow::Result<ExitCode> {
         None => definitions.all().collect(),
     };
     let bindings = args.variables.as_deref().map(read_variables).transpose()?.unwrap_or_default();
-    let (system, spinner) = (super::system()?, Spinner::start());
+    let (system, spinner) = (super::target()?.system, Spinner::start());
     spinner.follow(system.progress());
     let probes = system.probes();
     let evaluation = Evaluation::run(&definitions, &wanted, &bindings, &probes, jiff::Timestamp::now())?;

@@ -3,15 +3,13 @@ use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
 use anyhow::{Context, bail};
-use stanchion_model::{Finding, Report, Target, TargetKind};
+use stanchion_model::Finding;
 use stanchion_oval::Detail;
-use stanchion_scap::{Locator, Plan, Request, ResultWriter};
+use stanchion_scap::{Locator, Plan, Request};
 
 use super::Common;
 use crate::output_file::write_file;
-use crate::scan::{
-    Job, Spinner, add_details, assess, exit_code, scap_report, why_nothing_applies, write_page,
-};
+use crate::scan::{Job, Spinner, add_details, assess, exit_code, write_page};
 use crate::terminal::{self, Plain};
 
 #[derive(clap::Subcommand)]
@@ -94,48 +92,44 @@ pub fn run(Command::Eval(args): Command) -> anyhow::Result<ExitCode> {
     plan.benchmark()
         .with_context(|| format!("{} is OVAL; use `stanchion oval eval`", args.input.display()))?;
 
-    let (system, spinner) = (super::system()?, Spinner::start());
-    spinner.follow(system.progress());
-    let probes = system.probes();
-    let scan = plan.scan(&probes)?;
+    let (target, spinner) = (super::target()?.renamed(args.job.target_name.clone()), Spinner::start());
+    spinner.follow(target.system.progress());
+    let scanned = stanchion_scanner::scan_system(&plan, target)?;
     drop(spinner);
     terminal::print(|out| {
         if !args.progress && !args.progress_full {
             writeln!(out, "--- Starting Evaluation ---\n")?;
         }
-        scan.findings().try_for_each(|finding| print_finding(&args, &plan, finding, out))
+        scanned.scan.findings().try_for_each(|finding| print_finding(&args, &plan, finding, out))
     })?;
-    let warnings =
-        plan.warnings().iter().cloned().chain(probes.warnings()).chain(why_nothing_applies(scan.findings()));
-    let warnings: Vec<_> = warnings.collect();
-    warnings.iter().for_each(terminal::warn);
+    scanned.warnings.iter().for_each(terminal::warn);
 
     let detail = match (args.thin_results, args.without_syschar) {
         (true, _) => Detail::Thin,
         (_, true) => Detail::WithoutItems,
         _ => Detail::Full,
     };
-    let probed = probes.system_info();
-    let target = args.job.named(Target::new(TargetKind::Host, probed.host_name.clone(), probed.id.clone()));
-    let about = args.job.system_info(&target, probed);
-    args.job.write_results(&scan, &about, detail)?;
+    let writer = scanned.result_writer(detail);
+    args.job.write_results(&writer)?;
     if let Some(path) = &args.report {
-        let mut report = Report { warnings, ..scap_report(&plan, &scan, target) };
+        let mut report = scanned.report(&Default::default(), None);
+        // As in OpenSCAP's page, a root goes by its host name.
+        report.target.name.clone_from(&scanned.info.host_name);
         add_details(&mut report, &plan);
         write_page(assess(report), &[], path)?;
     }
     if args.oval_results {
         let mut written = Vec::new();
-        for (number, evaluation) in ResultWriter::new(&scan, &about, detail).evaluations() {
+        for (number, evaluation) in writer.evaluations() {
             let name = content.file_name_of(evaluation.document()).replace('/', "%2F");
             let suffix = if written.contains(&name) { format!(".{number}") } else { String::new() };
             write_file(Path::new(&format!("{name}{suffix}.result.xml")), |out| {
-                evaluation.write_results(&about, detail, out)
+                evaluation.write_results(&scanned.info, detail, out)
             })?;
             written.push(name);
         }
     }
-    Ok(exit_code(scan.findings()))
+    Ok(exit_code(scanned.scan.findings()))
 }
 
 fn print_finding(args: &Args, plan: &Plan, finding: &Finding, out: &mut dyn Write) -> io::Result<()> {

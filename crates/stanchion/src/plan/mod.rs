@@ -7,9 +7,9 @@ use std::process::ExitCode;
 use anyhow::Context;
 use kube::ResourceExt;
 use stanchion_crds::node_files::NodeFiles;
-use stanchion_crds::protocol::Endpoint;
 use stanchion_crds::{ComplianceScan, ComplianceSuite, keys};
 use stanchion_planner::World;
+use stanchion_protocol::Endpoint;
 
 use crate::connect::{ClusterArgs, block_on};
 use crate::fetch_raw::Download;

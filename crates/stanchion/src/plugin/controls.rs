@@ -33,7 +33,7 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
     let rules = block_on(async { selected(&args.cluster.connect().await?, &named).await })?.rules;
     let mut standards: BTreeMap<String, BTreeMap<String, Vec<String>>> = BTreeMap::new();
     for rule in &rules {
-        for (standard, controls) in stanchion_bundle::annotated_controls(rule.annotations()) {
+        for (standard, controls) in stanchion_render::standards::annotated_controls(rule.annotations()) {
             let known = standards.entry(standard).or_default();
             controls.into_iter().for_each(|control| known.entry(control).or_default().push(rule.name_any()));
         }

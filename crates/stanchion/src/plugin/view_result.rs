@@ -54,13 +54,13 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
 async fn read(client: &Client, name: String) -> anyhow::Result<View> {
     let result: ComplianceCheckResult = objects::get(client, &name).await?;
     let scan = result.labels().get(keys::SCAN_NAME).map_or("", String::as_str);
-    let mut info = crate::report::rule_info(&result, &objects::of_scan(client, scan).await?);
+    let mut info = stanchion_results::rule_info(&result, &objects::of_scan(client, scan).await?);
     info.instructions.clone_from(&result.instructions);
     let rule = if scan.is_empty() { None } else { rule(client, scan, &result.id).await? };
     if let Some(rule) = rule.as_ref().filter(|_| info.fixes.is_empty()) {
         let objects = super::fetch_fixes::filled_in(client, rule).await?;
         info.fixes =
-            objects.iter().map(|object| stanchion_bundle::readable(&rule.name_any(), object)).collect();
+            objects.iter().map(|object| stanchion_render::readable(&rule.name_any(), object)).collect();
     }
     Ok(View {
         name,
@@ -94,7 +94,7 @@ fn rows(view: &View) -> Vec<[String; 2]> {
     add("title", &view.title);
     add("status", view.status.as_str());
     add("severity", &view.severity);
-    for Evidence { status, nodes, node_count, findings } in &view.evidence {
+    for Evidence { status, nodes, node_count, findings, .. } in &view.evidence {
         let unnamed = *node_count - nodes.len() as i64;
         let more = if unnamed > 0 { format!(" and {unnamed} more") } else { String::new() };
         let place = (!nodes.is_empty()).then(|| format!("{status} on {}{more}", some_of(nodes, nodes.len())));

@@ -4,10 +4,9 @@ use anyhow::{Context, ensure};
 use k8s_openapi::api::core::v1::ConfigMap;
 use kube::{Client, ResourceExt};
 use stanchion_crds::{ComplianceCheckResult, ComplianceRemediation, ComplianceScan, Phase, keys};
-use stanchion_report::Scan;
-use stanchion_results::RunRecord;
+use stanchion_report::{Runs, Scan};
+use stanchion_results::{self as results, RunRecord};
 
-use super::{Runs, checks};
 use crate::objects::{self, Named};
 
 pub async fn read(client: &Client, named: &Named) -> anyhow::Result<Vec<Runs>> {
@@ -48,7 +47,7 @@ async fn runs(client: &Client, scan: &ComplianceScan) -> anyhow::Result<Runs> {
     };
     let (record, recorded) = match records.pop_if(|record| is_behind(record)) {
         Some(record) => (Some(record), true),
-        None => ((!results.is_empty()).then(|| checks::stand_in(scan, &results)), false),
+        None => ((!results.is_empty()).then(|| results::record_from_results(scan, &results)), false),
     };
     match &record {
         None => warnings.push("It has no results.".into()),
@@ -72,11 +71,12 @@ async fn runs(client: &Client, scan: &ComplianceScan) -> anyhow::Result<Runs> {
     // Without the cluster's id, the scan's own still tells these nodes from another cluster's.
     let scan_id = scan.uid().map(|uid| format!("scan:{uid}"));
     let record = record.map(|record| RunRecord { cluster_id: record.cluster_id.or(scan_id), ..record });
-    let reports = record.map(|record| checks::reports(&record, &results)).unwrap_or_default();
-    let info = |result: &ComplianceCheckResult| (result.id.clone(), checks::rule_info(result, &remediations));
+    let reports = record.map(|record| results::reports(&record, &results)).unwrap_or_default();
+    let info =
+        |result: &ComplianceCheckResult| (result.id.clone(), results::rule_info(result, &remediations));
     let latest =
         Scan { name, warnings, rules: results.iter().map(info).collect(), reports, ..Scan::default() };
-    Ok(Runs { latest, earlier: Box::new(records.into_iter().map(|record| checks::reports(&record, &[]))) })
+    Ok(Runs { latest, earlier: Box::new(records.into_iter().map(|record| results::reports(&record, &[]))) })
 }
 
 /// The oldest first.

@@ -1,9 +1,6 @@
 //! `stanchion report`: one page, or one file for another program, from a cluster or from result files.
 
-mod checks;
 mod cluster;
-mod files;
-mod runs;
 
 use std::io::{self, IsTerminal, Write};
 use std::path::{Path, PathBuf};
@@ -11,12 +8,10 @@ use std::process::ExitCode;
 
 use anyhow::{bail, ensure};
 use clap::ValueEnum;
-use stanchion_report::Assessment;
+use stanchion_import::ResultFiles;
+use stanchion_report::{Assessment, Runs};
 
-pub use self::checks::rule_info;
 pub use self::cluster::read as read_cluster;
-pub use self::files::{Files, open as open_file};
-pub use self::runs::Runs;
 use crate::connect::{ClusterArgs, block_on};
 use crate::objects::{Kind, Named, SCANS};
 use crate::output_file::{keep_inputs_safe, write_file};
@@ -102,7 +97,7 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
             Assessment::new(named.name, scans.into_iter().map(Runs::into_scan).collect())
         }
         None => {
-            let assessment = Files::read(&sources)?.into_assessment();
+            let assessment = read_files(&sources)?.into_assessment();
             for scan in assessment.scans.iter().filter(|scan| !scan.history.is_empty()) {
                 let name = terminal::Plain(&scan.name);
                 terminal::complain(format_args!(
@@ -127,6 +122,11 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
         }
     }
     Ok(ExitCode::SUCCESS)
+}
+
+/// Reads result files, and describes their rules from the content that they embed.
+pub fn read_files(paths: &[PathBuf]) -> anyhow::Result<ResultFiles> {
+    ResultFiles::read(paths, stanchion_render::describe)
 }
 
 pub fn write_page(assessment: &Assessment, path: &Path) -> anyhow::Result<()> {

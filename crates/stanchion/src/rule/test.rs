@@ -7,9 +7,9 @@ use std::process::ExitCode;
 
 use anyhow::{Context, anyhow, bail, ensure};
 use stanchion_model::{Finding, Verdict};
-use stanchion_probes::System;
 use stanchion_rules::{Compiled, Exceptions, Manifests, Rule, RuleSet, Value, Values, example_objects};
-use stanchion_scap::{Content, Plan, Request};
+use stanchion_scanner::{self as scanner, ObjectRules, SystemTarget};
+use stanchion_scap::Request;
 
 use crate::terminal::{self, Plain};
 
@@ -89,10 +89,10 @@ fn examples(rule: &Rule) -> impl Iterator<Item = (String, Verdict, &Value)> {
 
 fn object_trials(rule: &Rule, values: &Values, args: &Args) -> anyhow::Result<Vec<Trial>> {
     Compiled::new(rule, values).map_err(anyhow::Error::msg)?;
+    let selected =
+        ObjectRules { rules: vec![rule], values, exceptions: &Exceptions::default(), max_listed: 10 };
     let judge = |mut objects: Manifests| {
-        stanchion_rules::scan(&[rule], values, &mut objects, &Exceptions::default(), 10)
-            .pop()
-            .map(|it| it.finding)
+        scanner::scan_objects(&selected, &mut objects, scanner::manifests_target(&[])).report.findings.pop()
     };
     let mut trials = Vec::new();
     for (name, wanted, example) in examples(rule) {
@@ -111,12 +111,11 @@ fn object_trials(rule: &Rule, values: &Values, args: &Args) -> anyhow::Result<Ve
 
 /// Each failing example is also tried with the rule's fix, which should make it pass.
 fn node_trials(rule: &Rule, set: &RuleSet) -> anyhow::Result<Vec<Trial>> {
-    let content =
-        Content::from_bytes(&rule.id, stanchion_rules::data_stream(&[rule], &set.rules, &[], "")?.into())?;
-    let plan = Plan::new(&content, &Request::default())?;
+    let content = scanner::node_content(&rule.id, &[rule], set)?;
+    let plan = scanner::plan(&content, Request::default())?;
     let judge = |root: &Path| {
-        let system = System::root(root)?.with_effective_settings(plan.stated_paths());
-        anyhow::Ok(plan.scan(&system.probes())?.findings().next().cloned())
+        let scanned = scanner::scan_system(&plan, SystemTarget::local(Some(root))?)?;
+        anyhow::Ok(scanned.scan.findings().next().cloned())
     };
     let mut trials = Vec::new();
     for (name, wanted, example) in examples(rule) {

@@ -1,18 +1,16 @@
 //! What `scan` and `xccdf eval` share: choosing rules, showing progress and writing result files.
 
-use std::collections::BTreeMap;
 use std::io::{self, IsTerminal};
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::process::ExitCode;
 use std::time::Duration;
 
-use anyhow::{Context, bail};
+use anyhow::bail;
 use indicatif::{HumanCount, ProgressBar, ProgressFinish, ProgressState, ProgressStyle};
-use stanchion_model::{Finding, Target};
-use stanchion_oval::{Detail, SystemInfo};
-use stanchion_probes::{Progress, System};
+use stanchion_model::Finding;
+use stanchion_probes::Progress;
 use stanchion_rules::{Rule, RuleSet};
-use stanchion_scap::{Content, Request, ResultWriter, Scan, Tailoring};
+use stanchion_scap::{Content, Request, ResultWriter, Tailoring};
 
 use crate::output_file::{keep_inputs_safe, write_file};
 
@@ -38,25 +36,10 @@ pub struct Job {
     results_arf: Option<PathBuf>,
     /// What to call the target in results and reports [default: its host name, path or address]
     #[arg(long, value_name = "NAME", value_parser = clap::builder::NonEmptyStringValueParser::new())]
-    target_name: Option<String>,
+    pub target_name: Option<String>,
 }
 
 impl Job {
-    /// The target, under the name that the user gave it, if any.
-    pub fn named(&self, target: Target) -> Target {
-        match &self.target_name {
-            Some(name) => target.renamed(name.clone()),
-            None => target,
-        }
-    }
-
-    /// What result files say about the target. They name a root by its host name, if it has one.
-    pub fn system_info(&self, target: &Target, probed: SystemInfo) -> SystemInfo {
-        let is_named = self.target_name.is_some() || probed.host_name == SystemInfo::UNNAMED;
-        let host_name = if is_named { target.name.clone() } else { probed.host_name };
-        SystemInfo { host_name, id: target.id.clone(), ..probed }
-    }
-
     pub fn keep_inputs_safe(&self, content: &Content) -> anyhow::Result<()> {
         let [results, arf] =
             [&self.results, &self.results_arf].map(|path| std::path::absolute(path.as_ref()?).ok());
@@ -95,36 +78,14 @@ impl Job {
         }
     }
 
-    pub fn write_results(&self, scan: &Scan, system: &SystemInfo, detail: Detail) -> anyhow::Result<()> {
-        let writer = ResultWriter::new(scan, system, detail);
+    pub fn write_results(&self, writer: &ResultWriter) -> anyhow::Result<()> {
         self.results.iter().try_for_each(|path| write_file(path, |out| writer.results(out)))?;
         self.results_arf.iter().try_for_each(|path| write_file(path, |out| writer.arf(out)))
     }
 }
 
-pub fn root_system(root: &Path) -> anyhow::Result<System> {
-    System::root(root).with_context(|| format!("cannot open the root directory {}", root.display()))
-}
-
 pub fn exit_code<'f>(findings: impl IntoIterator<Item = &'f Finding>) -> ExitCode {
     ExitCode::from(if findings.into_iter().any(Finding::is_problem) { 2 } else { 0 })
-}
-
-/// A scan in which nothing was judged must not look like a clean one.
-pub fn why_nothing_applies<'f>(findings: impl IntoIterator<Item = &'f Finding>) -> Option<String> {
-    let mut by_reason: BTreeMap<_, Vec<&Finding>> = BTreeMap::new();
-    for finding in findings {
-        if finding.result.is_evaluated() {
-            return None;
-        }
-        by_reason.entry(finding.reason.as_deref()).or_default().push(finding);
-    }
-    let Some((reason, findings)) = by_reason.into_iter().max_by_key(|(_, findings)| findings.len()) else {
-        return Some("no rule is selected, so nothing was checked".to_owned());
-    };
-    let evidence = findings[0].evidence.first().map(|evidence| format!(" ({evidence})")).unwrap_or_default();
-    let reason = reason.unwrap_or("the checks need a running system");
-    Some(format!("no rule applies, so nothing was checked: {reason}{evidence}"))
 }
 
 /// Shows on a terminal that a scan is going on, until it is dropped.

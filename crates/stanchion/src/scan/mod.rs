@@ -1,28 +1,25 @@
 //! `stanchion scan`.
 
-mod details;
 mod job;
 mod output;
-mod rules;
 mod table;
 
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 use std::time::Duration;
 
-use anyhow::{Context, bail};
+use anyhow::{Context, bail, ensure};
 use stanchion_model::{Report, Severity, Target, TargetKind};
 use stanchion_oval::Detail;
-use stanchion_probes::System;
-use stanchion_rules::{Exceptions, builtin};
-use stanchion_scap::{Content, Plan, Profile, Request};
-use stanchion_sources::Needs;
+use stanchion_rules::{Exceptions, Manifests, RuleSet, Source, builtin};
+use stanchion_scanner::{self as scanner, ObjectRules, SystemTarget, listed};
+use stanchion_scap::{Content, Request};
+use stanchion_sources::{Needs, Objects};
 
-use self::rules::Rules;
 use crate::output_file::keep_inputs_safe;
-pub(crate) use details::{add_details, scap_report};
-pub(crate) use job::{Job, Spinner, exit_code, root_system, why_nothing_applies};
-pub(crate) use output::{assess, write_page};
+use crate::terminal;
+pub(crate) use job::{Job, Spinner, exit_code};
+pub(crate) use output::{add_details, assess, write_page};
 
 const EXAMPLES: &str = "\
 Examples:
@@ -84,8 +81,9 @@ fn duration(text: &str) -> anyhow::Result<Duration> {
 }
 
 fn severity(text: &str) -> anyhow::Result<Severity> {
-    let mut known = Severity::ALL.into_iter().filter(|it| *it != Severity::Unknown);
-    known.find(|it| it.as_str().eq_ignore_ascii_case(text)).context("choose info, low, medium or high")
+    Severity::named(text)
+        .filter(|severity| *severity != Severity::Unknown)
+        .context("choose info, low, medium or high")
 }
 
 pub fn variable(text: &str) -> anyhow::Result<(String, String)> {
@@ -99,128 +97,140 @@ impl Args {
         keep_inputs_safe(inputs, self.job.result_files().chain(&self.output.report))
     }
 
-    /// A rule of unknown severity could be of any, and so meets every gate.
-    fn exit_code(&self, report: &Report) -> ExitCode {
-        if !report.checked_anything() && !self.allow_empty {
-            return ExitCode::FAILURE;
+    /// Writes the report, and returns the exit status. `set` holds the rule files that were scanned with, if any.
+    fn finish(&self, mut report: Report, set: Option<&RuleSet>) -> anyhow::Result<ExitCode> {
+        if let Some(set) = set {
+            scanner::describe_rule_set(&mut report, set);
+            report.content.file = listed(&self.content);
+            report.content.profile = report.content.profile.or_else(|| self.job.profile.clone());
         }
-        exit_code(
-            report
-                .findings
-                .iter()
-                .filter(|it| it.severity >= self.fail_on || it.severity == Severity::Unknown),
-        )
+        // A rule of unknown severity could be of any, so it always counts.
+        let counts = |severity| severity >= self.fail_on || severity == Severity::Unknown;
+        let code = match report.checked_anything() || self.allow_empty {
+            true => exit_code(report.findings.iter().filter(|finding| counts(finding.severity))),
+            false => ExitCode::FAILURE,
+        };
+        self.output.write(report).map(|()| code)
     }
 }
 
 pub fn run(args: Args) -> anyhow::Result<ExitCode> {
     let exceptions = Exceptions::open(&args.exceptions, jiff::Timestamp::now())?;
     args.keep_safe(args.exceptions.iter().map(PathBuf::as_path))?;
-    if !args.content.iter().all(|path| rules::are_rules(path)) {
-        return match (&args.content[..], args.manifests.is_empty()) {
-            ([path], true) => scan_scap(&args, &Content::open(path)?, None, &exceptions),
-            (_, true) => bail!("SCAP content must be the only --content"),
-            (_, false) => {
-                bail!("SCAP content cannot check --manifests; give rule files in YAML, or no --content")
-            }
-        };
+    if !args.content.iter().all(|path| is_rule_files(path)) {
+        ensure!(
+            args.manifests.is_empty(),
+            "SCAP content cannot check --manifests; give rule files in YAML, or no --content"
+        );
+        ensure!(args.content.len() == 1, "SCAP content must be the only --content");
+        return scan_system(&args, &Content::open(&args.content[0])?, None, &exceptions);
     }
-    let rules = Rules::open(&args)?;
-    args.keep_safe(rules.files())?;
-    if !args.cluster && args.manifests.is_empty() {
-        return scan_scap(&args, &rules.node_content()?, Some(&rules), &exceptions);
+    let set = RuleSet::open(&args.content)?;
+    args.keep_safe(set.files.iter().map(PathBuf::as_path))?;
+    if args.cluster || !args.manifests.is_empty() {
+        return scan_objects(&args, &set, &exceptions);
     }
-    let (mut report, is_whole) = rules.scan_objects(&exceptions)?;
-    report.warnings.extend(exceptions.lapsed(&report.findings));
-    let exit_code = if is_whole { args.exit_code(&report) } else { ExitCode::FAILURE };
-    args.output.write(report)?;
-    Ok(exit_code)
+    // A tailoring chooses for itself, among all the node rules.
+    let chosen = match args.job.tailoring_file {
+        Some(_) => set.select(true, None, &[], &[])?,
+        None => args.job.select(&set, true)?,
+    };
+    scan_system(
+        &args,
+        &scanner::node_content(&listed(&args.content), &chosen, &set)?,
+        Some(&set),
+        &exceptions,
+    )
 }
 
-/// `rules` are those that `content` was made from, if it was.
-fn scan_scap(
+/// Whether a `--content` names rule files rather than SCAP.
+fn is_rule_files(path: &Path) -> bool {
+    let extension = path.extension().unwrap_or_default();
+    path.as_os_str() == builtin::NAME
+        || path.is_dir()
+        || ["yaml", "yml", "json"].iter().any(|known| extension.eq_ignore_ascii_case(known))
+}
+
+/// Scans a host, a root or a cluster with SCAP content. `set` holds the node rules that it was made from, if it was.
+fn scan_system(
     args: &Args,
     content: &Content,
-    rules: Option<&Rules>,
+    set: Option<&RuleSet>,
     exceptions: &Exceptions,
 ) -> anyhow::Result<ExitCode> {
     args.job.keep_inputs_safe(content)?;
-    if !args.values.is_empty() {
-        bail!("--set is for CEL rules; set the values of SCAP content in a --tailoring-file");
-    }
+    ensure!(
+        args.values.is_empty(),
+        "--set is for CEL rules; set the values of SCAP content in a --tailoring-file"
+    );
     let tailoring = args.job.tailoring()?;
-    let is_chosen = rules.is_some() && tailoring.is_none();
-    let plan =
-        plan(content, if is_chosen { Request::default() } else { args.job.request(tailoring.as_ref()) })?;
+    let is_selected = set.is_some() && tailoring.is_none();
+    let plan = scanner::plan(
+        content,
+        if is_selected { Request::default() } else { args.job.request(tailoring.as_ref()) },
+    )?;
     let spinner = Spinner::start();
-    let (target, mut system, mut warnings) = target(args, &plan)?;
-    if rules.is_some() {
-        system = system.with_effective_settings(plan.stated_paths());
-    }
-    spinner.follow(system.progress());
-    let probes = system.probes();
-    let scan = plan.scan(&probes)?;
+    let target = if args.cluster {
+        let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
+        let (cluster, api) = runtime.block_on(connect(args))?;
+        let fetched = runtime.block_on(Needs::of(&plan).fetch(api));
+        SystemTarget::cluster(cluster, fetched.files, fetched.warnings)
+    } else {
+        SystemTarget::local(args.root.as_deref())?
+    };
+    spinner.follow(target.system.progress());
+    let scanned = scanner::scan_system(&plan, target.renamed(args.job.target_name.clone()))?;
     drop(spinner);
 
-    let probed = probes.system_info();
-    let target = args.job.named(match target.kind {
-        TargetKind::Host => Target::new(target.kind, probed.host_name.clone(), probed.id.clone()),
-        TargetKind::Root => Target::new(target.kind, target.name, probed.id.clone()),
-        _ => target,
-    });
-    let about = args.job.system_info(&target, probed);
-    let mut report = scap_report(&plan, &scan, target);
-    let nothing_applies = why_nothing_applies(&report.findings);
-    warnings.extend(plan.warnings().iter().cloned().chain(probes.warnings()).chain(nothing_applies));
-    report.warnings = warnings;
+    let mut report = scanned.report(exceptions, set);
     if args.output.wants_details() {
         add_details(&mut report, &plan);
     }
-    rules.iter().for_each(|rules| rules.describe(&mut report));
-    report.warnings.extend(rules::unknown_exceptions(exceptions, &plan, rules, &report));
-    let node = (!args.cluster).then_some(report.target.name.as_str());
-    report.findings.iter_mut().for_each(|finding| exceptions.mark(finding, node));
-    report.warnings.extend(exceptions.lapsed(&report.findings));
-    let exit_code = args.exit_code(&report);
-    args.output.write(report)?;
-    args.job.write_results(&scan, &about, Detail::Full)?;
+    let exit_code = args.finish(report, set)?;
+    args.job.write_results(&scanned.result_writer(Detail::Full))?;
     Ok(exit_code)
 }
 
-fn plan<'c>(content: &'c Content, mut request: Request<'c>) -> anyhow::Result<Plan<'c>> {
-    let tailored: Vec<_> = request.tailoring.into_iter().flat_map(Profile::all_in).collect();
-    if let (None, [only]) = (&request.profile, &tailored[..]) {
-        request.profile = Some(only.id.to_owned());
+/// Scans a cluster or manifests with CEL rules. A broken manifest makes the exit status 1.
+fn scan_objects(args: &Args, set: &RuleSet, exceptions: &Exceptions) -> anyhow::Result<ExitCode> {
+    args.job.refuse_scap_flags()?;
+    let (rules, values) = (args.job.select(set, false)?, args.values.iter().cloned().collect());
+    let selected = ObjectRules { rules, values: &values, exceptions, max_listed: usize::MAX };
+    selected.validate()?;
+    let scan = |source: &mut dyn Source, target: Target| {
+        let target = args.job.target_name.iter().cloned().fold(target, Target::renamed);
+        let mut report = scanner::scan_objects(&selected, source, target).report;
+        report.warnings.extend(exceptions.for_unknown_rules(set.names()));
+        report
+    };
+    if args.cluster {
+        let spinner = Spinner::start();
+        let runtime = tokio::runtime::Builder::new_multi_thread().worker_threads(1).enable_all().build()?;
+        let (cluster, api) = runtime.block_on(connect(args))?;
+        let _inside = runtime.enter();
+        let report = scan(&mut Objects::new(api), cluster);
+        drop(spinner);
+        return args.finish(report, Some(set));
     }
-    let plan = Plan::new(content, &request)?;
-    if plan.is_empty() && request.profile.is_none() {
-        let all = tailored
-            .into_iter()
-            .chain(plan.benchmark().into_iter().flat_map(|benchmark| benchmark.profiles()));
-        let lines: String =
-            all.map(|profile| format!("\n{}: {}", profile.short_id(), profile.title())).collect();
-        bail!("the content selects no rule by itself; choose a --profile{lines}");
-    }
-    if plan.is_empty() {
-        bail!("the profile selects no rule that is not skipped, so there is nothing to check");
-    }
-    Ok(plan)
+    let mut manifests = read_manifests(args)?;
+    let mut report = scan(&mut manifests, scanner::manifests_target(&args.manifests));
+    let skipped = format!("files that hold no Kubernetes object were skipped: {}", manifests.skipped);
+    let unread = manifests.broken.iter().map(|broken| format!("not checked: {broken}"));
+    report.warnings.splice(..0, unread.chain((manifests.skipped > 0).then_some(skipped)));
+    let is_whole = manifests.broken.is_empty();
+    drop(manifests);
+    args.finish(report, Some(set)).map(|code| if is_whole { code } else { ExitCode::FAILURE })
 }
 
-fn target(args: &Args, plan: &Plan) -> anyhow::Result<(Target, System, Vec<String>)> {
-    let target = |kind, name| Target::new(kind, name, None);
-    Ok(match &args.root {
-        Some(root) => (target(TargetKind::Root, root.display().to_string()), root_system(root)?, Vec::new()),
-        None if args.cluster => {
-            let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
-            let (cluster, client) = runtime.block_on(connect(args))?;
-            let fetched = runtime.block_on(Needs::of(plan).fetch(client));
-            (cluster, System::of_files(fetched.files), Vec::from_iter(fetched.warnings))
-        }
-        None => {
-            (target(TargetKind::Host, String::new()), System::host().context("cannot open /")?, Vec::new())
-        }
-    })
+/// Reads `--manifests`. No objects at all is an error: that is more likely a failed `helm template` than a clean chart.
+fn read_manifests(args: &Args) -> anyhow::Result<Manifests> {
+    let manifests = Manifests::read(&args.manifests);
+    args.keep_safe(manifests.files.iter().map(PathBuf::as_path))?;
+    if manifests.count() == 0 {
+        manifests.broken.iter().for_each(terminal::complain);
+        bail!("there is no Kubernetes object to check in {}", listed(&args.manifests));
+    }
+    Ok(manifests)
 }
 
 /// The cluster, named by its API server's address, and a client that it accepts.

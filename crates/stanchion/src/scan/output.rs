@@ -3,12 +3,13 @@
 use std::path::{Path, PathBuf};
 
 use anyhow::{bail, ensure};
-use stanchion_model::Report;
+use stanchion_model::{ContentSource, Report, sha256};
 use stanchion_report::{Assessment, Scan};
+use stanchion_scap::Plan;
 
 use super::table;
 use crate::output_file::keep_inputs_safe;
-use crate::report::{self, Files};
+use crate::report;
 use crate::terminal;
 
 #[derive(clap::Args)]
@@ -62,6 +63,19 @@ impl Output {
     }
 }
 
+/// Adds the descriptions of the report's rules, and the digests of its content.
+pub fn add_details(report: &mut Report, plan: &Plan) {
+    // A pipe cannot be read again, and so has no digest.
+    let digest_of = |file: &str| Some(sha256(&Path::new(file).is_file().then(|| std::fs::read(file).ok())??));
+    let ContentSource { file, digest, tailoring_file, tailoring_digest, .. } = &mut report.content;
+    (*digest, *tailoring_digest) = (digest_of(file), tailoring_file.as_deref().and_then(digest_of));
+    if let Some(benchmark) = plan.benchmark() {
+        let values = stanchion_render::values_of(plan);
+        report.rules = stanchion_render::describe(plan.content(), benchmark, &values, &report.findings);
+    }
+}
+
+/// Wraps one report as the assessment that the formats are written from.
 pub fn assess(report: Report) -> Assessment {
     Assessment::untitled(vec![Scan::new(Scan::name_for(&report), vec![report])])
 }
@@ -80,7 +94,8 @@ pub fn write_page(mut assessment: Assessment, previous: &[PathBuf], path: &PathB
 /// The oldest first. A target's name can differ from run to run, as that of a build's folder does.
 fn earlier_runs(report: &Report, paths: &[PathBuf]) -> anyhow::Result<Vec<Report>> {
     let name = Scan::name_for(report);
-    let Some(runs) = Files::read(paths)?.into_runs().into_iter().find(|runs| runs.latest.name == name) else {
+    let Some(runs) = report::read_files(paths)?.into_runs().into_iter().find(|runs| runs.latest.name == name)
+    else {
         ensure!(
             paths.is_empty(),
             "--previous names no run of {name}; compare different profiles with `stanchion diff`"

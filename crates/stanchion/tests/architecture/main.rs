@@ -4,3 +4,4 @@
 #![cfg(test)]
 
 mod cycles;
+mod layers;

@@ -34,7 +34,7 @@ fn only_node_twos_token_can_answer_for_it(world: &World) {
     let task: Value =
         serde_json::from_str(&world.ask_operator("/v1/tasks/next", &["-H", &of_node("node-2")]).1).unwrap();
     let report = |authorization: &str, status: &str| {
-        let body = json!({"checked": [{"rule": RULE, "status": status}]}).to_string();
+        let body = report_of(RULE, status);
         world
             .ask_operator(
                 &format!("/v1/tasks/{}/report", text(&task["id"])),

@@ -65,7 +65,7 @@ fn another_namespaces_objects_do_nothing(world: &World, image: &str) {
         object("ComplianceScan", "scan", json!({"spec": world.one_rule(image, json!({}))})),
         object("ComplianceRemediation", "theirs", json!({"spec": fix})),
         ours("RuleException", json!({"rule": "*", "nodes": ["*"], "reason": "Theirs", "expires": "2999-01-01"})),
-        ours("RawResultRequest", json!({"scan": "scan", "secretDigest": stanchion_crds::names::sha256(b"theirs")})),
+        ours("RawResultRequest", json!({"scan": "scan", "secretDigest": stanchion_model::sha256(b"theirs")})),
     ]});
     run_with_input(world.command("kubectl").args(["-n", "tenant", "create", "-f", "-"]), &all.to_string())
         .ok();
@@ -130,7 +130,7 @@ fn a_node_cannot_read_another_pools_config(world: &World) {
 }
 
 fn a_nodes_nonsense_costs_only_its_own_result(world: &World) {
-    let other_rule = json!({"checked": [{"rule": "another", "status": "PASS"}]}).to_string();
+    let other_rule = report_of("another", "PASS");
     for nonsense in [other_rule, "[".repeat(100_000), " ".repeat(17 << 20)] {
         let index = world.ask_rescan("scan");
         let task: Value = serde_json::from_str(&as_node_two(world, "/v1/tasks/next", &[]).1).unwrap();

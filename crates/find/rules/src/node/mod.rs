@@ -13,6 +13,8 @@ use stanchion_xml::Escaped;
 use self::oval::Oval;
 use crate::{Profile, Rule};
 
+/// The id of the benchmark that [`data_stream`] writes.
+pub const NODE_BENCHMARK_ID: &str = "xccdf_dev.stanchion_benchmark_nodes";
 const PREFIX: &str = "xccdf_dev.stanchion";
 const OVAL: &str = "http://oval.mitre.org/XMLSchema/oval-definitions-5";
 /// The address by which SCAP tools know the standard.
@@ -141,7 +143,7 @@ pub fn data_stream(
 <ds:checks><ds:component-ref id="scap_dev.stanchion_cref_oval" xlink:href="#scap_dev.stanchion_comp_oval"/></ds:checks>
 </ds:data-stream>
 <ds:component id="scap_dev.stanchion_comp_xccdf" timestamp="1970-01-01T00:00:00">
-<Benchmark xmlns="http://checklists.nist.gov/xccdf/1.2" xmlns:cpe="http://cpe.mitre.org/language/2.0" id="{PREFIX}_benchmark_nodes" resolved="true">
+<Benchmark xmlns="http://checklists.nist.gov/xccdf/1.2" xmlns:cpe="http://cpe.mitre.org/language/2.0" id="{NODE_BENCHMARK_ID}" resolved="true">
 <status>accepted</status><title>Stanchion's rules for nodes</title>
 <cpe:platform-specification>{platforms}</cpe:platform-specification>
 <version>{}</version>

@@ -82,7 +82,7 @@ fn a_journal_of_version_one_is_finished_and_its_backups_restored() {
     let mut node = Node::with(&[("/etc/a", "new"), ("/etc/made/link", "-> /dev/null")]);
     let (uid, gid) = (rustix::process::geteuid().as_raw(), rustix::process::getegid().as_raw());
     let stored = |text: &str| {
-        let sha256 = stanchion_crds::names::sha256(text.as_bytes());
+        let sha256 = stanchion_model::sha256(text.as_bytes());
         node.write(&format!("/var/lib/stanchion/pools/blobs/{sha256}"), text);
         json!({"type": "file", "sha256": sha256, "mode": 0o600, "uid": uid, "gid": gid, "modified": [1, 2]})
     };
@@ -111,7 +111,7 @@ fn a_journal_of_version_one_is_finished_and_its_backups_restored() {
 fn a_journal_or_backup_that_cannot_be_read_stops_everything() {
     let mut node = Node::with(&[("/a", "original")]);
     node.apply(&files(&[("/a", "ours")]));
-    let backup = format!("/var/lib/stanchion/pools/blobs/{}", stanchion_crds::names::sha256(b"original"));
+    let backup = format!("/var/lib/stanchion/pools/blobs/{}", stanchion_model::sha256(b"original"));
     node.write(&backup, "rotten");
     node.fails(&files(&[]), State::Unreconcilable, "is missing or damaged");
     for (text, reason) in [(r#"{"version": 2}"#, "needs a newer agent"), ("{", "journal.json is damaged")] {

@@ -99,7 +99,7 @@ pub fn hold(
     let message = format!(
         "{}. Move what you need out of the file, or accept the loss: \
          kubectl annotate --overwrite -n {} complianceremediation/{} {}={}",
-        stanchion_crds::protocol::clip(descriptions.join("; "), MESSAGE_BYTES),
+        stanchion_model::clip(descriptions.join("; "), MESSAGE_BYTES),
         index.world.namespace,
         name(stored),
         keys::ACCEPT_LOSS,
@@ -165,7 +165,7 @@ fn loss_in(
 
 fn name_lines(lines: &[(usize, &str)]) -> String {
     let name_line = |&(number, text): &(usize, &str)| {
-        format!("line {number} `{}`", stanchion_crds::protocol::clip(text.into(), LINE_BYTES))
+        format!("line {number} `{}`", stanchion_model::clip(text.into(), LINE_BYTES))
     };
     let mut named: Vec<_> = lines.iter().take(NAMED_LINES).map(name_line).collect();
     if lines.len() > NAMED_LINES {

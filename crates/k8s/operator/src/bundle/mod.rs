@@ -95,7 +95,8 @@ async fn refresh(
     names::check_label("bundle", &name).map_err(anyhow::Error::msg)?;
     let stream = content::fetch(context, &bundle.spec.content_image, &file).await?;
     let cel = rules::read(context, &bundle.spec).await?;
-    let of_both = |set: &RuleSet| names::sha256(format!("{}{}", stream.digest, set.digest).as_bytes());
+    let of_both =
+        |set: &RuleSet| stanchion_model::sha256(format!("{}{}", stream.digest, set.digest).as_bytes());
     let digest = cel.as_ref().map_or_else(|| stream.digest.clone(), of_both);
     if status.content_digest == digest
         && sync::count(context, &name, &digest).await? == Some(status.object_count)

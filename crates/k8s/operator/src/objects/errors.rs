@@ -34,7 +34,7 @@ pub fn describe(error: &anyhow::Error) -> String {
         }
         parts.push(cause.to_string());
     }
-    stanchion_crds::protocol::clip(stanchion_model::redact::message(&parts.join(": ")), 2000)
+    stanchion_model::clip(stanchion_model::redact::message(&parts.join(": ")), 2000)
 }
 
 #[cfg(test)]

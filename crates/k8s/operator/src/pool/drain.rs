@@ -8,9 +8,9 @@ use futures::{StreamExt, stream};
 use k8s_openapi::api::core::v1::Pod;
 use kube::api::{DeleteParams, EvictParams, ListParams, Preconditions};
 use kube::{Api, Client, ResourceExt};
-use stanchion_crds::protocol::clip;
 use stanchion_machine_config::DrainPolicy;
 use stanchion_machine_config::rollout::Drain;
+use stanchion_model::clip;
 
 use super::Seen;
 use crate::context::Context;

@@ -6,8 +6,8 @@ use std::sync::{Arc, Mutex, Weak};
 use std::time::Duration;
 
 use stanchion_crds::node_files::{FileAnswers, FileQuestions, FileState, NodeFiles, SurveyTask};
-use stanchion_crds::protocol;
 use stanchion_planner::Questions;
+use stanchion_protocol as protocol;
 use tokio::sync::{Notify, watch};
 use tokio::time::{Instant, timeout};
 

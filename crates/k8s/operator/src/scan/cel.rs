@@ -9,8 +9,9 @@ use kube::api::ObjectMeta;
 use serde::Deserialize;
 use stanchion_bundle::{CheckTemplate, Checklist, cel};
 use stanchion_crds::*;
-use stanchion_model::ContentSource;
-use stanchion_rules::{self as checks, Checked, Exceptions, Values};
+use stanchion_model::{ContentSource, Target, TargetKind};
+use stanchion_rules::{self as checks, Exceptions, Values};
+use stanchion_scanner::{ObjectRules, ObjectScan, scan_objects};
 
 use super::stop::StopOnDrop;
 use super::tally::Outcome;
@@ -78,7 +79,7 @@ pub async fn prepare(context: &Context, spec: &ScanSpec) -> anyhow::Result<Prepa
         warnings: Vec::new(),
         source,
     };
-    let digest = names::sha256(&serde_json::to_vec(&(&rules, &values))?);
+    let digest = stanchion_model::sha256(&serde_json::to_vec(&(&rules, &values))?);
     Ok(Prepared { job: Job { rules, values }, checklist, manual_rules: manual.join(","), digest })
 }
 
@@ -146,27 +147,31 @@ async fn values(
     Ok(all.iter().map(value).filter(|(name, _)| wanted.contains(name)).collect())
 }
 
-/// One outcome for each rule, in order. Dropping the future stops the requests and the evaluation.
-pub async fn scan(context: &Context, job: Job, exceptions: Exceptions) -> anyhow::Result<Vec<Checked>> {
+/// Runs the rules. Dropping the future stops the requests and the evaluation.
+pub async fn scan(context: &Context, job: Job, exceptions: Exceptions) -> anyhow::Result<ObjectScan> {
     let stop = StopOnDrop::default();
     let stopped = stop.flag();
     let mut cluster = stanchion_sources::Objects::new(context.api_for_content()).until(stop.flag());
     let work = move || {
-        checks::scan(&Vec::from_iter(&job.rules), &job.values, &mut cluster, &exceptions, KEPT_OBJECTS)
+        let rules = Vec::from_iter(&job.rules);
+        let selected =
+            ObjectRules { rules, values: &job.values, exceptions: &exceptions, max_listed: KEPT_OBJECTS };
+        scan_objects(&selected, &mut cluster, Target::new(TargetKind::Cluster, String::new(), None))
     };
     Ok(tokio::task::spawn_blocking(move || stanchion_cel::until_stopped(stopped, work)).await?)
 }
 
 /// Adds what a tally has no place for.
-pub fn complete(job: &Job, outcomes: &mut [Option<Outcome>], checked: Vec<Checked>) {
-    for ((rule, outcome), Checked { finding, failures }) in job.rules.iter().zip(outcomes).zip(checked) {
+pub fn complete(job: &Job, outcomes: &mut [Option<Outcome>], scanned: ObjectScan) {
+    let findings = scanned.report.findings.into_iter().zip(scanned.failure_counts);
+    for ((rule, outcome), (finding, failures)) in job.rules.iter().zip(outcomes).zip(findings) {
         let Some(outcome) = outcome else { continue };
         let has_failed = outcome.status == CheckStatus::Fail && !rule.failure_reason.is_empty();
         outcome.warnings.extend(has_failed.then(|| rule.failure_reason.clone()));
         // A manual rule was emptied, and has nothing to say.
         outcome.warnings.extend(finding.reason.filter(|_| !rule.title.is_empty()));
-        outcome.exception = finding.exception.as_ref().map(cel::excepted);
-        outcome.objects = finding.objects.into_iter().map(cel::failing_object).collect();
+        outcome.exception = finding.exception;
+        outcome.objects = finding.objects;
         outcome.object_count = failures as i64;
         let used = outcome.objects.iter().flat_map(|object| &object.exception).chain(&outcome.exception);
         outcome.exception_expires = used.map(|exception| exception.expires).min();

@@ -2,7 +2,8 @@
 
 use std::sync::{Arc, Mutex, MutexGuard};
 
-use stanchion_crds::protocol::{Report, ScanTask};
+use stanchion_crds::CheckStatus;
+use stanchion_protocol::{Report, ScanTask};
 use stanchion_results::Stream;
 use tokio::sync::{Notify, watch};
 
@@ -29,11 +30,14 @@ impl Round {
     pub fn record(&self, node: &str, report: Report) {
         if self.debug {
             match &report {
-                Report::Checked(checks) => {
-                    checks.iter().for_each(|it| {
-                        tracing::info!("{} on {node}: {:?} {}", self.task.scan, it.rule, it.status)
-                    });
-                }
+                Report::Checked { findings, .. } => findings.iter().for_each(|finding| {
+                    tracing::info!(
+                        "{} on {node}: {:?} {}",
+                        self.task.scan,
+                        finding.id,
+                        CheckStatus::of(finding)
+                    )
+                }),
                 Report::Failed(why) => tracing::info!("{} on {node}: {why:?}", self.task.scan),
             }
         }

@@ -18,7 +18,9 @@ pub async fn read(context: &Context) -> anyhow::Result<(Exceptions, Vec<String>)
 pub async fn read_with(client: &Client) -> anyhow::Result<(Exceptions, Vec<String>)> {
     let api = Api::<RuleException>::default_namespaced(client.clone());
     let (mut usable, mut warnings) = (Vec::new(), Vec::new());
-    for stored in objects::list_as::<RuleException>(&api, "").await? {
+    for mut stored in objects::list_as::<RuleException>(&api, "").await? {
+        // Each failing object of a check result repeats the reason.
+        stored.spec.reason = stanchion_model::Evidence::bounded(stored.spec.reason);
         match Exception::new(&stored.name_any(), serde_json::to_value(&stored.spec)?) {
             Ok(exception) => usable.push(exception),
             Err(error) => {

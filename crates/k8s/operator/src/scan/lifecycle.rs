@@ -76,8 +76,8 @@ impl Ending {
 
 pub fn done(mut status: ScanStatus, ending: &Ending, now: Timestamp) -> ScanStatus {
     (status.phase, status.result, status.end_timestamp) = (Some(Phase::Done), Some(ending.result), Some(now));
-    status.errormsg = protocol::clip(ending.error.clone(), MAX_WARNING_BYTES);
-    status.warnings = protocol::clip(ending.warnings.join("\n"), MAX_WARNING_BYTES);
+    status.errormsg = stanchion_model::clip(ending.error.clone(), MAX_WARNING_BYTES);
+    status.warnings = stanchion_model::clip(ending.warnings.join("\n"), MAX_WARNING_BYTES);
     let reason = if ending.timed_out { TIMEOUT } else { "Invalid" };
     let fault = (ending.result == ScanResult::Error).then_some((reason, status.errormsg.as_str()));
     progress::mark(&mut status.conditions, "scan", Phase::Done, fault, now);

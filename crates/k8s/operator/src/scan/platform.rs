@@ -1,9 +1,9 @@
 //! A Platform scan, which runs in the operator.
 
-use stanchion_bundle::{evaluate_until, with_plan};
-use stanchion_crds::protocol::{Check, ScanTask};
-use stanchion_probes::System;
-use stanchion_results::Stream;
+use stanchion_model::{Finding, Target, TargetKind};
+use stanchion_protocol::ScanTask;
+use stanchion_results::{Stream, pack_scan};
+use stanchion_scanner::{SystemTarget, scan_system};
 use stanchion_sources::Needs;
 
 use super::raw::RawSink;
@@ -14,27 +14,33 @@ use crate::context::Context;
 /// What the raw result is called, in place of a node's name.
 const TARGET: &str = "api-checks";
 
-/// The checks, and warnings about what could not be fetched.
+/// Returns the findings, and warnings about what could not be fetched.
 pub async fn scan(
     context: &Context,
     task: &ScanTask,
     stream: &Stream,
     raw: &RawSink,
-) -> anyhow::Result<(Vec<Check>, Vec<String>)> {
+) -> anyhow::Result<(Vec<Finding>, Vec<String>)> {
     // Parsed twice, so that other scans can use the engine while this one waits for the API server.
     let asked = task.clone();
-    let needs =
-        with_parsed(&task.content_name, stream, move |it| with_plan(it, &asked, |plan| Ok(Needs::of(plan))));
+    let needs = with_parsed(&task.content_name, stream, move |content| {
+        asked.with_plan(content, |plan| Ok(Needs::of(plan)))
+    });
     let fetched = needs.await?.fetch(context.api_for_content()).await;
 
-    let (asked, system) = (task.clone(), System::of_files(fetched.files));
     // An abandoned evaluation would keep every other scan from the engine.
-    let stop = StopOnDrop::default();
-    let stopped = stop.flag();
-    let evaluated = with_parsed(&task.content_name, stream, move |content| {
-        with_plan(content, &asked, |plan| evaluate_until(plan, &system, TARGET, &asked, &stopped))
+    let (asked, stop) = (task.clone(), StopOnDrop::default());
+    let cluster = Target::new(TargetKind::Cluster, TARGET.into(), task.cluster_id.clone());
+    let target =
+        SystemTarget { stopped: Some(stop.flag()), ..SystemTarget::cluster(cluster, fetched.files, []) };
+    let scanning = with_parsed(&task.content_name, stream, move |content| {
+        asked.with_plan(content, |plan| {
+            let scanned = scan_system(plan, target)?;
+            let packed = if asked.keep_raw { pack_scan(&scanned)? } else { Vec::new() };
+            Ok((scanned.scan.findings().cloned().collect(), packed))
+        })
     });
-    let evaluated = evaluated.await?;
-    raw.put(context, TARGET, evaluated.raw.into()).await;
-    Ok((evaluated.checks, fetched.warnings.into_iter().collect()))
+    let (findings, packed) = scanning.await?;
+    raw.put(context, TARGET, packed.into()).await;
+    Ok((findings, fetched.warnings.into_iter().collect()))
 }

@@ -6,8 +6,8 @@ use anyhow::{anyhow, ensure};
 use kube::api::{ApiResource, DynamicObject, GroupVersionKind, PostParams};
 use kube::{Api, ResourceExt};
 use serde_json::{Value, json};
-use stanchion_crds::protocol::clip;
 use stanchion_crds::{CheckStatus, ComplianceScan, keys, names};
+use stanchion_model::clip;
 use stanchion_results::{RuleRecord, RunRecord};
 
 use super::tally::Outcome;

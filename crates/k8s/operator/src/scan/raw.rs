@@ -6,8 +6,7 @@ use std::sync::Mutex;
 use bytes::Bytes;
 use kube::ResourceExt;
 use stanchion_crds::ComplianceScan;
-use stanchion_crds::protocol::{self, RawFile};
-use stanchion_results::{ScanKey, Stream};
+use stanchion_results::{RawFile, ScanKey, Stream};
 
 use crate::context::{Context, lock};
 
@@ -92,5 +91,5 @@ impl RawSink {
 }
 
 fn failure(error: stanchion_results::StoreError) -> (&'static str, String) {
-    ("StoreFailed", protocol::clip(format!("Raw results are not kept: {error}"), 1000))
+    ("StoreFailed", stanchion_model::clip(format!("Raw results are not kept: {error}"), 1000))
 }

@@ -4,9 +4,9 @@ use anyhow::{Context as _, ensure};
 use k8s_openapi::api::core::v1::ConfigMap;
 use kube::ResourceExt;
 use stanchion_bundle::{CheckTemplate, Checklist};
-use stanchion_crds::protocol::ScanTask;
-use stanchion_crds::{CheckStatus, ComplianceScan, names};
+use stanchion_crds::{CheckStatus, ComplianceScan};
 use stanchion_model::ContentSource;
+use stanchion_protocol::ScanTask;
 use stanchion_results::{RuleRecord, RunRecord};
 
 use super::policy_report;
@@ -27,7 +27,7 @@ pub async fn publish(
     let content = ContentSource {
         digest: Some(task.content_digest.clone()),
         tailoring_file: scan.spec.tailoring_config_map.as_ref().map(|map| format!("ConfigMap {}", map.name)),
-        tailoring_digest: task.tailoring.as_ref().map(|xml| names::sha256(xml.as_bytes())),
+        tailoring_digest: task.tailoring.as_ref().map(|xml| stanchion_model::sha256(xml.as_bytes())),
         ..checklist.source.clone()
     };
     let checks = checklist.checks.iter().zip(outcomes).filter_map(|(check, it)| Some((check, it.as_ref()?)));
@@ -57,11 +57,7 @@ fn of_run<'c>(
                 CheckStatus::Inconsistent => outcome.most_common.unwrap_or(CheckStatus::Error),
                 status => status,
             },
-            exception: outcome
-                .exception
-                .as_ref()
-                .or(outcome.node_exception.as_ref())
-                .map(stanchion_bundle::cel::granted),
+            exception: outcome.exception.as_ref().or(outcome.node_exception.as_ref()).cloned(),
             ..RuleRecord::default()
         };
         for (node, status) in &outcome.dissent {

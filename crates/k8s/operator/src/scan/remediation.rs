@@ -2,8 +2,8 @@
 
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::OwnerReference;
 use kube::ResourceExt;
-use stanchion_bundle::Fix;
 use stanchion_crds::*;
+use stanchion_render::Fix;
 
 use super::result::scan_labels;
 use super::tally::Outcome;

@@ -4,8 +4,10 @@
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 
-use stanchion_crds::protocol::{self, Check, Report};
-use stanchion_crds::{CheckStatus, Evidence, Excepted, FailingObject, ScanResult};
+use stanchion_crds::{CheckStatus, Evidence, ScanResult};
+use stanchion_model::{Exception, FailingObject};
+use stanchion_protocol::{self as protocol, Report};
+use stanchion_results::evidence_of;
 use stanchion_rules::Exceptions;
 
 use super::lifecycle::Ending;
@@ -46,10 +48,10 @@ impl Gap {
     }
 }
 
+/// The targets that gave one status with the same evidence.
 #[derive(Clone)]
 struct Group {
-    status: CheckStatus,
-    findings: Vec<String>,
+    evidence: Evidence,
     targets: Vec<u32>,
 }
 
@@ -62,7 +64,7 @@ pub struct Tally {
     checks: Vec<(Treatment, Vec<Group>)>,
     exceptions: Exceptions,
     /// By the check's position: the failures that are excepted, and the first of those exceptions to expire.
-    excepted: HashMap<usize, (Vec<Group>, Excepted)>,
+    excepted: HashMap<usize, (Vec<Group>, Exception)>,
     /// By the check's position: the ids of the lines that its rule objects to on any node.
     objected: HashMap<usize, BTreeSet<String>>,
 }
@@ -83,9 +85,9 @@ pub struct Outcome {
     pub objects: Vec<FailingObject>,
     pub object_count: i64,
     /// Set if all of a failure is excepted.
-    pub exception: Option<Excepted>,
+    pub exception: Option<Exception>,
     /// Of those that cover some nodes' failures, the first to expire.
-    pub node_exception: Option<Excepted>,
+    pub node_exception: Option<Exception>,
     /// The first expiry among the exceptions that were used.
     pub exception_expires: Option<jiff::Timestamp>,
 }
@@ -123,44 +125,43 @@ impl Tally {
 
     /// Only an awaited target's first report counts, and only if it covers each rule once.
     pub fn record(&mut self, target: &str, report: Report) {
-        let checks = match report {
-            Report::Checked(checks) => checks,
-            Report::Failed(why) => return self.give_up(target, Gap::Failed(protocol::clip(why, 300))),
+        let (findings, mut objected) = match report {
+            Report::Checked { findings, objected } => (findings, objected),
+            Report::Failed(why) => return self.give_up(target, Gap::Failed(stanchion_model::clip(why, 300))),
         };
-        let position = |check: &Check| {
-            self.positions.get(&check.rule).filter(|_| check.status != CheckStatus::Inconsistent)
-        };
-        let covered: BTreeSet<_> = checks.iter().filter_map(position).collect();
-        if covered.len() != self.checks.len() || checks.len() != self.checks.len() {
+        let rules: Vec<_> = findings.chunk_by(|a, b| a.id == b.id).collect();
+        let covered: BTreeSet<_> =
+            rules.iter().filter_map(|parts| self.positions.get(&parts[0].id)).collect();
+        if covered.len() != self.checks.len() || rules.len() != self.checks.len() {
             return self.give_up(target, Gap::Failed("its report does not match the scan's rules".into()));
         }
         let Some(index) = self.index_of(target).filter(|index| self.waiting.remove(index)) else { return };
-        for Check { rule, status, findings, objected } in checks {
-            let (position, own) = (self.positions[&rule], self.exceptions.of(&[&rule]));
+        for parts in rules {
+            let (rule, evidence) = (&parts[0].id, evidence_of(parts));
+            let (position, own) = (self.positions[rule], self.exceptions.of(&[rule]));
             let exception = if target.is_empty() { own.for_cluster() } else { own.for_node(target) };
             let is_id = |id: &String| id.len() <= 64 && id.bytes().all(|byte| byte.is_ascii_hexdigit());
-            for id in objected.into_iter().filter(|id| exception.is_none() && is_id(id)) {
+            for id in
+                objected.remove(rule).into_iter().flatten().filter(|id| exception.is_none() && is_id(id))
+            {
                 let known = self.objected.entry(position).or_default();
                 known.insert(id);
                 if known.len() > protocol::MAX_OBJECTED {
                     known.pop_last();
                 }
             }
-            let groups = match exception
-                .filter(|_| status == CheckStatus::Fail)
-                .map(stanchion_bundle::cel::excepted)
-            {
+            let groups = match exception.filter(|_| evidence.status == CheckStatus::Fail) {
                 Some(exception) => {
                     let (groups, first) =
                         self.excepted.entry(position).or_insert((Vec::new(), exception.clone()));
                     if exception.expires < first.expires {
-                        *first = exception;
+                        first.clone_from(exception);
                     }
                     groups
                 }
                 None => &mut self.checks[position].1,
             };
-            add(groups, index, status, protocol::bound_findings(findings));
+            add(groups, index, evidence);
         }
     }
 
@@ -173,7 +174,7 @@ impl Tally {
             Treatment::Hidden => None,
             Treatment::Manual => Some(Outcome { status: CheckStatus::Manual, ..Outcome::default() }),
             Treatment::Normal | Treatment::WhereApplicable => {
-                let applies = |group: &Group| group.status != CheckStatus::NotApplicable;
+                let applies = |group: &Group| group.evidence.status != CheckStatus::NotApplicable;
                 let spares = *treatment == Treatment::WhereApplicable && groups.iter().any(applies);
                 let (counted, spared): (Vec<_>, Vec<_>) =
                     groups.iter().cloned().partition(|it| !spares || applies(it));
@@ -230,17 +231,17 @@ impl Tally {
     fn outcome(&self, mut groups: Vec<Group>, errors: &[(&u32, &Gap)]) -> Outcome {
         // A check that no node can pass or fail is the same with a node missing.
         let is_moot =
-            |group: &Group| matches!(group.status, CheckStatus::Manual | CheckStatus::NotApplicable);
+            |group: &Group| matches!(group.evidence.status, CheckStatus::Manual | CheckStatus::NotApplicable);
         if groups.is_empty() || !groups.iter().all(is_moot) {
             for &(&index, gap) in errors {
-                add(&mut groups, index, CheckStatus::Error, vec![format!("not scanned: {}", gap.cause())]);
+                add(&mut groups, index, remark(CheckStatus::Error, format!("not scanned: {}", gap.cause())));
             }
         }
         groups.iter_mut().for_each(|group| group.targets.sort_unstable());
-        groups.sort_by_key(|group| (group.status, group.targets[0]));
+        groups.sort_by_key(|group| (group.evidence.status, group.targets[0]));
         let mut counts: BTreeMap<CheckStatus, usize> = BTreeMap::new();
         for group in &groups {
-            *counts.entry(group.status).or_default() += group.targets.len();
+            *counts.entry(group.evidence.status).or_default() += group.targets.len();
         }
 
         let mut outcome = Outcome {
@@ -257,8 +258,8 @@ impl Tally {
             outcome.status = CheckStatus::Inconsistent;
             outcome.most_common =
                 counts.iter().find(|(_, count)| **count * 100 >= total * MAJORITY).map(|it| *it.0);
-            for group in groups.iter().filter(|group| Some(group.status) != outcome.most_common) {
-                outcome.dissent.extend(self.names(group).map(|name| (name, group.status)));
+            for group in groups.iter().filter(|group| Some(group.evidence.status) != outcome.most_common) {
+                outcome.dissent.extend(self.names(group).map(|name| (name, group.evidence.status)));
             }
             outcome.dissent.sort();
         }
@@ -270,7 +271,7 @@ impl Tally {
         &self,
         outcome: &mut Outcome,
         others: &[Group],
-        (failures, exception): &(Vec<Group>, Excepted),
+        (failures, exception): &(Vec<Group>, Exception),
     ) {
         (outcome.fixable, outcome.exception_expires) = (false, Some(exception.expires));
         outcome.node_exception = Some(exception.clone());
@@ -288,16 +289,16 @@ impl Tally {
     }
 
     fn statuses(&self, groups: &[Group]) -> impl Iterator<Item = (String, CheckStatus)> {
-        groups.iter().flat_map(|group| self.names(group).map(|name| (name, group.status)))
+        groups.iter().flat_map(|group| self.names(group).map(|name| (name, group.evidence.status)))
     }
 
     fn evidence(&self, group: &Group, inconsistent: bool) -> Option<Evidence> {
-        let is_news = matches!(group.status, CheckStatus::Fail | CheckStatus::Error | CheckStatus::Info);
+        let is_news =
+            matches!(group.evidence.status, CheckStatus::Fail | CheckStatus::Error | CheckStatus::Info);
         (is_news || inconsistent).then(|| Evidence {
-            status: group.status,
             nodes: self.names(group).take(MAX_NAMED_NODES).collect(),
             node_count: self.names(group).count() as i64,
-            findings: group.findings.clone(),
+            ..group.evidence.clone()
         })
     }
 
@@ -310,17 +311,22 @@ impl Tally {
     }
 }
 
-fn add(groups: &mut Vec<Group>, target: u32, status: CheckStatus, mut findings: Vec<String>) {
-    let position =
-        |findings: &[String]| groups.iter().position(|it| it.status == status && it.findings == findings);
-    if position(&findings).is_none() && groups.iter().filter(|it| it.status == status).count() >= MAX_VARIANTS
-    {
-        findings = vec!["findings differ from those above; see the raw results".into()];
+/// Adds a target to the group that has its evidence. Past [`MAX_VARIANTS`], the rest share one group.
+fn add(groups: &mut Vec<Group>, target: u32, mut evidence: Evidence) {
+    let position = |evidence: &Evidence| groups.iter().position(|group| group.evidence == *evidence);
+    let variants = groups.iter().filter(|group| group.evidence.status == evidence.status).count();
+    if position(&evidence).is_none() && variants >= MAX_VARIANTS {
+        evidence = remark(evidence.status, "findings differ from those above; see the raw results".into());
     }
-    match position(&findings) {
+    match position(&evidence) {
         Some(found) => groups[found].targets.push(target),
-        None => groups.push(Group { status, findings, targets: vec![target] }),
+        None => groups.push(Group { evidence, targets: vec![target] }),
     }
+}
+
+/// Makes evidence of one line.
+fn remark(status: CheckStatus, line: String) -> Evidence {
+    Evidence { status, findings: vec![line], ..Evidence::default() }
 }
 
 #[cfg(test)]
@@ -328,16 +334,13 @@ mod tests {
     use CheckStatus::*;
     use proptest::prelude::*;
     use proptest::test_runner::RngSeed;
+    use stanchion_model::Finding;
 
     use super::*;
 
-    fn report(status: CheckStatus, finding: &str) -> Report {
-        Report::Checked(vec![Check {
-            rule: "r".into(),
-            status,
-            findings: vec![finding.into()],
-            objected: Vec::new(),
-        }])
+    fn report(status: CheckStatus, reason: &str) -> Report {
+        let finding = Finding { reason: Some(reason.into()), ..Finding::new("r", status.verdict()) };
+        Report::Checked { findings: vec![finding], objected: BTreeMap::new() }
     }
 
     /// One rule, and a node for each entry; `None` never reports.
@@ -436,7 +439,7 @@ mod tests {
         tally.record("stranger", report(Pass, ""));
         tally.record("a", report(Fail, ""));
         tally.record("a", report(Pass, ""));
-        tally.record("b", Report::Checked(Vec::new()));
+        tally.record("b", Report::Checked { findings: Vec::new(), objected: BTreeMap::new() });
         let (outcomes, ending) = tally.conclude(false);
         assert_eq!(outcomes[0].as_ref().unwrap().dissent, [("a".into(), Fail), ("b".into(), Error)]);
         assert!(ending.error.contains("b (its report does not match"));

@@ -6,8 +6,9 @@ use futures::{StreamExt, TryStreamExt, stream};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::OwnerReference;
 use kube::ResourceExt;
 use kube::api::DeleteParams;
-use stanchion_bundle::{CheckTemplate, Fix, Versions};
+use stanchion_bundle::CheckTemplate;
 use stanchion_crds::*;
+use stanchion_render::{Fix, Versions};
 
 use super::tally::Outcome;
 use super::{remediation, result};

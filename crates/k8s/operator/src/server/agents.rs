@@ -8,8 +8,7 @@ use http::header::AUTHORIZATION;
 use http::{HeaderMap, StatusCode};
 use k8s_openapi::api::authentication::v1::{TokenReview, TokenReviewSpec, TokenReviewStatus};
 use kube::Api;
-use stanchion_crds::names;
-use stanchion_crds::protocol::{AUDIENCE, POLL};
+use stanchion_protocol::{AUDIENCE, POLL};
 use tokio::sync::{Semaphore, SemaphorePermit};
 
 use super::{Refusal, refuse};
@@ -95,7 +94,7 @@ impl Agents {
         else {
             return refuse(StatusCode::UNAUTHORIZED, "a bearer token is needed");
         };
-        let digest = names::sha256(token.as_bytes());
+        let digest = stanchion_model::sha256(token.as_bytes());
         if let Some(known) = lock(&self.known).get_mut(&digest)
             && (stake == Stake::Waiting || known.reviewed.elapsed() < RECHECK)
         {

@@ -7,8 +7,9 @@ use http::{HeaderMap, StatusCode};
 use kube::ResourceExt;
 use kube::api::DeleteParams;
 use kube::runtime::controller::Action;
-use stanchion_crds::protocol::{RawFile, SECRET_HEADER};
 use stanchion_crds::{ComplianceScan, RawResultRequest, names};
+use stanchion_protocol::SECRET_HEADER;
+use stanchion_results::RawFile;
 use stanchion_server::{Reply, reply};
 
 use super::{BINARY, Refusal, json, refuse};
@@ -49,8 +50,10 @@ pub(super) async fn permitted_scan(
     headers: &HeaderMap,
     name: &str,
 ) -> Result<ComplianceScan, Refusal> {
-    let digest =
-        headers.get(SECRET_HEADER).filter(|_| names::is_valid(name)).map(|it| names::sha256(it.as_bytes()));
+    let digest = headers
+        .get(SECRET_HEADER)
+        .filter(|_| names::is_valid(name))
+        .map(|it| stanchion_model::sha256(it.as_bytes()));
     let request =
         if digest.is_some() { context.api::<RawResultRequest>().get_opt(name).await? } else { None };
     let is_open =

@@ -5,10 +5,10 @@ use std::time::Duration;
 use http::{HeaderMap, StatusCode};
 use kube::{Api, ResourceExt};
 use stanchion_crds::names;
-use stanchion_crds::protocol::POLL;
 use stanchion_machine_config::protocol::{Report, first_paths};
 use stanchion_machine_config::rollout::Drain;
 use stanchion_machine_config::{MachineConfig, MachineConfigPool, keys, pool_of};
+use stanchion_protocol::POLL;
 use stanchion_server::{Incoming, Reply, read_body, reply};
 use tokio::time::timeout;
 

@@ -1,4 +1,4 @@
-//! The operator's HTTPS port. [`stanchion_crds::protocol`] lists the requests.
+//! The operator's HTTPS port. [`stanchion_protocol`] lists the requests.
 
 mod agents;
 mod downloads;

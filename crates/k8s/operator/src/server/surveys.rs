@@ -5,7 +5,7 @@ use std::time::Duration;
 use http::{HeaderMap, StatusCode};
 use kube::ResourceExt;
 use stanchion_crds::keys;
-use stanchion_crds::protocol::{POLL, Task};
+use stanchion_protocol::{POLL, Task};
 use stanchion_server::{Incoming, Reply, read_body};
 use tokio::time::timeout;
 

@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use http::{HeaderMap, Request, StatusCode};
-use stanchion_crds::protocol::{POLL, Report, Task};
+use stanchion_protocol::{POLL, Report, Task};
 use stanchion_results::MAX_PACKED_BYTES;
 use stanchion_server::{Incoming, Reply, read_body, reply};
 use tokio::time::{sleep, timeout};

@@ -11,8 +11,8 @@ use k8s_openapi::api::core::v1::{ConfigMap, Secret};
 use kube::api::DeleteParams;
 use kube::{Api, ResourceExt};
 use serde_json::{Value, json};
-use stanchion_crds::protocol::ENDPOINT_CONFIG_MAP;
 use stanchion_crds::{ComplianceScan, ComplianceSuite, ProfileBundle, keys};
+use stanchion_protocol::ENDPOINT_CONFIG_MAP;
 use stanchion_server::SecretKeeper;
 
 use super::workloads::GUARD;

@@ -14,7 +14,7 @@ use k8s_openapi::NamespaceResourceScope;
 use k8s_openapi::api::core::v1::{ConfigMap, Namespace};
 use kube::api::ListParams;
 use kube::{Api, Client, ResourceExt};
-use stanchion_crds::protocol::ENDPOINT_CONFIG_MAP;
+use stanchion_protocol::ENDPOINT_CONFIG_MAP;
 use tokio::time::{Instant, sleep, timeout};
 
 use crate::objects::{self, Object};

@@ -6,9 +6,9 @@ use std::collections::BTreeMap;
 use anyhow::ensure;
 use kube::ResourceExt;
 use serde_json::{Value, json};
-use stanchion_bundle::{Fix, Versions};
 use stanchion_crds::{ComplianceRemediation, ComplianceScan, RemediationType, Rule, Variable, keys, names};
 use stanchion_machine_config::keys::{POOL_LABEL_PREFIX, ROLE};
+use stanchion_render::{Fix, Versions};
 
 const DEFAULT_ROLES: [&str; 2] = ["worker", "master"];
 
@@ -79,7 +79,7 @@ impl Source {
         for (position, object) in objects.iter().enumerate() {
             let mut object = (*object).clone();
             ensure!(is_object(&object), "its fix is not a Kubernetes object");
-            used.extend(stanchion_bundle::fill_in(&mut object, &values)?);
+            used.extend(stanchion_render::fill_in(&mut object, &values)?);
             let notes = object["metadata"]["annotations"].as_object().cloned().unwrap_or_default();
             let note = |name: &str| notes.get(&format!("complianceascode.io/{name}")).and_then(Value::as_str);
             let kind = note("remediation-type");

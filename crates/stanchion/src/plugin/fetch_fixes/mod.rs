@@ -11,8 +11,8 @@ use anyhow::{Context, ensure};
 use kube::api::{ApiResource, DynamicObject, GroupVersionKind};
 use kube::{Api, Client, ResourceExt};
 use serde_json::Value;
-use stanchion_bundle::Versions;
 use stanchion_crds::{ComplianceRemediation, Rule, Variable, names};
+use stanchion_render::Versions;
 
 use self::manifests::{Manifest, Source};
 use super::rules::{Selected, selected};

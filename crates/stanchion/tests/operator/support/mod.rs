@@ -302,3 +302,9 @@ impl Drop for World {
         run(Command::new(repository("dev")).arg("down").arg(self.path("")));
     }
 }
+
+/// The report that an agent sends for a scan of one rule.
+pub fn report_of(rule: &str, status: &str) -> String {
+    let finding = json!({"id": rule, "title": "", "severity": "unknown", "result": status.to_lowercase()});
+    json!({"checked": {"findings": [finding]}}).to_string()
+}

@@ -8,9 +8,9 @@ use k8s_openapi::api::core::v1::ConfigMap;
 use kube::ResourceExt;
 use kube::runtime::reflector::ObjectRef;
 use stanchion_bundle::Checklist;
-use stanchion_crds::protocol::ScanTask;
 use stanchion_crds::*;
 use stanchion_image::PullError;
+use stanchion_protocol::{self as protocol, ScanTask};
 use stanchion_results::Stream;
 use stanchion_rules::{Exceptions, builtin};
 use tokio::time::{Instant, sleep};
@@ -103,7 +103,7 @@ impl Run<'_> {
         };
         let asked = task.clone();
         let checklist = content::with_parsed(&task.content_name, &stream, move |content| {
-            stanchion_bundle::with_plan(content, &asked, stanchion_bundle::checklist)
+            asked.with_plan(content, stanchion_bundle::checklist)
         });
         let checklist = checklist.await?;
         if checklist.deprecated {

@@ -7,8 +7,8 @@ use std::time::Duration;
 
 use anyhow::{Context as _, anyhow};
 use kube::ResourceExt;
-use stanchion_crds::protocol::Report;
 use stanchion_crds::*;
+use stanchion_protocol::Report;
 use tokio::time::{Instant, sleep, timeout_at};
 
 use self::launch::Launched;
@@ -125,7 +125,7 @@ impl Run<'_> {
     async fn scan_platform(&mut self, launched: &Launched) -> anyhow::Result<Scanned> {
         self.enter(Phase::Running).await?;
         let mut tally = launched.tally([String::new()].into_iter());
-        let mut checked = Vec::new();
+        let mut object_scan = None;
         // CEL rules apply their exceptions themselves, to each object.
         if launched.cel.is_none() {
             tally = tally.with_exceptions(launched.exceptions.clone());
@@ -134,8 +134,8 @@ impl Run<'_> {
             let Some(job) = &launched.cel else {
                 return platform::scan(self.context, &launched.task, &launched.stream, &launched.raw).await;
             };
-            checked = cel::scan(self.context, job.clone(), launched.exceptions.clone()).await?;
-            Ok((checked.iter().map(stanchion_bundle::cel::check).collect(), Vec::new()))
+            let scanned = cel::scan(self.context, job.clone(), launched.exceptions.clone()).await?;
+            Ok((object_scan.insert(scanned).report.findings.clone(), Vec::new()))
         };
         let scanned = match launched.deadline {
             Some(deadline) => timeout_at(deadline, scanning).await.ok(),
@@ -143,8 +143,8 @@ impl Run<'_> {
         };
         let mut warnings = Vec::new();
         match scanned.transpose()? {
-            Some((checks, unfetched)) => {
-                tally.record("", Report::Checked(checks));
+            Some((findings, unfetched)) => {
+                tally.record("", Report::Checked { findings, objected: Default::default() });
                 warnings = unfetched;
             }
             None => {
@@ -152,7 +152,9 @@ impl Run<'_> {
             }
         }
         let (mut outcomes, mut ending) = tally.conclude(true);
-        launched.cel.iter().for_each(|job| cel::complete(job, &mut outcomes, std::mem::take(&mut checked)));
+        if let Some((job, scanned)) = launched.cel.as_ref().zip(object_scan) {
+            cel::complete(job, &mut outcomes, scanned);
+        }
         if ending.result == ScanResult::NotApplicable
             && outcomes.iter().flatten().any(|it| it.exception.is_some())
         {

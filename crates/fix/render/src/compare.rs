@@ -7,8 +7,7 @@ use serde::Serialize;
 use serde_json::Value;
 use stanchion_scap::{Content, ItemKind, Plan, Request};
 
-use crate::template::Values;
-use crate::{fix, rule};
+use crate::{Fix, values_of};
 
 #[derive(Debug, Default, Serialize)]
 #[serde(rename_all = "camelCase")]
@@ -76,11 +75,7 @@ fn plan<'c>(content: &'c Content, profile: &str) -> anyhow::Result<Plan<'c>> {
 
 /// As the operator renders them, by id.
 fn payloads(plan: &Plan) -> BTreeMap<String, Value> {
-    let values: Values = plan.values().into_iter().map(|(name, value)| (name.into(), value)).collect();
-    let rendered = plan.rules().filter_map(|rule| {
-        let source = rule::object_fixes(rule).next()?;
-        fix::render(source.id.unwrap_or(rule.id()), &plan.text(source.element), &values, &BTreeSet::new())
-            .ok()
-    });
+    let values = values_of(plan);
+    let rendered = plan.rules().filter_map(|rule| Fix::of_rule(rule, plan, &values, &BTreeSet::new()).ok());
     rendered.flatten().map(|fix| (fix.id, fix.object)).collect()
 }

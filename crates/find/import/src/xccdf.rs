@@ -4,24 +4,31 @@ use std::collections::BTreeMap;
 
 use anyhow::{Context, ensure};
 use jiff::Timestamp;
-use stanchion_crds::names;
-use stanchion_model::{ContentSource, Finding, Report, Severity, Target, TargetKind, Verdict};
-use stanchion_scap::{Benchmark, Content, Element, Profile, TARGET_ID_FACT, short_id};
+use stanchion_model::{ContentSource, Finding, Report, RuleInfo, Severity, Target, TargetKind, Verdict};
+use stanchion_scap::{Benchmark, Content, EVIDENCE_NAMESPACE, Element, Profile, TARGET_ID_FACT, short_id};
 
+use crate::add_explanation;
 use crate::oval_results::OvalResults;
-use crate::template::Values;
-use crate::{describe, explain};
 
-/// Keeps the content of the last file, which is most of the next one too.
-#[derive(Default)]
+/// Describes the findings' rules from their content, given the values in force by short id.
+pub type DescribeRules =
+    fn(&Content, &Benchmark, &BTreeMap<String, String>, &[Finding]) -> BTreeMap<String, RuleInfo>;
+
+/// Reads XCCDF result files and ARFs.
 pub struct ResultReader {
+    describe: DescribeRules,
+    /// The last file's content and its digest. The next file usually embeds the same.
     content: Option<(String, Content)>,
 }
 
 impl ResultReader {
+    pub fn new(describe: DescribeRules) -> Self {
+        Self { describe, content: None }
+    }
+
     /// A report for each `TestResult` of an ARF or of an XCCDF result file.
     pub fn read(&mut self, root: Element) -> anyhow::Result<Vec<Report>> {
-        let file = root.document().name();
+        let (file, describe) = (root.document().name(), self.describe);
         let results = Self::results_in(root);
         ensure!(
             !results.is_empty(),
@@ -37,6 +44,7 @@ impl ResultReader {
         let benchmark = content.map(|(_, content)| content.benchmark()).transpose()?.flatten();
         let inside = requested.iter().flat_map(|it| it.children()).filter_map(|it| it.child("Tailoring"));
         let file = ResultFile {
+            describe,
             content: content.map(|(_, content)| content).zip(benchmark.as_ref()),
             // A benchmark that holds its own results has no digest that another file would share.
             digest: content.filter(|_| root.name() != "Benchmark").map(|(digest, _)| digest.clone()),
@@ -52,7 +60,7 @@ impl ResultReader {
     }
 
     fn open(&mut self, element: Element) -> anyhow::Result<&(String, Content)> {
-        let digest = names::sha256(element.source().as_bytes());
+        let digest = stanchion_model::sha256(element.source().as_bytes());
         let content = match self.content.take().filter(|(known, _)| *known == digest) {
             Some(known) => known,
             None => {
@@ -72,6 +80,7 @@ fn parts<'d>(root: Element<'d>, list: &'static str) -> impl Iterator<Item = Elem
 }
 
 struct ResultFile<'f> {
+    describe: DescribeRules,
     content: Option<(&'f Content, &'f Benchmark<'f>)>,
     digest: Option<String>,
     tailoring: Option<Element<'f>>,
@@ -91,31 +100,21 @@ impl ResultFile<'_> {
         let counts = |finding: &Finding| finding.result == Verdict::Pass || finding.result.is_problem();
         let score =
             result.named("score").find(is_default).and_then(|it| it.text().trim().parse::<f64>().ok());
-        let values: Values = result
+        let values = result
             .named("set-value")
             .filter_map(|set| Some((short_id(set.attribute("idref")?).into(), set.text().into_owned())))
             .collect();
         let target = result.child("target").map(|it| it.text().trim().to_owned()).filter(|it| !it.is_empty());
         let scanner = result.attribute("test-system").unwrap_or("unknown");
         let product = scanner.splitn(4, ':').nth(3).unwrap_or(scanner).replace(':', " ");
+        let target = Target::new(TargetKind::Host, target.unwrap_or_else(|| file.into()), target_id(result));
+        let started = result.attribute("start-time").map_or(Ok(finished), |_| time(result, "start-time"))?;
+        let describe = |(content, benchmark)| (self.describe)(content, benchmark, &values, &findings);
         Ok(Report {
-            schema_version: Report::SCHEMA_VERSION,
             scanner_version: product.trim_start_matches("stanchion ").into(),
-            target: Target::new(TargetKind::Host, target.unwrap_or_else(|| file.into()), target_id(result)),
-            content: self.source(result),
-            started: if result.attribute("start-time").is_some() {
-                time(result, "start-time")?
-            } else {
-                finished
-            },
-            finished,
             score: score.filter(|score| score.is_finite() && findings.iter().any(counts)),
-            summary: Report::summarize(&findings),
-            warnings: Vec::new(),
-            rules: self.content.map_or_else(BTreeMap::new, |(content, benchmark)| {
-                describe(content, benchmark, &values, &findings)
-            }),
-            findings,
+            rules: self.content.map(describe).unwrap_or_default(),
+            ..Report::new(target, self.source(result), started..finished, findings)
         })
     }
 
@@ -136,7 +135,7 @@ impl ResultFile<'_> {
             profile_title: profiles.find(|it| Some(it.id) == profile.as_deref()).map(Profile::title),
             profile,
             tailoring_file: attribute("tailoring-file", "href").or(tailoring),
-            tailoring_digest: self.tailoring.map(|it| names::sha256(it.source().as_bytes())),
+            tailoring_digest: self.tailoring.map(|it| stanchion_model::sha256(it.source().as_bytes())),
         }
     }
 
@@ -149,25 +148,31 @@ impl ResultFile<'_> {
                 .map_err(|_| element.error(format!("\"{word}\" is not one of XCCDF's results")))?,
         };
         let rule = self.content.and_then(|(_, benchmark)| benchmark.item(id));
-        if result == Verdict::NotSelected || rule.is_some_and(stanchion_sources::is_hidden) {
+        if result == Verdict::NotSelected || rule.is_some_and(stanchion_scap::Item::is_hidden) {
             return Ok(None);
         }
-        let stated = Severity::ALL.into_iter().find(|it| element.attribute("severity") == Some(it.as_str()));
+        let stated = element.attribute("severity").and_then(Severity::named);
         let reference = element.child("check").and_then(|check| check.child("check-content-ref"));
         let has_parts = |check: &Element| check.flag("multi-check") == Ok(Some(true));
         let is_part = rule.is_some_and(|rule| rule.properties("check").iter().any(has_parts));
         let mut finding = Finding {
-            id: id.into(),
             title: rule.map(|rule| rule.title()).unwrap_or_default(),
             severity: stated.or(rule.map(|rule| rule.severity())).unwrap_or_default(),
-            result,
-            check: reference.filter(|_| is_part).and_then(|it| it.attribute("name")).map(Into::into),
-            reason: None,
-            evidence: Vec::new(),
-            objects: Vec::new(),
-            exception: None,
+            check: reference
+                .filter(|_| is_part)
+                .and_then(|reference| reference.attribute("name"))
+                .map(Into::into),
+            ..Finding::new(id, result)
         };
-        explain(&mut finding, element.named("message").map(Element::text));
+        let mut metadata = element.named("metadata").flat_map(Element::children);
+        if let Some(stored) = metadata.find(|child| child.namespace() == EVIDENCE_NAMESPACE) {
+            finding.evidence =
+                serde_json::from_str(&stored.text()).map_err(|_| stored.error("the evidence is damaged"))?;
+        }
+        // The last messages repeat that evidence for people.
+        let messages: Vec<_> = element.named("message").map(Element::text).collect();
+        let others = &messages[..messages.len().saturating_sub(finding.evidence.len())];
+        add_explanation(&mut finding, others);
         if result.is_problem() && finding.evidence.is_empty() && finding.reason.is_none() {
             finding.evidence = reference.map(|it| self.oval.evidence(it)).unwrap_or_default();
         }

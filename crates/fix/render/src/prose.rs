@@ -3,7 +3,7 @@
 use stanchion_scap::{Element, Piece};
 
 /// `value_of` gives the text for a `<sub>`, from its id.
-pub(crate) fn flowed(element: Element, value_of: &mut dyn FnMut(&str) -> String) -> String {
+pub fn flowed(element: Element, value_of: &mut dyn FnMut(&str) -> String) -> String {
     let mut text = String::new();
     append(&mut text, element, false, value_of);
     text.trim().into()

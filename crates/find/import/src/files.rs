@@ -6,18 +6,17 @@ use std::io::Read;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, ensure};
-use stanchion_bundle::ResultReader;
 use stanchion_model::{Report, Target};
-use stanchion_report::{Assessment, Scan};
+use stanchion_report::{Assessment, Runs, Scan};
 
-use super::Runs;
+use crate::{DescribeRules, ResultReader};
 
 const MAX_BYTES: u64 = 512 << 20;
 /// What is read from a folder. The Compliance Operator's raw results end in `.xml.bzip2`.
 const EXTENSIONS: [&str; 4] = ["xml", "json", "bz2", "bzip2"];
 
-#[derive(Default)]
-pub struct Files {
+/// The reports from a set of files.
+pub struct ResultFiles {
     reader: ResultReader,
     /// By the scan's name, with every report of every run.
     scans: BTreeMap<String, Scan>,
@@ -26,14 +25,16 @@ pub struct Files {
     title: Option<String>,
 }
 
-impl Files {
-    pub fn read(paths: &[PathBuf]) -> anyhow::Result<Self> {
-        let mut files = Self::default();
+impl ResultFiles {
+    /// Reads files, and the result files in folders.
+    pub fn read(paths: &[PathBuf], describe: DescribeRules) -> anyhow::Result<Self> {
+        let reader = ResultReader::new(describe);
+        let mut files = Self { reader, scans: BTreeMap::new(), rules: HashMap::new(), title: None };
         for path in paths {
             let mut found = Vec::new();
             gather(path, &mut found)?;
             ensure!(!found.is_empty(), "the folder {} holds no .xml or .json file", path.display());
-            found.iter().try_for_each(|path| files.add(path, open(path)?))?;
+            found.iter().try_for_each(|path| files.add(path, read_file(path)?))?;
         }
         Ok(files)
     }
@@ -148,7 +149,7 @@ fn gather(path: &Path, found: &mut Vec<PathBuf>) -> anyhow::Result<()> {
 }
 
 /// Reads a file once, so that it can be a pipe.
-pub fn open(path: &Path) -> anyhow::Result<Vec<u8>> {
+pub fn read_file(path: &Path) -> anyhow::Result<Vec<u8>> {
     let mut bytes = Vec::new();
     let read = File::open(path).and_then(|file| file.take(MAX_BYTES + 1).read_to_end(&mut bytes));
     let size = read.with_context(|| format!("cannot read {}", path.display()))?;

@@ -36,7 +36,7 @@ const REPORTED_ONLY: &[(&str, &str)] = &[
 ];
 
 /// A rule's controls by standard.
-pub(crate) fn controls(references: Vec<Reference>) -> BTreeMap<String, Vec<String>> {
+pub fn controls(references: Vec<Reference>) -> BTreeMap<String, Vec<String>> {
     let mut controls: BTreeMap<String, Vec<String>> = BTreeMap::new();
     // References come grouped by standard, and a rule can have hundreds.
     for group in references.chunk_by(|a, b| a.system == b.system) {
@@ -70,17 +70,13 @@ fn standards_at(address: &str) -> &'static [&'static str] {
 }
 
 /// A rule's annotations for its references, each given as an address and a control.
-pub(crate) fn annotations<'a>(
-    references: impl Iterator<Item = (&'a str, &'a str)>,
-) -> BTreeMap<String, String> {
+pub fn annotations<'a>(references: impl Iterator<Item = (&'a str, &'a str)>) -> BTreeMap<String, String> {
     let named = |(address, control)| standards_at(address).iter().map(move |&standard| (standard, control));
     annotations_of(references.flat_map(named))
 }
 
 /// The same, for controls that are each given with the name of a standard.
-pub(crate) fn annotations_of<'a>(
-    controls: impl Iterator<Item = (&'a str, &'a str)>,
-) -> BTreeMap<String, String> {
+pub fn annotations_of<'a>(controls: impl Iterator<Item = (&'a str, &'a str)>) -> BTreeMap<String, String> {
     let mut lists: BTreeMap<(String, &str), Vec<&str>> = BTreeMap::new();
     for (standard, control) in controls {
         for (key, separator, item) in [

@@ -43,6 +43,11 @@ const ESCAPED: &AsciiSet = &NON_ALPHANUMERIC
 /// Values by their short XCCDF id, as in `var_accounts_tmout`.
 pub type Values = BTreeMap<String, String>;
 
+/// Returns the values that are in force under a plan.
+pub fn values_of(plan: &stanchion_scap::Plan) -> Values {
+    plan.values().into_iter().map(|(name, value)| (name.into(), value)).collect()
+}
+
 /// Renders templates, and notes which `var_` values they refer to.
 pub struct Renderer<'a> {
     values: &'a Values,

@@ -6,14 +6,13 @@ use stanchion_crds::node_files::{
     FileAnswers, FileLine, FileQuestion, FileQuestions, FileState, line_digest, line_digests, setting_on,
     short_digest,
 };
-use stanchion_crds::protocol::MAX_OBJECTED;
-use stanchion_oval::{Objection, REDACTED};
+use stanchion_oval::Objection;
 use stanchion_probes::{ConfigFile, ConfigLine, Probes};
+use stanchion_protocol::MAX_OBJECTED;
 
-const SAFE_VALUES: [&str; 9] = ["yes", "no", "true", "false", "on", "off", "none", "enabled", "disabled"];
-/// A small number is no secret if its keyword has one of these in it.
-const QUANTITIES: [&str; 8] = ["port", "max", "min", "num", "count", "interval", "time", "size"];
+use crate::redact;
 
+/// Answers the operator's questions about each file.
 pub fn survey(probes: &Probes, questions: &FileQuestions) -> FileAnswers {
     let files: Vec<_> = questions.keys().map(|path| (path.as_str(), probes.config_file(path))).collect();
     let present = files.iter().filter(|(_, file)| matches!(file, Ok(Some(_))));
@@ -47,6 +46,10 @@ fn describe(path: &str, file: &ConfigFile, question: &FileQuestion, shipped: &BT
             setting.is_some() && !shipped.contains(&digest) && !question.configured.contains(&digest);
         let proposed = question.proposed.contains(&digest).then_some(digest);
         let mut text = shown(file, line);
+        if file.is_public && shipped.contains(&line_digest(&line.text)) {
+            // A package's own line holds no secret of this site.
+            text.clone_from(&line.screened);
+        }
         // Whoever can read the fix knows this much already.
         if proposed.is_some() && text != line.text {
             text = setting.unwrap_or(&line.text).into();
@@ -85,32 +88,7 @@ fn line_id(path: &str, file: &ConfigFile, index: usize) -> String {
 }
 
 fn shown(file: &ConfigFile, line: &ConfigLine) -> String {
-    if file.is_public { line.screened.clone() } else { known_to_be_safe(&line.text) }
-}
-
-/// Of a line that other users cannot read: its keyword, and its value only if that cannot be a secret.
-fn known_to_be_safe(line: &str) -> String {
-    let Some(setting) = setting_on(line) else {
-        return if line.trim().is_empty() { line.into() } else { format!("# {REDACTED}") };
-    };
-    let is_separator = |letter: char| letter.is_whitespace() || letter == '=';
-    let (keyword, rest) = setting.split_at(setting.find(is_separator).unwrap_or(setting.len()));
-    let value = rest.trim_start_matches(is_separator);
-    let is_keyword = keyword.len() <= 32
-        && keyword.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"_.-".contains(&byte))
-        && keyword.bytes().filter(u8::is_ascii_digit).count() <= 2;
-    if !is_keyword || value.is_empty() {
-        return REDACTED.into();
-    }
-    let name = keyword.to_ascii_lowercase();
-    let is_quantity = value.parse::<u16>().is_ok()
-        && QUANTITIES.iter().any(|word| name.contains(word))
-        && !["pass", "pin", "admin", "key", "secret", "token"].iter().any(|word| name.contains(word));
-    if is_quantity || SAFE_VALUES.iter().any(|safe| safe.eq_ignore_ascii_case(value)) {
-        setting.into()
-    } else {
-        format!("{}{REDACTED}", &setting[..setting.len() - value.len()])
-    }
+    if file.is_public { redact::public_line(&line.screened) } else { redact::private_line(&line.text) }
 }
 
 #[cfg(test)]

@@ -1,13 +1,15 @@
-//! From the operator's objects to findings. No I/O.
+//! Reads check results, remediations and run records back into the findings model.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::HashMap;
 
 use kube::ResourceExt;
 use stanchion_crds::*;
 use stanchion_model::{
-    ContentSource, Finding, FixInfo, Report, RuleInfo, Severity, Target, TargetKind, Verdict,
+    ContentSource, Finding, FixInfo, Report, RuleInfo, Severity, Target, TargetKind, Verdict, clip,
 };
-use stanchion_results::{RuleRecord, RunRecord};
+
+use crate::from_findings::MAX_LINE_BYTES;
+use crate::{RuleRecord, RunRecord};
 
 const ALL_NODES: &str = "all nodes";
 const CLUSTER: &str = "cluster";
@@ -31,18 +33,9 @@ pub fn reports(record: &RunRecord, results: &[ComplianceCheckResult]) -> Vec<Rep
             ));
         }
     }
-    let report = |(target, findings): (Target, Vec<Finding>)| Report {
-        schema_version: Report::SCHEMA_VERSION,
+    let report = |(target, findings)| Report {
         scanner_version: record.scanner_version.clone(),
-        target,
-        content: record.content.clone(),
-        started: record.started,
-        finished: record.finished,
-        score: None,
-        summary: Report::summarize(&findings),
-        warnings: Vec::new(),
-        findings,
-        rules: BTreeMap::new(),
+        ..Report::new(target, record.content.clone(), record.started..record.finished, findings)
     };
     targets.into_iter().zip(findings).map(report).collect()
 }
@@ -54,28 +47,16 @@ fn finding(
     result: Option<&ComplianceCheckResult>,
 ) -> Finding {
     let exception = rule.exception.clone().filter(|_| status == CheckStatus::Manual);
+    let verdict = if exception.is_some() { Verdict::Fail } else { status.verdict() };
     let mut finding = Finding {
-        id: rule.id.clone(),
         title: rule.title.clone(),
-        severity: Severity::ALL.into_iter().find(|it| it.as_str() == rule.severity).unwrap_or_default(),
-        result: match status {
-            CheckStatus::Pass => Verdict::Pass,
-            CheckStatus::Fail => Verdict::Fail,
-            CheckStatus::Info => Verdict::Informational,
-            CheckStatus::Manual if exception.is_some() => Verdict::Fail,
-            CheckStatus::Manual => Verdict::NotChecked,
-            CheckStatus::NotApplicable => Verdict::NotApplicable,
-            CheckStatus::Error | CheckStatus::Inconsistent => Verdict::Error,
-        },
-        check: None,
-        reason: None,
-        evidence: Vec::new(),
-        objects: Vec::new(),
+        severity: Severity::named(&rule.severity).unwrap_or_default(),
         exception,
+        ..Finding::new(&rule.id, verdict)
     };
     // The evidence of such a result only repeats its first objects.
     if let Some(result) = result.filter(|it| finding.result == Verdict::Fail && !it.objects.is_empty()) {
-        finding.objects = result.objects.iter().map(stanchion_bundle::cel::reported_object).collect();
+        finding.objects = result.objects.clone();
         let unlisted = result.object_count - result.objects.len() as i64;
         finding.reason =
             (unlisted > 0).then(|| format!("{unlisted} more fail; `stanchion scan --cluster` lists all."));
@@ -86,24 +67,31 @@ fn finding(
     // Evidence names only the first nodes of each group.
     let unnamed: Vec<_> = groups.iter().filter(|group| group.node_count > group.nodes.len() as i64).collect();
     match (groups.iter().find(|group| group.nodes.iter().any(|node| node == target)), &unnamed[..]) {
-        _ if matches!(target, ALL_NODES | CLUSTER) => {
-            stanchion_bundle::explain(&mut finding, groups.iter().flat_map(|group| &group.findings));
-        }
-        (Some(group), _) | (None, &[group]) => stanchion_bundle::explain(&mut finding, &group.findings),
+        _ if matches!(target, ALL_NODES | CLUSTER) => add_evidence(&mut finding, &groups),
+        (Some(group), _) | (None, &[group]) => add_evidence(&mut finding, &[group]),
         (None, []) => {}
         (None, _) => finding.reason = Some("The evidence for this node is only in the raw results.".into()),
     }
     finding
 }
 
-/// A record for results that have none, such as the Compliance Operator's. All nodes are one target.
-pub fn stand_in(scan: &ComplianceScan, results: &[ComplianceCheckResult]) -> RunRecord {
+/// Adds the groups' tests to the finding, and their other lines as its reason.
+fn add_evidence(finding: &mut Finding, groups: &[&Evidence]) {
+    finding.evidence = groups.iter().flat_map(|group| group.tests.clone()).collect();
+    let repeats: Vec<_> =
+        finding.evidence.iter().map(|test| clip(test.to_string(), MAX_LINE_BYTES)).collect();
+    let lines = groups.iter().flat_map(|group| &group.findings).filter(|line| !repeats.contains(line));
+    stanchion_import::add_explanation(finding, lines);
+}
+
+/// Makes a record for results that have none, such as the Compliance Operator's. All nodes are one target.
+pub fn record_from_results(scan: &ComplianceScan, results: &[ComplianceCheckResult]) -> RunRecord {
     let rule = |result: &ComplianceCheckResult| RuleRecord {
         id: result.id.clone(),
         title: result.description.lines().next().unwrap_or_default().into(),
         severity: result.severity.clone(),
         status: worst(result),
-        exception: result.exception.as_ref().map(stanchion_bundle::cel::granted),
+        exception: result.exception.clone(),
         ..RuleRecord::default()
     };
     let scanned =
@@ -161,7 +149,7 @@ pub fn rule_info(result: &ComplianceCheckResult, remediations: &[ComplianceRemed
             result.instructions.clone()
         },
         warnings: result.warnings.clone(),
-        controls: stanchion_bundle::annotated_controls(result.annotations()),
+        controls: stanchion_render::standards::annotated_controls(result.annotations()),
         fixes: remediations.iter().filter(is_own).map(fix_info).collect(),
         ..RuleInfo::default()
     }
@@ -170,7 +158,7 @@ pub fn rule_info(result: &ComplianceCheckResult, remediations: &[ComplianceRemed
 fn fix_info(remediation: &ComplianceRemediation) -> FixInfo {
     let (spec, status) = (&remediation.spec, &remediation.status);
     let fix =
-        stanchion_bundle::readable(&remediation.name_any(), &spec.current.object.clone().unwrap_or_default());
+        stanchion_render::readable(&remediation.name_any(), &spec.current.object.clone().unwrap_or_default());
     let outdated =
         spec.outdated.object.as_ref().map(|_| "An older version of this fix is in force.".to_owned());
     FixInfo {
@@ -186,18 +174,28 @@ mod tests {
 
     fn group(nodes: &[&str], node_count: i64, line: &str) -> Evidence {
         let nodes = nodes.iter().map(|&node| node.into()).collect();
-        Evidence { status: CheckStatus::Fail, nodes, node_count, findings: vec![line.into()] }
+        Evidence {
+            status: CheckStatus::Fail,
+            nodes,
+            node_count,
+            findings: vec![line.into()],
+            tests: Vec::new(),
+        }
     }
 
     #[test]
     fn an_excepted_result_without_a_record_is_still_a_failure() {
-        let exception = Excepted { name: "e".into(), reason: "accepted".into(), expires: Default::default() };
+        let exception = stanchion_model::Exception {
+            name: "e".into(),
+            reason: "accepted".into(),
+            expires: Default::default(),
+        };
         let results = [ComplianceCheckResult {
             status: CheckStatus::Manual,
             exception: Some(exception),
             ..Default::default()
         }];
-        let found = reports(&stand_in(&ComplianceScan::default(), &results), &results);
+        let found = reports(&record_from_results(&ComplianceScan::default(), &results), &results);
         assert_eq!((found[0].findings[0].result, found[0].excepted()), (Verdict::Fail, 1));
     }
 

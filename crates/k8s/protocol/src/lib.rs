@@ -13,12 +13,15 @@
 //! | `PUT /v1/tasks/ID/raw` | Takes the packed ARF, before the report |
 //! | `PUT /v1/tasks/ID/report` | Takes a [`Report`] |
 //! | `GET /v1/surveys/next` | As `tasks/next`, but never a scan |
-//! | `PUT /v1/surveys/ID` | Takes [`crate::node_files::FileAnswers`] |
-//! | `GET /v1/files/REQUEST` | The [`crate::node_files::NodeFiles`] that the fixes of a RawResultRequest's suite would replace |
-//! | `GET /v1/raw/REQUEST` | The [`RawRun`]s of a RawResultRequest's scan |
+//! | `PUT /v1/surveys/ID` | Takes [`stanchion_crds::node_files::FileAnswers`] |
+//! | `GET /v1/files/REQUEST` | The [`stanchion_crds::node_files::NodeFiles`] that the fixes of a RawResultRequest's suite would replace |
+//! | `GET /v1/raw/REQUEST` | The stored runs of a RawResultRequest's scan |
 //! | `GET /v1/raw/REQUEST/INDEX/STREAM/TARGET` | One packed ARF |
 //! | `GET /v1/raw/REQUEST/INDEX/STREAM/TARGET/stream` | The data stream that belongs in it |
 
+mod task;
+
+use std::collections::BTreeMap;
 use std::path::Path;
 use std::time::Duration;
 
@@ -26,8 +29,9 @@ use k8s_openapi::api::core::v1::ConfigMap;
 use rustls::pki_types::CertificateDer;
 use rustls::pki_types::pem::PemObject;
 use serde::{Deserialize, Serialize};
+use stanchion_model::Finding;
 
-use crate::CheckStatus;
+pub use self::task::ScanTask;
 
 pub const AUDIENCE: &str = "stanchion-operator";
 /// The name in the operator's certificate, whatever address it is reached at.
@@ -38,10 +42,7 @@ pub const SECRET_HEADER: &str = "stanchion-secret";
 /// Shorter than the idle time-outs of common firewalls and NAT tables.
 pub const POLL: Duration = Duration::from_secs(50);
 
-/// A report holds at most this many findings for a check, each of at most this many bytes.
-pub const MAX_FINDINGS: usize = 8;
-pub const MAX_FINDING_BYTES: usize = 1200;
-/// A check names at most this many lines that its rule objects to.
+/// How many objected lines a report names for one rule.
 pub const MAX_OBJECTED: usize = 200;
 
 /// The data of [`ENDPOINT_CONFIG_MAP`].
@@ -86,81 +87,25 @@ impl Endpoint {
 #[serde(tag = "kind", rename_all = "camelCase")]
 pub enum Task {
     Scan(ScanTask),
-    Survey(crate::node_files::SurveyTask),
-}
-
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
-#[serde(rename_all = "camelCase")]
-pub struct ScanTask {
-    /// Unique to one attempt at one run, so that a late answer cannot count for another.
-    pub id: String,
-    pub scan: String,
-    pub content_name: String,
-    pub content_digest: String,
-    pub profile: String,
-    pub rule: Option<String>,
-    pub tailoring: Option<String>,
-    /// If the checks read it: the reply from the node's `/configz`, or why there is none.
-    pub kubelet_config: Option<Result<String, String>>,
-    pub keep_raw: bool,
-    /// Goes into the results, where it tells this cluster's nodes from those of the same name elsewhere.
-    pub cluster_id: Option<String>,
+    Survey(stanchion_crds::node_files::SurveyTask),
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub enum Report {
-    /// One entry for each selected rule.
-    Checked(Vec<Check>),
+    Checked {
+        /// The findings of every selected rule. Those of one rule are next to each other.
+        findings: Vec<Finding>,
+        /// For each failing rule that has a fix, the ids of the lines that it objects to.
+        #[serde(default)]
+        objected: BTreeMap<String, Vec<String>>,
+    },
     /// Why the node could not be scanned.
     Failed(String),
-}
-
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Check {
-    pub rule: String,
-    pub status: CheckStatus,
-    #[serde(default, skip_serializing_if = "Vec::is_empty")]
-    pub findings: Vec<String>,
-    /// For a failing rule with a fix, the ids of the lines that it objects to.
-    #[serde(default, skip_serializing_if = "Vec::is_empty")]
-    pub objected: Vec<String>,
-}
-
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct RawRun {
-    pub index: i64,
-    pub files: Vec<RawFile>,
-}
-
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct RawFile {
-    /// The node, or `api-checks` for a Platform scan.
-    pub target: String,
-    /// The SHA-256 of the data stream that belongs in it.
-    pub stream: String,
 }
 
 /// 128 bits that nobody can guess.
 pub fn random_token() -> anyhow::Result<String> {
     let bytes = ring::rand::generate::<[u8; 16]>(&ring::rand::SystemRandom::new());
     Ok(hex::encode(bytes.map_err(|_| anyhow::anyhow!("the system gives no random numbers"))?.expose()))
-}
-
-/// Cuts `text` to `limit` bytes, marking the cut.
-pub fn clip(mut text: String, limit: usize) -> String {
-    if text.len() > limit {
-        text.truncate(text.floor_char_boundary(limit - "…".len()));
-        text.push('…');
-    }
-    text
-}
-
-/// Brings findings within the limits, saying how many were left out.
-pub fn bound_findings(mut findings: Vec<String>) -> Vec<String> {
-    if findings.len() > MAX_FINDINGS {
-        let left_out = findings.drain(MAX_FINDINGS - 1..).count();
-        findings.push(format!("and {left_out} more"));
-    }
-    findings.into_iter().map(|finding| clip(finding, MAX_FINDING_BYTES)).collect()
 }

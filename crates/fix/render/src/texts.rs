@@ -1,14 +1,11 @@
 //! What a rule says, under a given set of values.
 
-use stanchion_crds::names::VALUE_PREFIX;
 use stanchion_scap::{Content, Element, Item};
 
 use crate::prose;
 use crate::template::{Renderer, Values};
 
-const FIX_SYSTEMS: [&str; 2] = ["urn:xccdf:fix:script:kubernetes", "urn:xccdf:fix:script:ignition"];
-
-pub(crate) struct Texts {
+pub struct RuleTexts {
     pub title: String,
     pub description: String,
     pub rationale: String,
@@ -18,7 +15,7 @@ pub(crate) struct Texts {
     pub variables: Vec<String>,
 }
 
-impl Texts {
+impl RuleTexts {
     pub fn of(rule: Item, content: &Content, values: &Values) -> Self {
         Self::with_question(rule, rule.manual_question(content), values)
     }
@@ -58,10 +55,7 @@ impl Texts {
 }
 
 fn short(value_id: &str) -> &str {
-    value_id
-        .strip_prefix(VALUE_PREFIX)
-        .or(value_id.split_once("_value_").map(|(_, name)| name))
-        .unwrap_or(value_id)
+    value_id.split_once("_value_").map_or(value_id, |(_, name)| name)
 }
 
 /// Such a warning is an instruction to the scanner.
@@ -75,15 +69,4 @@ fn names_endpoints(warning: Element) -> bool {
 fn instructions(question: &str) -> String {
     let body = question.rsplit_once('\n').map_or(question, |(body, _)| body);
     body.split('\n').map(str::trim).collect::<Vec<_>>().join("\n")
-}
-
-/// The fixes that are Kubernetes objects.
-pub(crate) fn object_fixes<'c>(
-    rule: Item<'_, 'c>,
-) -> impl Iterator<Item = stanchion_scap::Fix<'c>> + use<'c> {
-    rule.fixes().into_iter().filter(|fix| FIX_SYSTEMS.contains(&fix.system))
-}
-
-pub(crate) fn is_deprecated(profile: stanchion_scap::Profile) -> bool {
-    profile.element.named("status").any(|status| status.text().trim() == "deprecated")
 }

@@ -1,9 +1,10 @@
-//! Evidence that was stored as lines of text, in an ARF's messages or a check result.
+//! Migrates evidence that version 1 stored only as lines of text, in an ARF's messages or a check result.
 
 use stanchion_model::{Evidence, Finding};
 
-/// A line that [`Evidence`] wrote becomes evidence again. Any other goes into the reason.
-pub fn explain(finding: &mut Finding, lines: impl IntoIterator<Item = impl AsRef<str>>) {
+/// Adds stored lines to a finding. A line that version 1 wrote for a test becomes evidence again, and any
+/// other goes into the reason.
+pub fn add_explanation(finding: &mut Finding, lines: impl IntoIterator<Item = impl AsRef<str>>) {
     let mut others = Vec::new();
     for line in lines {
         match evidence(line.as_ref()) {

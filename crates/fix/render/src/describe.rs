@@ -2,36 +2,22 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use stanchion_model::{ContentSource, Finding, FixInfo, FixPart, RuleInfo, Verdict};
-use stanchion_scap::{Benchmark, Content, Element, Item, Piece, Plan, short_id};
+use stanchion_model::{Finding, FixInfo, FixPart, RuleInfo, Verdict};
+use stanchion_scap::{Benchmark, Content, Element, Item, Piece, short_id};
 
-use crate::rule::{self, Texts};
 use crate::template::Values;
+use crate::texts::RuleTexts;
 use crate::{fix, readable, standards};
 
 const SHELL: &str = "urn:xccdf:fix:script:sh";
 
-/// Without digests, which only the reader of the files knows.
-pub fn content_source(plan: &Plan) -> ContentSource {
-    ContentSource {
-        file: plan.content().root().document().name().into(),
-        benchmark: plan.benchmark().map(|benchmark| benchmark.id().into()),
-        title: plan.benchmark().map(Benchmark::title),
-        version: plan.benchmark().map(Benchmark::version),
-        profile: plan.profile().map(|profile| profile.id.into()),
-        profile_title: plan.profile().map(|profile| profile.title()),
-        tailoring_file: plan.tailoring().map(|tailoring| tailoring.document().name().into()),
-        ..ContentSource::default()
-    }
-}
-
 /// By rule id. Only a rule that someone must act on gets its fixes and instructions, which are most of the
 /// time and size. `values` are those in force, by short id.
-pub fn describe<'f>(
+pub fn describe(
     content: &Content,
     benchmark: &Benchmark,
     values: &Values,
-    findings: impl IntoIterator<Item = &'f Finding>,
+    findings: &[Finding],
 ) -> BTreeMap<String, RuleInfo> {
     let mut is_open: BTreeMap<&str, bool> = BTreeMap::new();
     for finding in findings {
@@ -45,7 +31,8 @@ pub fn describe<'f>(
 }
 
 fn describe_rule(rule: Item, open_in: Option<&Content>, values: &Values) -> RuleInfo {
-    let texts = Texts::with_question(rule, open_in.and_then(|content| rule.manual_question(content)), values);
+    let texts =
+        RuleTexts::with_question(rule, open_in.and_then(|content| rule.manual_question(content)), values);
     RuleInfo {
         description: texts.description,
         rationale: texts.rationale,
@@ -60,7 +47,7 @@ fn describe_rule(rule: Item, open_in: Option<&Content>, values: &Values) -> Rule
 
 fn fixes(rule: Item, values: &Values) -> Vec<FixInfo> {
     let mut fixes = Vec::new();
-    if let Some(source) = rule::object_fixes(rule).next() {
+    if let Some(source) = rule.object_fixes().next() {
         let id = source.id.unwrap_or(rule.id());
         match fix::render(id, &substituted(source.element, values), values, &BTreeSet::new()) {
             Ok(rendered) => fixes.extend(rendered.iter().map(|fix| readable(&fix.id, &fix.object))),

@@ -1,16 +1,56 @@
-//! Which rules a TailoredProfile runs.
-//!
-//! XCCDF also selects each rule that is on by default, if its groups are on, and leaves out a chosen rule
-//! whose group is off. A TailoredProfile means just its base profile and the rules that it lists.
+//! A scan that the operator asks for, and the rules that it selects.
 
 use std::collections::BTreeSet;
 
 use anyhow::ensure;
+use serde::{Deserialize, Serialize};
+use stanchion_crds::keys;
 use stanchion_crds::names::TAILORED_PROFILE_PREFIX;
-use stanchion_scap::{Content, ItemKind, Plan, Request};
+use stanchion_scap::{Content, ItemKind, Plan, Request, Tailoring};
 
-/// Any other profile, such as one from a tailoring that was written by hand, is read as XCCDF has it.
-pub(crate) fn plan<'c>(content: &'c Content, request: Request<'c>) -> anyhow::Result<Plan<'c>> {
+/// One attempt at one run of a scan.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct ScanTask {
+    /// Unique to one attempt at one run, so that a late answer cannot count for another.
+    pub id: String,
+    pub scan: String,
+    pub content_name: String,
+    pub content_digest: String,
+    pub profile: String,
+    pub rule: Option<String>,
+    pub tailoring: Option<String>,
+    /// If the checks read it: the reply from the node's `/configz`, or why there is none.
+    pub kubelet_config: Option<Result<String, String>>,
+    pub keep_raw: bool,
+    /// Goes into the results, where it tells this cluster's nodes from those of the same name elsewhere.
+    pub cluster_id: Option<String>,
+}
+
+impl ScanTask {
+    /// Plans the task, and lends the plan to `work`. The operator and the agents both plan this way, so they
+    /// agree on the rules.
+    pub fn with_plan<T>(
+        &self,
+        content: &Content,
+        work: impl FnOnce(&Plan) -> anyhow::Result<T>,
+    ) -> anyhow::Result<T> {
+        let tailoring =
+            self.tailoring.clone().map(|xml| Tailoring::from_bytes(keys::TAILORING_FILE, xml.into()));
+        let tailoring = tailoring.transpose()?;
+        let request = Request {
+            profile: Some(self.profile.clone()),
+            tailoring: tailoring.as_ref().map(Tailoring::element),
+            rules: self.rule.iter().cloned().collect(),
+            ..Request::default()
+        };
+        work(&plan(content, request)?)
+    }
+}
+
+/// Plans a TailoredProfile as just its base profile and the rules that it lists. XCCDF would also select each
+/// rule that is on by default, and leave out a chosen rule whose group is off. Other profiles follow XCCDF.
+fn plan<'c>(content: &'c Content, request: Request<'c>) -> anyhow::Result<Plan<'c>> {
     let plan = Plan::new(content, &request)?;
     let tailored = plan.profile().filter(|profile| profile.id.starts_with(TAILORED_PROFILE_PREFIX));
     let Some(profile) = tailored.filter(|_| request.rules.is_empty()) else { return Ok(plan) };
@@ -45,8 +85,6 @@ fn rule_ids(plan: &Plan) -> BTreeSet<String> {
 
 #[cfg(test)]
 mod tests {
-    use stanchion_crds::protocol::ScanTask;
-
     use super::*;
 
     const BENCHMARK: &str = r#"<Benchmark xmlns="http://checklists.nist.gov/xccdf/1.2" id="b">
@@ -64,8 +102,7 @@ mod tests {
         );
         let task = ScanTask { profile: id.into(), tailoring: Some(tailoring), ..ScanTask::default() };
         let content = Content::from_bytes("b.xml", BENCHMARK.into()).unwrap();
-        crate::with_plan(&content, &task, |plan| Ok(plan.rules().map(|rule| rule.id().into()).collect()))
-            .unwrap()
+        task.with_plan(&content, |plan| Ok(plan.rules().map(|rule| rule.id().into()).collect())).unwrap()
     }
 
     #[test]

@@ -4,7 +4,8 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use anyhow::{Context, ensure};
 use serde_json::Value;
-use stanchion_crds::{RemediationType, keys};
+use stanchion_crds::{AvailableFix, RemediationType, keys};
+use stanchion_scap::{Item, Plan};
 
 use crate::template::{Renderer, Values};
 
@@ -32,6 +33,18 @@ pub struct Fix {
 }
 
 impl Fix {
+    /// Renders the rule's first fix that is made of Kubernetes objects, if it has one. `tailored` holds the dashed
+    /// names of the variables that a tailoring sets.
+    pub fn of_rule(
+        rule: Item,
+        plan: &Plan,
+        values: &Values,
+        tailored: &BTreeSet<String>,
+    ) -> anyhow::Result<Vec<Self>> {
+        let Some(fix) = rule.object_fixes().next() else { return Ok(Vec::new()) };
+        render(fix.id.unwrap_or(rule.id()), &plan.text(fix.element), values, tailored)
+    }
+
     /// Whether a remediation's annotation under `key` comes from its fix.
     pub fn sets(key: &str) -> bool {
         [keys::VALUE_USED, keys::UNSET_VALUE].contains(&key) || MOVED.iter().any(|&(_, moved)| moved == key)
@@ -45,8 +58,8 @@ impl Fix {
     }
 }
 
-/// `tailored` holds the dashed names of the variables that a tailoring sets.
-pub(crate) fn render(
+/// Renders the text of a fix, and returns a fix for each of its YAML documents.
+pub fn render(
     id: &str,
     text: &str,
     values: &Values,
@@ -84,6 +97,26 @@ pub(crate) fn render(
         }
     };
     Ok(objects.into_iter().enumerate().map(fix).collect())
+}
+
+/// The first readable fix for each platform: as written or, where that is not yet YAML, with default values.
+pub fn available_fixes(rule: Item, defaults: &Values) -> Vec<AvailableFix> {
+    let mut fixes: Vec<AvailableFix> = Vec::new();
+    for fix in rule.object_fixes() {
+        let [platform, disruption] =
+            ["platform", "disruption"].map(|name| fix.element.attribute(name).unwrap_or(""));
+        if fixes.iter().all(|known| known.platform != platform) {
+            let text = fix.element.text();
+            let objects =
+                documents(&text).or_else(|_| documents(&Renderer::new(defaults).render_fix(&text)?));
+            fixes.extend(objects.into_iter().flatten().map(|object| AvailableFix {
+                platform: platform.into(),
+                disruption: disruption.into(),
+                fix_object: Some(object),
+            }));
+        }
+    }
+    fixes
 }
 
 /// Renders the templates that a Rule's fix still holds in its strings. Gives the variables that it used.

@@ -1,5 +1,8 @@
+//! A scan's runs, from which its history and changes are made.
+
 use stanchion_model::Report;
-use stanchion_report::Scan;
+
+use crate::Scan;
 
 /// A scan's latest run, and all that is known of the runs before it.
 pub struct Runs {

@@ -1,0 +1,23 @@
+//! Renders what SCAP content says about a rule, with the values of a profile filled in.
+//!
+//! Content writes its fixes and descriptions as Go templates. [`Fix::of_rule`] gives the objects that a
+//! remediation holds, [`RuleTexts`] gives the prose, and [`describe`] gives both for a report. Nothing here does I/O.
+
+mod compare;
+mod describe;
+mod fix;
+mod offer;
+mod prose;
+mod readable;
+pub mod standards;
+mod template;
+mod texts;
+
+pub use compare::{ContentChanges, compare};
+pub use describe::describe;
+pub use fix::{Fix, available_fixes, fill_in, render};
+pub use offer::Versions;
+pub use prose::flowed;
+pub use readable::readable;
+pub use template::{Values, values_of};
+pub use texts::RuleTexts;
