@@ -1,5 +1,5 @@
 image:
-  # Required: where you pushed the image. docs/install.md says how to build it.
+  # Required: where you pushed the image. docs/reference/install.md says how to build it.
   repository: ""
   # The chart's appVersion if empty. A digest overrides it.
   tag: ""
@@ -105,7 +105,7 @@ agent:
   priorityClassName: system-node-critical
 
 # MachineConfigs and pools, for a cluster without the Machine Config Operator. With this on, the agents are
-# privileged, write to their nodes and reboot them. See docs/pools.md.
+# privileged, write to their nodes and reboot them. See docs/reference/pools.md.
 pools:
   enabled: false
   # Shell commands, run in the node's root. Without the first two, what needs them is not applied.

@@ -1,4 +1,4 @@
-//! Fuzz targets; see docs/fuzzing.md. Each returns whether its input got past the parser.
+//! Fuzz targets; see docs/reference/fuzzing.md. Each returns whether its input got past the parser.
 
 use crate::{Budget, Program, Value};
 

@@ -1,4 +1,4 @@
-//! Fuzz targets; see docs/fuzzing.md. Each says whether its input got past the parser.
+//! Fuzz targets; see docs/reference/fuzzing.md. Each says whether its input got past the parser.
 
 use std::sync::LazyLock;
 

@@ -1,4 +1,4 @@
-//! The journal and the backups, on the node's own disk. `docs/pools.md` describes the format.
+//! The journal and the backups, on the node's own disk. `docs/reference/pools.md` describes the format.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::os::fd::OwnedFd;

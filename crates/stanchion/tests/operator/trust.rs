@@ -1,4 +1,4 @@
-//! The claims of docs/threat-model.md that no other story shows.
+//! The claims of docs/reference/threat-model.md that no other story shows.
 
 use serde_json::{Value, json};
 use stanchion_machine_config::keys;

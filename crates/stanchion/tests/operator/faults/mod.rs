@@ -1,4 +1,4 @@
-//! Faults in the middle of a scan and a rollout, on the chart and two real kubelets. See `docs/faults.md`.
+//! Faults in the middle of a scan and a rollout, on the chart and two real kubelets. See `docs/reference/faults.md`.
 
 mod cluster;
 mod credentials;
