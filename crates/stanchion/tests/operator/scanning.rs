@@ -54,11 +54,15 @@ fn a_failure_has_evidence_and_a_remediation(world: &World, listed: &Value) {
         json!({key("scan-name"): "workers", key("suite"): "nightly", key("profile-guid"): "",
             key("check-status"): "FAIL", key("check-severity"): "high", key("automated-remediation"): ""})
     );
+    let objected = &check["metadata"]["annotations"]["stanchion.dev/objected-lines"];
+    assert_eq!(text(objected).split(',').count(), 1);
     assert_eq!(
         check["metadata"]["annotations"],
-        json!({key("rule"): "no-empty-passwords", key("last-scanned-timestamp"): scan["status"]["startTimestamp"]})
+        json!({key("rule"): "no-empty-passwords", key("last-scanned-timestamp"): scan["status"]["startTimestamp"],
+            "stanchion.dev/objected-lines": objected})
     );
     assert_eq!(check["evidence"][0]["nodes"], json!(["node-1", "node-2"]));
+    assert_contains(text(&check["evidence"][0]["tests"][0]["seen"][0]), "nullok");
     for part in [PAM, "expected", "nullok"] {
         assert_contains(text(&check["evidence"][0]["findings"][0]), part);
     }
