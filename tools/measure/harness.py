@@ -110,8 +110,15 @@ class Cluster:
         statuses = [(process / "status").read_text() for process in self.processes(command)]
         return max(int(re.findall(rf"{field}:\s*(\d+)", status)[0]) for status in statuses) / 1024
 
+    def lease_states(self) -> list[str]:
+        """Our Leases without their renewTime. As keys of a Counter, they make any change but a renewal count."""
+        return [
+            f"lease {lease['metadata']['uid']} {lease['metadata'].get('annotations')} {dict(lease['spec'], renewTime=None)}"
+            for lease in self.items(f"/apis/coordination.k8s.io/v1/namespaces/{NAMESPACE}/leases")
+        ]
+
     def writes(self) -> Counter[str]:
-        """Write requests so far, by resource. Kubelets write Leases and events too, so ours are read instead."""
+        """Writes so far but Lease renewals, by resource. Kubelets write Leases and events too, so ours are read instead."""
         counts: Counter[str] = Counter()
         for labels, count in re.findall(r"^apiserver_request_total\{(.*)\} (\d+)$", self.send("GET", "/metrics").decode(), re.MULTILINE):
             label = dict(re.findall(r'(\w+)="([^"]*)"', labels))
@@ -119,8 +126,7 @@ class Cluster:
             is_shared = label["resource"] in ("configmaps", "secrets", "tokenreviews")
             if (is_ours or is_shared) and label["verb"] not in ("GET", "LIST", "WATCH"):
                 counts[label["resource"]] += int(count)
-        for lease in self.items(f"/apis/coordination.k8s.io/v1/namespaces/{NAMESPACE}/leases"):
-            counts["leases"] += int(lease["metadata"]["resourceVersion"])
+        counts.update(self.lease_states())
         for event in self.items(f"/api/v1/namespaces/{NAMESPACE}/events"):
             if event["source"].get("component") != "kubelet":
                 counts["events"] += event.get("count", 1)

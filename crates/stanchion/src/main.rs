@@ -1,7 +1,6 @@
 //! The `stanchion` command. Each subcommand is a module with its `Args` and a `run`.
 
 mod agent;
-mod client_errors;
 mod connect;
 mod diff;
 mod fetch_raw;
@@ -13,7 +12,6 @@ mod output_file;
 mod plan;
 mod plugin;
 mod report;
-mod retry;
 mod rule;
 mod scan;
 mod terminal;
@@ -106,7 +104,7 @@ fn main() -> ExitCode {
         Command::AgentChild(child) => agent::run_child(child),
     };
     outcome.unwrap_or_else(|error| {
-        terminal::complain(client_errors::describe(&error));
+        terminal::complain(stanchion_client::describe(&error));
         ExitCode::FAILURE
     })
 }

@@ -2,14 +2,13 @@
 
 use std::fmt::Debug;
 
-use anyhow::{Context, anyhow, bail, ensure};
+use anyhow::{Context, bail, ensure};
 use k8s_openapi::NamespaceResourceScope;
 use kube::api::ListParams;
 use kube::{Api, Client, Resource, ResourceExt};
 use serde::de::DeserializeOwned;
+pub use stanchion_client::{in_words, list_all};
 use stanchion_crds::{ComplianceScan, ComplianceSuite, names};
-
-const PAGE: u32 = 500;
 
 pub trait Object: Resource<DynamicType = ()> + Clone + Debug + DeserializeOwned {}
 impl<K: Resource<DynamicType = ()> + Clone + Debug + DeserializeOwned> Object for K {}
@@ -101,15 +100,6 @@ impl Named {
     }
 }
 
-pub fn in_words(error: kube::Error) -> anyhow::Error {
-    match error {
-        kube::Error::Api(status) => anyhow!(status.message),
-        other => {
-            anyhow::Error::from(other).context("cannot reach the cluster; see that `kubectl version` works")
-        }
-    }
-}
-
 pub async fn find<K: Object<Scope = NamespaceResourceScope>>(
     client: &Client,
     name: &str,
@@ -142,22 +132,6 @@ pub async fn get<K: Object<Scope = NamespaceResourceScope>>(
     };
     let kind = K::kind(&()).trim_start_matches("Compliance").to_lowercase();
     bail!("there is no {kind} {name} in namespace {}; {advice}", client.default_namespace())
-}
-
-/// In pages.
-pub async fn list_all<K: Clone + Debug + DeserializeOwned>(
-    api: &Api<K>,
-    labels: &str,
-) -> kube::Result<Vec<K>> {
-    let (mut parameters, mut items) = (ListParams::default().labels(labels).limit(PAGE), Vec::new());
-    loop {
-        let page = api.list(&parameters).await?;
-        items.extend(page.items);
-        parameters.continue_token = page.metadata.continue_.filter(|token| !token.is_empty());
-        if parameters.continue_token.is_none() {
-            return Ok(items);
-        }
-    }
 }
 
 /// In the chosen namespace.

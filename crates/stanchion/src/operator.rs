@@ -10,8 +10,9 @@ use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use rustls::pki_types::CertificateDer;
 use rustls::pki_types::pem::PemObject;
 use stanchion_image::{Mirror, Registries};
-use stanchion_operator::{Distribution, Kinds, Settings};
+use stanchion_operator::{Distribution, Settings};
 use stanchion_results::Location;
+use stanchion_state::Kinds;
 
 use crate::connect::{ClusterArgs, block_on};
 
@@ -96,7 +97,7 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
     }
     block_on(async {
         let cluster = args.cluster.config().await?;
-        let client = crate::retry::client(cluster.clone())?;
+        let client = stanchion_client::connect(cluster.clone())?;
         let settings = Settings {
             namespace: client.default_namespace().into(),
             listen: args.listen,

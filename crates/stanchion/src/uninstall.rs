@@ -3,7 +3,7 @@
 use std::process::ExitCode;
 use std::time::Duration;
 
-use stanchion_operator::Uninstall;
+use stanchion_uninstall::Uninstall;
 
 use crate::connect::{ClusterArgs, block_on};
 use crate::operator::seconds_or_more;
@@ -28,10 +28,10 @@ pub struct Args {
 
 pub fn run(args: Args) -> anyhow::Result<ExitCode> {
     // A closed terminal is no reason to stop half-way.
-    let say = |line: &str| drop(terminal::print(|out| writeln!(out, "{}", Plain(line))));
+    let print = |line: &str| drop(terminal::print(|out| writeln!(out, "{}", Plain(line))));
     block_on(async {
         let client = args.cluster.connect().await?;
-        Uninstall { client, timeout: args.timeout, force: args.force, say: &say }.run().await
+        Uninstall { client, timeout: args.timeout, force: args.force, print: &print }.run().await
     })?;
     Ok(ExitCode::SUCCESS)
 }

@@ -18,6 +18,26 @@ object! {
 }
 
 impl Condition {
+    /// Makes a condition that replaces `previous`, whose transition time it keeps if the status is the same.
+    pub fn new(
+        r#type: &str,
+        holds: bool,
+        reason: &str,
+        message: &str,
+        previous: Option<&Self>,
+        now: Timestamp,
+    ) -> Self {
+        let status = if holds { "True" } else { "False" };
+        let since = previous.filter(|old| old.status == status).map(|old| old.last_transition_time);
+        Self {
+            r#type: r#type.into(),
+            status: status.into(),
+            reason: reason.into(),
+            message: message.into(),
+            last_transition_time: since.unwrap_or(Some(now)),
+        }
+    }
+
     pub fn holds(&self) -> bool {
         self.status == "True"
     }
@@ -33,18 +53,16 @@ impl Conditions {
         self.0.iter().find(|condition| condition.r#type == r#type)
     }
 
+    /// Whether the condition of this type is there and is True.
+    pub fn holds(&self, r#type: &str) -> bool {
+        self.get(r#type).is_some_and(Condition::holds)
+    }
+
     /// Setting what is already set changes nothing, so that callers can skip the write.
     pub fn set(&mut self, r#type: &str, holds: bool, reason: &str, message: &str, now: Timestamp) {
-        let status = if holds { "True" } else { "False" };
-        let since = self.get(r#type).filter(|old| old.status == status).map(|old| old.last_transition_time);
+        let condition = Condition::new(r#type, holds, reason, message, self.get(r#type), now);
         self.remove(r#type);
-        self.0.push(Condition {
-            r#type: r#type.into(),
-            status: status.into(),
-            reason: reason.into(),
-            message: message.into(),
-            last_transition_time: since.unwrap_or(Some(now)),
-        });
+        self.0.push(condition);
         self.0.sort_by(|a, b| a.r#type.cmp(&b.r#type));
     }
 

@@ -73,6 +73,7 @@ keys! { "stanchion.dev/":
     MANUAL_RULES = "manual-rules",
     DEFAULT_IMAGE = "default-image",
     CHALLENGER = "challenger",
+    RENEWED_BY = "renewed-by",
     NO_AUTO_APPLY = "no-auto-apply",
     LAST_APPLY = "last-apply",
     ACCEPT_LOSS = "accept-loss",

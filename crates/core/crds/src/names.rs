@@ -92,6 +92,19 @@ pub fn sha256(bytes: &[u8]) -> String {
     hex::encode(ring::digest::digest(&ring::digest::SHA256, bytes))
 }
 
+/// The Lease by which the operator's replicas elect a leader.
+pub const OPERATOR_LEASE: &str = "stanchion-operator";
+/// The Secret with the operator's serving certificate.
+pub const OPERATOR_TLS_SECRET: &str = "stanchion-operator-tls";
+
+/// Lists up to twenty names for a message, and then says how many more there are.
+pub fn some_of(items: impl ExactSizeIterator<Item = impl ToString>) -> String {
+    const SHOWN: usize = 20;
+    let more = items.len().saturating_sub(SHOWN);
+    let shown = items.take(SHOWN).map(|item| item.to_string()).collect::<Vec<_>>().join(", ");
+    if more == 0 { shown } else { format!("{shown} and {more} more") }
+}
+
 #[cfg(test)]
 mod tests {
     use proptest::prelude::*;

@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use serde_json::Value;
+use stanchion_client::Pager;
 
 const PAGE_SIZE: usize = 500;
 const MAX_BYTES: usize = 512 << 20;
@@ -64,9 +65,9 @@ impl Api {
     }
 
     async fn pages(&self, uri: &str) -> Result<Value, (Option<u16>, String)> {
-        let (mut whole, mut token, mut bytes) = (None::<Value>, String::new(), 0);
-        loop {
-            let text = self.text(&page_uri(uri, &token, PAGE_SIZE)).await?;
+        let (mut whole, mut pager, mut bytes) = (None::<Value>, Pager::new(uri, PAGE_SIZE), 0);
+        while let Some(uri) = pager.next_uri() {
+            let text = self.text(&uri).await?;
             bytes += text.len();
             if bytes > MAX_BYTES {
                 return Err((None, format!("it is larger than the limit of {} MiB", MAX_BYTES >> 20)));
@@ -81,11 +82,10 @@ impl Api {
                 (Some(all), Some(more)) => all.append(more),
                 _ => whole = Some(page),
             }
-            match next {
-                Some(Value::String(next)) if !next.is_empty() && next != token => token = next,
-                _ => return Ok(whole.unwrap_or_default()),
-            }
+            let token = next.as_ref().and_then(Value::as_str).unwrap_or_default();
+            pager.advance(token).map_err(|error| (None, error.to_string()))?;
         }
+        Ok(whole.unwrap_or_default())
     }
 
     pub(crate) async fn text(&self, uri: &str) -> Result<String, (Option<u16>, String)> {
@@ -98,32 +98,14 @@ impl Api {
         let request = http::Request::get(uri).body(Vec::new()).map_err(|error| (None, error.to_string()))?;
         match tokio::time::timeout(self.timeout, self.client.request_text(request)).await {
             Ok(Ok(text)) => Ok(text),
-            // For a 403 the server's message names the user, the verb and the resource.
-            Ok(Err(kube::Error::Api(status))) => {
-                Err((Some(status.code), format!("{} ({})", status.message, status.code)))
-            }
-            Ok(Err(error)) => Err((None, innermost(&error))),
+            Ok(Err(error)) => Err(stanchion_client::code_and_cause(error)),
             Err(_) => Err((None, format!("timed out after {} s", self.timeout.as_secs_f32()))),
         }
     }
 }
 
-fn innermost(error: &dyn std::error::Error) -> String {
-    error.source().map_or_else(|| error.to_string(), innermost)
-}
-
 pub(crate) fn items(list: &mut Value) -> Option<&mut Vec<Value>> {
     list.get_mut("items")?.as_array_mut()
-}
-
-pub(crate) fn page_uri(uri: &str, token: &str, size: usize) -> String {
-    let (path, query) = uri.split_once('?').unwrap_or((uri, ""));
-    let ours = |name: &str| matches!(name, "limit" | "continue" | "watch");
-    let mut page = form_urlencoded::Serializer::new(String::new());
-    page.extend_pairs(form_urlencoded::parse(query.as_bytes()).filter(|(name, _)| !ours(name)));
-    page.append_pair("limit", &size.to_string())
-        .extend_pairs((!token.is_empty()).then_some(("continue", token)));
-    format!("{path}?{}", page.finish())
 }
 
 #[cfg(test)]
@@ -148,13 +130,5 @@ mod tests {
         ] {
             assert!(check_uri(uri).is_err(), "{uri}");
         }
-    }
-
-    #[test]
-    fn pages_by_its_own_limit() {
-        assert_eq!(
-            page_uri("/a?limit=5&labelSelector=x%3Dy&watch=1", "t+", 500),
-            "/a?labelSelector=x%3Dy&limit=500&continue=t%2B"
-        );
     }
 }

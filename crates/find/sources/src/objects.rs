@@ -6,10 +6,11 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use futures::StreamExt;
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
+use stanchion_client::Pager;
 use stanchion_rules::{Gap, Object, Resource, Source, Value, resembles, resembles_group};
 use tokio::runtime::Handle;
 
-use crate::api::{Api, check_uri, page_uri};
+use crate::api::{Api, check_uri};
 use crate::fetch::REQUESTS_AT_ONCE;
 
 /// A page is in memory twice, as text and as values.
@@ -91,18 +92,16 @@ impl Objects {
     }
 
     fn list(&self, path: &str, visit: &mut dyn FnMut(&Object)) -> Result<(), Refusal> {
-        let mut token = String::new();
-        loop {
-            let page: Page = self.runtime.block_on(self.get(&page_uri(path, &token, PAGE_SIZE)))?;
+        let mut pager = Pager::new(path, PAGE_SIZE);
+        while let Some(uri) = pager.next_uri() {
+            let page: Page = self.runtime.block_on(self.get(&uri))?;
             let kind: Value = page.kind.strip_suffix("List").unwrap_or(&page.kind).into();
             for item in page.items.into_iter().flatten() {
                 visit(&object(&item, [("apiVersion", page.api_version.clone()), ("kind", kind.clone())]));
             }
-            match page.metadata.text_at(&["continue"]) {
-                next if next.is_empty() || next == token => return Ok(()),
-                next => token = next.to_owned(),
-            }
+            pager.advance(page.metadata.text_at(&["continue"])).map_err(|error| (None, error.to_string()))?;
         }
+        Ok(())
     }
 }
 

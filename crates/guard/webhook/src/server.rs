@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use http::{Method, StatusCode};
 use serde_json::{Value, json};
-use stanchion_server::{BodyRoom, Incoming, METRICS_PATH, MetricsAccess, Reply, reply};
+use stanchion_server::{BodyBudget, Incoming, METRICS_PATH, MetricsAccess, Reply, reply};
 use tokio::sync::{Semaphore, watch};
 use tokio::time::Instant;
 
@@ -23,17 +23,17 @@ use crate::verdict::{Verdict, WITHHELD};
 const JSON: &str = "application/json";
 
 /// The API server takes objects of 3 MiB, and a review holds two.
-pub fn room_for_reviews() -> BodyRoom {
-    BodyRoom {
+pub fn room_for_reviews() -> BodyBudget {
+    BodyBudget {
         small: 64 << 10,
         limit: 7 << 20,
-        patience: Duration::from_secs(5),
+        timeout: Duration::from_secs(5),
         free: Semaphore::new(32 << 20),
     }
 }
 
 pub struct Server {
-    pub room: BodyRoom,
+    pub room: BodyBudget,
     pub cluster: Arc<Cluster>,
     pub protector: Protector,
     pub install_rules: InstallRules,

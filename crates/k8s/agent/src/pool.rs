@@ -4,6 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::Context;
+use stanchion_client::{Backoff, with_jitter};
 use stanchion_machine_config::MachineConfigSpec;
 use stanchion_machine_config::protocol::{Order, Report};
 use stanchion_node_update::{Machine, Progress};
@@ -11,7 +12,6 @@ use tokio::time::{sleep, timeout};
 
 use crate::Settings;
 use crate::link::Link;
-use crate::serve::spread;
 
 /// Between two looks at an update that is under way.
 const TICK: Duration = Duration::from_millis(500);
@@ -35,7 +35,8 @@ struct Session {
 pub async fn serve(cluster: &kube::Client, settings: &Settings) -> anyhow::Result<()> {
     let Some(own) = &settings.pools else { return std::future::pending().await };
     let mut machine = Machine::new(own.clone())?;
-    let (mut session, mut pause, mut complaint) = (None::<Session>, TICK, String::new());
+    let (mut session, mut complaint) = (None::<Session>, String::new());
+    let mut backoff = Backoff::new(TICK, LONGEST_PAUSE).with_factor(1.5);
     loop {
         // The first step comes before any contact, so that an interrupted write is undone at once.
         let (order, desired) = session.as_ref().map(|it| (it.order.clone(), it.desired.clone())).unzip();
@@ -67,7 +68,8 @@ pub async fn serve(cluster: &kube::Client, settings: &Settings) -> anyhow::Resul
         match heard.await {
             Ok(heard) => {
                 if heard.sent.is_some() {
-                    (pause, complaint) = (TICK, String::new());
+                    backoff.reset();
+                    complaint.clear();
                 }
                 session = Some(heard);
             }
@@ -76,8 +78,8 @@ pub async fn serve(cluster: &kube::Client, settings: &Settings) -> anyhow::Resul
                 if error != complaint {
                     tracing::warn!("cannot follow the node's pool: {error}");
                 }
-                sleep(spread(pause)).await;
-                (session, pause, complaint) = (None, LONGEST_PAUSE.min(pause * 3 / 2), error);
+                sleep(with_jitter(backoff.next_delay())).await;
+                (session, complaint) = (None, error);
             }
         }
     }

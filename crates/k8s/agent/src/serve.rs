@@ -1,7 +1,6 @@
 //! The agent's loop.
 
 use std::convert::Infallible;
-use std::hash::{BuildHasher, RandomState};
 use std::net::SocketAddr;
 use std::path::PathBuf;
 use std::sync::Arc;
@@ -9,6 +8,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, ensure};
+use stanchion_client::{Backoff, with_jitter};
 use stanchion_crds::node_files::{FileState, SurveyTask};
 use stanchion_crds::protocol::{Report, ScanTask, Task};
 use stanchion_server::{Shutdown, serve_health};
@@ -43,19 +43,20 @@ pub async fn run(cluster: kube::Client, settings: Settings) -> anyhow::Result<()
         let listener =
             TcpListener::bind(address).await.with_context(|| format!("cannot listen on {address}"))?;
         let joined = joined.clone();
-        let ready =
-            move || joined.load(Ordering::Relaxed).then_some(()).ok_or("not joined to an operator".into());
+        let ready = move || joined.load(Ordering::Relaxed).then_some(()).ok_or("not joined to an operator");
         tokio::spawn(serve_health(listener, shutdown.clone(), ready));
     }
     let persist = async {
-        let mut pause = SHORTEST_PAUSE;
+        let mut backoff = Backoff::new(SHORTEST_PAUSE, LONGEST_PAUSE).with_factor(1.5);
         loop {
             let began = Instant::now();
             let Err(error) = attend(&cluster, &settings, &joined).await;
             tracing::warn!("{error:#}");
             let was_steady = joined.swap(false, Ordering::Relaxed) && began.elapsed() > LONGEST_PAUSE;
-            pause = if was_steady { SHORTEST_PAUSE } else { LONGEST_PAUSE.min(pause * 3 / 2) };
-            sleep(spread(pause)).await;
+            if was_steady {
+                backoff.reset();
+            }
+            sleep(with_jitter(backoff.next_delay())).await;
         }
     };
     tokio::select! {
@@ -63,11 +64,6 @@ pub async fn run(cluster: kube::Client, settings: Settings) -> anyhow::Result<()
         ended = pool::serve(&cluster, &settings) => ended,
         () = shutdown.stopping() => Ok(()),
     }
-}
-
-/// Between half of `pause` and all of it, so that a fleet does not return all at once.
-pub fn spread(pause: Duration) -> Duration {
-    pause.mul_f32(0.5 + f32::from(RandomState::new().hash_one(()) as u8) / 512.0)
 }
 
 async fn attend(

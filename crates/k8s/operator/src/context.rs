@@ -2,11 +2,11 @@ use std::sync::atomic::AtomicBool;
 use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
-use jiff::Timestamp;
 use k8s_openapi::NamespaceResourceScope;
 use kube::runtime::reflector;
 use kube::{Api, Client, Resource};
 use serde_json::Value;
+pub use stanchion_client::now;
 use stanchion_crds::{ComplianceScan, ComplianceSuite};
 
 use crate::Settings;
@@ -59,12 +59,6 @@ impl Context {
             other => Ok(Some(other?)),
         }
     }
-}
-
-/// In whole seconds, as the API stores times.
-pub fn now() -> Timestamp {
-    let now = Timestamp::now();
-    Timestamp::from_second(now.as_second()).unwrap_or(now)
 }
 
 pub fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {

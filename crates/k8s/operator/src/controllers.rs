@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 use std::sync::{Arc, Mutex};
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use futures::StreamExt;
 use k8s_openapi::api::core::v1::ConfigMap;
@@ -10,9 +10,9 @@ use kube::runtime::controller::{self, Action};
 use kube::runtime::reflector::ObjectRef;
 use kube::runtime::{Controller, watcher};
 use kube::{Api, Client, ResourceExt};
+use stanchion_client::Backoff;
 use stanchion_crds::*;
 
-use crate::backoff::{self, Backoff};
 use crate::context::{Context, lock};
 use crate::objects::{self, Object};
 use crate::{binding, bundle, custom_rule, scan, server, suite, tailoring};
@@ -114,7 +114,7 @@ where
         let mut backoff = failing.remove(&object.uid()).map(|(backoff, _)| backoff).unwrap_or_default();
         let wait = backoff.after(&failure.0);
         // An object that was deleted gets no last pass in which to be forgotten.
-        failing.retain(|_, (_, failed)| failed.elapsed() < backoff::LONGEST * 12);
+        failing.retain(|_, (_, failed)| failed.elapsed() < Duration::from_secs(3600));
         failing.insert(object.uid(), (backoff, Instant::now()));
         Action::requeue(wait)
     };

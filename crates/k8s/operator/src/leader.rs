@@ -1,44 +1,44 @@
-//! Leader election that writes nothing while all is well.
+//! Leader election on a Lease, by client-go's scheme.
 //!
-//! The leader does not renew its Lease; it rereads it. A standby that cannot reach the leader marks the
-//! Lease as challenged, and takes it if the mark is still there after the lease duration. A live leader
-//! sees the mark and removes it. One that cannot read the Lease stops after two thirds of the duration,
-//! so before anyone takes over. No clocks are compared.
+//! The leader renews the Lease every retry period, and stops if it has not managed to by the renew deadline.
+//! A standby takes the Lease once it has seen no change for the lease duration, which is longer. Each measures
+//! time on its own clock, and each write is conditional on the resource version that was read.
+//!
+//! A leader from an earlier release never renews, so its silence proves nothing. It does remove a challenge from the
+//! Lease, and stops if it cannot read the Lease. A standby therefore challenges such a holder before it waits.
 
+use std::convert::Infallible;
 use std::time::Duration;
 
 use anyhow::bail;
+use jiff::Timestamp;
 use k8s_openapi::api::coordination::v1::Lease;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::MicroTime;
-use kube::ResourceExt;
-use stanchion_crds::keys::CHALLENGER;
-use stanchion_crds::protocol::Endpoint;
-use tokio::time::{Instant, sleep, timeout, timeout_at};
-
-use crate::context::{Context, now};
-use crate::objects;
-
-pub const LEASE: &str = "stanchion-operator";
+use kube::{Api, ResourceExt};
+use stanchion_client::{describe, put};
+use stanchion_crds::keys::{CHALLENGER, RENEWED_BY};
+use stanchion_crds::names::OPERATOR_LEASE;
+use tokio::time::{Instant, sleep, sleep_until, timeout};
 
 #[derive(Debug, PartialEq)]
 enum Step {
-    Take,
-    /// Challenge, unless the leader answers on its port.
-    Doubt,
+    Acquire,
+    Challenge,
     Wait,
 }
 
 /// What a standby does about a Lease that has not changed for `unchanged`.
-fn step(lease: &Lease, identity: &str, unchanged: Duration, duration: Duration) -> Step {
+fn standby_step(lease: &Lease, identity: &str, unchanged: Duration, duration: Duration) -> Step {
+    // The identity is a host and a port that this process has bound, so a holder with the same one is gone.
+    let Some(holder) = holder(lease).filter(|holder| *holder != identity) else { return Step::Acquire };
+    let holder_renews = lease.annotations().get(RENEWED_BY).is_some_and(|renewer| renewer == holder);
     let promised = lease.spec.as_ref().and_then(|spec| spec.lease_duration_seconds).unwrap_or(0);
-    let duration = duration.max(Duration::from_secs(promised.unsigned_abs().into()));
-    match (holder(lease), lease.annotations().contains_key(CHALLENGER)) {
-        (None, _) => Step::Take,
-        // The identity is a host and a port that this process has bound, so the earlier holder is gone.
-        (Some(holder), _) if holder == identity => Step::Take,
-        (_, true) if unchanged >= duration => Step::Take,
-        (_, true) => Step::Wait,
-        (_, false) => Step::Doubt,
+    if !holder_renews && !lease.annotations().contains_key(CHALLENGER) {
+        Step::Challenge
+    } else if unchanged >= duration.max(Duration::from_secs(promised.unsigned_abs().into())) {
+        Step::Acquire
+    } else {
+        Step::Wait
     }
 }
 
@@ -46,143 +46,153 @@ fn holder(lease: &Lease) -> Option<&str> {
     lease.spec.as_ref()?.holder_identity.as_deref().filter(|holder| !holder.is_empty())
 }
 
-pub struct Candidate<'a> {
-    pub context: &'a Context,
+/// One replica's part in the election.
+pub struct Elector {
+    pub leases: Api<Lease>,
     pub identity: String,
+    pub lease_duration: Duration,
 }
 
-impl Candidate<'_> {
-    /// Returns once this process leads, with the time of the last proof.
-    pub async fn win(&self) -> Instant {
-        let mut seen = (None, Instant::now());
+impl Elector {
+    /// Waits until this process leads. Returns the time from which its first renew deadline counts.
+    pub async fn acquire(&self) -> Instant {
+        let mut last_change = (None, Instant::now());
         loop {
-            let asked = Instant::now();
-            match timeout(self.patience(), self.stand(&mut seen))
-                .await
-                .unwrap_or_else(|late| Err(late.into()))
-            {
-                Ok(true) => return asked,
+            let started = Instant::now();
+            let attempt = timeout(self.renew_deadline(), self.try_acquire(&mut last_change)).await;
+            match attempt.unwrap_or_else(|elapsed| Err(elapsed.into())) {
+                Ok(true) => return started,
                 Ok(false) => {}
-                Err(error) => tracing::warn!("cannot stand for leader: {}", objects::describe(&error)),
+                Err(error) => tracing::warn!("cannot stand for leader: {}", describe(&error)),
             }
-            sleep(self.interval()).await;
+            sleep(self.retry_period()).await;
         }
     }
 
-    async fn stand(&self, seen: &mut (Option<String>, Instant)) -> anyhow::Result<bool> {
+    /// Takes the Lease if it is free or has expired. `last_change` is its version, and when that was first seen.
+    async fn try_acquire(&self, last_change: &mut (Option<String>, Instant)) -> anyhow::Result<bool> {
         let mut lease = self.read().await?;
-        if seen.0 != lease.resource_version() {
-            *seen = (lease.resource_version(), Instant::now());
+        if last_change.0 != lease.resource_version() {
+            *last_change = (lease.resource_version(), Instant::now());
         }
-        match step(&lease, &self.identity, seen.1.elapsed(), self.context.settings.lease_duration) {
-            Step::Take => return self.claim(lease).await.map(|()| true),
-            Step::Doubt if !self.leader_answers().await => {
-                tracing::info!("the leader, {}, does not answer", holder(&lease).unwrap_or_default());
+        match standby_step(&lease, &self.identity, last_change.1.elapsed(), self.lease_duration) {
+            Step::Acquire => return self.write_as_holder(lease).await.map(|()| true),
+            Step::Challenge => {
                 lease.annotations_mut().insert(CHALLENGER.into(), self.identity.clone());
-                objects::put(&self.context.api(), &lease).await?;
+                put(&self.leases, &lease).await?;
             }
-            Step::Doubt | Step::Wait => {}
+            Step::Wait => {}
         }
         Ok(false)
     }
 
-    /// Returns only when this process must stop leading.
-    pub async fn defend(&self, mut proved: Instant) -> anyhow::Result<()> {
+    /// Renews the Lease, last written at `renewed`, and fails when this process must stop leading.
+    pub async fn keep_renewing(&self, mut renewed: Instant) -> anyhow::Result<Infallible> {
         loop {
-            let deadline = proved + self.patience();
-            sleep(self.interval()).await;
-            let asked = Instant::now();
-            match timeout_at(deadline, self.still_holds()).await {
-                Ok(Ok(true)) => proved = asked,
-                Ok(Ok(false)) => bail!("another operator took the lead"),
-                Ok(Err(error)) if Instant::now() + self.interval() < deadline => {
-                    tracing::warn!("cannot confirm the lead: {}", objects::describe(&error));
+            renewed = tokio::select! {
+                biased;
+                () = sleep_until(renewed + self.renew_deadline()) => bail!(
+                    "gave up the lead: Lease {OPERATOR_LEASE} could not be renewed for {:?}",
+                    self.renew_deadline()
+                ),
+                started = self.renew() => started?,
+            };
+        }
+    }
+
+    /// Tries every retry period until one renewal succeeds, and returns when that attempt started.
+    async fn renew(&self) -> anyhow::Result<Instant> {
+        loop {
+            sleep(self.retry_period()).await;
+            let started = Instant::now();
+            let written = match self.read().await {
+                Ok(lease) if holder(&lease).is_some_and(|holder| holder != self.identity) => {
+                    bail!("another operator took the lead")
                 }
-                _ => {
-                    bail!("gave up the lead: Lease {LEASE} could not be confirmed for {:?}", self.patience())
-                }
+                Ok(lease) => self.write_as_holder(lease).await,
+                Err(error) => Err(error),
+            };
+            match written {
+                Ok(()) => return Ok(started),
+                Err(error) => tracing::warn!("cannot renew the Lease: {}", describe(&error)),
             }
         }
     }
 
-    async fn still_holds(&self) -> anyhow::Result<bool> {
-        let lease = self.read().await?;
-        if holder(&lease).is_some_and(|holder| holder != self.identity) {
-            return Ok(false);
-        }
-        if holder(&lease).is_none() || lease.annotations().contains_key(CHALLENGER) {
-            self.claim(lease).await?;
-        }
-        Ok(true)
-    }
-
-    /// Lets a standby take over at once. Call it after the controllers have stopped.
-    pub async fn resign(&self) -> anyhow::Result<()> {
-        let mut lease = self.read().await?;
-        if holder(&lease) == Some(&self.identity) {
+    /// Gives up the Lease, so that a standby takes over at once. Call it after the controllers have stopped.
+    pub async fn release(&self) -> anyhow::Result<()> {
+        loop {
+            let mut lease = self.read().await?;
+            if holder(&lease) != Some(&self.identity) {
+                return Ok(());
+            }
             lease.spec.get_or_insert_default().holder_identity = None;
-            objects::put(&self.context.api(), &lease).await?;
+            lease.annotations_mut().remove(RENEWED_BY);
+            match put(&self.leases, &lease).await {
+                // A renewal that was in flight when the process stopped can land after the read.
+                Err(error) if stanchion_client::has_code(&error, 409) => {}
+                written => return Ok(written.map(drop)?),
+            }
         }
-        Ok(())
     }
 
+    /// Reads the Lease, or makes an empty one if there is none.
     async fn read(&self) -> anyhow::Result<Lease> {
-        let mut lease = self.context.api::<Lease>().get_opt(LEASE).await?.unwrap_or_default();
-        lease.metadata.name = Some(LEASE.into());
+        let mut lease = self.leases.get_opt(OPERATOR_LEASE).await?.unwrap_or_default();
+        lease.metadata.name = Some(OPERATOR_LEASE.into());
         Ok(lease)
     }
 
-    async fn claim(&self, mut lease: Lease) -> anyhow::Result<()> {
+    /// Acquires or renews the Lease, unless it has changed since it was read.
+    async fn write_as_holder(&self, mut lease: Lease) -> anyhow::Result<()> {
         lease.annotations_mut().remove(CHALLENGER);
-        let spec = lease.spec.get_or_insert_default();
+        lease.annotations_mut().insert(RENEWED_BY.into(), self.identity.clone());
+        let (spec, now) = (lease.spec.get_or_insert_default(), Some(MicroTime(Timestamp::now())));
         if spec.holder_identity.replace(self.identity.clone()).as_ref() != Some(&self.identity) {
-            spec.acquire_time = Some(MicroTime(now()));
+            spec.acquire_time.clone_from(&now);
         }
-        spec.renew_time = Some(MicroTime(now()));
-        spec.lease_duration_seconds = Some(self.context.settings.lease_duration.as_secs_f32().ceil() as i32);
-        objects::put(&self.context.api(), &lease).await?;
+        spec.renew_time = now;
+        spec.lease_duration_seconds = Some(self.lease_duration.as_secs_f32().ceil() as i32);
+        put(&self.leases, &lease).await?;
         Ok(())
     }
 
-    async fn leader_answers(&self) -> bool {
-        let ask = async {
-            let endpoint = Endpoint::read(self.context.client.clone(), &self.context.settings.namespace)
-                .await
-                .ok()??;
-            let request = http::Request::get("/v1/leader").body(Vec::new().into()).ok()?;
-            Some(endpoint.connect(None).ok()?.send(request).await.ok()?.status().is_success())
-        };
-        timeout(self.patience() / 4, ask).await == Ok(Some(true))
+    fn retry_period(&self) -> Duration {
+        self.lease_duration / 15
     }
 
-    fn interval(&self) -> Duration {
-        self.context.settings.lease_duration / 15
-    }
-
-    fn patience(&self) -> Duration {
-        self.context.settings.lease_duration * 2 / 3
+    fn renew_deadline(&self) -> Duration {
+        self.lease_duration * 2 / 3
     }
 }
 
 #[cfg(test)]
 mod tests {
-    use serde_json::json;
+    use serde_json::{Value, json};
 
     use super::*;
 
+    fn decide(holder: &str, annotations: Value, unchanged: u64) -> Step {
+        let lease = json!({"metadata": {"annotations": annotations}, "spec": {
+            "holderIdentity": holder, "leaseDurationSeconds": 30, "renewTime": "2020-01-01T00:00:00.000000Z"}});
+        let lease = serde_json::from_value(lease).unwrap();
+        standby_step(&lease, "me", Duration::from_secs(unchanged), Duration::from_secs(5))
+    }
+
     #[test]
-    fn only_an_unanswered_challenge_unseats_a_leader() {
-        let decide = |holder: &str, challenged: bool, unchanged| {
-            let annotations = if challenged { json!({CHALLENGER: "me"}) } else { json!({}) };
-            let lease = json!({"metadata": {"annotations": annotations},
-                "spec": {"holderIdentity": holder, "leaseDurationSeconds": 30}});
-            let lease = serde_json::from_value(lease).unwrap();
-            step(&lease, "me", Duration::from_secs(unchanged), Duration::from_secs(5))
-        };
-        assert_eq!(decide("other", false, 9999), Step::Doubt);
-        assert_eq!(decide("other", true, 29), Step::Wait, "the holder's own duration counts");
-        assert_eq!(decide("other", true, 30), Step::Take);
-        assert_eq!(decide("", false, 0), Step::Take);
-        assert_eq!(decide("me", true, 0), Step::Take);
+    fn a_lease_is_taken_once_it_is_free_or_has_not_been_renewed() {
+        let renewing = || json!({RENEWED_BY: "other"});
+        assert_eq!(decide("other", renewing(), 29), Step::Wait, "the holder's own duration counts");
+        assert_eq!(decide("other", renewing(), 30), Step::Acquire);
+        assert_eq!(decide("", json!({}), 0), Step::Acquire);
+        assert_eq!(decide("me", json!({CHALLENGER: "other"}), 0), Step::Acquire);
+    }
+
+    #[test]
+    fn only_an_unanswered_challenge_unseats_a_leader_that_never_renews() {
+        assert_eq!(decide("other", json!({}), 9999), Step::Challenge);
+        assert_eq!(decide("other", json!({RENEWED_BY: "an earlier holder"}), 9999), Step::Challenge);
+        assert_eq!(decide("other", json!({CHALLENGER: "me"}), 29), Step::Wait);
+        assert_eq!(decide("other", json!({CHALLENGER: "me"}), 30), Step::Acquire);
     }
 }

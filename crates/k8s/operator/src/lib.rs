@@ -8,7 +8,6 @@
 //! run is not DONE, so after a crash the same run is done again from the start: that takes seconds, and
 //! every write that it makes can be repeated.
 
-mod backoff;
 mod binding;
 mod bundle;
 mod content;
@@ -29,9 +28,6 @@ mod settings;
 mod start;
 mod suite;
 mod tailoring;
-mod uninstall;
 
-pub use remediation::{Kinds, Observed, observe};
 pub use settings::{Distribution, Settings};
 pub use start::run;
-pub use uninstall::Uninstall;

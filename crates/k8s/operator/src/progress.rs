@@ -1,6 +1,7 @@
 //! The conditions that go with the phase of a scan or a suite.
 
 use jiff::Timestamp;
+pub use stanchion_crds::names::some_of;
 use stanchion_crds::{Conditions, Phase};
 
 pub const READY: &str = "Ready";
@@ -37,12 +38,4 @@ pub fn mark(
 pub fn parse_duration(text: &str) -> Option<std::time::Duration> {
     let text = if text.trim() == "0" { "0s" } else { text.trim() };
     text.parse::<jiff::SignedDuration>().ok()?.try_into().ok()
-}
-
-/// Up to twenty items, then how many more there are.
-pub fn some_of(items: impl ExactSizeIterator<Item = impl ToString>) -> String {
-    const SHOWN: usize = 20;
-    let more = items.len().saturating_sub(SHOWN);
-    let shown = items.take(SHOWN).map(|item| item.to_string()).collect::<Vec<_>>().join(", ");
-    if more == 0 { shown } else { format!("{shown} and {more} more") }
 }

@@ -24,7 +24,7 @@ pub struct Settings {
     pub lease_duration: Duration,
     /// Set if pools are on. Evictions need a client of their own, which is made from this.
     pub pools: Option<kube::Config>,
-    pub remediation_kinds: crate::Kinds,
+    pub remediation_kinds: stanchion_state::Kinds,
 }
 
 /// Decides which bundles and settings exist from the start.

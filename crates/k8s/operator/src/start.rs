@@ -7,18 +7,18 @@ use std::time::Duration;
 
 use anyhow::{Context as _, ensure};
 use k8s_openapi::api::core::v1::ConfigMap;
+use stanchion_client::Backoff;
+use stanchion_crds::names::OPERATOR_TLS_SECRET;
 use stanchion_crds::protocol::{ENDPOINT_CONFIG_MAP, Endpoint, SERVER_NAME};
 use stanchion_server::{Limits, Schedule, SecretKeeper, Shutdown, Tls, serve_health, serve_tls};
 use tokio::net::TcpListener;
 use tokio::time::{sleep, timeout};
 
-use crate::backoff::Backoff;
 use crate::context::Context;
 use crate::controllers::Controllers;
-use crate::leader::Candidate;
+use crate::leader::Elector;
 use crate::{Settings, defaults, objects, pool, server};
 
-pub const TLS_SECRET: &str = "stanchion-operator-tls";
 /// Each agent holds a connection for scans and one for its pool.
 const MAX_CONNECTIONS: u16 = 12_000;
 /// Between two looks at the certificate and the published endpoint.
@@ -56,7 +56,7 @@ pub async fn run(client: kube::Client, settings: Settings) -> anyhow::Result<()>
 
     let tls = Tls::default();
     let (loaded, served) = (tls.clone(), context.clone());
-    let ready = move || if loaded.is_loaded() { Ok(()) } else { Err("no serving certificate yet".into()) };
+    let ready = move || if loaded.is_loaded() { Ok(()) } else { Err("no serving certificate yet") };
     tokio::spawn(serve_health(health, shutdown.clone(), ready));
     let limits = Limits { connections: MAX_CONNECTIONS, ..Limits::default() };
     let handle = move |request| server::handle(served.clone(), request);
@@ -65,7 +65,11 @@ pub async fn run(client: kube::Client, settings: Settings) -> anyhow::Result<()>
     let host = std::fs::read_to_string("/proc/sys/kernel/hostname").context("cannot read the host name")?;
     // A pod's name is its own. Its address changes when its node reboots, and it should not wait for itself.
     let place = if context.settings.service.is_some() { context.settings.listen } else { address };
-    let candidate = Candidate { context: &context, identity: format!("{}_{place}", host.trim()) };
+    let elector = Elector {
+        leases: context.api(),
+        identity: format!("{}_{place}", host.trim()),
+        lease_duration: context.settings.lease_duration,
+    };
     let mut presence = Presence::new(&context, tls, address);
     let work = async {
         // Were it to exit, the kubelet's back-off could keep it down for minutes after the API server is back.
@@ -76,21 +80,28 @@ pub async fn run(client: kube::Client, settings: Settings) -> anyhow::Result<()>
             tracing::warn!("waiting for the API server: {}", objects::describe(&error));
             sleep(Duration::from_secs(2)).await;
         }
-        let proved = tokio::select! { proved = candidate.win() => proved, never = presence.keep() => never };
-        tracing::info!("leading as {}", candidate.identity);
+        let renewed =
+            tokio::select! { renewed = elector.acquire() => renewed, never = presence.keep() => never };
+        tracing::info!("leading as {}", elector.identity);
         context.leading.store(true, Ordering::Relaxed);
         let lead = async {
             defaults::install(&context).await?;
             pool::install(&context).await?;
             tokio::select! { () = controllers.run(context.clone()) => Ok(()), ended = pool::run(context.clone()) => ended }
         };
-        tokio::select! { lost = candidate.defend(proved) => lost, ended = lead => ended, never = presence.keep() => never }
+        // The Lease is looked at first, so that a process that was frozen does no more work when it wakes.
+        tokio::select! {
+            biased;
+            Err(lost) = elector.keep_renewing(renewed) => Err(lost),
+            ended = lead => ended,
+            never = presence.keep() => never,
+        }
     };
     let ended = tokio::select! { ended = work => ended, () = shutdown.stopping() => Ok(()) };
     if context.leading.swap(false, Ordering::Relaxed) && ended.is_ok() {
-        let resigned = timeout(Duration::from_secs(5), candidate.resign()).await;
-        if !matches!(resigned, Ok(Ok(()))) {
-            tracing::warn!("could not release the Lease; a standby will challenge it");
+        let released = timeout(Duration::from_secs(5), elector.release()).await;
+        if !matches!(released, Ok(Ok(()))) {
+            tracing::warn!("could not release the Lease; a standby will take it when it expires");
         }
     }
     ended.map_err(|error| anyhow::anyhow!(objects::describe(&error)))
@@ -113,8 +124,13 @@ impl<'a> Presence<'a> {
         let Settings { namespace, service, .. } = &context.settings;
         let service_name = service.iter().map(|service| format!("{service}.{namespace}.svc"));
         let names = service_name.chain([SERVER_NAME.into()]).collect();
-        let keeper =
-            SecretKeeper::new(context.client.clone(), namespace, TLS_SECRET, names, Schedule::default());
+        let keeper = SecretKeeper::new(
+            context.client.clone(),
+            namespace,
+            OPERATOR_TLS_SECRET,
+            names,
+            Schedule::default(),
+        );
         Self { context, keeper, tls, address }
     }
 
@@ -123,7 +139,7 @@ impl<'a> Presence<'a> {
         loop {
             let wait = match self.refresh().await {
                 Ok(()) => {
-                    backoff = Backoff::default();
+                    backoff.reset();
                     REFRESH
                 }
                 Err(error) => {

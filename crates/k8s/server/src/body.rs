@@ -1,3 +1,5 @@
+//! Reads request bodies within limits of size, time and memory, and builds replies.
+
 use std::time::Duration;
 
 use bytes::Bytes;
@@ -6,11 +8,12 @@ use http::{Response, StatusCode};
 use http_body_util::{BodyExt, Full, LengthLimitError, Limited};
 use hyper::body::{Body, Incoming};
 use tokio::sync::{Semaphore, SemaphorePermit};
-use tokio::time::timeout;
+use tokio::time;
 
 /// A response that is held whole in memory.
 pub type Reply = Response<Full<Bytes>>;
 
+/// Builds a response with this status, content type and body.
 pub fn reply(status: StatusCode, content_type: &'static str, body: impl Into<Bytes>) -> Reply {
     let mut response = Response::new(Full::new(body.into()));
     *response.status_mut() = status;
@@ -27,53 +30,56 @@ pub enum BodyError {
     #[error("the request's body broke off")]
     Broken,
     #[error("too many large requests are open; try again")]
-    Crowded,
+    OverBudget,
 }
 
 impl BodyError {
+    /// The HTTP status to answer with.
     pub fn status(&self) -> StatusCode {
         match self {
             Self::TooLarge(_) => StatusCode::PAYLOAD_TOO_LARGE,
             Self::TooSlow(_) => StatusCode::REQUEST_TIMEOUT,
             Self::Broken => StatusCode::BAD_REQUEST,
-            Self::Crowded => StatusCode::SERVICE_UNAVAILABLE,
+            Self::OverBudget => StatusCode::SERVICE_UNAVAILABLE,
         }
     }
 }
 
 /// Bounds the memory of the large bodies that are held at once. Small ones never wait for them.
-pub struct BodyRoom {
+pub struct BodyBudget {
+    /// Bodies under this many bytes take nothing from the budget.
     pub small: u32,
+    /// The largest body, in bytes.
     pub limit: u32,
-    pub patience: Duration,
+    pub timeout: Duration,
     /// One permit for each byte, and at least `limit`.
     pub free: Semaphore,
 }
 
-impl BodyRoom {
-    /// As [`read_body`]. The room is given back when the permit is dropped.
+impl BodyBudget {
+    /// As [`read_body`], but a large body first waits for its share of the budget. Dropping the permit returns it.
     pub async fn read(&self, body: Incoming) -> Result<(Bytes, Option<SemaphorePermit<'_>>), BodyError> {
         let mut permit = None;
-        // One that is over the limit needs no room to be refused.
+        // One that is over the limit is refused unread, so it needs no budget.
         if let Ok(size) = u32::try_from(body.size_hint().upper().unwrap_or(self.limit.into()))
             && (self.small..=self.limit).contains(&size)
         {
-            let waited = timeout(self.patience, self.free.acquire_many(size)).await;
-            permit = Some(waited.ok().and_then(Result::ok).ok_or(BodyError::Crowded)?);
+            let waited = time::timeout(self.timeout, self.free.acquire_many(size)).await;
+            permit = Some(waited.ok().and_then(Result::ok).ok_or(BodyError::OverBudget)?);
         }
-        Ok((read_body(body, self.limit as usize, self.patience).await?, permit))
+        Ok((read_body(body, self.limit as usize, self.timeout).await?, permit))
     }
 }
 
 /// Reads a whole body. One that announces more than `limit` bytes is refused unread.
-pub async fn read_body(body: Incoming, limit: usize, patience: Duration) -> Result<Bytes, BodyError> {
+pub async fn read_body(body: Incoming, limit: usize, timeout: Duration) -> Result<Bytes, BodyError> {
     if body.size_hint().lower() > limit as u64 {
         return Err(BodyError::TooLarge(limit));
     }
-    match timeout(patience, Limited::new(body, limit).collect()).await {
+    match time::timeout(timeout, Limited::new(body, limit).collect()).await {
         Ok(Ok(collected)) => Ok(collected.to_bytes()),
         Ok(Err(error)) if error.is::<LengthLimitError>() => Err(BodyError::TooLarge(limit)),
         Ok(Err(_)) => Err(BodyError::Broken),
-        Err(_) => Err(BodyError::TooSlow(patience)),
+        Err(_) => Err(BodyError::TooSlow(timeout)),
     }
 }

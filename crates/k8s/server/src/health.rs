@@ -1,3 +1,5 @@
+//! Answers liveness and readiness probes.
+
 use http::StatusCode;
 use tokio::net::TcpListener;
 
@@ -5,11 +7,11 @@ use crate::listen::serve;
 use crate::{Limits, Shutdown, reply};
 
 /// Serves `/healthz` and `/readyz` over plain HTTP, until `shutdown` stops it.
-/// `ready` gives the reason when the process is not.
-pub async fn serve_health(
+/// `ready` gives the reason when the process is not ready.
+pub async fn serve_health<Reason: std::fmt::Display>(
     listener: TcpListener,
     shutdown: Shutdown,
-    ready: impl Fn() -> Result<(), String> + Send + Sync + 'static,
+    ready: impl Fn() -> Result<(), Reason> + Send + Sync + 'static,
 ) {
     const TEXT: &str = "text/plain; charset=utf-8";
     let limits = Limits { connections: 64, ..Limits::default() };
@@ -21,7 +23,7 @@ pub async fn serve_health(
             }
             "/readyz" => match ready() {
                 Ok(()) => reply(StatusCode::OK, TEXT, "ok\n"),
-                Err(reason) => reply(StatusCode::SERVICE_UNAVAILABLE, TEXT, reason + "\n"),
+                Err(reason) => reply(StatusCode::SERVICE_UNAVAILABLE, TEXT, format!("{reason}\n")),
             },
             _ => reply(
                 StatusCode::NOT_FOUND,

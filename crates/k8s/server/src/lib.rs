@@ -5,17 +5,17 @@
 //! It keeps a [`Tls`] current from a loop of its own, with
 //! [`Credentials`] that are mounted or that a [`SecretKeeper`] makes and rotates.
 
+mod activity;
 mod body;
 mod certificates;
 mod health;
 mod listen;
 mod logging;
 mod metrics;
-mod pace;
 mod shutdown;
 mod tls;
 
-pub use body::{BodyError, BodyRoom, Reply, read_body, reply};
+pub use body::{BodyBudget, BodyError, Reply, read_body, reply};
 pub use certificates::{Credentials, Schedule, SecretKeeper};
 pub use health::serve_health;
 pub use hyper::body::Incoming;

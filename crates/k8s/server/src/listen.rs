@@ -1,3 +1,5 @@
+//! Accepts connections and serves HTTP on them, within limits.
+
 use std::pin::pin;
 use std::sync::Arc;
 use std::time::Duration;
@@ -13,22 +15,22 @@ use tokio::net::{TcpListener, TcpStream};
 use tokio::sync::Semaphore;
 use tokio::time::{interval, sleep, timeout};
 
-use crate::pace::{Pace, Paced};
+use crate::activity::{Activity, TrackedStream};
 use crate::{METRICS_PATH, Shutdown, Tls};
 
 /// One TLS record. A connection buffers this much each way, and a request's head has to fit in it.
 const BUFFER_BYTES: usize = 16 << 10;
 
-/// What a caller may cost. The size and pace of a body are for [`read_body`](crate::read_body).
+/// Limits on connections. The size and speed of a body are limited by [`read_body`](crate::read_body).
 #[derive(Clone, Copy, Debug)]
 pub struct Limits {
-    /// Open connections. Further ones wait in the kernel's queue.
+    /// The most open connections. Further ones wait in the kernel's queue.
     pub connections: u16,
-    /// For the TLS handshake, and for a request's head from its first byte.
+    /// The timeout for the TLS handshake, and for a request's head from its first byte.
     pub head: Duration,
-    /// Between requests. It falls to `head` while three quarters of the connections are taken.
+    /// The timeout between requests. It falls to `head` while three quarters of the connections are taken.
     pub idle: Duration,
-    /// For requests in flight when the process stops.
+    /// How long requests in flight may take when the process stops.
     pub finish: Duration,
 }
 
@@ -60,6 +62,7 @@ pub async fn serve_tls<H, F, B>(
     serve(listener, Some(tls), limits, shutdown, handler).await;
 }
 
+/// Accepts connections until `shutdown` stops it, and then waits for the requests in flight.
 pub(crate) async fn serve<H, F, B>(
     listener: TcpListener,
     tls: Option<Tls>,
@@ -79,7 +82,7 @@ pub(crate) async fn serve<H, F, B>(
                 Ok((stream, peer)) => {
                     let server = server.clone();
                     tokio::spawn(async move {
-                        if let Err(error) = server.greet(stream).await {
+                        if let Err(error) = server.serve_connection(stream).await {
                             tracing::debug!(%peer, "dropped a connection: {error:#}");
                         }
                         drop(slot);
@@ -113,9 +116,10 @@ where
     F: Future<Output = Response<B>>,
     B: Body<Error: Into<Box<dyn std::error::Error + Send + Sync>>> + 'static,
 {
-    async fn greet(&self, stream: TcpStream) -> anyhow::Result<()> {
+    /// Does the TLS handshake, if there is one, and then serves the connection.
+    async fn serve_connection(&self, stream: TcpStream) -> anyhow::Result<()> {
         stream.set_nodelay(true)?;
-        let Some(tls) = &self.tls else { return self.converse(stream, false).await };
+        let Some(tls) = &self.tls else { return self.serve_http(stream, false).await };
         let handshake = async {
             let (acceptor, has_client_ca) = tls.acceptor().await.ok_or(std::io::ErrorKind::NotConnected)?;
             let accept = acceptor.accept_with(stream, |session| session.set_buffer_limit(Some(BUFFER_BYTES)));
@@ -123,33 +127,34 @@ where
         };
         let (stream, has_client_ca) = timeout(self.limits.head, handshake).await??;
         let only_metrics = has_client_ca && stream.get_ref().1.peer_certificates().is_none();
-        self.converse(stream, only_metrics).await
+        self.serve_http(stream, only_metrics).await
     }
 
-    async fn converse(
+    /// Answers requests until the connection closes, is overdue, or the process stops.
+    async fn serve_http(
         &self,
         stream: impl AsyncRead + AsyncWrite + Unpin,
         only_metrics: bool,
     ) -> anyhow::Result<()> {
-        let pace = &Pace::new();
+        let activity = &Activity::new();
         let service = service_fn(|request: Request<Incoming>| async move {
             if only_metrics && request.uri().path() != METRICS_PATH {
                 return Err(std::io::Error::other("the caller has no client certificate"));
             }
-            pace.handling();
+            activity.start_handling();
             let mut response = (self.handler)(request).await;
-            pace.handled();
+            activity.finish_handling();
             if self.shutdown.is_draining() {
                 // The one way to retire a connection that cannot race with the caller's next request.
                 response.headers_mut().insert(CONNECTION, HeaderValue::from_static("close"));
             }
             Ok(response)
         });
-        let io = TokioIo::new(Paced { stream, pace: pace.clone() });
+        let io = TokioIo::new(TrackedStream { stream, activity: activity.clone() });
         let mut builder = http1::Builder::new();
         builder.header_read_timeout(None).max_buf_size(BUFFER_BYTES);
         let mut connection = pin!(builder.serve_connection(io, service));
-        let mut overdue = pin!(self.overdue(pace));
+        let mut overdue = pin!(self.until_overdue(activity));
         tokio::select! {
             biased;
             ended = &mut connection => return Ok(ended?),
@@ -159,13 +164,14 @@ where
         tokio::select! { ended = connection => Ok(ended?), () = overdue => Ok(()) }
     }
 
-    async fn overdue(&self, pace: &Pace) {
+    /// Returns once the connection has been too slow, or idle for too long.
+    async fn until_overdue(&self, activity: &Activity) {
         let Limits { connections, head, idle, .. } = self.limits;
         let mut ticks = interval(head / 5);
         loop {
             ticks.tick().await;
-            let crowded = self.slots.available_permits() < usize::from(connections / 4);
-            if pace.is_overdue(head, if crowded { head } else { idle }) {
+            let is_nearly_full = self.slots.available_permits() < usize::from(connections / 4);
+            if activity.is_overdue(head, if is_nearly_full { head } else { idle }) {
                 return;
             }
         }

@@ -1,3 +1,5 @@
+//! Sets up logging, with credentials removed from every line.
+
 use std::io::{self, Write};
 
 use anyhow::Context;

@@ -1,4 +1,4 @@
-//! Metrics name users, objects and failing rules, so a reader must log in with a Kubernetes token.
+//! Controls who reads metrics. They name users, objects and failing rules, so a reader must log in with a Kubernetes token.
 
 use std::collections::HashMap;
 use std::sync::{Mutex, MutexGuard, PoisonError};
@@ -43,8 +43,9 @@ impl Cache {
         self.0.get(key).filter(|(_, expires)| now < *expires).map(|(decision, _)| *decision)
     }
 
+    /// Remembers a decision for a while, unless the cache is full.
     fn insert(&mut self, key: Vec<u8>, decision: Decision, now: Instant) {
-        // Refusals get only half of the room, so that made-up tokens cannot push the readers out.
+        // Refusals get only half of the cache, so that made-up tokens cannot push the readers out.
         let (seconds, capacity) =
             if decision == Decision::Allowed { (60, MAX_CACHED) } else { (5, MAX_CACHED / 2) };
         self.0.retain(|_, (_, expires)| now < *expires);
@@ -102,6 +103,7 @@ impl MetricsAccess {
         }
     }
 
+    /// Decides whether the token may read metrics, from the cache if possible.
     async fn decide(&self, client: &Client, token: &str) -> kube::Result<Decision> {
         let key = digest(&SHA256, token.as_bytes()).as_ref().to_vec();
         if let Some(decision) = self.cache().get(&key, Instant::now()) {
@@ -124,6 +126,7 @@ fn bearer_token(headers: &HeaderMap) -> Option<&str> {
     (scheme.eq_ignore_ascii_case("Bearer") && (1..=MAX_TOKEN_BYTES).contains(&token.len())).then_some(token)
 }
 
+/// Asks the API server whose token this is, and whether that user may read metrics.
 async fn review(client: &Client, token: &str) -> kube::Result<Decision> {
     let spec = TokenReviewSpec { token: Some(token.to_owned()), audiences: None };
     let login = TokenReview { spec, ..TokenReview::default() };

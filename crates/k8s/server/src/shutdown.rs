@@ -1,3 +1,5 @@
+//! Turns signals into a graceful stop.
+
 use std::time::Duration;
 
 use tokio::signal::unix::{SignalKind, signal};
@@ -32,10 +34,12 @@ impl Shutdown {
         Ok(shutdown)
     }
 
+    /// Makes the process unready, while it still serves.
     pub fn drain(&self) {
         self.draining.cancel();
     }
 
+    /// Tells every task to finish what it has begun, and end.
     pub fn stop(&self) {
         self.drain();
         self.stopping.cancel();
@@ -45,10 +49,12 @@ impl Shutdown {
         self.draining.is_cancelled()
     }
 
+    /// Waits until the process is draining.
     pub async fn draining(&self) {
         self.draining.cancelled().await;
     }
 
+    /// Waits until the process is stopping.
     pub async fn stopping(&self) {
         self.stopping.cancelled().await;
     }

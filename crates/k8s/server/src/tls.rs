@@ -1,3 +1,5 @@
+//! A listener's TLS configuration, which can be replaced while it serves.
+
 use std::sync::Arc;
 
 use anyhow::{Context, ensure};
@@ -10,7 +12,7 @@ use tokio_rustls::TlsAcceptor;
 
 use crate::Credentials;
 
-/// What a listener presents and demands. A change applies to new connections; open ones carry on.
+/// A listener's certificate and client CA. A change applies to new connections; open ones carry on.
 #[derive(Clone, Default)]
 pub struct Tls {
     loaded: watch::Sender<Option<Loaded>>,
@@ -23,8 +25,8 @@ struct Loaded {
 }
 
 impl Tls {
-    /// With `client_ca` (PEM), callers must present a certificate that it signed, for anything but metrics.
-    /// On an error, what was loaded before stays in use.
+    /// Starts to serve with `credentials`. With `client_ca` (PEM), callers must present a certificate that it
+    /// signed, for anything but metrics. On an error, what was loaded before stays in use.
     pub fn load(&self, credentials: &Credentials, client_ca: Option<&str>) -> anyhow::Result<()> {
         let same = |old: &Loaded| {
             (&old.credentials.certificate, &old.credentials.key, old.client_ca.as_deref())
@@ -48,7 +50,7 @@ impl Tls {
         self.loaded.borrow().is_some()
     }
 
-    /// Waits for the first certificate. Also says whether there is a client CA.
+    /// Waits for the first certificate, and returns an acceptor and whether it checks client certificates.
     pub(crate) async fn acceptor(&self) -> Option<(TlsAcceptor, bool)> {
         let mut changes = self.loaded.subscribe();
         let loaded = changes.wait_for(Option::is_some).await.ok()?;
@@ -62,6 +64,7 @@ pub fn crypto_provider() -> Arc<rustls::crypto::CryptoProvider> {
     Arc::new(rustls::crypto::ring::default_provider())
 }
 
+/// Builds the rustls configuration from PEM text.
 fn server_config(credentials: &Credentials, client_ca: Option<&str>) -> anyhow::Result<ServerConfig> {
     let provider = crypto_provider();
     let builder =
@@ -88,6 +91,7 @@ fn server_config(credentials: &Credentials, client_ca: Option<&str>) -> anyhow::
     Ok(config)
 }
 
+/// Parses one or more certificates in PEM.
 fn certificates(pem: &str) -> anyhow::Result<Vec<CertificateDer<'static>>> {
     let found = CertificateDer::pem_slice_iter(pem.as_bytes()).collect::<Result<Vec<_>, _>>()?;
     ensure!(!found.is_empty(), "it holds no certificate in PEM");

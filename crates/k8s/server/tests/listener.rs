@@ -9,7 +9,7 @@ use bytes::Bytes;
 use http::StatusCode;
 use rustls::pki_types::CertificateDer;
 use rustls::pki_types::pem::PemObject;
-use stanchion_server::{BodyRoom, Credentials, Limits, Shutdown, Tls, crypto_provider, reply, serve_tls};
+use stanchion_server::{BodyBudget, Credentials, Limits, Shutdown, Tls, crypto_provider, reply, serve_tls};
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::{TcpListener, TcpStream};
 use tokio::sync::Semaphore;
@@ -18,7 +18,7 @@ use tokio_rustls::TlsConnector;
 use tokio_rustls::client::TlsStream;
 
 /// Only bounds a failing test.
-const PATIENCE: Duration = Duration::from_secs(60);
+const TIMEOUT: Duration = Duration::from_secs(60);
 const ECHO: &str = "POST / HTTP/1.1\r\nhost: a\r\ncontent-length: 2\r\n\r\nhi";
 
 struct Echo {
@@ -26,7 +26,7 @@ struct Echo {
     credentials: Credentials,
     tls: Tls,
     shutdown: Shutdown,
-    room: &'static BodyRoom,
+    budget: &'static BodyBudget,
     /// More than a socket's buffers hold.
     large: &'static Bytes,
     task: JoinHandle<()>,
@@ -38,16 +38,17 @@ fn new_credentials() -> Credentials {
 
 impl Echo {
     async fn start() -> Self {
-        Self::with_patience(PATIENCE).await
+        Self::with_timeout(TIMEOUT).await
     }
 
-    async fn with_patience(patience: Duration) -> Self {
+    async fn with_timeout(timeout: Duration) -> Self {
         let listener = TcpListener::bind("127.0.0.1:0").await.expect("a port");
         let address = listener.local_addr().expect("an address");
         let (credentials, tls, shutdown) = (new_credentials(), Tls::default(), Shutdown::default());
         tls.load(&credentials, None).expect("usable credentials");
-        let limits = Limits { head: patience, ..Limits::default() };
-        let room = &*Box::leak(Box::new(BodyRoom { small: 4, limit: 8, patience, free: Semaphore::new(8) }));
+        let limits = Limits { head: timeout, ..Limits::default() };
+        let budget =
+            &*Box::leak(Box::new(BodyBudget { small: 4, limit: 8, timeout, free: Semaphore::new(8) }));
         let large = &*Box::leak(Box::new(Bytes::from(vec![0; 64 << 20])));
         let task = tokio::spawn(serve_tls(
             listener,
@@ -58,13 +59,13 @@ impl Echo {
                 if request.uri() == "/large" {
                     return reply(StatusCode::OK, "text/plain", large.clone());
                 }
-                match room.read(request.into_body()).await {
+                match budget.read(request.into_body()).await {
                     Ok((body, _)) => reply(StatusCode::OK, "text/plain", body),
                     Err(error) => reply(error.status(), "text/plain", error.to_string()),
                 }
             },
         ));
-        Self { address, credentials, tls, shutdown, room, large, task }
+        Self { address, credentials, tls, shutdown, budget, large, task }
     }
 
     async fn connect(&self, trust: &Credentials) -> io::Result<TlsStream<TcpStream>> {
@@ -91,13 +92,13 @@ async fn send(stream: &mut (impl AsyncReadExt + AsyncWriteExt + Unpin), text: &s
         stream.write_all(text.as_bytes()).await?;
         stream.read(&mut buffer).await
     };
-    let length = tokio::time::timeout(PATIENCE, exchange).await.expect("an answer or a hang-up");
+    let length = tokio::time::timeout(TIMEOUT, exchange).await.expect("an answer or a hang-up");
     String::from_utf8_lossy(&buffer[..length.unwrap_or(0)]).into_owned()
 }
 
 #[tokio::test]
 async fn slow_clients_are_dropped_and_resting_ones_kept() {
-    let echo = Echo::with_patience(Duration::from_secs(3)).await;
+    let echo = Echo::with_timeout(Duration::from_secs(3)).await;
     let mut resting = echo.open().await;
     assert!(send(&mut resting, ECHO).await.ends_with("hi"));
     assert_eq!(send(&mut TcpStream::connect(echo.address).await.unwrap(), "").await, "");
@@ -126,9 +127,9 @@ async fn large_bodies_are_refused_announced_or_not() {
 
 #[tokio::test]
 async fn large_bodies_take_turns_and_small_ones_do_not() {
-    let echo = Echo::with_patience(Duration::from_secs(3)).await;
+    let echo = Echo::with_timeout(Duration::from_secs(3)).await;
     let large = "POST / HTTP/1.1\r\nhost: a\r\ncontent-length: 5\r\n\r\nhello";
-    let taken = echo.room.free.acquire_many(4).await.unwrap();
+    let taken = echo.budget.free.acquire_many(4).await.unwrap();
     assert!(send(&mut echo.open().await, ECHO).await.ends_with("hi"));
     assert!(send(&mut echo.open().await, large).await.starts_with("HTTP/1.1 503"));
     drop(taken);

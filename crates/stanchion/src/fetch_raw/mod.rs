@@ -87,7 +87,7 @@ fn choose(
     let (wanted, kept) =
         (index.unwrap_or(status.current_index), Vec::from_iter(runs.iter().map(|run| run.index)));
     runs.retain(|run| all || run.index == wanted);
-    let not_kept = status.conditions.get("RawResultsKept").filter(|kept| kept.status != "True");
+    let not_kept = status.conditions.get("RawResultsKept").filter(|kept| !kept.holds());
     let not_kept =
         not_kept.filter(|_| all || wanted == status.current_index).map(|kept| kept.message.as_str());
     if runs.is_empty() {

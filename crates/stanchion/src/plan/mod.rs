@@ -50,7 +50,7 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
         let endpoint =
             endpoint.with_context(|| format!("no operator has run in the namespace {namespace}"))?;
         let observed =
-            stanchion_operator::observe(&client, &endpoint.remediation_kinds.parse()?, Some(&suite)).await;
+            stanchion_state::observe(&client, &endpoint.remediation_kinds.parse()?, Some(&suite)).await;
         let mut world =
             observed.map_err(|error| error.downcast().map_or_else(|other| other, objects::in_words))?.world;
         match node_files(&client, &world, &suite).await {

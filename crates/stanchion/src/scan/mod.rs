@@ -225,9 +225,9 @@ fn target(args: &Args, plan: &Plan) -> anyhow::Result<(Target, System, Vec<Strin
 
 /// The cluster, named by its API server's address, and a client that it accepts.
 async fn connect(args: &Args) -> anyhow::Result<(Target, stanchion_sources::Api)> {
-    let config = crate::connect::config(args.kubeconfig.as_deref(), args.context.clone()).await?;
+    let config = stanchion_client::load_config(args.kubeconfig.as_deref(), args.context.clone()).await?;
     let address = config.cluster_url.to_string().trim_end_matches('/').to_owned();
-    let client = crate::retry::client(config)?;
+    let client = stanchion_client::connect(config)?;
     // Without this, a wrong address or an expired login would show as an error on every rule.
     match tokio::time::timeout(args.request_timeout, client.apiserver_version()).await {
         Ok(Ok(_)) => {}

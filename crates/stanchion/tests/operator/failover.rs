@@ -20,6 +20,7 @@ fn results_survive_the_operator() {
     assert!(expected.len() > 200, "only {} objects", expected.len());
 
     world.signal("operator", "TERM");
+    world.until("lease/stanchion-operator", |lease| lease["spec"]["holderIdentity"].is_null());
     let operator = killed_in_each_phase(&world, &expected);
     a_standby_replaces_a_frozen_leader(&world, operator);
 }
@@ -76,13 +77,22 @@ fn killed_in_each_phase(world: &World, expected: &[Value]) -> Process {
     operator
 }
 
+fn without_renewal(mut lease: Value) -> Value {
+    lease["spec"]["renewTime"].take();
+    lease["metadata"]["resourceVersion"].take();
+    lease["metadata"]["managedFields"].take();
+    lease
+}
+
 fn a_standby_replaces_a_frozen_leader(world: &World, mut leader: Process) {
     let address = free_address();
     let _standby = world.operator(&address, &["--lease-duration=30s"], &[]);
     let (lease, log) = (world.get("lease/stanchion-operator"), world.path("logs/operator.log"));
     wait_until("the standby is up", || std::fs::read_to_string(&log).unwrap().contains(&address));
     world.rescan("scan");
-    assert_eq!(world.get("lease/stanchion-operator"), lease, "a healthy pair writes nothing");
+    world.until("lease/stanchion-operator", |now| now["spec"]["renewTime"] != lease["spec"]["renewTime"]);
+    let renewed = world.get("lease/stanchion-operator");
+    assert_eq!(without_renewal(renewed), without_renewal(lease), "a healthy pair only renews the Lease");
 
     leader.signal("STOP");
     world.until("configmap/stanchion-operator", |it| it["data"]["address"] == address);

@@ -8,6 +8,7 @@ use super::Reader;
 use crate::review::User;
 
 impl Reader<'_> {
+    /// Asks the API server whether `user` is allowed to take `action`.
     pub async fn may(self, user: &User, action: ResourceAttributes) -> anyhow::Result<bool> {
         let spec = SubjectAccessReviewSpec {
             user: Some(user.username.to_string()),

@@ -6,95 +6,17 @@ use std::time::Duration;
 
 use anyhow::Context;
 use serde::Deserialize;
+use stanchion_client::Backoff;
 use tokio::sync::{mpsc, watch};
 use tokio::time::{Instant, sleep, timeout};
 
-use super::{Cluster, Follower, Reader, Scope};
+use super::{Cluster, Follower, Kind, Reader, Scope};
 use crate::object::{Meta, or_default};
-use crate::review::{KindName, api_version, qualified};
-
-pub const NAMESPACES: &str = "namespaces";
-pub const PODS: &str = "pods";
-pub const CLAIMS: &str = "persistentvolumeclaims";
-pub const VOLUMES: &str = "persistentvolumes";
-pub const DEFINITIONS: &str = "customresourcedefinitions.apiextensions.k8s.io";
+use crate::review::KindName;
 
 const DISCOVERY: &str = "application/json;g=apidiscovery.k8s.io;v=v2;as=APIGroupDiscoveryList";
 
-#[derive(Clone, Debug, Default, PartialEq)]
-pub struct Kind {
-    pub group: String,
-    pub plural: String,
-    pub kind: String,
-    /// The served ones, the one to read in first.
-    pub versions: Vec<String>,
-    pub namespaced: bool,
-    pub verbs: Vec<String>,
-    pub subresources: Vec<String>,
-}
-
-impl Kind {
-    pub fn definitions() -> Self {
-        Self::named("apiextensions.k8s.io", "v1", "customresourcedefinitions")
-    }
-
-    pub fn volumes() -> Self {
-        Self::named("", "v1", VOLUMES)
-    }
-
-    pub fn is_volume(&self) -> bool {
-        self.group.is_empty() && self.plural == VOLUMES
-    }
-
-    /// Enough to make paths.
-    pub fn named(group: &str, version: &str, plural: &str) -> Self {
-        Self { group: group.into(), plural: plural.into(), versions: vec![version.into()], ..Self::default() }
-    }
-
-    /// As in `deployments.apps`.
-    pub fn resource(&self) -> String {
-        qualified(&self.plural, &self.group)
-    }
-
-    pub fn version(&self) -> &str {
-        self.versions.first().map_or("", String::as_str)
-    }
-
-    pub fn api_version(&self) -> String {
-        api_version(&self.group, self.version())
-    }
-
-    /// An empty `namespace` stands for all of them, or for none.
-    pub fn collection(&self, namespace: &str) -> String {
-        let root = if self.group.is_empty() { "api" } else { "apis" };
-        let scope =
-            if namespace.is_empty() { String::new() } else { format!("namespaces/{}/", segment(namespace)) };
-        format!("/{root}/{}/{scope}{}", self.api_version(), self.plural)
-    }
-
-    pub fn path(&self, namespace: &str, name: &str) -> String {
-        format!("{}/{}", self.collection(namespace), segment(name))
-    }
-
-    pub fn has_verb(&self, verb: &str) -> bool {
-        self.verbs.iter().any(|served| served == verb)
-    }
-
-    pub fn has_subresource(&self, name: &str) -> bool {
-        self.subresources.iter().any(|served| served == name)
-    }
-
-    /// Whether the group is outside those that the Kubernetes project keeps for itself.
-    pub fn is_third_party(&self) -> bool {
-        self.group.contains('.') && !self.group.ends_with(".k8s.io")
-    }
-}
-
-/// Names of roles and of owners can hold anything.
-fn segment(name: &str) -> String {
-    form_urlencoded::byte_serialize(name.as_bytes()).collect::<String>().replace('+', "%20")
-}
-
+/// The served kinds, by resource and by group and kind.
 #[derive(Default, PartialEq)]
 pub struct Catalog {
     by_resource: BTreeMap<String, Arc<Kind>>,
@@ -130,7 +52,8 @@ impl Catalog {
         self.by_kind.get(&(group.to_owned(), kind.to_owned()))
     }
 
-    /// An aggregated API that is down lists nothing, but its objects still exist: its kinds carry over.
+    /// The catalog for a new discovery result. An aggregated API that is down lists nothing, but its objects
+    /// still exist, so its kinds carry over.
     fn updated(&self, groups: Vec<Group>) -> Self {
         let mut kinds = Vec::new();
         for Group { metadata: Meta { name: group, .. }, versions } in groups {
@@ -158,7 +81,7 @@ impl Catalog {
 }
 
 impl Reader<'_> {
-    /// The catalog as of now. Callers that arrive together share one reading.
+    /// Reads discovery again and returns the current catalog. Callers that arrive together share one reading.
     pub async fn discover(self) -> anyhow::Result<Arc<Catalog>> {
         let asked = Instant::now();
         let mut last_started = self.in_time(self.cluster.last_discovery.lock()).await?;
@@ -180,6 +103,7 @@ impl Reader<'_> {
 }
 
 impl Cluster {
+    /// The catalog from the latest discovery.
     pub fn catalog(&self) -> Arc<Catalog> {
         self.catalog.borrow().clone()
     }
@@ -188,21 +112,21 @@ impl Cluster {
         self.catalog.subscribe()
     }
 
-    /// Discovery trails a CRD, so it is read often after one changes, and then ever more seldom.
+    /// Keeps the catalog current. Discovery lags behind a change to a CRD, so it is read often after one, and
+    /// then at growing intervals.
     pub async fn keep_catalog(self: Arc<Self>) {
-        const SOON: Duration = Duration::from_millis(100);
+        const SHORTEST_INTERVAL: Duration = Duration::from_millis(100);
         let (sender, mut changes) = mpsc::channel(16);
         let _follower = Follower::start(self.clone(), Kind::definitions().into(), Scope::Changes, sender);
-        let mut pause = SOON;
+        let mut backoff = Backoff::new(SHORTEST_INTERVAL, Duration::from_secs(30)).with_factor(3.0);
         loop {
             if let Err(error) = self.unhurried().discover().await {
                 tracing::warn!("{error:#}");
             }
-            pause = match timeout(pause, changes.recv_many(&mut Vec::new(), 16)).await {
-                Ok(_) => SOON,
-                Err(_) => (pause * 3).min(Duration::from_secs(30)),
-            };
-            sleep(SOON).await;
+            if timeout(backoff.next_delay(), changes.recv_many(&mut Vec::new(), 16)).await.is_ok() {
+                backoff.reset();
+            }
+            sleep(SHORTEST_INTERVAL).await;
         }
     }
 }
@@ -262,13 +186,5 @@ mod tests {
         assert!(up.resource("bs.a.io").is_some());
         assert!(up.updated(groups(json!({"version": "v1", "freshness": "Stale"}))) == up);
         assert!(up.updated(groups(json!({"version": "v1", "freshness": "Current"}))) == Catalog::default());
-    }
-
-    #[test]
-    fn names_stay_inside_their_path_segment() {
-        assert_eq!(
-            Kind::named("", "v1", "pods").path("a", "../b c?d"),
-            "/api/v1/namespaces/a/pods/..%2Fb%20c%3Fd"
-        );
     }
 }

@@ -2,6 +2,7 @@
 
 use anyhow::Context;
 use serde::Deserialize;
+use stanchion_crds::Conditions;
 
 use super::{Kind, Reader};
 use crate::object::or_default;
@@ -60,13 +61,7 @@ struct Scale {
 #[derive(Default, Deserialize)]
 struct Status {
     #[serde(default, deserialize_with = "or_default")]
-    conditions: Vec<Condition>,
-}
-
-#[derive(Deserialize)]
-struct Condition {
-    r#type: String,
-    status: String,
+    conditions: Conditions,
 }
 
 impl Reader<'_> {
@@ -80,20 +75,17 @@ impl Reader<'_> {
 }
 
 impl Definition {
-    /// A CRD's group must have a dot in it.
+    /// Whether a CRD could have this name. A CRD's group must have a dot in it.
     pub fn could_be_named(resource: &str) -> bool {
         resource.matches('.').count() >= 2
     }
 
-    /// Until then it cannot have resources.
+    /// Whether the CRD is established. Until then it can have no objects.
     pub fn is_established(&self) -> bool {
-        self.status
-            .conditions
-            .iter()
-            .any(|condition| condition.r#type == "Established" && condition.status == "True")
+        self.status.conditions.holds("Established")
     }
 
-    /// Reads in the storage version if that is served, because it needs no conversion webhook.
+    /// The kind that the CRD defines, in its storage version if that is served, which needs no conversion webhook.
     pub fn kind(&self) -> anyhow::Result<Kind> {
         let Spec { group, scope, names, versions } = &self.spec;
         let served = versions.iter().filter(|version| version.served).max_by_key(|version| version.storage);
@@ -102,7 +94,7 @@ impl Definition {
         Ok(Kind { kind: names.kind.clone(), namespaced: scope == "Namespaced", ..named })
     }
 
-    /// As Go prints a GroupVersionKind.
+    /// The kind of its lists, in the form in which Go prints a GroupVersionKind.
     pub fn list_kind(&self) -> String {
         let stored =
             self.spec.versions.iter().find(|version| version.storage).map_or("", |version| &version.name);

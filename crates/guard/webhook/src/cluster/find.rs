@@ -20,6 +20,7 @@ impl Reader<'_> {
             .map(Meta::from))
     }
 
+    /// Reads a whole object by listing its name.
     pub async fn find_whole(self, kind: &Kind, namespace: &str, name: &str) -> anyhow::Result<Option<Value>> {
         let is_wanted = |object: &Value| object["metadata"]["name"] == name;
         let mut found = self.find_named(&kind.collection(namespace), name, Detail::Whole, is_wanted).await?;
@@ -31,8 +32,8 @@ impl Reader<'_> {
         Ok(found)
     }
 
-    /// The API server refuses a selector while its cache of a kind cannot fill, and an aggregated API may
-    /// refuse or ignore it. Both still serve a plain list.
+    /// Finds one object by a field selector, or failing that in the whole list. The API server refuses a selector
+    /// while its cache of a kind cannot fill, and an aggregated API may refuse or ignore it.
     async fn find_named<T: DeserializeOwned>(
         self,
         collection: &str,
@@ -50,7 +51,7 @@ impl Reader<'_> {
     }
 }
 
-/// The names of roles can hold the letters that a selector gives a meaning.
+/// A field selector for one name. It is escaped, because the names of roles can hold `,`, `=` and `\`.
 fn name_selector(name: &str) -> String {
     format!("metadata.name={}", name.replace('\\', "\\\\").replace(',', "\\,").replace('=', "\\="))
 }

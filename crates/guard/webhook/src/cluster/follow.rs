@@ -1,4 +1,5 @@
-//! A watch that keeps nothing itself. It asks only for metadata, except of volumes.
+//! Watches one kind and passes on its changes, without a cache. It reads volumes whole, and only the metadata of
+//! other kinds.
 
 use std::pin::pin;
 use std::sync::Arc;
@@ -9,17 +10,19 @@ use futures::StreamExt;
 use http::header::ACCEPT;
 use kube::api::WatchEvent;
 use serde::de::DeserializeOwned;
+use stanchion_client::{Backoff, describe, encode_query};
 use tokio::sync::mpsc;
 use tokio::task::AbortHandle;
 use tokio::time::{Instant, sleep, timeout};
 
-use super::pages::query;
-use super::{Cluster, Detail, JSON, Kind, METADATA, explain};
+use super::{Cluster, Detail, JSON, Kind, METADATA};
 use crate::object::{Meta, Object, Volume};
 
 /// Short, because a connection that died silently is only noticed when its watch is due to end.
 const WATCH_SECONDS: u64 = 120;
+const BACKOFF: Backoff = Backoff::new(Duration::from_millis(200), Duration::from_millis(25_600));
 
+/// Which objects of a kind to watch.
 #[derive(Clone, Copy, PartialEq)]
 pub enum Scope {
     /// The objects that match this label selector.
@@ -28,6 +31,7 @@ pub enum Scope {
     Changes,
 }
 
+/// What a watch reports.
 pub enum Change {
     /// The watch starts afresh, and may have missed changes.
     Listed(Vec<Meta>),
@@ -45,6 +49,7 @@ pub struct Follower {
 type Sender = mpsc::Sender<(Arc<Kind>, Scope, Change)>;
 
 impl Follower {
+    /// Starts a task that watches `kind` and sends its changes to `sender`.
     pub fn start(cluster: Arc<Cluster>, kind: Arc<Kind>, scope: Scope, sender: Sender) -> Self {
         let task = tokio::spawn(Watch { cluster, kind: kind.clone(), scope, sender }.run()).abort_handle();
         Self { kind, task }
@@ -65,6 +70,7 @@ struct Watch {
 }
 
 impl Watch {
+    /// Lists and watches for ever, and starts again with a back-off after each failure.
     async fn run(self) {
         let mut failures = 0;
         loop {
@@ -77,26 +83,28 @@ impl Watch {
             failures = if started.elapsed() > Duration::from_secs(30) { 1 } else { failures + 1 };
             // The first failures are routine: a CRD was deleted, or the API server restarted.
             if failures > 3 {
-                tracing::warn!("cannot follow {}: {}", self.kind.resource(), explain(&error));
+                tracing::warn!("cannot follow {}: {}", self.kind.resource(), describe(&error));
             }
             self.send(Change::Failed).await;
-            sleep(Duration::from_millis(100 << failures.min(8))).await;
+            sleep(BACKOFF.delay(failures)).await;
         }
     }
 
+    /// Lists once, and then watches from there until something fails.
     async fn list_and_watch<T: DeserializeOwned + Clone + Into<Meta>>(
         &self,
         detail: Detail,
     ) -> anyhow::Result<std::convert::Infallible> {
-        // Boxed, so that the hundreds of resting watches do not each reserve room for a list.
-        let mut position = Box::pin(self.list::<T>(detail)).await?;
+        // Boxed, so that the hundreds of idle watches do not each reserve memory for a list.
+        let mut resource_version = Box::pin(self.list::<T>(detail)).await?;
         loop {
-            timeout(Duration::from_secs(WATCH_SECONDS + 10), self.watch::<T>(detail, &mut position))
+            timeout(Duration::from_secs(WATCH_SECONDS + 10), self.watch::<T>(detail, &mut resource_version))
                 .await??;
             sleep(Duration::from_millis(50)).await;
         }
     }
 
+    /// Sends the objects that exist, and returns the resource version to watch from.
     async fn list<T: DeserializeOwned + Into<Meta>>(&self, detail: Detail) -> anyhow::Result<String> {
         let selector = match self.scope {
             Scope::Labelled(selector) => ("labelSelector", selector),
@@ -110,16 +118,17 @@ impl Watch {
         Ok(pages.resource_version)
     }
 
+    /// Sends the events of one watch request, and moves `resource_version` along with them.
     async fn watch<T: DeserializeOwned + Clone + Into<Meta>>(
         &self,
         detail: Detail,
-        position: &mut String,
+        resource_version: &mut String,
     ) -> anyhow::Result<()> {
         let selector = if let Scope::Labelled(selector) = self.scope { selector } else { "" };
         let url = format!(
             "{}?watch=true&allowWatchBookmarks=true&timeoutSeconds={WATCH_SECONDS}&{}",
             self.kind.collection(""),
-            query(&[("labelSelector", selector), ("resourceVersion", position)])
+            encode_query(&[("labelSelector", selector), ("resourceVersion", resource_version)])
         );
         let accept = match detail {
             Detail::Metadata => METADATA,
@@ -132,12 +141,12 @@ impl Watch {
                 WatchEvent::Added(object) | WatchEvent::Modified(object) => (object.into(), Change::Put),
                 WatchEvent::Deleted(object) => (object.into(), Change::Gone),
                 WatchEvent::Bookmark(bookmark) => {
-                    *position = bookmark.metadata.resource_version;
+                    *resource_version = bookmark.metadata.resource_version;
                     continue;
                 }
                 WatchEvent::Error(status) => bail!(status.message),
             };
-            position.clone_from(&meta.resource_version);
+            resource_version.clone_from(&meta.resource_version);
             self.send(change(meta)).await;
         }
         Ok(())

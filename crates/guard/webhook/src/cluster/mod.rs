@@ -1,10 +1,11 @@
-//! Reading the API server: fresh, paged, metadata-only where that serves, and against a deadline.
+//! Reads the API server for the guard: without a cache, in pages, and always against a deadline.
 
 mod access;
 mod catalog;
 mod definition;
 mod find;
 mod follow;
+mod kind;
 mod pages;
 
 use std::sync::Arc;
@@ -15,12 +16,14 @@ use http::StatusCode;
 use http::header::ACCEPT;
 use http_body_util::BodyExt;
 use serde::de::DeserializeOwned;
+use stanchion_client::Backoff;
 use tokio::sync::{Mutex, Semaphore, watch};
 use tokio::time::{Instant, sleep, timeout_at};
 
-pub use catalog::{CLAIMS, Catalog, DEFINITIONS, Kind, NAMESPACES, PODS, VOLUMES};
+pub use catalog::Catalog;
 pub use definition::Definition;
 pub use follow::{Change, Follower, Scope};
+pub use kind::{CLAIMS, DEFINITIONS, Kind, NAMESPACES, PODS, VOLUMES};
 
 use crate::object::{Meta, Object};
 
@@ -37,7 +40,10 @@ const METADATA: &str = "application/json;as=PartialObjectMetadata;g=meta.k8s.io;
 /// Bounds the pages in memory, and the load on the API server, however many reviews wait.
 const CONCURRENT_PAGES: usize = 32;
 
-/// A read that the API server turned down.
+const THROTTLED_RETRIES: u32 = 7;
+const THROTTLED_BACKOFF: Backoff = Backoff::new(Duration::from_millis(25), Duration::from_secs(1));
+
+/// A read that the API server refused.
 #[derive(Debug, thiserror::Error)]
 #[error("{message}")]
 pub struct ApiError {
@@ -45,6 +51,7 @@ pub struct ApiError {
     message: String,
 }
 
+/// The guard's connection to the API server, with the kinds that it serves.
 pub struct Cluster {
     pub client: kube::Client,
     catalog: watch::Sender<Arc<Catalog>>,
@@ -58,16 +65,18 @@ impl Cluster {
         Self { client, catalog: watch::Sender::default(), last_discovery: Mutex::default(), pages }
     }
 
+    /// A reader whose requests fail at `deadline`.
     pub fn until(&self, deadline: Instant) -> Reader<'_> {
         Reader { cluster: self, deadline }
     }
 
-    /// For work that no review waits on.
+    /// A reader with a generous deadline, for background work that no review waits on.
     pub fn unhurried(&self) -> Reader<'_> {
         self.until(Instant::now() + Duration::from_secs(15))
     }
 }
 
+/// Makes requests that share one deadline.
 #[derive(Clone, Copy)]
 pub struct Reader<'a> {
     pub cluster: &'a Cluster,
@@ -75,27 +84,30 @@ pub struct Reader<'a> {
 }
 
 impl Reader<'_> {
+    /// Reads the object at `path`, or returns `None` if there is none.
     pub async fn get<T: DeserializeOwned>(self, path: &str) -> anyhow::Result<Option<T>> {
         self.fetch(path, JSON).await
     }
 
+    /// Reads only the metadata of the object at `path`.
     pub async fn metadata(self, path: &str) -> anyhow::Result<Option<Meta>> {
         Ok(self.fetch::<Object>(path, METADATA).await?.map(|object| object.metadata))
     }
 
-    /// With half of the time that is left.
+    /// A reader with half of the time that is left, which keeps the rest for a fallback.
     pub fn halfway(self) -> Self {
         let now = Instant::now();
         Self { deadline: now + self.deadline.saturating_duration_since(now) / 2, ..self }
     }
 
+    /// Awaits `work`, but fails at the reader's deadline.
     pub async fn in_time<T>(self, work: impl Future<Output = T>) -> anyhow::Result<T> {
         timeout_at(self.deadline, work).await.map_err(|_| anyhow!("the API server did not answer in time"))
     }
 
-    /// `None` if there is no such object or kind.
+    /// Reads and decodes `path`, or returns `None` if there is no such object or kind.
     async fn fetch<T: DeserializeOwned>(self, path: &str, accept: &str) -> anyhow::Result<Option<T>> {
-        let (status, body) = self.in_time(self.persist(path, accept)).await??;
+        let (status, body) = self.in_time(self.get_with_retries(path, accept)).await??;
         if status == StatusCode::NOT_FOUND {
             return Ok(None);
         }
@@ -108,24 +120,25 @@ impl Reader<'_> {
     }
 
     /// Tries again after 429, which a new CRD answers for a moment, and once after a dropped connection.
-    async fn persist(self, path: &str, accept: &str) -> anyhow::Result<(StatusCode, Vec<u8>)> {
-        let mut pauses = [25, 50, 100, 200, 400, 800, 1000].map(Duration::from_millis).into_iter();
+    async fn get_with_retries(self, path: &str, accept: &str) -> anyhow::Result<(StatusCode, Vec<u8>)> {
+        let mut pauses = (1..=THROTTLED_RETRIES).map(|failures| THROTTLED_BACKOFF.delay(failures));
         loop {
-            let answer = match self.exchange(path, accept).await {
+            let answer = match self.get_once(path, accept).await {
                 Ok(answer) => answer,
-                Err(_) => self.exchange(path, accept).await?,
+                Err(_) => self.get_once(path, accept).await?,
             };
-            let is_worth = |pause: &Duration| {
+            let is_worth_waiting = |pause: &Duration| {
                 answer.0 == StatusCode::TOO_MANY_REQUESTS && Instant::now() + *pause * 2 < self.deadline
             };
-            match pauses.next().filter(is_worth) {
+            match pauses.next().filter(is_worth_waiting) {
                 Some(pause) => sleep(pause).await,
                 None => return Ok(answer),
             }
         }
     }
 
-    async fn exchange(self, path: &str, accept: &str) -> anyhow::Result<(StatusCode, Vec<u8>)> {
+    /// Sends one GET, and returns its status and body.
+    async fn get_once(self, path: &str, accept: &str) -> anyhow::Result<(StatusCode, Vec<u8>)> {
         let request = http::Request::get(path).header(ACCEPT, accept).body(Vec::new().into())?;
         let (head, mut body) = self.cluster.client.send(request).await?.into_parts();
         let mut bytes = Vec::new();
@@ -136,17 +149,4 @@ impl Reader<'_> {
         }
         Ok((head.status, bytes))
     }
-}
-
-/// The chain of causes, without the client's dump of the API server's Status.
-pub fn explain(error: &anyhow::Error) -> String {
-    let mut causes = Vec::new();
-    for cause in error.chain() {
-        if let Some(kube::Error::Api(status)) = cause.downcast_ref() {
-            causes.push(status.message.clone());
-            break;
-        }
-        causes.push(cause.to_string());
-    }
-    causes.join(": ")
 }

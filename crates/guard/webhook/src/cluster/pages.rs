@@ -1,12 +1,12 @@
+//! Reads a list a page at a time, within the reader's deadline.
+
 use anyhow::ensure;
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
+use stanchion_client::{METADATA_LIST, Pager, encode_query};
 
 use super::{Detail, JSON, Reader};
 use crate::object::or_default;
-
-const METADATA_LIST: &str =
-    "application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1,application/json";
 
 /// About a megabyte of real pods' metadata.
 const PAGE_SIZE: usize = 250;
@@ -14,10 +14,11 @@ const PAGE_SIZE: usize = 250;
 /// A consistent list, read a page at a time.
 pub struct Pages<'a> {
     reader: Reader<'a>,
-    url: String,
+    pager: Pager,
     accept: &'static str,
-    next: Option<String>,
+    /// Whether each page waits for one of the permits that limit the pages in memory.
     queued: bool,
+    started: bool,
     pub resource_version: String,
 }
 
@@ -37,52 +38,44 @@ struct Position {
     r#continue: String,
 }
 
-pub(super) fn query(pairs: &[(&str, &str)]) -> String {
-    form_urlencoded::Serializer::new(String::new()).extend_pairs(pairs).finish()
-}
-
 impl<'a> Reader<'a> {
+    /// Prepares to list the collection at `path`. Nothing is read until a page is asked for.
     pub fn list(self, path: &str, selectors: &[(&str, &str)], detail: Detail) -> Pages<'a> {
         let accept = match detail {
             Detail::Metadata => METADATA_LIST,
             Detail::Whole => JSON,
         };
-        let url = format!("{path}?limit={PAGE_SIZE}&{}", query(selectors));
-        Pages {
-            reader: self,
-            url,
-            accept,
-            next: Some(String::new()),
-            queued: true,
-            resource_version: String::new(),
-        }
+        let pager = Pager::new(&format!("{path}?{}", encode_query(selectors)), PAGE_SIZE);
+        Pages { reader: self, pager, accept, queued: true, started: false, resource_version: String::new() }
     }
 }
 
 impl Pages<'_> {
-    /// A kind that is not served has no pages, and leaves `resource_version` empty.
+    /// Reads the next page. A kind that is not served has no pages, and leaves `resource_version` empty.
     pub async fn next<T: DeserializeOwned>(&mut self) -> anyhow::Result<Option<Vec<T>>> {
-        let Some(token) = self.next.take() else { return Ok(None) };
+        let Some(url) = self.pager.next_uri() else { return Ok(None) };
         let _permit = if self.queued {
             Some(self.reader.in_time(self.reader.cluster.pages.acquire()).await??)
         } else {
             None
         };
-        let url = format!("{}&{}", self.url, query(&[("continue", &token)]));
         let Some(page) = self.reader.fetch::<Page<T>>(&url, self.accept).await? else {
-            ensure!(token.is_empty(), "the kind went away while it was being listed");
+            ensure!(!self.started, "the kind went away while it was being listed");
+            self.pager.advance("")?;
             return Ok(None);
         };
         self.resource_version = page.metadata.resource_version;
-        self.next = Some(page.metadata.r#continue).filter(|token| !token.is_empty());
+        self.started = true;
+        self.pager.advance(&page.metadata.r#continue)?;
         Ok(Some(page.items))
     }
 
-    /// For a list of one object, which need not wait behind long ones.
+    /// Skips the queue for pages, so that a list of one object does not wait behind long ones.
     pub(super) fn unqueued(self) -> Self {
         Self { queued: false, ..self }
     }
 
+    /// Reads pages until one has a wanted item.
     pub(super) async fn find<T: DeserializeOwned>(
         &mut self,
         is_wanted: impl Fn(&T) -> bool,
@@ -96,9 +89,10 @@ impl Pages<'_> {
     }
 
     pub fn has_more(&self) -> bool {
-        self.next.is_some()
+        self.pager.next_uri().is_some()
     }
 
+    /// Reads all remaining pages.
     pub async fn all<T: DeserializeOwned>(&mut self) -> anyhow::Result<Vec<T>> {
         let mut all = Vec::new();
         while let Some(items) = self.next().await? {

@@ -60,7 +60,8 @@ pub async fn judge_policy(reader: Reader<'_>, known: &Policies, request: &Reques
 
 /// A policy is often applied right behind its kind's CRD, which discovery takes a moment to show.
 async fn bind_patiently(reader: Reader<'_>, written: &FreezePolicy) -> Result<Policy, Fault> {
-    let mut pauses = [0, 100, 300, 600].map(Duration::from_millis).into_iter();
+    let backoff = stanchion_client::Backoff::new(Duration::from_millis(150), Duration::from_millis(600));
+    let mut pauses = std::iter::once(Duration::ZERO).chain((1..=3).map(|failures| backoff.delay(failures)));
     loop {
         match (Policy::bind(reader, written).await, pauses.next()) {
             (Err(Fault::UnknownKind(_)), Some(pause)) => {

@@ -1,6 +1,6 @@
 //! The FreezePolicy resource as users write it.
 
-use k8s_openapi::apimachinery::pkg::apis::meta::v1::{Condition, LabelSelector, ObjectMeta};
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::{LabelSelector, ObjectMeta};
 use serde::Deserialize;
 
 use crate::cluster::Kind;
@@ -65,7 +65,16 @@ pub struct Exempt {
 #[derive(Clone, Default, Deserialize)]
 #[serde(default)]
 pub struct Status {
-    pub conditions: Vec<Condition>,
+    pub conditions: Vec<PolicyCondition>,
+}
+
+/// A condition with the generation of the policy that it describes, which the other kinds do not store.
+#[derive(Clone, PartialEq, Deserialize, serde::Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct PolicyCondition {
+    #[serde(flatten)]
+    pub condition: stanchion_crds::Condition,
+    pub observed_generation: Option<i64>,
 }
 
 impl Target {

@@ -6,12 +6,13 @@ use std::time::Duration;
 
 use http::header::CONTENT_TYPE;
 use serde_json::json;
+use stanchion_client::{describe, now};
 use tokio::sync::{mpsc, watch};
 use tokio::time::{sleep, timeout};
 
 use super::policy::{Fault, Policy};
 use super::resource::{FreezePolicy, policies};
-use crate::cluster::{Cluster, Detail, Follower, Reader, Scope, explain};
+use crate::cluster::{Cluster, Detail, Follower, Reader, Scope};
 
 /// By name.
 pub type Policies = BTreeMap<String, Arc<Entry>>;
@@ -103,28 +104,24 @@ impl Entry {
 
     /// Sets the Ready condition. Call it once the policy's webhooks are registered.
     pub async fn report(&self, cluster: &Cluster) {
-        let (status, reason, message) = match &self.fault {
-            None => ("True", "Enforced", "The policy is in force."),
+        let (holds, reason, message) = match &self.fault {
+            None => (true, "Enforced", "The policy is in force."),
             // Replicas would take turns to overwrite one's passing trouble.
             Some(("LookupFailed", _)) if !self.written.status.conditions.is_empty() => return,
-            Some((reason, message)) => ("False", *reason, message.as_str()),
+            Some((reason, message)) => (false, *reason, message.as_str()),
         };
-        let generation = self.written.metadata.generation;
         let reported = self.written.status.conditions.first();
-        if reported.is_some_and(|it| {
-            (it.reason.as_str(), it.message.as_str(), it.observed_generation) == (reason, message, generation)
-        }) {
+        let previous = reported.map(|reported| &reported.condition);
+        let ready = super::resource::PolicyCondition {
+            condition: stanchion_crds::Condition::new("Ready", holds, reason, message, previous, now()),
+            observed_generation: self.written.metadata.generation,
+        };
+        if reported == Some(&ready) {
             return;
         }
-        let since = reported
-            .filter(|it| it.status == status)
-            .map_or_else(jiff::Timestamp::now, |it| it.last_transition_time.0);
         let patch = json!({
             "metadata": {"resourceVersion": self.written.metadata.resource_version},
-            "status": {"conditions": [{
-                "type": "Ready", "status": status, "reason": reason, "message": message,
-                "observedGeneration": generation, "lastTransitionTime": format!("{since:.0}"),
-            }]},
+            "status": {"conditions": [ready]},
         });
         let request = http::Request::patch(format!("{}/status", policies().path("", self.written.name())));
         let sent = async {
@@ -141,7 +138,7 @@ impl Entry {
             tracing::warn!(
                 "cannot set the status of FreezePolicy {}: {}",
                 self.written.name(),
-                explain(&error)
+                describe(&error)
             );
         }
     }

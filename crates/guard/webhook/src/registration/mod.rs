@@ -17,6 +17,7 @@ use k8s_openapi::api::admissionregistration::v1::{ValidatingWebhook, ValidatingW
 use k8s_openapi::api::rbac::v1::ClusterRole;
 use kube::api::{Patch, PatchParams, PostParams};
 use kube::{Api, Resource, ResourceExt};
+use stanchion_client::{Backoff, describe, is_conflict};
 use stanchion_server::Shutdown;
 use tokio::sync::watch;
 use tokio::time::{Instant, sleep, sleep_until, timeout};
@@ -25,7 +26,7 @@ pub use certificates::Certificates;
 
 use crate::Settings;
 use crate::caller::{Callers, registered_key};
-use crate::cluster::{Cluster, explain};
+use crate::cluster::Cluster;
 use crate::freeze::Policies;
 use crate::protection::{Holders, Indexed};
 use crate::report::Reporter;
@@ -78,12 +79,15 @@ impl Registrar {
             failures = if kept.is_ok() { 0 } else { failures + 1 };
             self.inputs.reporter.metrics.registered.set((failures < 3).into());
             // Replicas often race to write the same thing, and the loser has nothing to tell.
-            let is_race = |error: &anyhow::Error| matches!(error.downcast_ref(), Some(kube::Error::Api(status)) if status.code == 409);
-            if let Some(error) = kept.err().filter(|error| failures >= 3 || !is_race(error)) {
-                tracing::warn!("{}", explain(&error));
+            if let Some(error) = kept.err().filter(|error| failures >= 3 || !is_conflict(error)) {
+                tracing::warn!("{}", describe(&error));
             }
             let next = Instant::now()
-                + if failures == 0 { self.period() } else { self.period().min(PACE * failures) };
+                + if failures == 0 {
+                    self.period()
+                } else {
+                    Backoff::new(PACE, self.period()).with_factor(1.25).delay(failures)
+                };
             sleep(PACE).await;
             let has_news = |indexed: &Indexed| {
                 indexed.snapshot.as_ref().map(|it| (&it.holders, it.complete))

@@ -13,7 +13,6 @@ use serde_json::json;
 use tokio::sync::Notify;
 use tokio::time::{Instant, sleep, timeout};
 
-use crate::cluster::explain;
 use crate::verdict::{Cause, Refusal, Subject};
 
 const MAX_SERIES: usize = 512;
@@ -129,6 +128,6 @@ async fn write(client: &Client, series: Series) {
         anyhow::Ok(())
     };
     if let Err(error) = timeout(Duration::from_secs(5), store).await.map_err(anyhow::Error::from).flatten() {
-        tracing::warn!("cannot write an Event: {}", explain(&error));
+        tracing::warn!("cannot write an Event: {}", stanchion_client::describe(&error));
     }
 }

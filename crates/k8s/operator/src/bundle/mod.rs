@@ -15,7 +15,7 @@ use stanchion_rules::RuleSet;
 
 use crate::content;
 use crate::context::{Context, lock, now};
-use crate::objects::{self, set_finalizer, set_status};
+use crate::objects::{self, Backoff, set_finalizer, set_status};
 use crate::progress::READY;
 
 const FIRST_RETRY: Duration = Duration::from_secs(10);
@@ -58,7 +58,7 @@ pub async fn reconcile(context: Arc<Context>, mut bundle: ProfileBundle) -> anyh
             // Trying a broken image means downloading it, so wait as long again as it has been broken.
             let since = status.conditions.get(READY).and_then(|ready| ready.last_transition_time);
             let broken_for = since.and_then(|since| now().duration_since(since).try_into().ok());
-            wait = wait.min(FIRST_RETRY.max(broken_for.unwrap_or_default()));
+            wait = Backoff::new(FIRST_RETRY, wait).after_failing_for(broken_for.unwrap_or_default());
         }
     }
     status.observed_generation = generation;

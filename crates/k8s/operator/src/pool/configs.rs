@@ -10,7 +10,7 @@ use stanchion_machine_config::{
     Configuration, MachineConfig, MachineConfigPool, Rendered, keys, render, sources,
 };
 
-use super::Seen;
+use super::ObservedNode;
 use crate::context::Context;
 use crate::objects;
 
@@ -117,7 +117,7 @@ impl Configs {
         &self,
         context: &Context,
         pools: &[MachineConfigPool],
-        nodes: &[Arc<Seen>],
+        nodes: &[Arc<ObservedNode>],
     ) -> anyhow::Result<()> {
         let of_pools =
             pools.iter().flat_map(|pool| [&pool.spec.configuration.name, &pool.status.configuration.name]);

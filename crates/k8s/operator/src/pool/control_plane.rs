@@ -7,10 +7,10 @@ use kube::api::ListParams;
 use kube::{Api, Client, ResourceExt};
 use stanchion_machine_config::is_control_plane;
 
-use super::Seen;
+use super::ObservedNode;
 
 /// The node's static control-plane pods, and whether each is Ready.
-pub async fn pods(client: &Client, node: &Seen) -> anyhow::Result<BTreeMap<String, bool>> {
+pub async fn pods(client: &Client, node: &ObservedNode) -> anyhow::Result<BTreeMap<String, bool>> {
     if !is_control_plane(&node.labels) {
         return Ok(BTreeMap::new());
     }

@@ -4,7 +4,7 @@ use stanchion_machine_config::PoolStatus;
 use stanchion_machine_config::protocol::{HOME, KEPT_COPIES, Report};
 use stanchion_machine_config::rollout::State;
 
-use super::Seen;
+use super::ObservedNode;
 use crate::context::{Context, now};
 use crate::events::Announcer;
 use crate::progress::some_of;
@@ -12,7 +12,7 @@ use crate::progress::some_of;
 const CONDITION: &str = "CopiesKept";
 
 /// Records events for what is new in an agent's report. `node` is as it was before the report.
-pub async fn announce(context: &Context, node: &Seen, report: &Report) {
+pub async fn announce(context: &Context, node: &ObservedNode, report: &Report) {
     let name = &node.state.name;
     let events = Announcer::of_node(context, "poolctrl", name, report.turn);
     for copy in report.kept_copies.iter().filter(|copy| !node.kept_copies.contains(copy)) {
@@ -32,7 +32,7 @@ pub async fn announce(context: &Context, node: &Seen, report: &Report) {
 }
 
 /// Unlike an event, the condition lasts for as long as the copies do.
-pub fn note<'a>(status: &mut PoolStatus, members: impl Iterator<Item = &'a Seen>) {
+pub fn note<'a>(status: &mut PoolStatus, members: impl Iterator<Item = &'a ObservedNode>) {
     let mut copies = Vec::new();
     for node in members {
         copies.extend(node.kept_copies.iter().enumerate().map(|(age, copy)| (age, &node.state.name, copy)));

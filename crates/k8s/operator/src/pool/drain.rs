@@ -12,7 +12,7 @@ use stanchion_crds::protocol::clip;
 use stanchion_machine_config::DrainPolicy;
 use stanchion_machine_config::rollout::Drain;
 
-use super::Seen;
+use super::ObservedNode;
 use crate::context::Context;
 use crate::objects;
 use crate::progress::some_of;
@@ -44,14 +44,19 @@ impl Drains {
         Ok(Self { client: cluster.try_into()?, first_seen: BTreeMap::new() })
     }
 
-    pub fn forget_finished(&mut self, nodes: &[Arc<Seen>]) {
+    pub fn forget_finished(&mut self, nodes: &[Arc<ObservedNode>]) {
         let draining = nodes.iter().filter(|node| node.state.drain == Drain::Wanted);
         let draining: BTreeSet<_> = draining.map(|node| &node.state.name).collect();
         self.first_seen.retain(|name, _| draining.contains(name));
     }
 
     /// Asks once for each pod to go. Returns what is still in the way.
-    pub async fn evict(&mut self, context: &Context, node: &Seen, policy: DrainPolicy) -> Option<String> {
+    pub async fn evict(
+        &mut self,
+        context: &Context,
+        node: &ObservedNode,
+        policy: DrainPolicy,
+    ) -> Option<String> {
         // The pods have nowhere to go, so any budget would hold the drain up for ever.
         if context.machines.count() == 1 {
             return None;

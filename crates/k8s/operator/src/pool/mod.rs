@@ -8,7 +8,7 @@ pub mod control_plane;
 pub mod copies;
 mod drain;
 mod install;
-mod nodes;
+mod node_cache;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
@@ -19,18 +19,19 @@ use kube::api::{PartialObjectMeta, Patch, PatchParams, PostParams};
 use kube::runtime::{WatchStreamExt, watcher};
 use kube::{Api, ResourceExt};
 use serde_json::json;
+use stanchion_client::Backoff;
 use stanchion_machine_config::rollout::{self, NodeState, Step};
 use stanchion_machine_config::{
     Ambiguous, DrainPolicy, MachineConfig, MachineConfigPool, PoolStatus, pool_of,
 };
+pub use stanchion_state::{ObservedNode, read_node, write_node};
 use tokio::sync::Notify;
 use tokio::time::{sleep, timeout};
 
 use self::configs::{Configs, Rendering};
 use self::drain::Drains;
 pub use self::install::{install, refuse_another_controller};
-pub use self::nodes::{Nodes, Seen, read_node, write_node};
-use crate::backoff::Backoff;
+pub use self::node_cache::Nodes;
 use crate::context::{Context, now};
 use crate::objects::{self, Object};
 use crate::progress::some_of;
@@ -136,7 +137,7 @@ impl Controller<'_> {
     async fn serve(
         &mut self,
         mut pool: MachineConfigPool,
-        nodes: &[&Arc<Seen>],
+        nodes: &[&Arc<ObservedNode>],
         states: &[NodeState],
         unassigned: &[String],
     ) -> anyhow::Result<()> {
@@ -173,7 +174,7 @@ impl Controller<'_> {
         Ok(())
     }
 
-    async fn take(&mut self, node: &Seen, step: &Step, policy: DrainPolicy) -> anyhow::Result<()> {
+    async fn take(&mut self, node: &ObservedNode, step: &Step, policy: DrainPolicy) -> anyhow::Result<()> {
         let mut next = node.clone();
         let obstacle =
             if *step == Step::Drain { self.drains.evict(self.context, node, policy).await } else { None };

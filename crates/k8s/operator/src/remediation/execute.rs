@@ -13,9 +13,9 @@ use serde_json::{Value, json};
 use stanchion_crds::*;
 use stanchion_machine_config::MachineConfigPool;
 use stanchion_planner::{self as plan, Change, Notice, Step, pause};
+use stanchion_state::Observed;
 use tokio::time::{Instant, timeout};
 
-use super::observe::Observed;
 use crate::context::{Context, now};
 use crate::events::Announcer;
 use crate::objects::{self, WRITES_AT_ONCE};
@@ -81,13 +81,9 @@ impl<'a> Executor<'a> {
     }
 }
 
-fn code(error: &anyhow::Error) -> Option<u16> {
-    if let Some(kube::Error::Api(status)) = error.downcast_ref() { Some(status.code) } else { None }
-}
-
 fn judge(taken: anyhow::Result<Outcome>) -> Outcome {
     taken.unwrap_or_else(|error| {
-        if matches!(code(&error), Some(404 | 409)) {
+        if matches!(objects::status_code(&error), Some(404 | 409)) {
             return Outcome::Raced;
         }
         tracing::warn!("{}", objects::describe(&error));
@@ -113,7 +109,7 @@ async fn take(
             let (why, refused) = match write(context, observed, change).await {
                 Ok(()) if successes < REPEATS => return Ok(Outcome::Moved),
                 Ok(()) => ("the API server accepts the fix and stores something else".into(), true),
-                Err(error) => match code(&error) {
+                Err(error) => match objects::status_code(&error) {
                     Some(409) => return Err(error),
                     Some(404) if change.before.is_some() => return Err(error),
                     code => (objects::describe(&error), matches!(code, Some(400 | 403..=405 | 413 | 422))),

@@ -1,8 +1,6 @@
 //! Remediations and pool pauses: one loop for the whole namespace. `stanchion_plan` decides.
 
 mod execute;
-mod kinds;
-mod observe;
 mod survey;
 
 use std::sync::Arc;
@@ -12,17 +10,16 @@ use futures::{StreamExt, stream};
 use kube::Api;
 use kube::api::{ApiResource, DynamicObject, PartialObjectMeta};
 use kube::runtime::{WatchStreamExt, watcher};
+use stanchion_client::Backoff;
 use stanchion_crds::{ComplianceRemediation, ComplianceScan, ComplianceSuite, RuleException};
 use stanchion_machine_config::{MachineConfig, MachineConfigPool};
+use stanchion_state::observe;
 use tokio::sync::Notify;
 use tokio::time::{Instant, sleep, timeout};
 
 use self::execute::{Executor, Outcome};
-pub use self::kinds::Kinds;
-pub use self::observe::{Observed, observe};
 use self::survey::LatestSurvey;
 pub use self::survey::Surveys;
-use crate::backoff::Backoff;
 use crate::context::{Context, now};
 use crate::objects;
 
@@ -53,12 +50,12 @@ async fn work(context: &Context, changed: &Notify) {
         let started = Instant::now();
         let passed = pass(context, &mut executor, &mut survey).await;
         if matches!(passed, Ok((Outcome::Moved | Outcome::Idle, _))) {
-            backoff = Backoff::default();
+            backoff.reset();
         }
         let recheck = match passed {
             Ok((Outcome::Moved, _)) => continue,
             Ok((Outcome::Raced, _)) => QUIET,
-            Ok((Outcome::Failed, recheck)) => recheck.min(backoff.next()),
+            Ok((Outcome::Failed, recheck)) => recheck.min(backoff.next_delay()),
             Ok((Outcome::Idle, recheck)) => recheck,
             Err(error) => {
                 tracing::warn!("cannot look at the remediations: {}", objects::describe(&error));

@@ -45,8 +45,7 @@ pub async fn list(context: &Context, spec: &ScanSpec) -> anyhow::Result<Nodes> {
     }
     let items: Vec<Item> =
         objects::list_as(&Api::<Node>::all(context.client.clone()), &labels.join(",")).await?;
-    let is_ready =
-        |status: &Status| status.conditions.get("Ready").is_some_and(|ready| ready.status == "True");
+    let is_ready = |status: &Status| status.conditions.holds("Ready");
     Ok(items.into_iter().map(|item| (item.metadata.name, is_ready(&item.status))).collect())
 }
 

@@ -52,7 +52,9 @@ pub async fn for_plan(context: &Context, headers: &HeaderMap, request: &str) -> 
         return refuse(StatusCode::NOT_FOUND, format!("the scan {} is in no suite", scan.name_any()));
     };
     let mut world =
-        crate::observe(&context.client, &context.settings.remediation_kinds, Some(suite)).await?.world;
+        stanchion_state::observe(&context.client, &context.settings.remediation_kinds, Some(suite))
+            .await?
+            .world;
     world.suppose_asked(suite);
     let questions = stanchion_planner::questions(&world, now());
     json(&context.surveys.ask(&questions).await?)

@@ -1,3 +1,5 @@
+//! Issues a CA and a serving certificate.
+
 use std::time::Duration;
 
 use rcgen::{
@@ -21,12 +23,13 @@ pub(super) struct Generation {
     pub expires: i64,
 }
 
-/// The library's default, P-384, costs a millisecond of CPU for each handshake.
+/// Generates a P-256 key. The library's default, P-384, costs a millisecond of CPU for each handshake.
 fn new_key() -> Result<KeyPair, rcgen::Error> {
     KeyPair::generate_for(&PKCS_ECDSA_P256_SHA256)
 }
 
 impl Generation {
+    /// Issues a new CA and a certificate for `names`, valid for `lifetime` seconds.
     pub fn issue(names: Vec<String>, now: i64, lifetime: i64) -> Result<Self, rcgen::Error> {
         let expires = now + lifetime;
         let date =

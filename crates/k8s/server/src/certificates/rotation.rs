@@ -7,6 +7,7 @@ use serde::{Deserialize, Serialize};
 use super::Credentials;
 use super::issue::Generation;
 
+/// The timing of rotations.
 #[derive(Clone, Copy, Debug)]
 pub struct Schedule {
     /// A rotation starts when two thirds of this have passed.
@@ -30,7 +31,7 @@ pub(super) struct Observed<'a> {
     pub rotation_requested: bool,
 }
 
-/// What to store.
+/// The state to store after a step.
 pub(super) struct Plan {
     pub rotation: Rotation,
     /// A request outlasts a rotation that is under way, whose key may be the one to get rid of.
@@ -57,56 +58,62 @@ enum Stage {
 impl Rotation {
     pub const VERSION: u32 = 1;
 
-    /// A state that is no longer `stored` is restored as it is `remembered`, which spares an outage, and
-    /// then rotated. Memory can be a step behind, and so in any stage.
+    /// Decides the next state. If the `stored` state was lost, the `remembered` one is restored, which avoids an
+    /// outage, and then rotated. The remembered state can be a step behind, and in any stage.
     pub fn plan(
         stored: Option<&Self>,
         remembered: Option<&Self>,
-        seen: Observed<'_>,
+        observed: Observed<'_>,
         schedule: Schedule,
     ) -> Result<Plan, rcgen::Error> {
-        let is_trusted = |it: &&Self| seen.published.is_empty() || seen.published.contains(&it.current.ca);
+        let is_trusted =
+            |state: &&Self| observed.published.is_empty() || observed.published.contains(&state.current.ca);
         let Some(before) = stored.or(remembered.filter(is_trusted)) else {
-            return Ok(Plan { rotation: Self::begin(seen, schedule)?, still_requested: false });
+            return Ok(Plan { rotation: Self::begin(observed, schedule)?, still_requested: false });
         };
-        let rotation_requested = seen.rotation_requested || stored.is_none();
-        let rotation = before.step(Observed { rotation_requested, ..seen }, schedule)?;
+        let rotation_requested = observed.rotation_requested || stored.is_none();
+        let rotation = before.step(Observed { rotation_requested, ..observed }, schedule)?;
         Ok(Plan { rotation, still_requested: rotation_requested && before.stage != Stage::Steady })
     }
 
-    fn begin(seen: Observed<'_>, schedule: Schedule) -> Result<Self, rcgen::Error> {
-        let current = Generation::issue(seen.names.to_vec(), seen.now, seconds(schedule.lifetime))?;
+    /// The first state, with a new certificate.
+    fn begin(observed: Observed<'_>, schedule: Schedule) -> Result<Self, rcgen::Error> {
+        let current = Generation::issue(observed.names.to_vec(), observed.now, seconds(schedule.lifetime))?;
         // Other replicas may still be serving under what is published.
-        let stage = match seen.published.trim() {
+        let stage = match observed.published.trim() {
             "" => Stage::Steady,
-            published => Stage::Retiring { ca: format!("{published}\n"), since: seen.now },
+            published => Stage::Retiring { ca: format!("{published}\n"), since: observed.now },
         };
         Ok(Self { version: Self::VERSION, current, stage })
     }
 
-    fn step(&self, seen: Observed<'_>, schedule: Schedule) -> Result<Self, rcgen::Error> {
+    /// Moves the rotation on by one stage if that is due, and replaces an unusable certificate at once.
+    fn step(&self, observed: Observed<'_>, schedule: Schedule) -> Result<Self, rcgen::Error> {
         let Self { current, stage, .. } = self;
         // Old names stay, or replicas that disagree during an upgrade would replace each other's work.
         let mut names = current.names.clone();
-        names.extend(seen.names.iter().filter(|name| !current.names.contains(name)).cloned());
-        let unusable = names != current.names || seen.now >= current.expires;
-        let issue = || Generation::issue(names, seen.now, seconds(schedule.lifetime));
-        let switch_to = |next| (next, Stage::Retiring { ca: current.ca.clone(), since: seen.now });
+        names.extend(observed.names.iter().filter(|name| !current.names.contains(name)).cloned());
+        let unusable = names != current.names || observed.now >= current.expires;
+        let issue = || Generation::issue(names, observed.now, seconds(schedule.lifetime));
+        let switch_to = |next| (next, Stage::Retiring { ca: current.ca.clone(), since: observed.now });
         let stay = |stage| (current.clone(), stage);
-        let waited = |since: i64| seen.now - since > seconds(schedule.overlap);
-        let due = (seen.now - current.issued) * 3 >= (current.expires - current.issued) * 2;
+        let waited = |since: i64| observed.now - since > seconds(schedule.overlap);
+        let due = (observed.now - current.issued) * 3 >= (current.expires - current.issued) * 2;
 
         let (current, stage) = match stage {
             _ if unusable => switch_to(issue()?),
-            Stage::Steady if due || seen.rotation_requested => {
+            Stage::Steady if due || observed.rotation_requested => {
                 stay(Stage::Introducing { next: issue()?, published: None })
             }
             Stage::Introducing { next, published } => match published {
-                _ if !seen.published.contains(&next.ca) => {
+                _ if !observed.published.contains(&next.ca) => {
                     stay(Stage::Introducing { next: next.clone(), published: None })
                 }
                 Some(since) if waited(*since) => switch_to(next.clone()),
-                _ => stay(Stage::Introducing { next: next.clone(), published: published.or(Some(seen.now)) }),
+                _ => stay(Stage::Introducing {
+                    next: next.clone(),
+                    published: published.or(Some(observed.now)),
+                }),
             },
             Stage::Retiring { since, .. } if waited(*since) => stay(Stage::Steady),
             _ => stay(stage.clone()),
@@ -114,6 +121,7 @@ impl Rotation {
         Ok(Self { version: Self::VERSION, current, stage })
     }
 
+    /// The certificate to serve and the CAs to publish in this state.
     pub fn credentials(&self) -> Credentials {
         let Generation { ca, certificate, key, .. } = &self.current;
         // Oldest first, so that the switch itself leaves the bundle as it is.
@@ -126,6 +134,7 @@ impl Rotation {
     }
 }
 
+/// A duration in seconds, capped so that dates stay valid.
 fn seconds(duration: Duration) -> i64 {
     // Over a century, and still a date that a certificate can hold.
     u32::try_from(duration.as_secs()).unwrap_or(u32::MAX).into()
@@ -187,8 +196,8 @@ mod tests {
         let names = ["a.example".to_owned()];
         let plan = |last: &Rotation, is_stored: bool, elapsed, rotation_requested| {
             let published = last.credentials().trust;
-            let seen = Observed { rotation_requested, ..at(elapsed, &names, &published) };
-            Rotation::plan(is_stored.then_some(last), Some(last), seen, SCHEDULE).unwrap()
+            let observed = Observed { rotation_requested, ..at(elapsed, &names, &published) };
+            Rotation::plan(is_stored.then_some(last), Some(last), observed, SCHEDULE).unwrap()
         };
         for (is_stored, moment) in [true, false].into_iter().flat_map(|is| (2..20).map(move |at| (is, at))) {
             let mut state = Rotation::begin(at(0, &names, ""), SCHEDULE).unwrap();

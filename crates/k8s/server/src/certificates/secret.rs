@@ -1,9 +1,10 @@
+//! Stores the certificates and the state of their rotation in a Secret.
+
 use std::collections::BTreeMap;
 
 use anyhow::Context;
 use k8s_openapi::ByteString;
 use k8s_openapi::api::core::v1::Secret;
-use kube::api::PostParams;
 use kube::{Api, Client, ResourceExt};
 
 use super::Credentials;
@@ -43,7 +44,7 @@ impl SecretKeeper {
         let mut attempts = 1..5;
         loop {
             match self.attempt(published).await {
-                Err(error) if lost_a_race(&error) && attempts.next().is_some() => {}
+                Err(error) if is_write_race(&error) && attempts.next().is_some() => {}
                 done => {
                     return done.with_context(|| format!("cannot keep certificates in Secret {}", self.name));
                 }
@@ -61,6 +62,7 @@ impl SecretKeeper {
         text(secret, STATE).is_some()
     }
 
+    /// Reads the Secret, takes one step of the rotation, and stores the result if it differs.
     async fn attempt(&mut self, published: &str) -> anyhow::Result<Credentials> {
         let mut secret = self.secrets.get_opt(&self.name).await?.unwrap_or_default();
         let stored = stored_rotation(&secret)?;
@@ -73,9 +75,9 @@ impl SecretKeeper {
 
         let rotation_requested = secret.annotations().contains_key(ROTATE_ANNOTATION);
         let now = jiff::Timestamp::now().as_second();
-        let seen = Observed { now, names: &self.names, published, rotation_requested };
+        let observed = Observed { now, names: &self.names, published, rotation_requested };
         let Plan { rotation, still_requested } =
-            Rotation::plan(stored.as_ref(), self.last.as_ref(), seen, self.schedule)?;
+            Rotation::plan(stored.as_ref(), self.last.as_ref(), observed, self.schedule)?;
         if stored.as_ref() != Some(&rotation) {
             let annotations = secret.annotations_mut();
             if still_requested {
@@ -88,34 +90,34 @@ impl SecretKeeper {
         Ok(self.last.insert(rotation).credentials())
     }
 
+    /// Writes the state and its credentials to the Secret, which is created if need be.
     async fn store(&self, mut secret: Secret, rotation: &Rotation) -> anyhow::Result<()> {
         let Credentials { certificate, key, trust } = rotation.credentials();
         let state = serde_json::to_string(rotation)?;
         let data = [("tls.crt", certificate), ("tls.key", key), ("ca.crt", trust), (STATE, state)];
         secret.data =
             Some(BTreeMap::from(data.map(|(name, text)| (name.to_owned(), ByteString(text.into())))));
-        if secret.metadata.resource_version.is_some() {
-            self.secrets.replace(&self.name, &PostParams::default(), &secret).await?;
-        } else {
+        if secret.metadata.resource_version.is_none() {
             secret.metadata.name = Some(self.name.clone());
             secret.type_ = Some("kubernetes.io/tls".to_owned());
-            self.secrets.create(&PostParams::default(), &secret).await?;
         }
+        stanchion_client::put(&self.secrets, &secret).await?;
         Ok(())
     }
 }
 
-/// With another writer, or with a deletion.
-fn lost_a_race(error: &anyhow::Error) -> bool {
-    matches!(error.downcast_ref(), Some(kube::Error::Api(status)) if matches!(status.code, 404 | 409))
+/// Whether a write lost a race with another writer, or with a deletion.
+fn is_write_race(error: &anyhow::Error) -> bool {
+    matches!(stanchion_client::status_code(error), Some(404 | 409))
 }
 
+/// The value of one key of the Secret, unless it is missing or empty.
 fn text(secret: &Secret, key: &str) -> Option<String> {
     let bytes = &secret.data.as_ref()?.get(key)?.0;
     (!bytes.is_empty()).then(|| String::from_utf8_lossy(bytes).into_owned())
 }
 
-/// `None` also for a later release's state: its certificate is served as it is, like anyone else's.
+/// Decodes the rotation's state. A later release's gives `None`, so that its certificate is served as it is.
 fn stored_rotation(secret: &Secret) -> anyhow::Result<Option<Rotation>> {
     let Some(state) = text(secret, STATE) else { return Ok(None) };
     // The decoder's own error can quote the key.
@@ -127,6 +129,7 @@ fn stored_rotation(secret: &Secret) -> anyhow::Result<Option<Rotation>> {
     serde_json::from_value(state).ok().map(Some).with_context(damaged)
 }
 
+/// The certificate and key in the Secret, if it has both.
 fn credentials_in(secret: &Secret) -> Option<Credentials> {
     let trust = text(secret, "ca.crt").unwrap_or_default();
     Some(Credentials { certificate: text(secret, "tls.crt")?, key: text(secret, "tls.key")?, trust })

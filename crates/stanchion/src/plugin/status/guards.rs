@@ -85,15 +85,16 @@ async fn endpoint(client: &Client, config: &WebhookClientConfig) -> (String, Opt
 pub async fn policies(client: &Client) -> kube::Result<Vec<Policy>> {
     let resource = ApiResource::from_gvk(&GroupVersionKind::gvk("stanchion.dev", "v1", "FreezePolicy"));
     let policy = |policy: DynamicObject| {
-        let (spec, conditions) = (&policy.data["spec"], policy.data["status"]["conditions"].as_array());
-        let ready = conditions.into_iter().flatten().find(|condition| condition["type"] == "Ready");
+        let spec = &policy.data["spec"];
+        let conditions: stanchion_crds::Conditions =
+            serde_json::from_value(policy.data["status"]["conditions"].clone()).unwrap_or_default();
         Policy {
             name: policy.name_any(),
             kind: spec["target"]["kind"].as_str().unwrap_or_default().into(),
             action: spec["action"].as_str().unwrap_or("Deny").into(),
-            ready: match ready {
-                Some(ready) if ready["status"] == "True" => "yes".into(),
-                Some(ready) => format!("no: {}", ready["message"].as_str().unwrap_or_default()),
+            ready: match conditions.get("Ready") {
+                Some(ready) if ready.holds() => "yes".into(),
+                Some(ready) => format!("no: {}", ready.message),
                 None => "no: no guard has seen it".into(),
             },
         }

@@ -16,13 +16,14 @@ use stanchion_rules::{Exceptions, builtin};
 use tokio::time::{Instant, sleep};
 
 use super::Run;
+use crate::objects::Backoff;
 use crate::scan::raw::RawSink;
 use crate::scan::tally::{Tally, Treatment};
 use crate::scan::{advance, cel};
 use crate::{content, objects};
 
 /// The shortest and the longest pause before a registry that is down is asked again.
-const REGISTRY_PAUSES: [Duration; 2] = [Duration::from_secs(2), Duration::from_secs(30)];
+const REGISTRY_BACKOFF: Backoff = Backoff::new(Duration::from_secs(2), Duration::from_secs(30));
 
 /// What launching yields.
 pub struct Launched {
@@ -135,13 +136,13 @@ impl Run<'_> {
 
     /// A registry that is down is awaited, or a short outage would cost a scheduled scan its results.
     async fn content(&mut self, deadline: Option<Instant>) -> anyhow::Result<Stream> {
-        let (began, [shortest, longest]) = (Instant::now(), REGISTRY_PAUSES);
+        let began = Instant::now();
         loop {
             let error = match content::fetch(self.context, self.image()?, &self.spec.content).await {
                 Err(error) if matches!(error.downcast_ref(), Some(PullError::Outage(_))) => error,
                 fetched => return fetched,
             };
-            let pause = began.elapsed().clamp(shortest, longest);
+            let pause = REGISTRY_BACKOFF.after_failing_for(began.elapsed());
             if deadline.is_some_and(|deadline| Instant::now() + pause >= deadline) {
                 return Err(error);
             }

@@ -19,9 +19,10 @@ use super::write::{self, Surroundings};
 use super::{advance, announcer, cel, exceptions, nodes, platform, raw, record};
 use crate::context::{Context, now};
 use crate::events::{self, Announcer};
-use crate::objects;
+use crate::objects::{self, Backoff};
 
 const WRITE_ATTEMPTS: u32 = 5;
+const WRITE_BACKOFF: Backoff = Backoff::new(Duration::from_millis(200), Duration::from_secs(2));
 
 /// An error here leaves the scan unfinished, and the run is done again.
 pub async fn run(context: &Context, scan: &mut ComplianceScan) -> anyhow::Result<()> {
@@ -173,7 +174,7 @@ impl Run<'_> {
             let mut attempt = 1;
             loop {
                 match write::write(context, &scan, &launched.checklist.checks, &outcomes, around).await {
-                    Err(_) if attempt < WRITE_ATTEMPTS => sleep(Duration::from_millis(100 << attempt)).await,
+                    Err(_) if attempt < WRITE_ATTEMPTS => sleep(WRITE_BACKOFF.delay(attempt)).await,
                     // Flattened, so that a lasting conflict ends the run instead of repeating it for ever.
                     Err(error) if objects::is_conflict(&error) => {
                         break Err(anyhow!(objects::describe(&error)));

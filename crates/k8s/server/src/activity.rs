@@ -1,4 +1,4 @@
-//! Tells a connection that rests between requests from one that dribbles a request in.
+//! Tells a connection that is idle between requests from one that is sending a request too slowly.
 //!
 //! hyper's header time-out covers both, so it is either too slow to shed slow clients, or closes
 //! kept-alive connections under callers, who do not retry a POST that races with the close.
@@ -13,38 +13,41 @@ use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
 
 #[derive(Clone, Copy)]
 enum Phase {
-    Resting(Instant),
+    Idle(Instant),
     Receiving(Instant),
     Handling,
 }
 
+/// What one connection is doing, and since when.
 #[derive(Clone)]
-pub(crate) struct Pace(Arc<Mutex<Phase>>);
+pub(crate) struct Activity(Arc<Mutex<Phase>>);
 
-impl Pace {
+impl Activity {
     pub fn new() -> Self {
-        Self(Arc::new(Mutex::new(Phase::Resting(Instant::now()))))
+        Self(Arc::new(Mutex::new(Phase::Idle(Instant::now()))))
     }
 
-    pub fn handling(&self) {
+    pub fn start_handling(&self) {
         *self.phase() = Phase::Handling;
     }
 
-    pub fn handled(&self) {
-        *self.phase() = Phase::Resting(Instant::now());
+    pub fn finish_handling(&self) {
+        *self.phase() = Phase::Idle(Instant::now());
     }
 
+    /// Whether a request's head has taken longer than `head`, or the connection has been idle longer than `idle`.
     pub fn is_overdue(&self, head: Duration, idle: Duration) -> bool {
         match *self.phase() {
-            Phase::Resting(since) => since.elapsed() > idle,
+            Phase::Idle(since) => since.elapsed() > idle,
             Phase::Receiving(since) => since.elapsed() > head,
             Phase::Handling => false,
         }
     }
 
-    fn leave_rest(&self, next: fn(Instant) -> Phase) {
+    /// Starts the phase `next` now, if the connection is idle.
+    fn set_if_idle(&self, next: fn(Instant) -> Phase) {
         let mut phase = self.phase();
-        if matches!(*phase, Phase::Resting(_)) {
+        if matches!(*phase, Phase::Idle(_)) {
             *phase = next(Instant::now());
         }
     }
@@ -54,25 +57,25 @@ impl Pace {
     }
 }
 
-/// A stream that reports its traffic to a [`Pace`].
-pub(crate) struct Paced<S> {
+/// A stream that reports its traffic to a [`Activity`].
+pub(crate) struct TrackedStream<S> {
     pub stream: S,
-    pub pace: Pace,
+    pub activity: Activity,
 }
 
-impl<S: AsyncRead + Unpin> AsyncRead for Paced<S> {
+impl<S: AsyncRead + Unpin> AsyncRead for TrackedStream<S> {
     fn poll_read(
         mut self: Pin<&mut Self>,
         cx: &mut Context<'_>,
         buf: &mut ReadBuf<'_>,
     ) -> Poll<io::Result<()>> {
         ready!(Pin::new(&mut self.stream).poll_read(cx, buf))?;
-        self.pace.leave_rest(Phase::Receiving);
+        self.activity.set_if_idle(Phase::Receiving);
         Poll::Ready(Ok(()))
     }
 }
 
-impl<S: AsyncWrite + Unpin> AsyncWrite for Paced<S> {
+impl<S: AsyncWrite + Unpin> AsyncWrite for TrackedStream<S> {
     fn poll_write(self: Pin<&mut Self>, cx: &mut Context<'_>, buf: &[u8]) -> Poll<io::Result<usize>> {
         self.poll_write_vectored(cx, &[IoSlice::new(buf)])
     }
@@ -89,7 +92,7 @@ impl<S: AsyncWrite + Unpin> AsyncWrite for Paced<S> {
     ) -> Poll<io::Result<usize>> {
         let written = ready!(Pin::new(&mut self.stream).poll_write_vectored(cx, bufs));
         // A long response that is still being taken is not idleness.
-        self.pace.leave_rest(Phase::Resting);
+        self.activity.set_if_idle(Phase::Idle);
         Poll::Ready(written)
     }
 

@@ -6,29 +6,16 @@ use kube::client::AuthError;
 use kube::config::{InferConfigError, KubeconfigError};
 use tower::BoxError;
 
-/// An error and its causes on one line, as `{:#}` would put them.
-pub fn describe(error: &anyhow::Error) -> String {
-    let mut parts = Vec::new();
-    for cause in error.chain() {
-        if let Some(safe) = reworded(cause) {
-            parts.push(safe);
-            break;
-        }
-        parts.push(cause.to_string());
-    }
-    parts.join(": ")
+/// Rewords the error of a request if it would quote a credential, as one from renewing a login can.
+pub(crate) fn without_credentials(error: BoxError) -> BoxError {
+    safe_wording(&*error).map_or(error, BoxError::from)
 }
 
-/// For the error of a request, which can come from renewing a login and can end up in a result.
-pub fn of_request(error: BoxError) -> BoxError {
-    reworded(&*error).map_or(error, BoxError::from)
-}
-
-/// Other words for an error that quotes a kubeconfig or a credential plugin's output. The client's
-/// errors repeat their causes, so the errors that wrap such a one need other words too.
-fn reworded(error: &(dyn Error + 'static)) -> Option<String> {
+/// A replacement for the message of an error that quotes a kubeconfig or a credential plugin's output.
+/// The client's errors repeat their causes, so an error that wraps such an error is replaced too.
+pub(crate) fn safe_wording(error: &(dyn Error + 'static)) -> Option<String> {
     if error.is::<kube::Error>() || error.is::<InferConfigError>() {
-        return reworded(error.source()?);
+        return safe_wording(error.source()?);
     }
     match (error.downcast_ref(), error.downcast_ref()) {
         (Some(KubeconfigError::Parse(cause)), _) => {

@@ -6,20 +6,19 @@ use k8s_openapi::api::core::v1::Node;
 use kube::Api;
 use kube::api::{Patch, PatchParams};
 use serde::Deserialize;
+use stanchion_client::{self as client, now};
+use stanchion_crds::names::some_of;
 use stanchion_machine_config::MachineConfigPool;
 use stanchion_machine_config::rollout::{Drain, NodeState, State, Step};
 use stanchion_planner::pause::{self, Edit};
+use stanchion_state::{ObservedNode, write_node};
 
-use super::{Awaited, Uninstall, or_nothing};
-use crate::context::now;
-use crate::objects;
-use crate::pool::{Seen, write_node};
-use crate::progress::some_of;
+use super::{Uninstall, WaitingFor, default_if_not_found};
 
 /// Keeps nothing else of a Node, which is large.
 #[derive(Deserialize)]
 #[serde(from = "Node")]
-struct Listed(Seen);
+struct Listed(ObservedNode);
 
 impl From<Node> for Listed {
     fn from(node: Node) -> Self {
@@ -27,8 +26,9 @@ impl From<Node> for Listed {
     }
 }
 
-/// The node without what has not begun: a turn that it was `given`, or an update that still awaits its drain.
-fn called_off(node: &NodeState, given: u32) -> NodeState {
+/// The node's state once all that has not begun is cancelled: an update slot that it was `given` but has not
+/// used, or an update that still awaits its drain.
+fn cancelled(node: &NodeState, given: u32) -> NodeState {
     let mut next = node.clone();
     if node.turn < given && !node.is_updating() {
         next.take(&Step::Pass { turn: given });
@@ -44,10 +44,11 @@ fn called_off(node: &NodeState, given: u32) -> NodeState {
 }
 
 impl Uninstall<'_> {
-    /// Once the pools are paused no turn is given, and a node starts only in a turn.
-    pub(super) async fn bring_nodes_to_rest(&self) -> Awaited {
+    /// Pauses the pools so that no more nodes start, cancels the updates that have not begun, and returns the
+    /// updates that are still under way.
+    pub(crate) async fn wind_down_rollouts(&self) -> WaitingFor {
         // The Machine Config Operator carries on without us.
-        if self.own_nodes().await?.is_empty() {
+        if self.managed_nodes().await?.is_empty() {
             return Ok(None);
         }
         let mut given = BTreeMap::new();
@@ -57,46 +58,50 @@ impl Uninstall<'_> {
             }
             given.extend(pool.status.turns.into_iter().map(|turn| (turn.node, turn.number)));
         }
-        let mut at_work = self.call_off(&given).await?;
-        at_work.retain(|node| node.state.is_at_work() && !self.force);
+        let mut updating = self.cancel_pending_updates(&given).await?;
+        updating.retain(|node| node.state.is_at_work() && !self.force);
         let doing = |node: &NodeState| match node.reason.as_str() {
             "" => format!("{} ({:?})", node.name, node.state),
             reason => format!("{} ({reason})", node.name),
         };
-        Ok((!at_work.is_empty()).then(|| format!("the update of {}", some_of(at_work.iter().map(doing)))))
+        Ok((!updating.is_empty()).then(|| format!("the update of {}", some_of(updating.iter().map(doing)))))
     }
 
-    pub(super) async fn release_nodes(&self) -> anyhow::Result<()> {
+    /// Uncordons the healthy nodes that a rollout cordoned, and reports those that stay cordoned.
+    pub(crate) async fn release_nodes(&self) -> anyhow::Result<()> {
         // Pods are better kept off a node that is not known to be healthy.
-        for node in self.call_off(&BTreeMap::new()).await?.iter().filter(|node| node.cordon_is_ours) {
+        for node in
+            self.cancel_pending_updates(&BTreeMap::new()).await?.iter().filter(|node| node.cordon_is_ours)
+        {
             let NodeState { name, reason, .. } = node;
             let why = if node.state.is_at_work() { "its update has not ended" } else { reason };
-            (self.say)(&format!(
+            (self.print)(&format!(
                 "Node {name} stays cordoned: {why}. Once it is well: kubectl uncordon {name}"
             ));
         }
         Ok(())
     }
 
-    pub(super) async fn release_pools(&self) -> anyhow::Result<()> {
+    /// Lifts the pauses that this install put on pools.
+    pub(crate) async fn release_pools(&self) -> anyhow::Result<()> {
         for pool in self.pools().await? {
             if let Some(edit) = pause::abandon(&pool, self.client.default_namespace()) {
                 self.edit_pause(&pool, &edit).await?;
-                (self.say)(&format!("Released pool {}", pool.name()));
+                (self.print)(&format!("Released pool {}", pool.name()));
             }
         }
         Ok(())
     }
 
-    /// Returns the nodes as they then are.
-    async fn call_off(&self, given: &BTreeMap<String, u32>) -> anyhow::Result<Vec<NodeState>> {
+    /// Cancels the updates that have not begun, and returns the new state of each managed node.
+    async fn cancel_pending_updates(&self, given: &BTreeMap<String, u32>) -> anyhow::Result<Vec<NodeState>> {
         let mut states = Vec::new();
-        for old in self.own_nodes().await? {
+        for old in self.managed_nodes().await? {
             let mut new = old.clone();
-            new.state = called_off(&old.state, given.get(&old.state.name).copied().unwrap_or(0));
+            new.state = cancelled(&old.state, given.get(&old.state.name).copied().unwrap_or(0));
             write_node(&self.client, &old, &new).await?;
             if old.state.state != new.state.state {
-                (self.say)(&format!(
+                (self.print)(&format!(
                     "Called off the update of {}, whose files are untouched",
                     new.state.name
                 ));
@@ -106,15 +111,17 @@ impl Uninstall<'_> {
         Ok(states)
     }
 
-    async fn own_nodes(&self) -> anyhow::Result<Vec<Seen>> {
-        let nodes: Vec<Listed> = objects::list_as(&Api::<Node>::all(self.client.clone()), "").await?;
+    /// Lists the nodes that Stanchion's own pools update.
+    async fn managed_nodes(&self) -> anyhow::Result<Vec<ObservedNode>> {
+        let nodes: Vec<Listed> = client::list_as(&Api::<Node>::all(self.client.clone()), "").await?;
         Ok(nodes.into_iter().map(|node| node.0).filter(|node| node.state.managed).collect())
     }
 
     async fn pools(&self) -> anyhow::Result<Vec<MachineConfigPool>> {
-        or_nothing(objects::list_as(&Api::<MachineConfigPool>::all(self.client.clone()), "").await)
+        default_if_not_found(client::list_as(&Api::<MachineConfigPool>::all(self.client.clone()), "").await)
     }
 
+    /// Applies a change to a pool's pause.
     async fn edit_pause(&self, pool: &MachineConfigPool, edit: &Edit) -> anyhow::Result<()> {
         let parameters = PatchParams { field_manager: Some(pause::MANAGER.into()), ..PatchParams::default() };
         let pools = Api::<MachineConfigPool>::all(self.client.clone());
@@ -137,17 +144,17 @@ mod tests {
 
     #[test]
     fn what_has_not_begun_is_called_off() {
-        assert_eq!(called_off(&resting(), 2), NodeState { turn: 2, ..resting() });
+        assert_eq!(cancelled(&resting(), 2), NodeState { turn: 2, ..resting() });
         let draining = updating(State::Working, Drain::Wanted);
-        assert_eq!(called_off(&draining, 1), resting());
+        assert_eq!(cancelled(&draining, 1), resting());
         let theirs = NodeState { cordon_is_ours: false, ..draining };
-        assert_eq!(called_off(&theirs, 1), NodeState { cordoned: true, ..resting() });
+        assert_eq!(cancelled(&theirs, 1), NodeState { cordoned: true, ..resting() });
     }
 
     #[test]
     fn a_node_that_may_have_been_written_to_is_left_as_it_is() {
         for state in [State::Working, State::Rebooting, State::Degraded] {
-            assert_eq!(called_off(&updating(state, Drain::Done), 1), updating(state, Drain::Done));
+            assert_eq!(cancelled(&updating(state, Drain::Done), 1), updating(state, Drain::Done));
         }
     }
 }

@@ -1,4 +1,4 @@
-//! When a request to the API server is made again.
+//! Makes the client, and decides when it repeats a request.
 
 use std::time::Duration;
 
@@ -12,23 +12,25 @@ use tower::buffer::BufferLayer;
 use tower::retry::{Policy, RetryLayer};
 use tower::util::MapErrLayer;
 
-/// Longer than a watch stays silent. Without it, a server that vanishes in mid-request is awaited for ever.
-const SILENCE: Duration = Duration::from_secs(310);
+/// Ends a request to a server that has vanished. It is longer than a healthy watch stays silent.
+const READ_TIMEOUT: Duration = Duration::from_secs(310);
 
-/// As client-go does, it repeats a request only if the server says when. kube's own policy would spend
-/// minutes on the 503 of a dead kubelet or aggregated API, and hide the cause.
-pub fn client(mut config: Config) -> anyhow::Result<Client> {
-    (config.default_retry, config.read_timeout, config.reset_reader_on_write) = (false, Some(SILENCE), true);
-    let policy = WhenInvited(RetryPolicy::new(Duration::from_millis(50), Duration::from_secs(1), 10, true)?);
+/// Makes a client that, as client-go does, repeats a request only if the answer has a `Retry-After` header.
+/// kube's own policy would spend minutes on the 503 of a dead kubelet or aggregated API, and hide the cause.
+pub fn connect(mut config: Config) -> anyhow::Result<Client> {
+    (config.default_retry, config.read_timeout, config.reset_reader_on_write) =
+        (false, Some(READ_TIMEOUT), true);
+    let policy =
+        RetryAfterOnly(RetryPolicy::new(Duration::from_millis(50), Duration::from_secs(1), 10, true)?);
     let builder = ClientBuilder::try_from(config)?;
-    let builder = builder.with_layer(&MapErrLayer::new(crate::client_errors::of_request));
+    let builder = builder.with_layer(&MapErrLayer::new(crate::credential_errors::without_credentials));
     Ok(builder.with_layer(&BufferLayer::new(1024)).with_layer(&RetryLayer::new(policy)).build())
 }
 
 #[derive(Clone)]
-struct WhenInvited(RetryPolicy);
+struct RetryAfterOnly(RetryPolicy);
 
-impl<B> Policy<Request<Body>, Response<B>, BoxError> for WhenInvited {
+impl<B> Policy<Request<Body>, Response<B>, BoxError> for RetryAfterOnly {
     type Future = tokio::time::Sleep;
 
     fn retry(
@@ -36,8 +38,9 @@ impl<B> Policy<Request<Body>, Response<B>, BoxError> for WhenInvited {
         request: &mut Request<Body>,
         result: &mut Result<Response<B>, BoxError>,
     ) -> Option<Self::Future> {
-        let is_invited = result.as_ref().is_ok_and(|response| response.headers().contains_key(RETRY_AFTER));
-        is_invited.then(|| self.0.retry(request, result)).flatten()
+        let has_retry_after =
+            result.as_ref().is_ok_and(|response| response.headers().contains_key(RETRY_AFTER));
+        has_retry_after.then(|| self.0.retry(request, result)).flatten()
     }
 
     fn clone_request(&mut self, request: &Request<Body>) -> Option<Request<Body>> {
@@ -52,7 +55,7 @@ mod tests {
     use super::*;
 
     #[tokio::test]
-    async fn only_an_invitation_repeats_a_request() {
+    async fn only_retry_after_repeats_a_request() {
         let listener = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
         let config = Config::new(format!("http://{}", listener.local_addr().unwrap()).parse().unwrap());
         std::thread::spawn(move || {
@@ -62,7 +65,7 @@ mod tests {
                 write!(stream, "HTTP/1.1 {head}\r\nconnection: close\r\n\r\n").unwrap();
             }
         });
-        let response = client(config).unwrap().send(Request::new(Body::empty())).await.unwrap();
+        let response = connect(config).unwrap().send(Request::new(Body::empty())).await.unwrap();
         assert_eq!(response.status(), 503);
     }
 }

@@ -4,26 +4,29 @@ use anyhow::ensure;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::APIResource;
 use stanchion_crds::{Address, names};
 
-/// Each `RESOURCE.GROUP`, `*.GROUP`, or a resource of the core group.
+/// A fix wants to write a kind that is not on the list.
+#[derive(Debug, thiserror::Error)]
+#[error("fixes may not write {0}; to allow that, add it to the chart's operator.remediationKinds")]
+pub(crate) struct KindNotAllowed(String);
+
+/// The kinds that fixes may write. Each is `RESOURCE.GROUP`, `*.GROUP`, or a resource of the core group.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Kinds(Vec<String>);
 
 impl Kinds {
-    /// What the ocp4 and rhcos4 content configures.
+    /// The kinds that the ocp4 and rhcos4 content configures.
     pub const DEFAULT: &str = "machineconfigs.machineconfiguration.openshift.io,\
         kubeletconfigs.machineconfiguration.openshift.io,apiservers.config.openshift.io,\
         oauths.config.openshift.io,projects.config.openshift.io,ingresscontrollers.operator.openshift.io,\
         kubeapiservers.operator.openshift.io,openshiftapiservers.operator.openshift.io,\
         prometheusrules.monitoring.coreos.com,templates.template.openshift.io";
 
-    /// The error says what to change.
-    pub(super) fn permit(&self, resource: &str, group: &str) -> Result<(), String> {
+    /// Checks that fixes may write this resource.
+    pub(crate) fn permit(&self, resource: &str, group: &str) -> Result<(), KindNotAllowed> {
         let full = if group.is_empty() { resource.into() } else { format!("{resource}.{group}") };
         match self.0.iter().any(|allowed| *allowed == full || allowed.strip_prefix("*.") == Some(group)) {
             true => Ok(()),
-            false => Err(format!(
-                "fixes may not write {full}; to allow that, add it to the chart's operator.remediationKinds"
-            )),
+            false => Err(KindNotAllowed(full)),
         }
     }
 }
@@ -33,7 +36,7 @@ impl std::str::FromStr for Kinds {
 
     fn from_str(list: &str) -> anyhow::Result<Self> {
         let kinds: Vec<_> =
-            list.split(',').map(|it| it.trim().to_lowercase()).filter(|it| !it.is_empty()).collect();
+            list.split(',').map(|kind| kind.trim().to_lowercase()).filter(|kind| !kind.is_empty()).collect();
         for kind in &kinds {
             let is_valid = names::is_valid(kind.strip_prefix("*.").unwrap_or(kind));
             ensure!(is_valid, "{kind:?} is not RESOURCE.GROUP, *.GROUP or a resource of the core group");
@@ -52,17 +55,18 @@ impl std::fmt::Display for Kinds {
     }
 }
 
+/// The path of the discovery document for the object's group and version.
 pub fn group_path(address: &Address) -> String {
     format!("/{}/{}", if address.group().is_empty() { "api" } else { "apis" }, address.api_version)
 }
 
-/// The path to create the object at.
-pub fn collection_path(address: &Address, resource: &APIResource) -> Result<String, String> {
+/// The path to create the object at, or `None` if its kind needs a namespace and it has none.
+pub fn collection_path(address: &Address, resource: &APIResource) -> Option<String> {
     let (group, plural) = (group_path(address), &resource.name);
     match (resource.namespaced, address.namespace.as_str()) {
-        (true, "") => Err(format!("{address} has no metadata.namespace")),
-        (true, namespace) => Ok(format!("{group}/namespaces/{namespace}/{plural}")),
-        (false, _) => Ok(format!("{group}/{plural}")),
+        (true, "") => None,
+        (true, namespace) => Some(format!("{group}/namespaces/{namespace}/{plural}")),
+        (false, _) => Some(format!("{group}/{plural}")),
     }
 }
 
