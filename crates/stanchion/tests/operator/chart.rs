@@ -154,7 +154,7 @@ fn the_kinds_that_fixes_may_write_are_the_flag_and_the_rights() {
             deletable.map(|rule| format!("{}.{}", text(&rule["resources"][0]), text(&rule["apiGroups"][0])));
         (flag, rights.collect::<Vec<_>>().join(","))
     };
-    let default = stanchion_operator::Kinds::DEFAULT;
+    let default = stanchion_state::Kinds::DEFAULT;
     assert_eq!(flag_and_rights(rendered(&[])), (default.into(), default.into()));
     let chosen = rendered(&["--set", "operator.remediationKinds={configmaps,*.example.test}"]);
     assert_eq!(
