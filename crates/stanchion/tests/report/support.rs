@@ -53,8 +53,18 @@ impl Folder {
             .for_each(|rule| self.save(&format!("{node}/etc/{rule}"), format!("on {PLANTED}{ESCAPE}\n")));
         let ran = self.stanchion(&format!("scan --root {node} --content ds.xml --profile base -o json"));
         let json = ran.exits(if failing.is_empty() { 0 } else { 2 }).stdout;
-        self.save(file, &json);
-        serde_json::from_str(&json).unwrap()
+        // The scanner redacts such text, but a compromised node or an edited file can still bring it.
+        let mut report: Value = serde_json::from_str(&json).unwrap();
+        for finding in report["findings"]
+            .as_array_mut()
+            .unwrap()
+            .iter_mut()
+            .filter(|finding| finding["result"] == "fail")
+        {
+            finding["evidence"][0]["seen"][0] = format!("on {PLANTED}{ESCAPE}").into();
+        }
+        self.save(file, format!("{report:#}"));
+        report
     }
 
     /// Runs one of the Python programs beside this file.
