@@ -118,7 +118,7 @@ pub fn run_child(child: Child) -> anyhow::Result<ExitCode> {
         Child::Enter { root, command } => match stanchion_node_update::become_command(&root, &command)? {},
         Child::Rescue { root } => {
             stanchion_server::init_logging()?;
-            stanchion_node_update::rescue(&root).map(|()| ExitCode::SUCCESS)
+            Ok(stanchion_node_update::rescue(&root).map(|()| ExitCode::SUCCESS)?)
         }
     }
 }

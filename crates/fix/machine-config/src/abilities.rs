@@ -1,15 +1,16 @@
-//! What a node can be asked to do.
+//! Which changes a node can take, and why a config is beyond it.
 
 use serde::{Deserialize, Serialize};
 
 use crate::{Config, Disruption, Labels, Unit, disruption, keys};
 
-/// No config writes below these: the kernel's own files, what a boot empties, and the agent's backups.
+/// No config may write below these folders: the kernel's files, files that a boot erases, and the agent's
+/// backups.
 pub const RESERVED: [&str; 5] = ["/dev/", "/proc/", "/run/", "/sys/", "/var/lib/stanchion/"];
-/// Without the first a node leaves the cluster, and without the second it cannot find its way back.
-const VITAL: [&str; 2] = ["kubelet.service", "stanchion-rescue.service"];
+/// No config may stop these units: the node needs the first to be in the cluster, and the second to recover.
+const REQUIRED_UNITS: [&str; 2] = ["kubelet.service", "stanchion-rescue.service"];
 
-/// What an agent has found out about its node. Every node that has this can have files written.
+/// What an agent has found its node able to do, besides having files written.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub struct Abilities {
@@ -17,7 +18,7 @@ pub struct Abilities {
     pub reboot: bool,
     /// The agent has a unit command.
     pub units: bool,
-    /// The node has a known way to set them.
+    /// The node has a known way to set kernel arguments.
     pub kernel_arguments: bool,
     /// Folders that cannot be written, such as `/usr` on an image-based system.
     #[serde(skip_serializing_if = "Vec::is_empty")]
@@ -25,12 +26,12 @@ pub struct Abilities {
 }
 
 impl Abilities {
-    /// From a node's annotations. `None` if no agent that may write has reported from it.
+    /// Reads a node's annotations. Returns `None` if no agent with write access has reported from the node.
     pub fn of(annotations: &Labels) -> Option<Self> {
         serde_json::from_str(annotations.get(keys::ABILITIES)?).ok()
     }
 
-    /// Why the node cannot go through the disruption.
+    /// Returns why the node cannot reboot or reload as the disruption requires, if it cannot.
     pub fn lacks(&self, disruption: &Disruption) -> Option<String> {
         match disruption {
             Disruption::Reboot if !self.reboot => {
@@ -44,13 +45,16 @@ impl Abilities {
     }
 
     fn is_read_only(&self, path: &str) -> bool {
-        // Image-based systems link this one to /var.
+        // Image-based systems link /usr/local to /var, which is writable.
         !path.starts_with("/usr/local/")
-            && self.read_only.iter().any(|it| path.strip_prefix(it).is_some_and(|rest| rest.starts_with('/')))
+            && self
+                .read_only
+                .iter()
+                .any(|folder| path.strip_prefix(folder).is_some_and(|rest| rest.starts_with('/')))
     }
 }
 
-/// Why such a node cannot take the config, as a clause that can follow "because".
+/// Returns why a node with these abilities cannot take the config, as a clause that can follow "because".
 pub fn unsupported(config: &Config, abilities: &Abilities) -> Option<String> {
     let only_openshift = |what: String| Some(format!("only the Machine Config Operator can {what}"));
     if let Some(extension) = config.extensions.first() {
@@ -77,14 +81,14 @@ pub fn unsupported(config: &Config, abilities: &Abilities) -> Option<String> {
         return Some(format!("the agent has no unit command, which {unit} needs"));
     }
     let stops = |unit: &Unit| unit.mask == Some(true) || unit.enabled == Some(false);
-    if let Some(name) = VITAL.iter().find(|name| config.units.get(**name).is_some_and(stops)) {
+    if let Some(name) = REQUIRED_UNITS.iter().find(|name| config.units.get(**name).is_some_and(stops)) {
         return Some(format!("the node cannot do without {name}"));
     }
     for argument in &config.kernel_arguments {
         if !abilities.kernel_arguments {
             return Some(format!("the node has no known way to set the kernel argument {argument}"));
         }
-        // They end up in files that a shell or a boot loader interprets.
+        // Kernel arguments end up in files that a shell or a boot loader interprets.
         let is_plain = |letter: char| letter.is_ascii_alphanumeric() || "_-.,:=/+@%^".contains(letter);
         if !argument.chars().all(is_plain) || argument.starts_with(['-', '=']) {
             return Some(format!("the kernel argument {argument:?} would need quoting"));

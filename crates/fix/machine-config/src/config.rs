@@ -2,15 +2,12 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use crate::MachineConfigSpec;
-use crate::ignition::Ignition;
-
-/// Why a MachineConfig means nothing.
+/// Why a MachineConfig cannot be decoded.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 #[error("{0}")]
 pub struct Invalid(pub String);
 
-/// Two spellings of one config are equal, whatever their Ignition versions and encodings.
+/// A decoded MachineConfig. Configs that mean the same are equal, whatever their Ignition versions and encodings.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Config {
     /// By absolute path.
@@ -48,7 +45,7 @@ impl Owner {
     pub const ROOT: Self = Self::Id(0);
 }
 
-/// What is `None` stays as the node has it.
+/// A systemd unit. A field that is `None` stays as the node has it.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Unit {
     pub contents: Option<String>,
@@ -56,28 +53,4 @@ pub struct Unit {
     pub mask: Option<bool>,
     /// Contents, by file name.
     pub dropins: BTreeMap<String, String>,
-}
-
-impl Config {
-    pub fn parse(spec: &MachineConfigSpec) -> Result<Self, Invalid> {
-        let words = spec.kernel_arguments.iter().flat_map(|entry| split_arguments(entry));
-        Ok(Self {
-            kernel_arguments: words.map(String::from).collect(),
-            extensions: spec.extensions.iter().cloned().collect(),
-            fips: spec.fips,
-            kernel_type: if spec.kernel_type == "default" { String::new() } else { spec.kernel_type.clone() },
-            os_image_url: spec.os_image_url.clone(),
-            ..Ignition::read(&spec.config)?.decode()?
-        })
-    }
-}
-
-/// As the kernel does: at white space outside double quotes.
-fn split_arguments(line: &str) -> impl Iterator<Item = &str> {
-    let mut quoted = false;
-    let is_break = move |letter: char| {
-        quoted ^= letter == '"';
-        letter.is_whitespace() && !quoted
-    };
-    line.split(is_break).filter(|word| !word.is_empty())
 }

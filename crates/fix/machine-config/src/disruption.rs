@@ -4,11 +4,11 @@ use std::collections::BTreeSet;
 
 use crate::Config;
 
-/// From least to most.
+/// The variants are ordered from least to most disruptive.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Disruption {
     None,
-    /// These units, where they run, read their configuration again. Pods stay.
+    /// These units reload if they are running. The node is not drained.
     Reload(BTreeSet<&'static str>),
     /// A drain and a reboot.
     Reboot,
@@ -16,7 +16,7 @@ pub enum Disruption {
 
 // In both lists, a path that ends in a slash stands for all below it. Any other file needs a reboot.
 
-/// Read anew at each use, as by each login.
+/// Files that are read on every use, such as every login, so that a change needs no reload.
 const READ_AT_EACH_USE: &[&str] = &[
     "/etc/bash.bashrc",
     "/etc/bashrc",
@@ -62,7 +62,8 @@ const READ_BY_ONE_UNIT: &[(&str, &[&str])] = &[
     ("sshd.service", &["/etc/ssh/sshd_config", "/etc/ssh/sshd_config.d/"]),
 ];
 
-/// On Stanchion's own pools. The Machine Config Operator reboots for nearly every file.
+/// Returns what going from `old` to `new` costs a node. The Machine Config Operator instead reboots for nearly
+/// every file.
 pub fn disruption(old: &Config, new: &Config) -> Disruption {
     let Config { files, units, kernel_arguments, extensions, fips, kernel_type, os_image_url, other } = old;
     if (units, kernel_arguments, extensions, fips)
@@ -76,7 +77,7 @@ pub fn disruption(old: &Config, new: &Config) -> Disruption {
 }
 
 impl Disruption {
-    /// For a change to each of these files.
+    /// Returns the disruption that a change to these files needs.
     pub fn of_paths<'a>(paths: impl IntoIterator<Item = &'a str>) -> Self {
         let mut units = BTreeSet::new();
         for path in paths {

@@ -1,9 +1,9 @@
-//! Fuzz targets; see docs/fuzzing.md. Each says whether its input got past the parser.
+//! Fuzz targets; see docs/fuzzing.md. Each returns whether its input was parsed.
 
 use crate::ignition::Ignition;
 use crate::{Abilities, Config, MachineConfigSpec, disruption, unsupported};
 
-/// A list of MachineConfigs' specs. Each must mean the same once rendered, and name only plain paths.
+/// Parses a list of MachineConfig specs, and asserts that each has only plain paths and survives rendering.
 pub fn ignition(bytes: &[u8]) -> bool {
     let Ok(specs) = serde_json::from_slice::<Vec<MachineConfigSpec>>(bytes) else { return false };
     let (mut merged, mut last) = (Ignition::default(), Config::default());
@@ -11,7 +11,7 @@ pub fn ignition(bytes: &[u8]) -> bool {
         let Ok(config) = Config::parse(&spec) else { return false };
         for path in config.files.keys() {
             assert!(
-                path.starts_with('/') && path.split('/').skip(1).all(|it| !["", ".", ".."].contains(&it))
+                path.starts_with('/') && path.split('/').skip(1).all(|name| !["", ".", ".."].contains(&name))
             );
         }
         let (read, mut alone) = (Ignition::read(&spec.config).expect("what was parsed"), Ignition::default());

@@ -20,11 +20,11 @@ pub const DESIRED_DRAIN: &str = "machineconfiguration.openshift.io/desiredDrain"
 pub const LAST_APPLIED_DRAIN: &str = "machineconfiguration.openshift.io/lastAppliedDrain";
 /// [`crate::Abilities`], as JSON.
 pub const ABILITIES: &str = "stanchion.dev/abilities";
-/// The number of the last turn that the node took or passed.
+/// The number of the last update slot that the node used or skipped.
 pub const TURN: &str = "stanchion.dev/turn";
 /// Marks a cordon as the rollout's own.
 pub const CORDONED: &str = "stanchion.dev/cordoned";
-/// During a drain, the control plane's pods that the node had before it, between commas.
+/// During a drain, the comma-separated control plane pods that the node had before it.
 pub const CONTROL_PLANE_PODS: &str = "stanchion.dev/control-plane-pods";
 /// Set by an administrator, to have the pool's config applied again.
 pub const RETRY: &str = "stanchion.dev/retry";

@@ -5,8 +5,8 @@
 //!                                               └─ Config::parse ─► unsupported, disruption
 //! ```
 //!
-//! The types also read the Machine Config Operator's objects, but drop the fields that Stanchion has no use
-//! for. Such an object must therefore be patched, never replaced.
+//! The types can also read the Machine Config Operator's objects, but drop the fields that Stanchion does not
+//! use. Such an object must therefore be patched, never replaced.
 
 mod abilities;
 mod config;
@@ -37,4 +37,16 @@ pub const API_VERSION: &str = "machineconfiguration.openshift.io/v1";
 
 fn is_default<T: Default + PartialEq>(value: &T) -> bool {
     *value == T::default()
+}
+
+/// Returns the first `limit` items for a message. If there are more, `describe_rest` adds a last item from their count.
+pub fn abridge(
+    items: impl IntoIterator<Item = String>,
+    limit: usize,
+    describe_rest: impl FnOnce(usize) -> String,
+) -> Vec<String> {
+    let mut items = items.into_iter().fuse();
+    let mut listed: Vec<_> = items.by_ref().take(limit).collect();
+    listed.extend(Some(items.count()).filter(|rest| *rest > 0).map(describe_rest));
+    listed
 }

@@ -21,7 +21,7 @@ pub fn is_control_plane(node_labels: &Labels) -> bool {
     CONTROL_PLANE_ROLES.iter().any(|role| node_labels.contains_key(*role))
 }
 
-/// `master` beats a custom pool, which beats `worker`. Only Linux nodes are in a pool.
+/// Finds a node's pool: `master` first, then a custom pool, then `worker`. Only Linux nodes are in a pool.
 ///
 /// With the annotation [`keys::FALLBACK`], `master` also takes every control-plane node, and `worker` every
 /// other node that no pool selects: outside OpenShift few nodes have the labels that the two select.
@@ -32,14 +32,14 @@ pub fn pool_of<'a>(
     if node_labels.get("kubernetes.io/os").is_some_and(|system| system != "linux") {
         return Ok(None);
     }
-    let controls = is_control_plane(node_labels);
+    let is_control_plane_node = is_control_plane(node_labels);
     let (mut worker, mut custom) = (None, Vec::new());
     for pool in pools {
         let selected = pool.spec.node_selector.matches(node_labels);
         let falls_back = pool.annotations().get(keys::FALLBACK).is_some_and(|value| value == "true");
         match pool.name() {
-            MASTER if selected || (falls_back && controls) => return Ok(Some(pool)),
-            WORKER if selected || (falls_back && !controls) => worker = Some(pool),
+            MASTER if selected || (falls_back && is_control_plane_node) => return Ok(Some(pool)),
+            WORKER if selected || (falls_back && !is_control_plane_node) => worker = Some(pool),
             _ if selected => custom.push(pool),
             _ => {}
         }
@@ -52,7 +52,7 @@ pub fn pool_of<'a>(
     }
 }
 
-/// `master` and `worker`, each with an empty config so that it always has something to render.
+/// Returns the pools `master` and `worker`, each with an empty config so that it always has something to render.
 pub fn default_pools() -> [(MachineConfigPool, MachineConfig); 2] {
     [MASTER, WORKER].map(|role| {
         let metadata = |name: String, key: String, value: &str| ObjectMeta {

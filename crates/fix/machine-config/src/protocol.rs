@@ -1,5 +1,5 @@
-//! What an agent that may write says to the operator. As in [`stanchion_crds::protocol`], no request names a
-//! node: the operator takes it from the token, and makes every write to the API itself.
+//! The messages between the operator and an agent with write access. As in [`stanchion_crds::protocol`], no
+//! request names a node: the operator takes the name from the token, and makes every API write itself.
 //!
 //! | Request | Reply |
 //! |---|---|
@@ -19,11 +19,11 @@ const MAX_REASON_BYTES: usize = 1000;
 pub const HOME: &str = "/var/lib/stanchion/pools";
 /// Where the agent keeps what somebody else wrote at a path that it then replaced.
 pub const KEPT_COPIES: &str = "/var/lib/stanchion/pools/kept";
-/// The bounds of each list of paths in a report.
+/// The limits on each list of paths in a report.
 pub const MAX_PATHS: usize = 20;
 const MAX_PATH_BYTES: usize = 2500;
 
-/// As many of the paths as a report may list.
+/// Returns as many of the first paths as fit in a report.
 pub fn first_paths(paths: impl IntoIterator<Item = String>) -> Vec<String> {
     let mut bytes = 0;
     let fits = |path: &String| {
@@ -33,28 +33,31 @@ pub fn first_paths(paths: impl IntoIterator<Item = String>) -> Vec<String> {
     paths.into_iter().take(MAX_PATHS).take_while(fits).collect()
 }
 
-/// What the API says of the node.
+/// What the operator tells an agent about its node, from the Node object.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub struct Order {
-    pub turn: u32,
+    #[serde(rename = "turn")]
+    pub slot: u32,
     pub desired: String,
     pub state: State,
     pub drain: Drain,
     pub ready: bool,
-    /// The boot that the kubelet last reported from, if it says.
+    /// The boot id that the kubelet last reported, or empty.
     pub boot_id: String,
-    /// Whether the node bears the agent's abilities. A Node object that was made again does not.
+    /// Whether the Node has the agent's abilities annotation. A recreated Node does not.
     pub managed: bool,
-    /// What else is wrong with a node that has been drained, if anything. It is not part of the digest.
-    pub trouble: String,
+    /// Any other health problem of a drained node, or empty. It is not part of the digest.
+    #[serde(rename = "trouble")]
+    pub health_problem: String,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub struct Report {
-    /// That of the order that this answers.
-    pub turn: u32,
+    /// The update slot of the order that this report answers.
+    #[serde(rename = "turn")]
+    pub slot: u32,
     pub current: String,
     pub state: State,
     pub reason: String,
@@ -73,38 +76,37 @@ pub struct Report {
 
 impl Order {
     pub fn digest(&self) -> String {
-        names::sha256(
-            serde_json::json!(Self { trouble: String::new(), ..self.clone() }).to_string().as_bytes(),
-        )
+        let json = serde_json::json!(Self { health_problem: String::new(), ..self.clone() });
+        names::sha256(json.to_string().as_bytes())
     }
 }
 
 impl NodeState {
-    /// The node after its agent's report. No report begins an update, or a drain outside one.
-    pub fn absorb(&mut self, report: &Report) {
+    /// Updates the node from its agent's report. A report can neither start an update nor drain an idle node.
+    pub fn apply_report(&mut self, report: &Report) {
         self.managed = true;
-        if report.turn != self.turn {
+        if report.slot != self.slot {
             return;
         }
-        // An agent carries its journal on after an error, so a turn that has failed can still succeed.
+        // An agent resumes its journal after an error, so a failed update can still succeed.
         let is_outcome = report.state.is_fault() || (report.state == State::Done && report.finished);
-        if self.state.is_at_work() || (self.has_failed() && is_outcome) {
+        if self.state.is_in_progress() || (self.has_failed() && is_outcome) {
             if report.state == State::Done && report.current != self.desired {
                 return;
             }
             self.drain = match self.drain {
                 _ if !report.wants_drain || report.state == State::Done => Drain::NotWanted,
-                Drain::NotWanted if report.state.is_at_work() => Drain::Wanted,
+                Drain::NotWanted if report.state.is_in_progress() => Drain::Wanted,
                 unchanged => unchanged,
             };
-        } else if self.has_failed() || report.state.is_at_work() {
+        } else if self.has_failed() || report.state.is_in_progress() {
             return;
         } else {
-            // The node's disk knows best, as after it was restored or joined the cluster anew.
+            // Trust the node's disk, which may have been restored or have rejoined the cluster.
             (self.desired, self.drain) = (report.current.clone(), Drain::NotWanted);
         }
         (self.current, self.state) = (report.current.clone(), report.state);
-        // During a drain the reason is the operator's, and names what holds it up.
+        // During a drain, keep the operator's reason, which names what blocks the drain.
         if !(self.state == State::Working && self.drain == Drain::Wanted) {
             self.reason = clip(report.reason.clone(), MAX_REASON_BYTES);
         }

@@ -1,4 +1,4 @@
-//! From the MachineConfigs that a pool selects to the one that its nodes run.
+//! Merges the MachineConfigs that a pool selects into the one that its nodes run.
 
 use kube::ResourceExt;
 use serde_json::json;
@@ -30,7 +30,7 @@ pub enum RenderError {
 }
 
 impl Rendered {
-    /// For the pool's `spec.configuration`.
+    /// Returns the value for the pool's `spec.configuration`.
     pub fn configuration(&self) -> Configuration {
         let source = |name: &String| Source {
             api_version: API_VERSION.into(),
@@ -50,7 +50,7 @@ pub fn selects(pool: &MachineConfigPool, config: &MachineConfig) -> bool {
     pool.spec.machine_config_selector.matches(config.labels()) && !is_rendered(config)
 }
 
-/// A key to sort by. Of two configs that set one thing, the greater wins.
+/// Returns the key that orders configs for merging. Where two configs set the same thing, the greater wins.
 fn merge_order(config: &MachineConfig) -> (bool, &str) {
     (config.labels().get(keys::ROLE).is_none_or(|role| role != WORKER), config.name())
 }
@@ -65,7 +65,7 @@ pub fn sources<'a>(
     sources
 }
 
-/// `configs` may be all that there are, in any order.
+/// Merges those of `configs` that the pool selects. Their order does not matter.
 pub fn render<'a>(
     pool: &MachineConfigPool,
     configs: impl IntoIterator<Item = &'a MachineConfig>,

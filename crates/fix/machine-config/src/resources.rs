@@ -1,6 +1,4 @@
-//! The two kinds. A doc comment on a field is what `kubectl explain` shows.
-
-use std::borrow::Cow;
+//! The MachineConfig and MachineConfigPool types. A doc comment on a field is what `kubectl explain` shows.
 
 use jiff::Timestamp;
 use kube::api::ObjectMeta;
@@ -167,13 +165,13 @@ pub struct PoolStatus {
     #[serde(skip_serializing_if = "is_default")]
     pub conditions: Conditions,
     /// The nodes whose turn it is. Only Stanchion's own pools have this.
-    #[serde(skip_serializing_if = "is_default")]
-    pub turns: Vec<Turn>,
+    #[serde(rename = "turns", skip_serializing_if = "is_default")]
+    pub slots: Vec<UpdateSlot>,
 }
 
 /// One of the `maxUnavailable` places, given to a node.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
-pub struct Turn {
+pub struct UpdateSlot {
     /// The node's name.
     pub node: String,
     /// The node has taken or passed this turn once its stanchion.dev/turn annotation reaches this number.
@@ -200,26 +198,22 @@ fn number_or_text(_: &mut SchemaGenerator) -> Schema {
 
 macro_rules! cluster_scoped {
     ($name:ident in $plural:literal) => {
-        impl kube::Resource for $name {
-            type DynamicType = ();
+        impl k8s_openapi::Resource for $name {
+            const API_VERSION: &str = crate::API_VERSION;
+            const GROUP: &str = crate::GROUP;
+            const KIND: &str = stringify!($name);
+            const VERSION: &str = "v1";
+            const URL_PATH_SEGMENT: &str = $plural;
             type Scope = k8s_openapi::ClusterResourceScope;
+        }
 
-            fn kind((): &()) -> Cow<'_, str> {
-                stringify!($name).into()
-            }
-            fn group((): &()) -> Cow<'_, str> {
-                crate::GROUP.into()
-            }
-            fn version((): &()) -> Cow<'_, str> {
-                "v1".into()
-            }
-            fn plural((): &()) -> Cow<'_, str> {
-                $plural.into()
-            }
-            fn meta(&self) -> &ObjectMeta {
+        impl k8s_openapi::Metadata for $name {
+            type Ty = ObjectMeta;
+
+            fn metadata(&self) -> &ObjectMeta {
                 &self.metadata
             }
-            fn meta_mut(&mut self) -> &mut ObjectMeta {
+            fn metadata_mut(&mut self) -> &mut ObjectMeta {
                 &mut self.metadata
             }
         }

@@ -1,3 +1,5 @@
+//! Kubernetes label selectors.
+
 use std::collections::BTreeMap;
 
 use schemars::JsonSchema;

@@ -1,4 +1,4 @@
-//! What is at a path. These types are part of the stored format.
+//! Describes the file, link or folder at a path. These types are part of the journal's stored format.
 
 use std::collections::BTreeMap;
 
@@ -12,12 +12,12 @@ pub enum Entry {
     Absent,
     Folder,
     Link { target: String, uid: u32, gid: u32 },
-    File(Stored),
+    File(FileEntry),
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Stored {
-    /// Also the name of the blob that holds the bytes.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct FileEntry {
+    /// The digest of the contents, which also names the blob that holds them.
     pub sha256: String,
     pub mode: u32,
     pub uid: u32,
@@ -25,32 +25,33 @@ pub struct Stored {
     /// Extended attributes, which hold the SELinux label and ACLs. Values are in hex.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub attributes: BTreeMap<String, String>,
-    /// Seconds and nanoseconds. `rpm --verify` compares it.
+    /// The modification time in seconds and nanoseconds. It is restored because `rpm --verify` compares it.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub modified: Option<(i64, i64)>,
-    /// The real paths of its other names, when it was replaced.
+    /// The real paths of the file's other hard links at the time it was replaced.
     #[serde(default, rename = "hardLinks", skip_serializing_if = "Vec::is_empty")]
     pub hard_links: Vec<String>,
 }
 
+impl FileEntry {
+    fn difference(&self, expected: &Self) -> Option<String> {
+        if self.sha256 != expected.sha256 {
+            Some("has other contents".into())
+        } else if self.mode != expected.mode {
+            Some(format!("has mode {:04o}, not {:04o}", self.mode, expected.mode))
+        } else if (self.uid, self.gid) != (expected.uid, expected.gid) {
+            Some(format!("belongs to {}:{}, not {}:{}", self.uid, self.gid, expected.uid, expected.gid))
+        } else {
+            None
+        }
+    }
+}
+
 impl Entry {
-    /// How this differs from what was `expected`, as a predicate. Times and attributes do not count.
+    /// Describes how this entry differs from `expected`, such as "is missing". Times and attributes are ignored.
     pub fn difference(&self, expected: &Self) -> Option<String> {
         match (self, expected) {
-            (Self::File(found), Self::File(expected)) => {
-                if found.sha256 != expected.sha256 {
-                    Some("has other contents".into())
-                } else if found.mode != expected.mode {
-                    Some(format!("has mode {:04o}, not {:04o}", found.mode, expected.mode))
-                } else if (found.uid, found.gid) != (expected.uid, expected.gid) {
-                    Some(format!(
-                        "belongs to {}:{}, not {}:{}",
-                        found.uid, found.gid, expected.uid, expected.gid
-                    ))
-                } else {
-                    None
-                }
-            }
+            (Self::File(found), Self::File(expected)) => found.difference(expected),
             (Self::Link { target, .. }, Self::Link { target: expected, .. }) if target == expected => None,
             (Self::Absent, Self::Absent) | (Self::Folder, Self::Folder) => None,
             (Self::Absent, _) => Some("is missing".into()),
@@ -60,7 +61,7 @@ impl Entry {
         }
     }
 
-    pub fn blob(&self) -> Option<&str> {
+    pub fn digest(&self) -> Option<&str> {
         match self {
             Self::File(file) => Some(&file.sha256),
             _ => None,
@@ -68,7 +69,11 @@ impl Entry {
     }
 }
 
-/// The folder and the name. The root folder is the empty path.
+/// Splits a path into its folder and its last name. The root folder is the empty path.
 pub fn split(path: &str) -> (&str, &str) {
     path.rsplit_once('/').unwrap_or(("", path))
+}
+
+pub fn sha256(bytes: &[u8]) -> String {
+    hex::encode(ring::digest::digest(&ring::digest::SHA256, bytes))
 }

@@ -1,62 +1,61 @@
-//! The node as it would be with a config: its original self, with the config's paths laid over it.
+//! Computes the node's files under a config, by laying the config's paths over the originals.
 
 use std::collections::{BTreeMap, BTreeSet};
 
 use anyhow::{Context, Result, bail, ensure};
-use stanchion_crds::names::sha256;
-use stanchion_machine_config::{File, Owner};
+use stanchion_machine_config::{File, Owner, RESERVED};
 
-use crate::entry::{Entry, Stored, split};
+use crate::entry::{Entry, FileEntry, sha256, split};
 use crate::root::resolve;
-use crate::store::{Applied, Managed, Store, own_file, own_ids};
+use crate::store::{Applied, ManagedPath, Store, root_ids, root_owned_file};
 
 pub struct Layout<'a> {
     pub store: &'a Store<'a>,
     pub applied: &'a Applied,
-    /// What the config puts down, by real path.
-    pub paths: BTreeMap<String, Managed>,
-    /// The bytes of each file met on the way, by digest.
+    /// The entries that the config writes, by real path.
+    pub paths: BTreeMap<String, ManagedPath>,
+    /// The contents of every file that has been read or added, by digest.
     pub blobs: BTreeMap<String, Vec<u8>>,
 }
 
 impl Layout<'_> {
-    /// What the journal or the config says is at a real path. For any other, the disk knows.
+    /// Returns the config's entry for a real path, or else its original. `None` means that the disk decides.
     fn known(&self, real: &str) -> Option<&Entry> {
         let original = || self.applied.paths.get(real).map(|path| &path.original);
         self.paths.get(real).map(|path| &path.written).or_else(original)
     }
 
-    pub fn link(&self, real: &str) -> Result<Option<String>> {
+    pub fn link_target(&self, real: &str) -> Result<Option<String>> {
         match self.known(real) {
             Some(Entry::Link { target, .. }) => Ok(Some(target.clone())),
             Some(_) => Ok(None),
-            None => self.store.root.link(real),
+            None => self.store.root.link_target(real),
         }
     }
 
-    pub fn real(&self, path: &str, follow: bool) -> Result<String> {
-        resolve(path, follow, |step| self.link(step))
+    pub fn resolve(&self, path: &str, follow: bool) -> Result<String> {
+        resolve(path, follow, |step| self.link_target(step))
     }
 
-    /// What is on the disk now.
-    pub fn observe(&mut self, real: &str) -> Result<Entry> {
+    /// Reads the entry that is on the disk now, and remembers its contents.
+    pub fn read_from_disk(&mut self, real: &str) -> Result<Entry> {
         let (entry, bytes) = self.store.root.read(real)?;
-        self.blobs.extend(entry.blob().map(|digest| (digest.into(), bytes)));
+        self.blobs.extend(entry.digest().map(|digest| (digest.into(), bytes)));
         Ok(entry)
     }
 
     pub fn entry(&mut self, real: &str) -> Result<Entry> {
-        self.known(real).cloned().map_or_else(|| self.observe(real), Ok)
+        self.known(real).cloned().map_or_else(|| self.read_from_disk(real), Ok)
     }
 
     pub fn text(&self, path: &str) -> Result<Option<String>> {
-        let real = self.real(path, true)?;
-        let bytes = match self.known(&real).map(Entry::blob) {
+        let real = self.resolve(path, true)?;
+        let bytes = match self.known(&real).map(Entry::digest) {
             Some(None) => return Ok(None),
             Some(Some(digest)) => {
                 self.blobs.get(digest).cloned().map_or_else(|| self.store.blob(digest), Ok)?
             }
-            // A masked unit.
+            // This is a masked unit.
             None if real == "/dev/null" => return Ok(None),
             None => match self.store.root.read(&real)? {
                 (Entry::File(_), bytes) => bytes,
@@ -66,80 +65,75 @@ impl Layout<'_> {
         Ok(Some(String::from_utf8_lossy(&bytes).into_owned()))
     }
 
-    /// The real paths of what a folder holds.
+    /// Lists the real paths of a folder's entries under the config.
     pub fn list(&self, folder: &str) -> Result<BTreeSet<String>> {
-        let folder = self.real(folder, true)?;
+        let folder = self.resolve(folder, true)?;
         let on_disk = self.store.root.list(&folder)?.into_iter().map(|name| format!("{folder}/{name}"));
         let known = self.applied.paths.keys().chain(self.paths.keys()).filter(|path| split(path).0 == folder);
         Ok(on_disk.chain(known.cloned()).filter(|path| self.known(path) != Some(&Entry::Absent)).collect())
     }
 
-    /// Lays an entry down, with the folders above it. A link at the path itself is replaced, not followed.
+    /// Adds an entry and any missing parent folders. A link at the path itself is replaced, not followed.
     pub fn set(&mut self, path: &str, entry: Entry) -> Result<()> {
-        let real = self.real(path, false)?;
-        let mut reserved = stanchion_machine_config::RESERVED.into_iter().chain([self.store.home.as_str()]);
+        let real = self.resolve(path, false)?;
+        let mut reserved = RESERVED.into_iter().chain([self.store.home.as_str()]);
         if let Some(folder) = reserved.find(|folder| format!("{real}/").starts_with(folder)) {
             bail!("{path} leads into {folder}, where the agent writes no config");
         }
         for folder in real.match_indices('/').skip(1).map(|(end, _)| &real[..end]) {
             match self.entry(folder)? {
                 Entry::Folder => {}
-                Entry::Absent => self.record(folder, folder, Entry::Folder)?,
+                Entry::Absent => self.manage(folder, folder, Entry::Folder)?,
                 _ => bail!("{folder} is a file, so it cannot hold {path}"),
             }
         }
         ensure!(self.entry(&real)? != Entry::Folder, "{path} is a folder");
-        // Such as /bin, without which nothing would run again.
-        if let Some(target) = self.real(path, true).ok().filter(|target| self.known(target).is_none()) {
-            ensure!(self.store.root.folder(&target)?.is_none(), "{path} is a link to a folder");
+        // Replacing a link to a folder, such as /bin, could leave the node unable to run anything.
+        if let Some(target) = self.resolve(path, true).ok().filter(|target| self.known(target).is_none()) {
+            ensure!(self.store.root.open_folder(&target)?.is_none(), "{path} is a link to a folder");
         }
-        self.record(&real, path, entry)
+        self.manage(&real, path, entry)
     }
 
-    fn record(&mut self, real: &str, name: &str, written: Entry) -> Result<()> {
+    fn manage(&mut self, real: &str, name: &str, written: Entry) -> Result<()> {
         let (original, original_is_packaged) = match self.paths.get(real).or(self.applied.paths.get(real)) {
             Some(known) => (known.original.clone(), known.original_is_packaged),
-            None => (self.observe(real)?, false),
+            None => (self.read_from_disk(real)?, false),
         };
-        self.paths
-            .insert(real.into(), Managed { name: name.into(), original, original_is_packaged, written });
+        let managed = ManagedPath { name: name.into(), original, original_is_packaged, written };
+        self.paths.insert(real.into(), managed);
         Ok(())
     }
 
     pub fn set_text(&mut self, path: &str, text: &str) -> Result<()> {
         self.blobs.insert(sha256(text.as_bytes()), text.into());
-        self.set(path, own_file(text.as_bytes(), 0o644))
+        self.set(path, root_owned_file(text.as_bytes(), 0o644))
     }
 
     pub fn set_file(&mut self, path: &str, file: &File) -> Result<()> {
-        let (uid, gid) = own_ids();
-        let owner = |owner, database, root| self.id(owner, database, root).with_context(|| path.to_owned());
-        let entry = Entry::File(Stored {
+        let (uid, gid) = root_ids();
+        let owner =
+            |owner, database, root| self.owner_id(owner, database, root).with_context(|| path.to_owned());
+        let entry = Entry::File(FileEntry {
             sha256: sha256(&file.contents),
             mode: file.mode,
             uid: owner(&file.user, "/etc/passwd", uid)?,
             gid: owner(&file.group, "/etc/group", gid)?,
-            attributes: BTreeMap::new(),
-            modified: None,
-            hard_links: Vec::new(),
+            ..FileEntry::default()
         });
-        let real = self.real(path, false)?;
+        let real = self.resolve(path, false)?;
         let present = self.entry(&real)?;
-        if let Some(other) = self.paths.get(&real) {
-            let same = present.difference(&entry).is_none();
-            ensure!(
-                same,
-                "{path} and {} are one file on this node, and the config has them differ",
-                other.name
-            );
+        if let Some(other) = self.paths.get(&real).filter(|_| present.difference(&entry).is_some()) {
+            bail!("{path} and {} are one file on this node, and the config has them differ", other.name);
         }
-        let replaces = present != Entry::Absent && present.blob() != entry.blob();
+        let replaces = present != Entry::Absent && present.digest() != entry.digest();
         ensure!(file.overwrite || !replaces, "{path} exists, and the config has `overwrite: false`");
-        self.blobs.extend(entry.blob().map(|digest| (digest.into(), file.contents.clone())));
+        self.blobs.extend(entry.digest().map(|digest| (digest.into(), file.contents.clone())));
         self.set(path, entry)
     }
 
-    fn id(&self, owner: &Owner, database: &str, root: u32) -> Result<u32> {
+    /// Looks an owner up in the node's account `database`. The id 0 is replaced by `root`.
+    fn owner_id(&self, owner: &Owner, database: &str, root: u32) -> Result<u32> {
         let name = match owner {
             Owner::Id(id) => return Ok(if *id == 0 { root } else { *id }),
             Owner::Name(name) => name,

@@ -1,10 +1,9 @@
 //! Moves one node from one rendered config to another, or back.
 //!
-//! Files, units and kernel arguments all come down to one thing: what should be at each path. That is worked
-//! out against the node as it was before any config, so a path that a config no longer names gets its
-//! original back. The difference from the disk is journaled, with both sides of every path, before the
-//! first write. Whatever is found at a path and is not in the journal is somebody else's, and is copied before it
-//! is replaced.
+//! Files, units and kernel arguments are all reduced to the entry that each path should hold. The entries are
+//! computed against the node as it was before any config, so a path that a config no longer names gets its
+//! original back. Before the first write, the journal records the old and new entry of every path that changes.
+//! Anything at a path that the journal does not know is copied before it is replaced.
 //!
 //! ```text
 //! Writing ─► Checking (after the reboot, if any) ─► on the new config
@@ -13,25 +12,28 @@
 //!              └─► Rechecking (after a reboot, if the new config was booted) ─► on the old config
 //! ```
 //!
-//! [`Machine::step`] reads the journal and moves it on, so the process can be killed at any instant.
+//! [`Updater::step`] resumes from the journal, so the process can be killed at any instant.
 
 mod entry;
 mod hard_links;
 mod health;
 mod host;
-mod kept;
+mod kept_copies;
 mod kernel;
 mod layout;
-mod machine;
 mod packages;
 mod plan;
 mod rescue;
+mod rescue_unit;
 mod root;
-mod setback;
 mod store;
 mod transaction;
+mod transient;
 mod units;
+mod updater;
 
-pub use host::{ENTER_COMMAND, OWN_BINARY, Settings, become_command};
-pub use machine::{Machine, Progress};
-pub use rescue::{RESCUE_COMMAND, rescue};
+pub use host::{ENTER_COMMAND, EnterError, OWN_BINARY, Settings, become_command};
+pub use rescue::{RescueError, rescue};
+pub use rescue_unit::RESCUE_COMMAND;
+pub use root::OpenRootError;
+pub use updater::{Progress, Updater};

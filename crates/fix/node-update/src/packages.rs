@@ -12,7 +12,7 @@ use crate::store::{Applied, Store};
 /// What package managers add to the name of a new version when they leave an edited file in place.
 const NEW_VERSION_SUFFIXES: [&str; 3] = [".rpmnew", ".dpkg-dist", ".ucf-dist"];
 
-/// A config as it lies on the node, with the originals that the node would have today.
+/// The applied config, with the originals that the node would have today.
 pub struct Refreshed {
     pub applied: Applied,
     /// The bytes of the new originals, by digest.
@@ -21,16 +21,16 @@ pub struct Refreshed {
     pub superseded: BTreeMap<String, Entry>,
 }
 
-/// A package's newer file becomes the original if the package wrote it over ours. So does one that it put beside
-/// ours, provided that the original was unedited: an edited one would have stayed in place too.
+/// Finds the originals that a package update has superseded. A file that the package wrote over ours becomes the
+/// original. So does one that it put beside ours, unless the original had been edited.
 pub fn refresh_originals(store: &Store, host: &Host, applied: &Applied) -> Refreshed {
     let mut candidates = Vec::new();
     for (real, managed) in &applied.paths {
         let beside = NEW_VERSION_SUFFIXES.iter().filter(|_| managed.original_is_packaged);
         for place in [real.clone()].into_iter().chain(beside.map(|suffix| format!("{real}{suffix}"))) {
             if let Ok((found @ Entry::File(_), bytes)) = store.root.read(&place)
-                && found.blob() != managed.written.blob()
-                && found.blob() != managed.original.blob()
+                && found.digest() != managed.written.digest()
+                && found.digest() != managed.original.digest()
             {
                 candidates.push((real.as_str(), found, bytes));
             }
@@ -44,7 +44,7 @@ pub fn refresh_originals(store: &Store, host: &Host, applied: &Applied) -> Refre
             && !refreshed.superseded.contains_key(real)
             && let Some(managed) = refreshed.applied.paths.get_mut(real)
         {
-            refreshed.blobs.extend(found.blob().map(|digest| (digest.into(), bytes)));
+            refreshed.blobs.extend(found.digest().map(|digest| (digest.into(), bytes)));
             refreshed.superseded.insert(real.into(), std::mem::replace(&mut managed.original, found));
             managed.original_is_packaged = true;
         }
@@ -52,30 +52,23 @@ pub fn refresh_originals(store: &Store, host: &Host, applied: &Applied) -> Refre
     refreshed
 }
 
-/// Marks each original that `next` has just taken if it is as its package shipped it. After the package's next
-/// update that can no longer be told.
-pub fn mark_packaged_originals(
-    store: &Store,
-    host: &Host,
-    applied: &Applied,
-    next: &mut Applied,
-) -> Result<()> {
-    let mut taken = Vec::new();
-    for (real, managed) in &mut next.paths {
-        if !applied.paths.contains_key(real)
-            && let Some(digest) = managed.original.blob().map(String::from)
-        {
-            taken.push((real.as_str(), digest, managed));
+/// Marks each original that is new in `next` and still matches its package. This must be recorded now, because
+/// the package's next update erases the evidence.
+pub fn mark_packaged(store: &Store, host: &Host, applied: &Applied, next: &mut Applied) -> Result<()> {
+    let is_new = |real: &str| !applied.paths.contains_key(real);
+    let files =
+        next.paths.iter().filter(|(real, managed)| is_new(real) && managed.original.digest().is_some());
+    let digests = vendor_digests(host, &files.map(|(real, _)| real.as_str()).collect());
+    for (real, managed) in next.paths.iter_mut().filter(|(real, _)| is_new(real)) {
+        if let Some(digest) = managed.original.digest() {
+            managed.original_is_packaged = digests.ships(real, &store.blob(digest)?);
         }
-    }
-    let digests = vendor_digests(host, &taken.iter().map(|(real, ..)| *real).collect());
-    for (real, digest, managed) in taken {
-        managed.original_is_packaged = digests.ships(real, &store.blob(&digest)?);
     }
     Ok(())
 }
 
-/// Without a readable database nothing counts as a package's. Whatever is then replaced is kept as a copy.
+/// Reads the packages' digests of `paths`. If that fails, no file counts as packaged, and replaced files are
+/// copied.
 fn vendor_digests(host: &Host, paths: &BTreeSet<&str>) -> VendorDigests {
     if paths.is_empty() {
         return VendorDigests::default();

@@ -1,4 +1,4 @@
-//! Works an update out. It only reads, so an error here leaves the node untouched.
+//! Plans an update. Planning only reads, so an error here leaves the node untouched.
 
 use std::collections::BTreeMap;
 
@@ -11,7 +11,7 @@ use crate::kernel::{self, Method};
 use crate::layout::Layout;
 use crate::packages::{self, Refreshed};
 use crate::root::Root;
-use crate::store::{Applied, Change, Edit, Phase, Store};
+use crate::store::{Applied, Change, Edit, Store};
 use crate::units;
 
 pub struct Plan {
@@ -22,20 +22,20 @@ pub struct Plan {
     pub superseded: BTreeMap<String, Entry>,
 }
 
+/// Detects which kinds of change the node can take.
 pub fn abilities(root: &Root, host: &Host) -> Abilities {
-    let is_read_only = |folder: &&str| root.real(folder).and_then(|real| root.check_writable(&real)).is_err();
+    let is_read_only =
+        |folder: &&str| root.resolve(folder).and_then(|real| root.check_writable(&real)).is_err();
+    let read_only = ["/boot", "/etc", "/opt", "/usr"].into_iter().filter(is_read_only);
     Abilities {
         reboot: host.settings.reboot_command.is_some(),
         units: host.settings.unit_command.is_some(),
-        kernel_arguments: Method::of(root, host.settings.live).is_some(),
-        read_only: ["/boot", "/etc", "/opt", "/usr"]
-            .into_iter()
-            .filter(is_read_only)
-            .map(String::from)
-            .collect(),
+        kernel_arguments: Method::detect(root, host.settings.live).is_some(),
+        read_only: read_only.map(String::from).collect(),
     }
 }
 
+/// Computes the edits, commands and disruption that take the node from `applied` to the config called `name`.
 pub fn plan(store: &Store, host: &Host, applied: &Applied, name: &str, config: &Config) -> Result<Plan> {
     let (root, abilities) = (store.root, abilities(store.root, host));
     if let Some(reason) = unsupported(config, &abilities) {
@@ -52,7 +52,7 @@ pub fn plan(store: &Store, host: &Host, applied: &Applied, name: &str, config: &
     let arguments = &config.kernel_arguments;
     let arguments_change = *arguments != applied.kernel_arguments;
     let (mut targets, mut finish) = (BTreeMap::new(), Vec::new());
-    match Method::of(root, host.settings.live) {
+    match Method::detect(root, host.settings.live) {
         Some(Method::GrubDropIn) => {
             if !arguments.is_empty() {
                 kernel::lay_out_drop_in(&mut layout, arguments)?;
@@ -71,10 +71,11 @@ pub fn plan(store: &Store, host: &Host, applied: &Applied, name: &str, config: &
     targets.extend(layout.paths.iter().map(|(real, path)| (real.clone(), path.written.clone())));
 
     let edits = edits(&mut layout, targets)?;
-    let spelt =
+    let configured_path =
         |real| layout.paths.get(real).or(applied.paths.get(real)).map_or(real, |path| &path.name).as_str();
-    let files = edits.iter().filter(|(_, edit)| ![&edit.before, &edit.after].iter().all(|it| is_no_file(it)));
-    let disruption = match Disruption::of_paths(files.map(|(real, _)| spelt(real))) {
+    let files =
+        edits.iter().filter(|(_, edit)| is_file_or_link(&edit.before) || is_file_or_link(&edit.after));
+    let disruption = match Disruption::of_paths(files.map(|(real, _)| configured_path(real))) {
         _ if arguments_change => Disruption::Reboot,
         disruption => disruption,
     };
@@ -82,39 +83,33 @@ pub fn plan(store: &Store, host: &Host, applied: &Applied, name: &str, config: &
         bail!(reason);
     }
     let change = Change {
-        turn: 0,
-        phase: Phase::Writing,
         next: Applied { config: name.into(), paths: layout.paths, kernel_arguments: arguments.clone() },
         edits,
-        boot: String::new(),
         reboot: disruption == Disruption::Reboot,
         reload: match disruption {
-            Disruption::Reload(units) => {
-                units.into_iter().map(|unit| local_name(root, unit).into()).collect()
-            }
+            Disruption::Reload(units) => units.into_iter().map(|unit| local_name(root, unit)).collect(),
             _ => Vec::new(),
         },
         finish,
-        validators: Vec::new(),
-        units: Vec::new(),
+        ..Change::default()
     };
     Ok(Plan { change, blobs: layout.blobs, superseded })
 }
 
-fn is_no_file(entry: &Entry) -> bool {
-    matches!(entry, Entry::Absent | Entry::Folder)
+fn is_file_or_link(entry: &Entry) -> bool {
+    matches!(entry, Entry::File(_) | Entry::Link { .. })
 }
 
-/// The targets that differ from the disk.
+/// Returns an edit for each target that differs from the disk. A replaced file keeps its SELinux label.
 fn edits(layout: &mut Layout, targets: BTreeMap<String, Entry>) -> Result<BTreeMap<String, Edit>> {
     let mut edits = BTreeMap::new();
     for (real, mut after) in targets {
-        let before = layout.observe(&real)?;
+        let before = layout.read_from_disk(&real)?;
         if before.difference(&after).is_none() {
             continue;
         }
         layout.store.root.check_writable(split(&real).0)?;
-        if let Some(digest) = after.blob().filter(|digest| !layout.blobs.contains_key(*digest)) {
+        if let Some(digest) = after.digest().filter(|digest| !layout.blobs.contains_key(*digest)) {
             layout.blobs.insert(digest.into(), layout.store.blob(digest)?);
         }
         if let (Entry::File(old), Entry::File(new)) = (&before, &mut after)
@@ -127,12 +122,12 @@ fn edits(layout: &mut Layout, targets: BTreeMap<String, Entry>) -> Result<BTreeM
     Ok(edits)
 }
 
-/// Debian has other names for two units.
-fn local_name(root: &Root, unit: &'static str) -> &'static str {
-    let debians = match unit {
+/// Returns the name that this node uses for a unit, since Debian renames two.
+fn local_name(root: &Root, unit: &str) -> String {
+    let debian_name = match unit {
         "sshd.service" => "ssh.service",
         "chronyd.service" => "chrony.service",
-        _ => return unit,
+        _ => return unit.into(),
     };
-    if root.has(&format!("/lib/systemd/system/{debians}")) { debians } else { unit }
+    if root.exists(&format!("/lib/systemd/system/{debian_name}")) { debian_name } else { unit }.into()
 }

@@ -1,47 +1,51 @@
 //! Reads and atomic writes below a node's root.
 //!
-//! Every path here is real: [`resolve`] has taken its links out. Each step is opened from the descriptor of
-//! the last and never follows a link, so one that appears meanwhile is an error and not a way out.
+//! A "real" path is one whose symbolic links [`resolve`] has replaced. Each component is opened relative to its
+//! parent without following links, so a link that appears meanwhile cannot lead outside the root.
 
 use std::collections::BTreeMap;
 use std::fs::File;
 use std::io::{Read, Write};
 use std::os::fd::OwnedFd;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail, ensure};
+use itertools::Itertools;
 use rustix::fs::{self, Access, AtFlags, FileType, Gid, Mode, OFlags, Timespec, Timestamps, Uid, XattrFlags};
 use rustix::io::Errno;
-use stanchion_crds::names::sha256;
 
-use crate::entry::{Entry, Stored, split};
+use crate::entry::{Entry, FileEntry, sha256, split};
 
-/// Where a new file is made before it takes its name. Programs that read a whole folder skip it.
+/// The temporary name of a new file. Programs that read every file of a folder skip such a name.
 pub const SCRATCH: &str = ".stanchion-new";
-/// For a file that must be backed up.
+/// The size of the largest file that can be backed up.
 const MAX_BYTES: u64 = 64 << 20;
 /// The kernel's own limits.
 const MAX_LINKS: usize = 40;
 const MAX_ATTRIBUTE_BYTES: usize = 64 << 10;
-/// The kernel works these out from the contents.
+/// The kernel computes these attributes from the contents, so they are not copied.
 const DERIVED_ATTRIBUTES: [&str; 2] = ["security.evm", "security.ima"];
 const OPEN: OFlags = OFlags::NOFOLLOW.union(OFlags::CLOEXEC).union(OFlags::NONBLOCK);
 
 pub struct Root(OwnedFd);
 
-/// Takes the links out of `path`, as a chroot would. `follow` says whether one at the very end counts.
+#[derive(Debug, thiserror::Error)]
+#[error("cannot open the root {}", .0.display())]
+pub struct OpenRootError(PathBuf, #[source] Errno);
+
+/// Resolves the symbolic links in `path` as a chroot would. A link at its end is resolved only with `follow`.
 pub fn resolve(path: &str, follow: bool, link: impl Fn(&str) -> Result<Option<String>>) -> Result<String> {
-    let steps =
-        |path: &str| path.rsplit('/').filter(|it| !["", "."].contains(it)).map(String::from).collect();
-    let (mut real, mut links) = (String::new(), 0);
-    let mut ahead: Vec<String> = steps(path);
-    while let Some(name) = ahead.pop() {
+    let components = |path: &str| {
+        path.rsplit('/').filter(|name| !["", "."].contains(name)).map(String::from).collect_vec()
+    };
+    let (mut real, mut links, mut remaining) = (String::new(), 0, components(path));
+    while let Some(name) = remaining.pop() {
         if name == ".." {
             real.truncate(split(&real).0.len());
             continue;
         }
         let next = format!("{real}/{name}");
-        match if follow || !ahead.is_empty() { link(&next)? } else { None } {
+        match if follow || !remaining.is_empty() { link(&next)? } else { None } {
             None => real = next,
             Some(target) => {
                 links += 1;
@@ -49,7 +53,7 @@ pub fn resolve(path: &str, follow: bool, link: impl Fn(&str) -> Result<Option<St
                 if target.starts_with('/') {
                     real.clear();
                 }
-                ahead.append(&mut steps(&target));
+                remaining.append(&mut components(&target));
             }
         }
     }
@@ -57,17 +61,17 @@ pub fn resolve(path: &str, follow: bool, link: impl Fn(&str) -> Result<Option<St
 }
 
 impl Root {
-    pub fn open(folder: &Path) -> Result<Self> {
+    pub fn open(folder: &Path) -> Result<Self, OpenRootError> {
         let top = fs::open(folder, OFlags::DIRECTORY | OFlags::CLOEXEC, Mode::empty());
-        Ok(Self(top.with_context(|| format!("cannot open the root {}", folder.display()))?))
+        top.map(Self).map_err(|errno| OpenRootError(folder.into(), errno))
     }
 
-    /// Where a path leads on the disk as it is.
-    pub fn real(&self, path: &str) -> Result<String> {
-        resolve(path, true, |step| self.link(step))
+    /// Resolves every symbolic link in `path` against the disk.
+    pub fn resolve(&self, path: &str) -> Result<String> {
+        resolve(path, true, |step| self.link_target(step))
     }
 
-    pub fn folder(&self, path: &str) -> Result<Option<OwnedFd>> {
+    pub fn open_folder(&self, path: &str) -> Result<Option<OwnedFd>> {
         let mut here = fs::openat(&self.0, ".", OPEN | OFlags::DIRECTORY, Mode::empty())?;
         for name in path.split('/').skip(1) {
             here = match fs::openat(&here, name, OPEN | OFlags::DIRECTORY, Mode::empty()) {
@@ -78,22 +82,21 @@ impl Root {
         Ok(Some(here))
     }
 
-    /// The folder that holds the path, and the status of what is at it.
+    /// Returns the path's open parent folder and its status, or `None` if nothing is there.
     pub fn find(&self, path: &str) -> Result<Option<(OwnedFd, fs::Stat)>> {
         let (folder, name) = split(path);
-        let Some(folder) = self.folder(folder)? else { return Ok(None) };
+        let Some(folder) = self.open_folder(folder)? else { return Ok(None) };
         match fs::statat(&folder, name, AtFlags::SYMLINK_NOFOLLOW) {
             Err(Errno::NOENT) => Ok(None),
             status => Ok(Some((folder, status.with_context(|| format!("cannot read {path}"))?))),
         }
     }
 
-    /// Whether anything is where a path leads.
-    pub fn has(&self, path: &str) -> bool {
-        self.real(path).and_then(|real| self.find(&real)).is_ok_and(|found| found.is_some())
+    pub fn exists(&self, path: &str) -> bool {
+        self.resolve(path).and_then(|real| self.find(&real)).is_ok_and(|found| found.is_some())
     }
 
-    pub fn link(&self, path: &str) -> Result<Option<String>> {
+    pub fn link_target(&self, path: &str) -> Result<Option<String>> {
         match self.find(path)? {
             Some((folder, status)) if FileType::from_raw_mode(status.st_mode) == FileType::Symlink => {
                 let target = fs::readlinkat(folder, split(path).1, Vec::new())?.into_string();
@@ -103,26 +106,27 @@ impl Root {
         }
     }
 
-    /// With a file's bytes.
+    /// Returns the entry at a real path and, if it is a file, its contents.
     pub fn read(&self, path: &str) -> Result<(Entry, Vec<u8>)> {
         let Some((folder, status)) = self.find(path)? else { return Ok((Entry::Absent, Vec::new())) };
         let (uid, gid, mut bytes) = (status.st_uid, status.st_gid, Vec::new());
         let entry = match FileType::from_raw_mode(status.st_mode) {
             FileType::Directory => Entry::Folder,
-            FileType::Symlink => Entry::Link { target: self.link(path)?.unwrap_or_default(), uid, gid },
+            FileType::Symlink => {
+                Entry::Link { target: self.link_target(path)?.unwrap_or_default(), uid, gid }
+            }
             FileType::RegularFile => {
                 let cannot_read = || format!("cannot read {path}");
-                let file = File::from(
-                    fs::openat(folder, split(path).1, OPEN, Mode::empty()).with_context(cannot_read)?,
-                );
+                let opened = fs::openat(folder, split(path).1, OPEN, Mode::empty());
+                let file = File::from(opened.with_context(cannot_read)?);
                 (&file).take(MAX_BYTES + 1).read_to_end(&mut bytes).with_context(cannot_read)?;
                 ensure!(bytes.len() as u64 <= MAX_BYTES, "{path} is larger than {} MiB", MAX_BYTES >> 20);
-                Entry::File(Stored {
+                Entry::File(FileEntry {
                     sha256: sha256(&bytes),
                     mode: status.st_mode & 0o7777,
                     uid,
                     gid,
-                    attributes: attributes(&file).with_context(cannot_read)?,
+                    attributes: extended_attributes(&file).with_context(cannot_read)?,
                     modified: Some((status.st_mtime, status.st_mtime_nsec.try_into()?)),
                     hard_links: Vec::new(),
                 })
@@ -135,19 +139,16 @@ impl Root {
     /// The names in a folder, sorted.
     pub fn list(&self, path: &str) -> Result<Vec<String>> {
         let mut names = Vec::new();
-        for entry in self.folder(path)?.map(fs::Dir::new).transpose()?.into_iter().flatten() {
-            names.extend(
-                entry?.file_name().to_str().ok().filter(|it| ![".", ".."].contains(it)).map(String::from),
-            );
+        for entry in self.open_folder(path)?.map(fs::Dir::new).transpose()?.into_iter().flatten() {
+            names.extend(entry?.file_name().to_str().map(String::from));
         }
-        names.sort();
-        Ok(names)
+        Ok(names.into_iter().filter(|name| name != "." && name != "..").sorted().collect())
     }
 
-    /// Whether entries can be made in the folder, or in the nearest one above it that exists.
+    /// Fails unless entries can be created in the folder or, if it is missing, in its nearest ancestor.
     pub fn check_writable(&self, mut path: &str) -> Result<()> {
         loop {
-            if let Some(folder) = self.folder(path)? {
+            if let Some(folder) = self.open_folder(path)? {
                 let allowed = fs::accessat(folder, ".", Access::WRITE_OK, AtFlags::empty());
                 return allowed.with_context(|| format!("cannot write in {path}/"));
             }
@@ -155,18 +156,18 @@ impl Root {
         }
     }
 
-    /// Makes the path hold the entry, durably. A folder that is not empty stays.
+    /// Atomically and durably makes the path hold `entry`. A folder that is not empty is never removed.
     pub fn put(&self, path: &str, entry: &Entry, bytes: &[u8]) -> Result<()> {
         self.try_put(path, entry, bytes).with_context(|| format!("cannot write {path}"))
     }
 
     fn try_put(&self, path: &str, entry: &Entry, bytes: &[u8]) -> Result<()> {
         let (folder, name) = split(path);
-        let Some(folder) = self.folder(folder)? else {
+        let Some(folder) = self.open_folder(folder)? else {
             ensure!(*entry == Entry::Absent, "its folder is gone");
             return Ok(());
         };
-        self.sweep(path)?;
+        self.remove_scratch(path)?;
         match entry {
             Entry::Absent => match fs::unlinkat(&folder, name, AtFlags::empty()) {
                 Ok(()) | Err(Errno::NOENT) => {}
@@ -177,7 +178,7 @@ impl Root {
                 Err(error) => bail!(error),
             },
             Entry::Folder => {
-                // Under its own name it could be left with the umask's mode.
+                // A crash could leave a folder with the umask's mode, so set the mode under the temporary name.
                 let mode = Mode::from_raw_mode(0o755);
                 fs::mkdirat(&folder, SCRATCH, mode)?;
                 fs::fchmod(fs::openat(&folder, SCRATCH, OPEN | OFlags::DIRECTORY, Mode::empty())?, mode)?;
@@ -189,11 +190,8 @@ impl Root {
             }
             Entry::File(stored) => {
                 let flags = OPEN | OFlags::WRONLY | OFlags::CREATE | OFlags::EXCL;
-                fill(
-                    &fs::openat(&folder, SCRATCH, flags, Mode::from_raw_mode(0o600))?.into(),
-                    stored,
-                    bytes,
-                )?;
+                let file = fs::openat(&folder, SCRATCH, flags, Mode::from_raw_mode(0o600))?;
+                write_with_metadata(&file.into(), stored, bytes)?;
             }
         }
         if *entry != Entry::Absent {
@@ -202,21 +200,20 @@ impl Root {
         Ok(fs::fsync(folder)?)
     }
 
-    /// Makes `path` another name of the file `existing`, durably.
+    /// Durably replaces `path` with a hard link to the file `existing`.
     pub fn put_hard_link(&self, path: &str, existing: &str) -> Result<()> {
         let open =
-            |path| self.folder(split(path).0)?.with_context(|| format!("the folder of {path} is gone"));
+            |path| self.open_folder(split(path).0)?.with_context(|| format!("the folder of {path} is gone"));
         let (from, folder) = (open(existing)?, open(path)?);
-        self.sweep(path)?;
+        self.remove_scratch(path)?;
         fs::linkat(from, split(existing).1, &folder, SCRATCH, AtFlags::empty())?;
         fs::renameat(&folder, SCRATCH, &folder, split(path).1)?;
         Ok(fs::fsync(folder)?)
     }
 
-    /// Makes a folder and those above it.
     pub fn make_folders(&self, path: &str) -> Result<()> {
         for end in path.match_indices('/').map(|(end, _)| end).chain([path.len()]) {
-            if self.folder(&path[..end])?.is_none() {
+            if self.open_folder(&path[..end])?.is_none() {
                 self.put(&path[..end], &Entry::Folder, &[])?;
             }
         }
@@ -225,12 +222,12 @@ impl Root {
 
     /// Whether the folder exists on a file system from which programs may run.
     pub fn allows_programs(&self, path: &str) -> bool {
-        let status = self.folder(path).ok().flatten().and_then(|folder| fs::fstatvfs(folder).ok());
+        let status = self.open_folder(path).ok().flatten().and_then(|folder| fs::fstatvfs(folder).ok());
         status.is_some_and(|status| !status.f_flag.contains(fs::StatVfsMountFlags::NOEXEC))
     }
 
-    /// Removes what an interrupted write to the path left beside it.
-    pub fn sweep(&self, path: &str) -> Result<()> {
+    /// Removes the temporary file that an interrupted write left in the path's folder.
+    pub fn remove_scratch(&self, path: &str) -> Result<()> {
         if let Some((folder, status)) = self.find(&format!("{}/{SCRATCH}", split(path).0))? {
             let is_folder = FileType::from_raw_mode(status.st_mode) == FileType::Directory;
             fs::unlinkat(folder, SCRATCH, if is_folder { AtFlags::REMOVEDIR } else { AtFlags::empty() })?;
@@ -239,14 +236,14 @@ impl Root {
     }
 }
 
-fn fill(mut file: &File, stored: &Stored, bytes: &[u8]) -> Result<()> {
+fn write_with_metadata(mut file: &File, stored: &FileEntry, bytes: &[u8]) -> Result<()> {
     file.write_all(bytes)?;
-    // In this order: a change of owner clears the set-id bits and the file's capabilities.
+    // Set the owner first, because changing it clears the set-id bits and the file's capabilities.
     fs::fchown(file, Some(Uid::from_raw(stored.uid)), Some(Gid::from_raw(stored.gid)))
         .context("cannot set its owner")?;
-    let inherited = attributes(file)?;
+    let inherited = extended_attributes(file)?;
     if inherited.contains_key("system.posix_acl_access") {
-        // It comes from the folder, and would grant more than the mode says.
+        // This ACL is inherited from the folder, and would grant more than the mode says.
         fs::fremovexattr(file, "system.posix_acl_access")?;
     }
     for (name, value) in &stored.attributes {
@@ -263,7 +260,7 @@ fn fill(mut file: &File, stored: &Stored, bytes: &[u8]) -> Result<()> {
     Ok(fs::fsync(file)?)
 }
 
-fn attributes(file: &File) -> Result<BTreeMap<String, String>> {
+fn extended_attributes(file: &File) -> Result<BTreeMap<String, String>> {
     let mut buffer = vec![0; MAX_ATTRIBUTE_BYTES];
     let length = match fs::flistxattr(file, &mut buffer[..]) {
         Err(Errno::NOTSUP) => 0,

@@ -7,13 +7,12 @@ use anyhow::{Context, Result, ensure};
 use rustix::fs::{FlockOperation, Mode};
 use rustix::process::{getegid, geteuid};
 use serde::{Deserialize, Serialize};
-use stanchion_crds::names::sha256;
 pub use stanchion_machine_config::protocol::HOME;
 
-use crate::entry::{Entry, Stored};
+use crate::entry::{Entry, FileEntry, sha256};
 use crate::root::Root;
 
-/// A release that writes another must go on reading this one.
+/// The journal's format. A release that writes a later version must still read this one.
 const VERSION: u32 = 1;
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -23,35 +22,36 @@ pub struct Journal {
     pub change: Option<Change>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub failure: Option<Failure>,
-    /// The turn and the config of the last update that succeeded, so that it is not done twice.
+    /// The slot and the config of the last update that succeeded, so that it is not done twice.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub finished: Option<(u32, String)>,
-    /// Those of an update that began again after it had lost the operator. It may do so once.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub excused: Option<(u32, String)>,
+    /// The slot and the config of an update that was retried after losing the operator, which is allowed once.
+    #[serde(default, rename = "excused", skip_serializing_if = "Option::is_none")]
+    pub retried_after_outage: Option<(u32, String)>,
 }
 
-/// A config as it lies on the node.
+/// A config as it is written on the node.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Applied {
     pub config: String,
     /// By real path.
-    pub paths: BTreeMap<String, Managed>,
+    pub paths: BTreeMap<String, ManagedPath>,
     pub kernel_arguments: Vec<String>,
 }
 
 impl Applied {
     /// The paths at which the config has replaced a file that the node came with.
     pub fn replaced(&self) -> impl Iterator<Item = String> {
-        let is_replaced =
-            |path: &&Managed| path.original.blob().is_some() && path.original.blob() != path.written.blob();
+        let is_replaced = |path: &&ManagedPath| {
+            path.original.digest().is_some() && path.original.digest() != path.written.digest()
+        };
         self.paths.values().filter(is_replaced).map(|path| path.name.clone())
     }
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Managed {
+pub struct ManagedPath {
     /// The path as the config spells it.
     pub name: String,
     /// What was there before any config.
@@ -63,22 +63,23 @@ pub struct Managed {
 }
 
 /// An update that is under way.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Change {
-    pub turn: u32,
+    #[serde(rename = "turn")]
+    pub slot: u32,
     pub phase: Phase,
     pub next: Applied,
     /// By real path.
     pub edits: BTreeMap<String, Edit>,
-    /// The boot in which it began.
+    /// The id of the boot in which the update began.
     pub boot: String,
     pub reboot: bool,
     /// Units that must read their configuration again.
     pub reload: Vec<String>,
-    /// Commands that must follow the writes, in either direction.
+    /// Commands to run after the files are written, and again after they are restored.
     pub finish: Vec<Vec<String>>,
-    /// Commands that check files, and units, that were in order before and so must be afterwards.
+    /// The validation commands and the units that worked before the update, and so must work afterwards.
     pub validators: Vec<Vec<String>>,
     pub units: Vec<String>,
 }
@@ -89,26 +90,30 @@ pub struct Edit {
     pub after: Entry,
 }
 
-/// A `reason` says why the update failed. Without one it was interrupted, or met a passing fault, and begins again.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+/// A `reason` says why the update failed. Without one it was interrupted or hit a transient failure, and is
+/// retried.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(tag = "name", rename_all = "camelCase")]
 pub enum Phase {
+    #[default]
     Writing,
     Checking,
     Undoing {
         reason: Option<String>,
     },
-    /// `leave` is a boot that ran on the undone files, and so must end.
+    /// `boot_to_leave` is the id of a boot that ran the rolled-back config, so the node must reboot to leave it.
     Rechecking {
         reason: Option<String>,
-        leave: Option<String>,
+        #[serde(rename = "leave")]
+        boot_to_leave: Option<String>,
     },
 }
 
-/// Keeps a failed update from being tried again in the same turn.
+/// Keeps a failed update from being tried again in the same update slot.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Failure {
-    pub turn: u32,
+    #[serde(rename = "turn")]
+    pub slot: u32,
     pub config: String,
     pub reason: String,
     /// Whether the node was healthy again after the rollback.
@@ -123,9 +128,9 @@ struct Versioned<T> {
 }
 
 #[derive(Deserialize)]
-struct Rest {}
+struct Ignored {}
 
-/// Holds a lock, because the rescuer may run beside the agent.
+/// The journal and its blobs, under a lock, because the rescue program may run beside the agent.
 pub struct Store<'a> {
     pub root: &'a Root,
     /// Where [`HOME`] really is.
@@ -133,34 +138,26 @@ pub struct Store<'a> {
     _lock: OwnedFd,
 }
 
-/// Whom root stands for. An agent that runs as another user, on a directory, can give files to no one else.
-pub fn own_ids() -> (u32, u32) {
+/// Returns the user and group that stand in for root. An unprivileged agent can give files to no one else.
+pub fn root_ids() -> (u32, u32) {
     if geteuid().is_root() { (0, 0) } else { (geteuid().as_raw(), getegid().as_raw()) }
 }
 
-pub fn own_file(bytes: &[u8], mode: u32) -> Entry {
-    let (uid, gid) = own_ids();
-    Entry::File(Stored {
-        sha256: sha256(bytes),
-        mode,
-        uid,
-        gid,
-        attributes: BTreeMap::new(),
-        modified: None,
-        hard_links: Vec::new(),
-    })
+pub fn root_owned_file(bytes: &[u8], mode: u32) -> Entry {
+    let (uid, gid) = root_ids();
+    Entry::File(FileEntry { sha256: sha256(bytes), mode, uid, gid, ..FileEntry::default() })
 }
 
-pub fn own_link(target: &str) -> Entry {
-    let (uid, gid) = own_ids();
+pub fn root_owned_link(target: &str) -> Entry {
+    let (uid, gid) = root_ids();
     Entry::Link { target: target.into(), uid, gid }
 }
 
 impl<'a> Store<'a> {
     pub fn open(root: &'a Root) -> Result<Self> {
-        let home = root.real(HOME)?;
+        let home = root.resolve(HOME)?;
         root.make_folders(&format!("{home}/blobs"))?;
-        let lock = root.folder(&home)?.with_context(|| format!("{HOME} is gone"))?;
+        let lock = root.open_folder(&home)?.with_context(|| format!("{HOME} is gone"))?;
         if rustix::fs::fstat(&lock)?.st_mode & 0o077 != 0 {
             rustix::fs::fchmod(&lock, Mode::RWXU)?;
         }
@@ -174,36 +171,37 @@ impl<'a> Store<'a> {
             return Ok(Journal::default());
         }
         let damaged = || format!("{HOME}/journal.json is damaged");
-        let Versioned { version, body: Rest {} } = serde_json::from_slice(&bytes).with_context(damaged)?;
+        let Versioned { version, body: Ignored {} } = serde_json::from_slice(&bytes).with_context(damaged)?;
         ensure!(version == VERSION, "{HOME}/journal.json has version {version}, which needs a newer agent");
         serde_json::from_slice(&bytes).with_context(damaged)
     }
 
     pub fn save(&self, journal: &Journal) -> Result<()> {
-        self.write(
-            "journal.json",
-            &serde_json::to_vec_pretty(&Versioned { version: VERSION, body: journal })?,
-            0o600,
-        )
+        let bytes = serde_json::to_vec_pretty(&Versioned { version: VERSION, body: journal })?;
+        self.write_private_file("journal.json", &bytes)
     }
 
-    pub fn write(&self, name: &str, bytes: &[u8], mode: u32) -> Result<()> {
-        self.root.put(&format!("{}/{name}", self.home), &own_file(bytes, mode), bytes)
+    pub fn write_private_file(&self, name: &str, bytes: &[u8]) -> Result<()> {
+        self.root.put(&format!("{}/{name}", self.home), &root_owned_file(bytes, 0o600), bytes)
     }
 
-    pub fn keep(&self, digest: &str, bytes: &[u8]) -> Result<()> {
-        if self.blob(digest).is_ok() { Ok(()) } else { self.write(&format!("blobs/{digest}"), bytes, 0o600) }
+    pub fn save_blob(&self, digest: &str, bytes: &[u8]) -> Result<()> {
+        if self.blob(digest).is_ok() {
+            Ok(())
+        } else {
+            self.write_private_file(&format!("blobs/{digest}"), bytes)
+        }
     }
 
     pub fn blob(&self, digest: &str) -> Result<Vec<u8>> {
         let (entry, bytes) = self.root.read(&format!("{}/blobs/{digest}", self.home))?;
-        ensure!(entry.blob() == Some(digest), "the backup {HOME}/blobs/{digest} is missing or damaged");
+        ensure!(entry.digest() == Some(digest), "the backup {HOME}/blobs/{digest} is missing or damaged");
         Ok(bytes)
     }
 
-    /// Once no change is under way, only the originals are needed.
-    pub fn drop_spare_blobs(&self, applied: &Applied) -> Result<()> {
-        let needed: BTreeSet<_> = applied.paths.values().filter_map(|path| path.original.blob()).collect();
+    /// Deletes every blob but those of the originals. No update may be under way.
+    pub fn delete_unused_blobs(&self, applied: &Applied) -> Result<()> {
+        let needed: BTreeSet<_> = applied.paths.values().filter_map(|path| path.original.digest()).collect();
         let blobs = format!("{}/blobs", self.home);
         for name in self.root.list(&blobs)?.iter().filter(|name| !needed.contains(name.as_str())) {
             self.root.put(&format!("{blobs}/{name}"), &Entry::Absent, &[])?;

@@ -1,4 +1,4 @@
-//! Units, as the files and links that `systemctl` would make. Made here, they are journaled like any other.
+//! Turns units into the files and links that `systemctl` would make, so that they are journaled like other paths.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -7,16 +7,17 @@ use stanchion_machine_config::Unit;
 
 use crate::entry::{Entry, split};
 use crate::layout::Layout;
-use crate::store::own_link;
+use crate::store::root_owned_link;
 
 pub const UNITS: &str = "/etc/systemd/system";
-const SEARCHED: [&str; 4] =
+const UNIT_FOLDERS: [&str; 4] =
     [UNITS, "/usr/local/lib/systemd/system", "/usr/lib/systemd/system", "/lib/systemd/system"];
 const MASK: &str = "/dev/null";
 /// Each key of `[Install]`, and the suffix of the folder that it puts a link in.
 const DEPENDENCIES: [(&str, &str); 3] =
     [("WantedBy", ".wants"), ("RequiredBy", ".requires"), ("UpheldBy", ".upholds")];
 
+/// Adds to the layout each unit's file and drop-ins, and the links that enable, disable or mask it.
 pub fn lay_out(layout: &mut Layout, units: &BTreeMap<String, Unit>) -> Result<()> {
     for (name, unit) in units {
         let path = format!("{UNITS}/{name}");
@@ -29,13 +30,12 @@ pub fn lay_out(layout: &mut Layout, units: &BTreeMap<String, Unit>) -> Result<()
             layout.set_text(&format!("{path}.d/{file}"), contents)?;
         }
     }
-    // In this order, so that `Also=` cannot disable what the config enables, and a mask hides no `[Install]`.
+    // Disable, enable, then mask: `Also=` must not disable what the config enables, nor a mask hide `[Install]`.
     for enabled in [false, true] {
-        let wanted =
-            units.iter().filter(|(_, it)| it.enabled == Some(enabled) && !(enabled && it.mask == Some(true)));
-        let mut ahead: Vec<_> = wanted.map(|(name, _)| name.clone()).collect();
+        let is_wanted = |unit: &Unit| unit.enabled == Some(enabled) && !(enabled && unit.mask == Some(true));
+        let mut pending: Vec<_> = units.keys().filter(|name| is_wanted(&units[*name])).cloned().collect();
         let mut seen = BTreeSet::new();
-        while let Some(name) = ahead.pop() {
+        while let Some(name) = pending.pop() {
             if !seen.insert(name.clone()) {
                 continue;
             }
@@ -49,17 +49,17 @@ pub fn lay_out(layout: &mut Layout, units: &BTreeMap<String, Unit>) -> Result<()
                 _ => disable(layout, install.as_ref().map_or(&name, |install| &install.name))?,
             }
             let also = install.iter().flat_map(|install| install.units("Also"));
-            ahead.extend(also.filter(|other| units.get(other).is_none_or(|unit| unit.enabled.is_none())));
+            pending.extend(also.filter(|other| units.get(other).is_none_or(|unit| unit.enabled.is_none())));
         }
     }
     for (name, _) in units.iter().filter(|(_, unit)| unit.mask == Some(true)) {
-        layout.set(&format!("{UNITS}/{name}"), own_link(MASK))?;
+        layout.set(&format!("{UNITS}/{name}"), root_owned_link(MASK))?;
     }
     Ok(())
 }
 
 fn is_masked(layout: &Layout, name: &str) -> Result<bool> {
-    Ok(layout.real(&format!("{UNITS}/{name}"), true)? == MASK)
+    Ok(layout.resolve(&format!("{UNITS}/{name}"), true)? == MASK)
 }
 
 fn enable(layout: &mut Layout, install: &Install) -> Result<()> {
@@ -67,16 +67,19 @@ fn enable(layout: &mut Layout, install: &Install) -> Result<()> {
     ensure!(Unit::is_name(&name), "{name:?} is not the name of a unit");
     let mut links: Vec<_> = install.units("Alias").filter(|alias| *alias != name).collect();
     for (key, suffix) in DEPENDENCIES {
-        // A template without an instance can only take that of another template.
+        // A template without an instance can only be linked into another template, whose instance it takes.
         let others = install.units(key).filter(|other| !name.contains("@.") || other.contains('@'));
         links.extend(others.map(|other| format!("{other}{suffix}/{name}")));
     }
     for link in links {
-        let real = layout.real(&format!("{UNITS}/{link}"), false)?;
+        let real = layout.resolve(&format!("{UNITS}/{link}"), false)?;
         if layout.entry(&real)? == Entry::Absent {
-            layout.set(&real, own_link(&install.file))?;
-        } else if !layout.paths.contains_key(&real) && layout.link(&real)?.is_some() && link.contains('/') {
-            // Enabled already. It is managed all the same, so that its removal counts as drift.
+            layout.set(&real, root_owned_link(&install.file))?;
+        } else if !layout.paths.contains_key(&real)
+            && layout.link_target(&real)?.is_some()
+            && link.contains('/')
+        {
+            // The unit is already enabled. The link is still managed, so that removing it counts as drift.
             let present = layout.entry(&real)?;
             layout.set(&real, present)?;
         }
@@ -86,14 +89,14 @@ fn enable(layout: &mut Layout, install: &Install) -> Result<()> {
 
 fn disable(layout: &mut Layout, name: &str) -> Result<()> {
     for path in layout.list(UNITS)? {
-        let is_alias = layout.link(&path)?.is_some_and(|target| split(&target).1 == name);
+        let is_alias = layout.link_target(&path)?.is_some_and(|target| split(&target).1 == name);
         if is_alias && split(&path).1 != name {
             layout.set(&path, Entry::Absent)?;
         } else if DEPENDENCIES.iter().any(|(_, suffix)| path.ends_with(suffix)) {
             for link in layout.list(&path)? {
                 let linked = split(&link).1;
                 if (linked == name || template(linked).as_deref() == Some(name))
-                    && layout.link(&link)?.is_some()
+                    && layout.link_target(&link)?.is_some()
                 {
                     layout.set(&link, Entry::Absent)?;
                 }
@@ -103,50 +106,50 @@ fn disable(layout: &mut Layout, name: &str) -> Result<()> {
     Ok(())
 }
 
-/// `getty@.service` for `getty@tty1.service`.
+/// Returns the template of an instance, such as `getty@.service` for `getty@tty1.service`.
 fn template(name: &str) -> Option<String> {
     let (prefix, rest) = name.split_once('@')?;
     Some(format!("{prefix}@.{}", rest.rsplit_once('.')?.1))
 }
 
-/// A unit's `[Install]` section, with its drop-ins'.
+/// A unit's `[Install]` section, merged with those of its drop-ins.
 struct Install {
-    /// The unit's own, if it was asked for by an alias.
+    /// The unit's real name, even if it was looked up by an alias.
     name: String,
     file: String,
     settings: BTreeMap<String, Vec<String>>,
 }
 
 impl Install {
-    fn read(layout: &Layout, asked: &str) -> Result<Option<Self>> {
-        if is_masked(layout, asked)? {
+    fn read(layout: &Layout, requested: &str) -> Result<Option<Self>> {
+        if is_masked(layout, requested)? {
             return Ok(None);
         }
-        let names: Vec<_> = [asked.to_owned()].into_iter().chain(template(asked)).collect();
-        for path in names.iter().flat_map(|name| SEARCHED.map(|folder| format!("{folder}/{name}"))) {
+        let names: Vec<_> = [requested.to_owned()].into_iter().chain(template(requested)).collect();
+        for path in names.iter().flat_map(|name| UNIT_FOLDERS.map(|folder| format!("{folder}/{name}"))) {
             let Some(text) = layout.text(&path)? else { continue };
-            let file = layout.real(&path, true)?;
-            let name = if asked.contains('@') { asked } else { split(&file).1 }.to_owned();
+            let file = layout.resolve(&path, true)?;
+            let name = if requested.contains('@') { requested } else { split(&file).1 }.to_owned();
             let mut dropins = BTreeMap::new();
-            for folder in SEARCHED.iter().rev() {
+            for folder in UNIT_FOLDERS.iter().rev() {
                 for unit in template(&name).iter().chain([&name]) {
-                    let found = layout.list(&format!("{folder}/{unit}.d"))?.into_iter();
-                    dropins.extend(
-                        found.filter(|it| it.ends_with(".conf")).map(|it| (split(&it).1.to_owned(), it)),
-                    );
+                    let found = layout.list(&format!("{folder}/{unit}.d"))?;
+                    for path in found.into_iter().filter(|path| path.ends_with(".conf")) {
+                        dropins.insert(split(&path).1.to_owned(), path);
+                    }
                 }
             }
             let mut install = Self { name, file, settings: BTreeMap::new() };
-            install.add(&text);
+            install.merge_install_section(&text);
             for dropin in dropins.values() {
-                install.add(&layout.text(dropin)?.unwrap_or_default());
+                install.merge_install_section(&layout.text(dropin)?.unwrap_or_default());
             }
             return Ok(Some(install));
         }
         Ok(None)
     }
 
-    fn add(&mut self, text: &str) {
+    fn merge_install_section(&mut self, text: &str) {
         let lines = text.trim_start_matches('\u{feff}').lines().map(str::trim);
         let text = lines.filter(|line| !line.starts_with(['#', ';'])).collect::<Vec<_>>().join("\n");
         let mut inside = false;
@@ -167,7 +170,7 @@ impl Install {
         self.settings.get(key).into_iter().flatten()
     }
 
-    /// The name under which it is enabled.
+    /// Returns the name under which the unit is enabled, which for a template includes its default instance.
     fn instance(&self) -> String {
         match (self.name.split_once("@."), self.words("DefaultInstance").last()) {
             (Some((prefix, r#type)), Some(instance)) => format!("{prefix}@{instance}.{type}"),
@@ -175,14 +178,14 @@ impl Install {
         }
     }
 
-    /// With the specifiers for the unit's name filled in. Like systemd, this skips what is not a name.
+    /// Lists the units under `key`, with specifiers such as `%i` expanded. Like systemd, it skips invalid names.
     fn units(&self, key: &str) -> impl Iterator<Item = String> {
         let name = self.instance();
-        let fill = move |word: &String| {
+        let expand = move |word: &String| {
             let stem = name.rsplit_once('.').map_or("", |(stem, _)| stem);
             let (prefix, instance) = stem.split_once('@').unwrap_or((stem, ""));
             word.replace("%i", instance).replace("%p", prefix).replace("%N", stem).replace("%n", &name)
         };
-        self.words(key).map(fill).filter(|name| Unit::is_name(name))
+        self.words(key).map(expand).filter(|name| Unit::is_name(name))
     }
 }

@@ -1,7 +1,8 @@
-//! What the pools make of the MachineConfigs, once the wanted changes are made.
+//! Models the pools' MachineConfigs as they will be once the wanted changes are made.
 
 use std::collections::BTreeMap;
 
+use itertools::Itertools;
 use jiff::SignedDuration;
 use serde::Deserialize;
 use serde_json::Value;
@@ -10,17 +11,26 @@ use stanchion_machine_config::{
     self as machine, Config, Configuration, File, Labels, MachineConfig, MachineConfigPool, Selector,
 };
 
+use crate::address::{is_kubelet_config, is_machine_config};
 use crate::object::{Change, Part};
-use crate::target::{is_kubelet_config, is_machine_config, takes};
+use crate::target::selects_role;
 use crate::world::World;
 
 const KUBELET_FILE: &str = "/etc/kubernetes/kubelet.conf";
 /// What Ignition gives a file that has no mode, unless an earlier config has one for it.
 const DEFAULT_MODE: u32 = 0o644;
 
+#[derive(Debug, thiserror::Error)]
+#[error(transparent)]
+pub enum ConfigError {
+    Deserialize(#[from] serde_json::Error),
+    Decode(#[from] machine::Invalid),
+    Render(#[from] machine::RenderError),
+}
+
 pub struct Machines<'a> {
     pub world: &'a World,
-    /// By name, with what each decodes to. Those that do not decode are left out.
+    /// The configs by name, each with its decoded form. Those that do not decode are left out.
     configs: BTreeMap<&'a str, (MachineConfig, Config)>,
 }
 
@@ -39,12 +49,12 @@ impl<'a> Machines<'a> {
     }
 
     /// What the pool's nodes would run.
-    pub fn render(&self, pool: &MachineConfigPool) -> Result<Config, String> {
-        let rendered = machine::render(pool, self.configs.values().map(|(object, _)| object));
-        Config::parse(&rendered.map_err(|why| why.to_string())?.spec).map_err(|why| why.to_string())
+    pub fn render(&self, pool: &MachineConfigPool) -> Result<Config, ConfigError> {
+        let rendered = machine::render(pool, self.configs.values().map(|(object, _)| object))?;
+        Ok(Config::parse(&rendered.spec)?)
     }
 
-    pub fn layers(&self) -> Vec<Layers<'_>> {
+    pub fn layers(&self) -> Vec<PoolConfigs<'_>> {
         let layers = |pool| {
             let mut writers = BTreeMap::<_, Vec<_>>::new();
             for source in machine::sources(pool, self.configs.values().map(|(object, _)| object)) {
@@ -52,21 +62,21 @@ impl<'a> Machines<'a> {
                     writers.entry(what).or_default().push((source.name(), value));
                 }
             }
-            Layers { machines: self, pool, writers }
+            PoolConfigs { machines: self, pool, writers }
         };
         self.world.pools.iter().map(layers).collect()
     }
 }
 
-pub fn decode(object: &Value) -> Result<(MachineConfig, Config), String> {
-    let mut typed = MachineConfig::deserialize(object).map_err(|why| why.to_string())?;
+pub fn decode(object: &Value) -> Result<(MachineConfig, Config), ConfigError> {
+    let mut typed = MachineConfig::deserialize(object)?;
     typed.metadata.managed_fields = None;
-    let config = Config::parse(&typed.spec).map_err(|why| why.to_string())?;
+    let config = Config::parse(&typed.spec)?;
     Ok((typed, config))
 }
 
 /// Whether the object is meant for the pool.
-fn is_for(pool: &MachineConfigPool, address: &Address, object: &Value) -> bool {
+fn selects(pool: &MachineConfigPool, address: &Address, object: &Value) -> bool {
     if is_machine_config(address) {
         let labels = Labels::deserialize(&object["metadata"]["labels"]).unwrap_or_default();
         return pool.spec.machine_config_selector.matches(&labels);
@@ -75,54 +85,88 @@ fn is_for(pool: &MachineConfigPool, address: &Address, object: &Value) -> bool {
     is_kubelet_config(address) && pools().matches(kube::ResourceExt::labels(pool))
 }
 
-/// A custom pool inherits its parent's KubeletConfig, until it has one of its own.
-pub fn gets(world: &World, pool: &MachineConfigPool, address: &Address, object: &Value) -> bool {
-    let inherits = || {
+/// Whether the object applies to the pool. A custom pool inherits its parent's KubeletConfig until it has its
+/// own.
+pub fn applies_to(world: &World, pool: &MachineConfigPool, address: &Address, object: &Value) -> bool {
+    let keeps_inherited = || {
         let own = format!("99-{}-generated-kubelet", pool.name());
         !pool.spec.configuration.source.iter().any(|source| source.name.starts_with(&own))
-            && world.pools.iter().any(|parent| is_for(parent, address, object) && takes(pool, parent.name()))
+            && world
+                .pools
+                .iter()
+                .any(|parent| selects(parent, address, object) && selects_role(pool, parent.name()))
     };
-    is_for(pool, address, object) || (is_kubelet_config(address) && inherits())
+    selects(pool, address, object) || (is_kubelet_config(address) && keeps_inherited())
 }
 
 /// Whether the change gives the pool's nodes another config.
 pub fn reaches(world: &World, pool: &MachineConfigPool, change: &Change) -> bool {
-    change.before.iter().chain(&change.after).any(|object| gets(world, pool, &change.address, object))
+    change.before.iter().chain(&change.after).any(|object| applies_to(world, pool, &change.address, object))
 }
 
-/// Each pool, with the names of its nodes.
+/// The nodes of each pool.
 pub struct Members<'a> {
     world: &'a World,
-    pools: Vec<(&'a MachineConfigPool, Vec<&'a str>)>,
+    by_pool: BTreeMap<&'a str, Vec<&'a str>>,
+    /// The distinct abilities among each pool's nodes, each with the name of one such node.
+    abilities: Vec<(&'a MachineConfigPool, &'a machine::Abilities, &'a str)>,
 }
 
 impl<'a> Members<'a> {
     pub fn new(world: &'a World) -> Self {
-        let mut by_pool = BTreeMap::<&str, Vec<&str>>::new();
+        let mut members = Self { world, by_pool: BTreeMap::new(), abilities: Vec::new() };
         for node in &world.nodes {
-            if let Ok(Some(pool)) = machine::pool_of(&node.labels, &world.pools) {
-                by_pool.entry(pool.name()).or_default().push(&node.name);
+            let Ok(Some(pool)) = machine::pool_of(&node.labels, &world.pools) else { continue };
+            members.by_pool.entry(pool.name()).or_default().push(&node.name);
+            if let Some(own) = &node.abilities
+                && !members
+                    .abilities
+                    .iter()
+                    .any(|(other, known, _)| other.name() == pool.name() && *known == own)
+            {
+                members.abilities.push((pool, own, &node.name));
             }
         }
-        let pools = world.pools.iter().map(|pool| (pool, by_pool.remove(pool.name()).unwrap_or_default()));
-        Self { world, pools: pools.collect() }
+        members
     }
 
-    pub fn reached_by<'s>(
-        &'s self,
-        change: &'s Change,
-    ) -> impl Iterator<Item = (&'a MachineConfigPool, &'s [&'a str])> + 's {
-        let reached = self.pools.iter().filter(move |(pool, _)| reaches(self.world, pool, change));
-        reached.map(|(pool, nodes)| (*pool, nodes.as_slice()))
+    pub fn of(&self, pool: &MachineConfigPool) -> &[&'a str] {
+        self.by_pool.get(pool.name()).map_or(&[], Vec::as_slice)
+    }
+
+    /// Whether Stanchion's agents, rather than the Machine Config Operator, update the pool's nodes.
+    pub fn has_agents(&self, pool: &MachineConfigPool) -> bool {
+        self.abilities.iter().any(|(other, ..)| other.name() == pool.name())
+    }
+
+    pub fn nodes_reached_by(&self, change: &Change) -> impl Iterator<Item = &'a str> {
+        let pools = self.world.pools.iter().filter(move |pool| reaches(self.world, pool, change));
+        pools.flat_map(|pool| self.of(pool)).copied()
+    }
+
+    /// Returns a reason and a message if the change would stall a pool, by being invalid or beyond one of its nodes.
+    pub fn objection(&self, change: &Change) -> Option<(&'static str, String)> {
+        let object = change.after.as_ref().filter(|_| is_machine_config(&change.address))?;
+        let config = match decode(object) {
+            Ok((_, config)) => config,
+            Err(why) => return Some(("Invalid", format!("the MachineConfig is invalid: {why}"))),
+        };
+        self.abilities.iter().find_map(|(pool, abilities, node)| {
+            let why = machine::unsupported(&config, abilities)
+                .filter(|_| selects(pool, &change.address, object))?;
+            let message =
+                format!("held back from the node {node} in the pool {}, because {why}", pool.name());
+            Some(("Unsupported", message))
+        })
     }
 }
 
-/// A few names, then how many more there are.
-pub fn some_of<'n>(names: impl ExactSizeIterator<Item = &'n str>) -> String {
-    const NAMED: usize = 5;
-    let more = names.len().saturating_sub(NAMED);
-    let named = names.take(NAMED).collect::<Vec<_>>().join(", ");
-    if more == 0 { named } else { format!("{named} and {more} more") }
+/// Lists the first five names, and how many more there are.
+pub fn list_names<'n>(names: impl ExactSizeIterator<Item = &'n str>) -> String {
+    const MAX_LISTED: usize = 5;
+    let more = names.len().saturating_sub(MAX_LISTED);
+    let listed = names.take(MAX_LISTED).join(", ");
+    if more == 0 { listed } else { format!("{listed} and {more} more") }
 }
 
 /// What a MachineConfig puts at each path, its units included.
@@ -151,7 +195,7 @@ pub fn replaced_files(change: &Change) -> BTreeMap<String, Vec<u8>> {
     after
 }
 
-/// One thing that a config sets, and that a later config can set otherwise.
+/// One thing that a config sets, and that a later config can override.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Setting<'a> {
     File(&'a str),
@@ -160,7 +204,7 @@ pub enum Setting<'a> {
 }
 
 impl Setting<'_> {
-    /// The file on a node that it is about.
+    /// Returns the path of the file on a node that this setting affects.
     pub fn path(&self) -> String {
         match self {
             Self::File(path) => (*path).into(),
@@ -195,7 +239,10 @@ pub fn settings(config: &Config) -> impl Iterator<Item = (Setting<'_>, Content<'
             ("mask", unit.mask.map(Content::Flag)),
         ];
         let dropins = unit.dropins.iter().map(|(file, text)| (file.as_str(), Some(Content::Text(text))));
-        fields.into_iter().chain(dropins).filter_map(|(field, it)| Some((Setting::Unit(name, field), it?)))
+        fields
+            .into_iter()
+            .chain(dropins)
+            .filter_map(|(field, value)| Some((Setting::Unit(name, field), value?)))
     });
     files.chain(units)
 }
@@ -208,10 +255,10 @@ pub fn content<'a>(config: &'a Config, what: Setting) -> Option<Content<'a>> {
 }
 
 /// One pool's configs, in merge order.
-pub struct Layers<'a> {
+pub struct PoolConfigs<'a> {
     machines: &'a Machines<'a>,
     pub pool: &'a MachineConfigPool,
-    /// The last writer wins.
+    /// For each setting, the configs that set it and their values. The last one wins.
     writers: BTreeMap<Setting<'a>, Vec<(&'a str, Content<'a>)>>,
 }
 
@@ -227,38 +274,34 @@ pub struct Conflict {
 
 impl std::fmt::Display for Conflict {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        write!(
-            f,
-            "{} is written differently by {} and {}; {} wins",
-            self.what, self.loser, self.winner, self.winner
-        )
+        let Self { what, winner, loser, .. } = self;
+        write!(f, "{what} is written differently by {loser} and {winner}; {winner} wins")
     }
 }
 
-impl Layers<'_> {
-    /// Overriding what is no fix is the point of a fix, and so no conflict.
+impl PoolConfigs<'_> {
+    /// Lists the conflicts of the config `name`. Overriding a config that is not a fix is intended, and is no
+    /// conflict.
     pub fn conflicts(&self, name: &str, is_fix: impl Fn(&str) -> bool) -> Vec<Conflict> {
         let conflict = |(what, own): (Setting, Content)| {
             let writers =
                 self.writers.get(&what).filter(|all| all.iter().any(|(writer, _)| *writer == name))?;
             let &(winner, winning) = writers.last()?;
             let loser = match winning == own {
-                true if winner == name => writers.iter().find(|(other, it)| *it != own && is_fix(other))?.0,
+                true if winner == name => {
+                    writers.iter().find(|(other, value)| *value != own && is_fix(other))?.0
+                }
                 true => return None,
                 false => name,
             };
-            Some(Conflict {
-                lost: loser == name,
-                what: what.to_string(),
-                winner: winner.into(),
-                loser: loser.into(),
-            })
+            let (lost, what) = (loser == name, what.to_string());
+            Some(Conflict { lost, what, winner: winner.into(), loser: loser.into() })
         };
         self.machines.config(name).into_iter().flat_map(settings).filter_map(conflict).collect()
     }
 
-    /// Whether [`Self::has`] can look inside this rendered config.
-    pub fn can_tell(&self, rendered: &Configuration) -> bool {
+    /// Whether the rendered config was decoded, so that [`Self::has`] can look inside it.
+    pub fn is_decoded(&self, rendered: &Configuration) -> bool {
         self.machines.config(&rendered.name).is_some()
     }
 
@@ -267,7 +310,7 @@ impl Layers<'_> {
         let name = part.address.name.as_str();
         let is_listed = || rendered.source.iter().any(|source| source.name == name);
         let Some(whole) = self.machines.config(&rendered.name) else {
-            // What we cannot decode, the Machine Config Operator may: its list is then all there is to go by.
+            // The Machine Config Operator may accept what we cannot decode, so rely on the list of sources.
             return self.machines.world.machine_configs.contains_key(&rendered.name)
                 && (is_kubelet_config(&part.address) || is_listed());
         };
@@ -295,7 +338,7 @@ impl Layers<'_> {
     }
 }
 
-/// The file has been through Go's types, which drop zeroes and respell durations.
+/// Whether the kubelet's config has the wanted values. Go's types drop zero values and respell durations.
 fn kubelet_has(running: &Value, wanted: &Value) -> bool {
     let duration = |text: &str| text.parse::<SignedDuration>().ok();
     match (running, wanted) {
@@ -306,44 +349,5 @@ fn kubelet_has(running: &Value, wanted: &Value) -> bool {
             duration(one) == duration(other)
         }
         _ => running == wanted,
-    }
-}
-
-/// Why the config cannot be given to the pools that would select it.
-pub struct Support<'a> {
-    /// Each pool's different kinds of node, with the name of one.
-    kinds: Vec<(&'a MachineConfigPool, &'a machine::Abilities, &'a str)>,
-}
-
-impl<'a> Support<'a> {
-    pub fn new(world: &'a World) -> Self {
-        let mut kinds: Vec<(&MachineConfigPool, _, _)> = Vec::new();
-        for node in &world.nodes {
-            let pool = machine::pool_of(&node.labels, &world.pools).ok().flatten();
-            if let Some((pool, abilities)) = pool.zip(node.abilities.as_ref())
-                && !kinds.iter().any(|(known, same, _)| known.name() == pool.name() && *same == abilities)
-            {
-                kinds.push((pool, abilities, node.name.as_str()));
-            }
-        }
-        Self { kinds }
-    }
-
-    /// A config that does not decode, or that a node refuses, would stop its whole pool.
-    pub fn objection(&self, change: &Change) -> Option<(&'static str, String)> {
-        let object = change.after.as_ref().filter(|_| is_machine_config(&change.address))?;
-        let config = match decode(object) {
-            Ok((_, config)) => config,
-            Err(why) => return Some(("Invalid", format!("the MachineConfig is invalid: {why}"))),
-        };
-        self.kinds.iter().filter(|(pool, ..)| is_for(pool, &change.address, object)).find_map(
-            |(pool, able, node)| {
-                let why = machine::unsupported(&config, able)?;
-                Some((
-                    "Unsupported",
-                    format!("held back from the node {node} in the pool {}, because {why}", pool.name()),
-                ))
-            },
-        )
     }
 }

@@ -1,11 +1,12 @@
-//! Pauses with owners.
+//! Pauses pools while fixes are written, and records who holds each pause.
 //!
-//! A pause of ours is set in one write with a record of who holds it and until when. The deadline is the
-//! pause's and not a holder's, so holders that come and go cannot prolong it. A pause without the record,
-//! or that somebody else has set since, is never lifted.
+//! Stanchion sets a pause in one write with a record of its holders and its deadline. The deadline belongs to the
+//! pause, so holders that come and go cannot extend it. A pause that has no record, or that someone else has set
+//! since, is never lifted.
 
 use std::collections::BTreeSet;
 
+use itertools::Itertools;
 use jiff::{SignedDuration, Timestamp};
 use kube::ResourceExt;
 use serde::{Deserialize, Serialize};
@@ -16,14 +17,14 @@ use stanchion_machine_config::MachineConfigPool;
 /// The field manager of every write to a pool's pause.
 pub const MANAGER: &str = "stanchion-pause";
 pub const LIMIT: SignedDuration = SignedDuration::from_mins(5);
-/// The holder that keeps nodes from starting during an uninstall. It is of no operator's namespace, so an
+/// The holder that keeps nodes from starting during an uninstall. It belongs to no operator's namespace, so an
 /// operator ends this pause only at its deadline.
 const UNINSTALL: &str = "stanchion.dev/uninstall";
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Record {
     version: u32,
-    /// Each `NAMESPACE/suite/NAME`, or for what is outside a suite its scan or remediation.
+    /// Each is `NAMESPACE/suite/NAME`. Outside a suite, a scan or a remediation takes the suite's place.
     pub holders: BTreeSet<String>,
     pub since: Timestamp,
     pub until: Timestamp,
@@ -35,6 +36,10 @@ pub struct Record {
 impl Record {
     const VERSION: u32 = 1;
 
+    fn new(holders: BTreeSet<String>, since: Timestamp, until: Timestamp) -> Self {
+        Self { version: Self::VERSION, holders, since, until, lapsed: false }
+    }
+
     pub fn of(pool: &MachineConfigPool) -> Option<Self> {
         let record: Self = serde_json::from_str(pool.annotations().get(keys::PAUSE)?).ok()?;
         (record.version == Self::VERSION).then_some(record)
@@ -44,8 +49,8 @@ impl Record {
         self.holders.contains(&format!("{namespace}/suite/{}", suite.name_any()))
     }
 
-    /// A deadline too far ahead comes from a clock that was wrong.
-    fn is_over(&self, now: Timestamp) -> bool {
+    /// Whether the deadline has passed, or is so far ahead that it must come from a wrong clock.
+    fn is_expired(&self, now: Timestamp) -> bool {
         now >= self.until || now.duration_until(self.until) > LIMIT * 2
     }
 }
@@ -60,20 +65,19 @@ pub fn is_ours(pool: &MachineConfigPool) -> bool {
         && setters.all(|entry| entry.manager.as_deref() == Some(MANAGER))
 }
 
-/// Who holds the pool paused, in words.
+/// Describes for users who has paused the pool, if anyone has.
 pub fn describe(pool: &MachineConfigPool) -> Option<String> {
     match Record::of(pool).filter(|_| is_ours(pool)) {
         Some(record) if record.holders.contains(UNINSTALL) => {
             Some(format!("paused for an uninstall, until {}", record.until))
         }
         Some(record) => {
-            let holders: Vec<_> =
-                record.holders.iter().map(|it| it.split_once('/').map_or(&**it, |it| it.1)).collect();
-            Some(format!(
-                "paused by {} until its fixes are rendered, or {}",
-                holders.join(", "),
-                record.until
-            ))
+            let holders = record
+                .holders
+                .iter()
+                .map(|holder| holder.split_once('/').map_or(&**holder, |(_, name)| name))
+                .join(", ");
+            Some(format!("paused by {holders} until its fixes are rendered, or {}", record.until))
         }
         None => pool.spec.paused.then(|| "paused by an administrator".into()),
     }
@@ -94,12 +98,12 @@ pub struct Edit {
     /// `None` leaves `spec.paused` to whoever set it.
     pub paused: Option<bool>,
     pub record: Option<Record>,
-    /// The deadline is what ends the pause.
+    /// Whether the pause ends because its deadline has passed.
     pub expired: bool,
 }
 
 impl Edit {
-    /// A merge patch that holds only for the pool as it was observed.
+    /// Returns the edit as a merge patch, which fails if the pool has changed since it was observed.
     pub fn patch(&self, pool: &MachineConfigPool) -> Value {
         let record = self.record.as_ref().map(|record| json!(record).to_string());
         let mut patch = json!({"metadata": {"resourceVersion": pool.resource_version(), "annotations": {keys::PAUSE: record}}});
@@ -111,11 +115,11 @@ impl Edit {
 }
 
 /// Whether writes that reach the pool may go ahead.
-pub(crate) fn is_clear_to_write(pool: &MachineConfigPool) -> bool {
+pub(crate) fn allows_writes(pool: &MachineConfigPool) -> bool {
     pool.spec.paused || Record::of(pool).is_some()
 }
 
-/// `exists` says whether a holder still has remediations. It cannot know of another operator's.
+/// Takes, extends or releases the pool's pause. `exists` says whether a holder still has remediations.
 pub(crate) fn decide(
     pool: &MachineConfigPool,
     demand: &Demand,
@@ -126,20 +130,17 @@ pub(crate) fn decide(
     let edit = |paused, record| Some(Edit { paused, record, expired: false });
     let Some(old) = Record::of(pool) else {
         let until = now.checked_add(LIMIT).ok().filter(|_| !pool.spec.paused && !writing.is_empty())?;
-        let holders = writing.clone();
-        return edit(
-            Some(true),
-            Some(Record { version: Record::VERSION, holders, since: now, until, lapsed: false }),
-        );
+        return edit(Some(true), Some(Record::new(writing.clone(), now, until)));
     };
     let lapsed = (!writing.is_empty()).then(|| Record { lapsed: true, ..old.clone() });
     if !is_ours(pool) {
         return if lapsed == Some(old) { None } else { edit(None, lapsed) };
     }
-    if old.is_over(now) {
+    if old.is_expired(now) {
         return Some(Edit { paused: Some(false), record: lapsed, expired: true });
     }
-    let holders: BTreeSet<_> = old.holders.iter().filter(|it| exists(it)).chain(writing).cloned().collect();
+    let holders: BTreeSet<_> =
+        old.holders.iter().filter(|holder| exists(holder)).chain(writing).cloned().collect();
     if writing.is_empty() && (*settled || holders.is_empty()) {
         edit(Some(false), None)
     } else if holders != old.holders {
@@ -155,20 +156,17 @@ pub fn hold_for_uninstall(pool: &MachineConfigPool, now: Timestamp) -> Option<Ed
     let (paused, mut record) = match Record::of(pool).filter(|_| is_ours(pool)) {
         Some(held) => (None, held),
         None if pool.spec.paused => return None,
-        None => {
-            let holders = BTreeSet::new();
-            (Some(true), Record { version: Record::VERSION, holders, since: now, until, lapsed: false })
-        }
+        None => (Some(true), Record::new(BTreeSet::new(), now, until)),
     };
     let is_due = record.holders.insert(UNINSTALL.into()) || record.until.duration_until(until) > LIMIT / 10;
     is_due.then_some(Edit { paused, record: Some(Record { until, ..record }), expired: false })
 }
 
-/// Gives up what the operator of `namespace` and its uninstall hold.
+/// Releases the holds of the operator in `namespace` and of its uninstall.
 pub fn abandon(pool: &MachineConfigPool, namespace: &str) -> Option<Edit> {
     let old = Record::of(pool)?;
     let mut left = old.clone();
-    left.holders.retain(|it| it != UNINSTALL && !it.starts_with(&format!("{namespace}/")));
+    left.holders.retain(|holder| holder != UNINSTALL && !holder.starts_with(&format!("{namespace}/")));
     if left.holders.is_empty() {
         Some(Edit { paused: is_ours(pool).then_some(false), record: None, expired: false })
     } else {
@@ -191,7 +189,7 @@ mod tests {
     }
 
     fn at(minute: u8, pool: &MachineConfigPool, writing: &[&str], settled: bool) -> Option<Edit> {
-        let demand = Demand { writing: writing.iter().map(|&it| it.into()).collect(), settled };
+        let demand = Demand { writing: writing.iter().map(|&holder| holder.into()).collect(), settled };
         decide(pool, &demand, |_| true, format!("2030-01-01T00:0{minute}:00Z").parse().unwrap())
     }
 

@@ -10,17 +10,17 @@ use stanchion_crds::node_files::FileState;
 use stanchion_crds::{Condition, Phase, RemediationState, RemediationStatus, keys};
 use stanchion_machine_config::{self as machine, Config, Disruption, MachineConfigPool};
 
+use crate::address::is_machine_config;
 use crate::machines::{self, Content, Machines, Members, Setting};
 use crate::object::{self, Change};
-use crate::remediation::{self, Assessment, Cause, ROLLED_OUT, STILL_FAILING, Surroundings, VERIFIED};
-use crate::target::is_machine_config;
+use crate::pause;
+use crate::remediation::{self, Assessment, Cause, ROLLED_OUT, STILL_FAILING, StatusContext, VERIFIED};
 use crate::world::{Index, World, name, suite_name};
-use crate::{pause, steps};
 
 #[derive(Debug, Serialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Preview {
-    /// Goes up only if a field changes its meaning.
+    /// This is raised only when a field changes its meaning.
     pub schema_version: u32,
     pub suite: String,
     pub fixes: Vec<FixPreview>,
@@ -34,7 +34,7 @@ pub struct FixPreview {
     pub state: RemediationState,
     /// `apply`, `update`, `remove`, `hold`, `skip`, or `none` for a fix that is written.
     pub action: &'static str,
-    /// What stands between the fix and a passing scan.
+    /// What the fix is waiting for before a scan can pass.
     pub waiting: Option<String>,
     /// It is rolled out, and its rule still fails.
     #[serde(rename = "ineffective")]
@@ -42,7 +42,7 @@ pub struct FixPreview {
     pub objects: Vec<String>,
     pub rewrites: Vec<Rewrite>,
     pub conflicts: Vec<String>,
-    /// The codes that accept what it is held back for dropping.
+    /// The codes that accept the losses that it is held for.
     pub accept_loss: Vec<String>,
 }
 
@@ -72,9 +72,9 @@ pub struct PoolPreview {
 }
 
 impl World {
-    /// Supposes that the suite has finished, and has been asked to apply and update its fixes.
-    pub fn suppose_asked(&mut self, suite: &str) {
-        for suite in self.suites.iter_mut().filter(|it| name(*it) == suite) {
+    /// Changes the world as if the suite had finished and been asked to apply and update its fixes.
+    pub fn assume_apply_requested(&mut self, suite: &str) {
+        for suite in self.suites.iter_mut().filter(|other| name(*other) == suite) {
             let asked = [keys::APPLY_REMEDIATIONS, keys::REMOVE_OUTDATED];
             suite.annotations_mut().extend(asked.map(|key| (key.into(), String::new())));
             (suite.status.phase, suite.spec.scans) = (Some(Phase::Done), Vec::new());
@@ -82,31 +82,25 @@ impl World {
     }
 }
 
-/// `world` must have been observed for what [`World::suppose_asked`] makes of it.
+/// Previews the suite's fixes. `world` must hold the objects needed after [`World::assume_apply_requested`].
 pub fn preview(world: &World, suite: &str, now: Timestamp) -> Preview {
     let mut asked = world.clone();
-    asked.suppose_asked(suite);
+    asked.assume_apply_requested(suite);
     let (actual, index) = (Index::new(world), Index::new(&asked));
-    let (unasked, assessments) = (steps::assess(&actual, now), steps::assess(&index, now));
+    let (unasked, assessments) =
+        (remediation::assess_all(&actual, now), remediation::assess_all(&index, now));
     let machines = Machines::new(&asked, assessments.iter().flat_map(Assessment::due));
-    let around = Surroundings::new(&index, machines.layers(), &assessments);
+    let context = StatusContext::new(&index, machines.layers(), &assessments);
     let members = Members::new(&asked);
-    let own = || assessments.iter().zip(&unasked).filter(|(it, _)| suite_name(it.stored) == suite);
+    let own = || assessments.iter().zip(&unasked).filter(|(fix, _)| suite_name(fix.stored) == suite);
 
     let fix = |(assessment, unasked): (&Assessment, &Assessment)| {
-        let status = remediation::status(&around, assessment, now);
-        let (action, waiting) = course(&actual, assessment, unasked, &status);
-        let addresses = assessment
-            .parts
-            .iter()
-            .map(|it| &it.address)
-            .chain(assessment.changes.iter().map(|it| &it.address));
-        // One payload may go into a MachineConfig for each pool.
-        let awaits_review = assessment
-            .hold
-            .as_ref()
-            .is_some_and(|hold| matches!(hold.cause, Cause::Loss | Cause::FilesUnread));
+        let status = remediation::status(&context, assessment, now);
+        let (action, waiting) = next_action(&actual, assessment, unasked, &status);
+        let cause = assessment.hold.as_ref().map(|hold| hold.cause);
+        let awaits_review = matches!(cause, Some(Cause::Loss | Cause::FilesUnread));
         let changes = if awaits_review { &assessment.changes[..] } else { assessment.due() };
+        // One payload may go into a MachineConfig for each pool, so merge the rewrites that are the same.
         let mut distinct: Vec<Rewrite> = Vec::new();
         for rewrite in changes.iter().flat_map(|change| rewrites(&machines, &members, change)) {
             let is_same = |known: &&mut Rewrite| {
@@ -123,55 +117,61 @@ pub fn preview(world: &World, suite: &str, now: Timestamp) -> Preview {
             state: assessment.stored.status.application_state,
             action,
             waiting,
-            is_ineffective: status.conditions.get(VERIFIED).is_some_and(|it| it.reason == STILL_FAILING),
-            objects: addresses.collect::<BTreeSet<_>>().into_iter().map(ToString::to_string).collect(),
+            is_ineffective: status
+                .conditions
+                .get(VERIFIED)
+                .is_some_and(|condition| condition.reason == STILL_FAILING),
+            objects: assessment.addresses().into_iter().map(ToString::to_string).collect(),
             rewrites: distinct,
             accept_loss: assessment.loss_codes.clone(),
-            conflicts: around.conflicts(assessment).iter().map(ToString::to_string).collect(),
+            conflicts: context.conflicts(assessment).iter().map(ToString::to_string).collect(),
         }
     };
-    let concerned = |pool: &MachineConfigPool| {
-        let changes: Vec<_> =
-            own().flat_map(|(it, _)| it.due()).filter(|it| machines::reaches(world, pool, it)).collect();
-        let mut parts = own().flat_map(|(it, _)| &it.parts);
-        let has_fixes = parts.any(|part| around.pools_of(part).any(|it| it.pool.name() == pool.name()));
+    let pool_if_affected = |pool: &MachineConfigPool| {
+        let due = own().flat_map(|(fix, _)| fix.due());
+        let changes: Vec<_> = due.filter(|change| machines::reaches(world, pool, change)).collect();
+        let mut pools = own().flat_map(|(fix, _)| &fix.parts).flat_map(|part| context.pools_of(part));
+        let has_fixes = pools.any(|layers| layers.pool.name() == pool.name());
         let kubelet_changes = changes.iter().any(|change| !is_machine_config(&change.address));
-        (has_fixes || !changes.is_empty()).then(|| rollout(&machines, pool, kubelet_changes))
+        (has_fixes || !changes.is_empty()).then(|| preview_pool(&machines, &members, pool, kubelet_changes))
     };
     Preview {
         schema_version: 1,
         suite: suite.into(),
         fixes: own().map(fix).collect(),
-        pools: world.pools.iter().filter_map(concerned).collect(),
+        pools: world.pools.iter().filter_map(pool_if_affected).collect(),
     }
 }
 
-fn course(
+/// Returns a fix's `action` and `waiting`. `unasked` is its assessment without the assumed request.
+fn next_action(
     actual: &Index,
     assessment: &Assessment,
     unasked: &Assessment,
     status: &RemediationStatus,
 ) -> (&'static str, Option<String>) {
     let stored = assessment.stored;
+    if let Some(hold) = &assessment.hold {
+        return ("hold", Some(hold.message.clone()));
+    }
     let action = match assessment.intended.spec.apply {
-        _ if assessment.hold.is_some() => {
-            return ("hold", assessment.hold.as_ref().map(|it| it.message.clone()));
+        false if assessment.changes.is_empty() => {
+            return ("skip", remediation::why_not_auto_applied(actual, stored));
         }
-        false if assessment.changes.is_empty() => return ("skip", remediation::refusal(actual, stored)),
         true if assessment.changes.is_empty() => {
-            let mut unmet = [ROLLED_OUT, VERIFIED].into_iter().filter_map(|it| status.conditions.get(it));
-            let why = |it: &Condition| match it.message.as_str() {
+            let mut unmet = [ROLLED_OUT, VERIFIED].into_iter().filter_map(|name| status.conditions.get(name));
+            let why = |condition: &Condition| match condition.message.as_str() {
                 "" => "It is rolled out, and no scan has run since".into(),
                 message => message.to_owned(),
             };
-            return ("none", unmet.find(|it| !it.holds()).map(why));
+            return ("none", unmet.find(|condition| !condition.holds()).map(why));
         }
         false => "remove",
         true if stored.spec.outdated.object.is_some() => "update",
         true => "apply",
     };
     let waiting = if assessment.is_failing() {
-        status.conditions.get(remediation::WRITTEN).map(|it| it.message.clone())
+        status.conditions.get(remediation::WRITTEN).map(|condition| condition.message.clone())
     } else if unasked.intended.spec == assessment.intended.spec {
         None
     } else if actual.finished_suite(suite_name(stored)).is_none() {
@@ -183,49 +183,39 @@ fn course(
     (action, waiting)
 }
 
+/// Shows a change as text: the whole object or, for a MachineConfig, each file, unit and list that it changes.
 fn rewrites(machines: &Machines, members: &Members, change: &Change) -> Vec<Rewrite> {
     if !is_machine_config(&change.address) {
         let text = |object: &Option<Value>| {
             serde_saphyr::to_string(&object::without_bookkeeping(object.as_ref()?)).ok()
         };
-        return vec![Rewrite {
-            what: change.address.to_string(),
-            nodes: Vec::new(),
-            before: text(&change.before),
-            after: text(&change.after),
-        }];
+        let (before, after) = (text(&change.before), text(&change.after));
+        return vec![Rewrite { what: change.address.to_string(), nodes: Vec::new(), before, after }];
     }
     let decoded = |object: &Option<Value>| {
-        object.as_ref().and_then(|it| machines::decode(it).ok()).unwrap_or_default().1
+        object.as_ref().and_then(|object| machines::decode(object).ok()).unwrap_or_default().1
     };
     let (old, new) = (decoded(&change.before), decoded(&change.after));
     let pool = machines.world.pools.iter().find(|pool| machines::reaches(machines.world, pool, change));
     let running = pool.and_then(|pool| machines.config(&pool.spec.configuration.name));
     let touched: BTreeSet<Setting> =
         machines::settings(&old).chain(machines::settings(&new)).map(|(what, _)| what).collect();
-    let reached: BTreeSet<&str> = members.reached_by(change).flat_map(|(_, nodes)| nodes).copied().collect();
+    let reached: BTreeSet<&str> = members.nodes_reached_by(change).collect();
     let setting = |what: Setting| {
         let after = machines::content(&new, what);
         let rewrite =
-            |nodes, before| Rewrite { what: what.to_string(), nodes, before, after: after.map(text) };
+            |nodes, before| Rewrite { what: what.to_string(), nodes, before, after: after.map(content_text) };
         let (mut found, mut unread) = (Vec::new(), reached.clone());
-        let files = machines
-            .world
-            .node_files
-            .as_ref()
-            .filter(|_| matches!(after, Some(Content::File(_) | Content::Text(_))));
+        let writes_text = matches!(after, Some(Content::File(_) | Content::Text(_)));
+        let files = machines.world.node_files.as_ref().filter(|_| writes_text);
         for group in files.map_or(&[][..], |files| files.groups(&what.path())) {
             let before = match &group.state {
                 FileState::Unreadable(_) => continue,
                 FileState::Absent => None,
                 FileState::Present { mode, lines } => {
                     let heading = matches!(what, Setting::File(_)).then(|| format!("(mode {mode:04o})\n"));
-                    Some(
-                        heading
-                            .into_iter()
-                            .chain(lines.iter().map(|line| format!("{}\n", line.text)))
-                            .collect(),
-                    )
+                    let lines = lines.iter().map(|line| format!("{}\n", line.text));
+                    Some(heading.into_iter().chain(lines).collect())
                 }
             };
             let nodes: Vec<_> =
@@ -233,19 +223,20 @@ fn rewrites(machines: &Machines, members: &Members, change: &Change) -> Vec<Rewr
             found.extend((!nodes.is_empty()).then(|| rewrite(nodes, before)));
         }
         if found.is_empty() || !unread.is_empty() {
-            // What the pool's config puts in a file that others cannot read may be secret.
+            // A file that other users cannot read may hold a secret.
             let configured = machines::content(running.unwrap_or(&old), what).map(|content| match content {
                 Content::File(file) if file.mode & 0o004 == 0 && Some(content) != after => {
                     format!("(mode {:04o})\n[redacted]\n", file.mode)
                 }
-                _ => text(content),
+                _ => content_text(content),
             });
             found.push(rewrite(Vec::new(), configured));
         }
         found
     };
-    let lines =
-        |items: Vec<&String>| (!items.is_empty()).then(|| items.iter().map(|it| format!("{it}\n")).collect());
+    let lines = |items: Vec<&String>| {
+        (!items.is_empty()).then(|| items.iter().map(|item| format!("{item}\n")).collect())
+    };
     let list = |what: &str, of: fn(&Config) -> Vec<&String>| Rewrite {
         what: what.into(),
         nodes: Vec::new(),
@@ -256,10 +247,15 @@ fn rewrites(machines: &Machines, members: &Members, change: &Change) -> Vec<Rewr
         list("kernel arguments", |config| config.kernel_arguments.iter().collect()),
         list("extensions", |config| config.extensions.iter().collect()),
     ];
-    touched.into_iter().flat_map(setting).chain(lists).filter(|it| it.before != it.after).collect()
+    touched
+        .into_iter()
+        .flat_map(setting)
+        .chain(lists)
+        .filter(|rewrite| rewrite.before != rewrite.after)
+        .collect()
 }
 
-fn text(content: Content) -> String {
+fn content_text(content: Content) -> String {
     match content {
         Content::File(file) => {
             format!("(mode {:04o})\n{}", file.mode, String::from_utf8_lossy(&file.contents))
@@ -269,17 +265,16 @@ fn text(content: Content) -> String {
     }
 }
 
-fn rollout(machines: &Machines, pool: &MachineConfigPool, kubelet_changes: bool) -> PoolPreview {
-    let world = machines.world;
-    let is_member = |labels| {
-        machine::pool_of(labels, &world.pools).ok().flatten().is_some_and(|it| it.name() == pool.name())
-    };
-    let nodes: Vec<_> = world.nodes.iter().filter(|node| is_member(&node.labels)).collect();
-    let degraded = pool.status.conditions.get("Degraded").filter(|it| it.holds());
-    let mut waiting: Vec<_> = pause::describe(pool)
-        .into_iter()
-        .chain(degraded.map(|it| format!("degraded: {}", it.message)))
-        .collect();
+fn preview_pool(
+    machines: &Machines,
+    members: &Members,
+    pool: &MachineConfigPool,
+    kubelet_changes: bool,
+) -> PoolPreview {
+    let nodes = members.of(pool);
+    let degraded = pool.status.conditions.get("Degraded").filter(|condition| condition.holds());
+    let mut waiting = Vec::from_iter(pause::describe(pool));
+    waiting.extend(degraded.map(|condition| format!("degraded: {}", condition.message)));
 
     let (blank, running) = (Config::default(), machines.config(&pool.status.configuration.name));
     let running = running.unwrap_or(&blank);
@@ -288,7 +283,7 @@ fn rollout(machines: &Machines, pool: &MachineConfigPool, kubelet_changes: bool)
         running.clone()
     });
     // The Machine Config Operator adds the image itself, and reboots for nearly everything.
-    let is_ours = nodes.iter().any(|node| node.abilities.is_some());
+    let is_ours = members.has_agents(pool);
     if !is_ours {
         (next.os_image_url, next.other) = (running.os_image_url.clone(), running.other.clone());
     }
@@ -304,7 +299,7 @@ fn rollout(machines: &Machines, pool: &MachineConfigPool, kubelet_changes: bool)
             Disruption::Reload(units) => units.into_iter().map(Into::into).collect(),
             _ => Vec::new(),
         },
-        nodes: nodes.into_iter().map(|node| node.name.clone()).collect(),
+        nodes: nodes.iter().map(|&node| node.into()).collect(),
         waiting,
     }
 }

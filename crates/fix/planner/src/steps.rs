@@ -1,32 +1,31 @@
-//! One pass: every step that the world calls for.
+//! Plans one pass: every write that the observed world calls for.
 
 use std::collections::BTreeSet;
 use std::time::Duration;
 
 use jiff::{SignedDuration, Timestamp};
-use kube::ResourceExt;
 use stanchion_crds::*;
 use stanchion_machine_config::MachineConfigPool;
 
-use crate::machines::{self, Layers, Machines, Support};
+use crate::machines::{self, Machines, PoolConfigs};
 use crate::object::Change;
 use crate::pause::{self, Demand, Record};
 use crate::remediation::{
-    self, AWAITING_SCAN, Assessment, Notice, ROLLED_OUT, Surroundings, VERIFIED, WRITTEN,
+    self, AWAITING_SCAN, Assessment, Notice, ROLLED_OUT, StatusContext, VERIFIED, WRITTEN,
 };
-use crate::world::{Index, World, is_alive, name, scan_name, suite_name};
+use crate::world::{Index, World, has_request_annotation, name, scan_name, suite_name};
 
-/// Changes that follow each other this closely, as from a script, are one batch.
-const SETTLE: SignedDuration = SignedDuration::from_secs(3);
-/// How long a batch waits for a write that may yet work.
-const PATIENCE: SignedDuration = SignedDuration::from_secs(30);
+/// Changes this close together, such as those from a script, are rolled out as one batch.
+const BATCH_WINDOW: SignedDuration = SignedDuration::from_secs(3);
+/// How long a batch waits for a failed write that is being retried.
+const RETRY_WINDOW: SignedDuration = SignedDuration::from_secs(30);
 
-const SOON: Duration = Duration::from_secs(1);
-/// Objects other than MachineConfigs are not watched.
-const POLL: Duration = Duration::from_secs(20);
-const EVENTUALLY: Duration = Duration::from_secs(120);
+const SHORT_RECHECK: Duration = Duration::from_secs(1);
+/// Objects other than MachineConfigs are not watched, so they are polled.
+const POLL_INTERVAL: Duration = Duration::from_secs(20);
+const IDLE_RECHECK: Duration = Duration::from_secs(120);
 
-/// Each holds the object as it was observed. Its write must fail if the object has changed since.
+/// One write. It carries the object as it was observed, and must fail if the object has changed since.
 #[derive(Debug)]
 pub enum Step<'a> {
     /// Replace a remediation's spec and metadata.
@@ -36,7 +35,8 @@ pub enum Step<'a> {
         status: RemediationStatus,
         notices: Vec<Notice>,
     },
-    /// If this fails, other than by a conflict, report [`crate::failed`]. A retry should be paced.
+    /// Write a fix's object. If that fails other than by a conflict, report [`crate::failed`]. Back off on a
+    /// retry.
     Write {
         remediation: &'a ComplianceRemediation,
         change: Box<Change>,
@@ -54,74 +54,67 @@ pub enum Step<'a> {
 #[derive(Debug)]
 pub struct Plan<'a> {
     pub steps: Vec<Step<'a>>,
-    /// When to look again though nothing that is watched has changed.
+    /// How soon to plan again even if nothing that is watched changes.
     pub recheck: Duration,
-}
-
-pub(crate) fn assess<'a>(index: &Index<'a>, now: Timestamp) -> Vec<Assessment<'a>> {
-    let support = Support::new(index.world);
-    let pairs = index.world.remediations.iter().zip(remediation::intended(index));
-    let alive = pairs.filter(|(stored, _)| is_alive(stored));
-    let mut assessments: Vec<_> =
-        alive.map(|(stored, intended)| remediation::assess(index, &support, stored, intended, now)).collect();
-    remediation::hold_harmful(index, &mut assessments);
-    assessments
 }
 
 pub fn plan(world: &World, now: Timestamp) -> Plan<'_> {
     let index = Index::new(world);
-    let assessments = assess(&index, now);
-    // A write that fails may never come, so no render is awaited that has it.
-    let coming = assessments.iter().filter(|it| !it.is_failing()).flat_map(Assessment::due);
-    let machines = Machines::new(world, coming);
-    let around = Surroundings::new(&index, machines.layers(), &assessments);
-    let statuses: Vec<_> = assessments.iter().map(|it| remediation::status(&around, it, now)).collect();
-    let fixes: Vec<Fix> = assessments.iter().zip(&statuses).collect();
+    let assessments = remediation::assess_all(&index, now);
+    // A failing write may never succeed, so no render is expected to include it.
+    let expected = assessments.iter().flat_map(Assessment::expected_changes);
+    let machines = Machines::new(world, expected);
+    let context = StatusContext::new(&index, machines.layers(), &assessments);
+    let status = |assessment| remediation::status(&context, assessment, now);
+    let fixes: Vec<Fix> = assessments.iter().map(|assessment| (assessment, status(assessment))).collect();
 
     let mut steps = Vec::new();
-    for (pool, layers) in world.pools.iter().zip(&around.layers) {
+    for (pool, layers) in world.pools.iter().zip(&context.layers) {
         let is_another_operators = |holder: &str| !holder.starts_with(&format!("{}/", world.namespace));
         let exists = |wanted: &str| {
-            is_another_operators(wanted) || assessments.iter().any(|it| holder(world, it.stored) == wanted)
+            is_another_operators(wanted)
+                || fixes.iter().any(|(fix, _)| pause_holder(world, fix.stored) == wanted)
         };
-        let mut demand = demand(&around, layers, &fixes, now);
+        let mut demand = demand(&context, layers, &fixes, now);
         // Only the deadline can tell that another operator has finished.
-        demand.settled &=
-            Record::of(pool).is_none_or(|it| !it.holders.iter().any(|it| is_another_operators(it)));
+        let mut holders = Record::of(pool).into_iter().flat_map(|record| record.holders);
+        demand.settled &= !holders.any(|holder| is_another_operators(&holder));
         steps.extend(pause::decide(pool, &demand, exists, now).map(|edit| Step::Pause { pool, edit }));
     }
-    let mut taken = BTreeSet::new();
-    for &(assessment, status) in &fixes {
-        steps.extend(next_steps(world, assessment, status, &mut taken));
+    let mut written = BTreeSet::new();
+    for (assessment, status) in &fixes {
+        steps.extend(next_steps(world, assessment, status, &mut written));
     }
-    steps.extend(world.suites.iter().filter(|it| is_answered(&index, it, &fixes)).map(Step::Acknowledge));
+    steps.extend(
+        world.suites.iter().filter(|suite| is_request_handled(&index, suite, &fixes)).map(Step::Acknowledge),
+    );
 
-    let mut recheck = if world.objects.is_empty() { EVENTUALLY } else { POLL };
+    let mut recheck = if world.objects.is_empty() { IDLE_RECHECK } else { POLL_INTERVAL };
     for scan in &world.scans {
-        match rolled_out_unscanned(&index, scan, &fixes) {
-            // Times are in seconds, and the scan must be seen to begin afterwards.
+        match rescan_due_since(&index, scan, &fixes) {
+            // Timestamps are in whole seconds, so wait until the scan would start in a later second.
             Some(arrived) if arrived < now => steps.push(Step::Rescan(scan)),
-            Some(_) => recheck = SOON,
+            Some(_) => recheck = SHORT_RECHECK,
             None => {}
         }
     }
     if world.pools.iter().any(pause::is_ours) {
-        recheck = SOON;
+        recheck = SHORT_RECHECK;
     } else if assessments.iter().any(Assessment::is_failing) {
-        recheck = recheck.min(POLL);
+        recheck = recheck.min(POLL_INTERVAL);
     }
     Plan { steps, recheck }
 }
 
 /// A remediation, and the status that it should have.
-type Fix<'a, 'b> = (&'b Assessment<'a>, &'b RemediationStatus);
+type Fix<'a, 'b> = (&'b Assessment<'a>, RemediationStatus);
 
-/// The spec first, then the status, and only then the objects that the status lists.
+/// Returns a remediation's next writes: its spec first, then its status, and only then the objects that it lists.
 fn next_steps<'a>(
     world: &World,
     assessment: &Assessment<'a>,
     status: &RemediationStatus,
-    taken: &mut BTreeSet<Address>,
+    written: &mut BTreeSet<Address>,
 ) -> Vec<Step<'a>> {
     let remediation = assessment.stored;
     if *assessment.intended != *remediation {
@@ -132,19 +125,16 @@ fn next_steps<'a>(
         return vec![Step::Report { remediation, status: status.clone(), notices }];
     }
     let is_retry = assessment.is_failing();
-    let is_clear = |change: &Change| {
-        world
-            .pools
-            .iter()
-            .all(|pool| pause::is_clear_to_write(pool) || !machines::reaches(world, pool, change))
-    };
+    let unpaused = || world.pools.iter().filter(|pool| !pause::allows_writes(pool));
+    let is_clear = |change: &Change| !unpaused().any(|pool| machines::reaches(world, pool, change));
     // Of several writes to one object only one can succeed. A failing one must not keep the others out.
-    let goes = |change: &&Change| is_retry || (is_clear(change) && taken.insert(change.address.clone()));
+    let may_write =
+        |change: &&Change| is_retry || (is_clear(change) && written.insert(change.address.clone()));
     let write = |change: &Change| Step::Write { remediation, change: Box::new(change.clone()), is_retry };
-    assessment.due().iter().filter(goes).map(write).collect()
+    assessment.due().iter().filter(may_write).map(write).collect()
 }
 
-fn holder(world: &World, remediation: &ComplianceRemediation) -> String {
+fn pause_holder(world: &World, remediation: &ComplianceRemediation) -> String {
     let (kind, name) = match (suite_name(remediation), scan_name(remediation)) {
         ("", "") => ("remediation", name(remediation)),
         ("", scan) => ("scan", scan),
@@ -153,27 +143,28 @@ fn holder(world: &World, remediation: &ComplianceRemediation) -> String {
     format!("{}/{kind}/{name}", world.namespace)
 }
 
-fn demand(around: &Surroundings, layers: &Layers, fixes: &[Fix], now: Timestamp) -> Demand {
-    let (world, pool) = (around.index.world, layers.pool);
-    let reaches = |it: &Assessment| it.due().iter().any(|change| machines::reaches(world, pool, change));
-    let writers = fixes.iter().filter(|(it, _)| !it.is_failing() && reaches(it));
-    let writing = writers.map(|(it, _)| holder(world, it.stored)).collect();
+/// Works out who needs the pool paused, and whether everything written during the pause has been rendered.
+fn demand(context: &StatusContext, layers: &PoolConfigs, fixes: &[Fix], now: Timestamp) -> Demand {
+    let (world, pool) = (context.index.world, layers.pool);
+    let reaches = |fix: &Assessment| fix.due().iter().any(|change| machines::reaches(world, pool, change));
+    let writers = fixes.iter().filter(|(fix, _)| !fix.is_failing() && reaches(fix));
+    let writing = writers.map(|(fix, _)| pause_holder(world, fix.stored)).collect();
     let Some(record) = Record::of(pool) else { return Demand { writing, settled: true } };
 
     let cannot_render = pool.status.conditions.get("RenderDegraded").is_some_and(Condition::holds);
-    let is_awaited = |&(assessment, status): &Fix| {
+    let is_awaited = |(assessment, status): &Fix| {
         let Some(written) = status.conditions.get(WRITTEN) else { return false };
         let changed = written.last_transition_time.unwrap_or(now);
         let is_unrendered = |part| {
-            around.pools_of(part).any(|other| std::ptr::eq(other, layers))
-                && !layers.has(&pool.spec.configuration, &around.winning(assessment, part))
+            context.pools_of(part).any(|other| std::ptr::eq(other, layers))
+                && !layers.has(&pool.spec.configuration, &context.winning(assessment, part))
         };
         if assessment.is_failing() {
-            let may_yet_work = status.application_state == RemediationState::Pending;
-            may_yet_work && reaches(assessment) && now.duration_since(changed) < PATIENCE
+            let is_retrying = status.application_state == RemediationState::Pending;
+            is_retrying && reaches(assessment) && now.duration_since(changed) < RETRY_WINDOW
         } else {
             changed >= record.since
-                && (now.duration_since(changed) < SETTLE
+                && (now.duration_since(changed) < BATCH_WINDOW
                     || (written.holds() && !cannot_render && assessment.parts.iter().any(is_unrendered)))
         }
     };
@@ -183,25 +174,24 @@ fn demand(around: &Surroundings, layers: &Layers, fixes: &[Fix], now: Timestamp)
 }
 
 /// Whether the suite has an annotation whose request is now in its remediations' specs.
-fn is_answered(index: &Index, suite: &ComplianceSuite, fixes: &[Fix]) -> bool {
-    let mut own = fixes.iter().filter(|(it, _)| suite_name(it.stored) == name(suite));
-    [keys::APPLY_REMEDIATIONS, keys::REMOVE_OUTDATED].iter().any(|key| suite.annotations().contains_key(*key))
+fn is_request_handled(index: &Index, suite: &ComplianceSuite, fixes: &[Fix]) -> bool {
+    let mut own = fixes.iter().filter(|(fix, _)| suite_name(fix.stored) == name(suite));
+    has_request_annotation(suite)
         && index.finished_suite(name(suite)).is_some()
-        && own.all(|(it, _)| it.intended.spec == it.stored.spec)
+        && own.all(|(fix, _)| fix.intended.spec == fix.stored.spec)
 }
 
-/// When the last of the scan's fixes arrived, if its suite wants a scan after that and none has begun.
-fn rolled_out_unscanned(index: &Index, scan: &ComplianceScan, fixes: &[Fix]) -> Option<Timestamp> {
+/// Returns when the scan's last fix was rolled out, if its suite wants a rescan and none has started since.
+fn rescan_due_since(index: &Index, scan: &ComplianceScan, fixes: &[Fix]) -> Option<Timestamp> {
     index.finished_suite(suite_name(scan)).filter(|suite| suite.spec.settings.rescan_after_rollout)?;
     let mut latest = None;
-    for (assessment, status) in fixes.iter().filter(|(it, _)| scan_name(it.stored) == name(scan)) {
+    for (assessment, status) in fixes.iter().filter(|(fix, _)| scan_name(fix.stored) == name(scan)) {
         let rollout = status.conditions.get(ROLLED_OUT);
-        let is_coming = !assessment.due().is_empty() && !assessment.is_failing();
-        if is_coming || rollout.is_some_and(|it| !it.holds()) {
+        if !assessment.expected_changes().is_empty() || rollout.is_some_and(|rollout| !rollout.holds()) {
             return None;
         }
-        if status.conditions.get(VERIFIED).is_some_and(|it| it.reason == AWAITING_SCAN) {
-            latest = latest.max(rollout.and_then(|it| it.last_transition_time));
+        if status.conditions.get(VERIFIED).is_some_and(|condition| condition.reason == AWAITING_SCAN) {
+            latest = latest.max(rollout.and_then(|condition| condition.last_transition_time));
         }
     }
     latest.filter(|arrived| scan.status.start_timestamp <= Some(*arrived))

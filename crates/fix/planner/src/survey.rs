@@ -5,44 +5,45 @@ use std::collections::{BTreeMap, BTreeSet};
 use jiff::Timestamp;
 use kube::ResourceExt;
 use stanchion_crds::keys;
-use stanchion_crds::node_files::{FileQuestions, line_digests};
+use stanchion_crds::node_files::{FileQuestion, FileQuestions, line_digests};
 
 use crate::machines::{self, Members};
-use crate::steps;
-use crate::world::{Index, World, name, suite_name};
+use crate::remediation;
+use crate::world::{Index, World, name};
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Questions {
-    /// By pool: its nodes, and what to ask them.
+    /// For each pool, its nodes and the questions for them.
     pub pools: BTreeMap<String, (Vec<String>, FileQuestions)>,
-    /// Stands for each request to apply a fix or to accept a loss, and for each scan behind them.
-    occasions: BTreeSet<String>,
+    /// A fingerprint of each request to apply a fix or accept a loss, and of the scan behind it.
+    requests: BTreeSet<String>,
 }
 
 impl Questions {
-    /// Whether the answers to `self` will do for `later`. Somebody's new request needs a new look.
-    pub fn cover(&self, later: &Self) -> bool {
+    /// Whether the answers to `self` can be reused for `later`. A new request always needs new answers.
+    pub fn covers(&self, later: &Self) -> bool {
         let covers_pool = |(pool, (nodes, files)): (&String, &(Vec<String>, FileQuestions))| {
             self.pools.get(pool).is_some_and(|(asked_nodes, asked)| {
-                asked_nodes == nodes
-                    && files.iter().all(|(path, file)| {
-                        asked.get(path).is_some_and(|asked| {
-                            asked.proposed.is_superset(&file.proposed) && asked.configured == file.configured
-                        })
-                    })
+                let is_asked = |(path, file): (&String, &FileQuestion)| {
+                    let asked = asked.get(path).filter(|asked| asked.configured == file.configured);
+                    asked.is_some_and(|asked| asked.proposed.is_superset(&file.proposed))
+                };
+                asked_nodes == nodes && files.iter().all(is_asked)
             })
         };
-        self.occasions.is_superset(&later.occasions) && later.pools.iter().all(covers_pool)
+        self.requests.is_superset(&later.requests) && later.pools.iter().all(covers_pool)
     }
 }
 
-/// For the fixes that nothing else holds back. `world` must not have its `node_files` yet.
+/// Lists the files that the due fixes would replace. `world` must not have its `node_files` yet.
 pub fn questions(world: &World, now: Timestamp) -> Questions {
-    let (index, members, mut questions) = (Index::new(world), Members::new(world), Questions::default());
-    for assessment in steps::assess(&index, now) {
+    let (index, mut questions) = (Index::new(world), Questions::default());
+    let members = Members::new(world);
+    for assessment in remediation::assess_all(&index, now) {
         for change in assessment.due() {
             for (path, contents) in machines::replaced_files(change) {
-                for (pool, nodes) in members.reached_by(change).filter(|(_, nodes)| !nodes.is_empty()) {
+                for pool in world.pools.iter().filter(|pool| machines::reaches(world, pool, change)) {
+                    let nodes @ [_, ..] = members.of(pool) else { continue };
                     let (_, files) = questions.pools.entry(pool.name().into()).or_insert_with(|| {
                         (nodes.iter().map(|&node| node.to_owned()).collect(), FileQuestions::new())
                     });
@@ -50,20 +51,19 @@ pub fn questions(world: &World, now: Timestamp) -> Questions {
                 }
             }
             let stored = assessment.stored;
-            let suite = world.suites.iter().find(|suite| name(*suite) == suite_name(stored));
-            questions.occasions.insert(format!(
+            questions.requests.insert(format!(
                 "{} {:?} {:?} {:?} {:?}",
                 name(stored),
                 stored.metadata.generation,
                 stored.annotations().get(keys::ACCEPT_LOSS),
-                suite.and_then(|suite| suite.annotations().get(keys::ACCEPT_LOSS)),
+                index.suite_of(stored).and_then(|suite| suite.annotations().get(keys::ACCEPT_LOSS)),
                 index.check_of(stored).and_then(|check| check.scanned()),
             ));
         }
     }
     for pool in &world.pools {
         let Some((_, files)) = questions.pools.get_mut(pool.name()) else { continue };
-        // In a rollout, each node is on one or the other.
+        // During a rollout, each node runs one of these two configs.
         for rendered in [&pool.status.configuration.name, &pool.spec.configuration.name] {
             for (path, contents) in machines::written_files(world.machine_configs.get(rendered)) {
                 if let Some(file) = files.get_mut(&path) {

@@ -1,45 +1,37 @@
 //! Which objects a remediation's payload goes into.
 
-use std::collections::BTreeSet;
-
+use itertools::Itertools;
 use kube::ResourceExt;
 use serde_json::{Value, json};
 use stanchion_crds::{Address, ComplianceRemediation, keys, names};
 use stanchion_machine_config::keys::{POOL_LABEL_PREFIX, ROLE};
 use stanchion_machine_config::{self as machine, Labels, MASTER, MachineConfigPool, WORKER};
 
+use crate::address::{self, InvalidAddress, is_kubelet_config, is_machine_config};
 use crate::object::{Fields, Part};
-use crate::remediation;
-use crate::world::{Index, World, is_engaged, name, scan_name, suite_name};
+use crate::world::{Index, World, name, scan_name, suite_name};
 
-pub fn is_machine_config(address: &Address) -> bool {
-    address.kind == "MachineConfig" && address.group() == machine::GROUP
+#[derive(Debug, thiserror::Error)]
+pub enum TargetError {
+    #[error("spec.current.object is empty")]
+    NoPayload,
+    #[error(transparent)]
+    Address(#[from] InvalidAddress),
+    #[error("{0}")]
+    PoolsUnavailable(String),
+    #[error("the label {} names no scan, whose nodeSelector would choose the pool", keys::SCAN_NAME)]
+    NoScan,
+    #[error(
+        "no MachineConfigPool selects MachineConfigs by role and has the nodeSelector.matchLabels {0} of the scan {1}"
+    )]
+    NoPool(Value, String),
 }
 
-pub fn is_kubelet_config(address: &Address) -> bool {
-    address.kind == "KubeletConfig" && address.group() == machine::GROUP
-}
-
-/// The objects that a plan for this world will ask about. Every address is safe to put in a URL.
-pub fn wanted_objects(world: &World) -> BTreeSet<Address> {
-    let index = Index::new(world);
-    let mut wanted = BTreeSet::new();
-    for remediation in remediation::intended(&index).iter().filter(|it| is_engaged(it)) {
-        wanted.extend(parts(&index, remediation).into_iter().flatten().map(|part| part.address));
-        wanted.extend(remediation.status.objects.iter().map(|object| object.address.clone()));
-        wanted.extend(remediation::needed_objects(remediation).into_iter().flatten());
-    }
-    wanted.retain(|address| check(address).is_ok());
-    wanted
-}
-
-/// The outdated payload stays in force until it is cleared.
-pub fn payload(remediation: &ComplianceRemediation) -> Option<&Value> {
-    remediation.spec.outdated.object.as_ref().or(remediation.spec.current.object.as_ref())
-}
-
-pub fn parts(index: &Index, remediation: &ComplianceRemediation) -> Result<Vec<Part>, String> {
-    let payload = payload(remediation).ok_or("spec.current.object is empty")?;
+/// Returns the fields that the remediation sets in each object. An outdated payload is used until it is cleared.
+pub fn parts(index: &Index, remediation: &ComplianceRemediation) -> Result<Vec<Part>, TargetError> {
+    let spec = &remediation.spec;
+    let payload =
+        spec.outdated.object.as_ref().or(spec.current.object.as_ref()).ok_or(TargetError::NoPayload)?;
     let text = |value: &Value| value.as_str().unwrap_or_default().to_owned();
     let address = Address {
         api_version: text(&payload["apiVersion"]),
@@ -47,89 +39,63 @@ pub fn parts(index: &Index, remediation: &ComplianceRemediation) -> Result<Vec<P
         namespace: text(&payload["metadata"]["namespace"]),
         name: text(&payload["metadata"]["name"]),
     };
-    let labels: Labels = remediation
-        .labels()
-        .clone()
-        .into_iter()
-        .filter(|(key, _)| [keys::SUITE, keys::SCAN_NAME].contains(&&**key))
-        .collect();
-    let at_creation = fields(json!({"metadata": {"labels": labels}}));
-    let template = Part { address, fields: settable(payload), at_creation };
+    let mut labels = remediation.labels().clone();
+    labels.retain(|key, _| key == keys::SUITE || key == keys::SCAN_NAME);
+    let at_creation = into_fields(json!({"metadata": {"labels": labels}}));
+    let template = Part { address, fields: settable_fields(payload), at_creation };
 
     let parts = if is_machine_config(&template.address) {
-        machine_configs(index, remediation, template)?
+        machine_config_parts(index, remediation, template)?
     } else if is_kubelet_config(&template.address) {
-        let pools = pools(index, remediation)?;
-        pools.into_iter().map(|(pool, _)| kubelet_config(index.world, pool, template.clone())).collect()
+        let pools = scanned_pools(index, remediation)?;
+        pools.into_iter().map(|(pool, _)| kubelet_config_part(index.world, pool, template.clone())).collect()
     } else {
         vec![template]
     };
-    parts.iter().try_for_each(|part| check(&part.address))?;
+    parts.iter().try_for_each(|part| address::validate(&part.address))?;
     Ok(parts)
 }
 
-/// Where the fix would be as a MachineConfig, whatever its kind is now.
-pub fn own_machine_configs(index: &Index, remediation: &ComplianceRemediation) -> Vec<Address> {
-    let address = Address {
-        api_version: machine::API_VERSION.into(),
-        kind: "MachineConfig".into(),
-        ..Address::default()
-    };
+/// Returns the addresses that the fix would have as a MachineConfig, whatever its kind is now.
+pub fn machine_config_addresses(index: &Index, remediation: &ComplianceRemediation) -> Vec<Address> {
+    let (api_version, kind) = (machine::API_VERSION.into(), "MachineConfig".into());
+    let address = Address { api_version, kind, ..Address::default() };
     let blank = Part { address, fields: Fields::new(), at_creation: Fields::new() };
-    machine_configs(index, remediation, blank).into_iter().flatten().map(|part| part.address).collect()
+    machine_config_parts(index, remediation, blank).into_iter().flatten().map(|part| part.address).collect()
 }
 
-fn fields(object: Value) -> Fields {
+fn into_fields(object: Value) -> Fields {
     if let Value::Object(fields) = object { fields } else { Fields::new() }
 }
 
-/// Content has no say in owners, finalizers or Stanchion's own records.
-fn settable(payload: &Value) -> Fields {
-    let mut settable = fields(payload.clone());
-    settable.retain(|key, _| !["apiVersion", "kind", "metadata", "status"].contains(&key.as_str()));
+/// Returns the payload's fields that a fix may set, which excludes owners, finalizers and Stanchion's
+/// annotations.
+fn settable_fields(payload: &Value) -> Fields {
+    let mut settable_fields = into_fields(payload.clone());
+    settable_fields.retain(|key, _| !["apiVersion", "kind", "metadata", "status"].contains(&key.as_str()));
     for section in ["labels", "annotations"] {
         let entries = payload["metadata"][section].as_object().into_iter().flatten();
-        for (key, value) in
-            entries.filter(|(key, _)| ![keys::PATCHES, keys::REMEDIATION].contains(&key.as_str()))
-        {
-            settable.entry("metadata").or_insert(Value::Null)[section][key] = value.clone();
+        for (key, value) in entries.filter(|(key, _)| *key != keys::PATCHES && *key != keys::REMEDIATION) {
+            settable_fields.entry("metadata").or_insert(Value::Null)[section][key] = value.clone();
         }
     }
-    settable
+    settable_fields
 }
 
-/// Refuses what could make a request go to another place than the object's.
-pub fn check(address: &Address) -> Result<(), String> {
-    let Address { api_version, kind, namespace, name } = address;
-    let segments: Vec<_> = api_version.split('/').collect();
-    let is_plain = |letter: char| letter.is_ascii_alphanumeric() || "-_.:@".contains(letter);
-    if segments.len() > 2 || !segments.into_iter().all(names::is_valid) {
-        Err(format!("{api_version:?} is not an API version"))
-    } else if !namespace.is_empty() && !names::is_valid(namespace) {
-        Err(format!("{namespace:?} is not a namespace's name"))
-    } else if name.is_empty() {
-        Err(format!("the {kind} has no metadata.name"))
-    } else if name.starts_with('.') || !name.chars().all(is_plain) {
-        Err(format!("{name:?} is not an object's name"))
-    } else {
-        Ok(())
-    }
-}
-
-fn machine_configs(
+fn machine_config_parts(
     index: &Index,
     remediation: &ComplianceRemediation,
     template: Part,
-) -> Result<Vec<Part>, String> {
+) -> Result<Vec<Part>, TargetError> {
     let own_role = template.fields.get("metadata").and_then(|metadata| metadata["labels"][ROLE].as_str());
     let roles = match own_role {
         Some(role) if scan_name(remediation).is_empty() && suite_name(remediation).is_empty() => {
             vec![role.to_owned()]
         }
-        _ => pools(index, remediation)?.into_iter().map(|(_, role)| role).collect(),
+        _ => scanned_pools(index, remediation)?.into_iter().map(|(_, role)| role).collect(),
     };
-    let for_all =
-        index.scan(scan_name(remediation)).is_some_and(|it| selector(&it.spec.node_selector).is_empty());
+    let scan = index.scan(scan_name(remediation));
+    let for_all = scan.is_some_and(|scan| without_os_label(&scan.spec.node_selector).is_empty());
     let part = |role: String| {
         let mut part = template.clone();
         // The role goes in front, so that fixes merge in the same order in every pool.
@@ -142,15 +108,16 @@ fn machine_configs(
     Ok(roles.into_iter().map(part).collect())
 }
 
-/// Only a pool's last KubeletConfig counts, so the fix has to go into that one.
-fn kubelet_config(world: &World, pool: &MachineConfigPool, mut part: Part) -> Part {
+/// Points `part` at the pool's last KubeletConfig, which is the only one that takes effect.
+fn kubelet_config_part(world: &World, pool: &MachineConfigPool, mut part: Part) -> Part {
     let rank = |name: &str| match name.strip_prefix("99-")?.split_once("-generated-kubelet")? {
         // A custom pool also lists the worker pool's, which is not its own to change.
         (owner, _) if owner != pool.name() => None,
         (_, "") => Some(0),
         (_, number) => number.strip_prefix('-')?.parse::<u32>().ok(),
     };
-    let generated = pool.spec.configuration.source.iter().filter_map(|it| Some((rank(&it.name)?, &it.name)));
+    let sources = pool.spec.configuration.source.iter();
+    let generated = sources.filter_map(|source| Some((rank(&source.name)?, &source.name)));
     let owner = generated.max().and_then(|(_, name)| {
         let owners = world.machine_configs.get(name)?["metadata"]["ownerReferences"].as_array()?;
         owners.iter().find(|owner| owner["kind"] == "KubeletConfig")?["name"].as_str()
@@ -163,60 +130,53 @@ fn kubelet_config(world: &World, pool: &MachineConfigPool, mut part: Part) -> Pa
     part
 }
 
-/// The pools that the remediation's scan is of, each with the role that reaches it.
-fn pools<'a>(
+/// Returns the pools that the remediation's scan covers, each with the MachineConfig role that it selects.
+fn scanned_pools<'a>(
     index: &Index<'a>,
     remediation: &ComplianceRemediation,
-) -> Result<Vec<(&'a MachineConfigPool, String)>, String> {
+) -> Result<Vec<(&'a MachineConfigPool, String)>, TargetError> {
     let world = index.world;
     if let Some(obstacle) = &world.machine_obstacle {
-        return Err(obstacle.message().into());
+        return Err(TargetError::PoolsUnavailable(obstacle.message().into()));
     }
-    let scan = index.scan(scan_name(remediation)).ok_or_else(|| {
-        format!("the label {} names no scan, whose nodeSelector would choose the pool", keys::SCAN_NAME)
-    })?;
-    let nodes = selector(&scan.spec.node_selector);
+    let scan = index.scan(scan_name(remediation)).ok_or(TargetError::NoScan)?;
+    let nodes = without_os_label(&scan.spec.node_selector);
     let mut chosen: Vec<(&MachineConfigPool, String)> = Vec::new();
     if nodes.is_empty() {
-        let mut pools: Vec<_> = world.pools.iter().collect();
-        pools.sort_by_key(|pool| (pool.name() != WORKER, pool.name()));
-        for pool in pools {
-            if !chosen.iter().any(|(_, role)| takes(pool, role)) {
-                chosen.extend(role(pool, &nodes).map(|role| (pool, role)));
+        for pool in world.pools.iter().sorted_by_key(|pool| (pool.name() != WORKER, pool.name())) {
+            if !chosen.iter().any(|(_, role)| selects_role(pool, role)) {
+                chosen.extend(role_for(pool, &nodes).map(|role| (pool, role)));
             }
         }
     } else {
-        let exact = world.pools.iter().find(|pool| selector(&pool.spec.node_selector.match_labels) == nodes);
+        let exact =
+            world.pools.iter().find(|pool| without_os_label(&pool.spec.node_selector.match_labels) == nodes);
         // Outside OpenShift the master pool's nodes have the role control-plane.
         let master = machine::pool_of(&nodes, &world.pools).ok().flatten();
         let pool = exact.or(master.filter(|pool| pool.name() == MASTER && nodes.len() == 1));
-        chosen.extend(pool.and_then(|pool| Some((pool, role(pool, &nodes)?))));
+        chosen.extend(pool.and_then(|pool| Some((pool, role_for(pool, &nodes)?))));
     }
     if chosen.is_empty() {
-        return Err(format!(
-            "no MachineConfigPool selects MachineConfigs by role and has the nodeSelector.matchLabels {} of the scan {}",
-            json!(nodes),
-            name(scan)
-        ));
+        return Err(TargetError::NoPool(json!(nodes), name(scan).into()));
     }
     Ok(chosen)
 }
 
-/// Scans and pools are of Linux nodes whether or not they say so.
-fn selector(labels: &Labels) -> Labels {
+/// Drops the operating system's label, since scans and pools only ever cover Linux nodes.
+fn without_os_label(labels: &Labels) -> Labels {
     labels.iter().filter(|(key, _)| *key != "kubernetes.io/os").map(|(a, b)| (a.clone(), b.clone())).collect()
 }
 
-pub fn takes(pool: &MachineConfigPool, role: &str) -> bool {
+pub fn selects_role(pool: &MachineConfigPool, role: &str) -> bool {
     pool.spec.machine_config_selector.matches(&[(ROLE.into(), role.into())].into())
 }
 
-/// Never `worker` for another pool, or the fix would reach nodes that were not scanned.
-fn role(pool: &MachineConfigPool, nodes: &Labels) -> Option<String> {
+/// Picks a role that the pool selects. Another pool never gets `worker`, which would reach unscanned nodes.
+fn role_for(pool: &MachineConfigPool, nodes: &Labels) -> Option<String> {
     let configs = &pool.spec.machine_config_selector;
-    let listed =
-        configs.match_labels.values().chain(configs.match_expressions.iter().flat_map(|it| &it.values));
+    let in_expressions = configs.match_expressions.iter().flat_map(|requirement| &requirement.values);
+    let listed = configs.match_labels.values().chain(in_expressions);
     let scanned = nodes.keys().filter_map(|key| key.strip_prefix(keys::NODE_ROLE_PREFIX));
     let mut roles = scanned.chain([pool.name()]).chain(listed.map(String::as_str));
-    roles.find(|role| takes(pool, role) && (*role != WORKER || pool.name() == WORKER)).map(Into::into)
+    roles.find(|role| selects_role(pool, role) && (*role != WORKER || pool.name() == WORKER)).map(Into::into)
 }

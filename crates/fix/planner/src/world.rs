@@ -1,4 +1,4 @@
-//! What a pass has observed.
+//! The cluster's state as one pass observed it.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -10,30 +10,30 @@ use stanchion_crds::*;
 use stanchion_machine_config::{Abilities, Labels, MachineConfigPool};
 use stanchion_rules::Exceptions;
 
-use crate::target::is_machine_config;
+use crate::address::is_machine_config;
 
-/// Any part may be out of date.
+/// Everything that the planner reads. Any part may be out of date.
 #[derive(Clone, Debug, Default)]
 pub struct World {
-    /// The operator's.
+    /// The operator's namespace.
     pub namespace: String,
     pub suites: Vec<ComplianceSuite>,
     pub scans: Vec<ComplianceScan>,
     pub remediations: Vec<ComplianceRemediation>,
     pub pools: Vec<MachineConfigPool>,
 
-    // The rest may be left out while the world [is at rest](Self::is_at_rest).
-    /// By the check result's name.
+    // The fields below may be left empty while the world [is idle](Self::is_idle).
     pub checks: BTreeMap<String, Check>,
     pub nodes: Vec<Node>,
     pub exceptions: Exceptions,
     /// The answers to [`crate::questions`]. Without them no fix is held back for what it would drop.
     pub node_files: Option<NodeFiles>,
-    /// By name: those with a role, those that the pools name, and those that fixes are for.
+    /// By name, the MachineConfigs that have a role, that a pool names, or that a fix writes.
     pub machine_configs: BTreeMap<String, Value>,
     /// Why no MachineConfig can be written.
     pub machine_obstacle: Option<Obstacle>,
-    /// What [`crate::wanted_objects`] names, MachineConfigs aside. `None` for one that does not exist.
+    /// The objects that [`crate::wanted_objects`] names, except MachineConfigs. `None` means that it does not
+    /// exist.
     pub objects: BTreeMap<Address, Result<Option<Value>, Obstacle>>,
     /// The objects whose kinds fixes may not write, each with the reason.
     pub read_only: BTreeMap<Address, String>,
@@ -60,7 +60,7 @@ pub struct Node {
     pub abilities: Option<Abilities>,
 }
 
-/// Why an object is out of reach, in words.
+/// Why an object cannot be read or written, with a message for the user.
 #[derive(Clone, Debug, PartialEq)]
 pub enum Obstacle {
     /// The cluster has no such kind.
@@ -80,16 +80,13 @@ impl Obstacle {
 
 impl World {
     /// Whether no fix is wanted, written or about to be, and no pause is ours.
-    pub fn is_at_rest(&self) -> bool {
+    pub fn is_idle(&self) -> bool {
         let applies = |suite: &ComplianceSuite| {
             suite.status.phase == Some(Phase::Done)
-                && (suite.spec.settings.auto_apply_remediations
-                    || [keys::APPLY_REMEDIATIONS, keys::REMOVE_OUTDATED]
-                        .iter()
-                        .any(|key| suite.annotations().contains_key(*key)))
+                && (suite.spec.settings.auto_apply_remediations || has_request_annotation(suite))
         };
         !self.suites.iter().any(applies)
-            && !self.remediations.iter().any(is_engaged)
+            && !self.remediations.iter().any(was_ever_wanted)
             && !self.pools.iter().any(crate::pause::is_ours)
     }
 
@@ -104,7 +101,7 @@ impl World {
         }
     }
 
-    pub(crate) fn read_to_write(&self, address: &Address) -> Result<Option<&Value>, Obstacle> {
+    pub(crate) fn read_if_writable(&self, address: &Address) -> Result<Option<&Value>, Obstacle> {
         match self.read_only.get(address) {
             Some(why) => Err(Obstacle::Refused(why.clone())),
             None => self.read(address),
@@ -113,13 +110,13 @@ impl World {
 }
 
 /// Whether the fix is wanted, or ever was.
-pub fn is_engaged(remediation: &ComplianceRemediation) -> bool {
+pub fn was_ever_wanted(remediation: &ComplianceRemediation) -> bool {
     remediation.spec.apply
         || remediation.status.application_state != RemediationState::NotApplied
         || remediation.status.conditions != Conditions::default()
 }
 
-/// The world, by name.
+/// Looks up the world's suites, scans and remediations by name.
 pub struct Index<'a> {
     pub world: &'a World,
     finished_suites: BTreeMap<&'a str, &'a ComplianceSuite>,
@@ -129,17 +126,18 @@ pub struct Index<'a> {
 
 impl<'a> Index<'a> {
     pub fn new(world: &'a World) -> Self {
-        let scans: BTreeMap<_, _> = world.scans.iter().filter(is_alive).map(|it| (name(it), it)).collect();
+        let scans = by_name(world.scans.iter().filter(is_alive));
         // A suite's own status lags behind a scan that has started again.
         let is_finished = |suite: &&ComplianceSuite| {
             let is_done = |listed: &NamedScan| {
                 let scan = scans.get(listed.name.as_str());
-                scan.is_some_and(|it| it.status.is_done() && !it.annotations().contains_key(keys::RESCAN))
+                scan.is_some_and(|scan| {
+                    scan.status.is_done() && !scan.annotations().contains_key(keys::RESCAN)
+                })
             };
             suite.status.phase == Some(Phase::Done) && suite.spec.scans.iter().all(is_done)
         };
-        let finished_suites =
-            world.suites.iter().filter(is_alive).filter(is_finished).map(|it| (name(it), it)).collect();
+        let finished_suites = by_name(world.suites.iter().filter(is_alive).filter(is_finished));
         Self { world, finished_suites, scans, remediations: world.remediations.iter().map(name).collect() }
     }
 
@@ -151,6 +149,10 @@ impl<'a> Index<'a> {
         self.scans.get(name).copied()
     }
 
+    pub fn suite_of(&self, remediation: &ComplianceRemediation) -> Option<&'a ComplianceSuite> {
+        self.world.suites.iter().find(|suite| name(*suite) == suite_name(remediation))
+    }
+
     pub fn check_of(&self, remediation: &ComplianceRemediation) -> Option<&'a Check> {
         self.world.checks.get(check_name(remediation)?)
     }
@@ -158,6 +160,19 @@ impl<'a> Index<'a> {
     pub fn has_remediation(&self, name: &str) -> bool {
         self.remediations.contains(name)
     }
+}
+
+fn by_name<'a, K: kube::Resource>(objects: impl Iterator<Item = &'a K>) -> BTreeMap<&'a str, &'a K> {
+    objects.map(|object| (name(object), object)).collect()
+}
+
+/// Whether an annotation asks the suite to apply or to update its fixes.
+pub fn has_request_annotation(suite: &ComplianceSuite) -> bool {
+    [keys::APPLY_REMEDIATIONS, keys::REMOVE_OUTDATED].iter().any(|key| suite.annotations().contains_key(*key))
+}
+
+pub fn is_platform_scan(scan: &ComplianceScan) -> bool {
+    ScanType::parse(&scan.spec.scan_type) == Some(ScanType::Platform)
 }
 
 pub fn is_alive<K: kube::Resource>(object: &&K) -> bool {
@@ -168,17 +183,17 @@ pub fn name<K: kube::Resource>(object: &K) -> &str {
     object.meta().name.as_deref().unwrap_or_default()
 }
 
-/// Empty outside a suite.
+/// Returns the name of the object's suite, which is empty outside a suite.
 pub fn suite_name(object: &impl ResourceExt) -> &str {
     object.labels().get(keys::SUITE).map_or("", String::as_str)
 }
 
-/// Empty for a remediation that somebody wrote by hand.
+/// Returns the name of the remediation's scan, which is empty if it was written by hand.
 pub fn scan_name(remediation: &ComplianceRemediation) -> &str {
     remediation.labels().get(keys::SCAN_NAME).map_or("", String::as_str)
 }
 
 pub fn check_name(remediation: &ComplianceRemediation) -> Option<&str> {
-    let owner = remediation.owner_references().iter().find(|it| it.kind == "ComplianceCheckResult")?;
+    let owner = remediation.owner_references().iter().find(|owner| owner.kind == "ComplianceCheckResult")?;
     Some(&owner.name)
 }

@@ -6,7 +6,7 @@ use std::time::Duration;
 use anyhow::Context;
 use stanchion_machine_config::MachineConfigSpec;
 use stanchion_machine_config::protocol::{Order, Report};
-use stanchion_node_update::{Machine, Progress};
+use stanchion_node_update::{Progress, Updater};
 use tokio::time::{sleep, timeout};
 
 use crate::Settings;
@@ -34,7 +34,7 @@ struct Session {
 /// Ends only if the node's root cannot be used.
 pub async fn serve(cluster: &kube::Client, settings: &Settings) -> anyhow::Result<()> {
     let Some(own) = &settings.pools else { return std::future::pending().await };
-    let mut machine = Machine::new(own.clone())?;
+    let mut machine = Updater::new(own.clone())?;
     let (mut session, mut pause, mut complaint) = (None::<Session>, TICK, String::new());
     loop {
         // The first step comes before any contact, so that an interrupted write is undone at once.
@@ -103,7 +103,7 @@ impl Session {
 
     async fn listen(self, progress: &Progress) -> anyhow::Result<Self> {
         let order = if progress.busy {
-            sleep(TICK.max(progress.rest)).await;
+            sleep(TICK.max(progress.retry_delay)).await;
             timeout(PATIENCE, self.link.order(AT_ONCE)).await??
         } else {
             self.link.order(&self.order.digest()).await?
@@ -112,7 +112,7 @@ impl Session {
     }
 
     async fn follow(mut self, order: Order) -> anyhow::Result<Self> {
-        if !order.state.is_at_work() {
+        if !order.state.is_in_progress() {
             self.desired = None;
         } else if self.desired.is_none() || order.desired != self.order.desired {
             self.desired = timeout(PATIENCE, self.link.config(&order.desired)).await??.map(Arc::new);

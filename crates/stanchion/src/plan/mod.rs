@@ -74,7 +74,7 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
 /// Only the operator can reach the agents, so it is asked, if any fix would replace a file.
 async fn node_files(client: &kube::Client, world: &World, suite: &str) -> anyhow::Result<NodeFiles> {
     let mut asked = world.clone();
-    asked.suppose_asked(suite);
+    asked.assume_apply_requested(suite);
     if stanchion_planner::questions(&asked, jiff::Timestamp::now()).pools.is_empty() {
         return Ok(NodeFiles::default());
     }

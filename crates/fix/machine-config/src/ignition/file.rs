@@ -1,4 +1,4 @@
-//! An entry of `storage.files`. Unknown fields are refused: a misspelt `mode` would lay a secret open.
+//! An entry of `storage.files`. Unknown fields are refused, because a misspelt `mode` could expose a secret.
 
 use std::io::Read;
 
@@ -7,7 +7,7 @@ use serde_json::Value;
 use sha2::{Digest, Sha256, Sha512};
 
 use super::{MAX_BYTES, is_blank, mode, overlay};
-use crate::{File, Owner};
+use crate::{File, Invalid, Owner};
 
 const MAX_PATH: usize = 1024;
 const MAX_NAME: usize = 255;
@@ -55,18 +55,18 @@ struct Contents {
 }
 
 impl FileEntry {
-    pub fn key(&mut self) -> Result<String, String> {
-        self.path = clean(&self.path)?;
+    pub fn normalize(&mut self) -> Result<String, Invalid> {
+        self.path = normalize_path(&self.path)?;
         if let Some(other) = self.filesystem.as_ref().filter(|name| *name != "root") {
-            return Err(format!("the filesystem is {other}; only root can be written"));
+            return Err(Invalid(format!("the filesystem is {other}; only root can be written")));
         }
-        self.mode.map_or(Ok(()), mode::check).map_err(|error| error.to_string())?;
+        self.mode.map_or(Ok(()), mode::check).map_err(|error| Invalid(error.to_string()))?;
         for owner in [&mut self.user, &mut self.group] {
             if let Some(OwnerEntry { id, name }) = owner {
                 name.take_if(|name| name.is_empty());
                 match (id, name) {
-                    (Some(_), Some(_)) => return Err("an owner has both an id and a name".into()),
-                    (Some(u32::MAX), _) => return Err(format!("{} is not an owner's id", u32::MAX)),
+                    (Some(_), Some(_)) => return Err(invalid("an owner has both an id and a name")),
+                    (Some(u32::MAX), _) => return Err(Invalid(format!("{} is not an owner's id", u32::MAX))),
                     (None, None) => *owner = None,
                     _ => {}
                 }
@@ -74,8 +74,8 @@ impl FileEntry {
         }
         self.contents.take_if(|contents| contents.source.is_none());
         if let Value::Bool(appends) = self.append {
-            self.append =
-                self.contents.take_if(|_| appends).map_or(Value::Null, |it| serde_json::json!([it]));
+            let appended = self.contents.take_if(|_| appends);
+            self.append = appended.map_or(Value::Null, |contents| serde_json::json!([contents]));
         }
         Ok(self.path.clone())
     }
@@ -92,8 +92,8 @@ impl FileEntry {
         }
     }
 
-    /// Why the decoded bytes are not the whole file, as an entry of [`crate::Config::other`].
-    pub fn beyond_plain_contents(&self) -> Option<(String, String)> {
+    /// If the entry asks for more than inline contents, describes that as an entry of [`crate::Config::other`].
+    pub fn unsupported_part(&self) -> Option<(String, String)> {
         let path = &self.path;
         match &self.contents {
             _ if !is_blank(&self.append) => Some((format!("append to {path}"), self.append.to_string())),
@@ -109,10 +109,10 @@ impl FileEntry {
         }
     }
 
-    pub fn decode(&self, room: usize) -> Result<File, String> {
+    pub fn decode(&self, max_bytes: usize) -> Result<File, Invalid> {
         let inline = self.contents.as_ref().filter(|contents| !contents.is_remote());
         Ok(File {
-            contents: inline.map(|contents| contents.decode(room)).transpose()?.unwrap_or_default(),
+            contents: inline.map(|contents| contents.decode(max_bytes)).transpose()?.unwrap_or_default(),
             mode: self.mode.unwrap_or(0o644),
             user: owner(self.user.as_ref()),
             group: owner(self.group.as_ref()),
@@ -131,65 +131,72 @@ fn owner(entry: Option<&OwnerEntry>) -> Owner {
 
 impl Contents {
     fn is_remote(&self) -> bool {
-        let scheme =
-            self.source.as_deref().and_then(|source| source.split_once(':')).map(|(scheme, _)| scheme);
-        scheme.is_some_and(|scheme| ["http", "https", "tftp", "s3", "gs", "arn"].contains(&scheme))
+        let url = self.source.as_deref().and_then(|source| source.split_once(':'));
+        url.is_some_and(|(scheme, _)| ["http", "https", "tftp", "s3", "gs", "arn"].contains(&scheme))
     }
 
-    fn decode(&self, room: usize) -> Result<Vec<u8>, String> {
+    fn decode(&self, max_bytes: usize) -> Result<Vec<u8>, Invalid> {
         let mut bytes = read_data_url(self.source.as_deref().unwrap_or_default())?;
         match self.compression.as_deref().unwrap_or_default() {
             "" => {}
             "gzip" => {
                 let packed = std::mem::take(&mut bytes);
-                let mut unpacked = flate2::read::MultiGzDecoder::new(&packed[..]).take(room as u64 + 1);
-                unpacked.read_to_end(&mut bytes).map_err(|error| format!("it is not gzip: {error}"))?;
+                let mut unpacked = flate2::read::MultiGzDecoder::new(&packed[..]).take(max_bytes as u64 + 1);
+                unpacked.read_to_end(&mut bytes).map_err(|why| Invalid(format!("it is not gzip: {why}")))?;
             }
-            other => return Err(format!("the compression is {other}, not gzip")),
+            other => return Err(Invalid(format!("the compression is {other}, not gzip"))),
         }
-        if bytes.len() > room {
-            return Err(format!("the config's files are larger than {} MiB together", MAX_BYTES >> 20));
+        if bytes.len() > max_bytes {
+            return Err(Invalid(format!(
+                "the config's files are larger than {} MiB together",
+                MAX_BYTES >> 20
+            )));
         }
         if !is_blank(&self.verification) {
-            let stated = self.verification["hash"].as_str().ok_or("`verification` has no `hash`")?;
+            let stated = self.verification["hash"].as_str();
+            let stated = stated.ok_or_else(|| invalid("`verification` has no `hash`"))?;
             let found = match stated.split_once('-') {
                 Some(("sha256", _)) => format!("sha256-{}", hex::encode(Sha256::digest(&bytes))),
                 _ => format!("sha512-{}", hex::encode(Sha512::digest(&bytes))),
             };
             if !found.eq_ignore_ascii_case(stated) {
-                return Err("the contents do not have the hash in `verification`".into());
+                return Err(invalid("the contents do not have the hash in `verification`"));
             }
         }
         Ok(bytes)
     }
 }
 
-fn read_data_url(source: &str) -> Result<Vec<u8>, String> {
+fn read_data_url(source: &str) -> Result<Vec<u8>, Invalid> {
     if source.is_empty() {
         return Ok(Vec::new());
     }
     let url = data_url::DataUrl::process(source)
-        .map_err(|_| "the source is not a URL of the form `data:,TEXT` or `data:;base64,DATA`")?;
-    let (bytes, fragment) = url.decode_to_vec().map_err(|_| "the source is not valid base64")?;
-    // A URL parser drops these without a word, and the node would get a mangled file.
+        .map_err(|_| invalid("the source is not a URL of the form `data:,TEXT` or `data:;base64,DATA`"))?;
+    let (bytes, fragment) = url.decode_to_vec().map_err(|_| invalid("the source is not valid base64"))?;
+    // A URL parser silently drops a fragment, tabs and line breaks, so the node would get a mangled file.
     let plain =
         source.split_once(',').is_some_and(|(head, _)| !head.to_ascii_lowercase().ends_with("base64"));
     if fragment.is_some() || (plain && source.trim_end().contains(['\n', '\r', '\t'])) {
-        return Err("the source holds a #, a tab or a line break; write them as %23, %09 and %0A".into());
+        return Err(invalid("the source holds a #, a tab or a line break; write them as %23, %09 and %0A"));
     }
     Ok(bytes)
 }
 
-fn clean(path: &str) -> Result<String, String> {
+fn normalize_path(path: &str) -> Result<String, Invalid> {
     let names: Vec<_> = path.split('/').filter(|name| !["", "."].contains(name)).collect();
     if path.len() > MAX_PATH || names.iter().any(|name| name.len() > MAX_NAME) {
-        return Err(format!("a path may have {MAX_PATH} bytes, and each name in it {MAX_NAME}"));
+        return Err(Invalid(format!("a path may have {MAX_PATH} bytes, and each name in it {MAX_NAME}")));
     }
     if !path.starts_with('/') || path.ends_with('/') || names.is_empty() {
-        return Err(format!("{path:?} is not the absolute path of a file"));
+        return Err(Invalid(format!("{path:?} is not the absolute path of a file")));
     }
     if names.contains(&"..") || path.contains(char::is_control) {
-        return Err(format!("{path:?} holds `..` or a control character"));
+        return Err(Invalid(format!("{path:?} holds `..` or a control character")));
     }
     Ok(format!("/{}", names.join("/")))
+}
+
+fn invalid(message: &str) -> Invalid {
+    Invalid(message.into())
 }

@@ -11,11 +11,11 @@ use serde_json::{Value, json};
 
 use self::file::FileEntry;
 use self::unit::UnitEntry;
-use crate::{Config, Invalid};
+use crate::{Config, Invalid, MachineConfigSpec};
 
 /// The version of rendered configs. It is part of their names, so a new one would start a rollout.
 const RENDERED_VERSION: &str = "3.2.0";
-/// For all of a config's files together, once decompressed. An object in etcd holds 1.5 MiB.
+/// The limit on the total size of a config's files once decompressed. An object in etcd holds 1.5 MiB.
 const MAX_BYTES: usize = 16 << 20;
 const SECTIONS: [&str; 6] = ["ignition", "storage", "systemd", "passwd", "networkd", "kernelArguments"];
 
@@ -23,8 +23,32 @@ const SECTIONS: [&str; 6] = ["ignition", "storage", "systemd", "passwd", "networ
 pub struct Ignition {
     files: BTreeMap<String, FileEntry>,
     units: BTreeMap<String, UnitEntry>,
-    /// By section and field.
+    /// Everything besides files and units, by section and field.
     other: BTreeMap<(String, String), Value>,
+}
+
+impl Config {
+    pub fn parse(spec: &MachineConfigSpec) -> Result<Self, Invalid> {
+        let words = spec.kernel_arguments.iter().flat_map(|entry| split_kernel_arguments(entry));
+        Ok(Self {
+            kernel_arguments: words.map(String::from).collect(),
+            extensions: spec.extensions.iter().cloned().collect(),
+            fips: spec.fips,
+            kernel_type: if spec.kernel_type == "default" { String::new() } else { spec.kernel_type.clone() },
+            os_image_url: spec.os_image_url.clone(),
+            ..Ignition::read(&spec.config)?.decode()?
+        })
+    }
+}
+
+/// Splits at white space outside double quotes, as the kernel does.
+fn split_kernel_arguments(line: &str) -> impl Iterator<Item = &str> {
+    let mut quoted = false;
+    let is_break = move |letter: char| {
+        quoted ^= letter == '"';
+        letter.is_whitespace() && !quoted
+    };
+    line.split(is_break).filter(|word| !word.is_empty())
 }
 
 impl Ignition {
@@ -34,8 +58,10 @@ impl Ignition {
             return Ok(read);
         }
         check_version(&config["ignition"]["version"])?;
-        let is_old = config["ignition"]["version"] == "2.2.0";
-        for (section, fields) in config.as_object().into_iter().flatten().filter(|(_, it)| !is_blank(it)) {
+        let is_version_2 = config["ignition"]["version"] == "2.2.0";
+        for (section, fields) in
+            config.as_object().into_iter().flatten().filter(|(_, value)| !is_blank(value))
+        {
             let Some(fields) = fields.as_object().filter(|_| SECTIONS.contains(&section.as_str())) else {
                 let known = SECTIONS.join(", ");
                 return Err(Invalid(format!("config.{section} is not one of the sections {known}")));
@@ -44,13 +70,17 @@ impl Ignition {
                 match (section.as_str(), field.as_str()) {
                     ("ignition", "version" | "timeouts") => {}
                     ("storage", "files") => {
-                        let repeat = is_old.then_some((|earlier, later| *earlier = later) as fn(&mut _, _));
-                        read.files = entries(value, "storage.files", FileEntry::key, repeat)?;
+                        let repeat =
+                            is_version_2.then_some((|earlier, later| *earlier = later) as fn(&mut _, _));
+                        read.files = read_entries(value, "storage.files", FileEntry::normalize, repeat)?;
                     }
                     ("systemd", "units") => {
-                        let repeat = is_old.then_some(UnitEntry::merge as fn(&mut _, _));
-                        read.units = entries(value, "systemd.units", UnitEntry::key, repeat)?;
-                        read.units.values_mut().filter(|_| is_old).for_each(UnitEntry::forget_empty_contents);
+                        let repeat = is_version_2.then_some(UnitEntry::merge as fn(&mut _, _));
+                        read.units = read_entries(value, "systemd.units", UnitEntry::normalize, repeat)?;
+                        read.units
+                            .values_mut()
+                            .filter(|_| is_version_2)
+                            .for_each(UnitEntry::forget_empty_contents);
                     }
                     _ => drop(read.other.insert((section.clone(), field.clone()), value.clone())),
                 }
@@ -59,7 +89,7 @@ impl Ignition {
         Ok(read)
     }
 
-    /// For one path or unit the later entry wins, field by field.
+    /// Merges a later config into this one. For each path or unit, the later entry wins field by field.
     pub fn merge(&mut self, later: Self) {
         for (path, file) in later.files {
             self.files.entry(path).or_default().merge(file);
@@ -94,15 +124,15 @@ impl Ignition {
     }
 
     pub fn decode(self) -> Result<Config, Invalid> {
-        let (mut config, mut room) = (Config::default(), MAX_BYTES);
+        let (mut config, mut max_bytes) = (Config::default(), MAX_BYTES);
         for (path, entry) in &self.files {
-            let file = entry.decode(room).map_err(|why| Invalid(format!("file {path}: {why}")))?;
+            let file = entry.decode(max_bytes).map_err(|why| Invalid(format!("file {path}: {why}")))?;
             let mut folders = path.match_indices('/').map(|(end, _)| &path[..end]);
             if let Some(folder) = folders.find(|folder| self.files.contains_key(*folder)) {
                 return Err(Invalid(format!("{folder} is a file, so it cannot hold {path}")));
             }
-            room = room.saturating_sub(file.contents.len());
-            config.other.extend(entry.beyond_plain_contents());
+            max_bytes = max_bytes.saturating_sub(file.contents.len());
+            config.other.extend(entry.unsupported_part());
             config.files.insert(path.clone(), file);
         }
         config.units = self.units.into_iter().map(|(name, entry)| (name, entry.decode())).collect();
@@ -126,7 +156,7 @@ fn check_version(version: &Value) -> Result<(), Invalid> {
     }
 }
 
-/// Tools write out empty sections, such as `passwd: {}` and `tls: {certificateAuthorities: null}`.
+/// Whether a value says nothing. Tools write out empty sections, such as `passwd: {}`.
 fn is_blank(value: &Value) -> bool {
     match value {
         Value::Null => true,
@@ -136,24 +166,25 @@ fn is_blank(value: &Value) -> bool {
     }
 }
 
-/// `key` also checks an entry, and brings it to version 3. Only version 2 may `repeat` an entry.
-fn entries<T: DeserializeOwned>(
+/// Reads a list of entries by key. `normalize` validates an entry, converts it to version 3 and returns its key.
+/// `repeat` combines entries with the same key, which only version 2 allows.
+fn read_entries<T: DeserializeOwned>(
     list: &Value,
     place: &str,
-    key: fn(&mut T) -> Result<String, String>,
+    normalize: fn(&mut T) -> Result<String, Invalid>,
     repeat: Option<fn(&mut T, T)>,
 ) -> Result<BTreeMap<String, T>, Invalid> {
     let items = list.as_array().ok_or_else(|| Invalid(format!("config.{place} is not a list")))?;
     let mut found = BTreeMap::new();
     for (index, item) in items.iter().enumerate() {
-        let fault = |why| Invalid(format!("config.{place}[{index}]: {why}"));
+        let invalid = |why| Invalid(format!("config.{place}[{index}]: {why}"));
         let mut entry = T::deserialize(item)
-            .map_err(|error| fault(stanchion_model::redact::message(&error.to_string())))?;
-        let key = key(&mut entry).map_err(fault)?;
+            .map_err(|error| invalid(stanchion_model::redact::message(&error.to_string())))?;
+        let key = normalize(&mut entry).map_err(|Invalid(why)| invalid(why))?;
         match (found.get_mut(&key), repeat) {
             (None, _) => drop(found.insert(key, entry)),
             (Some(earlier), Some(repeat)) => repeat(earlier, entry),
-            (Some(_), None) => return Err(fault(format!("{key} is listed twice"))),
+            (Some(_), None) => return Err(invalid(format!("{key} is listed twice"))),
         }
     }
     Ok(found)

@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize};
 
 use super::overlay;
-use crate::Unit;
+use crate::{Invalid, Unit};
 
 const TYPES: [&str; 11] = [
     "service",
@@ -23,7 +23,7 @@ const TYPES: [&str; 11] = [
 #[serde(default, deny_unknown_fields)]
 pub struct UnitEntry {
     name: String,
-    /// Version 2's older spelling, in which false says nothing.
+    /// Version 2's older spelling of `enabled`, in which false has no effect.
     #[serde(skip_serializing)]
     enable: Option<bool>,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -50,7 +50,7 @@ impl Unit {
     }
 }
 
-/// Leaves room for a suffix such as `.requires`, and cannot be taken for a path or an option.
+/// Whether a name is safe: it leaves room for a suffix such as `.requires`, and is neither a path nor an option.
 fn is_plain(name: &str) -> bool {
     name.len() <= 240
         && !name.starts_with(['.', '@'])
@@ -59,19 +59,19 @@ fn is_plain(name: &str) -> bool {
 }
 
 impl UnitEntry {
-    pub fn key(&mut self) -> Result<String, String> {
+    pub fn normalize(&mut self) -> Result<String, Invalid> {
         if !Unit::is_name(&self.name) {
-            return Err(format!("{:?} is not the name of a unit, such as sshd.service", self.name));
+            return Err(Invalid(format!("{:?} is not the name of a unit, such as sshd.service", self.name)));
         }
         let mut names = self.dropins.iter().flatten().map(|dropin| &dropin.name);
         if let Some(name) = names.find(|name| !is_plain(name) || !name.ends_with(".conf")) {
-            return Err(format!("{name:?} is not the name of a drop-in, such as 10-limits.conf"));
+            return Err(Invalid(format!("{name:?} is not the name of a drop-in, such as 10-limits.conf")));
         }
         self.enabled = self.enabled.or(self.enable.filter(|enable| *enable));
         Ok(self.name.clone())
     }
 
-    /// In version 3 they take an earlier config's contents back; in version 2 they say nothing.
+    /// Treats empty contents as unset. In version 3 they first override an earlier config's contents.
     pub fn forget_empty_contents(&mut self) {
         self.contents.take_if(|contents| contents.is_empty());
     }
@@ -92,7 +92,7 @@ impl UnitEntry {
 
     pub fn decode(mut self) -> Unit {
         self.forget_empty_contents();
-        let dropins = self.dropins.into_iter().flatten().filter_map(|it| Some((it.name, it.contents?)));
+        let dropins = self.dropins.into_iter().flatten().filter_map(|file| Some((file.name, file.contents?)));
         Unit { contents: self.contents, enabled: self.enabled, mask: self.mask, dropins: dropins.collect() }
     }
 }

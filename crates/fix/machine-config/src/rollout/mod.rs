@@ -1,13 +1,13 @@
-//! Which node goes next.
+//! Decides which nodes of a pool update next.
 //!
-//! A node updates only in a turn, and the turns are in the pool's status:
+//! A node updates only while it has an update slot, and the slots are in the pool's status:
 //!
-//! 1. A pass gives a node the turn numbered one past the node's own count, by writing the status.
-//! 2. A later pass, which sees that turn, starts the node. If it no longer should, it has the node pass.
-//!    Either write raises the node's count to the turn's number.
-//! 3. A pass that sees the count raised and the node at rest ends the turn.
+//! 1. A pass writes the status to give a node a slot, numbered one past the node's own counter.
+//! 2. A later pass sees that slot and starts the node or, if it should no longer update, skips the slot.
+//!    Either write raises the node's counter to the slot's number.
+//! 3. A pass that sees the counter raised and the node idle releases the slot.
 //!
-//! An old view of a node has the old count, so it can neither end a turn nor start the node twice.
+//! A stale view of a node has the old counter, so it can neither release a slot nor start the node twice.
 //!
 //! # What an agent does
 //!
@@ -20,10 +20,11 @@ mod status;
 
 use std::collections::BTreeMap;
 
+use itertools::Itertools;
 use jiff::Timestamp;
 
 pub use self::node::{Drain, NodeState, State, Step};
-use crate::{Amount, MachineConfigPool, PoolStatus, Turn};
+use crate::{Amount, MachineConfigPool, PoolStatus, UpdateSlot};
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Plan {
@@ -32,8 +33,12 @@ pub struct Plan {
     pub status: PoolStatus,
 }
 
-/// How many of `nodes` nodes may be unavailable.
-pub fn max_unavailable(pool: &MachineConfigPool, nodes: usize) -> Result<usize, String> {
+#[derive(Debug, thiserror::Error)]
+#[error("maxUnavailable is neither a count nor a percentage")]
+pub struct InvalidMaxUnavailable;
+
+/// Returns how many nodes may be unavailable at once in a pool of `nodes` nodes.
+pub fn max_unavailable(pool: &MachineConfigPool, nodes: usize) -> Result<usize, InvalidMaxUnavailable> {
     let amount = match &pool.spec.max_unavailable {
         None => Some(1),
         Some(Amount::Number(number)) => usize::try_from(*number).ok(),
@@ -42,7 +47,7 @@ pub fn max_unavailable(pool: &MachineConfigPool, nodes: usize) -> Result<usize, 
             None => text.trim().parse().ok(),
         },
     };
-    amount.map(|amount| amount.max(1)).ok_or("maxUnavailable is neither a count nor a percentage".into())
+    amount.map(|amount| amount.max(1)).ok_or(InvalidMaxUnavailable)
 }
 
 /// Plans one pass, in time linear in the nodes. `render_error` is why the pool's configs do not render.
@@ -51,7 +56,7 @@ pub fn max_unavailable(pool: &MachineConfigPool, nodes: usize) -> Result<usize, 
 /// any may be lost. No more than `maxUnavailable` nodes are then ever updating, provided that the executor:
 ///
 /// - writes the status, if it differs, only under the resource version of `pool`;
-/// - takes each step ([`NodeState::take`]) only under the resource version that the node was read at;
+/// - takes each step ([`NodeState::apply_step`]) only under the resource version that the node was read at;
 /// - lists in `nodes` every member, and every node in `pool.status.turns` that still exists.
 ///
 /// For a batch of configs to cause one rollout, it must also read the configs after it has read the pool,
@@ -64,21 +69,19 @@ pub fn plan(
 ) -> Plan {
     let target = &pool.spec.configuration.name;
     let limit = max_unavailable(pool, nodes.iter().filter(|node| node.member).count());
-    let fault = render_error.or(limit.as_ref().err().map(String::as_str));
-    let open = !pool.spec.paused && fault.is_none() && !target.is_empty();
+    let limit_error = limit.as_ref().err().map(ToString::to_string);
+    let error = render_error.or(limit_error.as_deref());
+    let may_update = !pool.spec.paused && error.is_none() && !target.is_empty();
     let is_due = |node: &NodeState| {
-        node.member
-            && node.managed
-            && node.ready
-            && !node.is_updating()
-            && (node.current != *target || node.retry)
+        let can_start = node.member && node.managed && node.ready && !node.is_updating();
+        can_start && (node.current != *target || node.retry)
     };
 
-    let mut turns = standing_turns(pool, nodes, now);
-    let halted = turns.values().any(|turn| turn.failed);
-    let limit = if open && !halted { limit.clone().unwrap_or(0) } else { 0 };
+    let mut slots = slots_in_use(pool, nodes, now);
+    let halted = slots.values().any(|slot| slot.failed);
+    let limit = if may_update && !halted { limit.unwrap_or(0) } else { 0 };
     let mut unavailable = nodes.iter().filter(|node| node.member && node.is_unavailable()).count();
-    // Updating a node that is cordoned already takes nothing more away.
+    // Updating a node that is already unavailable does not count against the limit again.
     let mut admit = |node: &NodeState| {
         let after = unavailable + usize::from(!node.is_unavailable());
         let fits = after <= limit;
@@ -89,70 +92,64 @@ pub fn plan(
     };
 
     let mut steps = Vec::new();
-    let mut passing = false;
+    let mut is_skipping = false;
     for (index, node) in nodes.iter().enumerate() {
-        let start = |turn| Step::Start { config: target.clone(), turn };
-        let step = match turns.get(&index) {
-            Some(turn) if node.turn < turn.number && !node.is_updating() => {
+        let start = |slot| Step::Start { config: target.clone(), slot };
+        let step = match slots.get(&index) {
+            Some(slot) if node.slot < slot.number && !node.is_updating() => {
                 let starts = is_due(node) && admit(node);
-                passing |= !starts;
-                Some(if starts { start(turn.number) } else { Step::Pass { turn: turn.number } })
+                is_skipping |= !starts;
+                Some(if starts { start(slot.number) } else { Step::Skip { slot: slot.number } })
             }
-            // A node that was deleted and made again from a copy may be behind its turn.
-            Some(turn) if node.turn < turn.number => Some(Step::Pass { turn: turn.number }),
-            Some(_) if open && can_change_course(node) && (node.desired != *target || node.retry) => {
-                Some(start(node.turn.saturating_add(1)))
+            // A Node that was recreated from a copy may have a counter that is behind its slot.
+            Some(slot) if node.slot < slot.number => Some(Step::Skip { slot: slot.number }),
+            Some(_) if may_update && can_switch_config(node) && (node.desired != *target || node.retry) => {
+                Some(start(node.slot.saturating_add(1)))
             }
-            _ => node.upkeep().filter(|_| node.member),
+            _ => node.next_drain_step().filter(|_| node.member),
         };
         steps.extend(step.map(|step| (index, step)));
     }
 
-    // A node that is told to pass may have started already, unseen.
-    let places = if passing { 0 } else { limit.saturating_sub(turns.len()) };
-    if places > 0 {
-        let mut due: Vec<_> =
-            (0..nodes.len()).filter(|at| is_due(&nodes[*at]) && !turns.contains_key(at)).collect();
-        let order = |at: &usize| {
-            let node = &nodes[*at];
-            (!node.cordoned, node.zone.is_empty(), &node.zone, node.created, &node.name)
-        };
-        if due.len() > places {
-            due.select_nth_unstable_by_key(places, order);
-            due.truncate(places);
-        }
-        due.sort_unstable_by_key(order);
-        for index in due.into_iter().filter(|index| admit(&nodes[*index])) {
-            let node = &nodes[index];
-            let number = node.turn.saturating_add(1);
-            turns.insert(index, Turn { node: node.name.clone(), number, since: now, failed: false });
-        }
+    // A node whose slot is being skipped may already have started unseen, so give out no slots yet.
+    let free_slots = if is_skipping { 0 } else { limit.saturating_sub(slots.len()) };
+    let due = nodes.iter().enumerate().filter(|(index, node)| is_due(node) && !slots.contains_key(index));
+    let next = due.k_smallest_relaxed_by_key(free_slots.min(nodes.len()), |&(_, node)| {
+        (!node.cordoned, node.zone.is_empty(), &node.zone, node.created, &node.name)
+    });
+    for (index, node) in next.filter(|(_, node)| admit(node)) {
+        let number = node.slot.saturating_add(1);
+        slots.insert(index, UpdateSlot { node: node.name.clone(), number, since: now, failed: false });
     }
-    Plan { steps, status: status::describe(pool, fault, nodes, turns, now) }
+    Plan { steps, status: status::pool_status(pool, error, nodes, slots, now) }
 }
 
-/// Whether the agent is sure not to be in the middle of writing.
-fn can_change_course(node: &NodeState) -> bool {
+/// Whether the node can be given another config now, because its agent is certainly not writing.
+fn can_switch_config(node: &NodeState) -> bool {
     node.member && (node.has_failed() || (node.state == State::Working && node.drain == Drain::Wanted))
 }
 
-/// The turns that are not over, by the node's index. A node that joins the pool in mid-update gets one.
-fn standing_turns(pool: &MachineConfigPool, nodes: &[NodeState], now: Timestamp) -> BTreeMap<usize, Turn> {
-    let recorded: BTreeMap<_, _> = pool.status.turns.iter().map(|turn| (&turn.node, turn)).collect();
-    let standing = |(index, node): (usize, &NodeState)| {
+/// Returns the slots that are still in use, by the node's index. A node that joins in mid-update gets one.
+fn slots_in_use(
+    pool: &MachineConfigPool,
+    nodes: &[NodeState],
+    now: Timestamp,
+) -> BTreeMap<usize, UpdateSlot> {
+    let recorded: BTreeMap<_, _> = pool.status.slots.iter().map(|slot| (&slot.node, slot)).collect();
+    let in_use = |(index, node): (usize, &NodeState)| {
         let updating = node.member && node.is_updating();
-        let mut turn = match recorded.get(&node.name) {
-            Some(&turn) if updating || node.turn < turn.number => turn.clone(),
+        let mut slot = match recorded.get(&node.name) {
+            Some(&slot) if updating || node.slot < slot.number => slot.clone(),
             None if updating => {
-                Turn { node: node.name.clone(), number: node.turn, since: now, failed: false }
+                UpdateSlot { node: node.name.clone(), number: node.slot, since: now, failed: false }
             }
             _ => return None,
         };
-        if node.turn > turn.number {
-            (turn.number, turn.since) = (node.turn, now);
+        if node.slot > slot.number {
+            (slot.number, slot.since) = (node.slot, now);
         }
-        turn.failed |= node.has_failed();
-        Some((index, turn))
+        slot.failed |= node.has_failed();
+        Some((index, slot))
     };
-    nodes.iter().enumerate().filter_map(standing).collect()
+    nodes.iter().enumerate().filter_map(in_use).collect()
 }

@@ -11,19 +11,19 @@ pub struct NodeState {
     pub zone: String,
     pub created: Timestamp,
     pub ready: bool,
-    /// Whether an agent that may write has reported from it.
+    /// Whether an agent with write access has reported from it.
     pub managed: bool,
     pub cordoned: bool,
     /// Whether the rollout set the cordon, and so has to lift it.
     pub cordon_is_ours: bool,
-    /// Rendered configs. Both are empty on a node that never had one.
+    /// The names of rendered configs. Both are empty on a node that never had one.
     pub current: String,
     pub desired: String,
     pub state: State,
     pub reason: String,
     pub drain: Drain,
-    /// The last turn that it took or passed.
-    pub turn: u32,
+    /// The number of the last update slot that it used or skipped.
+    pub slot: u32,
     /// An administrator asks for the config to be applied again.
     pub retry: bool,
 }
@@ -34,7 +34,7 @@ pub enum State {
     Done,
     Working,
     Rebooting,
-    /// The update failed or, outside a turn, a file has drifted.
+    /// The update failed or, outside an update, a file has drifted.
     Degraded,
     /// The config was refused, and nothing was touched.
     Unreconcilable,
@@ -51,14 +51,14 @@ pub enum Drain {
 /// One write to one node.
 #[derive(Clone, Debug, PartialEq)]
 pub enum Step {
-    /// Sets the agent to work.
+    /// Tells the agent to apply the config.
     Start {
         config: String,
-        turn: u32,
+        slot: u32,
     },
-    /// Uses a turn up without doing anything, so that no late `Start` can take it.
-    Pass {
-        turn: u32,
+    /// Uses up a slot without updating, so that no delayed `Start` can use it.
+    Skip {
+        slot: u32,
     },
     Cordon,
     /// Evicts the pods. It takes effect only once they are gone, and is planned again until then.
@@ -67,7 +67,7 @@ pub enum Step {
 }
 
 impl State {
-    pub fn is_at_work(self) -> bool {
+    pub fn is_in_progress(self) -> bool {
         matches!(self, Self::Working | Self::Rebooting)
     }
 
@@ -77,10 +77,10 @@ impl State {
 }
 
 impl NodeState {
-    /// In a turn: from its `Start` until it runs the config and our cordon is lifted.
+    /// Whether the node is between its `Start` and running the config with our cordon lifted.
     pub fn is_updating(&self) -> bool {
         self.desired != self.current
-            || self.state.is_at_work()
+            || self.state.is_in_progress()
             || self.cordon_is_ours
             || self.drain != Drain::NotWanted
     }
@@ -97,29 +97,29 @@ impl NodeState {
         !config.is_empty() && self.current == config && self.state == State::Done && !self.is_updating()
     }
 
-    /// The node after the step.
-    pub fn take(&mut self, step: &Step) {
+    /// Changes the node as the step would.
+    pub fn apply_step(&mut self, step: &Step) {
         match step {
-            Step::Start { config, turn } => {
-                (self.desired, self.turn, self.state) = (config.clone(), *turn, State::Working);
+            Step::Start { config, slot } => {
+                (self.desired, self.slot, self.state) = (config.clone(), *slot, State::Working);
                 (self.reason, self.retry) = (String::new(), false);
                 if self.drain == Drain::Done {
                     self.drain = Drain::Wanted;
                 }
             }
-            Step::Pass { turn } => self.turn = *turn,
+            Step::Skip { slot } => self.slot = *slot,
             Step::Cordon => (self.cordoned, self.cordon_is_ours) = (true, true),
             Step::Drain => (self.drain, self.reason) = (Drain::Done, String::new()),
             Step::Uncordon => (self.cordoned, self.cordon_is_ours) = (false, false),
         }
     }
 
-    /// The step that the agent's wish for a drain, or its end, calls for. It needs no pool.
-    pub fn upkeep(&self) -> Option<Step> {
+    /// Returns the next cordon, drain or uncordon that the agent's request for a drain calls for.
+    pub fn next_drain_step(&self) -> Option<Step> {
         match self.drain {
             Drain::NotWanted => self.cordon_is_ours.then_some(Step::Uncordon),
-            // A failed node is the administrator's to uncordon.
-            _ if !self.state.is_at_work() => None,
+            // A failed node stays cordoned until an administrator acts.
+            _ if !self.state.is_in_progress() => None,
             _ if !self.cordoned => Some(Step::Cordon),
             Drain::Wanted => Some(Step::Drain),
             Drain::Done => None,

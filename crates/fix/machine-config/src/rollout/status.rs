@@ -2,30 +2,33 @@
 
 use std::collections::BTreeMap;
 
+use itertools::Itertools;
 use jiff::{SignedDuration, Timestamp};
 
 use super::{Drain, NodeState, State};
-use crate::{MachineConfigPool, PoolStatus, Turn};
+use crate::{MachineConfigPool, PoolStatus, UpdateSlot, abridge};
 
-/// As long as the Machine Config Operator waits for a drain before it says so. The turn goes on.
+/// A slot held this long is reported, as the Machine Config Operator reports a slow drain. The update continues.
 const OVERDUE: SignedDuration = SignedDuration::from_hours(1);
-/// How many nodes a message names.
-const NAMED: usize = 3;
+const MAX_NODES_LISTED: usize = 3;
 
-pub fn describe(
+pub fn pool_status(
     pool: &MachineConfigPool,
-    render_fault: Option<&str>,
+    render_error: Option<&str>,
     nodes: &[NodeState],
-    turns: BTreeMap<usize, Turn>,
+    slots: BTreeMap<usize, UpdateSlot>,
     now: Timestamp,
 ) -> PoolStatus {
     let target = &pool.spec.configuration.name;
     let members = || nodes.iter().filter(|node| node.member);
     let count = |test: &dyn Fn(&NodeState) -> bool| members().filter(|node| test(node)).count() as u32;
-    let is_overdue = |index| turns.get(&index).is_some_and(|turn| now.duration_since(turn.since) >= OVERDUE);
-    let degraded =
-        nodes.iter().enumerate().filter(|(at, it)| it.member && (it.state.is_fault() || is_overdue(*at)));
-    let degraded: Vec<_> = degraded.map(|(_, node)| node).collect();
+    let is_overdue = |index| slots.get(&index).is_some_and(|slot| now.duration_since(slot.since) >= OVERDUE);
+    let degraded = nodes
+        .iter()
+        .enumerate()
+        .filter(|(index, node)| node.member && (node.state.is_fault() || is_overdue(*index)))
+        .map(|(_, node)| node)
+        .collect_vec();
     let mut status = PoolStatus {
         observed_generation: pool.metadata.generation.unwrap_or_default(),
         machine_count: count(&|_| true),
@@ -35,7 +38,7 @@ pub fn describe(
         degraded_machine_count: degraded.len() as u32,
         configuration: pool.status.configuration.clone(),
         conditions: pool.status.conditions.clone(),
-        turns: Vec::new(),
+        slots: Vec::new(),
     };
 
     // A node that fails or is cordoned long after its update does not reopen the rollout.
@@ -48,22 +51,15 @@ pub fn describe(
     let updating = !arrived && !pool.spec.paused && !target.is_empty();
     let mut set =
         |name, holds, reason, message: &str| status.conditions.set(name, holds, reason, message, now);
-    set(
-        "Updated",
-        updated,
-        "",
-        &if updated { format!("All nodes are updated with {target}") } else { String::new() },
-    );
+    let summary = if updated { format!("All nodes are updated with {target}") } else { String::new() };
+    set("Updated", updated, "", &summary);
     let progress = if updating {
-        let mut waits: Vec<_> = turns.keys().map(|index| &nodes[*index]).collect();
-        if waits.is_empty() {
-            waits.extend(members().filter(|node| node.is_unavailable() || !node.managed));
+        let mut awaited: Vec<_> = slots.keys().map(|index| &nodes[*index]).collect();
+        if awaited.is_empty() {
+            awaited.extend(members().filter(|node| node.is_unavailable() || !node.managed));
         }
-        format!(
-            "All nodes are updating to {target}{}{}",
-            if waits.is_empty() { "" } else { ". " },
-            name(&waits)
-        )
+        let separator = if awaited.is_empty() { "" } else { ". " };
+        format!("All nodes are updating to {target}{separator}{}", describe_nodes(&awaited))
     } else if !arrived && pool.spec.paused {
         format!("Pool is paused; will not update to {target}")
     } else {
@@ -71,7 +67,7 @@ pub fn describe(
     };
     set("Updating", updating, "", &progress);
 
-    let node_fault = name(&degraded);
+    let node_message = describe_nodes(&degraded);
     let node_reason = match degraded.iter().find(|node| node.has_failed()).or(degraded.first()) {
         None => "",
         Some(node) if node.state == State::Unreconcilable => "Unreconcilable",
@@ -79,30 +75,24 @@ pub fn describe(
         Some(node) if node.state == State::Degraded => "Drift",
         Some(_) => "Overdue",
     };
-    let render_reason = if render_fault.is_some() { "RenderFailed" } else { "" };
-    set("NodeDegraded", !degraded.is_empty(), node_reason, &node_fault);
-    set("RenderDegraded", render_fault.is_some(), render_reason, render_fault.unwrap_or_default());
-    let (reason, message) = render_fault.map_or((node_reason, &*node_fault), |why| (render_reason, why));
+    let render_reason = if render_error.is_some() { "RenderFailed" } else { "" };
+    set("NodeDegraded", !degraded.is_empty(), node_reason, &node_message);
+    set("RenderDegraded", render_error.is_some(), render_reason, render_error.unwrap_or_default());
+    let (reason, message) = render_error.map_or((node_reason, &*node_message), |why| (render_reason, why));
     set("Degraded", !reason.is_empty(), reason, message);
 
-    status.turns = turns.into_values().collect();
-    status.turns.sort_by(|a, b| a.node.cmp(&b.node));
+    status.slots = slots.into_values().sorted_by(|a, b| a.node.cmp(&b.node)).collect();
     status
 }
 
-/// What the first few nodes by name are doing.
-fn name(nodes: &[&NodeState]) -> String {
-    let mut nodes = nodes.to_vec();
-    nodes.sort_by_key(|node| (!node.has_failed(), &node.name));
-    let mut parts: Vec<_> =
-        nodes.iter().take(NAMED).map(|it| format!("Node {} {}", it.name, doing(it))).collect();
-    if nodes.len() > NAMED {
-        parts.push(format!("and {} more", nodes.len() - NAMED));
-    }
-    parts.join("; ")
+/// Says what the first few nodes are doing, failed ones first.
+fn describe_nodes(nodes: &[&NodeState]) -> String {
+    let sorted = nodes.iter().sorted_by_key(|node| (!node.has_failed(), &node.name));
+    let activities = sorted.map(|node| format!("Node {} {}", node.name, describe_activity(node)));
+    abridge(activities, MAX_NODES_LISTED, |more| format!("and {more} more")).join("; ")
 }
 
-fn doing(node: &NodeState) -> String {
+fn describe_activity(node: &NodeState) -> String {
     let activity = match node.state {
         State::Degraded | State::Unreconcilable => "is reporting",
         _ if !node.managed => "has no agent that may write to it",

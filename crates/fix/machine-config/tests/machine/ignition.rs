@@ -182,7 +182,7 @@ proptest! {
             let mut spec = spec("3.2.0", Value::Null);
             spec.config[section][list] = value;
             let rendered = render(&infra(), [&config("a", "infra", spec.clone())]);
-            prop_assert_eq!(Config::parse(&spec).ok(), rendered.ok().map(|it| Config::parse(&it.spec).unwrap()));
+            prop_assert_eq!(Config::parse(&spec).ok(), rendered.ok().map(|rendered| Config::parse(&rendered.spec).unwrap()));
         }
     }
 }

@@ -13,7 +13,7 @@ fn every_linux_node_has_one_pool() {
     }
     let of = |pools: &[MachineConfigPool], roles: &[&str]| {
         let labels = roles.iter().map(|role| (format!("{NODE_ROLE_PREFIX}{role}"), String::new()));
-        pool_of(&labels.collect(), pools).map(|pool| pool.map_or("", |it| it.name()).to_owned())
+        pool_of(&labels.collect(), pools).map(|pool| pool.map_or("", |pool| pool.name()).to_owned())
     };
     assert_eq!(of(&pools, &[]).unwrap(), "worker");
     assert_eq!(of(&pools, &["worker", "infra"]).unwrap(), "infra");

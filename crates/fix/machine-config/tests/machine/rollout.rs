@@ -28,7 +28,7 @@ fn nodes(count: usize) -> Vec<NodeState> {
 /// The agent's next move. The config `bad` fails.
 fn work(node: &mut NodeState) {
     match node.drain {
-        _ if !node.state.is_at_work() => {}
+        _ if !node.state.is_in_progress() => {}
         Drain::NotWanted => node.drain = Drain::Wanted,
         Drain::Wanted => {}
         Drain::Done if node.desired == "bad" => {
@@ -48,7 +48,7 @@ fn settle(pool: &mut MachineConfigPool, nodes: &mut [NodeState]) -> Vec<usize> {
         let plan = plan(pool, None, nodes, NOW);
         for (index, step) in &plan.steps {
             started.extend(matches!(step, Step::Start { .. }).then_some(*index));
-            nodes[*index].take(step);
+            nodes[*index].apply_step(step);
         }
         pool.status = plan.status;
         nodes.iter_mut().for_each(work);
@@ -62,7 +62,7 @@ fn settle(pool: &mut MachineConfigPool, nodes: &mut [NodeState]) -> Vec<usize> {
 
 fn row(pool: &MachineConfigPool) -> String {
     let status = &pool.status;
-    let [a, b, c] = ["Updated", "Updating", "Degraded"].map(|it| &status.conditions.get(it).unwrap().status);
+    let [a, b, c] = ["Updated", "Updating", "Degraded"].map(|name| &status.conditions.get(name).unwrap().status);
     let counts = [status.ready_machine_count, status.updated_machine_count, status.degraded_machine_count];
     format!("{} {a} {b} {c} {counts:?}", status.configuration.name)
 }
@@ -108,30 +108,30 @@ fn a_failure_halts_the_rollout_until_that_node_succeeds() {
 fn a_node_that_succeeds_after_an_error_lets_the_rollout_go_on() {
     let (mut pool, mut nodes) = (pool(1), nodes(2));
     let report = |state, current: &str| protocol::Report {
-        turn: 1,
+        slot: 1,
         state,
         current: current.into(),
         wants_drain: true,
         ..Default::default()
     };
-    nodes[0].take(&Step::Start { config: "new".into(), turn: 1 });
-    nodes[0].absorb(&report(State::Working, "old"));
-    nodes[0].take(&Step::Cordon);
-    nodes[0].absorb(&report(State::Degraded, "old"));
+    nodes[0].apply_step(&Step::Start { config: "new".into(), slot: 1 });
+    nodes[0].apply_report(&report(State::Working, "old"));
+    nodes[0].apply_step(&Step::Cordon);
+    nodes[0].apply_report(&report(State::Degraded, "old"));
     for (state, current) in [(State::Working, "old"), (State::Done, "old"), (State::Done, "new")] {
-        nodes[0].absorb(&report(state, current));
+        nodes[0].apply_report(&report(state, current));
         assert_eq!(settle(&mut pool, &mut nodes), [0; 0]);
         assert_eq!(row(&pool), " False True True [0, 0, 1]");
     }
-    nodes[0].absorb(&protocol::Report { finished: true, ..report(State::Done, "new") });
+    nodes[0].apply_report(&protocol::Report { finished: true, ..report(State::Done, "new") });
     assert_eq!(settle(&mut pool, &mut nodes), [1]);
     assert_eq!(row(&pool), "new True False False [2, 2, 0]");
 }
 
 #[test]
-fn a_turn_that_takes_an_hour_is_reported() {
+fn an_update_that_takes_an_hour_is_reported() {
     let (mut pool, mut nodes) = (pool(1), nodes(1));
-    nodes[0].take(&Step::Start { config: "new".into(), turn: 1 });
+    nodes[0].apply_step(&Step::Start { config: "new".into(), slot: 1 });
     pool.status = plan(&pool, None, &nodes, NOW).status;
     let late = plan(&pool, None, &nodes, Timestamp::from_second(3600).unwrap()).status;
     assert_eq!(late.conditions.get("Degraded").unwrap().reason, "Overdue");
@@ -180,7 +180,7 @@ proptest! {
                     for (at, step) in plan.steps {
                         if versions[at] + 1 == histories[at].len() && (dice[6] >> at) & 3 != 0 {
                             let mut next = seen[at].clone();
-                            next.take(&step);
+                            next.apply_step(&step);
                             histories[at].push(next);
                         }
                     }
@@ -193,14 +193,14 @@ proptest! {
             if Some(&node) != histories[index].last() {
                 histories[index].push(node);
             }
-            prop_assert!(histories.iter().filter(|it| it.last().unwrap().is_updating()).count() <= limit);
+            prop_assert!(histories.iter().filter(|history| history.last().unwrap().is_updating()).count() <= limit);
         }
 
         let mut pool = pools.pop().unwrap();
         (pool.spec.paused, pool.spec.configuration.name) = (false, "last".into());
-        let mut nodes: Vec<_> = histories.iter().map(|it| NodeState { ready: true, ..it.last().unwrap().clone() }).collect();
+        let mut nodes: Vec<_> = histories.iter().map(|history| NodeState { ready: true, ..history.last().unwrap().clone() }).collect();
         settle(&mut pool, &mut nodes);
         prop_assert_eq!(row(&pool), "last True False False [5, 5, 0]");
-        prop_assert_eq!(pool.status.turns, []);
+        prop_assert_eq!(pool.status.slots, []);
     }
 }

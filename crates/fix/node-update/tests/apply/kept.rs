@@ -56,7 +56,7 @@ fn an_edit_during_the_health_check_is_kept_by_the_rollback() {
     let config = files(&[(MOTD, "new"), ("/etc/issue", "new")]);
     (node.settings.health_timeout, node.order.ready) = (Duration::from_secs(3600), false);
     node.start();
-    node.step(&mut node.machine(), &config);
+    node.step(&mut node.updater(), &config);
     node.write(MOTD, "mended by hand");
     node.write("/etc/issue", "this too");
 

@@ -7,6 +7,6 @@ mod files;
 mod kept;
 mod kernel;
 mod recovery;
-mod setbacks;
 mod support;
+mod transient_failures;
 mod units;

@@ -6,7 +6,7 @@ use crate::support::*;
 const JOURNAL: &str = "/var/lib/stanchion/pools/journal.json";
 
 #[test]
-fn an_unhealthy_node_is_rolled_back_and_not_tried_again_in_that_turn() {
+fn an_unhealthy_node_is_rolled_back_and_not_tried_again_in_that_slot() {
     let mut node = Node::with(&[("/etc/a", "original")]);
     node.apply(&files(&[("/etc/a", "good")]));
     let bad = files(&[("/etc/new/b", ""), ("/etc/unhealthy", "")]);
@@ -100,7 +100,7 @@ fn a_journal_of_version_one_is_finished_and_its_backups_restored() {
     let journal = json!({"version": 1, "applied": applied("old", stored("old")), "change": change, "finished": [6, "old"]});
     node.write(JOURNAL, &journal.to_string());
 
-    assert_eq!(node.machine().step(None, None).report.current, "old");
+    assert_eq!(node.updater().step(None, None).report.current, "old");
     assert_eq!(node.read("/etc/a"), "old");
     assert!(!node.path("/etc/made").exists());
     node.apply(&files(&[]));

@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 use stanchion_machine_config::MachineConfigSpec;
 use stanchion_machine_config::protocol::{Order, Report};
 use stanchion_machine_config::rollout::{Drain, State};
-use stanchion_node_update::{Machine, Progress, Settings};
+use stanchion_node_update::{Progress, Settings, Updater};
 use stanchion_testkit::{differences, repository, tree};
 use tempfile::TempDir;
 
@@ -87,18 +87,18 @@ impl Node {
         log.trim().replace('\n', ", ")
     }
 
-    pub fn machine(&self) -> Machine {
-        Machine::new(self.settings.clone()).unwrap()
+    pub fn updater(&self) -> Updater {
+        Updater::new(self.settings.clone()).unwrap()
     }
 
     pub fn start(&mut self) {
-        self.order.turn += 1;
-        (self.order.desired, self.order.state) = (format!("config-{}", self.order.turn), State::Working);
+        self.order.slot += 1;
+        (self.order.desired, self.order.state) = (format!("config-{}", self.order.slot), State::Working);
     }
 
-    pub fn step(&mut self, machine: &mut Machine, config: &MachineConfigSpec) -> Progress {
+    pub fn step(&mut self, updater: &mut Updater, config: &MachineConfigSpec) -> Progress {
         let before = self.tree();
-        let progress = machine.step(Some(&self.order), Some(config));
+        let progress = updater.step(Some(&self.order), Some(config));
         if progress.report.wants_drain && self.order.drain != Drain::Done {
             self.assert_is(&before);
         }
@@ -108,22 +108,22 @@ impl Node {
     }
 
     /// Begins a turn, and returns the agent once it has rebooted into the config.
-    pub fn reboot_into(&mut self, config: &MachineConfigSpec) -> Machine {
-        let mut machine = self.machine();
+    pub fn reboot_into(&mut self, config: &MachineConfigSpec) -> Updater {
+        let mut updater = self.updater();
         self.start();
-        self.step(&mut machine, config);
-        assert!(self.step(&mut machine, config).wants_reboot);
-        machine.reboot();
-        machine
+        self.step(&mut updater, config);
+        assert!(self.step(&mut updater, config).wants_reboot);
+        updater.reboot();
+        updater
     }
 
     pub fn finish(&mut self, config: &MachineConfigSpec) -> Report {
-        let mut machine = self.machine();
+        let mut updater = self.updater();
         for _ in 0..20 {
-            let progress = self.step(&mut machine, config);
+            let progress = self.step(&mut updater, config);
             if progress.wants_reboot {
-                machine.reboot();
-            } else if !self.order.state.is_at_work() {
+                updater.reboot();
+            } else if !self.order.state.is_in_progress() {
                 return progress.report;
             }
         }

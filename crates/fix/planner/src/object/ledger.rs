@@ -1,7 +1,6 @@
-//! Several fixes in one object that has other owners too.
+//! Records which fixes patched a shared object, and which values they replaced.
 //!
-//! The record of who set what, and what was there before, is an annotation on the object. It is written
-//! together with the fields, so no crash can part the two.
+//! The record is an annotation that is written together with the fields, so a crash cannot separate them.
 
 use std::collections::BTreeMap;
 
@@ -9,6 +8,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use stanchion_crds::keys;
 
+use super::UnusableObject;
 use super::merge::{self, Fields};
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -28,14 +28,13 @@ impl Ledger {
         Self { version: Self::VERSION, created, ..Self::default() }
     }
 
-    pub fn of(object: &Value) -> Result<Option<Self>, String> {
+    pub fn of(object: &Value) -> Result<Option<Self>, UnusableObject> {
         let Some(text) = object["metadata"]["annotations"][keys::PATCHES].as_str() else { return Ok(None) };
-        let ledger = serde_json::from_str::<Self>(text).ok().filter(|it| it.version == Self::VERSION);
-        let advice = "remove it to apply fixes afresh, without what they replaced";
-        ledger.map(Some).ok_or_else(|| format!("its annotation {} cannot be read; {advice}", keys::PATCHES))
+        let ledger = serde_json::from_str::<Self>(text).ok().filter(|ledger| ledger.version == Self::VERSION);
+        ledger.map(Some).ok_or(UnusableObject::UnreadableLedger)
     }
 
-    fn combined(&self) -> Fields {
+    fn combined_patch(&self) -> Fields {
         let mut all = Fields::new();
         self.patches.values().for_each(|patch| merge::combine(&mut all, patch));
         all
@@ -44,7 +43,7 @@ impl Ledger {
     /// Whether `object` has every field of this remediation's that no other overrides.
     pub fn holds(&self, object: &Value, name: &str, patch: &Fields) -> bool {
         self.patches.get(name) == Some(patch)
-            && merge::satisfies(Some(object), &merge::shared(&self.combined(), patch).into())
+            && merge::satisfies(Some(object), &merge::shared(&self.combined_patch(), patch).into())
     }
 
     /// Sets a remediation's patch or, with `None`, takes it out.
@@ -57,20 +56,20 @@ impl Ledger {
         patch: Option<&Fields>,
         exists: impl Fn(&str) -> bool,
     ) {
-        let mut bequest = Fields::new();
+        let mut orphaned = Fields::new();
         for (_, patch) in self.patches.iter().filter(|(name, _)| !exists(name)) {
-            merge::combine(&mut bequest, &merge::in_force(object, patch));
+            merge::combine(&mut orphaned, &merge::in_force(object, patch));
             self.created = false;
         }
         self.set_annotation(object, false);
-        merge::undo(object, &self.combined(), &self.replaced);
-        merge::merge(object, &bequest);
+        merge::undo(object, &self.combined_patch(), &self.replaced);
+        merge::merge(object, &orphaned);
 
         self.patches.retain(|other, _| other != name && exists(other));
         self.patches.extend(patch.map(|patch| (name.into(), patch.clone())));
-        let combined = self.combined();
-        self.replaced = merge::replaced(object, &combined);
-        merge::merge(object, &combined);
+        let combined_patch = self.combined_patch();
+        self.replaced = merge::replaced(object, &combined_patch);
+        merge::merge(object, &combined_patch);
         self.set_annotation(object, !self.patches.is_empty());
     }
 
@@ -145,7 +144,9 @@ mod tests {
     }
 
     fn tree(leaves: BoxedStrategy<Value>) -> impl Strategy<Value = Value> {
-        let map = |inner| prop::collection::btree_map("[abc]", inner, 0..3).prop_map(|it| json!(it)).boxed();
+        let map = |inner| {
+            prop::collection::btree_map("[abc]", inner, 0..3).prop_map(|fields| json!(fields)).boxed()
+        };
         map(leaves.prop_recursive(2, 8, 3, map).boxed())
     }
 

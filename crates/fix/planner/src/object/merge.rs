@@ -19,7 +19,7 @@ pub fn merge(object: &mut Fields, patch: &Fields) {
     }
 }
 
-/// One patch with the effect of both, in which `later` wins.
+/// Extends `patch` to have the effect of `later` too. Where they disagree, `later` wins.
 pub fn combine(patch: &mut Fields, later: &Fields) {
     for (key, wanted) in later {
         match (wanted, patch.get_mut(key)) {
@@ -71,7 +71,8 @@ pub fn in_force(object: &Fields, patch: &Fields) -> Fields {
     patch.iter().filter_map(field).collect()
 }
 
-/// The API server fills defaults in, inside lists too, and drops what is empty. Neither is a difference.
+/// Whether `present` has what is `wanted`, ignoring defaults that the API server adds and empty values that it
+/// drops.
 pub fn satisfies(present: Option<&Value>, wanted: &Value) -> bool {
     match (present.unwrap_or(&Value::Null), wanted) {
         (Value::Object(present), Value::Object(wanted)) => {

@@ -1,4 +1,4 @@
-//! Putting a fix into one object, and taking it out again.
+//! Writes a fix into one object, or removes it again.
 
 mod ledger;
 mod merge;
@@ -9,14 +9,14 @@ use serde_json::{Value, json};
 use stanchion_crds::{Address, keys};
 
 use self::ledger::Ledger;
-pub use self::merge::Fields;
-use crate::target::is_machine_config;
+pub use self::merge::{Fields, disagreements};
+use crate::address::is_machine_config;
 
 /// The field manager of every write to a fix's object.
 pub const FIX_MANAGER: &str = "stanchion";
-const UPSTREAM_MANAGER: &str = "compliance-operator";
+const COMPLIANCE_OPERATOR_MANAGER: &str = "compliance-operator";
 
-/// A remediation's share of one object.
+/// The fields that a remediation sets in one object.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Part {
     pub address: Address,
@@ -34,33 +34,46 @@ pub struct Change {
     pub after: Option<Value>,
 }
 
-/// One remediation's hand on objects.
+#[derive(Debug, thiserror::Error)]
+pub enum UnusableObject {
+    #[error("it is not an object")]
+    NotAnObject,
+    #[error(
+        "its annotation {} cannot be read; remove it to apply fixes afresh, without what they replaced",
+        keys::PATCHES
+    )]
+    UnreadableLedger,
+}
+
+/// Computes the changes that add one remediation's fix to objects, or remove it.
 #[derive(Clone, Copy)]
 pub struct Editor<'a> {
     pub name: &'a str,
     /// Whether the remediation of this name still exists.
     pub exists: &'a dyn Fn(&str) -> bool,
     /// Whether to leave in a MachineConfig what the Compliance Operator put there besides the fix.
-    pub inherits: bool,
+    pub keeps_inherited: bool,
 }
 
 impl Editor<'_> {
-    /// `None` if the object holds the fix already.
-    pub fn put(self, part: &Part, before: Option<&Value>) -> Result<Option<Change>, String> {
-        let has_it = |before| is_exactly(before, part) || (self.inherits && is_inherited(before, part));
+    /// Returns the change that adds the part to the object, or `None` if the object already has it.
+    pub fn add(self, part: &Part, before: Option<&Value>) -> Result<Option<Change>, UnusableObject> {
+        let has_fix =
+            |before| equals_part(before, part) || (self.keeps_inherited && is_inherited(before, part));
         let mut after = match before {
-            Some(before) if is_whole(&part.address, before) && has_it(before) => return Ok(None),
+            Some(before) if is_dedicated(&part.address, before) && has_fix(before) => return Ok(None),
             Some(before) => before.clone(),
-            None => blank(part),
+            None => new_object(part),
         };
-        let whole = is_whole(&part.address, &after);
-        let created = before.is_none_or(|before| is_created(before) && has_nothing_but(before, part));
+        let dedicated = is_dedicated(&part.address, &after);
+        let created =
+            before.is_none_or(|before| is_created_by_fix(before) && has_only_fields_of(before, part));
         let mut ledger = Ledger::of(&after)?.unwrap_or_else(|| Ledger::new(created));
         if ledger.holds(&after, self.name, &part.fields) {
             return Ok(None);
         }
-        let fields = after.as_object_mut().ok_or("it is not an object")?;
-        if whole {
+        let fields = after.as_object_mut().ok_or(UnusableObject::NotAnObject)?;
+        if dedicated {
             fields.remove("spec");
             merge::merge(fields, &part.fields);
         } else {
@@ -69,16 +82,16 @@ impl Editor<'_> {
         Ok(Some(Change { address: part.address.clone(), before: before.cloned(), after: Some(after) }))
     }
 
-    /// `None` if the object has nothing of this remediation's that can be taken out.
-    pub fn take_out(self, address: &Address, before: &Value) -> Result<Option<Change>, String> {
+    /// Returns the change that removes the fix from the object, or `None` if there is nothing to remove.
+    pub fn remove(self, address: &Address, before: &Value) -> Result<Option<Change>, UnusableObject> {
         let change =
             |after| Ok(Some(Change { address: address.clone(), before: Some(before.clone()), after }));
         if !before["metadata"]["deletionTimestamp"].is_null() {
             return Ok(None);
         }
         let Some(mut ledger) = Ledger::of(before)? else {
-            // What the Compliance Operator patched has no record of what was there.
-            return if is_whole(address, before) { change(None) } else { Ok(None) };
+            // The Compliance Operator kept no record of what it patched, so its patches cannot be undone.
+            return if is_dedicated(address, before) { change(None) } else { Ok(None) };
         };
         if !ledger.patches.contains_key(self.name) {
             return Ok(None);
@@ -90,7 +103,7 @@ impl Editor<'_> {
         } else if ledger.created && !is_shared(before) {
             change(None)
         } else {
-            // It is its other owners' from now on.
+            // The object now belongs only to its other owners.
             let mut after = Value::from(after);
             if let Some(Value::Object(annotations)) = after["metadata"].get_mut("annotations") {
                 annotations.remove(keys::REMEDIATION);
@@ -100,12 +113,7 @@ impl Editor<'_> {
     }
 }
 
-/// The fields on which two parts of one object disagree.
-pub fn disagreements(one: &Part, other: &Part) -> Vec<String> {
-    merge::disagreements(&one.fields, &other.fields)
-}
-
-/// What is left of `part` under the parts of later remediations.
+/// Returns `part` without the fields that the `later` parts set to other values.
 pub fn overridden_by<'a>(part: &'a Part, later: impl Iterator<Item = &'a Part>) -> Cow<'a, Part> {
     later.fold(Cow::Borrowed(part), |mut left, later| {
         let mut both = left.fields.clone();
@@ -115,21 +123,21 @@ pub fn overridden_by<'a>(part: &'a Part, later: impl Iterator<Item = &'a Part>) 
     })
 }
 
-/// The object as people read it: without what the API server and the ledger add.
+/// Returns the object for display, without the fields that the API server and the ledger add.
 pub fn without_bookkeeping(object: &Value) -> Value {
     let mut plain = object.as_object().cloned().unwrap_or_default();
-    let noise = json!({"status": null, "metadata": {
+    let bookkeeping = json!({"status": null, "metadata": {
         "annotations": {keys::PATCHES: null, "kubectl.kubernetes.io/last-applied-configuration": null},
         "creationTimestamp": null, "generation": null, "managedFields": null, "resourceVersion": null, "uid": null,
     }});
-    merge::merge(&mut plain, noise.as_object().unwrap_or(&Fields::new()));
+    merge::merge(&mut plain, bookkeeping.as_object().unwrap_or(&Fields::new()));
     if let Some(Value::Object(metadata)) = plain.get_mut("metadata") {
         metadata.retain(|_, value| *value != json!({}));
     }
     plain.into()
 }
 
-fn blank(part: &Part) -> Value {
+fn new_object(part: &Part) -> Value {
     let Address { api_version, kind, namespace, name } = &part.address;
     let mut object = json!({"apiVersion": api_version, "kind": kind,
         "metadata": {"name": name, "annotations": {keys::REMEDIATION: ""}}});
@@ -142,23 +150,23 @@ fn blank(part: &Part) -> Value {
     object
 }
 
-fn is_created(object: &Value) -> bool {
+fn is_created_by_fix(object: &Value) -> bool {
     object["metadata"]["annotations"][keys::REMEDIATION].is_string()
 }
 
-/// A MachineConfig that a remediation created is that remediation's alone, and needs no ledger.
-fn is_whole(address: &Address, object: &Value) -> bool {
-    is_machine_config(address) && is_created(object)
+/// Whether the object is a MachineConfig that a remediation created. It has one owner, and needs no ledger.
+fn is_dedicated(address: &Address, object: &Value) -> bool {
+    is_machine_config(address) && is_created_by_fix(object)
 }
 
-fn has_nothing_but(object: &Value, part: &Part) -> bool {
+fn has_only_fields_of(object: &Value, part: &Part) -> bool {
     let is_content = |key: &str| !["apiVersion", "kind", "metadata", "status"].contains(&key);
     let mut fields = object.as_object().into_iter().flatten();
     fields.all(|(key, value)| !is_content(key) || merge::satisfies(part.fields.get(key), value))
 }
 
 /// Whether the object has the part's fields, and no others in its spec.
-fn is_exactly(object: &Value, part: &Part) -> bool {
+fn equals_part(object: &Value, part: &Part) -> bool {
     // A client with Go's types writes every empty field back.
     let is_set = |value: &Value| ![json!(""), json!(false), json!([])].contains(value);
     let spec = |spec: Option<&Value>| {
@@ -171,10 +179,10 @@ fn is_exactly(object: &Value, part: &Part) -> bool {
         && part.fields.get("metadata").is_none_or(|wanted| merge::satisfies(object.get("metadata"), wanted))
 }
 
-/// The Compliance Operator merges each payload into the last, so its MachineConfig may hold more than the
-/// fix. Taking the rest out would reboot the pool.
+/// Whether the Compliance Operator wrote the object and it includes the part. That operator merges each payload
+/// into the last, so the object may hold more than the fix, and removing the rest would reboot the pool.
 fn is_inherited(object: &Value, part: &Part) -> bool {
-    is_upstreams(object)
+    is_written_by_compliance_operator(object)
         && object.as_object().is_some_and(|fields| {
             let mut patched = fields.clone();
             merge::merge(&mut patched, &part.fields);
@@ -183,18 +191,18 @@ fn is_inherited(object: &Value, part: &Part) -> bool {
 }
 
 /// Whether the Compliance Operator, and nobody else, has written the object's spec.
-pub fn is_upstreams(object: &Value) -> bool {
+pub fn is_written_by_compliance_operator(object: &Value) -> bool {
     let entries = object["metadata"]["managedFields"].as_array().into_iter().flatten();
     let mut writers = entries.filter(|entry| entry["fieldsV1"]["f:spec"].is_object()).peekable();
-    writers.peek().is_some() && writers.all(|entry| entry["manager"] == UPSTREAM_MANAGER)
+    writers.peek().is_some() && writers.all(|entry| entry["manager"] == COMPLIANCE_OPERATOR_MANAGER)
 }
 
-/// Whether anyone else has set more in it than its metadata and status.
+/// Whether another field manager has set anything in the object besides its metadata and status.
 fn is_shared(object: &Value) -> bool {
     object["metadata"]["managedFields"].as_array().into_iter().flatten().any(|entry| {
         let mut fields = entry["fieldsV1"].as_object().into_iter().flat_map(Fields::keys);
         entry["manager"] != FIX_MANAGER
-            && entry["manager"] != UPSTREAM_MANAGER
+            && entry["manager"] != COMPLIANCE_OPERATOR_MANAGER
             && fields.any(|field| field != "f:metadata" && field != "f:status")
     })
 }

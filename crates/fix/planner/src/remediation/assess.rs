@@ -1,4 +1,4 @@
-//! The writes that would bring a remediation's objects in line with it, or why none may be made.
+//! Computes the writes that a remediation's objects need, or why none may be made.
 
 use std::borrow::Cow;
 use std::collections::BTreeSet;
@@ -7,20 +7,21 @@ use jiff::{SignedDuration, Timestamp};
 use kube::ResourceExt;
 use stanchion_crds::*;
 
-use super::revise::{relabel, set_flag};
-use super::{dependencies, exceptions, loss, status};
-use crate::machines::{Members, Support};
-use crate::object::{Change, Editor, Part};
+use super::revise::{relabel, set_flag_label};
+use super::{NOT_TAKEN_OVER, REFUSED, RETRYING, WRITING, WRITTEN, dependencies, is_applied, written_reason};
+use crate::address::is_kubelet_config;
+use crate::machines::Members;
+use crate::object::{Change, Editor, Part, UnusableObject};
 use crate::target;
-use crate::world::{Index, Obstacle, check_name, is_engaged, name, scan_name};
+use crate::world::{Index, Obstacle, check_name, name, scan_name, was_ever_wanted};
 
-/// A fix that is undone more often than this has a rival, and each round may reboot a pool.
-const REPAIRS: usize = 3;
-const REPAIRS_WITHIN: SignedDuration = SignedDuration::from_hours(1);
+/// A fix that is undone more often than this is being fought over, and each repair may reboot a pool.
+const MAX_REPAIRS: usize = 3;
+const REPAIR_WINDOW: SignedDuration = SignedDuration::from_hours(1);
 
 pub struct Assessment<'a> {
     pub stored: &'a ComplianceRemediation,
-    /// With the spec and metadata that it should have.
+    /// The remediation with the spec and metadata that it should have.
     pub intended: Cow<'a, ComplianceRemediation>,
     /// Empty unless the fix is wanted.
     pub parts: Vec<Part>,
@@ -30,7 +31,7 @@ pub struct Assessment<'a> {
     /// An object that had the fix when the status was written, and has it no longer.
     pub drifted: Option<Address>,
     pub repairs: Vec<Repair>,
-    /// What accepts the losses that the fix is held for.
+    /// The codes that accept the losses that the fix is held for.
     pub loss_codes: Vec<String>,
 }
 
@@ -42,7 +43,7 @@ pub struct Hold {
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Cause {
-    /// With the reason for its condition.
+    /// An error, with the reason for the Written condition.
     Fault(&'static str),
     Dependency {
         can_be_met: bool,
@@ -60,23 +61,23 @@ pub enum Cause {
     Optional,
     /// An object could not be read this time.
     Unreadable,
-    /// Its scan is gone, and the garbage collector will take it next.
+    /// Its scan is gone, so the garbage collector will soon delete it.
     Abandoned,
 }
 
-fn hold(cause: Cause, message: impl Into<String>) -> Hold {
-    Hold { cause, message: message.into() }
+fn hold(cause: Cause, message: impl ToString) -> Hold {
+    Hold { cause, message: message.to_string() }
 }
 
 pub fn assess<'a>(
     index: &Index<'a>,
-    support: &Support,
+    members: &Members,
     stored: &'a ComplianceRemediation,
     intended: Cow<'a, ComplianceRemediation>,
     now: Timestamp,
 ) -> Assessment<'a> {
     let mut repairs = stored.status.repairs.clone();
-    repairs.retain(|repair| now.duration_since(repair.time) < REPAIRS_WITHIN);
+    repairs.retain(|repair| now.duration_since(repair.time) < REPAIR_WINDOW);
     let mut assessment = Assessment {
         stored,
         intended,
@@ -88,29 +89,17 @@ pub fn assess<'a>(
         loss_codes: Vec::new(),
     };
     let exists = |name: &str| index.has_remediation(name);
-    let editor = Editor { name: name(stored), exists: &exists, inherits: !assessment.is_changing() };
+    let editor =
+        Editor { name: name(stored), exists: &exists, keeps_inherited: !assessment.is_payload_changing() };
     let outcome = match assessment.intended.spec.apply {
-        true => assessment.put(index, editor).and_then(|()| assessment.admit(index, support, now)),
+        true => assessment
+            .add_writes(index, editor)
+            .and_then(|()| assessment.check_may_write(index, members, now)),
         false => Ok(()),
     };
-    assessment.hold = outcome.and_then(|()| assessment.take_out(index, editor)).err();
-    assessment.label(index);
+    assessment.hold = outcome.and_then(|()| assessment.add_removals(index, editor)).err();
+    assessment.update_labels(index);
     assessment
-}
-
-/// Holds the fixes that could be written, but would change more than was asked for.
-pub fn hold_harmful<'a>(index: &Index<'a>, assessments: &mut [Assessment<'a>]) {
-    let members = Members::new(index.world);
-    for assessment in assessments.iter_mut().filter(|assessment| !assessment.due().is_empty()) {
-        assessment.hold = exceptions::hold(index, &members, assessment);
-    }
-    let Some(files) = &index.world.node_files else { return };
-    let objected = loss::Objected::new(index, assessments);
-    for assessment in assessments.iter_mut().filter(|assessment| !assessment.due().is_empty()) {
-        if let Some((hold, codes)) = loss::hold(index, &members, files, &objected, assessment) {
-            (assessment.hold, assessment.loss_codes) = (Some(hold), codes);
-        }
-    }
 }
 
 impl Assessment<'_> {
@@ -119,9 +108,21 @@ impl Assessment<'_> {
         if self.hold.is_none() { &self.changes } else { &[] }
     }
 
+    /// The changes that are due, unless the last attempt at them failed.
+    pub fn expected_changes(&self) -> &[Change] {
+        if self.is_failing() { &[] } else { self.due() }
+    }
+
+    /// The objects that have the fix, should get it, or should lose it.
+    pub fn addresses(&self) -> BTreeSet<&Address> {
+        let changed = self.changes.iter().map(|change| &change.address);
+        self.parts.iter().map(|part| &part.address).chain(changed).collect()
+    }
+
     /// Whether the last attempt at the changes that are due failed.
     pub fn is_failing(&self) -> bool {
-        !self.due().is_empty() && self.is_status_current() && status::is_failure(&self.stored.status)
+        let has_failed = matches!(written_reason(&self.stored.status), Some(REFUSED | RETRYING));
+        has_failed && !self.due().is_empty() && self.is_status_current()
     }
 
     fn is_status_current(&self) -> bool {
@@ -130,37 +131,34 @@ impl Assessment<'_> {
     }
 
     /// Whether a new payload is on its way to the objects.
-    fn is_changing(&self) -> bool {
+    fn is_payload_changing(&self) -> bool {
         let status = &self.stored.status;
-        let is_new = match status.conditions.get(status::WRITTEN) {
+        let is_new = match written_reason(status) {
             None => status.application_state == RemediationState::Outdated,
-            Some(written) => {
-                !self.is_status_current() || written.reason == status::WRITING || status::is_failure(status)
-            }
+            Some(reason) => !self.is_status_current() || matches!(reason, WRITING | REFUSED | RETRYING),
         };
         is_new && self.intended.spec.outdated.object.is_none()
     }
 
-    fn put(&mut self, index: &Index, editor: Editor) -> Result<(), Hold> {
+    fn add_writes(&mut self, index: &Index, editor: Editor) -> Result<(), Hold> {
         if check_name(self.stored).is_some() && index.scan(scan_name(self.stored)).is_none() {
             return Err(hold(Cause::Abandoned, "its scan has been deleted"));
         }
-        self.parts =
-            target::parts(index, &self.intended).map_err(|why| hold(Cause::Fault("NoTarget"), why))?;
+        let parts = target::parts(index, &self.intended);
+        self.parts = parts.map_err(|why| hold(Cause::Fault("NoTarget"), why))?;
         for part in &self.parts {
             let before =
-                index.world.read_to_write(&part.address).map_err(|obstacle| self.blocked(obstacle))?;
-            let change = editor.put(part, before).map_err(|why| unusable(&part.address, &why))?;
+                index.world.read_if_writable(&part.address).map_err(|why| self.hold_for_obstacle(why))?;
+            let change = editor.add(part, before).map_err(|why| unusable(&part.address, &why))?;
             self.changes.extend(change);
         }
         Ok(())
     }
 
-    fn blocked(&self, obstacle: Obstacle) -> Hold {
+    fn hold_for_obstacle(&self, obstacle: Obstacle) -> Hold {
+        let is_optional = self.stored.annotations().contains_key(keys::OPTIONAL);
         let cause = match obstacle {
-            Obstacle::Unserved(_) if self.stored.annotations().contains_key(keys::OPTIONAL) => {
-                Cause::Optional
-            }
+            Obstacle::Unserved(_) if is_optional => Cause::Optional,
             Obstacle::Unserved(_) => Cause::Fault("UnknownKind"),
             Obstacle::Refused(_) => Cause::Fault("NotAllowed"),
             Obstacle::Failed(_) => Cause::Unreadable,
@@ -168,28 +166,29 @@ impl Assessment<'_> {
         hold(cause, obstacle.message())
     }
 
-    /// Whether the writes may be made.
-    fn admit(&mut self, index: &Index, support: &Support, now: Timestamp) -> Result<(), Hold> {
+    /// Fails with a hold if the changes must not be written yet. It also records drift and its repair.
+    fn check_may_write(&mut self, index: &Index, members: &Members, now: Timestamp) -> Result<(), Hold> {
         if self.changes.is_empty() {
             return Ok(());
         }
         let status = &self.stored.status;
-        if self.is_status_current() && status.conditions.get(status::WRITTEN).is_some_and(Condition::holds) {
-            let had_it = |address: &&Address| status.objects.iter().any(|it| it.address == **address);
-            self.drifted = self.changes.iter().map(|change| &change.address).find(had_it).cloned();
+        if self.is_status_current() && status.conditions.get(WRITTEN).is_some_and(Condition::holds) {
+            let had_fix =
+                |address: &&Address| status.objects.iter().any(|object| object.address == **address);
+            self.drifted = self.changes.iter().map(|change| &change.address).find(had_fix).cloned();
             self.repairs.extend(self.drifted.as_ref().map(|_| Repair { time: now }));
         }
-        if self.repairs.len() > REPAIRS {
+        if self.repairs.len() > MAX_REPAIRS {
             let message = format!(
                 "something keeps changing {}, so it is left alone for up to an hour; see its managedFields",
                 self.changes[0].address
             );
             return Err(hold(Cause::Fault("Contested"), message));
         }
-        if let Some((reason, message)) = self.changes.iter().find_map(|change| support.objection(change)) {
+        if let Some((reason, message)) = self.changes.iter().find_map(|change| members.objection(change)) {
             return Err(hold(Cause::Fault(reason), message));
         }
-        if let Some(change) = self.changes.iter().find(|change| self.would_surprise(change)) {
+        if let Some(change) = self.changes.iter().find(|change| self.is_caused_by_takeover(change)) {
             let message = format!(
                 "the Compliance Operator did not leave this fix in {}, and writing it may reboot nodes; \
                  to go ahead, set spec.apply to false and then to true",
@@ -197,7 +196,7 @@ impl Assessment<'_> {
             );
             return Err(hold(Cause::NotTakenOver, message));
         }
-        // The annotations describe the current payload, and the outdated one has passed these tests.
+        // The annotations describe the current payload, and the outdated one has already passed these checks.
         if self.intended.spec.outdated.object.is_some() {
             return Ok(());
         }
@@ -212,67 +211,61 @@ impl Assessment<'_> {
         }
     }
 
-    /// Whether nothing but the change of operator would put the fix on nodes. The Compliance Operator finds
-    /// fewer pools, and says Applied of some fixes that it never wrote.
-    fn would_surprise(&self, change: &Change) -> bool {
-        use RemediationState::{Applied, Error, Outdated};
+    /// Whether the change would reach nodes only because Stanchion replaced the Compliance Operator, which finds
+    /// fewer pools and reports some fixes as Applied that it never wrote.
+    fn is_caused_by_takeover(&self, change: &Change) -> bool {
         let status = &self.stored.status;
-        let is_as_inherited = match status.conditions.get(status::WRITTEN) {
-            None => matches!(status.application_state, Applied | Outdated | Error),
-            Some(written) => written.reason == status::NOT_TAKEN_OVER && self.is_status_current(),
+        let is_as_inherited = match written_reason(status) {
+            None => is_applied(status) || status.application_state == RemediationState::Error,
+            Some(reason) => reason == NOT_TAKEN_OVER && self.is_status_current(),
         };
-        let is_new_to_nodes = match (&change.before, &change.after) {
-            (Some(before), Some(after)) => {
-                let was_written = matches!(status.application_state, Applied | Outdated);
-                (target::is_kubelet_config(&change.address) || !was_written)
-                    && before["spec"] != after["spec"]
-            }
-            _ => true,
-        };
+        let is_new_to_nodes =
+            change.before.as_ref().zip(change.after.as_ref()).is_none_or(|(before, after)| {
+                (is_kubelet_config(&change.address) || !is_applied(status)) && before["spec"] != after["spec"]
+            });
         is_as_inherited && is_new_to_nodes && change.address.group() == stanchion_machine_config::GROUP
     }
 
-    /// From each object that may have the fix and should not.
-    fn take_out(&mut self, index: &Index, editor: Editor) -> Result<(), Hold> {
+    /// Adds the changes that remove the fix from each object that may have it and should not.
+    fn add_removals(&mut self, index: &Index, editor: Editor) -> Result<(), Hold> {
         let status = &self.stored.status;
         let mut addresses: BTreeSet<_> = status.objects.iter().map(|object| object.address.clone()).collect();
-        if !self.intended.spec.apply && is_engaged(self.stored) {
-            // The status does not list a write that landed late, nor one of the Compliance Operator's.
-            let is_adopted = status.conditions.get(status::WRITTEN).is_none()
-                && matches!(status.application_state, RemediationState::Applied | RemediationState::Outdated);
+        if !self.intended.spec.apply && was_ever_wanted(self.stored) {
+            // The status lists neither a write that landed late nor one by the Compliance Operator.
+            let is_adopted = written_reason(status).is_none() && is_applied(status);
             match target::parts(index, self.stored) {
                 Ok(parts) => {
-                    let is_in_reach =
-                        |address: &Address| is_adopted || index.world.read_to_write(address).is_ok();
-                    addresses.extend(parts.into_iter().map(|part| part.address).filter(is_in_reach));
+                    let is_writable =
+                        |address: &Address| is_adopted || index.world.read_if_writable(address).is_ok();
+                    addresses.extend(parts.into_iter().map(|part| part.address).filter(is_writable));
                 }
                 Err(why) if is_adopted => return Err(hold(Cause::Unreadable, why)),
                 Err(_) => {}
             }
-            // Nor does the payload name such a write, if the fix has become another kind since.
-            let is_there = |address: &Address| matches!(index.world.read_to_write(address), Ok(Some(_)));
-            addresses.extend(target::own_machine_configs(index, self.stored).into_iter().filter(is_there));
+            // The payload does not name such a write either, if the fix has since changed its kind.
+            let exists = |address: &Address| matches!(index.world.read_if_writable(address), Ok(Some(_)));
+            addresses.extend(target::machine_config_addresses(index, self.stored).into_iter().filter(exists));
         }
         addresses.retain(|address| !self.parts.iter().any(|part| part.address.is_same_object(address)));
         for address in addresses {
-            match index.world.read_to_write(&address) {
+            match index.world.read_if_writable(&address) {
                 Ok(Some(before)) => {
-                    let change = editor.take_out(&address, before).map_err(|why| unusable(&address, &why))?;
+                    let change = editor.remove(&address, before).map_err(|why| unusable(&address, &why))?;
                     self.changes.extend(change);
                 }
                 Ok(None) | Err(Obstacle::Unserved(_)) => {}
-                Err(obstacle) => return Err(self.blocked(obstacle)),
+                Err(obstacle) => return Err(self.hold_for_obstacle(obstacle)),
             }
         }
         Ok(())
     }
 
-    fn label(&mut self, index: &Index) {
+    fn update_labels(&mut self, index: &Index) {
         let mut labelled = self.intended.clone().into_owned();
         relabel(&mut labelled);
-        let has_dependencies = labelled.spec.apply && dependencies::has_any(&labelled);
+        let has_dependencies = labelled.spec.apply && dependencies::has_dependencies(&labelled);
         let unmet = has_dependencies && dependencies::first_unmet(index, &labelled).is_some();
-        set_flag(&mut labelled, keys::HAS_UNMET_DEPENDENCIES, unmet);
+        set_flag_label(&mut labelled, keys::HAS_UNMET_DEPENDENCIES, unmet);
         if has_dependencies && !unmet {
             labelled.annotations_mut().entry(keys::DEPENDENCIES_MET.into()).or_default();
         }
@@ -282,6 +275,6 @@ impl Assessment<'_> {
     }
 }
 
-fn unusable(address: &Address, why: &str) -> Hold {
+fn unusable(address: &Address, why: &UnusableObject) -> Hold {
     hold(Cause::Fault("Unusable"), format!("{address}: {why}"))
 }

@@ -1,20 +1,83 @@
 //! One remediation: whether it is wanted, what has to be written, and what to report.
 
 mod assess;
-mod consent;
 mod dependencies;
 mod exceptions;
+mod intent;
 mod loss;
 mod revise;
 mod status;
 #[cfg(test)]
 mod tests;
 
-pub use assess::{Assessment, Cause, assess, hold_harmful};
-pub use consent::{intended, refusal};
-pub use dependencies::needed_objects;
-pub use revise::{is_in_force, relabel, revise};
-pub use status::{
-    AWAITING_SCAN, Notice, ROLLED_OUT, STILL_FAILING, Surroundings, VERIFIED, WRITTEN, failed, notices,
-    status,
-};
+use std::collections::BTreeSet;
+
+use jiff::Timestamp;
+use stanchion_crds::{Address, RemediationState, RemediationStatus};
+
+pub use self::assess::{Assessment, Cause};
+pub use self::intent::why_not_auto_applied;
+pub use self::revise::{is_in_force, relabel, revise};
+pub use self::status::{Notice, StatusContext, failed, notices, status};
+use crate::machines::Members;
+use crate::world::{Index, World, is_alive, was_ever_wanted};
+use crate::{address, target};
+
+// The types of a remediation's conditions.
+pub const WRITTEN: &str = "Written";
+pub const ROLLED_OUT: &str = "RolledOut";
+pub const VERIFIED: &str = "Verified";
+const CONFLICT: &str = "Conflict";
+
+// The reasons of conditions that a later pass reads back.
+pub const AWAITING_SCAN: &str = "AwaitingScan";
+pub const STILL_FAILING: &str = "StillFailing";
+const NOT_TAKEN_OVER: &str = "NotTakenOver";
+const WRITING: &str = "Writing";
+const EXCEPTED: &str = "Excepted";
+const WOULD_DROP_SETTINGS: &str = "WouldDropSettings";
+const FILES_UNREAD: &str = "FilesUnread";
+const REFUSED: &str = "Refused";
+const RETRYING: &str = "Retrying";
+
+/// Assesses every remediation, and holds the fixes that would override an exception or drop a site's settings.
+pub fn assess_all<'a>(index: &Index<'a>, now: Timestamp) -> Vec<Assessment<'a>> {
+    let members = Members::new(index.world);
+    let pairs = index.world.remediations.iter().zip(intent::intended(index));
+    let alive = pairs.filter(|(stored, _)| is_alive(stored));
+    let mut assessments: Vec<_> =
+        alive.map(|(stored, intended)| assess::assess(index, &members, stored, intended, now)).collect();
+    for assessment in assessments.iter_mut().filter(|assessment| !assessment.due().is_empty()) {
+        assessment.hold = exceptions::hold(index, &members, assessment);
+    }
+    let Some(files) = &index.world.node_files else { return assessments };
+    let objected = loss::objected_lines(index, &assessments);
+    for assessment in assessments.iter_mut().filter(|assessment| !assessment.due().is_empty()) {
+        if let Some((hold, codes)) = loss::hold(index, &members, files, &objected, assessment) {
+            (assessment.hold, assessment.loss_codes) = (Some(hold), codes);
+        }
+    }
+    assessments
+}
+
+/// Lists the objects that must be read before this world can be planned. Every address is safe to put in a URL.
+pub fn wanted_objects(world: &World) -> BTreeSet<Address> {
+    let index = Index::new(world);
+    let mut wanted = BTreeSet::new();
+    for remediation in intent::intended(&index).iter().filter(|remediation| was_ever_wanted(remediation)) {
+        wanted.extend(target::parts(&index, remediation).into_iter().flatten().map(|part| part.address));
+        wanted.extend(remediation.status.objects.iter().map(|object| object.address.clone()));
+        wanted.extend(dependencies::needed_objects(remediation).into_iter().flatten());
+    }
+    wanted.retain(|address| address::validate(address).is_ok());
+    wanted
+}
+
+/// Returns the reason of the Written condition, which is missing until Stanchion has handled the remediation.
+fn written_reason(status: &RemediationStatus) -> Option<&str> {
+    status.conditions.get(WRITTEN).map(|written| written.reason.as_str())
+}
+
+fn is_applied(status: &RemediationStatus) -> bool {
+    matches!(status.application_state, RemediationState::Applied | RemediationState::Outdated)
+}

@@ -1,17 +1,15 @@
-//! What a scan does to a remediation's payloads.
+//! Updates a remediation's payloads and labels after a scan.
 
 use kube::ResourceExt;
 use serde_json::Value;
 use stanchion_crds::{ComplianceRemediation, Payload, RemediationState, keys};
 
-use super::status::{EXCEPTED, FILES_UNREAD, WOULD_DROP_SETTINGS, WRITTEN};
+use super::{EXCEPTED, FILES_UNREAD, WOULD_DROP_SETTINGS, is_applied, written_reason};
 
 /// Whether the fix is wanted, and has been written.
 pub fn is_in_force(remediation: &ComplianceRemediation) -> bool {
     let status = &remediation.status;
-    remediation.spec.apply
-        && (matches!(status.application_state, RemediationState::Applied | RemediationState::Outdated)
-            || status.objects.iter().any(|object| object.written))
+    remediation.spec.apply && (is_applied(status) || status.objects.iter().any(|object| object.written))
 }
 
 /// Makes `latest` the current payload, without changing what is in force. Says whether it is new.
@@ -26,20 +24,16 @@ pub fn revise(
     if is_latest(&remediation.spec.current) {
         return false;
     }
-    // An update that is held back was never written, and must not come to pass for what is in force.
-    let was_held = match remediation.status.application_state {
-        RemediationState::Applied | RemediationState::Outdated => false,
-        RemediationState::MissingDependencies => true,
-        _ => {
-            let reason = remediation.status.conditions.get(WRITTEN).map(|written| written.reason.as_str());
-            matches!(reason, Some(EXCEPTED | WOULD_DROP_SETTINGS | FILES_UNREAD))
-                || remediation.annotations().contains_key(keys::UNSET_VALUE)
-        }
-    };
+    // A held update was never written, so it must not be recorded as the payload in force.
+    let status = &remediation.status;
+    let was_held = !is_applied(status)
+        && (status.application_state == RemediationState::MissingDependencies
+            || matches!(written_reason(status), Some(EXCEPTED | WOULD_DROP_SETTINGS | FILES_UNREAD))
+            || remediation.annotations().contains_key(keys::UNSET_VALUE));
     let (in_force, spec) = (is_in_force(remediation), &mut remediation.spec);
     let previous = std::mem::replace(&mut spec.current, Payload { object: Some(latest.clone()) });
     if !in_force {
-        // Consent to one payload is not consent to another, but a refusal stands.
+        // Approval of one payload does not carry over to another, but a refusal does.
         spec.outdated = Payload::default();
         if std::mem::take(&mut spec.apply) {
             remediation.annotations_mut().remove(keys::LAST_APPLY);
@@ -63,11 +57,11 @@ pub fn relabel(remediation: &mut ComplianceRemediation) {
         (keys::HAS_UNSET_VARIABLE, annotated(keys::UNSET_VALUE)),
         (keys::VALUE_REQUIRED_PROCESSED, annotated(keys::VALUE_REQUIRED)),
     ] {
-        set_flag(remediation, label, present);
+        set_flag_label(remediation, label, present);
     }
 }
 
-pub fn set_flag(remediation: &mut ComplianceRemediation, label: &str, present: bool) {
+pub fn set_flag_label(remediation: &mut ComplianceRemediation, label: &str, present: bool) {
     match (present, remediation.labels().contains_key(label)) {
         (true, false) => drop(remediation.labels_mut().insert(label.into(), String::new())),
         (false, true) => drop(remediation.labels_mut().remove(label)),

@@ -6,67 +6,57 @@ use std::collections::{BTreeMap, BTreeSet};
 use jiff::Timestamp;
 use kube::ResourceExt;
 use stanchion_crds::*;
-use stanchion_machine_config::MachineConfigPool;
+use stanchion_machine_config::{MachineConfigPool, abridge};
 
 use super::assess::{Assessment, Cause};
-use crate::machines::{Conflict, Layers, gets};
+use super::{
+    AWAITING_SCAN, CONFLICT, EXCEPTED, FILES_UNREAD, NOT_TAKEN_OVER, REFUSED, RETRYING, ROLLED_OUT,
+    STILL_FAILING, VERIFIED, WOULD_DROP_SETTINGS, WRITING, WRITTEN, written_reason,
+};
+use crate::address::is_machine_config;
+use crate::machines::{Conflict, PoolConfigs, applies_to};
 use crate::object::{self, Part};
-use crate::target::is_machine_config;
 use crate::world::{Index, name};
 
-pub const WRITTEN: &str = "Written";
-pub const ROLLED_OUT: &str = "RolledOut";
-pub const VERIFIED: &str = "Verified";
-const CONFLICT: &str = "Conflict";
+const MAX_CONFLICTS_LISTED: usize = 3;
 
-pub const AWAITING_SCAN: &str = "AwaitingScan";
-pub const STILL_FAILING: &str = "StillFailing";
-pub const NOT_TAKEN_OVER: &str = "NotTakenOver";
-pub const WRITING: &str = "Writing";
-pub const EXCEPTED: &str = "Excepted";
-pub const WOULD_DROP_SETTINGS: &str = "WouldDropSettings";
-pub const FILES_UNREAD: &str = "FilesUnread";
-const REFUSED: &str = "Refused";
-const RETRYING: &str = "Retrying";
-/// How many conflicts a message names.
-const NAMED: usize = 3;
-
-/// What one remediation's status takes from the others and from the pools.
-pub struct Surroundings<'a> {
+/// What one remediation's status needs to know about the other remediations and the pools.
+pub struct StatusContext<'a> {
     pub index: &'a Index<'a>,
-    pub layers: Vec<Layers<'a>>,
+    pub layers: Vec<PoolConfigs<'a>>,
     /// The fixes that each object has or will have, by remediation.
-    sharers: BTreeMap<&'a Address, BTreeMap<&'a str, &'a Part>>,
+    parts_by_object: BTreeMap<&'a Address, BTreeMap<&'a str, &'a Part>>,
 }
 
-impl<'a> Surroundings<'a> {
-    pub fn new(index: &'a Index<'a>, layers: Vec<Layers<'a>>, assessments: &'a [Assessment]) -> Self {
-        let mut sharers = BTreeMap::<_, BTreeMap<_, _>>::new();
+impl<'a> StatusContext<'a> {
+    pub fn new(index: &'a Index<'a>, layers: Vec<PoolConfigs<'a>>, assessments: &'a [Assessment]) -> Self {
+        let mut parts_by_object = BTreeMap::<_, BTreeMap<_, _>>::new();
         for assessment in assessments.iter().filter(|assessment| assessment.hold.is_none()) {
             for part in &assessment.parts {
-                sharers.entry(&part.address).or_default().insert(name(assessment.stored), part);
+                parts_by_object.entry(&part.address).or_default().insert(name(assessment.stored), part);
             }
         }
-        Self { index, layers, sharers }
+        Self { index, layers, parts_by_object }
     }
 
-    /// Lost ones first.
+    /// Lists the fix's conflicts with other fixes and configs, starting with those that it loses.
     pub fn conflicts(&self, assessment: &Assessment) -> Vec<Conflict> {
         let configs = &self.index.world.machine_configs;
         // One that is not stored yet is about to be written by a remediation.
         let is_fix = |config: &str| {
-            configs.get(config).is_none_or(|it| it["metadata"]["annotations"][keys::REMEDIATION].is_string())
+            configs
+                .get(config)
+                .is_none_or(|config| config["metadata"]["annotations"][keys::REMEDIATION].is_string())
         };
         let (own, mut found) = (name(assessment.stored), BTreeSet::new());
         for part in &assessment.parts {
             if is_machine_config(&part.address) {
-                found.extend(self.layers.iter().flat_map(|it| it.conflicts(&part.address.name, is_fix)));
+                found.extend(self.layers.iter().flat_map(|pool| pool.conflicts(&part.address.name, is_fix)));
             }
             let mut decided = BTreeSet::new();
-            for (&other, theirs) in self.sharers.get(&part.address).into_iter().flatten().rev() {
-                for field in
-                    object::disagreements(part, theirs).into_iter().filter(|it| decided.insert(it.clone()))
-                {
+            for (&other, theirs) in self.parts_by_object.get(&part.address).into_iter().flatten().rev() {
+                let fields = object::disagreements(&part.fields, &theirs.fields);
+                for field in fields.into_iter().filter(|field| decided.insert(field.clone())) {
                     let (winner, loser) = (own.max(other).into(), own.min(other).into());
                     let what = format!("{field} of {}", part.address);
                     found.insert(Conflict { lost: other > own, what, winner, loser });
@@ -78,30 +68,23 @@ impl<'a> Surroundings<'a> {
     }
 
     /// The pools that a written part is meant for.
-    pub fn pools_of<'b>(&'b self, part: &'b Part) -> impl Iterator<Item = &'b Layers<'a>> {
-        let object = self.index.world.read(&part.address).ok().flatten();
+    pub fn pools_of<'b>(&'b self, part: &'b Part) -> impl Iterator<Item = &'b PoolConfigs<'a>> {
         let world = self.index.world;
-        self.layers
-            .iter()
-            .filter(move |it| object.is_some_and(|object| gets(world, it.pool, &part.address, object)))
+        let object = world.read(&part.address).ok().flatten();
+        let applies = move |pool| object.is_some_and(|object| applies_to(world, pool, &part.address, object));
+        self.layers.iter().filter(move |layers| applies(layers.pool))
     }
 
-    /// Without the fields that another fix wins.
+    /// Returns the part without the fields that another fix overrides.
     pub fn winning<'b>(&'b self, assessment: &Assessment, part: &'b Part) -> Cow<'b, Part> {
         let own = name(assessment.stored);
-        let later = self.sharers.get(&part.address).into_iter().flatten().filter(|(other, _)| **other > own);
+        let later =
+            self.parts_by_object.get(&part.address).into_iter().flatten().filter(|(other, _)| **other > own);
         object::overridden_by(part, later.map(|(_, part)| *part))
     }
 }
 
-pub fn is_failure(status: &RemediationStatus) -> bool {
-    status
-        .conditions
-        .get(WRITTEN)
-        .is_some_and(|written| [REFUSED, RETRYING].contains(&written.reason.as_str()))
-}
-
-/// The status after a write was not made. `refused` says that trying again will not help by itself.
+/// Returns the status after a failed write. `refused` means that retrying will not help by itself.
 pub fn failed(
     remediation: &ComplianceRemediation,
     why: &str,
@@ -110,13 +93,13 @@ pub fn failed(
 ) -> RemediationStatus {
     let mut status = remediation.status.clone();
     match refused {
-        true => unwritten(&mut status, RemediationState::Error, REFUSED, why, now),
-        false => unwritten(&mut status, RemediationState::Pending, RETRYING, why, now),
+        true => set_unwritten(&mut status, RemediationState::Error, REFUSED, why, now),
+        false => set_unwritten(&mut status, RemediationState::Pending, RETRYING, why, now),
     }
     status
 }
 
-fn unwritten(
+fn set_unwritten(
     status: &mut RemediationStatus,
     state: RemediationState,
     reason: &str,
@@ -129,11 +112,12 @@ fn unwritten(
     [ROLLED_OUT, VERIFIED, CONFLICT].into_iter().for_each(|later| status.conditions.remove(later));
 }
 
-pub fn status(around: &Surroundings, assessment: &Assessment, now: Timestamp) -> RemediationStatus {
+/// Computes the status that the remediation should have.
+pub fn status(context: &StatusContext, assessment: &Assessment, now: Timestamp) -> RemediationStatus {
     use RemediationState::*;
-    let Assessment { stored, intended, parts, changes, hold, drifted, repairs, .. } = assessment;
+    let Assessment { stored, intended, changes, hold, drifted, repairs, .. } = assessment;
     let mut status = stored.status.clone();
-    let is_untouched = status.application_state == NotApplied && status.conditions.get(WRITTEN).is_none();
+    let is_untouched = status.application_state == NotApplied && written_reason(&status).is_none();
     let cause = hold.as_ref().map(|hold| hold.cause);
     let is_unknown = cause == Some(Cause::Abandoned) || (cause == Some(Cause::Unreadable) && !is_untouched);
     if (!intended.spec.apply && is_untouched) || is_unknown {
@@ -154,69 +138,71 @@ pub fn status(around: &Surroundings, assessment: &Assessment, now: Timestamp) ->
             Cause::Optional => (NotApplied, "Optional"),
             Cause::Unreadable | Cause::Abandoned => (Pending, "Unreadable"),
         };
-        unwritten(&mut status, state, reason, &hold.message, now);
+        set_unwritten(&mut status, state, reason, &hold.message, now);
         return status;
     }
 
     // An object is listed before it is written, and until the fix is seen to be out of it.
     let is_changing = |address: &Address| changes.iter().any(|change| change.address == *address);
-    let addresses: BTreeSet<_> =
-        parts.iter().map(|it| &it.address).chain(changes.iter().map(|it| &it.address)).collect();
     let was_in_force = super::is_in_force(stored);
     let object = |address: &Address| FixedObject {
         written: was_in_force || !is_changing(address),
         address: address.clone(),
     };
-    status.objects = addresses.into_iter().map(object).collect();
+    status.objects = assessment.addresses().into_iter().map(object).collect();
 
-    let was_drifted = status.conditions.get(WRITTEN).is_some_and(|written| written.reason == "Drifted");
+    let was_drifted = written_reason(&status) == Some("Drifted");
     if let Some(address) = drifted {
-        unwritten(
-            &mut status,
-            Pending,
-            "Drifted",
-            &format!("{address} was edited or deleted; writing it again"),
-            now,
-        );
+        let message = format!("{address} was edited or deleted; writing it again");
+        set_unwritten(&mut status, Pending, "Drifted", &message, now);
     } else if assessment.is_failing() || (was_drifted && intended.spec.apply && !changes.is_empty()) {
+        // Keep the explanation until the write succeeds.
     } else if !changes.is_empty() {
-        unwritten(&mut status, Pending, if intended.spec.apply { WRITING } else { "Removing" }, "", now);
+        set_unwritten(&mut status, Pending, if intended.spec.apply { WRITING } else { "Removing" }, "", now);
     } else if !intended.spec.apply {
-        unwritten(&mut status, NotApplied, "NotWanted", "", now);
+        set_unwritten(&mut status, NotApplied, "NotWanted", "", now);
     } else {
         status.application_state = if intended.spec.outdated.object.is_some() { Outdated } else { Applied };
         status.error_message.clear();
-        follow(around, assessment, &mut status.conditions, now);
+        set_rollout_conditions(context, assessment, &mut status.conditions, now);
     }
     status
 }
 
-/// From written, to on every node, to confirmed by a scan.
-fn follow(around: &Surroundings, assessment: &Assessment, conditions: &mut Conditions, now: Timestamp) {
+/// Sets the conditions of a written fix: its conflicts, whether every node has it, and whether a scan confirms
+/// it.
+fn set_rollout_conditions(
+    context: &StatusContext,
+    assessment: &Assessment,
+    conditions: &mut Conditions,
+    now: Timestamp,
+) {
     let since = |conditions: &Conditions, name: &str| {
-        conditions.get(name).and_then(|it| it.last_transition_time).unwrap_or(now)
+        conditions.get(name).and_then(|condition| condition.last_transition_time).unwrap_or(now)
     };
     conditions.set(WRITTEN, true, "Written", "", now);
-    match around.conflicts(assessment).as_slice() {
+    match context.conflicts(assessment).as_slice() {
         [] => conditions.remove(CONFLICT),
         all @ [first, ..] => {
-            let mut named: Vec<_> = all.iter().take(NAMED).map(Conflict::to_string).collect();
-            named.extend((all.len() > NAMED).then(|| format!("And {} more", all.len() - NAMED)));
+            let named = abridge(all.iter().map(Conflict::to_string), MAX_CONFLICTS_LISTED, |more| {
+                format!("And {more} more")
+            });
             let reason = if first.lost { "Overridden" } else { "Overrides" };
             conditions.set(CONFLICT, true, reason, &named.join(". "), now);
         }
     }
 
     let written = since(conditions, WRITTEN);
-    let (mut arrived, was_out) = (written, conditions.get(ROLLED_OUT).is_some_and(Condition::holds));
+    let (mut arrived, was_rolled_out) = (written, conditions.get(ROLLED_OUT).is_some_and(Condition::holds));
     for part in &assessment.parts {
-        let (winning, mut pools) = (around.winning(assessment, part), around.pools_of(part).peekable());
+        let (winning, mut pools) = (context.winning(assessment, part), context.pools_of(part).peekable());
         let mut wait = (pools.peek().is_none() && part.address.group() == stanchion_machine_config::GROUP)
             .then(|| ("NoPool", format!("No pool is selected for {}", part.address)));
         for layers in pools {
-            wait = wait.or_else(|| awaited(layers, &winning, written, was_out));
-            let updated = layers.pool.status.conditions.get("Updated").filter(|it| it.holds());
-            arrived = arrived.max(updated.and_then(|it| it.last_transition_time).unwrap_or(now));
+            wait = wait.or_else(|| rollout_blocker(layers, &winning, written, was_rolled_out));
+            let updated = layers.pool.status.conditions.get("Updated").filter(|condition| condition.holds());
+            arrived =
+                arrived.max(updated.and_then(|condition| condition.last_transition_time).unwrap_or(now));
         }
         if let Some((reason, message)) = wait {
             conditions.set(ROLLED_OUT, false, reason, &message, now);
@@ -224,11 +210,12 @@ fn follow(around: &Surroundings, assessment: &Assessment, conditions: &mut Condi
             return;
         }
     }
-    // Dated as the pool dates it, so that a scan which began before we looked still counts.
+    // Use the pool's own time, so that a scan that started before this pass still counts.
     conditions.set(ROLLED_OUT, true, "RolledOut", "", arrived.min(now));
 
     let arrived = since(conditions, ROLLED_OUT);
-    let result = around.index.check_of(assessment.stored).and_then(|it| Some((it.status, it.scanned()?)));
+    let result =
+        context.index.check_of(assessment.stored).and_then(|check| Some((check.status, check.scanned()?)));
     let (reason, message) = match result {
         Some((CheckStatus::Pass, scanned)) if scanned >= arrived => ("Passed", String::new()),
         Some((status, scanned)) if scanned > arrived => {
@@ -242,25 +229,26 @@ fn follow(around: &Surroundings, assessment: &Assessment, conditions: &mut Condi
     conditions.set(VERIFIED, reason == "Passed", reason, &message, now);
 }
 
-/// Says nothing that changes from node to node, or each node's update would rewrite every remediation.
-fn awaited(
-    layers: &Layers,
+/// Returns the reason and message if the part is not yet on all of the pool's nodes. The message names no node,
+/// or each node's update would rewrite every remediation.
+fn rollout_blocker(
+    layers: &PoolConfigs,
     part: &Part,
     written: Timestamp,
-    was_out: bool,
+    was_rolled_out: bool,
 ) -> Option<(&'static str, String)> {
     let MachineConfigPool { spec, status, .. } = layers.pool;
     let is_degraded = status.conditions.get("Degraded").is_some_and(Condition::holds);
     let is_observed = status.observed_generation == layers.pool.metadata.generation.unwrap_or_default();
     let is_complete = status.updated_machine_count == status.machine_count;
-    let is_everywhere = if was_out {
+    let is_everywhere = if was_rolled_out {
         // A node that joins gets the config by itself, unless the pool has stopped.
         let is_current = is_observed && spec.configuration.name == status.configuration.name;
         is_complete || !(is_current && (spec.paused || is_degraded))
     } else {
         // Some nodes may be on a config between the pool's last and its next, and that one may lack the fix.
-        let updated = status.conditions.get("Updated").and_then(|it| it.last_transition_time);
-        is_observed && is_complete && (layers.can_tell(&status.configuration) || updated > Some(written))
+        let updated = status.conditions.get("Updated").and_then(|condition| condition.last_transition_time);
+        is_observed && is_complete && (layers.is_decoded(&status.configuration) || updated > Some(written))
     };
     let pool = layers.pool.name_any();
     if layers.has(&status.configuration, part) && layers.has(&spec.configuration, part) && is_everywhere {
@@ -274,7 +262,7 @@ fn awaited(
     }
 }
 
-/// An event.
+/// A Kubernetes event to record.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Notice {
     pub warning: bool,
@@ -282,9 +270,9 @@ pub struct Notice {
     pub message: String,
 }
 
-/// For what is news in `new`.
+/// Returns an event for each condition whose reason has changed to one that users should hear of.
 pub fn notices(old: &RemediationStatus, new: &RemediationStatus) -> Vec<Notice> {
-    let news = |name| {
+    let changed_condition = |name| {
         let condition = new.conditions.get(name)?;
         old.conditions.get(name).is_none_or(|old| old.reason != condition.reason).then_some(condition)
     };
@@ -303,5 +291,5 @@ pub fn notices(old: &RemediationStatus, new: &RemediationStatus) -> Vec<Notice> 
         };
         Some(Notice { warning, reason, message: condition.message.clone() })
     };
-    [WRITTEN, VERIFIED, CONFLICT].into_iter().filter_map(news).filter_map(notice).collect()
+    [WRITTEN, VERIFIED, CONFLICT].into_iter().filter_map(changed_condition).filter_map(notice).collect()
 }

@@ -10,7 +10,7 @@ use stanchion_rules::{Exception, Exceptions};
 
 use super::Cause;
 use crate::world::Index;
-use crate::{Check, Node, Step, World, plan, questions, steps};
+use crate::{Check, Node, Step, World, plan, questions};
 
 const PATH: &str = "/etc/app.conf";
 const NOW: Timestamp = Timestamp::UNIX_EPOCH;
@@ -57,7 +57,7 @@ fn world(files: [&[&str]; 2]) -> World {
 }
 
 fn held(world: &World) -> Option<(Cause, String)> {
-    let hold = steps::assess(&Index::new(world), NOW).remove(0).hold;
+    let hold = super::assess_all(&Index::new(world), NOW).remove(0).hold;
     let pauses = plan(world, NOW).steps.iter().any(|step| matches!(step, Step::Pause { .. }));
     assert_eq!(pauses, hold.is_none(), "only a fix that goes ahead pauses its pool");
     hold.map(|hold| (hold.cause, hold.message))
@@ -102,9 +102,9 @@ fn a_new_request_needs_a_new_look_at_the_files() {
     let mut world = World { node_files: None, ..world([&[], &[]]) };
     let first = questions(&world, NOW);
     assert_eq!(first.pools["worker"].1[PATH].proposed, [line_digest("kept 1")].into());
-    assert!(first.cover(&questions(&world, NOW)));
+    assert!(first.covers(&questions(&world, NOW)));
     accept(&mut world, "=code");
-    assert!(!first.cover(&questions(&world, NOW)));
+    assert!(!first.covers(&questions(&world, NOW)));
 }
 
 #[test]

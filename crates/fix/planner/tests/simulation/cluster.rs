@@ -33,9 +33,19 @@ pub struct Cluster {
     pub nodes: Store<NodeState>,
     /// The truth that the planner has to work out from the pools.
     pub paused_by_administrator: BTreeSet<String>,
+    /// What keeps each remediation of these names from being written.
+    pub holds: BTreeMap<String, Hold>,
     pub renders: RefCell<BTreeMap<(String, u64), Rc<machine::Rendered>>>,
     pub rollouts_started: usize,
     pub violations: Vec<String>,
+}
+
+/// Each is named as the reason in the held remediation's status.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Hold {
+    Excepted,
+    /// Only for a fix that has a file of its own.
+    WouldDropSettings,
 }
 
 /// What a fix is like in one version of the content.
@@ -98,6 +108,7 @@ impl Cluster {
             pools: Store::default(),
             nodes: Store::default(),
             paused_by_administrator: BTreeSet::new(),
+            holds: BTreeMap::new(),
             renders: RefCell::default(),
             rollouts_started: 0,
             violations: Vec::new(),
@@ -181,8 +192,8 @@ impl Cluster {
     pub fn remediations_of(&self, scan: &str) -> Vec<String> {
         self.remediations
             .all()
-            .filter(|it| it.labels()[keys::SCAN_NAME] == scan)
-            .map(|it| it.name_any())
+            .filter(|remediation| remediation.labels()[keys::SCAN_NAME] == scan)
+            .map(|remediation| remediation.name_any())
             .collect()
     }
 
@@ -204,9 +215,9 @@ impl Cluster {
 
     /// As the garbage collector does: one owner's children at a time. Says whether it found any.
     pub fn collect_garbage(&mut self) -> bool {
-        let scan = self.scans.all().map(|it| it.name_any()).find(|name| self.suites.get(name).is_none());
-        let is_orphan = |it: &&ComplianceRemediation| self.scans.get(&it.labels()[keys::SCAN_NAME]).is_none();
-        let remediation = self.remediations.all().find(is_orphan).map(|it| it.name_any());
+        let scan = self.scans.all().map(|scan| scan.name_any()).find(|name| self.suites.get(name).is_none());
+        let is_orphan = |remediation: &&ComplianceRemediation| self.scans.get(&remediation.labels()[keys::SCAN_NAME]).is_none();
+        let remediation = self.remediations.all().find(is_orphan).map(|remediation| remediation.name_any());
         scan.iter().for_each(|name| self.scans.set(name, None));
         remediation.iter().for_each(|name| self.remediations.set(name, None));
         scan.or(remediation).is_some()

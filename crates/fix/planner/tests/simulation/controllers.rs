@@ -38,7 +38,7 @@ pub fn observe(cluster: &mut Cluster, staleness: u8) -> World {
         pools: versioned(cluster.pools.read(rng, staleness)),
         ..World::default()
     };
-    if world.is_at_rest() {
+    if world.is_idle() {
         return world;
     }
     let checks = cluster.checks.read(rng, staleness).into_iter();
@@ -47,7 +47,7 @@ pub fn observe(cluster: &mut Cluster, staleness: u8) -> World {
         world
             .pools
             .iter()
-            .any(|it| it.spec.configuration.name == name || it.status.configuration.name == name)
+            .any(|pool| pool.spec.configuration.name == name || pool.status.configuration.name == name)
     };
     for (name, version, config) in cluster.configs.read(rng, staleness) {
         if !name.starts_with("rendered-") || is_named(name) {
@@ -56,9 +56,9 @@ pub fn observe(cluster: &mut Cluster, staleness: u8) -> World {
         }
     }
     let abilities = Some(Abilities { reboot: true, ..Abilities::default() });
-    let node = |it: &NodeState| Node {
-        name: it.name.clone(),
-        labels: role_label(pool_name(it)),
+    let node = |state: &NodeState| Node {
+        name: state.name.clone(),
+        labels: role_label(pool_name(state)),
         abilities: abilities.clone(),
     };
     world.nodes = cluster.nodes.all().map(node).collect();
@@ -66,6 +66,9 @@ pub fn observe(cluster: &mut Cluster, staleness: u8) -> World {
         plan::wanted_objects(&world).into_iter().filter(|address| !plan::is_machine_config(address));
     world.objects =
         unserved.map(|address| (address, Err(Obstacle::Unserved("no such kind".into())))).collect();
+    if !cluster.holds.is_empty() {
+        crate::holds::observe(cluster, &mut world);
+    }
     world
 }
 
@@ -93,7 +96,7 @@ fn request(step: Step) -> Request {
         Step::Report { remediation, status, .. } => {
             let (name, version) = identity(remediation);
             unless_it_fails(move |cluster| {
-                cluster.remediations.edit_at(&name, version, |it| it.status = status)
+                cluster.remediations.edit_at(&name, version, |stored| stored.status = status)
             })
         }
         Step::Write { remediation, change, .. } => write(remediation.clone(), *change),
@@ -114,14 +117,14 @@ fn request(step: Step) -> Request {
         Step::Acknowledge(suite) => {
             let (name, version) = identity(suite);
             unless_it_fails(move |cluster| {
-                cluster.suites.edit_at(&name, version, |it| it.annotations_mut().clear())
+                cluster.suites.edit_at(&name, version, |suite| suite.annotations_mut().clear())
             })
         }
         Step::Rescan(scan) => {
             let (name, version) = identity(scan);
             unless_it_fails(move |cluster| {
-                cluster.scans.edit_at(&name, version, |it| {
-                    it.annotations_mut().extend([(keys::RESCAN.into(), String::new())])
+                cluster.scans.edit_at(&name, version, |scan| {
+                    scan.annotations_mut().extend([(keys::RESCAN.into(), String::new())])
                 });
             })
         }
@@ -131,16 +134,16 @@ fn request(step: Step) -> Request {
 fn write(remediation: ComplianceRemediation, change: plan::Change) -> Request {
     Box::new(move |cluster, fails| {
         let plan::Change { address, before, mut after } = change;
-        if fails || after.as_ref().is_some_and(|it| it["spec"].to_string().contains("unwritable")) {
+        if fails || after.as_ref().is_some_and(|config| config["spec"].to_string().contains("unwritable")) {
             let (name, version) = identity(&remediation);
             let status = plan::failed(&remediation, "a webhook failed", false, cluster.now);
-            cluster.remediations.edit_at(&name, version, |it| it.status = status);
+            cluster.remediations.edit_at(&name, version, |stored| stored.status = status);
         } else if cluster.configs.version(&address.name)
-            == before.and_then(|it| it["metadata"]["resourceVersion"].as_str()?.parse().ok())
+            == before.and_then(|config| config["metadata"]["resourceVersion"].as_str()?.parse().ok())
         {
             after
                 .iter_mut()
-                .for_each(|it| drop(it["metadata"].as_object_mut().unwrap().remove("resourceVersion")));
+                .for_each(|config| drop(config["metadata"].as_object_mut().unwrap().remove("resourceVersion")));
             cluster.configs.set(&address.name, after);
         }
     })
@@ -182,12 +185,12 @@ pub fn roll(cluster: &mut Cluster, name: &'static str, staleness: u8) -> Vec<Req
             let starts =
                 matches!(step, rollout::Step::Start { .. }) && cluster.nodes.version(&node) == Some(version);
             cluster.rollouts_started += usize::from(starts);
-            cluster.nodes.edit_at(&node, Some(version), |node| node.take(&step));
+            cluster.nodes.edit_at(&node, Some(version), |node| node.apply_step(&step));
         })
     };
     let mut requests: Vec<_> = steps.into_iter().map(step).collect();
     requests.push(unless_it_fails(move |cluster| {
-        cluster.pools.edit_at(name, Some(version), |it| it.status = status)
+        cluster.pools.edit_at(name, Some(version), |pool| pool.status = status)
     }));
     requests
 }

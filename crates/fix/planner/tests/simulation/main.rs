@@ -7,6 +7,7 @@
 
 mod cluster;
 mod controllers;
+mod holds;
 mod schedule;
 mod store;
 
@@ -16,7 +17,7 @@ use jiff::Timestamp;
 use stanchion_crds::{RemediationState, SuiteSettings};
 use stanchion_planner::{Step, World, pause};
 
-use crate::cluster::{Cluster, Fix};
+use crate::cluster::{Cluster, Fix, Hold};
 use crate::controllers::Planner;
 
 fn real(world: &World, now: Timestamp) -> Vec<Step<'_>> {
@@ -27,13 +28,44 @@ fn first_failure(mut seeds: Range<u64>, planner: Planner) -> Option<String> {
     seeds.find_map(|seed| schedule::run(seed, planner).err())
 }
 
-#[test]
-fn every_schedule_ends_well() {
+fn assert_schedules_end_well(run: fn(u64, Planner) -> Result<(), String>) {
     let seeds = std::env::var("SCHEDULES").unwrap_or("0..300".into());
     let (first, end) = seeds.split_once("..").unwrap();
     let seeds = first.parse().unwrap()..end.parse().unwrap();
-    let failures: Vec<_> = seeds.filter_map(|seed| schedule::run(seed, real).err()).take(10).collect();
+    let failures: Vec<_> = seeds.filter_map(|seed| run(seed, real).err()).take(10).collect();
     assert!(failures.is_empty(), "{}", failures.join("\n"));
+}
+
+#[test]
+fn every_schedule_ends_well() {
+    assert_schedules_end_well(schedule::run);
+}
+
+#[test]
+fn every_schedule_ends_well_with_held_fixes() {
+    assert_schedules_end_well(schedule::run_with_holds);
+}
+
+#[test]
+fn a_held_fix_neither_pauses_nor_updates_a_pool_until_it_is_released() {
+    for hold in [Hold::Excepted, Hold::WouldDropSettings] {
+        let mut cluster = Cluster::new(1);
+        schedule::calm(&mut cluster, real);
+        let (pool_writes, nodes) = (cluster.pools.writes, cluster.rollouts_started);
+        cluster.holds.insert("a-0".into(), hold);
+        cluster.create_suite(
+            "a",
+            "worker",
+            SuiteSettings { auto_apply_remediations: true, ..SuiteSettings::default() },
+        );
+        cluster.scan("a", &[Fix::Sound(0)]);
+        schedule::calm(&mut cluster, real);
+        assert_eq!((cluster.pools.writes, cluster.rollouts_started), (pool_writes, nodes), "{hold:?}");
+
+        cluster.holds.clear();
+        schedule::calm(&mut cluster, real);
+        assert_eq!((cluster.rollouts_started, &cluster.violations), (2 * nodes, &Vec::new()), "{hold:?}");
+    }
 }
 
 /// In these, a fix becomes another kind while its MachineConfig is written and not yet seen.
@@ -57,7 +89,7 @@ fn a_pause_does_not_await_a_failing_write() {
 fn waiting_for_an_outdated_remediation_is_caught() {
     fn waits(world: &World, now: Timestamp) -> Vec<Step<'_>> {
         let is_outdated =
-            world.remediations.iter().any(|it| it.status.application_state == RemediationState::Outdated);
+            world.remediations.iter().any(|fix| fix.status.application_state == RemediationState::Outdated);
         let mut steps = real(world, now);
         steps.retain(|step| {
             !(is_outdated && matches!(step, Step::Pause { edit, .. } if edit.paused == Some(false)))
@@ -76,7 +108,7 @@ fn lifting_anothers_pause_is_caught() {
             edit: pause::Edit { paused: Some(false), record: None, expired: false },
         };
         if steps.is_empty() {
-            world.pools.iter().filter(|it| it.spec.paused).map(release).collect()
+            world.pools.iter().filter(|pool| pool.spec.paused).map(release).collect()
         } else {
             steps
         }

@@ -5,7 +5,7 @@ use stanchion_crds::*;
 use stanchion_machine_config::rollout::max_unavailable;
 use stanchion_planner::pause;
 
-use crate::cluster::{Cluster, Fix, POOLS, Request, pool_name};
+use crate::cluster::{Cluster, Fix, Hold, POOLS, Request, pool_name};
 use crate::controllers::{self, Planner};
 
 const SUITES: [&str; 3] = ["a", "b", "c"];
@@ -15,7 +15,23 @@ const CALM_ROUNDS: usize = 400;
 
 /// The error says what did not hold.
 pub fn run(seed: u64, planner: Planner) -> Result<(), String> {
+    run_on(Cluster::new(seed), seed, planner)
+}
+
+/// Like [`run`], with about half of the remediations held from the start.
+pub fn run_with_holds(seed: u64, planner: Planner) -> Result<(), String> {
     let mut cluster = Cluster::new(seed);
+    for suite in SUITES {
+        let own_file =
+            cluster.rng.choice([None, Some(Hold::Excepted), Some(Hold::WouldDropSettings)]).flatten();
+        let shared_file = cluster.rng.choice([None, None, Some(Hold::Excepted)]).flatten();
+        cluster.holds.extend(own_file.map(|hold| (format!("{suite}-0"), hold)));
+        cluster.holds.extend(shared_file.map(|hold| (format!("{suite}-1"), hold)));
+    }
+    run_on(cluster, seed, planner)
+}
+
+fn run_on(mut cluster: Cluster, seed: u64, planner: Planner) -> Result<(), String> {
     storm(&mut cluster, planner);
     calm(&mut cluster, planner);
     check_outcome(&mut cluster);
@@ -42,7 +58,7 @@ fn storm(cluster: &mut Cluster, planner: Planner) {
                 cluster.wait(seconds);
             }
             84..87 => drop(cluster.collect_garbage()),
-            _ => meddle(cluster, pool),
+            _ => disturb(cluster, pool),
         }
         check_safety(cluster);
     }
@@ -62,7 +78,7 @@ fn agents(cluster: &mut Cluster, fails: bool) {
 }
 
 /// What people, content and machines do.
-fn meddle(cluster: &mut Cluster, pool: &str) {
+fn disturb(cluster: &mut Cluster, pool: &str) {
     let mut rng = cluster.rng.fork();
     let suite = SUITES[rng.usize(..SUITES.len())];
     let (remediation, node) = (format!("{suite}-{}", rng.u8(..2)), rng.choice(node_names(cluster)).unwrap());
@@ -87,6 +103,7 @@ fn meddle(cluster: &mut Cluster, pool: &str) {
         }
         11..13 => cluster.suites.set(suite, None),
         13 => cluster.configs.set(&format!("75-{remediation}"), None),
+        14 if cluster.holds.contains_key(&remediation) => drop(cluster.holds.remove(&remediation)),
         14..18 => cluster.administer_pause(pool, rng.bool()),
         _ => cluster.nodes.edit(&node, |node| node.ready = !node.ready),
     }
@@ -109,8 +126,8 @@ pub fn calm(cluster: &mut Cluster, planner: Planner) {
         check_safety(cluster);
         roll_until_still(cluster);
 
-        let is_ours = |it: &&str| {
-            cluster.pools.get(it).unwrap().spec.paused && !cluster.paused_by_administrator.contains(*it)
+        let is_ours = |pool: &&str| {
+            cluster.pools.get(pool).unwrap().spec.paused && !cluster.paused_by_administrator.contains(*pool)
         };
         let (held, is_quiet) = (POOLS.into_iter().find(is_ours), cluster.writes() == before);
         let seconds = if is_quiet { 4 } else { 1 };
@@ -144,6 +161,10 @@ fn roll_until_still(cluster: &mut Cluster) {
 }
 
 fn check_safety(cluster: &mut Cluster) {
+    // Nodes get only what is rendered from the configs, so a fix that is in no config reaches no node.
+    for name in cluster.holds.keys().filter(|name| cluster.configs.get(&format!("75-{name}")).is_some()) {
+        cluster.violations.push(format!("the held fix {name} was written"));
+    }
     for pool in cluster.pools.all() {
         let nodes = || cluster.nodes.all().filter(|node| pool_name(node) == pool.name());
         if nodes().filter(|node| node.is_updating()).count() > max_unavailable(pool, nodes().count()).unwrap()
@@ -170,7 +191,12 @@ fn check_outcome(cluster: &mut Cluster) {
         } else {
             RemediationState::Applied
         };
+        let hold = cluster.holds.get(&name).filter(|_| payload["spec"]["config"].is_object());
+        let reason = status.conditions.get("Written").map(|written| written.reason.clone());
         let is_right = match spec.apply {
+            true if hold.is_some() => {
+                state == RemediationState::NeedsReview && reason == hold.map(|hold| format!("{hold:?}"))
+            }
             true if is_sound => state == expected && written == Some(&payload["spec"]),
             true => matches!(state, RemediationState::Error | RemediationState::Pending),
             // A config outlives a deleted remediation, and a new one of that name leaves it alone.
@@ -181,7 +207,7 @@ fn check_outcome(cluster: &mut Cluster) {
         };
         let is_undecided = !spec.apply && !remediation.annotations().contains_key(keys::LAST_APPLY);
         let suite = cluster.suites.get(&remediation.labels()[keys::SUITE]).unwrap();
-        let is_rolling = status.conditions.get("RolledOut").is_some_and(|it| !it.holds())
+        let is_rolling = status.conditions.get("RolledOut").is_some_and(|condition| !condition.holds())
             && cluster.paused_by_administrator.is_empty();
         if !is_right || is_rolling || (is_undecided && suite.spec.settings.auto_apply_remediations) {
             wrong.push(format!("{name} ends with apply {} and {status:?}", spec.apply));

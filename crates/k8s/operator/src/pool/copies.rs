@@ -14,13 +14,14 @@ const CONDITION: &str = "CopiesKept";
 /// Records events for what is new in an agent's report. `node` is as it was before the report.
 pub async fn announce(context: &Context, node: &Seen, report: &Report) {
     let name = &node.state.name;
-    let events = Announcer::of_node(context, "poolctrl", name, report.turn);
+    let events = Announcer::of_node(context, "poolctrl", name, report.slot);
     for copy in report.kept_copies.iter().filter(|copy| !node.kept_copies.contains(copy)) {
         let message =
             format!("An update of {name} replaced a file that Stanchion had not written. Its copy is {copy}");
         events.warning("CopyKept", &message).await;
     }
-    let has_just_finished = report.finished && report.state == State::Done && node.state.state.is_at_work();
+    let has_just_finished =
+        report.finished && report.state == State::Done && node.state.state.is_in_progress();
     if has_just_finished && !report.replaced.is_empty() {
         let message = format!(
             "{name} keeps the originals of the files that its config replaces in {HOME}/blobs, under the names \

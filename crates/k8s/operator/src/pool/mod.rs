@@ -106,7 +106,7 @@ impl Controller<'_> {
 
         let homes: Vec<_> = nodes.iter().map(|node| pool_of(&node.labels, &pools)).collect();
         for pool in &pools {
-            let has_turn: BTreeSet<_> = pool.status.turns.iter().map(|turn| &turn.node).collect();
+            let has_turn: BTreeSet<_> = pool.status.slots.iter().map(|turn| &turn.node).collect();
             let (mut concerned, mut states, mut unassigned) = (Vec::new(), Vec::new(), Vec::new());
             for (node, home) in nodes.iter().zip(&homes) {
                 let member = matches!(home, Ok(Some(home)) if home.name() == pool.name());
@@ -125,7 +125,7 @@ impl Controller<'_> {
         }
         // A node that loses its pool in mid-update must not stay cordoned.
         for (node, _) in nodes.iter().zip(&homes).filter(|(_, home)| !matches!(home, Ok(Some(_)))) {
-            if let Some(step) = node.state.upkeep() {
+            if let Some(step) = node.state.next_drain_step() {
                 let taken = self.take(node, &step, DrainPolicy::default()).await;
                 self.note(&node.state.name, taken);
             }
@@ -182,7 +182,7 @@ impl Controller<'_> {
             self.next = self.next.min(EVICT_AGAIN);
         } else {
             tracing::info!("node {}: {step:?}", node.state.name);
-            next.state.take(step);
+            next.state.apply_step(step);
             if *step == Step::Drain {
                 next.control_plane_pods
                     .extend(control_plane::pods(&self.context.client, node).await?.into_keys());

@@ -58,7 +58,7 @@ impl From<Node> for Seen {
                 wish if wish == text(keys::LAST_APPLIED_DRAIN) => Drain::Done,
                 _ => Drain::Wanted,
             },
-            turn: text(keys::TURN).parse().unwrap_or_default(),
+            slot: text(keys::TURN).parse().unwrap_or_default(),
             retry: annotations.contains_key(keys::RETRY),
         };
         Self {
@@ -81,16 +81,16 @@ impl From<Node> for Seen {
 
 impl Seen {
     pub fn order(&self) -> Order {
-        let NodeState { turn, state, drain, ready, managed, .. } = self.state;
+        let NodeState { slot, state, drain, ready, managed, .. } = self.state;
         Order {
-            turn,
+            slot,
             desired: self.state.desired.clone(),
             state,
             drain,
             ready,
             boot_id: self.boot_id.clone(),
             managed,
-            trouble: String::new(),
+            health_problem: String::new(),
         }
     }
 
@@ -113,7 +113,7 @@ impl Seen {
             keys::REASON: node.reason,
             keys::DESIRED_DRAIN: wish(wished),
             keys::LAST_APPLIED_DRAIN: wish(granted),
-            keys::TURN: node.turn.to_string(),
+            keys::TURN: node.slot.to_string(),
             keys::CORDONED: node.cordon_is_ours.then_some("true"),
             keys::CONTROL_PLANE_PODS: unless_empty(&pods.join(",")).filter(|_| node.drain != Drain::NotWanted),
             keys::KEPT_COPIES: (!self.kept_copies.is_empty()).then(|| json!(self.kept_copies).to_string()),

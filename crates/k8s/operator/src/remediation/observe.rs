@@ -46,12 +46,12 @@ pub async fn observe(client: &Client, kinds: &Kinds, asked: Option<&str>) -> any
         },
     }
     let mut observed = Observed { world, collections: BTreeMap::new() };
-    if asked.is_some() || !observed.world.is_at_rest() {
+    if asked.is_some() || !observed.world.is_idle() {
         observed.read_results(client).await?;
         observed.world.exceptions = crate::scan::exceptions::read_with(client).await?.0;
         let unlabelled = observed.read_machines(client).await?;
         let mut supposed = asked.map(|suite| (observed.world.clone(), suite));
-        supposed.iter_mut().for_each(|(world, suite)| world.suppose_asked(suite));
+        supposed.iter_mut().for_each(|(world, suite)| world.assume_apply_requested(suite));
         let wanted = plan::wanted_objects(supposed.as_ref().map_or(&observed.world, |(world, _)| world));
         let (configs, others): (Vec<_>, Vec<_>) = wanted.into_iter().partition(plan::is_machine_config);
         observed.read_unlabelled(client, kinds, configs, &unlabelled).await?;
@@ -105,7 +105,7 @@ impl Observed {
         }
         let configs = Api::<MachineConfig>::all(client.clone());
         for mut config in objects::list_as::<Value>(&configs, machine::keys::ROLE).await? {
-            if !plan::is_upstreams(&config) {
+            if !plan::is_written_by_compliance_operator(&config) {
                 config["metadata"].as_object_mut().map(|metadata| metadata.remove("managedFields"));
             }
             self.world

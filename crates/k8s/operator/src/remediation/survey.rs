@@ -131,7 +131,7 @@ impl LatestSurvey {
         }
         if let Some((survey, asked, ended)) = &self.0
             && ended.elapsed() < FRESH_FOR
-            && asked.cover(&questions)
+            && asked.covers(&questions)
         {
             return Ok(survey.files());
         }

@@ -36,9 +36,9 @@ pub async fn order(context: &Context, headers: &HeaderMap, digest: &str) -> Resu
     let _ = timeout(POLL, node.wait_for(|node| node.order().digest() != digest)).await;
     let node = node.borrow().clone();
     let mut order = node.order();
-    if order.state.is_at_work() && order.drain == Drain::Done {
+    if order.state.is_in_progress() && order.drain == Drain::Done {
         let pods = control_plane::pods(&context.client, &node).await?;
-        order.trouble = control_plane::trouble(&node.control_plane_pods, &pods).unwrap_or_default();
+        order.health_problem = control_plane::trouble(&node.control_plane_pods, &pods).unwrap_or_default();
     }
     json(&order)
 }
@@ -46,7 +46,7 @@ pub async fn order(context: &Context, headers: &HeaderMap, digest: &str) -> Resu
 /// A config may hold secrets, so a node gets only its own.
 pub async fn config(context: &Context, headers: &HeaderMap, name: &str) -> Result<Reply, Refusal> {
     let node = read_node(&context.client, &caller(context, headers, Stake::Work).await?).await?;
-    if node.state.desired != name || !node.state.state.is_at_work() {
+    if node.state.desired != name || !node.state.state.is_in_progress() {
         return refuse(StatusCode::CONFLICT, format!("{} is not updating to {name}", node.state.name));
     }
     let Some(config) = Api::<MachineConfig>::all(context.client.clone()).get_opt(name).await? else {
@@ -56,7 +56,7 @@ pub async fn config(context: &Context, headers: &HeaderMap, name: &str) -> Resul
     let pools: Vec<MachineConfigPool> =
         objects::list_as(&Api::<MachineConfigPool>::all(context.client.clone()), "").await?;
     let home = pool_of(&node.labels, &pools).ok().flatten();
-    let turns = pools.iter().filter(|pool| pool.status.turns.iter().any(|turn| turn.node == node.state.name));
+    let turns = pools.iter().filter(|pool| pool.status.slots.iter().any(|turn| turn.node == node.state.name));
     let is_for = |pool: &MachineConfigPool| {
         config.labels().get(keys::RENDERED_FOR) == Some(&names::fit(pool.name(), names::MAX_LABEL))
     };
@@ -76,7 +76,7 @@ pub async fn report(context: &Context, headers: &HeaderMap, body: Incoming) -> R
     loop {
         let old = read_node(&context.client, &name).await?;
         let mut new = old.clone();
-        new.state.absorb(&report);
+        new.state.apply_report(&report);
         new.abilities = Some(report.abilities.clone());
         new.kept_copies.clone_from(&report.kept_copies);
         // The events come first: once the node is written, nothing in the report is new any more.

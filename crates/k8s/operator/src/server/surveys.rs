@@ -53,7 +53,7 @@ pub async fn for_plan(context: &Context, headers: &HeaderMap, request: &str) -> 
     };
     let mut world =
         crate::observe(&context.client, &context.settings.remediation_kinds, Some(suite)).await?.world;
-    world.suppose_asked(suite);
+    world.assume_apply_requested(suite);
     let questions = stanchion_planner::questions(&world, now());
     json(&context.surveys.ask(&questions).await?)
 }

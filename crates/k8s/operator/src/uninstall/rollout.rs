@@ -30,15 +30,15 @@ impl From<Node> for Listed {
 /// The node without what has not begun: a turn that it was `given`, or an update that still awaits its drain.
 fn called_off(node: &NodeState, given: u32) -> NodeState {
     let mut next = node.clone();
-    if node.turn < given && !node.is_updating() {
-        next.take(&Step::Pass { turn: given });
+    if node.slot < given && !node.is_updating() {
+        next.apply_step(&Step::Skip { slot: given });
     }
     if node.state == State::Working && node.drain == Drain::Wanted {
         (next.desired, next.state, next.drain) = (node.current.clone(), State::Done, Drain::NotWanted);
         next.reason.clear();
     }
-    if next.upkeep() == Some(Step::Uncordon) {
-        next.take(&Step::Uncordon);
+    if next.next_drain_step() == Some(Step::Uncordon) {
+        next.apply_step(&Step::Uncordon);
     }
     next
 }
@@ -55,10 +55,10 @@ impl Uninstall<'_> {
             if let Some(edit) = pause::hold_for_uninstall(&pool, now()) {
                 self.edit_pause(&pool, &edit).await?;
             }
-            given.extend(pool.status.turns.into_iter().map(|turn| (turn.node, turn.number)));
+            given.extend(pool.status.slots.into_iter().map(|turn| (turn.node, turn.number)));
         }
         let mut at_work = self.call_off(&given).await?;
-        at_work.retain(|node| node.state.is_at_work() && !self.force);
+        at_work.retain(|node| node.state.is_in_progress() && !self.force);
         let doing = |node: &NodeState| match node.reason.as_str() {
             "" => format!("{} ({:?})", node.name, node.state),
             reason => format!("{} ({reason})", node.name),
@@ -70,7 +70,7 @@ impl Uninstall<'_> {
         // Pods are better kept off a node that is not known to be healthy.
         for node in self.call_off(&BTreeMap::new()).await?.iter().filter(|node| node.cordon_is_ours) {
             let NodeState { name, reason, .. } = node;
-            let why = if node.state.is_at_work() { "its update has not ended" } else { reason };
+            let why = if node.state.is_in_progress() { "its update has not ended" } else { reason };
             (self.say)(&format!(
                 "Node {name} stays cordoned: {why}. Once it is well: kubectl uncordon {name}"
             ));
@@ -128,7 +128,7 @@ mod tests {
     use super::*;
 
     fn resting() -> NodeState {
-        NodeState { current: "old".into(), desired: "old".into(), turn: 1, ..NodeState::default() }
+        NodeState { current: "old".into(), desired: "old".into(), slot: 1, ..NodeState::default() }
     }
 
     fn updating(state: State, drain: Drain) -> NodeState {
@@ -137,7 +137,7 @@ mod tests {
 
     #[test]
     fn what_has_not_begun_is_called_off() {
-        assert_eq!(called_off(&resting(), 2), NodeState { turn: 2, ..resting() });
+        assert_eq!(called_off(&resting(), 2), NodeState { slot: 2, ..resting() });
         let draining = updating(State::Working, Drain::Wanted);
         assert_eq!(called_off(&draining, 1), resting());
         let theirs = NodeState { cordon_is_ours: false, ..draining };

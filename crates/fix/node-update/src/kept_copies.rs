@@ -1,4 +1,4 @@
-//! Copies of what somebody else wrote, made before the agent replaces or removes it.
+//! Keeps a copy of any file that someone else wrote, before the agent replaces or removes it.
 //!
 //! Each batch of copies is a numbered folder that mirrors the node's paths. The folders are the only record, so
 //! no crash can leave a copy unreported, and an administrator dismisses a copy by deleting it.
@@ -6,22 +6,23 @@
 use std::collections::BTreeMap;
 
 use anyhow::{Context, Result};
+use itertools::Itertools;
 use stanchion_machine_config::protocol::KEPT_COPIES;
 
-use crate::entry::{Entry, Stored, split};
+use crate::entry::{Entry, FileEntry, split};
 use crate::root::Root;
 
 /// A copy is neither set-id nor writable by all, or the node's next scan would fail over it.
 const SAFE_MODE: u32 = 0o775;
 
 /// Makes one batch of copies.
-pub struct Keeper<'a> {
+pub struct CopyBatch<'a> {
     root: &'a Root,
     /// The batch's folder, once it has a copy.
     batch: Option<String>,
 }
 
-impl<'a> Keeper<'a> {
+impl<'a> CopyBatch<'a> {
     pub fn new(root: &'a Root) -> Self {
         Self { root, batch: None }
     }
@@ -31,7 +32,7 @@ impl<'a> Keeper<'a> {
         let copy = match entry {
             Entry::Absent | Entry::Folder => return Ok(()),
             Entry::Link { .. } => entry.clone(),
-            Entry::File(file) => Entry::File(Stored {
+            Entry::File(file) => Entry::File(FileEntry {
                 mode: file.mode & SAFE_MODE,
                 attributes: BTreeMap::new(),
                 hard_links: Vec::new(),
@@ -42,7 +43,7 @@ impl<'a> Keeper<'a> {
     }
 
     fn write(&mut self, path: &str, copy: &Entry, bytes: &[u8]) -> Result<()> {
-        let (root, top) = (self.root, self.root.real(KEPT_COPIES)?);
+        let (root, top) = (self.root, self.root.resolve(KEPT_COPIES)?);
         let numbers = batches(root, &top)?;
         for number in &numbers {
             match root.read(&format!("{top}/{number}{path}"))?.0 {
@@ -52,32 +53,30 @@ impl<'a> Keeper<'a> {
             }
         }
         let next = numbers.first().map_or(1, |last| last.saturating_add(1));
-        let place = format!("{}{path}", self.batch.get_or_insert_with(|| format!("{top}/{next}")));
-        root.make_folders(split(&place).0)?;
-        root.put(&place, copy, bytes).inspect_err(|_| drop(root.sweep(&place)))?;
-        tracing::warn!("kept a copy of {path} as {place}");
+        let copy_path = format!("{}{path}", self.batch.get_or_insert_with(|| format!("{top}/{next}")));
+        root.make_folders(split(&copy_path).0)?;
+        root.put(&copy_path, copy, bytes).inspect_err(|_| drop(root.remove_scratch(&copy_path)))?;
+        tracing::warn!("kept a copy of {path} as {copy_path}");
         Ok(())
     }
 }
 
-/// Newest first.
+/// Lists the numbers of the batches, newest first.
 fn batches(root: &Root, top: &str) -> Result<Vec<u64>> {
-    let mut numbers: Vec<u64> = root.list(top)?.iter().filter_map(|name| name.parse().ok()).collect();
-    numbers.sort_unstable_by(|a, b| b.cmp(a));
-    Ok(numbers)
+    Ok(root.list(top)?.iter().filter_map(|name| name.parse().ok()).sorted().rev().collect())
 }
 
 /// The paths of the newest copies, up to `limit`.
 pub fn newest(root: &Root, limit: usize) -> Result<Vec<String>> {
-    let (top, mut copies) = (root.real(KEPT_COPIES)?, Vec::new());
-    let mut ahead: Vec<_> = batches(root, &top)?.iter().rev().map(|number| format!("/{number}")).collect();
+    let (top, mut copies) = (root.resolve(KEPT_COPIES)?, Vec::new());
+    let mut pending: Vec<_> = batches(root, &top)?.iter().rev().map(|number| format!("/{number}")).collect();
     while copies.len() < limit
-        && let Some(path) = ahead.pop()
+        && let Some(path) = pending.pop()
     {
         let real = format!("{top}{path}");
-        if root.folder(&real)?.is_some() {
+        if root.open_folder(&real)?.is_some() {
             let names = root.list(&real)?.into_iter().rev().filter(|name| name != crate::root::SCRATCH);
-            ahead.extend(names.map(|name| format!("{path}/{name}")));
+            pending.extend(names.map(|name| format!("{path}/{name}")));
         } else {
             copies.push(format!("{KEPT_COPIES}{path}"));
         }

@@ -1,4 +1,4 @@
-//! Faults that are not the config's, and so must not end a turn.
+//! Failures that the config did not cause, and that therefore must not fail the update.
 
 use std::time::Duration;
 
@@ -13,10 +13,10 @@ fn an_update_without_a_reboot_begins_again_after_an_outage() {
     let (mut node, config) = (Node::with(&[("/etc/motd", "original")]), files(&[("/etc/motd", "new")]));
     (node.settings.health_timeout, node.order.ready) = (LONG, false);
     node.start();
-    assert_eq!(node.step(&mut node.machine(), &config).report.reason, "the node is not Ready");
+    assert_eq!(node.step(&mut node.updater(), &config).report.reason, "the node is not Ready");
 
     (node.settings.health_timeout, node.order.ready) = (Duration::ZERO, true);
-    node.machine().step(None, None);
+    node.updater().step(None, None);
     assert_eq!(node.read("/etc/motd"), "original");
     assert_eq!(node.finish(&config).state, State::Done);
     assert_eq!(node.read("/etc/motd"), "new");
@@ -92,7 +92,7 @@ mod as_root {
         node.fails(&config, State::Degraded, "was rolled back: cannot write /etc/full/b: No space left");
 
         node.settings.health_timeout = LONG;
-        let (original, mut agent) = (node.tree(), node.machine());
+        let (original, mut agent) = (node.tree(), node.updater());
         node.start();
         node.step(&mut agent, &config);
         for _ in 0..3 {
