@@ -4,8 +4,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::{Config, Disruption, Labels, Unit, disruption, keys};
 
-/// No config may write below these folders: the kernel's files, files that a boot erases, and the agent's
-/// backups.
+/// No config may write to the kernel's files, to files that a boot erases, or to the agent's backups.
 pub const RESERVED: [&str; 5] = ["/dev/", "/proc/", "/run/", "/sys/", "/var/lib/stanchion/"];
 /// No config may stop these units: the node needs the first to be in the cluster, and the second to recover.
 const REQUIRED_UNITS: [&str; 2] = ["kubelet.service", "stanchion-rescue.service"];

@@ -77,6 +77,10 @@ pub fn disruption(old: &Config, new: &Config) -> Disruption {
 }
 
 impl Disruption {
+    pub fn units_to_reload(&self) -> impl Iterator<Item = &'static str> {
+        if let Self::Reload(units) = self { Some(units) } else { None }.into_iter().flatten().copied()
+    }
+
     /// Returns the disruption that a change to these files needs.
     pub fn of_paths<'a>(paths: impl IntoIterator<Item = &'a str>) -> Self {
         let mut units = BTreeSet::new();

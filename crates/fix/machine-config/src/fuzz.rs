@@ -16,12 +16,15 @@ pub fn ignition(bytes: &[u8]) -> bool {
         }
         let (read, mut alone) = (Ignition::read(&spec.config).expect("what was parsed"), Ignition::default());
         alone.merge(read.clone());
-        assert_eq!(Config::parse(&MachineConfigSpec { config: alone.write(), ..spec }).as_ref(), Ok(&config));
+        assert_eq!(
+            Config::parse(&MachineConfigSpec { config: alone.into_json(), ..spec }).as_ref(),
+            Ok(&config)
+        );
         merged.merge(read);
         drop((unsupported(&config, &Abilities::default()), disruption(&last, &config)));
         last = config;
     }
-    Ignition::read(&merged.write()).and_then(Ignition::decode).is_ok()
+    Ignition::read(&merged.into_json()).and_then(Ignition::decode).is_ok()
 }
 
 #[test]

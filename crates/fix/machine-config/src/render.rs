@@ -92,7 +92,7 @@ pub fn render<'a>(
             }
         }
     }
-    spec.config = ignition.write();
+    spec.config = ignition.into_json();
     Config::parse(&spec).map_err(RenderError::Merged)?;
 
     let mut content = json!(spec);

@@ -26,8 +26,7 @@ const MAX_OUTPUT_BYTES: u64 = 600;
 #[serde(rename_all = "camelCase")]
 pub struct Settings {
     pub root: PathBuf,
-    /// Whether `root` is the running host. If so, commands run chrooted into it; if not, it is their working
-    /// folder.
+    /// Whether `root` is the running host. Commands are then chrooted into it, rather than just started in it.
     pub live: bool,
     pub reboot_command: Option<String>,
     /// A command that takes `unit_command`'s arguments.

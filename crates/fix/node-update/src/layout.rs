@@ -48,7 +48,7 @@ impl Layout<'_> {
         self.known(real).cloned().map_or_else(|| self.read_from_disk(real), Ok)
     }
 
-    pub fn text(&self, path: &str) -> Result<Option<String>> {
+    pub fn read_text(&self, path: &str) -> Result<Option<String>> {
         let real = self.resolve(path, true)?;
         let bytes = match self.known(&real).map(Entry::digest) {
             Some(None) => return Ok(None),
@@ -95,6 +95,7 @@ impl Layout<'_> {
         self.manage(&real, path, entry)
     }
 
+    /// Records that the config writes `written` at a real path, together with the path's original.
     fn manage(&mut self, real: &str, name: &str, written: Entry) -> Result<()> {
         let (original, original_is_packaged) = match self.paths.get(real).or(self.applied.paths.get(real)) {
             Some(known) => (known.original.clone(), known.original_is_packaged),
@@ -110,6 +111,7 @@ impl Layout<'_> {
         self.set(path, root_owned_file(text.as_bytes(), 0o644))
     }
 
+    /// Adds one of the config's files, checking its owners and its `overwrite` flag against the node.
     pub fn set_file(&mut self, path: &str, file: &File) -> Result<()> {
         let (uid, gid) = root_ids();
         let owner =
@@ -140,7 +142,7 @@ impl Layout<'_> {
         };
         // Image-based systems keep their own accounts in /usr/lib.
         for file in [database.into(), database.replace("/etc", "/usr/lib")] {
-            let text = self.text(&file)?.unwrap_or_default();
+            let text = self.read_text(&file)?.unwrap_or_default();
             let mut rests = text.lines().filter_map(|line| line.strip_prefix(name)?.strip_prefix(':'));
             if let Some(id) = rests.find_map(|rest| rest.split(':').nth(1)?.parse().ok()) {
                 return Ok(id);

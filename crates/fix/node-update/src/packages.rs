@@ -67,8 +67,7 @@ pub fn mark_packaged(store: &Store, host: &Host, applied: &Applied, next: &mut A
     Ok(())
 }
 
-/// Reads the packages' digests of `paths`. If that fails, no file counts as packaged, and replaced files are
-/// copied.
+/// Reads the packages' digests of `paths`. On failure no file counts as packaged, so replaced files are copied.
 fn vendor_digests(host: &Host, paths: &BTreeSet<&str>) -> VendorDigests {
     if paths.is_empty() {
         return VendorDigests::default();

@@ -86,10 +86,7 @@ pub fn plan(store: &Store, host: &Host, applied: &Applied, name: &str, config: &
         next: Applied { config: name.into(), paths: layout.paths, kernel_arguments: arguments.clone() },
         edits,
         reboot: disruption == Disruption::Reboot,
-        reload: match disruption {
-            Disruption::Reload(units) => units.into_iter().map(|unit| local_name(root, unit)).collect(),
-            _ => Vec::new(),
-        },
+        reload: disruption.units_to_reload().map(|unit| local_name(root, unit)).collect(),
         finish,
         ..Change::default()
     };

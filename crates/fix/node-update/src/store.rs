@@ -90,8 +90,7 @@ pub struct Edit {
     pub after: Entry,
 }
 
-/// A `reason` says why the update failed. Without one it was interrupted or hit a transient failure, and is
-/// retried.
+/// A `reason` says why the update failed. An interruption or a transient failure has none, and is retried.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(tag = "name", rename_all = "camelCase")]
 pub enum Phase {

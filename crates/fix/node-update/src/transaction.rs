@@ -10,8 +10,7 @@ use crate::store::{Applied, Change, Edit, Store};
 
 /// Writes the change's files, runs its commands and reloads its units. `applied` is the node's previous config.
 pub fn write(store: &Store, host: &Host, applied: &Applied, change: &Change) -> Result<()> {
-    // A path that was not managed needs no copy: its entry becomes the original, or is a boot entry edited in
-    // place.
+    // An unmanaged path needs no copy: its entry becomes the original, or is a boot entry edited in place.
     let expected = |path: &str, edit: &Edit| {
         applied.paths.get(path).map_or(&edit.before, |known| &known.written).clone()
     };

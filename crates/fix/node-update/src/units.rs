@@ -127,7 +127,7 @@ impl Install {
         }
         let names: Vec<_> = [requested.to_owned()].into_iter().chain(template(requested)).collect();
         for path in names.iter().flat_map(|name| UNIT_FOLDERS.map(|folder| format!("{folder}/{name}"))) {
-            let Some(text) = layout.text(&path)? else { continue };
+            let Some(text) = layout.read_text(&path)? else { continue };
             let file = layout.resolve(&path, true)?;
             let name = if requested.contains('@') { requested } else { split(&file).1 }.to_owned();
             let mut dropins = BTreeMap::new();
@@ -142,7 +142,7 @@ impl Install {
             let mut install = Self { name, file, settings: BTreeMap::new() };
             install.merge_install_section(&text);
             for dropin in dropins.values() {
-                install.merge_install_section(&layout.text(dropin)?.unwrap_or_default());
+                install.merge_install_section(&layout.read_text(dropin)?.unwrap_or_default());
             }
             return Ok(Some(install));
         }

@@ -51,7 +51,7 @@ pub struct Progress {
     pub busy: bool,
     /// How long to wait before the next step, after a transient failure.
     pub retry_delay: Duration,
-    /// Send the report, then call [`Machine::reboot`].
+    /// Send the report, then call [`Updater::reboot`].
     pub wants_reboot: bool,
 }
 
@@ -67,8 +67,7 @@ impl Updater {
     }
 
     /// Advances the update as far as it can go without waiting. `order` is `None` while the operator is
-    /// unreachable. `desired` is the config that the order names, and is needed only while an update is in
-    /// progress.
+    /// unreachable. `desired` is the config that the order names, needed only during an update.
     pub fn step(&mut self, order: Option<&Order>, desired: Option<&MachineConfigSpec>) -> Progress {
         let (mut current, mut finished, mut replaced) = (None, None, Vec::new());
         let drained = order.is_some_and(|order| order.drain != Drain::NotWanted);
@@ -81,7 +80,7 @@ impl Updater {
             let (host, timers) = (&self.host, &mut self.timers);
             let mut step =
                 Step { store: &store, host, timers, order, boot: boot?, may_retry, transient_error: None };
-            let outcome = step.run(&mut journal, desired);
+            let outcome = step.advance(&mut journal, desired);
             replaced = first_paths(journal.applied.replaced());
             (current, finished) = (Some(journal.applied.config), journal.finished);
             outcome
@@ -142,7 +141,7 @@ enum Health {
 }
 
 impl Step<'_> {
-    fn run(&mut self, journal: &mut Journal, desired: Option<&MachineConfigSpec>) -> Result<Progress> {
+    fn advance(&mut self, journal: &mut Journal, desired: Option<&MachineConfigSpec>) -> Result<Progress> {
         loop {
             let outcome = match journal.change.clone() {
                 Some(change) => self.resume(journal, change)?,
@@ -246,8 +245,7 @@ impl Step<'_> {
         self.store.save(journal)
     }
 
-    /// Continues the update in the journal. Returns `None` if it reached another phase, and progress if it must
-    /// wait.
+    /// Continues the journal's update. Returns `None` if it reached another phase, and progress if it must wait.
     fn resume(&mut self, journal: &mut Journal, change: Change) -> Result<Option<Progress>> {
         let config = &change.next.config;
         let next = match &change.phase {
@@ -320,10 +318,9 @@ impl Step<'_> {
             *self.timers = PhaseTimers { key, ..PhaseTimers::default() };
         }
         let timeout = self.host.settings.health_timeout;
-        let spent =
-            if self.order.is_some() { &mut self.timers.connected } else { &mut self.timers.disconnected };
-        *spent +=
-            self.timers.last_check.replace(Instant::now()).map_or(Duration::ZERO, |last| last.elapsed());
+        let PhaseTimers { connected, disconnected, last_check, .. } = &mut *self.timers;
+        let spent = if self.order.is_some() { connected } else { disconnected };
+        *spent += last_check.replace(Instant::now()).map_or(Duration::ZERO, |last| last.elapsed());
         let is_late = *spent >= timeout;
         if boot_to_leave == Some(&self.boot) {
             let waiting = progress(State::Rebooting, "", true);

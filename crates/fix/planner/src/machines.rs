@@ -35,6 +35,7 @@ pub struct Machines<'a> {
 }
 
 impl<'a> Machines<'a> {
+    /// Decodes the world's MachineConfigs as they will be after the `changes`.
     pub fn new(world: &'a World, changes: impl Iterator<Item = &'a Change>) -> Self {
         let mut objects: BTreeMap<_, _> =
             world.machine_configs.iter().map(|(name, object)| (name.as_str(), Some(object))).collect();
@@ -54,7 +55,7 @@ impl<'a> Machines<'a> {
         Ok(Config::parse(&rendered.spec)?)
     }
 
-    pub fn layers(&self) -> Vec<PoolConfigs<'_>> {
+    pub fn configs_by_pool(&self) -> Vec<PoolConfigs<'_>> {
         let layers = |pool| {
             let mut writers = BTreeMap::<_, Vec<_>>::new();
             for source in machine::sources(pool, self.configs.values().map(|(object, _)| object)) {
@@ -85,8 +86,7 @@ fn selects(pool: &MachineConfigPool, address: &Address, object: &Value) -> bool 
     is_kubelet_config(address) && pools().matches(kube::ResourceExt::labels(pool))
 }
 
-/// Whether the object applies to the pool. A custom pool inherits its parent's KubeletConfig until it has its
-/// own.
+/// Whether the object applies to the pool. A custom pool without a KubeletConfig inherits its parent's.
 pub fn applies_to(world: &World, pool: &MachineConfigPool, address: &Address, object: &Value) -> bool {
     let keeps_inherited = || {
         let own = format!("99-{}-generated-kubelet", pool.name());
@@ -130,7 +130,7 @@ impl<'a> Members<'a> {
         members
     }
 
-    pub fn of(&self, pool: &MachineConfigPool) -> &[&'a str] {
+    pub fn nodes_of(&self, pool: &MachineConfigPool) -> &[&'a str] {
         self.by_pool.get(pool.name()).map_or(&[], Vec::as_slice)
     }
 
@@ -141,7 +141,7 @@ impl<'a> Members<'a> {
 
     pub fn nodes_reached_by(&self, change: &Change) -> impl Iterator<Item = &'a str> {
         let pools = self.world.pools.iter().filter(move |pool| reaches(self.world, pool, change));
-        pools.flat_map(|pool| self.of(pool)).copied()
+        pools.flat_map(|pool| self.nodes_of(pool)).copied()
     }
 
     /// Returns a reason and a message if the change would stall a pool, by being invalid or beyond one of its nodes.
@@ -230,6 +230,7 @@ pub enum Content<'a> {
     Flag(bool),
 }
 
+/// Lists each file and each field of a unit that the config sets, with its value.
 pub fn settings(config: &Config) -> impl Iterator<Item = (Setting<'_>, Content<'_>)> {
     let files = config.files.iter().map(|(path, file)| (Setting::File(path), Content::File(file)));
     let units = config.units.iter().flat_map(|(name, unit)| {
@@ -247,7 +248,7 @@ pub fn settings(config: &Config) -> impl Iterator<Item = (Setting<'_>, Content<'
     files.chain(units)
 }
 
-pub fn content<'a>(config: &'a Config, what: Setting) -> Option<Content<'a>> {
+pub fn setting_value<'a>(config: &'a Config, what: Setting) -> Option<Content<'a>> {
     match what {
         Setting::File(path) => config.files.get(path).map(Content::File),
         _ => settings(config).find(|(other, _)| *other == what).map(|(_, content)| content),
@@ -280,8 +281,7 @@ impl std::fmt::Display for Conflict {
 }
 
 impl PoolConfigs<'_> {
-    /// Lists the conflicts of the config `name`. Overriding a config that is not a fix is intended, and is no
-    /// conflict.
+    /// Lists the conflicts of the config `name`. Overriding a config that is not a fix is no conflict.
     pub fn conflicts(&self, name: &str, is_fix: impl Fn(&str) -> bool) -> Vec<Conflict> {
         let conflict = |(what, own): (Setting, Content)| {
             let writers =
@@ -324,7 +324,7 @@ impl PoolConfigs<'_> {
         let wins = |what: &Setting| {
             self.writers.get(what).and_then(|writers| writers.last()).is_some_and(|(last, _)| *last == name)
         };
-        let is_there = |(what, wanted): (Setting, Content)| match (content(whole, what), wanted) {
+        let is_there = |(what, wanted): (Setting, Content)| match (setting_value(whole, what), wanted) {
             (Some(Content::File(file)), Content::File(wanted)) => {
                 (file.contents == wanted.contents || wanted.contents.is_empty())
                     && (file.mode == wanted.mode || wanted.mode == DEFAULT_MODE)

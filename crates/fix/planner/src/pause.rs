@@ -40,6 +40,7 @@ impl Record {
         Self { version: Self::VERSION, holders, since, until, lapsed: false }
     }
 
+    /// Reads the pool's pause annotation, if it has one of this version.
     pub fn of(pool: &MachineConfigPool) -> Option<Self> {
         let record: Self = serde_json::from_str(pool.annotations().get(keys::PAUSE)?).ok()?;
         (record.version == Self::VERSION).then_some(record)

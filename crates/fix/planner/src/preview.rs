@@ -14,7 +14,9 @@ use crate::address::is_machine_config;
 use crate::machines::{self, Content, Machines, Members, Setting};
 use crate::object::{self, Change};
 use crate::pause;
-use crate::remediation::{self, Assessment, Cause, ROLLED_OUT, STILL_FAILING, StatusContext, VERIFIED};
+use crate::remediation::{
+    self, Assessment, FILES_UNREAD, ROLLED_OUT, STILL_FAILING, StatusContext, VERIFIED, WOULD_DROP_SETTINGS,
+};
 use crate::world::{Index, World, name, suite_name};
 
 #[derive(Debug, Serialize)]
@@ -90,15 +92,15 @@ pub fn preview(world: &World, suite: &str, now: Timestamp) -> Preview {
     let (unasked, assessments) =
         (remediation::assess_all(&actual, now), remediation::assess_all(&index, now));
     let machines = Machines::new(&asked, assessments.iter().flat_map(Assessment::due));
-    let context = StatusContext::new(&index, machines.layers(), &assessments);
+    let context = StatusContext::new(&index, machines.configs_by_pool(), &assessments);
     let members = Members::new(&asked);
     let own = || assessments.iter().zip(&unasked).filter(|(fix, _)| suite_name(fix.stored) == suite);
 
     let fix = |(assessment, unasked): (&Assessment, &Assessment)| {
         let status = remediation::status(&context, assessment, now);
         let (action, waiting) = next_action(&actual, assessment, unasked, &status);
-        let cause = assessment.hold.as_ref().map(|hold| hold.cause);
-        let awaits_review = matches!(cause, Some(Cause::Loss | Cause::FilesUnread));
+        let reason = assessment.hold.as_ref().map(|hold| hold.reason);
+        let awaits_review = matches!(reason, Some(WOULD_DROP_SETTINGS | FILES_UNREAD));
         let changes = if awaits_review { &assessment.changes[..] } else { assessment.due() };
         // One payload may go into a MachineConfig for each pool, so merge the rewrites that are the same.
         let mut distinct: Vec<Rewrite> = Vec::new();
@@ -112,15 +114,13 @@ pub fn preview(world: &World, suite: &str, now: Timestamp) -> Preview {
                 None => distinct.push(rewrite),
             }
         }
+        let verified = status.conditions.get(VERIFIED);
         FixPreview {
             name: name(assessment.stored).into(),
             state: assessment.stored.status.application_state,
             action,
             waiting,
-            is_ineffective: status
-                .conditions
-                .get(VERIFIED)
-                .is_some_and(|condition| condition.reason == STILL_FAILING),
+            is_ineffective: verified.is_some_and(|condition| condition.reason == STILL_FAILING),
             objects: assessment.addresses().into_iter().map(ToString::to_string).collect(),
             rewrites: distinct,
             accept_loss: assessment.loss_codes.clone(),
@@ -202,7 +202,7 @@ fn rewrites(machines: &Machines, members: &Members, change: &Change) -> Vec<Rewr
         machines::settings(&old).chain(machines::settings(&new)).map(|(what, _)| what).collect();
     let reached: BTreeSet<&str> = members.nodes_reached_by(change).collect();
     let setting = |what: Setting| {
-        let after = machines::content(&new, what);
+        let after = machines::setting_value(&new, what);
         let rewrite =
             |nodes, before| Rewrite { what: what.to_string(), nodes, before, after: after.map(content_text) };
         let (mut found, mut unread) = (Vec::new(), reached.clone());
@@ -224,35 +224,27 @@ fn rewrites(machines: &Machines, members: &Members, change: &Change) -> Vec<Rewr
         }
         if found.is_empty() || !unread.is_empty() {
             // A file that other users cannot read may hold a secret.
-            let configured = machines::content(running.unwrap_or(&old), what).map(|content| match content {
-                Content::File(file) if file.mode & 0o004 == 0 && Some(content) != after => {
-                    format!("(mode {:04o})\n[redacted]\n", file.mode)
-                }
-                _ => content_text(content),
-            });
+            let configured =
+                machines::setting_value(running.unwrap_or(&old), what).map(|content| match content {
+                    Content::File(file) if file.mode & 0o004 == 0 && Some(content) != after => {
+                        format!("(mode {:04o})\n[redacted]\n", file.mode)
+                    }
+                    _ => content_text(content),
+                });
             found.push(rewrite(Vec::new(), configured));
         }
         found
     };
-    let lines = |items: Vec<&String>| {
-        (!items.is_empty()).then(|| items.iter().map(|item| format!("{item}\n")).collect())
-    };
-    let list = |what: &str, of: fn(&Config) -> Vec<&String>| Rewrite {
-        what: what.into(),
-        nodes: Vec::new(),
-        before: lines(of(&old)),
-        after: lines(of(&new)),
-    };
-    let lists = [
-        list("kernel arguments", |config| config.kernel_arguments.iter().collect()),
-        list("extensions", |config| config.extensions.iter().collect()),
-    ];
-    touched
-        .into_iter()
-        .flat_map(setting)
-        .chain(lists)
-        .filter(|rewrite| rewrite.before != rewrite.after)
-        .collect()
+    let list = |what: &str, before, after| Rewrite { what: what.into(), nodes: Vec::new(), before, after };
+    let mut all: Vec<_> = touched.into_iter().flat_map(setting).collect();
+    all.push(list("kernel arguments", as_lines(&old.kernel_arguments), as_lines(&new.kernel_arguments)));
+    all.push(list("extensions", as_lines(&old.extensions), as_lines(&new.extensions)));
+    all.retain(|rewrite| rewrite.before != rewrite.after);
+    all
+}
+
+fn as_lines<'a>(items: impl IntoIterator<Item = &'a String>) -> Option<String> {
+    items.into_iter().map(|item| format!("{item}\n")).reduce(|text, line| text + &line)
 }
 
 fn content_text(content: Content) -> String {
@@ -271,7 +263,7 @@ fn preview_pool(
     pool: &MachineConfigPool,
     kubelet_changes: bool,
 ) -> PoolPreview {
-    let nodes = members.of(pool);
+    let nodes = members.nodes_of(pool);
     let degraded = pool.status.conditions.get("Degraded").filter(|condition| condition.holds());
     let mut waiting = Vec::from_iter(pause::describe(pool));
     waiting.extend(degraded.map(|condition| format!("degraded: {}", condition.message)));
@@ -295,10 +287,7 @@ fn preview_pool(
         max_unavailable: machine::rollout::max_unavailable(pool, nodes.len()).unwrap_or(0),
         changes,
         reboots: if disruption == Disruption::Reboot { nodes.len() } else { 0 },
-        reloads: match disruption {
-            Disruption::Reload(units) => units.into_iter().map(Into::into).collect(),
-            _ => Vec::new(),
-        },
+        reloads: disruption.units_to_reload().map(Into::into).collect(),
         nodes: nodes.iter().map(|&node| node.into()).collect(),
         waiting,
     }

@@ -35,8 +35,7 @@ pub enum Step<'a> {
         status: RemediationStatus,
         notices: Vec<Notice>,
     },
-    /// Write a fix's object. If that fails other than by a conflict, report [`crate::failed`]. Back off on a
-    /// retry.
+    /// Write a fix's object, backing off on a retry. On any failure but a conflict, report [`crate::failed`].
     Write {
         remediation: &'a ComplianceRemediation,
         change: Box<Change>,
@@ -58,27 +57,27 @@ pub struct Plan<'a> {
     pub recheck: Duration,
 }
 
+/// Plans every write that the remediations, suites and pauses of the world need now.
 pub fn plan(world: &World, now: Timestamp) -> Plan<'_> {
     let index = Index::new(world);
     let assessments = remediation::assess_all(&index, now);
     // A failing write may never succeed, so no render is expected to include it.
     let expected = assessments.iter().flat_map(Assessment::expected_changes);
     let machines = Machines::new(world, expected);
-    let context = StatusContext::new(&index, machines.layers(), &assessments);
+    let context = StatusContext::new(&index, machines.configs_by_pool(), &assessments);
     let status = |assessment| remediation::status(&context, assessment, now);
     let fixes: Vec<Fix> = assessments.iter().map(|assessment| (assessment, status(assessment))).collect();
 
     let mut steps = Vec::new();
     for (pool, layers) in world.pools.iter().zip(&context.layers) {
-        let is_another_operators = |holder: &str| !holder.starts_with(&format!("{}/", world.namespace));
+        let is_foreign = |holder: &str| !holder.starts_with(&format!("{}/", world.namespace));
         let exists = |wanted: &str| {
-            is_another_operators(wanted)
-                || fixes.iter().any(|(fix, _)| pause_holder(world, fix.stored) == wanted)
+            is_foreign(wanted) || fixes.iter().any(|(fix, _)| pause_holder(world, fix.stored) == wanted)
         };
         let mut demand = demand(&context, layers, &fixes, now);
         // Only the deadline can tell that another operator has finished.
         let mut holders = Record::of(pool).into_iter().flat_map(|record| record.holders);
-        demand.settled &= !holders.any(|holder| is_another_operators(&holder));
+        demand.settled &= !holders.any(|holder| is_foreign(&holder));
         steps.extend(pause::decide(pool, &demand, exists, now).map(|edit| Step::Pause { pool, edit }));
     }
     let mut written = BTreeSet::new();

@@ -43,7 +43,7 @@ pub fn questions(world: &World, now: Timestamp) -> Questions {
         for change in assessment.due() {
             for (path, contents) in machines::replaced_files(change) {
                 for pool in world.pools.iter().filter(|pool| machines::reaches(world, pool, change)) {
-                    let nodes @ [_, ..] = members.of(pool) else { continue };
+                    let nodes @ [_, ..] = members.nodes_of(pool) else { continue };
                     let (_, files) = questions.pools.entry(pool.name().into()).or_insert_with(|| {
                         (nodes.iter().map(|&node| node.to_owned()).collect(), FileQuestions::new())
                     });

@@ -68,8 +68,7 @@ fn into_fields(object: Value) -> Fields {
     if let Value::Object(fields) = object { fields } else { Fields::new() }
 }
 
-/// Returns the payload's fields that a fix may set, which excludes owners, finalizers and Stanchion's
-/// annotations.
+/// Returns the fields that a fix may set, which excludes owners, finalizers and Stanchion's annotations.
 fn settable_fields(payload: &Value) -> Fields {
     let mut settable_fields = into_fields(payload.clone());
     settable_fields.retain(|key, _| !["apiVersion", "kind", "metadata", "status"].contains(&key.as_str()));
@@ -82,6 +81,7 @@ fn settable_fields(payload: &Value) -> Fields {
     settable_fields
 }
 
+/// Makes one MachineConfig part from `template` for each role that the fix must reach.
 fn machine_config_parts(
     index: &Index,
     remediation: &ComplianceRemediation,

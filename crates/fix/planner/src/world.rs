@@ -32,8 +32,7 @@ pub struct World {
     pub machine_configs: BTreeMap<String, Value>,
     /// Why no MachineConfig can be written.
     pub machine_obstacle: Option<Obstacle>,
-    /// The objects that [`crate::wanted_objects`] names, except MachineConfigs. `None` means that it does not
-    /// exist.
+    /// The [wanted objects](crate::wanted_objects) other than MachineConfigs. One that does not exist is `None`.
     pub objects: BTreeMap<Address, Result<Option<Value>, Obstacle>>,
     /// The objects whose kinds fixes may not write, each with the reason.
     pub read_only: BTreeMap<Address, String>,
@@ -90,6 +89,7 @@ impl World {
             && !self.pools.iter().any(crate::pause::is_ours)
     }
 
+    /// Returns the observed object at an address, or `None` if it does not exist.
     pub(crate) fn read(&self, address: &Address) -> Result<Option<&Value>, Obstacle> {
         match self.objects.get(address) {
             _ if is_machine_config(address) => match &self.machine_obstacle {

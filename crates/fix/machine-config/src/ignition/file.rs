@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use sha2::{Digest, Sha256, Sha512};
 
-use super::{MAX_BYTES, is_blank, mode, overlay};
+use super::{MAX_BYTES, is_blank, mode, override_if_set};
 use crate::{File, Invalid, Owner};
 
 const MAX_PATH: usize = 1024;
@@ -55,12 +55,13 @@ struct Contents {
 }
 
 impl FileEntry {
+    /// Validates the entry, converts it to version 3 and returns its path.
     pub fn normalize(&mut self) -> Result<String, Invalid> {
         self.path = normalize_path(&self.path)?;
         if let Some(other) = self.filesystem.as_ref().filter(|name| *name != "root") {
             return Err(Invalid(format!("the filesystem is {other}; only root can be written")));
         }
-        self.mode.map_or(Ok(()), mode::check).map_err(|error| Invalid(error.to_string()))?;
+        self.mode.map_or(Ok(()), mode::check)?;
         for owner in [&mut self.user, &mut self.group] {
             if let Some(OwnerEntry { id, name }) = owner {
                 name.take_if(|name| name.is_empty());
@@ -82,11 +83,11 @@ impl FileEntry {
 
     pub fn merge(&mut self, later: Self) {
         self.path = later.path;
-        overlay(&mut self.mode, later.mode);
-        overlay(&mut self.overwrite, later.overwrite);
-        overlay(&mut self.user, later.user);
-        overlay(&mut self.group, later.group);
-        overlay(&mut self.contents, later.contents);
+        override_if_set(&mut self.mode, later.mode);
+        override_if_set(&mut self.overwrite, later.overwrite);
+        override_if_set(&mut self.user, later.user);
+        override_if_set(&mut self.group, later.group);
+        override_if_set(&mut self.contents, later.contents);
         if !is_blank(&later.append) {
             self.append = later.append;
         }
@@ -114,14 +115,14 @@ impl FileEntry {
         Ok(File {
             contents: inline.map(|contents| contents.decode(max_bytes)).transpose()?.unwrap_or_default(),
             mode: self.mode.unwrap_or(0o644),
-            user: owner(self.user.as_ref()),
-            group: owner(self.group.as_ref()),
+            user: owner_or_root(self.user.as_ref()),
+            group: owner_or_root(self.group.as_ref()),
             overwrite: self.overwrite.unwrap_or(true),
         })
     }
 }
 
-fn owner(entry: Option<&OwnerEntry>) -> Owner {
+fn owner_or_root(entry: Option<&OwnerEntry>) -> Owner {
     match entry {
         Some(OwnerEntry { id: Some(id), .. }) => Owner::Id(*id),
         Some(OwnerEntry { name: Some(name), .. }) if name != "root" => Owner::Name(name.clone()),
@@ -135,6 +136,7 @@ impl Contents {
         url.is_some_and(|(scheme, _)| ["http", "https", "tftp", "s3", "gs", "arn"].contains(&scheme))
     }
 
+    /// Returns the inline contents, decompressed and checked against their hash.
     fn decode(&self, max_bytes: usize) -> Result<Vec<u8>, Invalid> {
         let mut bytes = read_data_url(self.source.as_deref().unwrap_or_default())?;
         match self.compression.as_deref().unwrap_or_default() {
@@ -147,10 +149,8 @@ impl Contents {
             other => return Err(Invalid(format!("the compression is {other}, not gzip"))),
         }
         if bytes.len() > max_bytes {
-            return Err(Invalid(format!(
-                "the config's files are larger than {} MiB together",
-                MAX_BYTES >> 20
-            )));
+            let limit = MAX_BYTES >> 20;
+            return Err(Invalid(format!("the config's files are larger than {limit} MiB together")));
         }
         if !is_blank(&self.verification) {
             let stated = self.verification["hash"].as_str();

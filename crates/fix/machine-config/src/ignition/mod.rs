@@ -105,7 +105,7 @@ impl Ignition {
         }
     }
 
-    pub fn write(mut self) -> Value {
+    pub fn into_json(mut self) -> Value {
         let mut config = json!({"ignition": {"version": RENDERED_VERSION}});
         for file in self.files.values_mut() {
             file.overwrite.get_or_insert(true);
@@ -190,7 +190,7 @@ fn read_entries<T: DeserializeOwned>(
     Ok(found)
 }
 
-fn overlay<T>(earlier: &mut Option<T>, later: Option<T>) {
+fn override_if_set<T>(earlier: &mut Option<T>, later: Option<T>) {
     if later.is_some() {
         *earlier = later;
     }

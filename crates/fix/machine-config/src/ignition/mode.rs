@@ -1,26 +1,21 @@
 //! Validates file modes. JSON has no octal numbers, so `mode: 440` means 0670, which its author did not intend.
 
+use crate::Invalid;
+
 /// No file needs the sticky bit, and 600, 644 and 755 all have it when they are read as decimal.
 const STICKY: u32 = 0o1000;
 const SET_GID: u32 = 0o2000;
 const SET_UID: u32 = 0o4000;
 
-#[derive(Debug, thiserror::Error)]
-pub enum BadMode {
-    #[error("mode {mode} is 0{mode:o} in octal; write 0{meant:o} as {meant}")]
-    ReadAsDecimal { mode: u32, meant: u32 },
-    #[error("mode {0} is 0{0:o} in octal, which is no mode for a file; write 0644 as 420")]
-    OutOfRange(u32),
-}
-
 /// Refuses a mode that is out of range, or that looks like octal digits written as a decimal number.
-pub fn check(mode: u32) -> Result<(), BadMode> {
+pub fn check(mode: u32) -> Result<(), Invalid> {
     let meant = u32::from_str_radix(&mode.to_string(), 8).ok();
-    match meant.filter(|meant| *meant <= 0o7777 && owner_has_most_access(*meant)) {
-        Some(meant) if !is_ordinary(mode) => Err(BadMode::ReadAsDecimal { mode, meant }),
-        _ if mode > 0o7777 || mode & STICKY != 0 => Err(BadMode::OutOfRange(mode)),
-        _ => Ok(()),
-    }
+    let advice = match meant.filter(|meant| *meant <= 0o7777 && owner_has_most_access(*meant)) {
+        Some(meant) if !is_ordinary(mode) => format!("; write 0{meant:o} as {meant}"),
+        _ if mode > 0o7777 || mode & STICKY != 0 => ", which is no mode for a file; write 0644 as 420".into(),
+        _ => return Ok(()),
+    };
+    Err(Invalid(format!("mode {mode} is 0{mode:o} in octal{advice}")))
 }
 
 fn owner_group_others(mode: u32) -> [u32; 3] {

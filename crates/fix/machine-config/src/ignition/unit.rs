@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::overlay;
+use super::override_if_set;
 use crate::{Invalid, Unit};
 
 const TYPES: [&str; 11] = [
@@ -59,6 +59,7 @@ fn is_plain(name: &str) -> bool {
 }
 
 impl UnitEntry {
+    /// Validates the entry, converts it to version 3 and returns its name.
     pub fn normalize(&mut self) -> Result<String, Invalid> {
         if !Unit::is_name(&self.name) {
             return Err(Invalid(format!("{:?} is not the name of a unit, such as sshd.service", self.name)));
@@ -78,13 +79,13 @@ impl UnitEntry {
 
     pub fn merge(&mut self, later: Self) {
         self.name = later.name;
-        overlay(&mut self.enabled, later.enabled);
-        overlay(&mut self.mask, later.mask);
-        overlay(&mut self.contents, later.contents);
+        override_if_set(&mut self.enabled, later.enabled);
+        override_if_set(&mut self.mask, later.mask);
+        override_if_set(&mut self.contents, later.contents);
         for dropin in later.dropins.into_iter().flatten() {
             let dropins = self.dropins.get_or_insert_default();
             match dropins.binary_search_by(|earlier| earlier.name.cmp(&dropin.name)) {
-                Ok(found) => overlay(&mut dropins[found].contents, dropin.contents),
+                Ok(found) => override_if_set(&mut dropins[found].contents, dropin.contents),
                 Err(place) => dropins.insert(place, dropin),
             }
         }

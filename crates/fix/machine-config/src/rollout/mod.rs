@@ -57,7 +57,7 @@ pub fn max_unavailable(pool: &MachineConfigPool, nodes: usize) -> Result<usize, 
 ///
 /// - writes the status, if it differs, only under the resource version of `pool`;
 /// - takes each step ([`NodeState::apply_step`]) only under the resource version that the node was read at;
-/// - lists in `nodes` every member, and every node in `pool.status.turns` that still exists.
+/// - lists in `nodes` every member, and every node in `pool.status.slots` that still exists.
 ///
 /// For a batch of configs to cause one rollout, it must also read the configs after it has read the pool,
 /// and plan only once `pool.spec.configuration` is what they render to.
@@ -77,7 +77,7 @@ pub fn plan(
         can_start && (node.current != *target || node.retry)
     };
 
-    let mut slots = slots_in_use(pool, nodes, now);
+    let mut slots = slots_in_use(&pool.status.slots, nodes, now);
     let halted = slots.values().any(|slot| slot.failed);
     let limit = if may_update && !halted { limit.unwrap_or(0) } else { 0 };
     let mut unavailable = nodes.iter().filter(|node| node.member && node.is_unavailable()).count();
@@ -118,10 +118,13 @@ pub fn plan(
         (!node.cordoned, node.zone.is_empty(), &node.zone, node.created, &node.name)
     });
     for (index, node) in next.filter(|(_, node)| admit(node)) {
-        let number = node.slot.saturating_add(1);
-        slots.insert(index, UpdateSlot { node: node.name.clone(), number, since: now, failed: false });
+        slots.insert(index, new_slot(node, node.slot.saturating_add(1), now));
     }
     Plan { steps, status: status::pool_status(pool, error, nodes, slots, now) }
+}
+
+fn new_slot(node: &NodeState, number: u32, since: Timestamp) -> UpdateSlot {
+    UpdateSlot { node: node.name.clone(), number, since, failed: false }
 }
 
 /// Whether the node can be given another config now, because its agent is certainly not writing.
@@ -130,19 +133,13 @@ fn can_switch_config(node: &NodeState) -> bool {
 }
 
 /// Returns the slots that are still in use, by the node's index. A node that joins in mid-update gets one.
-fn slots_in_use(
-    pool: &MachineConfigPool,
-    nodes: &[NodeState],
-    now: Timestamp,
-) -> BTreeMap<usize, UpdateSlot> {
-    let recorded: BTreeMap<_, _> = pool.status.slots.iter().map(|slot| (&slot.node, slot)).collect();
+fn slots_in_use(recorded: &[UpdateSlot], nodes: &[NodeState], now: Timestamp) -> BTreeMap<usize, UpdateSlot> {
+    let recorded: BTreeMap<_, _> = recorded.iter().map(|slot| (&slot.node, slot)).collect();
     let in_use = |(index, node): (usize, &NodeState)| {
         let updating = node.member && node.is_updating();
         let mut slot = match recorded.get(&node.name) {
             Some(&slot) if updating || node.slot < slot.number => slot.clone(),
-            None if updating => {
-                UpdateSlot { node: node.name.clone(), number: node.slot, since: now, failed: false }
-            }
+            None if updating => new_slot(node, node.slot, now),
             _ => return None,
         };
         if node.slot > slot.number {

@@ -62,7 +62,8 @@ fn settle(pool: &mut MachineConfigPool, nodes: &mut [NodeState]) -> Vec<usize> {
 
 fn row(pool: &MachineConfigPool) -> String {
     let status = &pool.status;
-    let [a, b, c] = ["Updated", "Updating", "Degraded"].map(|name| &status.conditions.get(name).unwrap().status);
+    let [a, b, c] =
+        ["Updated", "Updating", "Degraded"].map(|name| &status.conditions.get(name).unwrap().status);
     let counts = [status.ready_machine_count, status.updated_machine_count, status.degraded_machine_count];
     format!("{} {a} {b} {c} {counts:?}", status.configuration.name)
 }
@@ -203,4 +204,14 @@ proptest! {
         prop_assert_eq!(row(&pool), "last True False False [5, 5, 0]");
         prop_assert_eq!(pool.status.slots, []);
     }
+}
+
+#[test]
+fn an_update_slot_is_called_a_turn_in_the_api_and_on_the_wire() {
+    use serde_json::{from_value, json};
+    let slot = json!({"node": "a", "number": 3, "since": "2030-01-01T00:00:00Z"});
+    assert_eq!(from_value::<PoolStatus>(json!({"turns": [slot]})).unwrap().slots[0].number, 3);
+    assert_eq!(from_value::<protocol::Report>(json!({"turn": 3})).unwrap().slot, 3);
+    let order: protocol::Order = from_value(json!({"turn": 3, "trouble": "etcd"})).unwrap();
+    assert_eq!((order.slot, order.health_problem.as_str()), (3, "etcd"));
 }

@@ -15,7 +15,10 @@ fn a_dropped_file_is_restored_and_the_folders_made_for_it_go() {
     let (original, time) = (node.tree(), modified(&node));
 
     node.apply(&files(&[("/etc/a", "one"), ("/etc/link", "two"), ("/etc/new/deep/b", "three")]));
-    assert_eq!(["/etc/a", "/etc/link", "/etc/new/deep/b"].map(|path| node.read(path)), ["one", "two", "three"]);
+    assert_eq!(
+        ["/etc/a", "/etc/link", "/etc/new/deep/b"].map(|path| node.read(path)),
+        ["one", "two", "three"]
+    );
     assert_eq!(fs::metadata(node.path("/etc/a")).unwrap().mode(), 0o100_640);
     node.apply(&files(&[("/etc/a", "four"), ("/etc/new", "a file where the folder was")]));
     node.apply(&files(&[]));
@@ -43,7 +46,10 @@ fn links_lead_nowhere_but_into_the_root() {
     node.write("/etc/absolute", &format!("-> {outside}"));
     node.write("/etc/last", &format!("-> {outside}/c"));
     node.apply(&files(&[("/etc/up/a", "a"), ("/etc/absolute/b", "b"), ("/etc/last", "c")]));
-    assert_eq!(["/outside/a", &format!("{outside}/b"), "/etc/last"].map(|path| node.read(path)), ["a", "b", "c"]);
+    assert_eq!(
+        ["/outside/a", &format!("{outside}/b"), "/etc/last"].map(|path| node.read(path)),
+        ["a", "b", "c"]
+    );
     assert_eq!(fs::read_dir(outside).unwrap().count(), 0);
 }
 

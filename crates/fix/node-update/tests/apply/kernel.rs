@@ -6,7 +6,10 @@ use crate::support::*;
 const ENTRY: &str = "/boot/loader/entries/1.conf";
 
 fn arguments(list: &[&str]) -> MachineConfigSpec {
-    MachineConfigSpec { kernel_arguments: list.iter().map(|&argument| argument.into()).collect(), ..Default::default() }
+    MachineConfigSpec {
+        kernel_arguments: list.iter().map(|&argument| argument.into()).collect(),
+        ..Default::default()
+    }
 }
 
 #[test]

@@ -82,7 +82,7 @@ fn a_journal_of_version_one_is_finished_and_its_backups_restored() {
     let mut node = Node::with(&[("/etc/a", "new"), ("/etc/made/link", "-> /dev/null")]);
     let (uid, gid) = (rustix::process::geteuid().as_raw(), rustix::process::getegid().as_raw());
     let stored = |text: &str| {
-        let sha256 = stanchion_crds::names::sha256(text.as_bytes());
+        let sha256 = sha256(text.as_bytes());
         node.write(&format!("/var/lib/stanchion/pools/blobs/{sha256}"), text);
         json!({"type": "file", "sha256": sha256, "mode": 0o600, "uid": uid, "gid": gid, "modified": [1, 2]})
     };
@@ -111,7 +111,7 @@ fn a_journal_of_version_one_is_finished_and_its_backups_restored() {
 fn a_journal_or_backup_that_cannot_be_read_stops_everything() {
     let mut node = Node::with(&[("/a", "original")]);
     node.apply(&files(&[("/a", "ours")]));
-    let backup = format!("/var/lib/stanchion/pools/blobs/{}", stanchion_crds::names::sha256(b"original"));
+    let backup = format!("/var/lib/stanchion/pools/blobs/{}", sha256(b"original"));
     node.write(&backup, "rotten");
     node.fails(&files(&[]), State::Unreconcilable, "is missing or damaged");
     for (text, reason) in [(r#"{"version": 2}"#, "needs a newer agent"), ("{", "journal.json is damaged")] {
@@ -119,4 +119,28 @@ fn a_journal_or_backup_that_cannot_be_read_stops_everything() {
         node.fails(&files(&[]), State::Degraded, reason);
         assert_eq!((node.read(JOURNAL), node.read(&backup)), (text.into(), "rotten".into()));
     }
+}
+
+#[test]
+fn the_journal_keeps_the_field_names_of_version_one() {
+    let (mut node, config) = (Node::with(&[]), files(&[("/a", "new")]));
+    let journal = |node: &Node| serde_json::from_str::<Value>(&node.read(JOURNAL)).unwrap();
+    let mut agent = node.reboot_into(&config);
+    assert!(agent.step(None, None).wants_reboot);
+    let change = &journal(&node)["change"];
+    assert!(change["turn"] == 1 && change["phase"]["leave"].is_string(), "{change}");
+    agent.reboot();
+    node.step(&mut agent, &config);
+    assert_eq!(journal(&node)["failure"]["turn"], 1);
+
+    let mut agent = node.reboot_into(&config);
+    agent.step(None, None);
+    agent.reboot();
+    agent.step(None, None);
+    node.step(&mut agent, &config);
+    assert_eq!(journal(&node)["excused"], json!([2, "config-2"]));
+}
+
+fn sha256(bytes: &[u8]) -> String {
+    hex::encode(ring::digest::digest(&ring::digest::SHA256, bytes))
 }

@@ -28,6 +28,7 @@ impl Ledger {
         Self { version: Self::VERSION, created, ..Self::default() }
     }
 
+    /// Reads the object's patches annotation, if it has one.
     pub fn of(object: &Value) -> Result<Option<Self>, UnusableObject> {
         let Some(text) = object["metadata"]["annotations"][keys::PATCHES].as_str() else { return Ok(None) };
         let ledger = serde_json::from_str::<Self>(text).ok().filter(|ledger| ledger.version == Self::VERSION);

@@ -29,15 +29,18 @@ pub fn combine(patch: &mut Fields, later: &Fields) {
     }
 }
 
+/// Walks `patch` and `other` together, and keeps what `leaf` returns for each of the patch's leaf fields.
+fn select(patch: &Fields, other: &Fields, leaf: fn(&Value, Option<&Value>) -> Option<Value>) -> Fields {
+    let field = |(key, wanted): (&String, &Value)| match (wanted, other.get(key)) {
+        (Value::Object(wanted), Some(Value::Object(other))) => Some(select(wanted, other, leaf).into()),
+        (_, other) => leaf(wanted, other),
+    };
+    patch.iter().filter_map(|entry| Some((entry.0.clone(), field(entry)?))).collect()
+}
+
 /// What `patch` would replace in `object`. A field that is not there is left out.
 pub fn replaced(object: &Fields, patch: &Fields) -> Fields {
-    let field = |(key, wanted): (&String, &Value)| match (wanted, object.get(key)?) {
-        (Value::Object(wanted), Value::Object(present)) => {
-            Some((key.clone(), replaced(present, wanted).into()))
-        }
-        (_, present) => Some((key.clone(), present.clone())),
-    };
-    patch.iter().filter_map(field).collect()
+    select(patch, object, |_, present| present.cloned())
 }
 
 /// Puts `original` back wherever `patch` is still in force. What others have changed since stays.
@@ -62,17 +65,10 @@ pub fn undo(object: &mut Fields, patch: &Fields, original: &Fields) {
 
 /// The part of `patch` that is in force in `object`.
 pub fn in_force(object: &Fields, patch: &Fields) -> Fields {
-    let field = |(key, wanted): (&String, &Value)| match (wanted, object.get(key)) {
-        (Value::Object(wanted), Some(Value::Object(present))) => {
-            Some((key.clone(), in_force(present, wanted).into()))
-        }
-        (_, present) => satisfies(present, wanted).then(|| (key.clone(), wanted.clone())),
-    };
-    patch.iter().filter_map(field).collect()
+    select(patch, object, |wanted, present| satisfies(present, wanted).then(|| wanted.clone()))
 }
 
-/// Whether `present` has what is `wanted`, ignoring defaults that the API server adds and empty values that it
-/// drops.
+/// Whether `present` has what is `wanted`, allowing for the API server's defaults and dropped empty values.
 pub fn satisfies(present: Option<&Value>, wanted: &Value) -> bool {
     match (present.unwrap_or(&Value::Null), wanted) {
         (Value::Object(present), Value::Object(wanted)) => {
@@ -103,9 +99,5 @@ pub fn disagreements(one: &Fields, other: &Fields) -> Vec<String> {
 
 /// The fields that both patches set, to one value.
 pub fn shared(one: &Fields, other: &Fields) -> Fields {
-    let field = |(key, value): (&String, &Value)| match (value, other.get(key)?) {
-        (Value::Object(one), Value::Object(other)) => Some((key.clone(), shared(one, other).into())),
-        (_, other) => (other == value).then(|| (key.clone(), value.clone())),
-    };
-    one.iter().filter_map(field).collect()
+    select(one, other, |value, other| other.filter(|other| *other == value).cloned())
 }

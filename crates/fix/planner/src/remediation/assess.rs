@@ -5,10 +5,14 @@ use std::collections::BTreeSet;
 
 use jiff::{SignedDuration, Timestamp};
 use kube::ResourceExt;
+use stanchion_crds::RemediationState::{Error, NeedsReview, NotApplied, Outdated, Pending};
 use stanchion_crds::*;
 
 use super::revise::{relabel, set_flag_label};
-use super::{NOT_TAKEN_OVER, REFUSED, RETRYING, WRITING, WRITTEN, dependencies, is_applied, written_reason};
+use super::{
+    ABANDONED, Hold, NOT_TAKEN_OVER, REFUSED, RETRYING, UNREADABLE, WRITING, WRITTEN, dependencies,
+    is_applied, written_reason,
+};
 use crate::address::is_kubelet_config;
 use crate::machines::Members;
 use crate::object::{Change, Editor, Part, UnusableObject};
@@ -35,40 +39,7 @@ pub struct Assessment<'a> {
     pub loss_codes: Vec<String>,
 }
 
-#[derive(Debug, PartialEq)]
-pub struct Hold {
-    pub cause: Cause,
-    pub message: String,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Cause {
-    /// An error, with the reason for the Written condition.
-    Fault(&'static str),
-    Dependency {
-        can_be_met: bool,
-    },
-    UnsetVariable,
-    /// The Compliance Operator left it wanted, but not on the nodes.
-    NotTakenOver,
-    /// An exception accepts the failure that it would fix.
-    Excepted,
-    /// It would drop settings that the site added to a file.
-    Loss,
-    /// It would replace files that could not be read.
-    FilesUnread,
-    /// An optional fix for a kind that the cluster does not have.
-    Optional,
-    /// An object could not be read this time.
-    Unreadable,
-    /// Its scan is gone, so the garbage collector will soon delete it.
-    Abandoned,
-}
-
-fn hold(cause: Cause, message: impl ToString) -> Hold {
-    Hold { cause, message: message.to_string() }
-}
-
+/// Works out the changes that one remediation needs, and whether they must be held.
 pub fn assess<'a>(
     index: &Index<'a>,
     members: &Members,
@@ -88,16 +59,7 @@ pub fn assess<'a>(
         repairs,
         loss_codes: Vec::new(),
     };
-    let exists = |name: &str| index.has_remediation(name);
-    let editor =
-        Editor { name: name(stored), exists: &exists, keeps_inherited: !assessment.is_payload_changing() };
-    let outcome = match assessment.intended.spec.apply {
-        true => assessment
-            .add_writes(index, editor)
-            .and_then(|()| assessment.check_may_write(index, members, now)),
-        false => Ok(()),
-    };
-    assessment.hold = outcome.and_then(|()| assessment.add_removals(index, editor)).err();
+    assessment.hold = assessment.add_changes(index, members, now).err();
     assessment.update_labels(index);
     assessment
 }
@@ -134,22 +96,33 @@ impl Assessment<'_> {
     fn is_payload_changing(&self) -> bool {
         let status = &self.stored.status;
         let is_new = match written_reason(status) {
-            None => status.application_state == RemediationState::Outdated,
+            None => status.application_state == Outdated,
             Some(reason) => !self.is_status_current() || matches!(reason, WRITING | REFUSED | RETRYING),
         };
         is_new && self.intended.spec.outdated.object.is_none()
     }
 
+    /// Collects the writes and removals, stopping at the first reason to hold them.
+    fn add_changes(&mut self, index: &Index, members: &Members, now: Timestamp) -> Result<(), Hold> {
+        let (exists, keeps_inherited) =
+            (|name: &str| index.has_remediation(name), !self.is_payload_changing());
+        let editor = Editor { name: name(self.stored), exists: &exists, keeps_inherited };
+        if self.intended.spec.apply {
+            self.add_writes(index, editor)?;
+            self.check_may_write(index, members, now)?;
+        }
+        self.add_removals(index, editor)
+    }
+
     fn add_writes(&mut self, index: &Index, editor: Editor) -> Result<(), Hold> {
         if check_name(self.stored).is_some() && index.scan(scan_name(self.stored)).is_none() {
-            return Err(hold(Cause::Abandoned, "its scan has been deleted"));
+            return Err(Hold::new(Pending, ABANDONED, "its scan has been deleted"));
         }
-        let parts = target::parts(index, &self.intended);
-        self.parts = parts.map_err(|why| hold(Cause::Fault("NoTarget"), why))?;
+        self.parts = target::parts(index, &self.intended).map_err(|why| Hold::new(Error, "NoTarget", why))?;
         for part in &self.parts {
             let before =
                 index.world.read_if_writable(&part.address).map_err(|why| self.hold_for_obstacle(why))?;
-            let change = editor.add(part, before).map_err(|why| unusable(&part.address, &why))?;
+            let change = editor.add(part, before).map_err(|why| hold_as_unusable(&part.address, &why))?;
             self.changes.extend(change);
         }
         Ok(())
@@ -157,13 +130,13 @@ impl Assessment<'_> {
 
     fn hold_for_obstacle(&self, obstacle: Obstacle) -> Hold {
         let is_optional = self.stored.annotations().contains_key(keys::OPTIONAL);
-        let cause = match obstacle {
-            Obstacle::Unserved(_) if is_optional => Cause::Optional,
-            Obstacle::Unserved(_) => Cause::Fault("UnknownKind"),
-            Obstacle::Refused(_) => Cause::Fault("NotAllowed"),
-            Obstacle::Failed(_) => Cause::Unreadable,
+        let (state, reason) = match obstacle {
+            Obstacle::Unserved(_) if is_optional => (NotApplied, "Optional"),
+            Obstacle::Unserved(_) => (Error, "UnknownKind"),
+            Obstacle::Refused(_) => (Error, "NotAllowed"),
+            Obstacle::Failed(_) => (Pending, UNREADABLE),
         };
-        hold(cause, obstacle.message())
+        Hold::new(state, reason, obstacle.message())
     }
 
     /// Fails with a hold if the changes must not be written yet. It also records drift and its repair.
@@ -183,10 +156,10 @@ impl Assessment<'_> {
                 "something keeps changing {}, so it is left alone for up to an hour; see its managedFields",
                 self.changes[0].address
             );
-            return Err(hold(Cause::Fault("Contested"), message));
+            return Err(Hold::new(Error, "Contested", message));
         }
         if let Some((reason, message)) = self.changes.iter().find_map(|change| members.objection(change)) {
-            return Err(hold(Cause::Fault(reason), message));
+            return Err(Hold::new(Error, reason, message));
         }
         if let Some(change) = self.changes.iter().find(|change| self.is_caused_by_takeover(change)) {
             let message = format!(
@@ -194,21 +167,16 @@ impl Assessment<'_> {
                  to go ahead, set spec.apply to false and then to true",
                 change.address
             );
-            return Err(hold(Cause::NotTakenOver, message));
+            return Err(Hold::new(NeedsReview, NOT_TAKEN_OVER, message));
         }
         // The annotations describe the current payload, and the outdated one has already passed these checks.
         if self.intended.spec.outdated.object.is_some() {
             return Ok(());
         }
-        if let Some(unmet) = dependencies::first_unmet(index, self.stored) {
-            return Err(hold(Cause::Dependency { can_be_met: unmet.can_be_met }, unmet.message));
-        }
-        match self.stored.annotations().get(keys::UNSET_VALUE) {
-            Some(unset) => {
-                Err(hold(Cause::UnsetVariable, format!("set {unset} in a TailoredProfile, and scan again")))
-            }
-            None => Ok(()),
-        }
+        dependencies::check(index, self.stored)?;
+        let Some(unset) = self.stored.annotations().get(keys::UNSET_VALUE) else { return Ok(()) };
+        let message = format!("set {unset} in a TailoredProfile, and scan again");
+        Err(Hold::new(NeedsReview, "UnsetVariable", message))
     }
 
     /// Whether the change would reach nodes only because Stanchion replaced the Compliance Operator, which finds
@@ -216,7 +184,7 @@ impl Assessment<'_> {
     fn is_caused_by_takeover(&self, change: &Change) -> bool {
         let status = &self.stored.status;
         let is_as_inherited = match written_reason(status) {
-            None => is_applied(status) || status.application_state == RemediationState::Error,
+            None => is_applied(status) || status.application_state == Error,
             Some(reason) => reason == NOT_TAKEN_OVER && self.is_status_current(),
         };
         let is_new_to_nodes =
@@ -239,7 +207,7 @@ impl Assessment<'_> {
                         |address: &Address| is_adopted || index.world.read_if_writable(address).is_ok();
                     addresses.extend(parts.into_iter().map(|part| part.address).filter(is_writable));
                 }
-                Err(why) if is_adopted => return Err(hold(Cause::Unreadable, why)),
+                Err(why) if is_adopted => return Err(Hold::new(Pending, UNREADABLE, why)),
                 Err(_) => {}
             }
             // The payload does not name such a write either, if the fix has since changed its kind.
@@ -250,7 +218,8 @@ impl Assessment<'_> {
         for address in addresses {
             match index.world.read_if_writable(&address) {
                 Ok(Some(before)) => {
-                    let change = editor.remove(&address, before).map_err(|why| unusable(&address, &why))?;
+                    let change =
+                        editor.remove(&address, before).map_err(|why| hold_as_unusable(&address, &why))?;
                     self.changes.extend(change);
                 }
                 Ok(None) | Err(Obstacle::Unserved(_)) => {}
@@ -264,7 +233,7 @@ impl Assessment<'_> {
         let mut labelled = self.intended.clone().into_owned();
         relabel(&mut labelled);
         let has_dependencies = labelled.spec.apply && dependencies::has_dependencies(&labelled);
-        let unmet = has_dependencies && dependencies::first_unmet(index, &labelled).is_some();
+        let unmet = has_dependencies && dependencies::check(index, &labelled).is_err();
         set_flag_label(&mut labelled, keys::HAS_UNMET_DEPENDENCIES, unmet);
         if has_dependencies && !unmet {
             labelled.annotations_mut().entry(keys::DEPENDENCIES_MET.into()).or_default();
@@ -275,6 +244,6 @@ impl Assessment<'_> {
     }
 }
 
-fn unusable(address: &Address, why: &UnusableObject) -> Hold {
-    hold(Cause::Fault("Unusable"), format!("{address}: {why}"))
+fn hold_as_unusable(address: &Address, why: &UnusableObject) -> Hold {
+    Hold::new(Error, "Unusable", format!("{address}: {why}"))
 }

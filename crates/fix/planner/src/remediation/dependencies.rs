@@ -1,16 +1,17 @@
 //! Checks the rules and objects that a fix depends on.
 
 use kube::ResourceExt;
-use stanchion_crds::{Address, CheckStatus, ComplianceRemediation, ComplianceScan, keys, names};
+use stanchion_crds::{
+    Address, CheckStatus, ComplianceRemediation, ComplianceScan, RemediationState, keys, names,
+};
 
+use super::Hold;
 use crate::address;
 use crate::world::{Check, Index, is_platform_scan, name, scan_name};
 
-#[derive(Debug, PartialEq)]
-pub struct Unmet {
-    pub message: String,
-    /// Whether waiting could help.
-    pub can_be_met: bool,
+fn unmet_hold(message: String, can_be_met: bool) -> Hold {
+    let reason = if can_be_met { "MissingDependencies" } else { "DependencyCannotBeMet" };
+    Hold::new(RemediationState::MissingDependencies, reason, message)
 }
 
 pub fn has_dependencies(remediation: &ComplianceRemediation) -> bool {
@@ -18,35 +19,29 @@ pub fn has_dependencies(remediation: &ComplianceRemediation) -> bool {
 }
 
 /// Parses the annotation that lists the objects which must exist first. A malformed one can never be met.
-pub fn needed_objects(remediation: &ComplianceRemediation) -> Result<Vec<Address>, Unmet> {
-    let Some(list) = remediation.annotations().get(keys::DEPENDS_ON_OBJECT) else { return Ok(Vec::new()) };
-    let malformed = |why: &dyn std::error::Error| Unmet {
-        message: format!("its annotation {} is not a list of objects: {why}", keys::DEPENDS_ON_OBJECT),
-        can_be_met: false,
-    };
-    let addresses: Vec<Address> = serde_json::from_str(list).map_err(|why| malformed(&why))?;
-    addresses.iter().try_for_each(address::validate).map_err(|why| malformed(&why))?;
+pub fn needed_objects(remediation: &ComplianceRemediation) -> Result<Vec<Address>, Hold> {
+    let key = keys::DEPENDS_ON_OBJECT;
+    let Some(list) = remediation.annotations().get(key) else { return Ok(Vec::new()) };
+    let malformed =
+        |why: String| unmet_hold(format!("its annotation {key} is not a list of objects: {why}"), false);
+    let addresses: Vec<Address> = serde_json::from_str(list).map_err(|why| malformed(why.to_string()))?;
+    addresses.iter().try_for_each(address::validate).map_err(|why| malformed(why.to_string()))?;
     Ok(addresses)
 }
 
-/// Returns the first unmet dependency. Once met they stay met, so that a later scan does not remove a fix.
-pub fn first_unmet(index: &Index, remediation: &ComplianceRemediation) -> Option<Unmet> {
+/// Fails at the first unmet dependency. Once met they stay met, so that a later scan does not remove a fix.
+pub fn check(index: &Index, remediation: &ComplianceRemediation) -> Result<(), Hold> {
     if remediation.annotations().contains_key(keys::DEPENDENCIES_MET) {
-        return None;
+        return Ok(());
     }
     let rules = remediation.annotations().get(keys::DEPENDS_ON).map_or("", String::as_str);
     let mut rules = rules.split(',').map(str::trim).filter(|rule| !rule.is_empty());
-    rules.find_map(|rule| unmet_rule(index, remediation, rule)).or_else(|| {
-        match needed_objects(remediation) {
-            Ok(addresses) => addresses.iter().find_map(|address| unmet_object(index, address)),
-            Err(unmet) => Some(unmet),
-        }
-    })
+    rules.try_for_each(|rule| check_rule_passes(index, remediation, rule))?;
+    needed_objects(remediation)?.iter().try_for_each(|address| check_object_exists(index, address))
 }
 
-/// Checks that a rule passes in the fix's own scan or, if that lacks the rule, in the other scans of the same
-/// nodes.
-fn unmet_rule(index: &Index, remediation: &ComplianceRemediation, rule: &str) -> Option<Unmet> {
+/// Looks for the rule in the fix's own scan or, failing that, in the other scans of the same nodes.
+fn check_rule_passes(index: &Index, remediation: &ComplianceRemediation, rule: &str) -> Result<(), Hold> {
     let result = |scan: &str| -> Option<(String, &Check)> {
         let name = names::child(scan, rule);
         index.world.checks.get(&name).filter(|check| check.scan == scan).map(|check| (name, check))
@@ -63,20 +58,22 @@ fn unmet_rule(index: &Index, remediation: &ComplianceRemediation, rule: &str) ->
     };
     if results.is_empty() {
         let message = format!("it needs the rule {} to pass, which no scan checks here", names::slug(rule));
-        return Some(Unmet { message, can_be_met: false });
+        return Err(unmet_hold(message, false));
     }
-    let (name, check) = results.into_iter().find(|(_, check)| check.status != CheckStatus::Pass)?;
-    let can_be_met =
-        !matches!(check.status, CheckStatus::NotApplicable | CheckStatus::Manual | CheckStatus::Info);
-    let message = format!("it needs {name} to pass, which was {} in the last scan", check.status);
-    Some(Unmet { message, can_be_met })
+    let Some((name, Check { status, .. })) =
+        results.iter().find(|(_, check)| check.status != CheckStatus::Pass)
+    else {
+        return Ok(());
+    };
+    let can_be_met = !matches!(status, CheckStatus::NotApplicable | CheckStatus::Manual | CheckStatus::Info);
+    Err(unmet_hold(format!("it needs {name} to pass, which was {status} in the last scan"), can_be_met))
 }
 
-fn unmet_object(index: &Index, address: &Address) -> Option<Unmet> {
+fn check_object_exists(index: &Index, address: &Address) -> Result<(), Hold> {
     let cause = match index.world.read(address) {
-        Ok(Some(_)) => return None,
+        Ok(Some(_)) => return Ok(()),
         Ok(None) => "it does not exist".into(),
         Err(obstacle) => obstacle.message().to_owned(),
     };
-    Some(Unmet { message: format!("it needs {address}: {cause}"), can_be_met: true })
+    Err(unmet_hold(format!("it needs {address}: {cause}"), true))
 }

@@ -1,9 +1,8 @@
 //! Holds a fix that would change something whose failure an exception accepts.
 
-use stanchion_crds::{CheckStatus, keys};
+use stanchion_crds::{Address, CheckStatus, RemediationState, keys};
 
-use super::assess::{Assessment, Cause, Hold};
-use super::is_in_force;
+use super::{Assessment, EXCEPTED, Hold, is_in_force};
 use crate::address::{is_kubelet_config, is_machine_config};
 use crate::machines::{Members, list_names};
 use crate::world::{Check, Index, is_platform_scan};
@@ -11,16 +10,14 @@ use crate::world::{Check, Index, is_platform_scan};
 /// A check's list of nodes with other results is truncated at 16 KiB, so a shorter one is complete.
 const COMPLETE_LIST_BYTES: usize = 15 << 10;
 
-/// Returns a hold if an exception covers what the fix would change, even an exception that is newer than the
-/// scan.
+/// Returns a hold if an exception, even one newer than the scan, covers what the fix would change.
 pub fn hold(index: &Index, members: &Members, assessment: &Assessment) -> Option<Hold> {
     let check = index.check_of(assessment.stored)?;
     let exceptions = index.world.exceptions.of(&[check.annotations.get(keys::RULE)?.as_str()]);
-    let is_written_to = |address| assessment.parts.iter().any(|part| part.address == address);
+    let is_written_to = |address: &Address| assessment.parts.iter().any(|part| part.address == *address);
     // The fix itself may be why the check passes, so a pass counts only while the fix is in force.
     let passes = check.status == CheckStatus::Pass && is_in_force(assessment.stored);
-    for change in assessment.changes.iter().filter(|change| !passes && is_written_to(change.address.clone()))
-    {
+    for change in assessment.changes.iter().filter(|change| !passes && is_written_to(&change.address)) {
         let excepted: Vec<_> = members
             .nodes_reached_by(change)
             .filter_map(|node| Some((node, exceptions.for_node(node)?)))
@@ -37,15 +34,12 @@ pub fn hold(index: &Index, members: &Members, assessment: &Assessment) -> Option
         } else {
             let is_for_nodes = is_machine_config(&change.address) || is_kubelet_config(&change.address);
             let is_node_scan = index.scan(&check.scan).is_some_and(|scan| !is_platform_scan(scan));
-            match exceptions.for_cluster().filter(|_| !(is_for_nodes && is_node_scan)) {
-                Some(exception) => format!(
-                    "the exception {} accepts the failure until {}; to go ahead, delete it",
-                    exception.name, exception.expires
-                ),
-                None => continue,
-            }
+            let applicable = exceptions.for_cluster().filter(|_| !(is_for_nodes && is_node_scan));
+            let Some(exception) = applicable else { continue };
+            let (name, expires) = (&exception.name, &exception.expires);
+            format!("the exception {name} accepts the failure until {expires}; to go ahead, delete it")
         };
-        return Some(Hold { cause: Cause::Excepted, message });
+        return Some(Hold::new(RemediationState::NeedsReview, EXCEPTED, message));
     }
     None
 }

@@ -1,8 +1,7 @@
 //! Whether a remediation is wanted, and in which version.
 //!
-//! The annotation `last-apply` holds `spec.apply` as last seen, once that has been true. It distinguishes a fix
-//! that nobody has decided on from one that was turned off, and shows which of a rule's remediations was
-//! switched.
+//! The annotation `last-apply` holds `spec.apply` as last seen, once that has been true. It tells an undecided
+//! fix from one that was turned off, and shows which of a rule's remediations was switched.
 
 use std::borrow::Cow;
 
@@ -24,6 +23,7 @@ pub fn intended<'a>(index: &Index<'a>) -> Vec<Cow<'a, ComplianceRemediation>> {
     remediations.iter().map(with_intent).collect()
 }
 
+/// Applies a suite's requests, and a switch of `spec.apply` on a sibling, to one remediation.
 fn with_intent<'a>(
     index: &Index<'a>,
     stored: &'a ComplianceRemediation,

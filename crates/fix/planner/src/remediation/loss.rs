@@ -6,12 +6,12 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use itertools::Itertools;
 use kube::ResourceExt;
-use stanchion_crds::keys;
 use stanchion_crds::node_files::{FileState, NodeFiles, line_digests, short_digest};
 use stanchion_crds::protocol::clip;
+use stanchion_crds::{RemediationState, keys};
 use stanchion_machine_config::abridge;
 
-use super::assess::{Assessment, Cause, Hold};
+use super::{Assessment, EXCEPTED, FILES_UNREAD, Hold, WOULD_DROP_SETTINGS};
 use crate::machines::{Members, list_names, replaced_files};
 use crate::world::{Index, name, scan_name};
 
@@ -30,7 +30,7 @@ pub fn objected_lines<'a>(index: &Index<'a>, assessments: &[Assessment<'a>]) -> 
     let mut by_scan = Objected::new();
     for Assessment { stored, intended, hold, .. } in assessments {
         if intended.spec.apply
-            && hold.as_ref().is_none_or(|hold| hold.cause != Cause::Excepted)
+            && hold.as_ref().is_none_or(|hold| hold.reason != EXCEPTED)
             && let Some(ids) =
                 index.check_of(stored).and_then(|check| check.annotations.get(keys::OBJECTED_LINES))
         {
@@ -98,8 +98,8 @@ pub fn hold(
         keys::ACCEPT_LOSS,
         codes.join(",")
     );
-    let cause = if unaccepted.iter().any(|loss| loss.is_known) { Cause::Loss } else { Cause::FilesUnread };
-    Some((Hold { cause, message }, codes))
+    let reason = if unaccepted.iter().any(|loss| loss.is_known) { WOULD_DROP_SETTINGS } else { FILES_UNREAD };
+    Some((Hold::new(RemediationState::NeedsReview, reason, message), codes))
 }
 
 /// Describes the site's settings that `nodes` would lose if the file at `path` were replaced by `contents`.

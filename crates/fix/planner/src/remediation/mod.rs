@@ -15,7 +15,7 @@ use std::collections::BTreeSet;
 use jiff::Timestamp;
 use stanchion_crds::{Address, RemediationState, RemediationStatus};
 
-pub use self::assess::{Assessment, Cause};
+pub use self::assess::Assessment;
 pub use self::intent::why_not_auto_applied;
 pub use self::revise::{is_in_force, relabel, revise};
 pub use self::status::{Notice, StatusContext, failed, notices, status};
@@ -32,13 +32,32 @@ const CONFLICT: &str = "Conflict";
 // The reasons of conditions that a later pass reads back.
 pub const AWAITING_SCAN: &str = "AwaitingScan";
 pub const STILL_FAILING: &str = "StillFailing";
-const NOT_TAKEN_OVER: &str = "NotTakenOver";
 const WRITING: &str = "Writing";
-const EXCEPTED: &str = "Excepted";
-const WOULD_DROP_SETTINGS: &str = "WouldDropSettings";
-const FILES_UNREAD: &str = "FilesUnread";
 const REFUSED: &str = "Refused";
 const RETRYING: &str = "Retrying";
+/// The Compliance Operator left the fix wanted, but not on the nodes.
+const NOT_TAKEN_OVER: &str = "NotTakenOver";
+const EXCEPTED: &str = "Excepted";
+pub const WOULD_DROP_SETTINGS: &str = "WouldDropSettings";
+pub const FILES_UNREAD: &str = "FilesUnread";
+/// An object could not be read this time.
+const UNREADABLE: &str = "Unreadable";
+/// The scan is gone, so the garbage collector will soon delete the remediation. This is never reported.
+const ABANDONED: &str = "Abandoned";
+
+/// Why a fix is not written: the remediation's state, and the reason and message of its Written condition.
+#[derive(Debug, PartialEq)]
+pub struct Hold {
+    pub state: RemediationState,
+    pub reason: &'static str,
+    pub message: String,
+}
+
+impl Hold {
+    fn new(state: RemediationState, reason: &'static str, message: impl ToString) -> Self {
+        Self { state, reason, message: message.to_string() }
+    }
+}
 
 /// Assesses every remediation, and holds the fixes that would override an exception or drop a site's settings.
 pub fn assess_all<'a>(index: &Index<'a>, now: Timestamp) -> Vec<Assessment<'a>> {

@@ -8,10 +8,10 @@ use kube::ResourceExt;
 use stanchion_crds::*;
 use stanchion_machine_config::{MachineConfigPool, abridge};
 
-use super::assess::{Assessment, Cause};
 use super::{
-    AWAITING_SCAN, CONFLICT, EXCEPTED, FILES_UNREAD, NOT_TAKEN_OVER, REFUSED, RETRYING, ROLLED_OUT,
-    STILL_FAILING, VERIFIED, WOULD_DROP_SETTINGS, WRITING, WRITTEN, written_reason,
+    ABANDONED, AWAITING_SCAN, Assessment, CONFLICT, EXCEPTED, FILES_UNREAD, Hold, NOT_TAKEN_OVER, REFUSED,
+    RETRYING, ROLLED_OUT, STILL_FAILING, UNREADABLE, VERIFIED, WOULD_DROP_SETTINGS, WRITING, WRITTEN,
+    written_reason,
 };
 use crate::address::is_machine_config;
 use crate::machines::{Conflict, PoolConfigs, applies_to};
@@ -92,23 +92,19 @@ pub fn failed(
     now: Timestamp,
 ) -> RemediationStatus {
     let mut status = remediation.status.clone();
-    match refused {
-        true => set_unwritten(&mut status, RemediationState::Error, REFUSED, why, now),
-        false => set_unwritten(&mut status, RemediationState::Pending, RETRYING, why, now),
-    }
+    let hold = match refused {
+        true => Hold::new(RemediationState::Error, REFUSED, why),
+        false => Hold::new(RemediationState::Pending, RETRYING, why),
+    };
+    set_unwritten(&mut status, &hold, now);
     status
 }
 
-fn set_unwritten(
-    status: &mut RemediationStatus,
-    state: RemediationState,
-    reason: &str,
-    why: &str,
-    now: Timestamp,
-) {
-    status.application_state = state;
-    status.error_message = if state == RemediationState::Error { why.into() } else { String::new() };
-    status.conditions.set(WRITTEN, false, reason, why, now);
+/// Records why the fix is not written, and removes the conditions that only a written fix has.
+fn set_unwritten(status: &mut RemediationStatus, Hold { state, reason, message }: &Hold, now: Timestamp) {
+    status.application_state = *state;
+    status.error_message = if *state == RemediationState::Error { message.clone() } else { String::new() };
+    status.conditions.set(WRITTEN, false, reason, message, now);
     [ROLLED_OUT, VERIFIED, CONFLICT].into_iter().for_each(|later| status.conditions.remove(later));
 }
 
@@ -118,27 +114,15 @@ pub fn status(context: &StatusContext, assessment: &Assessment, now: Timestamp) 
     let Assessment { stored, intended, changes, hold, drifted, repairs, .. } = assessment;
     let mut status = stored.status.clone();
     let is_untouched = status.application_state == NotApplied && written_reason(&status).is_none();
-    let cause = hold.as_ref().map(|hold| hold.cause);
-    let is_unknown = cause == Some(Cause::Abandoned) || (cause == Some(Cause::Unreadable) && !is_untouched);
+    let reason = hold.as_ref().map(|hold| hold.reason);
+    let is_unknown = reason == Some(ABANDONED) || (reason == Some(UNREADABLE) && !is_untouched);
     if (!intended.spec.apply && is_untouched) || is_unknown {
         return status;
     }
     status.observed_generation = stored.metadata.generation.unwrap_or_default();
     status.repairs = if intended.spec.apply { repairs.clone() } else { Vec::new() };
     if let Some(hold) = hold {
-        let (state, reason) = match hold.cause {
-            Cause::Fault(reason) => (Error, reason),
-            Cause::Dependency { can_be_met: true } => (MissingDependencies, "MissingDependencies"),
-            Cause::Dependency { can_be_met: false } => (MissingDependencies, "DependencyCannotBeMet"),
-            Cause::UnsetVariable => (NeedsReview, "UnsetVariable"),
-            Cause::NotTakenOver => (NeedsReview, NOT_TAKEN_OVER),
-            Cause::Excepted => (NeedsReview, EXCEPTED),
-            Cause::Loss => (NeedsReview, WOULD_DROP_SETTINGS),
-            Cause::FilesUnread => (NeedsReview, FILES_UNREAD),
-            Cause::Optional => (NotApplied, "Optional"),
-            Cause::Unreadable | Cause::Abandoned => (Pending, "Unreadable"),
-        };
-        set_unwritten(&mut status, state, reason, &hold.message, now);
+        set_unwritten(&mut status, hold, now);
         return status;
     }
 
@@ -154,13 +138,14 @@ pub fn status(context: &StatusContext, assessment: &Assessment, now: Timestamp) 
     let was_drifted = written_reason(&status) == Some("Drifted");
     if let Some(address) = drifted {
         let message = format!("{address} was edited or deleted; writing it again");
-        set_unwritten(&mut status, Pending, "Drifted", &message, now);
+        set_unwritten(&mut status, &Hold::new(Pending, "Drifted", message), now);
     } else if assessment.is_failing() || (was_drifted && intended.spec.apply && !changes.is_empty()) {
         // Keep the explanation until the write succeeds.
     } else if !changes.is_empty() {
-        set_unwritten(&mut status, Pending, if intended.spec.apply { WRITING } else { "Removing" }, "", now);
+        let reason = if intended.spec.apply { WRITING } else { "Removing" };
+        set_unwritten(&mut status, &Hold::new(Pending, reason, ""), now);
     } else if !intended.spec.apply {
-        set_unwritten(&mut status, NotApplied, "NotWanted", "", now);
+        set_unwritten(&mut status, &Hold::new(NotApplied, "NotWanted", ""), now);
     } else {
         status.application_state = if intended.spec.outdated.object.is_some() { Outdated } else { Applied };
         status.error_message.clear();
@@ -169,8 +154,7 @@ pub fn status(context: &StatusContext, assessment: &Assessment, now: Timestamp) 
     status
 }
 
-/// Sets the conditions of a written fix: its conflicts, whether every node has it, and whether a scan confirms
-/// it.
+/// Sets a written fix's conditions: its conflicts, whether every node has it, and whether a scan confirms it.
 fn set_rollout_conditions(
     context: &StatusContext,
     assessment: &Assessment,

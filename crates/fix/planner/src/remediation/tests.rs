@@ -8,7 +8,7 @@ use stanchion_crds::{CheckStatus, keys};
 use stanchion_machine_config::keys::ROLE;
 use stanchion_rules::{Exception, Exceptions};
 
-use super::Cause;
+use super::{EXCEPTED, FILES_UNREAD, WOULD_DROP_SETTINGS};
 use crate::world::Index;
 use crate::{Check, Node, Step, World, plan, questions};
 
@@ -56,11 +56,11 @@ fn world(files: [&[&str]; 2]) -> World {
     }
 }
 
-fn held(world: &World) -> Option<(Cause, String)> {
+fn held(world: &World) -> Option<(&'static str, String)> {
     let hold = super::assess_all(&Index::new(world), NOW).remove(0).hold;
     let pauses = plan(world, NOW).steps.iter().any(|step| matches!(step, Step::Pause { .. }));
     assert_eq!(pauses, hold.is_none(), "only a fix that goes ahead pauses its pool");
-    hold.map(|hold| (hold.cause, hold.message))
+    hold.map(|hold| (hold.reason, hold.message))
 }
 
 fn accept(world: &mut World, message: &str) {
@@ -76,8 +76,8 @@ fn lines_that_are_kept_or_objected_to_are_no_loss() {
 #[test]
 fn accepting_a_loss_accepts_no_later_one() {
     let mut first = world([&["bad 1"], &["bad 1", "site 1"]]);
-    let (cause, message) = held(&first).unwrap();
-    assert_eq!(cause, Cause::Loss);
+    let (reason, message) = held(&first).unwrap();
+    assert_eq!(reason, WOULD_DROP_SETTINGS);
     assert!(message.starts_with("on b it would drop from /etc/app.conf: line 2 `site 1`. "), "{message}");
     accept(&mut first, &message);
     assert_eq!(held(&first), None);
@@ -91,8 +91,8 @@ fn accepting_a_loss_accepts_no_later_one() {
 fn a_node_that_does_not_answer_holds_the_fix() {
     let mut world = world([&[], &[]]);
     world.nodes.push(Node { name: "c".into(), ..world.nodes[0].clone() });
-    let (cause, message) = held(&world).unwrap();
-    assert!(cause == Cause::FilesUnread && message.contains(" on c, "), "{message}");
+    let (reason, message) = held(&world).unwrap();
+    assert!(reason == FILES_UNREAD && message.contains(" on c, "), "{message}");
     accept(&mut world, &message);
     assert_eq!(held(&world), None);
 }
@@ -109,18 +109,18 @@ fn a_new_request_needs_a_new_look_at_the_files() {
 
 #[test]
 fn an_exception_holds_a_fix_that_would_reach_its_failing_node() {
-    let cause = |rule: &str, node: &str, expires: &str, dissent: Option<&str>| {
+    let reason = |rule: &str, node: &str, expires: &str, dissent: Option<&str>| {
         let mut world = world([&[], &[]]);
         let spec = json!({"rule": rule, "nodes": [node], "reason": "why", "expires": expires});
         world.exceptions = Exceptions::new([Exception::new("e", spec).unwrap()], NOW);
         let annotations = &mut world.checks.get_mut("check").unwrap().annotations;
         annotations.extend(dissent.map(|listed| (keys::INCONSISTENT_SOURCE.into(), listed.into())));
-        held(&world).map(|(cause, _)| cause)
+        held(&world).map(|(reason, _)| reason)
     };
-    assert_eq!(cause("my_rule", "a", "2030-01-01", None), Some(Cause::Excepted));
-    assert_eq!(cause("my-*", "*", "2030-01-01", Some("a:PASS,b:FAIL")), Some(Cause::Excepted));
-    assert_eq!(cause("my_rule", "a", "2030-01-01", Some("a:PASS,b:FAIL")), None);
-    assert_eq!(cause("my_rule", "elsewhere", "2030-01-01", None), None);
-    assert_eq!(cause("other_rule", "a", "2030-01-01", None), None);
-    assert_eq!(cause("my_rule", "a", "1969-01-01", None), None);
+    assert_eq!(reason("my_rule", "a", "2030-01-01", None), Some(EXCEPTED));
+    assert_eq!(reason("my-*", "*", "2030-01-01", Some("a:PASS,b:FAIL")), Some(EXCEPTED));
+    assert_eq!(reason("my_rule", "a", "2030-01-01", Some("a:PASS,b:FAIL")), None);
+    assert_eq!(reason("my_rule", "elsewhere", "2030-01-01", None), None);
+    assert_eq!(reason("other_rule", "a", "2030-01-01", None), None);
+    assert_eq!(reason("my_rule", "a", "1969-01-01", None), None);
 }

@@ -216,7 +216,9 @@ impl Cluster {
     /// As the garbage collector does: one owner's children at a time. Says whether it found any.
     pub fn collect_garbage(&mut self) -> bool {
         let scan = self.scans.all().map(|scan| scan.name_any()).find(|name| self.suites.get(name).is_none());
-        let is_orphan = |remediation: &&ComplianceRemediation| self.scans.get(&remediation.labels()[keys::SCAN_NAME]).is_none();
+        let is_orphan = |remediation: &&ComplianceRemediation| {
+            self.scans.get(&remediation.labels()[keys::SCAN_NAME]).is_none()
+        };
         let remediation = self.remediations.all().find(is_orphan).map(|remediation| remediation.name_any());
         scan.iter().for_each(|name| self.scans.set(name, None));
         remediation.iter().for_each(|name| self.remediations.set(name, None));

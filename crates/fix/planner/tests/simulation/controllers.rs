@@ -141,9 +141,9 @@ fn write(remediation: ComplianceRemediation, change: plan::Change) -> Request {
         } else if cluster.configs.version(&address.name)
             == before.and_then(|config| config["metadata"]["resourceVersion"].as_str()?.parse().ok())
         {
-            after
-                .iter_mut()
-                .for_each(|config| drop(config["metadata"].as_object_mut().unwrap().remove("resourceVersion")));
+            after.iter_mut().for_each(|config| {
+                drop(config["metadata"].as_object_mut().unwrap().remove("resourceVersion"))
+            });
             cluster.configs.set(&address.name, after);
         }
     })
