@@ -107,7 +107,7 @@ impl Node {
         progress
     }
 
-    /// Begins a turn, and returns the agent once it has rebooted into the config.
+    /// Starts an update, and returns the agent once it has rebooted into the config.
     pub fn reboot_into(&mut self, config: &MachineConfigSpec) -> Updater {
         let mut updater = self.updater();
         self.start();
