@@ -48,7 +48,7 @@ impl From<Node> for ObservedNode {
                 request if request == text(keys::LAST_APPLIED_DRAIN) => Drain::Done,
                 _ => Drain::Wanted,
             },
-            turn: text(keys::TURN).parse().unwrap_or_default(),
+            slot: text(keys::TURN).parse().unwrap_or_default(),
             retry: annotations.contains_key(keys::RETRY),
         };
         Self {
@@ -72,16 +72,16 @@ impl From<Node> for ObservedNode {
 impl ObservedNode {
     /// What the node's agent is told to do.
     pub fn order(&self) -> Order {
-        let NodeState { turn, state, drain, ready, managed, .. } = self.state;
+        let NodeState { slot, state, drain, ready, managed, .. } = self.state;
         Order {
-            turn,
+            slot,
             desired: self.state.desired.clone(),
             state,
             drain,
             ready,
             boot_id: self.boot_id.clone(),
             managed,
-            trouble: String::new(),
+            health_problem: String::new(),
         }
     }
 
@@ -104,7 +104,7 @@ impl ObservedNode {
             keys::REASON: node.reason,
             keys::DESIRED_DRAIN: request(requested),
             keys::LAST_APPLIED_DRAIN: request(granted),
-            keys::TURN: node.turn.to_string(),
+            keys::TURN: node.slot.to_string(),
             keys::CORDONED: node.cordon_is_ours.then_some("true"),
             keys::CONTROL_PLANE_PODS: unless_empty(&pods.join(",")).filter(|_| node.drain != Drain::NotWanted),
             keys::KEPT_COPIES: (!self.kept_copies.is_empty()).then(|| json!(self.kept_copies).to_string()),

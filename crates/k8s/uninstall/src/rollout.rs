@@ -30,15 +30,15 @@ impl From<Node> for Listed {
 /// used, or an update that still awaits its drain.
 fn cancelled(node: &NodeState, given: u32) -> NodeState {
     let mut next = node.clone();
-    if node.turn < given && !node.is_updating() {
-        next.take(&Step::Pass { turn: given });
+    if node.slot < given && !node.is_updating() {
+        next.apply_step(&Step::Skip { slot: given });
     }
     if node.state == State::Working && node.drain == Drain::Wanted {
         (next.desired, next.state, next.drain) = (node.current.clone(), State::Done, Drain::NotWanted);
         next.reason.clear();
     }
-    if next.upkeep() == Some(Step::Uncordon) {
-        next.take(&Step::Uncordon);
+    if next.next_drain_step() == Some(Step::Uncordon) {
+        next.apply_step(&Step::Uncordon);
     }
     next
 }
@@ -56,10 +56,10 @@ impl Uninstall<'_> {
             if let Some(edit) = pause::hold_for_uninstall(&pool, now()) {
                 self.edit_pause(&pool, &edit).await?;
             }
-            given.extend(pool.status.turns.into_iter().map(|turn| (turn.node, turn.number)));
+            given.extend(pool.status.slots.into_iter().map(|turn| (turn.node, turn.number)));
         }
         let mut updating = self.cancel_pending_updates(&given).await?;
-        updating.retain(|node| node.state.is_at_work() && !self.force);
+        updating.retain(|node| node.state.is_in_progress() && !self.force);
         let doing = |node: &NodeState| match node.reason.as_str() {
             "" => format!("{} ({:?})", node.name, node.state),
             reason => format!("{} ({reason})", node.name),
@@ -74,7 +74,7 @@ impl Uninstall<'_> {
             self.cancel_pending_updates(&BTreeMap::new()).await?.iter().filter(|node| node.cordon_is_ours)
         {
             let NodeState { name, reason, .. } = node;
-            let why = if node.state.is_at_work() { "its update has not ended" } else { reason };
+            let why = if node.state.is_in_progress() { "its update has not ended" } else { reason };
             (self.print)(&format!(
                 "Node {name} stays cordoned: {why}. Once it is well: kubectl uncordon {name}"
             ));
@@ -135,7 +135,7 @@ mod tests {
     use super::*;
 
     fn resting() -> NodeState {
-        NodeState { current: "old".into(), desired: "old".into(), turn: 1, ..NodeState::default() }
+        NodeState { current: "old".into(), desired: "old".into(), slot: 1, ..NodeState::default() }
     }
 
     fn updating(state: State, drain: Drain) -> NodeState {
@@ -144,7 +144,7 @@ mod tests {
 
     #[test]
     fn what_has_not_begun_is_called_off() {
-        assert_eq!(cancelled(&resting(), 2), NodeState { turn: 2, ..resting() });
+        assert_eq!(cancelled(&resting(), 2), NodeState { slot: 2, ..resting() });
         let draining = updating(State::Working, Drain::Wanted);
         assert_eq!(cancelled(&draining, 1), resting());
         let theirs = NodeState { cordon_is_ours: false, ..draining };

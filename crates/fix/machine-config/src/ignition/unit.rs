@@ -2,8 +2,8 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::overlay;
-use crate::Unit;
+use super::override_if_set;
+use crate::{Invalid, Unit};
 
 const TYPES: [&str; 11] = [
     "service",
@@ -23,7 +23,7 @@ const TYPES: [&str; 11] = [
 #[serde(default, deny_unknown_fields)]
 pub struct UnitEntry {
     name: String,
-    /// Version 2's older spelling, in which false says nothing.
+    /// Version 2's older spelling of `enabled`, in which false has no effect.
     #[serde(skip_serializing)]
     enable: Option<bool>,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -50,7 +50,7 @@ impl Unit {
     }
 }
 
-/// Leaves room for a suffix such as `.requires`, and cannot be taken for a path or an option.
+/// Whether a name is safe: it leaves room for a suffix such as `.requires`, and is neither a path nor an option.
 fn is_plain(name: &str) -> bool {
     name.len() <= 240
         && !name.starts_with(['.', '@'])
@@ -59,32 +59,33 @@ fn is_plain(name: &str) -> bool {
 }
 
 impl UnitEntry {
-    pub fn key(&mut self) -> Result<String, String> {
+    /// Validates the entry, converts it to version 3 and returns its name.
+    pub fn normalize(&mut self) -> Result<String, Invalid> {
         if !Unit::is_name(&self.name) {
-            return Err(format!("{:?} is not the name of a unit, such as sshd.service", self.name));
+            return Err(Invalid(format!("{:?} is not the name of a unit, such as sshd.service", self.name)));
         }
         let mut names = self.dropins.iter().flatten().map(|dropin| &dropin.name);
         if let Some(name) = names.find(|name| !is_plain(name) || !name.ends_with(".conf")) {
-            return Err(format!("{name:?} is not the name of a drop-in, such as 10-limits.conf"));
+            return Err(Invalid(format!("{name:?} is not the name of a drop-in, such as 10-limits.conf")));
         }
         self.enabled = self.enabled.or(self.enable.filter(|enable| *enable));
         Ok(self.name.clone())
     }
 
-    /// In version 3 they take an earlier config's contents back; in version 2 they say nothing.
+    /// Treats empty contents as unset. In version 3 they first override an earlier config's contents.
     pub fn forget_empty_contents(&mut self) {
         self.contents.take_if(|contents| contents.is_empty());
     }
 
     pub fn merge(&mut self, later: Self) {
         self.name = later.name;
-        overlay(&mut self.enabled, later.enabled);
-        overlay(&mut self.mask, later.mask);
-        overlay(&mut self.contents, later.contents);
+        override_if_set(&mut self.enabled, later.enabled);
+        override_if_set(&mut self.mask, later.mask);
+        override_if_set(&mut self.contents, later.contents);
         for dropin in later.dropins.into_iter().flatten() {
             let dropins = self.dropins.get_or_insert_default();
             match dropins.binary_search_by(|earlier| earlier.name.cmp(&dropin.name)) {
-                Ok(found) => overlay(&mut dropins[found].contents, dropin.contents),
+                Ok(found) => override_if_set(&mut dropins[found].contents, dropin.contents),
                 Err(place) => dropins.insert(place, dropin),
             }
         }
@@ -92,7 +93,7 @@ impl UnitEntry {
 
     pub fn decode(mut self) -> Unit {
         self.forget_empty_contents();
-        let dropins = self.dropins.into_iter().flatten().filter_map(|it| Some((it.name, it.contents?)));
+        let dropins = self.dropins.into_iter().flatten().filter_map(|file| Some((file.name, file.contents?)));
         Unit { contents: self.contents, enabled: self.enabled, mask: self.mask, dropins: dropins.collect() }
     }
 }
