@@ -5,6 +5,7 @@ use std::sync::LazyLock;
 
 use kube_cel::cel::Value as LibraryValue;
 use regex::Regex;
+use stanchion_yaml::Limits;
 
 use crate::Value::{self, *};
 use crate::url::{self, Url};
@@ -202,9 +203,6 @@ fn quantity(text: &str, budget: &mut Budget) -> EvalResult {
 /// Parses YAML into at most `bytes` of memory. Without that limit, aliases could expand a few lines into
 /// megabytes.
 fn parse_yaml(text: &str, bytes: usize) -> Option<Value> {
-    let options = serde_saphyr::options! {
-        budget: serde_saphyr::budget! { max_total_scalar_bytes: bytes },
-        alias_limits: serde_saphyr::alias_limits! { max_total_replayed_events: bytes / PARSED_SIZE },
-    };
-    serde_saphyr::from_str_with_options(text, options).ok()
+    let limits = Limits { aliased: bytes / PARSED_SIZE, bytes_per_value: PARSED_SIZE, ..Limits::SMALL };
+    stanchion_yaml::from_str(text, limits).ok()
 }

@@ -21,8 +21,6 @@ mod system;
 
 pub use config_file::{ConfigFile, ConfigLine};
 pub use content::yaml_alternatives;
-pub use effective::{BOOT_SETTINGS, EMPTY_GROUPS, MODULE_SETTINGS, SSHD_SETTINGS, sshd_keyword};
-pub use layout::{NODE_RULE_ID, places};
 pub use packages::{PackageDatabaseError, VendorDigests};
 pub use probes::Probes;
 pub use system::{Progress, SuppliedFiles, System};

@@ -60,7 +60,7 @@ impl System {
         self
     }
 
-    /// Works out [`crate::SSHD_SETTINGS`] and the other files of its kind, if they are among `paths`.
+    /// Works out [`stanchion_model::node_rule::SSHD_SETTINGS`] and the other files of its kind, if they are among `paths`.
     pub fn with_effective_settings(self, paths: impl IntoIterator<Item = impl AsRef<str>>) -> Self {
         let file = |path: &str| Some((path.to_owned(), crate::effective::file(&self.root, path)?));
         let files = paths.into_iter().filter_map(|path| file(path.as_ref())).collect();

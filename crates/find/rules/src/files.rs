@@ -7,16 +7,16 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, anyhow, ensure};
 
-use crate::yaml::{Located, Reader};
+use crate::located::{Located, Reader};
 
 const MAX_BYTES: u64 = 256 << 20;
 
-/// Each file once, in order of name, or why a path cannot be read. A file that is named counts
-/// whatever it is called. In a folder, hidden folders are passed over, and only YAML and JSON count.
+/// Lists each file under `paths` once, in order of name, with an error for each folder that cannot be read. A
+/// file that is given directly may have any name.
 pub(crate) fn find(paths: &[PathBuf]) -> Vec<anyhow::Result<PathBuf>> {
     let (mut found, mut seen) = (Vec::new(), HashSet::new());
-    let mut ahead: Vec<_> = paths.iter().rev().cloned().collect();
-    while let Some(path) = ahead.pop() {
+    let mut pending: Vec<_> = paths.iter().rev().cloned().collect();
+    while let Some(path) = pending.pop() {
         if !seen.insert(path.canonicalize().unwrap_or_else(|_| path.clone())) {
             continue;
         }
@@ -24,10 +24,13 @@ pub(crate) fn find(paths: &[PathBuf]) -> Vec<anyhow::Result<PathBuf>> {
             found.push(Ok(path));
             continue;
         }
-        match path.read_dir().and_then(|all| all.map(|it| Ok(it?.path())).collect::<io::Result<Vec<_>>>()) {
+        match path
+            .read_dir()
+            .and_then(|all| all.map(|entry| Ok(entry?.path())).collect::<io::Result<Vec<_>>>())
+        {
             Ok(mut entries) => {
                 entries.sort();
-                ahead.extend(entries.into_iter().rev().filter(|entry| counts(entry)));
+                pending.extend(entries.into_iter().rev().filter(|entry| is_searched(entry)));
             }
             Err(error) => found.push(Err(anyhow!("cannot read {}: {error}", path.display()))),
         }
@@ -35,17 +38,18 @@ pub(crate) fn find(paths: &[PathBuf]) -> Vec<anyhow::Result<PathBuf>> {
     found
 }
 
-fn counts(entry: &Path) -> bool {
+/// Whether a folder's entry is a YAML or JSON file, or a folder that is not hidden.
+fn is_searched(entry: &Path) -> bool {
     if entry.is_dir() {
         return entry.file_name().is_some_and(|name| !name.as_encoded_bytes().starts_with(b"."));
     }
     let ending = entry.extension().unwrap_or_default();
-    // A pipe would never end, but a link to nothing is to be reported.
+    // A pipe is skipped because reading it might never end. A broken link is kept so that it is reported.
     ["yaml", "yml", "json"].iter().any(|known| ending.eq_ignore_ascii_case(known))
         && (entry.is_file() || !entry.exists())
 }
 
-/// `-` is standard input.
+/// Reads a file as text, in the encoding of its byte-order mark or else UTF-8. `-` is standard input.
 pub(crate) fn read(path: &Path) -> anyhow::Result<String> {
     let source: io::Result<Box<dyn Read>> = match path.as_os_str() == "-" {
         true => Ok(Box::new(io::stdin())),
@@ -58,41 +62,43 @@ pub(crate) fn read(path: &Path) -> anyhow::Result<String> {
     Ok(encoding_rs::UTF_8.decode(&bytes).0.into_owned())
 }
 
-/// The name and text of every file under `paths`, all of which must be readable.
+/// Returns the name and text of every file under `paths`, all of which must be readable.
 pub(crate) fn read_all(paths: &[PathBuf]) -> anyhow::Result<Vec<(String, String)>> {
     let named = |path: PathBuf| Ok((path.display().to_string(), read(&path)?));
     find(paths).into_iter().map(|path| named(path?)).collect()
 }
 
-/// The documents in a text, with those of a `kind: List` or a bare list in its place.
+/// Parses the documents of a file, with each list replaced by its items.
 pub(crate) fn documents(name: &str, text: &str) -> anyhow::Result<Vec<Located>> {
     let mut documents = Vec::new();
-    let read = Reader::default().read(text.trim_start_matches('\u{feff}'), &mut documents);
-    read.map_err(|broken| anyhow!("{name}:{}: {}", broken.line, broken.problem))?;
-    Ok(documents.into_iter().flat_map(unlisted).collect())
+    let read = Reader::default().read(text, &mut documents);
+    read.map_err(|error| anyhow!("{name}:{}: {}", error.line, error.kind))?;
+    Ok(documents.into_iter().flat_map(flatten_lists).collect())
 }
 
-pub(crate) fn unlisted(document: Located) -> Vec<Located> {
+/// Returns the items of a bare list or a `kind: List`, at any depth. Any other document is returned as it is.
+pub(crate) fn flatten_lists(document: Located) -> Vec<Located> {
     let value = &document.value;
     let is_list = value.text_at(&["kind"]).to_lowercase().ends_with("list")
         && value.at(&["metadata", "name"]).is_null();
     match value {
-        stanchion_cel::Value::List(_) => document.items().flat_map(unlisted).collect(),
+        stanchion_cel::Value::List(_) => document.items().flat_map(flatten_lists).collect(),
         _ if is_list || value.get("kind").is_some() && !value.at(&["items"]).items().is_empty() => {
-            let items = document.get("items").map(unlisted).unwrap_or_default();
-            items.into_iter().map(|item| typed_by(value, item)).collect()
+            let items = document.get("items").map(flatten_lists).unwrap_or_default();
+            items.into_iter().map(|item| with_kind_of_list(value, item)).collect()
         }
         _ => vec![document],
     }
 }
 
-/// The API server gives the items of a `PodList` no apiVersion or kind of their own.
-fn typed_by(list: &stanchion_cel::Value, item: Located) -> Located {
+/// Gives an item the apiVersion and kind that its list implies, since the items of a `PodList` from the API
+/// server have none.
+fn with_kind_of_list(list: &stanchion_cel::Value, item: Located) -> Located {
     let kind = list.text_at(&["kind"]);
     let kind =
         ["List", "list", "LIST"].into_iter().find_map(|end| kind.strip_suffix(end)).unwrap_or_default();
     if kind.is_empty() || item.value.get("kind").is_some() || item.value.get("apiVersion").is_some() {
         return item;
     }
-    item.with(&[("apiVersion", list.text_at(&["apiVersion"])), ("kind", kind)])
+    item.with_texts(&[("apiVersion", list.text_at(&["apiVersion"])), ("kind", kind)])
 }

@@ -2,10 +2,11 @@
 
 use std::sync::LazyLock;
 
-use crate::yaml::Reader;
+use crate::located::Reader;
 use crate::{Exceptions, Manifests, RuleSet, Values, builtin, data_stream, example_objects, scan};
 
-/// Manifests, judged by a few rules. As JSON, they must have the values that serde_json reads.
+/// Scans the input as manifests with a few rules. A JSON list of strings must read as it does with
+/// serde_json.
 pub fn manifests(bytes: &[u8]) -> bool {
     static RULES: LazyLock<RuleSet> = LazyLock::new(|| builtin::rules().expect("the built-in benchmark"));
     let (text, mut manifests) = (String::from_utf8_lossy(bytes), Manifests::default());
@@ -23,7 +24,7 @@ pub fn manifests(bytes: &[u8]) -> bool {
     manifests.broken.is_empty()
 }
 
-/// A file of rules, run on their own examples.
+/// Loads the input as rules, and runs them on their own examples.
 pub fn rules(bytes: &[u8]) -> bool {
     let Ok(set) = RuleSet::from_texts([("input", &*String::from_utf8_lossy(bytes))]) else { return false };
     for rule in &set.rules {

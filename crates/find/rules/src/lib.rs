@@ -9,25 +9,30 @@
 //!
 //! Nothing here talks to a cluster.
 
-pub mod builtin;
+mod data_stream;
 mod exception;
 mod files;
 #[cfg(any(test, fuzzing))]
 pub mod fuzz;
+mod ids;
+mod located;
 mod manifests;
-mod node;
 mod objects;
+mod resource;
 mod rule;
 mod schema;
 mod set;
 mod spelling;
-mod yaml;
 
+pub use data_stream::data_stream;
 pub use exception::{Exception, Exceptions};
+pub use ids::same_id;
 pub use manifests::Manifests;
-pub use node::{NodeCheck, NodeFix, data_stream};
-pub use objects::{Checked, Compiled, Gap, Object, Resource, Source, Values, example_objects, scan};
-pub use rule::{Examples, Input, Profile, Rule};
-pub use set::{RuleSet, same_id};
+pub use objects::{
+    Checked, CompileError, Compiled, ListError, NotAnExample, Object, Source, Values, example_objects, scan,
+};
+pub use resource::{Resource, ResourceError};
+pub use rule::{Examples, Input, NodeCheck, NodeFix, Profile, Rule};
+pub use set::{RuleSet, builtin};
 pub use spelling::{resembles, resembles_group};
 pub use stanchion_cel::Value;

@@ -1,4 +1,4 @@
-//! Kubernetes objects from files.
+//! Reads Kubernetes objects from files, as a source for a scan.
 
 use std::collections::BTreeMap;
 use std::path::PathBuf;
@@ -6,10 +6,10 @@ use std::sync::Arc;
 
 use stanchion_cel::Value;
 
-use crate::objects::{Gap, Object, Resource, Source};
-use crate::schema::{self, Flaw, Strictness};
-use crate::yaml::{Located, Reader};
-use crate::{files, resembles, resembles_group};
+use crate::located::{Located, Reader};
+use crate::objects::{ListError, Object, Source};
+use crate::schema::{self, Strictness, Violation};
+use crate::{Resource, files, resembles, resembles_group};
 
 #[derive(Default)]
 pub struct Manifests {
@@ -24,6 +24,7 @@ pub struct Manifests {
 }
 
 impl Manifests {
+    /// Reads the objects in files and folders. What cannot be read is listed in `broken`.
     pub fn read(paths: &[PathBuf]) -> Self {
         let (mut manifests, mut reader) = (Self::default(), Reader::default());
         for path in files::find(paths) {
@@ -35,16 +36,17 @@ impl Manifests {
         manifests
     }
 
-    /// As a rule's example is taken: for all that a cluster holds.
+    /// Treats these objects as everything that a cluster holds, as a rule's example does.
     pub fn into_whole_cluster(self) -> Self {
         Self { is_whole_cluster: true, ..self }
     }
 
-    /// These are not validated, since a rule's examples leave out whatever the rule does not read.
+    /// Collects objects without validating them, since a rule's examples leave out whatever the rule does not
+    /// read.
     pub fn of(objects: impl IntoIterator<Item = Value>) -> Self {
         let mut manifests = Self::default();
         for object in objects.into_iter().map(Object::from) {
-            manifests.objects.entry(written_key(&object)).or_default().push(object);
+            manifests.objects.entry(group_and_kind(&object)).or_default().push(object);
         }
         manifests
     }
@@ -53,19 +55,20 @@ impl Manifests {
         self.objects.values().map(Vec::len).sum()
     }
 
+    /// Adds the objects in one file's text, and records what is wrong with the file.
     pub(crate) fn add_file(&mut self, path: PathBuf, text: &str, reader: &mut Reader) {
         let file: Arc<str> = path.display().to_string().into();
         let (mut documents, mut holds_objects) = (Vec::new(), false);
-        if let Err(broken) = reader.read(text, &mut documents) {
+        if let Err(error) = reader.read(text, &mut documents) {
             let hint = if text.contains("{{") { "; if it is a template, render it first" } else { "" };
-            self.broken.push(format!("{file}:{}: {}{hint}", broken.line, broken.problem));
+            self.broken.push(format!("{file}:{}: {}{hint}", error.line, error.kind));
             holds_objects = true;
         }
-        for document in documents.into_iter().flat_map(files::unlisted) {
+        for document in documents.into_iter().flat_map(files::flatten_lists) {
             match is_object(&document) {
                 Ok(false) => continue,
-                Ok(true) => self.add(Object { content: document, file: Some(file.clone()), flaw: None }),
-                Err(problem) => self.broken.push(format!("{file}:{}: {problem}", document.place.line)),
+                Ok(true) => self.add(Object { content: document, file: Some(file.clone()), violation: None }),
+                Err(problem) => self.broken.push(format!("{file}:{}: {problem}", document.position.line)),
             }
             holds_objects = true;
         }
@@ -73,28 +76,30 @@ impl Manifests {
         self.files.push(path);
     }
 
-    /// An object whose group or kind is misspelt is filed under the one that was meant, so that rules see it.
+    /// Validates and adds an object. If its group or kind is misspelt, it is filed under the one that was
+    /// meant, so that rules see it.
     fn add(&mut self, mut object: Object) {
         let (api_version, name) = (object.value().text_at(&["apiVersion"]), object.kind());
-        let mut key = written_key(&object);
-        let flaw = match schema::kind(api_version, name).or_else(|| schema::intended_kind(&key.0, name)) {
+        let mut key = group_and_kind(&object);
+        let violation = match schema::kind(api_version, name).or_else(|| schema::intended_kind(&key.0, name))
+        {
             Some(kind) if kind.name == name && kind.group == schema::group_of(api_version) => {
-                schema::first_flaw(object.value(), kind.type_name, Strictness::BuiltIn)
+                schema::first_violation(object.value(), kind.type_name, Strictness::BuiltIn)
             }
             Some(kind) => {
                 key = (kind.group.to_owned(), kind.name.to_lowercase());
                 let problem =
                     format!("there is no such kind; did you mean {} of {}?", kind.name, kind.api_version);
-                Some(Flaw { trail: vec!["kind".into()], problem })
+                Some(Violation { path: vec!["kind".into()], problem })
             }
             None => None,
         };
-        object.flaw = flaw.map(Arc::new);
+        object.violation = violation.map(Arc::new);
         self.objects.entry(key).or_default().push(object);
     }
 
-    /// An object whose kind was likely meant by a resource that matches none.
-    fn intended_by(&self, resource: &Resource) -> Option<&Object> {
+    /// Finds an object whose custom kind the resource seems to misspell.
+    fn likely_meant_by(&self, resource: &Resource) -> Option<&Object> {
         if schema::has_resource(&resource.group, &resource.resource) {
             return None;
         }
@@ -108,30 +113,45 @@ impl Manifests {
     }
 }
 
-fn written_key(object: &Object) -> (String, String) {
+/// Returns the object's API group and kind, in lower case.
+fn group_and_kind(object: &Object) -> (String, String) {
     (schema::group_of(object.value().text_at(&["apiVersion"])).to_lowercase(), object.kind().to_lowercase())
 }
 
-/// What is plainly meant for an object but is not one must not be skipped in silence.
-fn is_object(Located { value, .. }: &Located) -> Result<bool, String> {
+#[derive(Debug, thiserror::Error)]
+enum InvalidObject {
+    #[error("it is an OpenShift Template; render it first, with `oc process --local`")]
+    Template,
+    #[error("the object's apiVersion or kind has a character that none can have")]
+    BadCharacter,
+    #[error("the object has no {0}")]
+    Missing(&'static str),
+}
+
+/// Whether a document is a Kubernetes object. One that is plainly meant as an object but is unusable gives an
+/// error, so that it is not skipped silently.
+fn is_object(Located { value, .. }: &Located) -> Result<bool, InvalidObject> {
     let missing = ["apiVersion", "kind"].into_iter().find(|key| value.text_at(&[key]).is_empty());
     let has = |wanted: &str| {
-        value.entries().iter().any(|(key, _)| key.as_str().is_some_and(|it| it.eq_ignore_ascii_case(wanted)))
+        value
+            .entries()
+            .iter()
+            .any(|(key, _)| key.as_str().is_some_and(|key| key.eq_ignore_ascii_case(wanted)))
     };
-    let signs = ["apiVersion", "kind", "metadata", "spec"].into_iter().filter(|key| has(key)).count();
-    let is_plain = |key, signs: &str| {
-        value.text_at(&[key]).chars().all(|c| c.is_ascii_alphanumeric() || signs.contains(c))
+    let usual_keys = ["apiVersion", "kind", "metadata", "spec"].into_iter().filter(|key| has(key)).count();
+    let is_plain = |key, punctuation: &str| {
+        value.text_at(&[key]).chars().all(|c| c.is_ascii_alphanumeric() || punctuation.contains(c))
     };
-    // Its parameters can decide a verdict.
+    // A template's parameters could change a verdict, so its objects cannot be checked as they stand.
     if value.text_at(&["kind"]).eq_ignore_ascii_case("Template") && !value.at(&["objects"]).items().is_empty()
     {
-        return Err("it is an OpenShift Template; render it first, with `oc process --local`".to_owned());
+        return Err(InvalidObject::Template);
     }
     match missing {
         None if is_plain("apiVersion", "./-") && is_plain("kind", "-") => Ok(true),
-        None => Err("the object's apiVersion or kind has a character that none can have".to_owned()),
-        Some(key) if signs >= 3 || signs == 2 && (has("kind") || has("apiVersion")) => {
-            Err(format!("the object has no {key}"))
+        None => Err(InvalidObject::BadCharacter),
+        Some(key) if usual_keys >= 3 || usual_keys == 2 && (has("kind") || has("apiVersion")) => {
+            Err(InvalidObject::Missing(key))
         }
         Some(_) => Ok(false),
     }
@@ -142,31 +162,31 @@ impl Source for Manifests {
         self.is_whole_cluster
     }
 
-    fn each(&mut self, resource: &Resource, visit: &mut dyn FnMut(&Object)) -> Result<(), Gap> {
+    fn each(&mut self, resource: &Resource, visit: &mut dyn FnMut(&Object)) -> Result<(), ListError> {
         let mut lists =
-            self.objects.iter().filter(|((group, kind), _)| resource.is_of(group, kind)).peekable();
+            self.objects.iter().filter(|((group, kind), _)| resource.holds_kind(group, kind)).peekable();
         if lists.peek().is_none()
-            && let Some(meant) = self.intended_by(resource)
+            && let Some(meant) = self.likely_meant_by(resource)
         {
             let (kind, api_version) = (meant.kind(), meant.value().text_at(&["apiVersion"]));
-            return Err(Gap::Mistaken(format!(
+            return Err(ListError::Mistaken(format!(
                 "no object is of {resource}, but some are of kind {kind} in {api_version}; check the rule's spelling"
             )));
         }
-        lists.flat_map(|(_, objects)| objects).filter(|object| resource.selects(object)).for_each(visit);
+        lists
+            .flat_map(|(_, objects)| objects)
+            .filter(|object| object.is_selected_by(resource))
+            .for_each(visit);
         Ok(())
     }
 
-    fn each_kubelet(&mut self, visit: &mut dyn FnMut(&Object)) -> Result<(), Gap> {
+    fn each_kubelet(&mut self, visit: &mut dyn FnMut(&Object)) -> Result<(), ListError> {
         self.each(&Resource::all("kubelet.config.k8s.io", "v1beta1", "kubeletconfigurations"), visit)
     }
 
     fn each_custom_object(&mut self, visit: &mut dyn FnMut(&Object)) {
         let is_custom = |(group, kind): &(String, String)| schema::kind(&format!("{group}/"), kind).is_none();
-        self.objects
-            .iter()
-            .filter(|(key, _)| is_custom(key))
-            .flat_map(|(_, objects)| objects)
-            .for_each(visit);
+        let custom = self.objects.iter().filter(|(key, _)| is_custom(key));
+        custom.flat_map(|(_, objects)| objects).for_each(visit);
     }
 }

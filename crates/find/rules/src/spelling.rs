@@ -1,16 +1,16 @@
-//! Telling a slip of the keyboard from a different name.
+//! Tells a typo from a different name.
 
-/// The name in lower case, without hyphens and underscores.
-pub(crate) fn folded(name: &str) -> String {
+/// Returns the name in lower case, without hyphens and underscores.
+pub(crate) fn fold_name(name: &str) -> String {
     name.chars().filter(|letter| !matches!(letter, '-' | '_')).flat_map(char::to_lowercase).collect()
 }
 
-/// The number of edits between the two, if it is so small that `typed` was likely meant as `known`.
-pub(crate) fn slips(typed: &str, known: &str) -> Option<usize> {
+/// Returns the number of edits between two names, if it is so small that `typed` was likely meant as `known`.
+pub(crate) fn typo_distance(typed: &str, known: &str) -> Option<usize> {
     if typed.len() > 2 * known.len() || typed.len() + 2 < known.len() {
         return None;
     }
-    let (typed, known) = (folded(typed), folded(known));
+    let (typed, known) = (fold_name(typed), fold_name(known));
     let allowed = match known.len() {
         0..3 => 0,
         3..10 => 1,
@@ -24,7 +24,7 @@ pub(crate) fn slips(typed: &str, known: &str) -> Option<usize> {
 
 /// Whether `typed` is `known`, or differs from it only by case, separators or a typo.
 pub fn resembles(typed: &str, known: &str) -> bool {
-    slips(typed, known).is_some()
+    typo_distance(typed, known).is_some()
 }
 
 /// Whether `typed` is the API group `known`, its first labels, or one edit away from it. Real groups

@@ -6,7 +6,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use futures::StreamExt;
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
-use stanchion_rules::{Gap, Object, Resource, Source, Value, resembles, resembles_group};
+use stanchion_rules::{ListError, Object, Resource, Source, Value, resembles, resembles_group};
 use tokio::runtime::Handle;
 
 use crate::api::{Api, check_uri, page_uri};
@@ -156,9 +156,9 @@ impl Source for Objects {
         true
     }
 
-    fn each(&mut self, resource: &Resource, visit: &mut dyn FnMut(&Object)) -> Result<(), Gap> {
+    fn each(&mut self, resource: &Resource, visit: &mut dyn FnMut(&Object)) -> Result<(), ListError> {
         let (path, name) = (resource.path(), &resource.resource_name);
-        check_uri(&path).map_err(|_| Gap::Failed(format!("a rule may not ask for {path}")))?;
+        check_uri(&path).map_err(|_| ListError::Failed(format!("a rule may not ask for {path}")))?;
         let read = if !name.is_empty() {
             self.runtime.block_on(self.get(&path)).map(|value| visit(&object(&value, [])))
         } else if *resource == all_nodes() {
@@ -176,15 +176,17 @@ impl Source for Objects {
             // The answer for an unknown kind names no object.
             Err((Some(404), message)) if !name.is_empty() && message.contains("\" not found") => Ok(()),
             Err((Some(404), _)) => Err(match self.runtime.block_on(self.mistake(resource)) {
-                Ok(None) => Gap::NotServed(format!("the cluster does not serve {path}")),
-                Ok(Some(mistake)) => Gap::Mistaken(mistake),
-                Err((_, message)) => Gap::Failed(format!("cannot tell whether {path} is served: {message}")),
+                Ok(None) => ListError::NotServed(format!("the cluster does not serve {path}")),
+                Ok(Some(mistake)) => ListError::Mistaken(mistake),
+                Err((_, message)) => {
+                    ListError::Failed(format!("cannot tell whether {path} is served: {message}"))
+                }
             }),
-            Err((_, message)) => Err(Gap::Failed(format!("cannot fetch {path}: {message}"))),
+            Err((_, message)) => Err(ListError::Failed(format!("cannot fetch {path}: {message}"))),
         }
     }
 
-    fn each_kubelet(&mut self, visit: &mut dyn FnMut(&Object)) -> Result<(), Gap> {
+    fn each_kubelet(&mut self, visit: &mut dyn FnMut(&Object)) -> Result<(), ListError> {
         if self.nodes.is_none() {
             self.each(&all_nodes(), &mut |_| {})?;
         }
@@ -210,6 +212,6 @@ impl Source for Objects {
             0 | 1 => all.into_iter().next(),
             count => Some(format!("{}; the same for {} more", all[0], count - 1)),
         };
-        summary(failed).map(Gap::Failed).or(summary(hidden).map(Gap::Hidden)).map_or(Ok(()), Err)
+        summary(failed).map(ListError::Failed).or(summary(hidden).map(ListError::Hidden)).map_or(Ok(()), Err)
     }
 }

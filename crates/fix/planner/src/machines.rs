@@ -273,7 +273,9 @@ impl Layers<'_> {
         };
         if is_kubelet_config(&part.address) {
             let file = whole.files.get(KUBELET_FILE);
-            let running = file.and_then(|file| serde_saphyr::from_slice::<Value>(&file.contents).ok());
+            let text = file.and_then(|file| str::from_utf8(&file.contents).ok());
+            let running = text
+                .and_then(|text| stanchion_yaml::from_str::<Value>(text, stanchion_yaml::Limits::SMALL).ok());
             let wanted = part.fields.get("spec").map_or(&Value::Null, |spec| &spec["kubeletConfig"]);
             return running.is_some_and(|running| kubelet_has(&running, wanted));
         }

@@ -28,7 +28,7 @@ pub fn runnable(definition: &RuleDefinition, metadata: &ObjectMeta) -> anyhow::R
 /// Whether it compiles, if its variables exist.
 pub fn validate(rule: &checks::Rule) -> Result<(), String> {
     let values: Values = rule.variable_names().into_iter().map(|name| (name, String::new())).collect();
-    Compiled::new(rule, &values).map(drop)
+    Compiled::new(rule, &values).map(drop).map_err(|error| error.to_string())
 }
 
 impl Parsed {

@@ -103,13 +103,8 @@ pub fn fill_in(object: &mut Value, values: &Values) -> anyhow::Result<Vec<String
 
 /// The objects in a YAML text, read as Kubernetes reads them: `0644` is octal.
 pub(crate) fn documents(text: &str) -> anyhow::Result<Vec<Value>> {
-    let options = serde_saphyr::options! {
-        legacy_octal_numbers: true,
-        duplicate_keys: serde_saphyr::DuplicateKeyPolicy::LastWins,
-        with_snippet: false,
-    };
     let mut objects: Vec<Value> =
-        serde_saphyr::from_multiple_with_options(text, options).context("it is not valid YAML")?;
+        stanchion_yaml::kubernetes_documents(text).context("it is not valid YAML")?;
     objects.retain(|object| !object.is_null());
     for object in &objects {
         ensure!(

@@ -1,26 +1,28 @@
 //! `yamlfilecontent`, OpenSCAP's addition to OVAL. What a path selects is flattened into records.
 
+use stanchion_field_path::Step;
 use stanchion_oval::{Datatype, Item, Problem, Query, REDACTED, Sink, Value};
+use stanchion_yaml::{Node, Typed};
 
-use super::Text;
-use super::yaml_path::{self, Step};
-use super::yaml_tree::{self, Node};
+use super::{Text, yaml_path, yaml_tree};
 use crate::Probes;
 use crate::files::located;
 use crate::probes::Answer;
 use crate::secrets::{self, Access, Screen};
 
-/// The field of a value that has no key.
+/// The name of the record field for a value that has no key.
 const SCALAR: &str = "#";
 
+/// The first line of a file that [`yaml_alternatives`] made.
 const ALTERNATIVES: &str = "# Each document is from a different node.\n";
 
-/// One file that stands for several systems' own. A rule sees the values of them all, and misses a
-/// setting that it needs if any of them lacks it.
+/// Joins several systems' copies of a file into one. A rule sees the values of them all, and a setting that
+/// must exist counts as missing if any copy lacks it.
 pub fn yaml_alternatives(documents: impl Iterator<Item = String>) -> String {
     documents.fold(ALTERNATIVES.to_owned(), |all, document| format!("{all}---\n{document}\n"))
 }
 
+/// Collects the items that a query selects from one YAML file.
 pub(super) fn read(query: &Query, text: &Text, access: Access, sink: &mut Sink) -> Result<(), Problem> {
     let documents = text.yaml.get_or_init(|| yaml_tree::parse(&text.body)).as_ref()?;
     if text.body.starts_with(ALTERNATIVES) && query.must_exist() {
@@ -31,21 +33,29 @@ pub(super) fn read(query: &Query, text: &Text, access: Access, sink: &mut Sink) 
             }
         }
     }
-    select(query, documents, &located(&text.path), access, secrets::is_secret_resource(&text.path), sink)
+    collect_items(
+        query,
+        documents,
+        &located(&text.path),
+        access,
+        secrets::is_secret_resource(&text.path),
+        sink,
+    )
 }
 
-/// The form in which the object holds the YAML itself.
+/// Collects the items of a query that holds its YAML in `content`, and names no file.
 pub(crate) fn inline_yaml(_: &Probes, query: &Query, sink: &mut Sink) -> Answer {
     for content in query.required("content")?.values() {
         let access = if content.is_secret() { Access::Private } else { Access::Public };
         let is_secret = content.is_secret() && content.to_string() == REDACTED;
         let item = Item::default().with("content", content.clone());
-        select(query, &yaml_tree::parse(&content.text())?, &item, access, is_secret, sink)?;
+        collect_items(query, &yaml_tree::parse(&content.text())?, &item, access, is_secret, sink)?;
     }
     Ok(())
 }
 
-fn select(
+/// Adds a copy of `item`, with the selected records, for each of the query's paths that selects anything.
+fn collect_items(
     query: &Query,
     documents: &[Node],
     item: &Item,
@@ -60,19 +70,19 @@ fn select(
         let mut records = Records {
             screen: Screen::new(query, access),
             last_key: last_key.unwrap_or(""),
-            done: Vec::new(),
+            finished: Vec::new(),
             scalars: Vec::new(),
         };
         for selected in documents.iter().filter_map(|document| yaml_path::select(document, &steps)) {
             records.add(&selected).map_err(|shape| format!("the YAML path {stated} selects {shape}"))?;
         }
-        records.close();
+        records.end_scalar_record();
         let is_secret = is_secret || documents.iter().any(holds_a_secret);
         let screen = records.screen;
         let values = records
-            .done
+            .finished
             .into_iter()
-            .map(|record| without_unknown_keys(if is_secret { record.concealed() } else { record }, screen));
+            .map(|record| redact_unknown_keys(if is_secret { record.concealed() } else { record }, screen));
         if values.len() > 0 {
             sink.push(item.clone().with("yamlpath", stated.clone()).with_each("value", values));
         }
@@ -80,8 +90,9 @@ fn select(
     Ok(())
 }
 
-/// A key can be a secret too, as in a map from tokens to their users.
-fn without_unknown_keys(record: Value<'static>, screen: Screen) -> Value<'static> {
+/// Hides the keys of a private file that the content does not name. A key can be a secret too, as in a map
+/// from tokens to their users.
+fn redact_unknown_keys(record: Value<'static>, screen: Screen) -> Value<'static> {
     let Value::Record(fields) = &record else { return record };
     let is_safe = |name: &str| screen.access == Access::Public || screen.knows(&name.replace('^', ""));
     if fields.iter().all(|(name, _)| is_safe(name)) {
@@ -94,6 +105,7 @@ fn without_unknown_keys(record: Value<'static>, screen: Screen) -> Value<'static
     Value::Secret { real: Box::new(record), shown }
 }
 
+/// Whether a document is or lists a Kubernetes object whose values are all secret.
 fn holds_a_secret(node: &Node) -> bool {
     match node {
         Node::List(nodes) => nodes.iter().any(holds_a_secret),
@@ -106,32 +118,34 @@ fn holds_a_secret(node: &Node) -> bool {
     }
 }
 
+/// Flattens selected nodes into OVAL records.
 struct Records<'p> {
     screen: Screen<'p>,
     last_key: &'p str,
-    done: Vec<Value<'static>>,
-    /// Scalars in a row share a record.
+    finished: Vec<Value<'static>>,
+    /// Consecutive scalars, which share one record.
     scalars: Vec<(String, Value<'static>)>,
 }
 
 impl Records<'_> {
+    /// Adds what a path selected in one document. An error describes a shape that records cannot hold.
     fn add(&mut self, node: &Node) -> Result<(), &'static str> {
-        let Node::List(nodes) = node else { return self.add_element(node) };
-        nodes.iter().try_for_each(|node| self.add_element(node))
+        node.as_list().iter().try_for_each(|node| self.add_element(node))
     }
 
+    /// Adds a map or a list of scalars as one record, and a scalar to the shared record.
     fn add_element(&mut self, node: &Node) -> Result<(), &'static str> {
         match node {
             Node::Scalar { .. } => self.scalars.extend(fields(self.screen, SCALAR, self.last_key, node)?),
             Node::List(nodes) if nodes.iter().any(|inner| inner.text().is_none()) => {
-                self.close();
+                self.end_scalar_record();
                 nodes.iter().try_for_each(|inner| self.add_element(inner))?;
-                self.close();
+                self.end_scalar_record();
             }
             Node::List(_) => self.push(fields(self.screen, SCALAR, self.last_key, node)?),
             Node::Map(_) => {
                 let members =
-                    node.members().map(|(key, value)| fields(self.screen, &escaped(key), key, value));
+                    node.members().map(|(key, value)| fields(self.screen, &oval_field_name(key), key, value));
                 self.push(members.collect::<Result<Vec<_>, _>>()?.concat());
             }
         }
@@ -139,29 +153,28 @@ impl Records<'_> {
     }
 
     fn push(&mut self, fields: Vec<(String, Value<'static>)>) {
-        self.done.extend((!fields.is_empty()).then_some(Value::Record(fields)));
+        self.finished.extend((!fields.is_empty()).then_some(Value::Record(fields)));
     }
 
-    fn close(&mut self) {
+    fn end_scalar_record(&mut self) {
         let scalars = std::mem::take(&mut self.scalars);
         self.push(scalars);
     }
 }
 
-/// One field for a scalar, or one for each scalar in a list.
+/// Makes one record field for a scalar, or one for each scalar in a list, and conceals secret values.
 fn fields(
     screen: Screen,
     name: &str,
     key: &str,
     node: &Node,
 ) -> Result<Vec<(String, Value<'static>)>, &'static str> {
-    let nodes = if let Node::List(nodes) = node { nodes } else { std::slice::from_ref(node) };
-    // A name tells which object is at fault. The other fields of a map may be of no concern to the check.
+    // Names are shown because they identify the failing object. Fields that no state compares are screened strictly.
     let is_wanted = matches!(name, SCALAR | "name" | "namespace") || screen.vocabulary.compares_field(name);
     let screen = if is_wanted { screen } else { screen.strict() };
     let field = |node: &Node| match node {
-        Node::Scalar { text, plain } => {
-            let typed = plain.then(|| typed(text)).flatten();
+        Node::Scalar { text, .. } => {
+            let typed = node.plain_text().and_then(typed);
             let typed =
                 typed.filter(|value| matches!(value, Value::Bool(_)) || !secrets::names_a_secret(key));
             let value = match typed {
@@ -173,31 +186,21 @@ fn fields(
         }
         _ => Err("a map with further maps or lists of lists inside it"),
     };
-    nodes.iter().map(field).collect()
+    node.as_list().iter().map(field).collect()
 }
 
-/// YAML 1.2's core schema, in which `yes` is a string.
+/// Converts a plain scalar that YAML 1.2 does not read as text.
 fn typed(text: &str) -> Option<Value<'static>> {
-    let integer = match text.split_at_checked(2) {
-        Some((_, digits)) if digits.starts_with(['+', '-']) => text.parse(),
-        Some(("0o", digits)) => i64::from_str_radix(digits, 8),
-        Some(("0x", digits)) => i64::from_str_radix(digits, 16),
-        _ => text.parse(),
-    };
-    let is_float = text.contains(|c: char| c.is_ascii_digit()) && text.parse::<f64>().is_ok();
-    match text {
-        "true" | "True" | "TRUE" => Some(true.into()),
-        "" | "~" | "null" | "Null" | "NULL" => Some("(null)".into()),
-        "false" | "False" | "FALSE" => Some(false.into()),
-        _ => integer
-            .ok()
-            .map(Value::Int)
-            .or_else(|| is_float.then(|| Value::Typed(Datatype::Float, text.into()))),
-    }
+    Some(match Typed::yaml_1_2(text)? {
+        Typed::Null => "(null)".into(),
+        Typed::Bool(value) => value.into(),
+        Typed::Int(number) => Value::Int(number),
+        Typed::Float(_) => Value::Typed(Datatype::Float, text.into()),
+    })
 }
 
 /// OVAL allows no capitals in a field's name, so `fooBar` becomes `foo^bar`.
-fn escaped(key: &str) -> String {
+fn oval_field_name(key: &str) -> String {
     let caret = |character: char| (character.is_ascii_uppercase() || character == '^').then_some('^');
     key.chars()
         .flat_map(|character| caret(character).into_iter().chain([character.to_ascii_lowercase()]))

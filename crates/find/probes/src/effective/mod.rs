@@ -8,19 +8,10 @@ mod sysctl;
 
 use std::collections::BTreeMap;
 
+use stanchion_model::node_rule::{BOOT_SETTINGS, EMPTY_GROUPS, MODULE_SETTINGS, SSHD_SETTINGS};
 use stanchion_oval::Problem;
 
-pub use self::sshd::sshd_keyword;
 use crate::files::Root;
-
-/// In lower case. What only some connections get has `match` in front. Empty without an sshd.
-pub const SSHD_SETTINGS: &str = "/run/stanchion/sshd-settings";
-/// Followed by a kernel setting's name: the value that the next boot gives it, if any.
-pub const BOOT_SETTINGS: &str = "/run/stanchion/boot-settings/";
-/// Followed by a kernel module's name: `blocked` or `loadable`, if modprobe is told anything of it.
-pub const MODULE_SETTINGS: &str = "/run/stanchion/module-settings/";
-/// The ids of the groups that give nobody but root anything, one to a line.
-pub const EMPTY_GROUPS: &str = "/run/stanchion/empty-groups";
 
 pub(crate) fn file(root: &Root, path: &str) -> Option<Result<String, Problem>> {
     match path {

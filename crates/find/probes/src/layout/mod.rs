@@ -8,6 +8,7 @@ pub(crate) mod units;
 use std::path::Path;
 
 use rustix::fs::FileType;
+use stanchion_model::node_rule::NODE_RULE_ID;
 use stanchion_oval::{Problem, Query, Sink};
 
 use self::kubernetes::Node;
@@ -16,10 +17,6 @@ use crate::Probes;
 use crate::effective::sshd;
 use crate::files::{Entry, Root, glob};
 use crate::probes::Answer;
-
-/// Begins the ids of the OVAL that is made from node rules. The `filepath` of such a file object is a
-/// rule's path, since OVAL can neither follow a link to a file nor ask where a program keeps its own.
-pub const NODE_RULE_ID: &str = "oval:dev.stanchion";
 
 /// Gives wildcard patterns.
 type Finder = fn(&Node) -> Result<Vec<String>, Problem>;
@@ -49,11 +46,6 @@ const PLACES: [(&str, Finder); 19] = [
         Ok(sshd::Config::read(node.root)?.host_keys().map(|path| glob::escape(path)).collect())
     }),
 ];
-
-/// The names with which a rule's path may begin.
-pub fn places() -> impl Iterator<Item = &'static str> {
-    PLACES.iter().map(|(name, _)| *name)
-}
 
 pub(crate) fn is_asked_by(query: &Query) -> bool {
     query.id().strip_prefix(NODE_RULE_ID).is_some_and(|rest| rest.starts_with(':'))
@@ -96,4 +88,9 @@ fn programs(root: &Root) -> Result<Vec<Program>, Problem> {
 
 fn folders_of(paths: &[String]) -> Vec<String> {
     paths.iter().filter_map(|path| Path::new(path).parent()?.to_str()).map(glob::escape).collect()
+}
+
+#[test]
+fn every_place_that_a_rule_may_name_has_a_finder() {
+    assert_eq!(PLACES.map(|(name, _)| name), stanchion_model::node_rule::PLACES);
 }

@@ -2,12 +2,14 @@
 
 use std::collections::{BTreeSet, HashMap};
 
+use crate::ids::matches_wildcard;
+
 /// Patterns for a kind, a namespace and a name, in lower case.
 pub(super) type Pattern = [String; 3];
 
-/// Text that one of the three fields must have for a pattern to match.
+/// Text that one of the three fields must contain, or equal, for a pattern to match.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
-struct Anchor {
+struct Literal {
     field: usize,
     text: Vec<u8>,
     is_whole_field: bool,
@@ -15,42 +17,43 @@ struct Anchor {
 
 #[derive(Debug, Default)]
 pub(super) struct Index {
-    /// Each pattern is filed, with its rank, under the one of its anchors that the fewest others have.
-    buckets: HashMap<Option<Anchor>, Vec<(usize, Pattern)>>,
-    /// For each field, the lengths of the anchors that may be anywhere in it.
+    /// Each pattern with its rank, filed under its rarest literal, or under `None` if it is all wildcards.
+    buckets: HashMap<Option<Literal>, Vec<(usize, Pattern)>>,
+    /// For each field, the lengths of the literals that may be anywhere in it.
     lengths: [BTreeSet<usize>; 3],
 }
 
 impl Index {
-    /// The patterns come with their ranks, lowest first.
+    /// Indexes patterns, which must be sorted by rank.
     pub fn new(patterns: Vec<(usize, Pattern)>) -> Self {
         let mut counts = HashMap::<_, usize>::new();
-        for anchor in patterns.iter().flat_map(|(_, pattern)| anchors(pattern)) {
-            *counts.entry(anchor).or_default() += 1;
+        for literal in patterns.iter().flat_map(|(_, pattern)| literals(pattern)) {
+            *counts.entry(literal).or_default() += 1;
         }
         let mut index = Self::default();
         for (rank, pattern) in patterns {
-            let anchor =
-                anchors(&pattern).min_by_key(|anchor| (counts[anchor], usize::MAX - anchor.text.len()));
-            if let Some(anchor) = anchor.as_ref().filter(|anchor| !anchor.is_whole_field) {
-                index.lengths[anchor.field].insert(anchor.text.len());
+            let literal =
+                literals(&pattern).min_by_key(|literal| (counts[literal], usize::MAX - literal.text.len()));
+            if let Some(literal) = literal.as_ref().filter(|literal| !literal.is_whole_field) {
+                index.lengths[literal.field].insert(literal.text.len());
             }
-            index.buckets.entry(anchor).or_default().push((rank, pattern));
+            index.buckets.entry(literal).or_default().push((rank, pattern));
         }
         index
     }
 
-    /// The lowest rank among the patterns that match these fields, which are in lower case.
+    /// Returns the lowest rank among the patterns that match these fields, which must be in lower case.
     pub fn first(&self, fields: &[String; 3]) -> Option<usize> {
         let present = fields.iter().enumerate().flat_map(|(field, text)| {
-            let anchor =
-                move |text: &[u8], is_whole_field| Anchor { field, text: text.to_vec(), is_whole_field };
+            let literal =
+                move |text: &[u8], is_whole_field| Literal { field, text: text.to_vec(), is_whole_field };
             let parts = self.lengths[field].iter().flat_map(move |&length| text.as_bytes().windows(length));
-            parts.map(move |part| anchor(part, false)).chain([anchor(text.as_bytes(), true)])
+            parts.map(move |part| literal(part, false)).chain([literal(text.as_bytes(), true)])
         });
-        let buckets = present.map(Some).chain([None]).filter_map(|anchor| self.buckets.get(&anchor));
-        let fits =
-            |pattern: &Pattern| pattern.iter().zip(fields).all(|(pattern, text)| matches(pattern, text));
+        let buckets = present.map(Some).chain([None]).filter_map(|literal| self.buckets.get(&literal));
+        let fits = |pattern: &Pattern| {
+            pattern.iter().zip(fields).all(|(pattern, text)| matches_wildcard(pattern, text))
+        };
         buckets
             .filter_map(|bucket| bucket.iter().find(|(_, pattern)| fits(pattern)))
             .map(|(rank, _)| *rank)
@@ -58,23 +61,13 @@ impl Index {
     }
 }
 
-fn anchors(pattern: &Pattern) -> impl Iterator<Item = Anchor> {
+/// Returns the texts between a pattern's wildcards.
+fn literals(pattern: &Pattern) -> impl Iterator<Item = Literal> {
     pattern.iter().enumerate().flat_map(|(field, text)| {
         let is_whole_field = !text.contains('*');
         let parts = text.split('*').filter(move |part| is_whole_field || !part.is_empty());
-        parts.map(move |part| Anchor { field, text: part.into(), is_whole_field })
+        parts.map(move |part| Literal { field, text: part.into(), is_whole_field })
     })
-}
-
-/// `*` stands for anything.
-pub(super) fn matches(pattern: &str, text: &str) -> bool {
-    if !pattern.contains('*') {
-        return pattern == text;
-    }
-    let mut parts = pattern.split('*');
-    let (first, last) = (parts.next().unwrap_or_default(), parts.next_back().unwrap_or_default());
-    let middle = text.strip_prefix(first).and_then(|rest| rest.strip_suffix(last));
-    middle.and_then(|middle| parts.try_fold(middle, |rest, part| Some(rest.split_once(part)?.1))).is_some()
 }
 
 #[cfg(test)]
@@ -107,7 +100,7 @@ mod tests {
             patterns in prop::collection::vec(uniform3("\\*|[aé*]{0,3}"), 0..20),
             fields in uniform3("[aé]{0,3}"),
         ) {
-            let expected = patterns.iter().position(|pattern| (0..3).all(|at| matches(&pattern[at], &fields[at])));
+            let expected = patterns.iter().position(|pattern| (0..3).all(|at| matches_wildcard(&pattern[at], &fields[at])));
             prop_assert_eq!(Index::new(patterns.into_iter().enumerate().collect()).first(&fields), expected);
         }
     }

@@ -1,4 +1,4 @@
-//! Failures that their owners have accepted for a time.
+//! RuleExceptions: failures that their owners have accepted until a date.
 
 mod index;
 
@@ -13,8 +13,8 @@ use jiff::tz::TimeZone;
 use serde::Deserialize;
 use stanchion_model::{self as findings, FailingObject, Finding, Verdict};
 
-use self::index::{Index, matches};
-use crate::set::{nearest_id, relaxed};
+use self::index::Index;
+use crate::ids::{matches_id, matches_wildcard, nearest_id, normalize};
 use crate::{builtin, files};
 
 const KIND: &str = "RuleException";
@@ -23,7 +23,7 @@ const KIND: &str = "RuleException";
 #[serde(deny_unknown_fields)]
 struct Spec {
     rule: String,
-    objects: Option<Vec<Objects>>,
+    objects: Option<Vec<ObjectSelector>>,
     nodes: Option<Vec<String>>,
     reason: String,
     expires: String,
@@ -31,7 +31,7 @@ struct Spec {
 
 #[derive(Clone, Debug, Deserialize)]
 #[serde(deny_unknown_fields)]
-struct Objects {
+struct ObjectSelector {
     kind: Option<String>,
     namespace: Option<String>,
     name: Option<String>,
@@ -40,25 +40,28 @@ struct Objects {
 #[derive(Clone, Debug)]
 pub struct Exception {
     rule: String,
-    objects: Vec<Objects>,
+    objects: Vec<ObjectSelector>,
     nodes: Vec<String>,
     pub granted: findings::Exception,
 }
 
 impl Exception {
-    /// From the `spec` of a RuleException.
+    /// Validates the `spec` of a RuleException.
     pub fn new(name: &str, spec: serde_json::Value) -> anyhow::Result<Self> {
         let Spec { rule, objects, nodes, reason, expires } = serde_json::from_value(spec)?;
         ensure!(!rule.trim().is_empty() && !reason.trim().is_empty(), "it needs a rule and a reason");
-        let says_nothing = |it: &Objects| it.kind.is_none() && it.namespace.is_none() && it.name.is_none();
+        let is_empty = |selector: &ObjectSelector| {
+            selector.kind.is_none() && selector.namespace.is_none() && selector.name.is_none()
+        };
         let (objects, nodes) = (objects.unwrap_or_default(), nodes.unwrap_or_default());
-        ensure!(!objects.iter().any(says_nothing), "each of its objects needs a kind, a namespace or a name");
+        ensure!(!objects.iter().any(is_empty), "each of its objects needs a kind, a namespace or a name");
         ensure!(
             !objects.is_empty() || !nodes.is_empty(),
             "it needs objects or nodes; for everything, write objects: [{{name: \"*\"}}] or nodes: [\"*\"]"
         );
-        let end_of_day =
-            || expires.parse::<Date>()?.tomorrow()?.to_zoned(TimeZone::UTC).map(|it| it.timestamp());
+        let end_of_day = || {
+            expires.parse::<Date>()?.tomorrow()?.to_zoned(TimeZone::UTC).map(|midnight| midnight.timestamp())
+        };
         let expires = if expires.len() <= "2030-12-31".len() { end_of_day() } else { expires.parse() };
         let expires = expires.ok().context("write expires as 2030-12-31 or 2030-12-31T12:00:00Z")?;
         let granted =
@@ -66,21 +69,22 @@ impl Exception {
         Ok(Self { rule, objects, nodes, granted })
     }
 
+    /// Whether this exception's `rule`, which may have wildcards, matches a rule's id or name.
     pub fn is_for(&self, rule: &str) -> bool {
         matches_id(&self.rule, rule)
     }
 }
 
-/// The exceptions in force that have the same `rule`.
+/// The exceptions in force that have the same `rule`, indexed by what they cover.
 #[derive(Debug)]
 struct Group {
-    /// In the form of [`relaxed`].
+    /// In the form of [`normalize`].
     rule: String,
-    /// The last to expire first. The indexes give positions in this.
+    /// Sorted so that the last to expire comes first. The indexes give positions in this list.
     exceptions: Vec<Exception>,
     objects: Index,
     nodes: Index,
-    /// The first that covers every object.
+    /// The position of the first exception that covers every object.
     for_all: Option<usize>,
 }
 
@@ -89,13 +93,11 @@ impl Group {
         exceptions.sort_by_key(|exception| std::cmp::Reverse(exception.granted.expires));
         let (mut objects, mut nodes) = (Vec::new(), Vec::new());
         for (rank, exception) in exceptions.iter().enumerate() {
-            for Objects { kind, namespace, name } in &exception.objects {
-                objects.push((
-                    rank,
-                    lowered([kind, namespace, name].map(|part| part.as_deref().unwrap_or("*"))),
-                ));
+            for ObjectSelector { kind, namespace, name } in &exception.objects {
+                let pattern = [kind, namespace, name].map(|part| part.as_deref().unwrap_or("*"));
+                objects.push((rank, to_lowercase(pattern)));
             }
-            nodes.extend(exception.nodes.iter().map(|node| (rank, lowered(["", "", node]))));
+            nodes.extend(exception.nodes.iter().map(|node| (rank, to_lowercase(["", "", node]))));
         }
         let for_all =
             objects.iter().find(|(_, pattern)| pattern.iter().all(|part| part == "*")).map(|(rank, _)| *rank);
@@ -103,11 +105,11 @@ impl Group {
     }
 }
 
-fn lowered(fields: [&str; 3]) -> [String; 3] {
+fn to_lowercase(fields: [&str; 3]) -> [String; 3] {
     fields.map(str::to_ascii_lowercase)
 }
 
-/// Where several cover a failure, the last to expire counts.
+/// A set of exceptions. Where several cover a failure, the last to expire counts.
 #[derive(Clone, Debug, Default)]
 pub struct Exceptions {
     in_force: Vec<Arc<Group>>,
@@ -115,11 +117,12 @@ pub struct Exceptions {
 }
 
 impl Exceptions {
+    /// Sorts exceptions into those in force at `now` and those that have expired.
     pub fn new(all: impl IntoIterator<Item = Exception>, now: Timestamp) -> Self {
         let (mut by_rule, mut expired) = (BTreeMap::<_, Vec<_>>::new(), Vec::new());
         for exception in all {
             match exception.granted.expires > now {
-                true => by_rule.entry(relaxed(&exception.rule)).or_default().push(exception),
+                true => by_rule.entry(normalize(&exception.rule)).or_default().push(exception),
                 false => expired.push(exception),
             }
         }
@@ -127,12 +130,12 @@ impl Exceptions {
         Self { in_force, expired }
     }
 
-    /// From files and folders, in which objects of other kinds are passed over.
+    /// Loads the RuleExceptions in files and folders, and ignores objects of other kinds.
     pub fn open(paths: &[PathBuf], now: Timestamp) -> anyhow::Result<Self> {
         let (mut all, mut other) = (Vec::new(), None);
         for (file, text) in files::read_all(paths)? {
             for document in files::documents(&file, &text)? {
-                let at = || format!("{file}:{}", document.place.line);
+                let at = || format!("{file}:{}", document.position.line);
                 let kind = document.value.text_at(&["kind"]);
                 ensure!(!kind.is_empty(), "{}: an exception has `kind: {KIND}`, and a spec", at());
                 if kind.eq_ignore_ascii_case(KIND) {
@@ -150,33 +153,34 @@ impl Exceptions {
         Ok(Self::new(all, now))
     }
 
-    /// Names the expired exceptions for rules that fail, which explains why they are back.
+    /// Returns a warning for each expired exception whose rule fails, to explain why the failure is back.
     pub fn lapsed(&self, findings: &[Finding]) -> Vec<String> {
         let failing: Vec<_> = findings
             .iter()
             .filter(|finding| finding.is_problem())
-            .map(|finding| relaxed(&finding.id))
+            .map(|finding| normalize(&finding.id))
             .collect();
-        let matters = |exception: &&Exception| {
-            let pattern = relaxed(&exception.rule);
-            failing.iter().any(|id| matches(&pattern, id))
+        let is_for_failing_rule = |exception: &&Exception| {
+            let pattern = normalize(&exception.rule);
+            failing.iter().any(|id| matches_wildcard(&pattern, id))
         };
-        let expired = self.expired.iter().filter(matters).map(|exception| &exception.granted);
+        let expired = self.expired.iter().filter(is_for_failing_rule).map(|exception| &exception.granted);
         expired
             .map(|granted| format!("the exception {} expired at {}", granted.name, granted.expires))
             .collect()
     }
 
-    /// Names the exceptions in force whose rule is neither among `known` nor built in. Their authors
-    /// believe that they cover something.
+    /// Returns a warning for each exception in force whose rule is neither in `known` nor built in, since its
+    /// author believes that it covers something.
     pub fn for_unknown_rules<'k>(&self, known: impl IntoIterator<Item = &'k str>) -> Vec<String> {
         if self.in_force.is_empty() {
             return Vec::new();
         }
         let mut ids: Vec<&str> = known.into_iter().collect();
         builtin::ids().for_each(|id| ids.push(id));
-        let relaxed_ids: BTreeSet<_> = ids.iter().map(|id| relaxed(id)).collect();
-        let is_unknown = |group: &&Arc<Group>| !relaxed_ids.iter().any(|id| matches(&group.rule, id));
+        let normalized_ids: BTreeSet<_> = ids.iter().map(|id| normalize(id)).collect();
+        let is_unknown =
+            |group: &&Arc<Group>| !normalized_ids.iter().any(|id| matches_wildcard(&group.rule, id));
         let mut warnings = Vec::new();
         for group in self.in_force.iter().filter(is_unknown) {
             let nearest =
@@ -191,51 +195,51 @@ impl Exceptions {
         warnings
     }
 
-    /// Those for the rule that goes by these names.
+    /// Returns the exceptions in force for the rule that has these ids or names.
     pub fn of(&self, names: &[&str]) -> Self {
-        let names: Vec<_> = names.iter().map(|name| relaxed(name)).collect();
-        let is_for_rule = |group: &&Arc<Group>| names.iter().any(|name| matches(&group.rule, name));
+        let names: Vec<_> = names.iter().map(|name| normalize(name)).collect();
+        let is_for_rule = |group: &&Arc<Group>| names.iter().any(|name| matches_wildcard(&group.rule, name));
         Self { in_force: self.in_force.iter().filter(is_for_rule).cloned().collect(), expired: Vec::new() }
     }
 
+    /// Returns the longest-lasting of the exceptions that `first` finds in the groups.
     fn last_to_expire(&self, first: impl Fn(&Group) -> Option<usize>) -> Option<&findings::Exception> {
         let found = self.in_force.iter().filter_map(|group| Some(&group.exceptions[first(group)?].granted));
         found.min_by_key(|granted| std::cmp::Reverse(granted.expires))
     }
 
+    /// Finds the exception that covers an object. A Node is also covered by `nodes`.
     pub(crate) fn for_object(&self, object: &FailingObject) -> Option<&findings::Exception> {
         if self.in_force.is_empty() {
             return None;
         }
-        let fields = lowered([&object.kind, &object.namespace, &object.name]);
-        let node = (object.kind == "Node").then(|| lowered(["", "", &object.name]));
+        let fields = to_lowercase([&object.kind, &object.namespace, &object.name]);
+        let node = (object.kind == "Node").then(|| to_lowercase(["", "", &object.name]));
         self.last_to_expire(|group| {
             let as_node = node.as_ref().and_then(|node| group.nodes.first(node));
             group.objects.first(&fields).into_iter().chain(as_node).min()
         })
     }
 
+    /// Finds the exception that covers a node.
     pub fn for_node(&self, node: &str) -> Option<&findings::Exception> {
-        let fields = lowered(["", "", node]);
+        let fields = to_lowercase(["", "", node]);
         self.last_to_expire(|group| group.nodes.first(&fields))
     }
 
-    /// For a failure that names no objects, which only an exception for every object covers.
+    /// Finds the exception that covers a failure that names no objects. Only one for every object does.
     pub fn for_cluster(&self) -> Option<&findings::Exception> {
         self.last_to_expire(|group| group.for_all)
     }
 
-    /// Marks a failure of `node`, or else of a whole cluster. What could not be checked is never excepted.
+    /// Sets the exception of a failed finding about `node`, or else about the whole cluster. A rule that
+    /// could not be checked is never excepted.
     pub fn mark(&self, finding: &mut Finding, node: Option<&str>) {
         if finding.result == Verdict::Fail {
             let own = self.of(&[&finding.id]);
             finding.exception = node.map_or_else(|| own.for_cluster(), |node| own.for_node(node)).cloned();
         }
     }
-}
-
-pub(crate) fn matches_id(pattern: &str, id: &str) -> bool {
-    matches(&relaxed(pattern), &relaxed(id))
 }
 
 #[cfg(test)]

@@ -1,22 +1,45 @@
-//! A rule made ready to run. Whatever is wrong with how it is written shows here.
+//! Compiles a rule, and reports any mistake in how it is written.
 
 use std::collections::BTreeMap;
 
+use itertools::Itertools;
 use stanchion_cel::{Program, Value};
 
-use super::Resource;
 use super::control_plane::COMPONENTS;
 use super::field::Field;
 use super::inputs::Usage;
-use crate::Rule;
-use crate::rule::{Check, ForEach};
+use crate::rule::{Check, ForEach, Rule};
+use crate::{Resource, ResourceError};
 
 /// Variables' values, by the names that expressions use.
 pub type Values = BTreeMap<String, String>;
 
-/// What the expressions of a `forEach` see before the inputs. `when` sees the first two.
-pub(super) const SEEN: [&str; 6] = ["object", "pod", "container", "item", "key", "value"];
+/// The variables of a `forEach`, which come before the inputs. `when` has only the first two.
+pub(super) const BUILT_IN_VARIABLES: [&str; 6] = ["object", "pod", "container", "item", "key", "value"];
 
+#[derive(Debug, thiserror::Error)]
+pub enum CompileError {
+    #[error("the resource {:?} must be like v1/services or apps/v1/deployments, or one of workloads, kubelets, {}", .0, COMPONENTS.join(", "))]
+    UnknownSubjects(String),
+    #[error(transparent)]
+    Resource(#[from] ResourceError),
+    #[error("the name of the input {0:?} is taken")]
+    InputNameTaken(String),
+    #[error("it may have an expression or forEach, but not both")]
+    BothForms,
+    #[error("forEach needs resources and checks")]
+    EmptyForEach,
+    #[error("a rule that reads Secrets cannot have a messageExpression; use message")]
+    MessageCouldLeak,
+    #[error("the field {0:?} must be made of .name, [\"any key\"] and [*]")]
+    Field(String),
+    #[error("{0} is missing")]
+    MissingExpression(String),
+    #[error("{0}: {1}")]
+    Expression(String, stanchion_cel::CompileError),
+}
+
+/// The objects that a `forEach` checks.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) enum Subjects {
     Workloads,
@@ -26,7 +49,7 @@ pub(super) enum Subjects {
 }
 
 impl Subjects {
-    fn parse(text: &str) -> Result<Self, String> {
+    fn parse(text: &str) -> Result<Self, CompileError> {
         let text = text.trim().to_lowercase();
         if let Some(component) = COMPONENTS.into_iter().find(|known| *known == text) {
             return Ok(Self::Component(component));
@@ -34,16 +57,13 @@ impl Subjects {
         match text.split('/').collect::<Vec<_>>()[..] {
             ["workloads"] => Ok(Self::Workloads),
             ["kubelets"] => Ok(Self::Kubelets),
-            [version @ "v1", plural] => Resource::all("", version, plural).checked().map(Self::All),
-            [group, version, plural] => Resource::all(group, version, plural).checked().map(Self::All),
-            _ => Err(format!(
-                "the resource {text:?} must be like v1/services or apps/v1/deployments, or one of workloads, kubelets, {}",
-                COMPONENTS.join(", ")
-            )),
+            [version @ "v1", plural] => Ok(Self::All(Resource::all("", version, plural).validated()?)),
+            [group, version, plural] => Ok(Self::All(Resource::all(group, version, plural).validated()?)),
+            _ => Err(CompileError::UnknownSubjects(text)),
         }
     }
 
-    /// The one list that they come from.
+    /// Returns the list that these objects come from, if there is a single one.
     pub fn list(&self) -> Option<Resource> {
         match self {
             Self::Component(_) => Some(Resource::all("", "v1", "pods")),
@@ -55,14 +75,17 @@ impl Subjects {
 
 pub struct Compiled {
     pub(super) inputs: Vec<Resource>,
-    /// These follow the inputs.
+    /// The values of the rule's variables, which expressions take after the inputs.
     pub(super) variables: Vec<Value>,
     pub(super) form: Form,
 }
 
 pub(super) enum Form {
+    /// The rule has no expression, so a person must check it.
     Manual,
+    /// One expression over all the inputs.
     Whole(Program),
+    /// Checks of each object.
     Each(Box<Each>),
 }
 
@@ -80,111 +103,88 @@ pub(super) struct FieldCheck {
     pub message_expression: Option<Program>,
 }
 
-impl Rule {
-    /// The variables that it lists, and those that its expressions name by their usual `var_`.
-    pub fn variable_names(&self) -> Vec<String> {
-        let each = self.for_each.iter();
-        let checks =
-            each.clone().flat_map(|it| &it.checks).flat_map(|it| [&it.expression, &it.message_expression]);
-        let sources = each.flat_map(|it| [&it.when, &it.manual_when]).chain(checks).chain([&self.expression]);
-        let outside_quotes = sources.flat_map(|source| source.split(['"', '\'']).step_by(2));
-        let words =
-            outside_quotes.flat_map(|it| it.split(|c: char| !c.is_alphanumeric() && c != '_' && c != '.'));
-        let named = words.filter(|it| it.starts_with("var_")).filter_map(|it| it.split('.').next());
-        let listed = self.variables.iter().map(|it| it.find("var-").map_or(&**it, |at| &it[at..]));
-        let mut names: Vec<_> = listed.chain(named).map(|name| name.replace('-', "_")).collect();
-        names.sort();
-        names.dedup();
-        names
-    }
-}
-
 impl Compiled {
-    pub fn new(rule: &Rule, values: &Values) -> Result<Self, String> {
-        let mut names = if rule.for_each.is_some() { SEEN.to_vec() } else { Vec::new() };
+    /// Compiles a rule's expressions with the given values for its variables.
+    pub fn new(rule: &Rule, values: &Values) -> Result<Self, CompileError> {
+        let mut names = if rule.for_each.is_some() { BUILT_IN_VARIABLES.to_vec() } else { Vec::new() };
         for input in &rule.inputs {
             if names.contains(&input.name.as_str()) {
-                return Err(format!("the name of the input {:?} is taken", input.name));
+                return Err(CompileError::InputNameTaken(input.name.clone()));
             }
             names.push(&input.name);
         }
         let used = rule.variable_names();
         let variables: Vec<_> = used.iter().filter_map(|name| values.get_key_value(name)).collect();
         names.extend(variables.iter().map(|(name, _)| name.as_str()));
-        let form = match (&rule.for_each, condition("expression", &rule.expression, &names)?) {
-            (Some(_), Some(_)) => return Err("it may have an expression or forEach, but not both".to_owned()),
+        let form = match (&rule.for_each, compile_condition("expression", &rule.expression, &names)?) {
+            (Some(_), Some(_)) => return Err(CompileError::BothForms),
             (Some(each), None) => Form::Each(Box::new(Each::new(each, rule, &names)?)),
             (None, Some(program)) => Form::Whole(program),
             (None, None) => Form::Manual,
         };
-        let inputs =
-            rule.inputs.iter().map(|it| it.kubernetes_input_spec.checked()).collect::<Result<_, _>>()?;
-        Ok(Self {
-            inputs,
-            variables: variables.iter().map(|(_, value)| value.as_str().into()).collect(),
-            form,
-        })
+        let inputs = rule.inputs.iter().map(|input| input.kubernetes_input_spec.validated()).try_collect()?;
+        let variables = variables.iter().map(|(_, value)| value.as_str().into()).collect();
+        Ok(Self { inputs, variables, form })
     }
 }
 
 impl Form {
-    /// What its expressions can read of the input at this index.
+    /// Returns the parts of the input at this index that the expressions can read.
     pub fn usage(&self, input: usize) -> Usage {
         let Self::Each(each) = self else { return Usage::of([Vec::new()]) };
         let of_checks =
             each.checks.iter().flat_map(|check| check.message_expression.iter().chain([&check.holds]));
         let programs = each.when.iter().chain(&each.manual_when).chain(of_checks);
-        Usage::of(programs.flat_map(|program| program.selections(SEEN.len() + input)))
+        Usage::of(programs.flat_map(|program| program.selections(BUILT_IN_VARIABLES.len() + input)))
     }
 }
 
-fn condition(what: &str, source: &str, names: &[&str]) -> Result<Option<Program>, String> {
+/// Compiles an expression that must give a boolean, unless it is blank. `what` names it in an error.
+fn compile_condition(what: &str, source: &str, names: &[&str]) -> Result<Option<Program>, CompileError> {
     let compiled = (!source.trim().is_empty()).then(|| Program::condition(source, names));
-    compiled.transpose().map_err(|problem| format!("{what}: {problem}"))
+    compiled.transpose().map_err(|error| CompileError::Expression(what.to_owned(), error))
 }
 
 impl Each {
-    fn new(written: &ForEach, rule: &Rule, names: &[&str]) -> Result<Self, String> {
-        let mut subjects =
-            written.resources.iter().map(|it| Subjects::parse(it)).collect::<Result<Vec<_>, _>>()?;
+    /// Compiles a `forEach`, whose expressions may use the variables in `names`.
+    fn new(written: &ForEach, rule: &Rule, names: &[&str]) -> Result<Self, CompileError> {
+        let mut subjects: Vec<_> =
+            written.resources.iter().map(|text| Subjects::parse(text)).try_collect()?;
         subjects.sort();
         subjects.dedup();
         if subjects.is_empty() || written.checks.is_empty() {
-            return Err("forEach needs resources and checks".to_owned());
+            return Err(CompileError::EmptyForEach);
         }
         let lists = subjects.iter().filter_map(Subjects::list);
         let mut read = lists.chain(rule.inputs.iter().map(|input| input.kubernetes_input_spec.clone()));
         if read.any(|list| list.resource.to_lowercase().starts_with("secret") && list.group.is_empty())
             && written.checks.iter().any(|check| !check.message_expression.is_empty())
         {
-            return Err("a rule that reads Secrets cannot have a messageExpression; use message".to_owned());
+            return Err(CompileError::MessageCouldLeak);
         }
         let check = |(index, check): (usize, &Check)| {
             let at = |part: &str| format!("forEach.checks[{index}].{part}");
-            let holds = condition(&at("expression"), &check.expression, names)?;
+            let holds = compile_condition(&at("expression"), &check.expression, names)?;
             let source = Some(&check.message_expression).filter(|source| !source.is_empty());
-            let worded = source.map(|source| Program::compile(source, names)).transpose();
-            let messages = [&check.message, &rule.failure_reason, &rule.title];
+            let message_expression = source.map(|source| Program::compile(source, names)).transpose();
+            let message =
+                [&check.message, &rule.failure_reason, &rule.title].into_iter().find(|text| !text.is_empty());
             Ok(FieldCheck {
-                field: Field::parse(&check.field)?,
-                holds: holds.ok_or_else(|| format!("{} is missing", at("expression")))?,
-                message: messages
-                    .into_iter()
-                    .find(|it| !it.is_empty())
-                    .map_or("it fails", |it| it.trim())
-                    .into(),
-                message_expression: worded
-                    .map_err(|problem| format!("{}: {problem}", at("messageExpression")))?,
+                field: Field::parse(&check.field).ok_or_else(|| CompileError::Field(check.field.clone()))?,
+                holds: holds.ok_or_else(|| CompileError::MissingExpression(at("expression")))?,
+                message: message.map_or("it fails", |text| text.trim()).into(),
+                message_expression: message_expression
+                    .map_err(|error| CompileError::Expression(at("messageExpression"), error))?,
             })
         };
-        // With no name, what only a check can see cannot be named.
+        // Blank out the variables that only a check has, so that `when` cannot use them.
         let mut outer = names.to_vec();
-        outer[2..SEEN.len()].fill("");
+        outer[2..BUILT_IN_VARIABLES.len()].fill("");
         Ok(Self {
             subjects,
-            when: condition("forEach.when", &written.when, &outer)?,
-            manual_when: condition("forEach.manualWhen", &written.manual_when, &outer)?,
-            checks: written.checks.iter().enumerate().map(check).collect::<Result<_, String>>()?,
+            when: compile_condition("forEach.when", &written.when, &outer)?,
+            manual_when: compile_condition("forEach.manualWhen", &written.manual_when, &outer)?,
+            checks: written.checks.iter().enumerate().map(check).collect::<Result<_, CompileError>>()?,
         })
     }
 }

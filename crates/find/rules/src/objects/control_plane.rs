@@ -1,15 +1,16 @@
-//! The flags of a control plane that runs as pods.
+//! Reads the command-line flags of a control plane that runs as pods.
 
 use std::collections::BTreeMap;
 
 use stanchion_cel::Value;
 
 use super::Object;
+use crate::located::Located;
 
 pub(super) const COMPONENTS: [&str; 4] =
     ["kube-apiserver", "kube-controller-manager", "kube-scheduler", "etcd"];
-/// Repeating one of these adds to it. Of any other flag the last holds.
-const LISTS: [&str; 6] = [
+/// Repeating one of these flags adds to its list. For any other flag, the last value wins.
+const LIST_FLAGS: [&str; 6] = [
     "authorization-mode",
     "disable-admission-plugins",
     "enable-admission-plugins",
@@ -18,8 +19,8 @@ const LISTS: [&str; 6] = [
     "tls-cipher-suites",
 ];
 
-/// The pod as `{kind, metadata, flags}`, if it runs `component`.
-pub(super) fn view(pod: &Object, component: &str) -> Option<Object> {
+/// Returns the pod as an object with `kind`, `metadata` and `flags`, if it runs `component`.
+pub(super) fn flags_of(pod: &Object, component: &str) -> Option<Object> {
     let is_labelled = |label| pod.value().text_at(&["metadata", "labels", label]) == component;
     if pod.namespace() != "kube-system" || !["component", "k8s-app"].into_iter().any(is_labelled) {
         return None;
@@ -37,19 +38,18 @@ pub(super) fn view(pod: &Object, component: &str) -> Option<Object> {
     let mut words = arguments.filter_map(Value::as_str).flat_map(str::split_whitespace).peekable();
     while let Some(word) = words.next() {
         let Some(flag) = word.strip_prefix("--") else { continue };
-        let mut apart = || words.next_if(|next| !next.starts_with(['-', '\\', '>']) && !next.contains('>'));
-        let (name, value) = flag.split_once('=').unwrap_or_else(|| (flag, apart().unwrap_or("true")));
+        let mut next_word =
+            || words.next_if(|next| !next.starts_with(['-', '\\', '>']) && !next.contains('>'));
+        let (name, value) = flag.split_once('=').unwrap_or_else(|| (flag, next_word().unwrap_or("true")));
         let (name, value) = (name.replace('_', "-"), value.trim_matches(['"', '\'']));
-        let before = flags.get(&name).filter(|_| LISTS.contains(&name.as_str()));
+        let before = flags.get(&name).filter(|_| LIST_FLAGS.contains(&name.as_str()));
         let value = before.map_or_else(|| value.to_owned(), |before| format!("{before},{value}"));
         flags.insert(name, value);
     }
     let flags = Value::map(flags.iter().map(|(name, value)| (name.as_str().into(), value.as_str().into())));
     let members =
         [("kind", "Pod".into()), ("metadata", pod.value().at(&["metadata"]).clone()), ("flags", flags)];
-    let mut view = Object::from(Value::map(members.map(|(key, value)| (key.into(), value))));
-    view.file.clone_from(&pod.file);
-    view.flaw.clone_from(&pod.flaw);
-    view.content.place.line = pod.content.line_of(&["spec".into(), "containers".into()]);
-    Some(view)
+    let value = Value::map(members.map(|(key, value)| (key.into(), value)));
+    let line = pod.content.line_of(&["spec".into(), "containers".into()]);
+    Some(Object { content: Located::at_line(value, line), ..pod.clone() })
 }

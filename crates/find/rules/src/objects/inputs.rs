@@ -1,42 +1,46 @@
-//! The lists that rules name as inputs.
+//! Fetches the lists that rules name as inputs, and cuts them down to what each expression needs.
 
 use std::cell::RefCell;
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 use stanchion_cel::Value;
 
-use super::{Gap, Object, Resource, Source};
+use super::{ListError, Object, Source};
+use crate::Resource;
 
-pub(super) struct Held(BTreeMap<Resource, Result<Vec<Object>, Gap>>);
+/// The objects of each input, or why they could not be listed.
+pub(super) struct InputCache(BTreeMap<Resource, Result<Vec<Object>, ListError>>);
 
-impl Held {
+impl InputCache {
+    /// Reads each wanted resource from the source once.
     pub fn fetch<'r>(wanted: impl Iterator<Item = &'r Resource>, source: &mut dyn Source) -> Self {
-        let mut held = Self(BTreeMap::new());
+        let mut cache = Self(BTreeMap::new());
         // In this order a whole list comes before its parts, which are then taken from it.
         for resource in wanted.collect::<BTreeSet<_>>() {
             let mut objects = Vec::new();
-            let outcome = held.each(resource, source, &mut |object| objects.push(object.clone()));
-            held.0.insert(resource.clone(), outcome.map(|()| objects));
+            let outcome = cache.each(resource, source, &mut |object| objects.push(object.clone()));
+            cache.0.insert(resource.clone(), outcome.map(|()| objects));
         }
-        held
+        cache
     }
 
-    /// Asks `source` only for what is not held.
+    /// Visits a list's objects from the cache, or from `source` if the list is not cached.
     pub fn each(
         &self,
         list: &Resource,
         source: &mut dyn Source,
         visit: &mut dyn FnMut(&Object),
-    ) -> Result<(), Gap> {
+    ) -> Result<(), ListError> {
         match self.0.get(&list.whole_list()) {
-            Some(Ok(objects)) => objects.iter().filter(|object| list.selects(object)).for_each(visit),
-            Some(Err(gap)) if *list == list.whole_list() => return Err(gap.clone()),
+            Some(Ok(objects)) => objects.iter().filter(|object| object.is_selected_by(list)).for_each(visit),
+            Some(Err(error)) if *list == list.whole_list() => return Err(error.clone()),
             _ => return source.each(list, visit),
         }
         Ok(())
     }
 
-    pub fn objects(&self, resource: &Resource) -> Result<&[Object], Gap> {
+    /// Returns the objects of a resource that was fetched.
+    pub fn objects(&self, resource: &Resource) -> Result<&[Object], ListError> {
         self.0[resource].as_deref().map_err(Clone::clone)
     }
 }
@@ -50,7 +54,7 @@ pub(super) struct Usage {
 }
 
 impl Usage {
-    /// From the keys that each use of the input selects.
+    /// Works out the usage from the keys that each use of the input selects.
     pub fn of<'p>(selections: impl IntoIterator<Item = Vec<&'p str>>) -> Self {
         let mut usage = Self::default();
         for keys in selections {
@@ -68,6 +72,7 @@ impl Usage {
         self.any_name || self.names.contains(object.name())
     }
 
+    /// Builds the `{items, byName}` value that expressions see.
     fn list<'o>(&self, objects: impl Iterator<Item = &'o Object> + Clone) -> Value {
         let named = objects.clone().filter(|object| self.reads_by_name(object));
         let by_name = Value::map(named.map(|object| (object.name().into(), object.value().clone())));
@@ -76,6 +81,7 @@ impl Usage {
     }
 }
 
+/// One input of one rule, as a whole and split by namespace.
 pub(super) struct Input {
     pub is_empty: bool,
     pub whole: Value,
@@ -83,12 +89,13 @@ pub(super) struct Input {
     /// Objects that name no namespace, and so count in each.
     shared: Vec<Object>,
     by_namespace: HashMap<String, Part>,
-    /// For a namespace that has no objects of its own.
+    /// The value for a namespace that has no objects of its own.
     elsewhere: Value,
     /// The last [`Part::Own`] that was joined with the shared objects, and its namespace.
     joined: RefCell<(String, Value)>,
 }
 
+/// One namespace's share of an input.
 enum Part {
     Ready(Value),
     /// Joining these with the shared objects in every namespace at once would take quadratic memory.
@@ -96,6 +103,7 @@ enum Part {
 }
 
 impl Input {
+    /// Keeps the objects that the rule can read, and groups them by namespace.
     pub fn new(resource: &Resource, objects: &[Object], usage: Usage) -> Self {
         let is_empty = objects.is_empty();
         let read = objects.iter().filter(|object| usage.items || usage.reads_by_name(object));
@@ -121,8 +129,9 @@ impl Input {
         Self { is_empty, whole, usage, shared, by_namespace, elsewhere, joined: RefCell::default() }
     }
 
-    /// Only what shares the object's namespace, so that a join does not cost the square of a cluster.
-    pub fn beside(&self, object: &Object, is_workload: bool) -> Value {
+    /// Returns the part of the input that is in the object's namespace, so that checking every object against
+    /// it does not take quadratic time.
+    pub fn scoped_to(&self, object: &Object, is_workload: bool) -> Value {
         let namespace = if object.kind() == "Namespace" { object.name() } else { object.namespace() };
         match self.by_namespace.get(namespace) {
             // A workload that names no namespace will still be put in one.

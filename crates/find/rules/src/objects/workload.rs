@@ -1,12 +1,13 @@
-//! Objects that make pods, and which of them answers for a pod.
+//! Lists the kinds that make pods, and finds the workload under which a pod is reported.
 
 use std::collections::HashMap;
 
 use stanchion_cel::Value;
 
-use super::{Object, Resource};
+use super::Object;
+use crate::Resource;
 
-/// Owners before what they make.
+/// Returns the built-in workload resources, with owners before the objects that they make.
 pub(super) fn resources() -> Vec<Resource> {
     let lists = [
         ("apps", "deployments"),
@@ -25,7 +26,8 @@ pub(super) fn resources() -> Vec<Resource> {
 /// A kind and a name, in the namespace of what it owns.
 pub(super) type Owner = (String, String);
 
-pub(super) struct Placed {
+/// The topmost owner of each ReplicaSet, Job and the like, by its namespace, kind and name.
+pub(super) struct Ownership {
     /// The topmost owner, if a controller made the object from a template.
     pub owner: Option<Owner>,
     /// It is an old revision or a finished run, kept only as a record.
@@ -37,20 +39,21 @@ pub(super) struct Placed {
 pub(super) struct Owners(HashMap<(String, Owner), Owner>);
 
 impl Owners {
-    pub fn place(&mut self, object: &Object) -> Placed {
+    /// Finds an object's topmost owner, and remembers it for the pods that the object owns.
+    pub fn resolve(&mut self, object: &Object) -> Ownership {
         let value = object.value();
-        let is = |path: &[&str], any: &[&str]| any.contains(&value.text_at(path));
-        let is_zero = |path: &[&str]| matches!(value.at(path), Value::Int(0));
-        let is_over = match object.kind() {
-            "Pod" => is(&["status", "phase"], &["Succeeded", "Failed"]),
+        let is_finished = match object.kind() {
+            "Pod" => ["Succeeded", "Failed"].contains(&value.text_at(&["status", "phase"])),
             "Job" => value.at(&["status", "conditions"]).items().iter().any(|condition| {
                 ["Complete", "Failed"].contains(&condition.text_at(&["type"]))
                     && condition.text_at(&["status"]) == "True"
             }),
-            "ReplicaSet" | "ReplicationController" => is_zero(&["spec", "replicas"]),
-            _ => return Placed { owner: None, is_history: false },
+            "ReplicaSet" | "ReplicationController" => {
+                matches!(value.at(&["spec", "replicas"]), Value::Int(0))
+            }
+            _ => return Ownership { owner: None, is_history: false },
         };
-        // A static pod's owner is its node, but it is its own definition.
+        // A static pod is owned by its node, but no template defines it, so it is reported as itself.
         let controller = value.at(&["metadata", "ownerReferences"]).items().iter().find(|owner| {
             owner.at(&["controller"]).as_bool() == Some(true) && owner.text_at(&["kind"]) != "Node"
         });
@@ -62,6 +65,6 @@ impl Owners {
             let itself = (object.kind().to_owned(), object.name().to_owned());
             self.0.insert((object.namespace().to_owned(), itself), owner.clone());
         }
-        Placed { is_history: is_over && owner.is_some(), owner }
+        Ownership { is_history: is_finished && owner.is_some(), owner }
     }
 }

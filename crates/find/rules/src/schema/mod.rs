@@ -5,8 +5,8 @@ mod validate;
 use std::collections::{BTreeMap, HashMap, HashSet};
 use std::sync::LazyLock;
 
-pub(crate) use self::validate::{Flaw, Strictness, first_flaw};
-use crate::spelling::{resembles_group, slips};
+pub(crate) use self::validate::{Strictness, Violation, first_violation};
+use crate::spelling::{resembles_group, typo_distance};
 
 pub(crate) const POD_SPEC: &str = "core.v1.PodSpec";
 pub(crate) const CONTAINER: &str = "core.v1.Container";
@@ -64,13 +64,8 @@ static SCHEMA: LazyLock<Schema> = LazyLock::new(|| {
         match line.split(' ').collect::<Vec<_>>()[..] {
             ["kind", api_version, name, plural, type_name] => {
                 let group = group_of(api_version);
-                schema.kinds.entry(group).or_default().push(Kind {
-                    api_version,
-                    group,
-                    name,
-                    plural,
-                    type_name,
-                });
+                let kind = Kind { api_version, group, name, plural, type_name };
+                schema.kinds.entry(group).or_default().push(kind);
             }
             ["type", name, ref fields @ ..] => {
                 let fields: Fields =
@@ -84,6 +79,7 @@ static SCHEMA: LazyLock<Schema> = LazyLock::new(|| {
     schema
 });
 
+/// Returns the API group of an `apiVersion`, which is empty for the core group.
 pub(crate) fn group_of(api_version: &str) -> &str {
     api_version.rsplit_once('/').map_or("", |(group, _)| group)
 }
@@ -92,17 +88,18 @@ fn kinds_in(group: &str) -> &'static [Kind] {
     SCHEMA.kinds.get(group).map_or(&[], Vec::as_slice)
 }
 
-/// The built-in kind of that name in any letter case, in that version or else in its stable one.
+/// Finds the built-in kind of that name in any letter case, in that version or else in its stable one.
 pub(crate) fn kind(api_version: &str, name: &str) -> Option<Kind> {
     let versions = kinds_in(group_of(api_version)).iter().filter(|kind| kind.name.eq_ignore_ascii_case(name));
     versions.min_by_key(|kind| kind.api_version != api_version).copied()
 }
 
+/// Whether Kubernetes has a built-in resource with this group and plural.
 pub(crate) fn has_resource(group: &str, plural: &str) -> bool {
     kinds_in(group).iter().any(|kind| kind.plural == plural)
 }
 
-/// The built-in kind that was likely meant by a group and a kind or plural that name none.
+/// Guesses the built-in kind that was meant by a misspelt group, kind or plural.
 pub(crate) fn intended_kind(group: &str, name: &str) -> Option<Kind> {
     // This group is retired, but old manifests and rules about them name it on purpose.
     if group == "extensions" {
@@ -118,12 +115,14 @@ pub(crate) fn intended_kind(group: &str, name: &str) -> Option<Kind> {
     let name = SHORT_NAMES.iter().find(|(short, _)| *short == name).map_or(name, |&(_, plural)| plural);
     let candidates = SCHEMA.kinds.iter().filter(|(known, _)| could_mean(known)).flat_map(|(_, kinds)| kinds);
     let ranked = candidates.filter_map(|kind| {
-        let edits = slips(name, kind.plural).into_iter().chain(slips(name, kind.name)).min()?;
+        let edits =
+            typo_distance(name, kind.plural).into_iter().chain(typo_distance(name, kind.name)).min()?;
         Some(((edits, kind.group != group), *kind))
     });
     ranked.min_by_key(|(rank, _)| *rank).map(|(_, kind)| kind)
 }
 
+/// Returns the type of a field of a Kubernetes type, if it has that field.
 pub(crate) fn field_type(type_name: &str, field: &str) -> Option<&'static str> {
     SCHEMA.types.get(type_name)?.get(field).copied()
 }

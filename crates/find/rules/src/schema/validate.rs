@@ -4,7 +4,7 @@
 use stanchion_cel::Value;
 
 use super::{Fields, POD_SPEC, SCHEMA, field_type};
-use crate::spelling::slips;
+use crate::spelling::typo_distance;
 
 const SECURITY_CONTEXTS: [&str; 2] = ["core.v1.SecurityContext", "core.v1.PodSecurityContext"];
 
@@ -15,7 +15,7 @@ const CHOICES: [(&str, &str, &[&str]); 3] = [
     ("networking.v1.NetworkPolicySpec", "policyTypes", &["Ingress", "Egress"]),
 ];
 
-/// By type, the field without which there would be nothing to judge.
+/// By type, the field without which there would be nothing to check.
 const REQUIRED: [(&str, &str); 15] = [
     ("apps.v1.DaemonSet", "spec"),
     ("apps.v1.DaemonSetSpec", "template"),
@@ -34,38 +34,43 @@ const REQUIRED: [(&str, &str); 15] = [
     ("core.v1.PodTemplateSpec", "spec"),
 ];
 
-/// It never quotes a value, since values may be secret.
+/// Something that the API server would refuse. It never quotes a value, since values may be secret.
 #[derive(Clone, Debug)]
-pub(crate) struct Flaw {
-    /// Keys and indexes that lead to it.
-    pub trail: Vec<Value>,
+pub(crate) struct Violation {
+    /// The keys and indexes that lead to the offending value.
+    pub path: Vec<Value>,
     pub problem: String,
 }
 
-impl Flaw {
+impl Violation {
     fn new(problem: impl Into<String>) -> Self {
-        Self { trail: Vec::new(), problem: problem.into() }
+        Self { path: Vec::new(), problem: problem.into() }
     }
 
-    fn under(mut self, step: Value) -> Self {
-        self.trail.insert(0, step);
+    /// Puts a parent's key or index at the front of the path.
+    fn nested_in(mut self, step: Value) -> Self {
+        self.path.insert(0, step);
         self
     }
 }
 
-/// Which unknown fields are flaws. One that resembles a known field always is.
+/// Decides which unknown fields are violations. A misspelling of a known field always is one.
 #[derive(Clone, Copy, PartialEq)]
 pub(crate) enum Strictness {
-    /// So is one that belongs elsewhere, and any in a security context. Others may be from a newer Kubernetes.
+    /// Also refuses a field that belongs elsewhere, and any unknown field in a security context. Other fields
+    /// may come from a newer Kubernetes.
     BuiltIn,
-    /// So is a security field in the wrong place. A custom kind may add others to its pod template.
+    /// Also refuses a security field in the wrong place. A custom kind may add other fields to its pod
+    /// template.
     Template,
-    /// No other is, and no field is required.
+    /// Refuses no other unknown field, and requires no field.
     Partial,
 }
 
-pub(crate) fn first_flaw(value: &Value, type_name: &str, strictness: Strictness) -> Option<Flaw> {
-    let mismatch = |wanted: &str| Some(Flaw::new(format!("it must be {wanted}, not {}", described(value))));
+/// Validates a value against a type of the schema, and returns the first thing that is wrong.
+pub(crate) fn first_violation(value: &Value, type_name: &str, strictness: Strictness) -> Option<Violation> {
+    let mismatch =
+        |wanted: &str| Some(Violation::new(format!("it must be {wanted}, not {}", describe_type(value))));
     if value.is_null() {
         return None;
     }
@@ -73,14 +78,14 @@ pub(crate) fn first_flaw(value: &Value, type_name: &str, strictness: Strictness)
         let Value::List(items) = value else { return mismatch("a list") };
         let mut indexed = items.iter().zip(0..);
         return indexed.find_map(|(item, index)| {
-            Some(first_flaw(item, item_type, strictness)?.under(Value::Int(index)))
+            Some(first_violation(item, item_type, strictness)?.nested_in(Value::Int(index)))
         });
     }
     if let Some(member_type) = type_name.strip_prefix("{}") {
         let Value::Map(members) = value else { return mismatch("a map") };
-        return members
-            .iter()
-            .find_map(|(key, member)| Some(first_flaw(member, member_type, strictness)?.under(key.clone())));
+        return members.iter().find_map(|(key, member)| {
+            Some(first_violation(member, member_type, strictness)?.nested_in(key.clone()))
+        });
     }
     let is_text = value.as_str().is_some();
     let is_number = matches!(value, Value::Int(_) | Value::Uint(_) | Value::Double(_));
@@ -93,42 +98,54 @@ pub(crate) fn first_flaw(value: &Value, type_name: &str, strictness: Strictness)
         "intOrString" if !is_whole && !is_text => mismatch("a whole number or text"),
         "quantity" if !is_number && !is_text => mismatch("a quantity"),
         _ => match (SCHEMA.types.get(type_name)?, value) {
-            (fields, Value::Map(_)) => flaw_in_fields(value, type_name, fields, strictness),
+            (fields, Value::Map(_)) => violation_in_fields(value, type_name, fields, strictness),
             _ => mismatch("a map"),
         },
     }
 }
 
-fn flaw_in_fields(value: &Value, type_name: &str, fields: &Fields, strictness: Strictness) -> Option<Flaw> {
-    let flaw_in = |name: &str, member: &Value| match fields.get(name) {
+/// Finds the first member of a map that is invalid, unknown, or required but missing.
+fn violation_in_fields(
+    value: &Value,
+    type_name: &str,
+    fields: &Fields,
+    strictness: Strictness,
+) -> Option<Violation> {
+    let violation_in = |name: &str, member: &Value| match fields.get(name) {
         Some(member_type) => {
-            first_flaw(member, member_type, strictness).or_else(|| bad_choice(type_name, name, member))
+            first_violation(member, member_type, strictness).or_else(|| bad_choice(type_name, name, member))
         }
         None => unknown_field(name, type_name, fields, strictness),
     };
     let mut members = value.entries().iter();
-    members.find_map(|(key, member)| Some(flaw_in(key.as_str()?, member)?.under(key.clone()))).or_else(|| {
-        let &(_, required) = REQUIRED.iter().find(|(owner, _)| *owner == type_name)?;
-        let is_missing = match value.at(&[required]) {
-            Value::List(items) => items.iter().all(Value::is_null),
-            member => member.is_null(),
-        };
-        (is_missing && strictness != Strictness::Partial)
-            .then(|| Flaw::new("it is missing or empty").under(required.into()))
-    })
+    members
+        .find_map(|(key, member)| Some(violation_in(key.as_str()?, member)?.nested_in(key.clone())))
+        .or_else(|| {
+            let &(_, required) = REQUIRED.iter().find(|(owner, _)| *owner == type_name)?;
+            let is_missing = match value.at(&[required]) {
+                Value::List(items) => items.iter().all(Value::is_null),
+                member => member.is_null(),
+            };
+            (is_missing && strictness != Strictness::Partial)
+                .then(|| Violation::new("it is missing or empty").nested_in(required.into()))
+        })
 }
 
-fn bad_choice(type_name: &str, field: &str, value: &Value) -> Option<Flaw> {
+/// Reports a value that is not one of the [`CHOICES`] for its field.
+fn bad_choice(type_name: &str, field: &str, value: &Value) -> Option<Violation> {
     let (.., choices) = CHOICES.iter().find(|(owner, name, _)| *name == field && *owner == type_name)?;
     let mut texts = value.items().iter().chain([value]).filter_map(Value::as_str);
     texts
         .any(|text| !choices.contains(&text))
-        .then(|| Flaw::new(format!("it must be one of {}", choices.join(", "))))
+        .then(|| Violation::new(format!("it must be one of {}", choices.join(", "))))
 }
 
-fn unknown_field(name: &str, type_name: &str, fields: &Fields, strictness: Strictness) -> Option<Flaw> {
-    if let Some((_, meant)) = fields.keys().filter_map(|known| Some((slips(name, known)?, known))).min() {
-        return Some(Flaw::new(format!("there is no such field; did you mean {meant}?")));
+/// Decides whether a field that the type does not have is a violation.
+fn unknown_field(name: &str, type_name: &str, fields: &Fields, strictness: Strictness) -> Option<Violation> {
+    if let Some((_, meant)) =
+        fields.keys().filter_map(|known| Some((typo_distance(name, known)?, known))).min()
+    {
+        return Some(Violation::new(format!("there is no such field; did you mean {meant}?")));
     }
     let is_security_field = SECURITY_CONTEXTS.iter().any(|context| field_type(context, name).is_some())
         || name.starts_with("host") && field_type(POD_SPEC, name) == Some("bool");
@@ -137,10 +154,10 @@ fn unknown_field(name: &str, type_name: &str, fields: &Fields, strictness: Stric
         Strictness::Template => is_security_field || SECURITY_CONTEXTS.contains(&type_name),
         Strictness::Partial => false,
     };
-    is_refused.then(|| Flaw::new("there is no such field here; check its spelling and indentation"))
+    is_refused.then(|| Violation::new("there is no such field here; check its spelling and indentation"))
 }
 
-fn described(value: &Value) -> &'static str {
+fn describe_type(value: &Value) -> &'static str {
     match value {
         Value::Text(_) => "text",
         Value::Bool(_) => "true or false",

@@ -1,9 +1,9 @@
 //! Paths such as `spec.containers[*].image` and `metadata.labels["example.com/tier"]`.
 
-use std::fmt::Write;
 use std::str::FromStr;
 
 use serde_json::{Map, Value};
+use stanchion_field_path::{self as field_path, ParseError, Part};
 
 use crate::compare::Step;
 use crate::schema::Place;
@@ -23,29 +23,17 @@ impl FromStr for Path {
     type Err = String;
 
     fn from_str(text: &str) -> Result<Self, String> {
-        // Also as kubectl's JSONPath has it: `{.metadata.labels.example\.com/tier}`.
-        let text = text.trim();
-        let bare = text.strip_prefix('{').and_then(|text| text.strip_suffix('}')).unwrap_or(text);
-        let mut rest = bare.trim().trim_start_matches('$');
-        let mut segments = Vec::new();
-        while !rest.is_empty() {
-            let (segment, after) = if let Some(after) = rest.strip_prefix("[*]") {
-                (Segment::EveryEntry, after)
-            } else if let Some(quote) = ["[\"", "['"].into_iter().find(|quote| rest.starts_with(quote)) {
-                let (key, after) =
-                    rest[2..].split_once(&format!("{}]", &quote[1..])).ok_or("a quoted key is not closed")?;
-                (Segment::Field(key.to_owned()), after)
-            } else {
-                let name = rest.strip_prefix('.').or(segments.is_empty().then_some(rest)).unwrap_or_default();
-                let (name, after) = split_name(name);
-                if name.is_empty() {
-                    return Err(format!("expected .field, [\"key\"] or [*] at {rest:?}{}", hint(rest)));
-                }
-                (Segment::Field(name), after)
-            };
-            segments.push(segment);
-            rest = after;
-        }
+        let segments = field_path::parse(text).map(|parsed| match parsed? {
+            parsed if parsed.written == "[*]" => Ok(Segment::EveryEntry),
+            parsed if parsed.lacks_dot => Err(ParseError::Unexpected(parsed.rest)),
+            parsed => parsed.strict_key().map(Segment::Field),
+        });
+        let segments = segments.collect::<Result<Vec<_>, _>>().map_err(|error| match error {
+            ParseError::UnclosedQuote(_) => "a quoted key is not closed".to_owned(),
+            ParseError::Unexpected(rest) => {
+                format!("expected .field, [\"key\"] or [*] at {rest:?}{}", hint(rest))
+            }
+        })?;
         match segments.first() {
             _ if segments.len() > MAX_SEGMENTS => {
                 Err(format!("it is over the limit of {MAX_SEGMENTS} levels"))
@@ -66,34 +54,12 @@ fn hint(rest: &str) -> &'static str {
     }
 }
 
-/// A name, and what follows it. Once a dot in it is escaped, it may have a slash too.
-fn split_name(mut rest: &str) -> (String, &str) {
-    let mut name = String::new();
-    loop {
-        let has_dot = !name.is_empty();
-        let end = rest.find(|letter| !(is_plain(letter) || has_dot && letter == '/')).unwrap_or(rest.len());
-        name.push_str(&rest[..end]);
-        let Some(after) = rest[end..].strip_prefix("\\.") else { return (name, &rest[end..]) };
-        name.push('.');
-        rest = after;
-    }
-}
-
-fn is_plain(letter: char) -> bool {
-    letter.is_alphanumeric() || "-_".contains(letter)
-}
-
 /// Where a difference is, written as a path but with indices.
 pub fn spell(steps: &[Step<'_>]) -> String {
-    let mut text = String::new();
-    for step in steps {
-        let _ = match step {
-            Step::Field(name) if name.chars().all(is_plain) => write!(text, ".{name}"),
-            Step::Field(name) => write!(text, "[{name:?}]"),
-            Step::Entry(index) => write!(text, "[{index}]"),
-        };
-    }
-    text.trim_start_matches('.').to_owned()
+    field_path::print(steps.iter().map(|step| match *step {
+        Step::Field(name) => Part::Key(name),
+        Step::Entry(index) => Part::Index(index),
+    }))
 }
 
 impl Path {

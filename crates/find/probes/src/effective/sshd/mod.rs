@@ -8,9 +8,9 @@ mod syntax;
 use std::collections::{BTreeSet, HashMap, HashSet};
 use std::path::Path;
 
+use stanchion_model::node_rule::sshd_keyword;
 use stanchion_oval::Problem;
 
-pub use self::syntax::sshd_keyword;
 use super::line;
 use crate::files::{Root, glob};
 use crate::layout::units;

@@ -19,20 +19,6 @@ const PER_CONNECTION: &str = "acceptenv allowagentforwarding allowgroups allowst
     refuseconnection rekeylimit revokedkeys setenv streamlocalbindmask streamlocalbindunlink \
     trustedusercakeys unusedconnectiontimeout x11displayoffset x11forwarding x11uselocalhost";
 
-/// A keyword as `sshd -T` prints it: in lower case, and by its current name.
-pub fn sshd_keyword(written: &str) -> String {
-    match written.to_lowercase().as_str() {
-        "challengeresponseauthentication" | "skeyauthentication" => "kbdinteractiveauthentication",
-        "dsaauthentication" => "pubkeyauthentication",
-        "hostbasedacceptedkeytypes" => "hostbasedacceptedalgorithms",
-        "hostdsakey" => "hostkey",
-        "keepalive" => "tcpkeepalive",
-        "pubkeyacceptedkeytypes" => "pubkeyacceptedalgorithms",
-        current => current,
-    }
-    .to_owned()
-}
-
 pub(super) fn is_list(keyword: &str) -> bool {
     LISTS.split(' ').any(|known| known == keyword)
 }

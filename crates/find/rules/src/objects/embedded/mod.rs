@@ -5,32 +5,35 @@ mod shape;
 
 use stanchion_cel::Value;
 
-use self::partial::{Found, Inherited};
+use self::partial::{FoundContainer, Inherited};
 use super::Object;
 use super::pod::{Layout, Pod};
-use crate::schema::{self, Flaw, Strictness};
-use crate::yaml::Reader;
+use crate::located::Reader;
+use crate::schema::{self, Strictness, Violation};
 
+/// Returns every pod that an object of a custom kind describes.
 pub(super) fn pods(object: &Object) -> Vec<Pod> {
     let value = object.value();
     if shape::is_of_policy_engine(value) {
         return Vec::new();
     }
-    let mut search = Search { only_templates: shape::is_policy(value), ..Search::default() };
+    let mut search = PodSearch { only_templates: shape::is_policy(value), ..PodSearch::default() };
     search.visit(value, &Value::Null, &Inherited::default());
     search.pods
 }
 
 #[derive(Default)]
-struct Search {
-    /// In a policy, a lone setting such as `hostNetwork: true` says what is allowed.
+struct PodSearch {
+    /// Set for a policy, where a lone setting such as `hostNetwork: true` says what is allowed and describes
+    /// no pod.
     only_templates: bool,
     is_in_patch: bool,
-    trail: Vec<Value>,
+    path: Vec<Value>,
     pods: Vec<Pod>,
 }
 
-impl Search {
+impl PodSearch {
+    /// Searches a value and everything in it for pods.
     fn visit(&mut self, value: &Value, parent: &Value, inherited: &Inherited) {
         match value {
             Value::List(items) => {
@@ -53,42 +56,52 @@ impl Search {
         }
     }
 
+    /// Searches a child value, with its key or index added to the current path.
     fn descend(&mut self, step: Value, value: &Value, parent: &Value, inherited: &Inherited) {
-        self.trail.push(step);
+        self.path.push(step);
         self.visit(value, parent, inherited);
-        self.trail.pop();
+        self.path.pop();
     }
 
+    /// Returns the key of the value that is being visited, or `""` for a list's item.
     fn key(&self) -> &str {
-        self.trail.last().and_then(Value::as_str).unwrap_or_default()
+        self.path.last().and_then(Value::as_str).unwrap_or_default()
     }
 
-    /// Elsewhere than at `spec.template`, a container without an image amends one that a controller makes.
+    /// Whether a map is the `spec` of a whole pod template. Outside `spec.template`, every container must
+    /// have an image, since one without only amends a container that a controller makes.
     fn is_template_spec(&self, map: &Value) -> bool {
-        if self.key() != "spec" || self.trail.len() < 2 {
+        if self.key() != "spec" || self.path.len() < 2 {
             return false;
         }
         let containers = map.at(&["containers"]).items();
-        let is_usual_place = self.trail.iter().map(Value::as_str).eq(["spec", "template", "spec"].map(Some));
-        let is_whole =
+        let is_usual_place = self.path.iter().map(Value::as_str).eq(["spec", "template", "spec"].map(Some));
+        let is_complete =
             |container: &Value| shape::has_image(container) && shape::is_named_container(container);
         is_usual_place
             && shape::has_key_like(map, &["containers"])
             && map.at(&["container"]).entries().is_empty()
-            || !containers.is_empty() && containers.iter().all(is_whole)
+            || !containers.is_empty() && containers.iter().all(is_complete)
     }
 
+    /// Adds the pod template whose `spec` is being visited.
     fn add_template(&mut self, template: &Value) {
-        let flaw = schema::first_flaw(template.at(&["spec"]), schema::POD_SPEC, Strictness::Template);
+        let violation =
+            schema::first_violation(template.at(&["spec"]), schema::POD_SPEC, Strictness::Template);
         self.pods.push(Pod {
             value: template.clone(),
-            layout: Layout::Template(self.trail[..self.trail.len() - 1].to_vec()),
-            flaw: flaw.map(|flaw| Flaw { trail: [&self.trail[..], &flaw.trail[..]].concat(), ..flaw }),
+            layout: Layout::Template(self.path[..self.path.len() - 1].to_vec()),
+            violation: violation.map(|violation| Violation {
+                path: [&self.path[..], &violation.path[..]].concat(),
+                ..violation
+            }),
         });
     }
 
+    /// Assembles a pod from a map's containers and pod settings, if it has any, and searches its other
+    /// members.
     fn visit_map(&mut self, map: &Value, inherited: &Inherited) {
-        let inherited = inherited.with_settings_of(map, &self.trail);
+        let inherited = inherited.with_settings_of(map, &self.path);
         let (mut containers, mut others) = (Vec::new(), Vec::new());
         for (key, member) in map.entries() {
             let name = key.as_str().unwrap_or_default();
@@ -98,14 +111,14 @@ impl Search {
                     for (item, index) in items.iter().zip(0..) {
                         let steps = vec![key.clone(), Value::Int(index)];
                         if shape::is_named_container(item) {
-                            containers.push(Found { value: item, steps });
+                            containers.push(FoundContainer { value: item, steps });
                         } else {
                             others.push((steps, item));
                         }
                     }
                 }
                 Value::Map(_) if shape::names_one_container(name) && shape::is_named_container(member) => {
-                    containers.push(Found { value: member, steps: vec![key.clone()] });
+                    containers.push(FoundContainer { value: member, steps: vec![key.clone()] });
                 }
                 Value::List(items) => {
                     let indexed = items.iter().zip(0..).filter(|(item, _)| !shape::is_description("", item));
@@ -115,16 +128,16 @@ impl Search {
             }
         }
         if shape::is_container(map) {
-            containers.push(Found { value: map, steps: Vec::new() });
+            containers.push(FoundContainer { value: map, steps: Vec::new() });
         }
         if !self.only_templates && (!containers.is_empty() || shape::has_pod_settings(map)) {
-            self.pods.push(partial::assemble(map, &self.trail, &containers, &inherited));
+            self.pods.push(partial::assemble(map, &self.path, &containers, &inherited));
         }
         for (steps, value) in others {
-            let depth = self.trail.len();
-            self.trail.extend(steps);
+            let depth = self.path.len();
+            self.path.extend(steps);
             self.visit(value, map, &inherited);
-            self.trail.truncate(depth);
+            self.path.truncate(depth);
         }
     }
 }

@@ -1,4 +1,4 @@
-//! What containers, pod specs and policies look like.
+//! Recognises containers, pod settings and policies in a custom kind by their fields.
 
 use stanchion_cel::Value;
 
@@ -12,7 +12,7 @@ const OTHER_LISTS: [&str; 2] = ["steps", "sidecars"];
 const CONTAINER_ONLY: [&str; 5] =
     ["privileged", "capabilities", "allowPrivilegeEscalation", "readOnlyRootFilesystem", "procMount"];
 
-/// What is under these keys describes, selects or records pods, or is a chart's input. It does not make any.
+/// The values under these keys describe, select or record pods, or are a chart's input. They create no pods.
 const DESCRIPTIONS: [&str; 12] = [
     "anyPattern",
     "assert",
@@ -30,19 +30,23 @@ const DESCRIPTIONS: [&str; 12] = [
 /// The API groups of policies, and of the requests that they are tested on.
 const POLICY_ENGINES: [&str; 4] = ["kyverno.io", "gatekeeper.sh", "kubewarden.io", "admission.k8s.io"];
 
+/// Whether a member only talks about pods and creates none, so that it must not be searched.
 pub(super) fn is_description(key: &str, value: &Value) -> bool {
     DESCRIPTIONS.contains(&key) || value.text_at(&["complianceType"]).eq_ignore_ascii_case("mustnothave")
 }
 
+/// Whether an object belongs to an admission policy engine, whose objects never create pods.
 pub(super) fn is_of_policy_engine(object: &Value) -> bool {
     let group = schema::group_of(object.text_at(&["apiVersion"]));
     POLICY_ENGINES.iter().any(|engine| group.ends_with(engine))
 }
 
+/// Whether an object's kind is named like a policy.
 pub(super) fn is_policy(object: &Value) -> bool {
     ["Policy", "Constraints"].iter().any(|ending| object.text_at(&["kind"]).ends_with(ending))
 }
 
+/// Whether a map has one of the `known` keys, or a misspelling of one.
 pub(super) fn has_key_like(map: &Value, known: &[&str]) -> bool {
     let mut keys = map.entries().iter().filter_map(|(key, _)| key.as_str());
     keys.any(|key| known.iter().any(|name| resembles(key, name)))
@@ -52,12 +56,13 @@ pub(super) fn has_image(map: &Value) -> bool {
     map.at(&["image"]).as_str().is_some()
 }
 
-/// The field that a list's key is a misspelling of.
+/// Returns the container list that a key is a misspelling of, if it is one.
 pub(super) fn misspelt_list(key: &str) -> Option<&'static str> {
     let meant = POD_LISTS.into_iter().find(|name| resembles(key, name));
     meant.or(OTHER_LISTS.into_iter().find(|name| name.eq_ignore_ascii_case(key))).filter(|name| *name != key)
 }
 
+/// Whether a key usually holds a list of containers.
 pub(super) fn names_containers(key: &str) -> bool {
     key.ends_with("Containers")
         || key == "containers"
@@ -65,27 +70,30 @@ pub(super) fn names_containers(key: &str) -> bool {
         || misspelt_list(key).is_some()
 }
 
+/// Whether a key usually holds a single container.
 pub(super) fn names_one_container(key: &str) -> bool {
     key.ends_with("Container") || ["container", "script", "sidecar", "stepTemplate"].contains(&key)
 }
 
-/// A wildcard shows that it is a pattern for containers.
+/// Whether the name or image has a wildcard, so that the map matches containers and defines none.
 fn is_pattern(map: &Value) -> bool {
     ["name", "image"].into_iter().any(|key| map.text_at(&[key]).contains('*'))
 }
 
-/// For a map under a key that names containers. It may only amend one that a controller makes.
+/// Whether a map under a key for containers is a container, or an amendment to one that a controller makes.
 pub(super) fn is_named_container(map: &Value) -> bool {
     let has_list = |key| !map.at(&[key]).items().is_empty();
     !is_pattern(map)
         && (has_image(map) || has_list("env") || has_list("ports") || has_key_like(map, &["securityContext"]))
 }
 
+/// Whether a map's `securityContext` has a field that only a container's can have.
 pub(super) fn has_container_context(map: &Value) -> bool {
     has_key_like(map.at(&["securityContext"]), &CONTAINER_ONLY)
 }
 
-/// For a map under any other key. An image alone is not enough, since many kinds only refer to images.
+/// Whether a map under any other key is a container. An image alone is not enough, since many kinds only
+/// refer to images.
 pub(super) fn is_container(map: &Value) -> bool {
     let signs = ["command", "args", "script", "env", "resources", "securityContext", "volumeMounts"];
     !is_pattern(map)
@@ -94,11 +102,12 @@ pub(super) fn is_container(map: &Value) -> bool {
             || has_image(map) && signs.into_iter().any(|key| map.get(key).is_some()))
 }
 
-/// Whether it says what to run, and so is no mere setting for a container that a controller defines.
+/// Whether a map has an image and a command or script, and so defines a whole container.
 pub(super) fn has_program(map: &Value) -> bool {
     has_image(map) && (!map.at(&["command"]).items().is_empty() || map.at(&["script"]).as_str().is_some())
 }
 
+/// Whether a map sets a host namespace, a security context or a host path volume.
 pub(super) fn has_pod_settings(map: &Value) -> bool {
     let is_scalar = |key| matches!(map.at(&[key]), Value::Bool(_) | Value::Text(_));
     HOST_NAMESPACES.into_iter().any(is_scalar)

@@ -1,4 +1,4 @@
-//! Rules about a node. They are written out as a SCAP data stream, so that one engine checks hosts,
+//! Writes node rules as a SCAP data stream, so that one engine checks hosts,
 //! and so that tailorings, remediations and raw results work for them as for any content.
 
 mod oval;
@@ -7,79 +7,19 @@ use std::collections::BTreeMap;
 
 use anyhow::{Context, ensure};
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
-use serde::Deserialize;
 use stanchion_xml::Escaped;
 
 use self::oval::Oval;
-use crate::{Profile, Rule};
+use crate::{NodeCheck, NodeFix, Profile, Rule};
 
 const PREFIX: &str = "xccdf_dev.stanchion";
 const OVAL: &str = "http://oval.mitre.org/XMLSchema/oval-definitions-5";
-/// The address by which SCAP tools know the standard.
+/// The URL that identifies NIST 800-53 in SCAP references.
 const NIST_800_53: &str = "http://nvlpubs.nist.gov/nistpubs/SpecialPublications/NIST.SP.800-53r4.pdf";
 const ESCAPED_IN_DATA: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'_').remove(b'.');
 
-/// Exactly one of its kinds of check, and perhaps a fix.
-#[derive(Clone, Debug, Default, Deserialize)]
-#[serde(rename_all = "camelCase", default, deny_unknown_fields)]
-pub struct NodeCheck {
-    files: Option<Files>,
-    text: Option<Text>,
-    sshd: Option<Setting>,
-    sysctl: Option<Setting>,
-    /// The name of a kernel module that modprobe must refuse to load.
-    blocked_module: Option<String>,
-    /// The running kernel has each value that a `sysctl` rule finds set for the next boot.
-    sysctls_in_force: bool,
-    pub fix: Option<NodeFix>,
-}
-
-#[derive(Clone, Debug, Deserialize)]
-#[serde(rename_all = "camelCase", deny_unknown_fields)]
-struct Files {
-    paths: Vec<String>,
-    max_mode: Option<u32>,
-    owner: Option<u32>,
-    /// A group may have access only if nobody but root is in it.
-    #[serde(default)]
-    empty_group: bool,
-}
-
-#[derive(Clone, Debug, Deserialize)]
-#[serde(deny_unknown_fields)]
-struct Text {
-    paths: Vec<String>,
-    forbid: Option<String>,
-    require: Option<String>,
-}
-
-#[derive(Clone, Debug, Deserialize)]
-#[serde(rename_all = "camelCase", deny_unknown_fields)]
-struct Setting {
-    name: String,
-    /// A pattern for the whole value.
-    allowed: String,
-    #[serde(default)]
-    default_is_allowed: bool,
-}
-
-/// A file to add.
-#[derive(Clone, Debug, Deserialize)]
-#[serde(deny_unknown_fields)]
-pub struct NodeFix {
-    pub path: String,
-    pub contents: String,
-    /// The id of a rule that must pass for the file to have any effect.
-    needs: Option<String>,
-}
-
-impl NodeCheck {
-    pub fn reads_owners(&self) -> bool {
-        self.files.as_ref().is_some_and(|files| files.owner.is_some())
-    }
-}
-
 impl NodeFix {
+    /// Returns the MachineConfig that writes this file.
     fn machine_config(&self) -> serde_json::Value {
         let text = format!("# Written by Stanchion.\n{}\n", self.contents.trim_end());
         let source = format!("data:,{}", utf8_percent_encode(&text, ESCAPED_IN_DATA));
@@ -94,11 +34,13 @@ impl NodeFix {
     }
 }
 
+/// Returns a rule's XCCDF id, escaped for XML.
 fn rule_id(rule: &Rule) -> String {
     format!("{PREFIX}_rule_{}", Escaped(&rule.id))
 }
 
-/// The node rules among `rules`, all selected unless one of `profiles` is chosen.
+/// Writes the node rules among `rules` as a data stream, in which all are selected unless a profile is
+/// chosen. `all` supplies the `sysctl` rules that `sysctlsInForce` checks.
 pub fn data_stream(
     rules: &[&Rule],
     all: &[Rule],
@@ -116,7 +58,7 @@ pub fn data_stream(
             check.blocked_module.is_some(),
         ];
         ensure!(
-            kinds.into_iter().chain([check.sysctls_in_force]).filter(|it| *it).count() == 1,
+            kinds.into_iter().chain([check.sysctls_in_force]).filter(|is_set| *is_set).count() == 1,
             "{}: node needs one of files, text, sshd, sysctl, sysctlsInForce and blockedModule",
             rule.id
         );
@@ -157,6 +99,7 @@ pub fn data_stream(
     ))
 }
 
+/// Writes an XCCDF profile, or nothing if the profile has no node rule.
 fn profile_element(profile: &Profile, rules: &[&Rule], version: &str) -> Option<String> {
     let rules = || rules.iter().filter(|rule| rule.node.is_some());
     let select =
@@ -173,6 +116,7 @@ fn profile_element(profile: &Profile, rules: &[&Rule], version: &str) -> Option<
     })
 }
 
+/// Writes an XCCDF rule that refers to an OVAL definition, and to a platform if it does not always apply.
 fn rule_element(rule: &Rule, check: &NodeCheck, definition: &str, platform: Option<&str>) -> String {
     let controls = rule.controls.get("NIST-800-53").into_iter().flatten();
     let reference =

@@ -1,20 +1,24 @@
 //! A rule as it is written. Names and shapes are those of the Compliance Operator's CEL content, to
 //! which `forEach`, `node`, `remedy` and `examples` are added.
 
+mod node;
+
 use std::collections::BTreeMap;
 
+use itertools::Itertools;
 use serde::{Deserialize, Serialize};
 use stanchion_cel::Value;
 use stanchion_model::Severity;
 
-use crate::NodeCheck;
-use crate::exception::matches_id;
+pub(crate) use self::node::{Files, Setting, Text};
+pub use self::node::{NodeCheck, NodeFix};
+use crate::ids::matches_id;
 
 #[derive(Clone, Debug, Default, Deserialize, Serialize)]
 #[serde(rename_all = "camelCase", default, deny_unknown_fields)]
 pub struct Rule {
     pub id: String,
-    /// What profiles call it. Either this or the id stands in for the other.
+    /// The name by which profiles list the rule. The name and the id each default to the other.
     pub name: String,
     pub title: String,
     pub description: String,
@@ -23,7 +27,7 @@ pub struct Rule {
     pub instructions: String,
     pub warning: String,
     pub severity: String,
-    /// By standard.
+    /// The controls that the rule serves, by the name of their standard.
     pub controls: BTreeMap<String, Vec<String>>,
     pub inputs: Vec<Input>,
     pub variables: Vec<String>,
@@ -44,15 +48,27 @@ pub struct Rule {
 
 impl Rule {
     pub fn severity(&self) -> Severity {
-        Severity::ALL
-            .into_iter()
-            .find(|it| it.as_str().eq_ignore_ascii_case(&self.severity))
-            .unwrap_or_default()
+        let is_named = |severity: &Severity| severity.as_str().eq_ignore_ascii_case(&self.severity);
+        Severity::ALL.into_iter().find(is_named).unwrap_or_default()
     }
 
-    /// What it asks for, and how to get there.
+    /// Returns the description followed by the remedy.
     pub fn guidance(&self) -> String {
         format!("{}\n\n{}", self.description.trim(), self.remedy.trim()).trim().to_owned()
+    }
+
+    /// Returns the variables that the rule lists, and those that its expressions use by a `var_` name.
+    pub fn variable_names(&self) -> Vec<String> {
+        let checks = self.for_each.iter().flat_map(|each| &each.checks);
+        let sources = (self.for_each.iter().flat_map(|each| [&each.when, &each.manual_when]))
+            .chain(checks.flat_map(|check| [&check.expression, &check.message_expression]))
+            .chain([&self.expression]);
+        let unquoted = sources.flat_map(|source| source.split(['"', '\'']).step_by(2));
+        let words =
+            unquoted.flat_map(|code| code.split(|c: char| !c.is_alphanumeric() && c != '_' && c != '.'));
+        let used = words.filter(|word| word.starts_with("var_")).filter_map(|word| word.split('.').next());
+        let listed = self.variables.iter().map(|name| name.find("var-").map_or(&**name, |at| &name[at..]));
+        listed.chain(used).map(|name| name.replace('-', "_")).sorted().dedup().collect()
     }
 }
 
@@ -67,7 +83,7 @@ pub struct Input {
 #[serde(rename_all = "camelCase", default, deny_unknown_fields)]
 pub struct ForEach {
     pub resources: Vec<String>,
-    /// It judges by what is absent, which a set of files cannot show.
+    /// The rule depends on what is absent, which a set of files cannot show.
     pub cluster_only: bool,
     pub when: String,
     pub manual_when: String,
@@ -102,12 +118,13 @@ pub struct Profile {
     /// Accepted and ignored: a CEL profile is always Platform.
     pub product_type: String,
     pub product_name: String,
-    /// Names, in which `*` stands for anything.
+    /// Rules' names, in which `*` stands for any text.
     pub rules: Vec<String>,
     pub values: Vec<String>,
 }
 
 impl Profile {
+    /// Whether the profile lists the rule.
     pub fn has(&self, rule: &Rule) -> bool {
         self.rules.iter().any(|pattern| matches_id(pattern, &rule.name))
     }

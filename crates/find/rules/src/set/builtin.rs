@@ -1,13 +1,13 @@
-//! The benchmark in the binary.
+//! The benchmark that is embedded in the binary.
 
 use crate::{RuleSet, same_id};
 
-/// What stands for it where a file or an image would be named.
+/// The name that selects this benchmark wherever a file or an image could be given.
 pub const NAME: &str = "builtin";
 pub const TITLE: &str = "Stanchion's built-in benchmark";
 
 macro_rules! embedded {
-    ($($name:literal),*) => { [$(($name, include_str!(concat!("../benchmark/", $name)))),*] };
+    ($($name:literal),*) => { [$(($name, include_str!(concat!("../../benchmark/", $name)))),*] };
 }
 
 pub(crate) const FILES: &[(&str, &str)] = &embedded![
@@ -24,16 +24,17 @@ pub(crate) const FILES: &[(&str, &str)] = &embedded![
     "node-kernel.yaml"
 ];
 
+/// Parses the built-in rules and profiles.
 pub fn rules() -> anyhow::Result<RuleSet> {
     RuleSet::from_texts(FILES.iter().copied())
 }
 
-/// The rules' ids, without the cost of parsing them.
+/// Returns the rules' ids without the cost of parsing them.
 pub(crate) fn ids() -> impl Iterator<Item = &'static str> {
     FILES.iter().flat_map(|(_, text)| text.lines()).filter_map(|line| line.strip_prefix("id: "))
 }
 
-/// One rule, as it is written.
+/// Returns the YAML of one rule, as it is written.
 pub fn source(id: &str) -> Option<&'static str> {
     let documents = FILES.iter().flat_map(|(_, text)| text.split("\n---\n"));
     let mut rules = documents.filter_map(|document| Some(document[document.find("id: ")?..].trim_end()));
@@ -52,7 +53,8 @@ mod tests {
         assert!(set.rules.len() >= 80 && !set.version.is_empty());
         assert!(ids().eq(set.rules.iter().map(|rule| rule.id.as_str())));
         for rule in &set.rules {
-            let is_explained = [&rule.title, &rule.rationale, &rule.remedy].iter().all(|it| !it.is_empty());
+            let is_explained =
+                [&rule.title, &rule.rationale, &rule.remedy].iter().all(|text| !text.is_empty());
             let has_examples = !rule.examples.pass.is_empty() && !rule.examples.fail.is_empty();
             let is_rated = !rule.controls["NIST-800-53"].is_empty() && rule.severity() > Default::default();
             let is_offered = set.profiles.iter().any(|profile| profile.has(rule));

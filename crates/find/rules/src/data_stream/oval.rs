@@ -1,13 +1,13 @@
-//! Node checks in OVAL.
+//! Translates node checks into OVAL.
 
-use anyhow::{Context, ensure};
-use stanchion_probes::{
-    BOOT_SETTINGS, EMPTY_GROUPS, MODULE_SETTINGS, NODE_RULE_ID, SSHD_SETTINGS, places, sshd_keyword,
+use anyhow::{Context, bail, ensure};
+use stanchion_model::node_rule::{
+    BOOT_SETTINGS, EMPTY_GROUPS, MODULE_SETTINGS, NODE_RULE_ID, PLACES, SSHD_SETTINGS, sshd_keyword,
 };
 use stanchion_xml::Escaped;
 
-use super::{Files, NodeCheck, OVAL, Setting, Text};
-use crate::Rule;
+use super::OVAL;
+use crate::rule::{Files, NodeCheck, Rule, Setting, Text};
 
 const FILE: &str = "unix:file";
 const TEXT: &str = "ind:textfilecontent54";
@@ -15,12 +15,13 @@ const SYSCTL: &str = "unix:sysctl";
 const SOME: &str = "at_least_one_exists";
 const NONE: &str = "none_exist";
 const ANY: &str = "any_exist";
-/// From 0o4000 down.
+/// OVAL's names for the bits of a file's mode, from 0o4000 down to 0o1.
 const MODE_BITS: [&str; 12] = [
     "suid", "sgid", "sticky", "uread", "uwrite", "uexec", "gread", "gwrite", "gexec", "oread", "owrite",
     "oexec",
 ];
 
+/// An OVAL document that is being written. Its methods add elements, and return their ids or criteria.
 #[derive(Default)]
 pub(super) struct Oval {
     count: usize,
@@ -31,15 +32,16 @@ pub(super) struct Oval {
     variables: String,
 }
 
-/// A name for where a check applies, and the criteria that tell.
+/// The name of the condition under which a check applies, and its criteria. `None` means always.
 type Platform = Option<(String, String)>;
 
-fn logic(operator: &str, parts: impl IntoIterator<Item = String>) -> String {
+/// Joins criteria with `AND` or `OR`.
+fn combine(operator: &str, parts: impl IntoIterator<Item = String>) -> String {
     format!(r#"<criteria operator="{operator}">{}</criteria>"#, parts.into_iter().collect::<String>())
 }
 
 impl Oval {
-    /// The id of the rule's definition, and the name and definition of its platform.
+    /// Adds a rule's definition. Returns its id, and the name and definition id of its platform.
     pub fn define(
         &mut self,
         rule: &Rule,
@@ -52,12 +54,13 @@ impl Oval {
             NodeCheck { sshd: Some(setting), .. } => self.sshd(setting),
             NodeCheck { sysctl: Some(setting), .. } => self.sysctl(setting),
             NodeCheck { blocked_module: Some(name), .. } => self.blocked_module(name),
-            _ => self.in_force(all.iter().filter_map(|rule| rule.node.as_ref()?.sysctl.as_ref())),
+            _ => self.sysctls_in_force(all.iter().filter_map(|rule| rule.node.as_ref()?.sysctl.as_ref())),
         };
         let platform = platform.map(|(name, criteria)| (name.clone(), self.definition(&name, criteria)));
         Ok((self.definition(&rule.title, criteria), platform))
     }
 
+    /// Tests the mode and owner of files. The check applies if any of them exists.
     fn files(
         &mut self,
         Files { paths, max_mode, owner, empty_group }: &Files,
@@ -75,11 +78,11 @@ impl Oval {
         for path in paths {
             let start = path.split('/').next().unwrap_or_default();
             ensure!(
-                path.starts_with('/') || places().any(|place| place == start),
+                path.starts_with('/') || PLACES.contains(&start),
                 "{path} must start with /, or with one of {}",
-                places().collect::<Vec<_>>().join(", ")
+                PLACES.join(", ")
             );
-            // The probes read this as a rule's path, because of the object's id.
+            // The object's id tells the probes to expand this path's placeholder and wildcards.
             let filepath = format!("<unix:filepath>{}</unix:filepath>", Escaped(path));
             let object = self.object(FILE, &filepath);
             criteria.push(self.test(FILE, ANY, &object, Some(&state)));
@@ -90,111 +93,127 @@ impl Oval {
                 criteria.push(self.test(FILE, ANY, &open_to_group, Some(of_empty_group)));
             }
         }
-        Ok((logic("AND", criteria), Some((format!("with-files-for-{id}"), logic("OR", present)))))
+        Ok((combine("AND", criteria), Some((format!("with-files-for-{id}"), combine("OR", present)))))
     }
 
-    /// The states of a file that gives its group no access, and of one whose group has no members.
+    /// Adds the states of a file that gives its group no access, and of one whose group has no members.
     fn empty_group_states(&mut self) -> [String; 2] {
-        let groups = self.lines(&format!("<ind:filepath>{EMPTY_GROUPS}</ind:filepath>"), r"^\d+$");
+        let groups = self.lines_object(&format!("<ind:filepath>{EMPTY_GROUPS}</ind:filepath>"), r"^\d+$");
         let id = self.next_id("var");
         self.variables += &format!(
             "<local_variable id=\"{id}\" version=\"1\" datatype=\"int\" comment=\"groups without members\"><object_component object_ref=\"{groups}\" item_field=\"text\"/></local_variable>\n"
         );
-        // With an access control list, the group's bits are those of the users that it names.
+        // On a file with an access control list, the group bits also give access to the users that it names.
         let of_empty_group = format!(
             r#"<unix:group_id datatype="int" var_ref="{id}" var_check="at least one"/><unix:has_extended_acl datatype="boolean">false</unix:has_extended_acl>"#
         );
         [self.state(FILE, &no_bits_beyond(0o7717)), self.state(FILE, &of_empty_group)]
     }
 
+    /// Tests that modprobe refuses to load a kernel module.
     fn blocked_module(&mut self, name: &str) -> (String, Platform) {
         let file = format!("{MODULE_SETTINGS}{}", Escaped(name));
-        (self.settings(&file, &regex::escape(name), SOME, Some("blocked")), None)
+        (self.setting_test(&file, &regex::escape(name), SOME, Some("blocked")), None)
     }
 
+    /// Tests that no file contains the forbidden pattern, or that some file contains the required one.
     fn text(
         &mut self,
         Text { paths, forbid, require }: &Text,
         id: &str,
     ) -> anyhow::Result<(String, Platform)> {
-        ensure!(
-            forbid.is_some() != require.is_some() && !paths.is_empty(),
-            "text needs paths, and forbid or require"
-        );
-        let (pattern, existence) = forbid.as_ref().map_or((require.as_ref(), SOME), |it| (Some(it), NONE));
+        let (pattern, existence) = match (forbid, require) {
+            (Some(pattern), None) if !paths.is_empty() => (pattern, NONE),
+            (None, Some(pattern)) if !paths.is_empty() => (pattern, SOME),
+            _ => bail!("text needs paths, and forbid or require"),
+        };
         let (mut criteria, mut present) = (Vec::new(), Vec::new());
         for path in paths {
-            criteria.push(self.search(&located(path)?, pattern.map_or("", |it| it), existence));
-            let file = self.object(
-                FILE,
-                &format!(
-                    "<unix:filepath>{}</unix:filepath>",
-                    Escaped(&path.replace('\\', r"\\").replace('?', r"\?").replace('[', r"\["))
-                ),
-            );
+            criteria.push(self.search_test(&file_entities(path)?, pattern, existence));
+            let glob = path.replace('\\', r"\\").replace('?', r"\?").replace('[', r"\[");
+            let file = self.object(FILE, &format!("<unix:filepath>{}</unix:filepath>", Escaped(&glob)));
             present.push(self.test(FILE, SOME, &file, None));
         }
         Ok(match forbid {
-            Some(_) => (logic("AND", criteria), Some((format!("with-files-for-{id}"), logic("OR", present)))),
-            None => (logic("OR", criteria), None),
+            Some(_) => {
+                (combine("AND", criteria), Some((format!("with-files-for-{id}"), combine("OR", present))))
+            }
+            None => (combine("OR", criteria), None),
         })
     }
 
+    /// Tests an sshd setting, in `Match` blocks too. The check applies if there is an sshd.
     fn sshd(&mut self, Setting { name, allowed, default_is_allowed }: &Setting) -> (String, Platform) {
         let name = regex::escape(&sshd_keyword(name));
         let mut criteria =
-            vec![self.settings(SSHD_SETTINGS, &format!("(?:match )?{name}"), ANY, Some(allowed))];
+            vec![self.setting_test(SSHD_SETTINGS, &format!("(?:match )?{name}"), ANY, Some(allowed))];
         if !default_is_allowed {
-            criteria.push(self.settings(SSHD_SETTINGS, &name, SOME, None));
+            criteria.push(self.setting_test(SSHD_SETTINGS, &name, SOME, None));
         }
         let file = format!("<ind:filepath>{SSHD_SETTINGS}</ind:filepath>");
-        (logic("AND", criteria), Some(("with-sshd".to_owned(), self.search(&file, "^# from", SOME))))
+        (combine("AND", criteria), Some(("with-sshd".to_owned(), self.search_test(&file, "^# from", SOME))))
     }
 
-    /// What the files set decides. If they set nothing, the running kernel shows its default.
+    /// Tests the value that a kernel setting gets at the next boot, or its running value if no file sets it.
     fn sysctl(&mut self, setting: &Setting) -> (String, Platform) {
         let (name, allowed) = (regex::escape(&setting.name), Some(setting.allowed.as_str()));
         let file = boot_setting(&setting.name);
-        let set = self.settings(&file, &name, SOME, allowed);
-        let unset = self.settings(&file, &name, NONE, None);
-        let running =
-            self.running(&setting.name, if setting.default_is_allowed { ANY } else { SOME }, allowed);
-        let known = [self.running(&setting.name, SOME, None), self.running("kernel.ostype", NONE, None)];
+        let set = self.setting_test(&file, &name, SOME, allowed);
+        let unset = self.setting_test(&file, &name, NONE, None);
+        let running = self.running_value_test(
+            &setting.name,
+            if setting.default_is_allowed { ANY } else { SOME },
+            allowed,
+        );
+        let known = [
+            self.running_value_test(&setting.name, SOME, None),
+            self.running_value_test("kernel.ostype", NONE, None),
+        ];
         (
-            logic("OR", [set, logic("AND", [unset, running])]),
-            Some((format!("with-{}", setting.name), logic("OR", known))),
+            combine("OR", [set, combine("AND", [unset, running])]),
+            Some((format!("with-{}", setting.name), combine("OR", known))),
         )
     }
 
-    fn in_force<'s>(&mut self, settings: impl Iterator<Item = &'s Setting>) -> (String, Platform) {
-        let kernel = self.running("kernel.ostype", SOME, None);
+    /// Tests that each kernel setting with an allowed value for the next boot also has one now.
+    fn sysctls_in_force<'s>(&mut self, settings: impl Iterator<Item = &'s Setting>) -> (String, Platform) {
+        let kernel = self.running_value_test("kernel.ostype", SOME, None);
         let each = settings.map(|Setting { name, allowed, .. }| {
             let file = format!("<ind:filepath>{}</ind:filepath>", boot_setting(name));
             let set = format!("^{} (?:{allowed})  # .*$", regex::escape(name));
-            logic("OR", [self.running(name, ANY, Some(allowed)), self.search(&file, &set, NONE)])
+            combine(
+                "OR",
+                [self.running_value_test(name, ANY, Some(allowed)), self.search_test(&file, &set, NONE)],
+            )
         });
-        (logic("AND", each.chain([kernel.clone()])), Some(("with-a-running-kernel".to_owned(), kernel)))
+        (combine("AND", each.chain([kernel.clone()])), Some(("with-a-running-kernel".to_owned(), kernel)))
     }
 
-    fn settings(&mut self, file: &str, name: &str, existence: &str, allowed: Option<&str>) -> String {
-        let object = self.lines(&format!("<ind:filepath>{file}</ind:filepath>"), &format!("^{name} .*$"));
-        let state =
-            allowed.map(|it| self.state(TEXT, &pattern("ind:text", &format!("^{name} (?:{it})  # "))));
+    /// Tests the lines for a setting in one of the probes' virtual files. `name` and `allowed` are patterns.
+    fn setting_test(&mut self, file: &str, name: &str, existence: &str, allowed: Option<&str>) -> String {
+        let object =
+            self.lines_object(&format!("<ind:filepath>{file}</ind:filepath>"), &format!("^{name} .*$"));
+        let state = allowed
+            .map(|allowed| self.state(TEXT, &pattern("ind:text", &format!("^{name} (?:{allowed})  # "))));
         self.test(TEXT, existence, &object, state.as_deref())
     }
 
-    fn running(&mut self, name: &str, existence: &str, allowed: Option<&str>) -> String {
+    /// Tests a setting of the running kernel.
+    fn running_value_test(&mut self, name: &str, existence: &str, allowed: Option<&str>) -> String {
         let object = self.object(SYSCTL, &format!("<unix:name>{}</unix:name>", Escaped(name)));
-        let state = allowed.map(|it| self.state(SYSCTL, &pattern("unix:value", &format!("^(?:{it})$"))));
+        let state =
+            allowed.map(|allowed| self.state(SYSCTL, &pattern("unix:value", &format!("^(?:{allowed})$"))));
         self.test(SYSCTL, existence, &object, state.as_deref())
     }
 
-    fn search(&mut self, file: &str, wanted: &str, existence: &str) -> String {
-        let object = self.lines(file, wanted);
+    /// Tests whether the files contain a pattern.
+    fn search_test(&mut self, file: &str, wanted: &str, existence: &str) -> String {
+        let object = self.lines_object(file, wanted);
         self.test(TEXT, existence, &object, None)
     }
 
-    fn lines(&mut self, file: &str, wanted: &str) -> String {
+    /// Adds an object for every match of a pattern in the files.
+    fn lines_object(&mut self, file: &str, wanted: &str) -> String {
         let all = r#"<ind:instance datatype="int" operation="greater than or equal">1</ind:instance>"#;
         self.object(TEXT, &format!("{file}{}{all}", pattern("ind:pattern", wanted)))
     }
@@ -204,19 +223,21 @@ impl Oval {
         format!("{NODE_RULE_ID}:{kind}:{}", self.count)
     }
 
+    /// Adds an OVAL object, and returns its id.
     fn object(&mut self, kind: &str, body: &str) -> String {
         let id = self.next_id("obj");
         self.objects += &format!("<{kind}_object id=\"{id}\" version=\"1\">{body}</{kind}_object>\n");
         id
     }
 
+    /// Adds an OVAL state, and returns its id.
     fn state(&mut self, kind: &str, body: &str) -> String {
         let id = self.next_id("ste");
         self.states += &format!("<{kind}_state id=\"{id}\" version=\"1\">{body}</{kind}_state>\n");
         id
     }
 
-    /// Gives the criterion for it.
+    /// Adds an OVAL test, and returns the criterion that refers to it.
     fn test(&mut self, kind: &str, existence: &str, object: &str, state: Option<&str>) -> String {
         let (id, (family, name)) = (self.next_id("tst"), kind.split_once(':').unwrap_or_default());
         let state = state.map(|state| format!("<{family}:state state_ref=\"{state}\"/>")).unwrap_or_default();
@@ -226,15 +247,17 @@ impl Oval {
         format!("<criterion test_ref=\"{id}\"/>")
     }
 
+    /// Adds an OVAL definition, and returns its id.
     fn definition(&mut self, title: &str, criteria: String) -> String {
         let (id, title) = (self.next_id("def"), Escaped(title));
         self.definitions += &format!(
             "<definition id=\"{id}\" version=\"1\" class=\"compliance\"><metadata><title>{title}</title><description>{title}</description></metadata>{}</definition>\n",
-            logic("AND", [criteria]),
+            combine("AND", [criteria]),
         );
         id
     }
 
+    /// Writes the whole OVAL document.
     pub fn document(self) -> String {
         let Self { definitions, tests, objects, states, variables, .. } = self;
         // The schema allows no empty list.
@@ -249,21 +272,24 @@ impl Oval {
     }
 }
 
+/// Returns the path of the virtual file with a kernel setting's value at the next boot.
 fn boot_setting(name: &str) -> String {
     format!("{BOOT_SETTINGS}{}", Escaped(name))
 }
 
+/// Writes the state entities that forbid each permission bit that `mode` lacks.
 fn no_bits_beyond(mode: u32) -> String {
     let forbidden = MODE_BITS.iter().enumerate().filter(|(bit, _)| mode & (0o4000 >> bit) == 0);
     forbidden.map(|(_, name)| format!(r#"<unix:{name} datatype="boolean">false</unix:{name}>"#)).collect()
 }
 
+/// Writes an entity that matches a regular expression.
 fn pattern(element: &str, pattern: &str) -> String {
     format!(r#"<{element} operation="pattern match">{}</{element}>"#, Escaped(pattern))
 }
 
-/// A file, or the files in a folder that fit a name with `*`.
-fn located(path: &str) -> anyhow::Result<String> {
+/// Writes the entities that select a file, or the files in a folder whose names match a `*`.
+fn file_entities(path: &str) -> anyhow::Result<String> {
     let parts = path
         .rsplit_once('/')
         .filter(|(folder, name)| path.starts_with('/') && !folder.contains('*') && !name.is_empty());

@@ -1,0 +1,67 @@
+//! The `node` part of a rule, as it is written.
+
+use serde::Deserialize;
+
+/// Exactly one kind of check of a node, and optionally a fix.
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(rename_all = "camelCase", default, deny_unknown_fields)]
+pub struct NodeCheck {
+    pub(crate) files: Option<Files>,
+    pub(crate) text: Option<Text>,
+    pub(crate) sshd: Option<Setting>,
+    pub(crate) sysctl: Option<Setting>,
+    /// The name of a kernel module that modprobe must refuse to load.
+    pub(crate) blocked_module: Option<String>,
+    /// The running kernel has each value that a `sysctl` rule finds set for the next boot.
+    pub(crate) sysctls_in_force: bool,
+    pub fix: Option<NodeFix>,
+}
+
+/// Limits the mode and owner of files.
+#[derive(Clone, Debug, Deserialize)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+pub(crate) struct Files {
+    pub(crate) paths: Vec<String>,
+    pub(crate) max_mode: Option<u32>,
+    pub(crate) owner: Option<u32>,
+    /// A group may have access only if nobody but root is in it.
+    #[serde(default)]
+    pub(crate) empty_group: bool,
+}
+
+/// A regular expression that files must or must not contain.
+#[derive(Clone, Debug, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(crate) struct Text {
+    pub(crate) paths: Vec<String>,
+    pub(crate) forbid: Option<String>,
+    pub(crate) require: Option<String>,
+}
+
+/// The allowed values of an sshd or kernel setting.
+#[derive(Clone, Debug, Deserialize)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+pub(crate) struct Setting {
+    pub(crate) name: String,
+    /// A regular expression for the whole value.
+    pub(crate) allowed: String,
+    #[serde(default)]
+    pub(crate) default_is_allowed: bool,
+}
+
+/// A file whose addition fixes the failure.
+#[derive(Clone, Debug, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct NodeFix {
+    pub path: String,
+    pub contents: String,
+    /// The id of a rule that must pass for the file to have any effect.
+    pub(crate) needs: Option<String>,
+}
+
+impl NodeCheck {
+    /// Whether the check depends on who owns a file.
+    pub fn reads_owners(&self) -> bool {
+        self.files.as_ref().is_some_and(|files| files.owner.is_some())
+    }
+}
