@@ -21,15 +21,15 @@ SOURCES = {
     "stream": ["scap/src/*.rs", "catalog/src/*.rs"],
     "oval": ["oval/src/*.rs", "probes/src/files/selection.rs"],
     "pattern": ["oval/src/literals.rs"],
-    "yamlpath": ["probes/src/content/yaml*.rs"],
+    "yamlpath": ["find/probes/src/content/yaml*.rs", "core/yaml/src/scalar.rs", "core/field-path/src/*.rs"],
     "packages": ["probes/src/packages/*.rs"],
     "template": ["catalog/src/template.rs", "catalog/src/fix.rs"],
     "ignition": ["machine/src/ignition/*.rs"],
     "review": ["guard/src/install/*.rs", "guard/src/review.rs", "guard/src/object.rs"],
     "freeze": ["guard/src/freeze/*.rs"],
     "cel": ["cel/src/*.rs"],
-    "manifests": ["checks/src/yaml.rs", "checks/src/files.rs"],
-    "rules": ["checks/src/*.rs", "checks/src/objects/*.rs"],
+    "manifests": ["core/yaml/src/*.rs", "find/rules/src/located.rs", "find/rules/src/files.rs"],
+    "rules": ["find/rules/src/*.rs", "find/rules/src/set/*.rs", "find/rules/src/objects/*.rs"],
 }
 EXTREMES = [b"9223372036854775807", b"-9223372036854775808", b"4294967296", b"1e999", "é\ufeff😀".encode()]
 
@@ -122,7 +122,7 @@ def seeds(target: str) -> Iterator[bytes]:
     elif target == "review":
         yield from (path.read_bytes() for path in sorted(CRATES.glob("guard/reviews/*.json")))
     elif target == "rules":
-        for path in sorted(CRATES.glob("checks/benchmark/*.yaml")):
+        for path in sorted(CRATES.glob("find/rules/benchmark/*.yaml")):
             yield from [text for text in path.read_bytes().split(b"\n---\n") if b"\nexamples:" in text][::4]
 
 

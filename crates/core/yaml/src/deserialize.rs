@@ -15,7 +15,7 @@ const MAX_DOCUMENTS: usize = 1024;
 /// Reads a single document, which is null if the text is blank. `yes` is true, but `0644` is not octal,
 /// and a repeated key is an error.
 pub fn from_str<T: DeserializeOwned>(text: &str, limits: Limits) -> Result<T, Error> {
-    match &Node::parse(text, limits)?[..] {
+    match &Node::parse_with_blanks(text, limits)?[..] {
         [] => T::deserialize(().into_deserializer()),
         [node] => T::deserialize(NodeDeserializer { node, like_kubernetes: false }),
         _ => Err(ErrorKind::TooManyDocuments(1).into()),

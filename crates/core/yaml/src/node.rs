@@ -22,10 +22,14 @@ pub enum Node {
 impl Node {
     /// Parses a text into one node for each document that is not blank.
     pub fn parse(text: &str, limits: Limits) -> Result<Vec<Self>, Error> {
-        let mut documents = Vec::new();
-        read(text, limits, &mut NodeBuilder, &mut documents)?;
+        let mut documents = Self::parse_with_blanks(text, limits)?;
         documents.retain(|document| !matches!(document.plain_text(), Some("" | "~")));
         Ok(documents)
+    }
+
+    pub(crate) fn parse_with_blanks(text: &str, limits: Limits) -> Result<Vec<Self>, Error> {
+        let mut documents = Vec::new();
+        read(text, limits, &mut NodeBuilder, &mut documents).map(|()| documents)
     }
 
     /// Returns the text of a scalar.

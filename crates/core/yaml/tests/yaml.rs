@@ -22,6 +22,8 @@ fn another_reader_gives_the_same_values() {
         "\u{feff}a: 1\r\nb: |\r\n  x\r\n",
         "---\n# blank\n---\na: 1\n",
         "a: 1\n---\nb: 2\n",
+        "a: 1\n---\n",
+        "---\na: 1\n...\n",
         "a: &a {x: 1, z: 1}\nb: &b {x: 2, w: 2}\nc: {z: 3, <<: [*a, *b]}\nd: {'<<': *a}\ne: {<<: ~}",
         "a: {<<: 1}",
     ];

@@ -30,7 +30,7 @@ pub struct Checked {
 
 pub(super) struct Evaluator<'r> {
     rule: &'r Rule,
-    /// None once the verdict no longer depends on objects.
+    /// It is `None` once the verdict no longer depends on objects.
     compiled: Option<Compiled>,
     inputs: Vec<Input>,
     budget: Budget,
@@ -307,12 +307,8 @@ impl PodCheck<'_> {
         let whole = |path: &[Value]| if starts_at_pod { pod.path_in_object(path) } else { path.to_vec() };
         let (mut location, mut outcome) = (Location::default(), Ok(()));
         let walked = check.field.walk(&start, &mut location, &mut |value, location| {
-            for (slot, value) in self.variables[2..].iter_mut().zip([
-                &location.container,
-                &location.item,
-                &location.key,
-                value,
-            ]) {
+            let Location { container, item, key, .. } = location;
+            for (slot, value) in self.variables[2..].iter_mut().zip([container, item, key, value]) {
                 slot.clone_from(value);
             }
             let message = match check.holds.holds(&mut self.variables, self.budget) {

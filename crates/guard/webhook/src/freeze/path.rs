@@ -19,27 +19,38 @@ pub enum Segment {
 #[derive(Clone, Debug, PartialEq)]
 pub struct Path(pub Vec<Segment>);
 
-impl FromStr for Path {
-    type Err = String;
+/// Why a text is not a path that a policy can use.
+#[derive(Debug, PartialEq, thiserror::Error)]
+pub enum PathError {
+    #[error("a quoted key is not closed")]
+    UnclosedQuote,
+    #[error("expected .field, [\"key\"] or [*] at {rest:?}{}", hint(.rest))]
+    Unexpected { rest: String },
+    #[error("it is over the limit of {MAX_SEGMENTS} levels")]
+    TooDeep,
+    #[error("it must start with a field")]
+    NoLeadingField,
+    #[error("a label or annotation has no fields{QUOTE_KEYS}")]
+    InsideLabel,
+}
 
-    fn from_str(text: &str) -> Result<Self, String> {
+impl FromStr for Path {
+    type Err = PathError;
+
+    fn from_str(text: &str) -> Result<Self, PathError> {
         let segments = field_path::parse(text).map(|parsed| match parsed? {
             parsed if parsed.written == "[*]" => Ok(Segment::EveryEntry),
             parsed if parsed.lacks_dot => Err(ParseError::Unexpected(parsed.rest)),
             parsed => parsed.strict_key().map(Segment::Field),
         });
         let segments = segments.collect::<Result<Vec<_>, _>>().map_err(|error| match error {
-            ParseError::UnclosedQuote(_) => "a quoted key is not closed".to_owned(),
-            ParseError::Unexpected(rest) => {
-                format!("expected .field, [\"key\"] or [*] at {rest:?}{}", hint(rest))
-            }
+            ParseError::UnclosedQuote(_) => PathError::UnclosedQuote,
+            ParseError::Unexpected(rest) => PathError::Unexpected { rest: rest.to_owned() },
         })?;
         match segments.first() {
-            _ if segments.len() > MAX_SEGMENTS => {
-                Err(format!("it is over the limit of {MAX_SEGMENTS} levels"))
-            }
+            _ if segments.len() > MAX_SEGMENTS => Err(PathError::TooDeep),
             Some(Segment::Field(_)) => Self(segments).unless_inside_a_label(),
-            _ => Err("it must start with a field".to_owned()),
+            _ => Err(PathError::NoLeadingField),
         }
     }
 }
@@ -64,10 +75,10 @@ pub fn spell(steps: &[Step<'_>]) -> String {
 
 impl Path {
     /// No CRD has a schema for its labels, so `metadata.labels.app.tier` would pass and freeze nothing.
-    fn unless_inside_a_label(self) -> Result<Self, String> {
+    fn unless_inside_a_label(self) -> Result<Self, PathError> {
         let fields: Vec<_> = self.leading_fields().collect();
         if matches!(fields[..], ["metadata", "labels" | "annotations", _, _, ..]) {
-            return Err(format!("a label or annotation has no fields{QUOTE_KEYS}"));
+            return Err(PathError::InsideLabel);
         }
         Ok(self)
     }
@@ -168,7 +179,7 @@ mod tests {
             ("spec.containers[0].image", "all together"),
             ("spec.containers.*.image", "all together"),
         ] {
-            assert!(wrong.parse::<Path>().unwrap_err().contains(remedy), "{wrong}");
+            assert!(wrong.parse::<Path>().unwrap_err().to_string().contains(remedy), "{wrong}");
         }
     }
 
@@ -182,7 +193,7 @@ mod tests {
 
         #[test]
         fn any_text_is_a_path_or_an_error(text in "[aé.$*'\"\\[\\] ]{0,12}") {
-            prop_assert!(text.parse::<Path>().map_or_else(|error| !error.is_empty(), |path| !path.0.is_empty()));
+            prop_assert!(text.parse::<Path>().map_or_else(|error| !error.to_string().is_empty(), |path| !path.0.is_empty()));
         }
     }
 }

@@ -171,7 +171,7 @@ fn with_stronger_protection(old: &Value, new: &Value) -> Option<Value> {
 }
 
 fn immutable_path(text: &str) -> Result<Path, String> {
-    let path: Path = text.parse()?;
+    let path = text.parse::<Path>().map_err(|error| error.to_string())?;
     match path.leading_fields().collect::<Vec<_>>()[..] {
         ["metadata", "labels" | "annotations", ..] => {}
         // Freezing finalizers or owners would stop deletion and garbage collection.
@@ -182,7 +182,7 @@ fn immutable_path(text: &str) -> Result<Path, String> {
 }
 
 fn mutable_path(text: &str) -> Result<Path, String> {
-    let path: Path = text.parse()?;
+    let path = text.parse::<Path>().map_err(|error| error.to_string())?;
     let in_spec = path.leading_fields().next() == Some("spec");
     in_spec
         .then_some(path)
