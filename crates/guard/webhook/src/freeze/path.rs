@@ -1,9 +1,9 @@
 //! Paths such as `spec.containers[*].image` and `metadata.labels["example.com/tier"]`.
 
-use std::fmt::Write;
 use std::str::FromStr;
 
 use serde_json::{Map, Value};
+use stanchion_field_path::{self as field_path, ParseError, Part};
 
 use crate::compare::Step;
 use crate::schema::Place;
@@ -19,39 +19,38 @@ pub enum Segment {
 #[derive(Clone, Debug, PartialEq)]
 pub struct Path(pub Vec<Segment>);
 
-impl FromStr for Path {
-    type Err = String;
+/// Why a text is not a path that a policy can use.
+#[derive(Debug, PartialEq, thiserror::Error)]
+pub enum PathError {
+    #[error("a quoted key is not closed")]
+    UnclosedQuote,
+    #[error("expected .field, [\"key\"] or [*] at {rest:?}{}", hint(.rest))]
+    Unexpected { rest: String },
+    #[error("it is over the limit of {MAX_SEGMENTS} levels")]
+    TooDeep,
+    #[error("it must start with a field")]
+    NoLeadingField,
+    #[error("a label or annotation has no fields{QUOTE_KEYS}")]
+    InsideLabel,
+}
 
-    fn from_str(text: &str) -> Result<Self, String> {
-        // Also as kubectl's JSONPath has it: `{.metadata.labels.example\.com/tier}`.
-        let text = text.trim();
-        let bare = text.strip_prefix('{').and_then(|text| text.strip_suffix('}')).unwrap_or(text);
-        let mut rest = bare.trim().trim_start_matches('$');
-        let mut segments = Vec::new();
-        while !rest.is_empty() {
-            let (segment, after) = if let Some(after) = rest.strip_prefix("[*]") {
-                (Segment::EveryEntry, after)
-            } else if let Some(quote) = ["[\"", "['"].into_iter().find(|quote| rest.starts_with(quote)) {
-                let (key, after) =
-                    rest[2..].split_once(&format!("{}]", &quote[1..])).ok_or("a quoted key is not closed")?;
-                (Segment::Field(key.to_owned()), after)
-            } else {
-                let name = rest.strip_prefix('.').or(segments.is_empty().then_some(rest)).unwrap_or_default();
-                let (name, after) = split_name(name);
-                if name.is_empty() {
-                    return Err(format!("expected .field, [\"key\"] or [*] at {rest:?}{}", hint(rest)));
-                }
-                (Segment::Field(name), after)
-            };
-            segments.push(segment);
-            rest = after;
-        }
+impl FromStr for Path {
+    type Err = PathError;
+
+    fn from_str(text: &str) -> Result<Self, PathError> {
+        let segments = field_path::parse(text).map(|parsed| match parsed? {
+            parsed if parsed.written == "[*]" => Ok(Segment::EveryEntry),
+            parsed if parsed.lacks_dot => Err(ParseError::Unexpected(parsed.rest)),
+            parsed => parsed.strict_key().map(Segment::Field),
+        });
+        let segments = segments.collect::<Result<Vec<_>, _>>().map_err(|error| match error {
+            ParseError::UnclosedQuote(_) => PathError::UnclosedQuote,
+            ParseError::Unexpected(rest) => PathError::Unexpected { rest: rest.to_owned() },
+        })?;
         match segments.first() {
-            _ if segments.len() > MAX_SEGMENTS => {
-                Err(format!("it is over the limit of {MAX_SEGMENTS} levels"))
-            }
+            _ if segments.len() > MAX_SEGMENTS => Err(PathError::TooDeep),
             Some(Segment::Field(_)) => Self(segments).unless_inside_a_label(),
-            _ => Err("it must start with a field".to_owned()),
+            _ => Err(PathError::NoLeadingField),
         }
     }
 }
@@ -66,42 +65,20 @@ fn hint(rest: &str) -> &'static str {
     }
 }
 
-/// A name, and what follows it. Once a dot in it is escaped, it may have a slash too.
-fn split_name(mut rest: &str) -> (String, &str) {
-    let mut name = String::new();
-    loop {
-        let has_dot = !name.is_empty();
-        let end = rest.find(|letter| !(is_plain(letter) || has_dot && letter == '/')).unwrap_or(rest.len());
-        name.push_str(&rest[..end]);
-        let Some(after) = rest[end..].strip_prefix("\\.") else { return (name, &rest[end..]) };
-        name.push('.');
-        rest = after;
-    }
-}
-
-fn is_plain(letter: char) -> bool {
-    letter.is_alphanumeric() || "-_".contains(letter)
-}
-
 /// Where a difference is, written as a path but with indices.
 pub fn spell(steps: &[Step<'_>]) -> String {
-    let mut text = String::new();
-    for step in steps {
-        let _ = match step {
-            Step::Field(name) if name.chars().all(is_plain) => write!(text, ".{name}"),
-            Step::Field(name) => write!(text, "[{name:?}]"),
-            Step::Entry(index) => write!(text, "[{index}]"),
-        };
-    }
-    text.trim_start_matches('.').to_owned()
+    field_path::print(steps.iter().map(|step| match *step {
+        Step::Field(name) => Part::Key(name),
+        Step::Entry(index) => Part::Index(index),
+    }))
 }
 
 impl Path {
     /// No CRD has a schema for its labels, so `metadata.labels.app.tier` would pass and freeze nothing.
-    fn unless_inside_a_label(self) -> Result<Self, String> {
+    fn unless_inside_a_label(self) -> Result<Self, PathError> {
         let fields: Vec<_> = self.leading_fields().collect();
         if matches!(fields[..], ["metadata", "labels" | "annotations", _, _, ..]) {
-            return Err(format!("a label or annotation has no fields{QUOTE_KEYS}"));
+            return Err(PathError::InsideLabel);
         }
         Ok(self)
     }
@@ -202,7 +179,7 @@ mod tests {
             ("spec.containers[0].image", "all together"),
             ("spec.containers.*.image", "all together"),
         ] {
-            assert!(wrong.parse::<Path>().unwrap_err().contains(remedy), "{wrong}");
+            assert!(wrong.parse::<Path>().unwrap_err().to_string().contains(remedy), "{wrong}");
         }
     }
 
@@ -216,7 +193,7 @@ mod tests {
 
         #[test]
         fn any_text_is_a_path_or_an_error(text in "[aé.$*'\"\\[\\] ]{0,12}") {
-            prop_assert!(text.parse::<Path>().map_or_else(|error| !error.is_empty(), |path| !path.0.is_empty()));
+            prop_assert!(text.parse::<Path>().map_or_else(|error| !error.to_string().is_empty(), |path| !path.0.is_empty()));
         }
     }
 }
