@@ -1,9 +1,9 @@
 //! OVAL's operations on each datatype.
 
 use std::cmp::Ordering;
-use std::net::IpAddr;
+use std::net::Ipv6Addr;
 
-use crate::{Datatype, Pattern, Problem, Value};
+use crate::{Datatype, EvalError, Pattern, Value};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Operation {
@@ -39,6 +39,7 @@ impl Operation {
         ("superset of", Self::SupersetOf),
     ];
 
+    /// Returns the operation as evidence writes it.
     pub fn symbol(self) -> &'static str {
         match self {
             Self::Equals => "=",
@@ -57,7 +58,7 @@ impl Operation {
         }
     }
 
-    fn on_equality(self, equal: bool) -> Option<bool> {
+    fn holds_for_equality(self, equal: bool) -> Option<bool> {
         match self {
             Self::Equals => Some(equal),
             Self::NotEqual => Some(!equal),
@@ -65,13 +66,13 @@ impl Operation {
         }
     }
 
-    fn on_order(self, order: Ordering) -> Option<bool> {
+    fn holds_for_ordering(self, order: Ordering) -> Option<bool> {
         match self {
             Self::Greater => Some(order.is_gt()),
             Self::Less => Some(order.is_lt()),
             Self::AtLeast => Some(order.is_ge()),
             Self::AtMost => Some(order.is_le()),
-            _ => self.on_equality(order.is_eq()),
+            _ => self.holds_for_equality(order.is_eq()),
         }
     }
 }
@@ -99,8 +100,9 @@ pub(crate) struct Network {
 }
 
 impl<'a> Cast<'a> {
-    pub fn new(value: &'a Value, datatype: Datatype) -> Result<Self, Problem> {
-        Self::parse(value, datatype).ok_or_else(|| format!("{value:?} is not a valid {datatype}"))
+    pub fn new(value: &'a Value, datatype: Datatype) -> Result<Self, EvalError> {
+        Self::parse(value, datatype)
+            .ok_or_else(|| EvalError::Compare(format!("{value:?} is not a valid {datatype}")))
     }
 
     fn parse(value: &'a Value, datatype: Datatype) -> Option<Self> {
@@ -116,8 +118,8 @@ impl<'a> Cast<'a> {
             Datatype::Float => Self::Float(text.trim().parse().ok()?),
             Datatype::Boolean => match text.trim() {
                 "true" | "1" => Self::Bool(true),
-                // OpenSCAP takes all else for false, and content leans on that for absent values.
-                // These words are true to the programs whose settings they are, so must not pass for false.
+                // OpenSCAP treats any other text as false, and content relies on that for absent values.
+                // Programs read these words as true, so they are an error here and never false.
                 word if ["true", "yes", "on", "y"].iter().any(|yes| word.eq_ignore_ascii_case(yes)) => {
                     return None;
                 }
@@ -127,11 +129,11 @@ impl<'a> Cast<'a> {
                 .bytes()
                 .all(|byte| byte.is_ascii_hexdigit())
                 .then(|| Self::Binary(text.to_lowercase()))?,
-            Datatype::Version => Self::Version(version(text.trim())?),
+            Datatype::Version => Self::Version(parse_version(text.trim())?),
             Datatype::Evr => Self::Evr(text.into_owned()),
             Datatype::DebianEvr => Self::DebianEvr(text.trim().parse().ok()?),
-            Datatype::Ipv4Address => Self::Network(network(text.trim(), true)?),
-            Datatype::Ipv6Address => Self::Network(network(text.trim(), false)?),
+            Datatype::Ipv4Address => Self::Network(parse_network(text.trim(), true)?),
+            Datatype::Ipv6Address => Self::Network(parse_network(text.trim(), false)?),
         })
     }
 
@@ -149,8 +151,8 @@ impl<'a> Cast<'a> {
         }
     }
 
-    /// Whether `self`, the collected value, stands in `operation` to `stated`. `None` if the
-    /// datatype has no such operation.
+    /// Applies `operation` to this collected value and the `stated` one. `None` if the datatype lacks the
+    /// operation.
     fn compare(&self, operation: Operation, stated: &Cast) -> Option<bool> {
         use Operation::*;
         match (self, stated, operation) {
@@ -160,17 +162,19 @@ impl<'a> Cast<'a> {
             }
             (Self::Int(a), Cast::Int(b), BitwiseAnd) => Some(a & b == *b),
             (Self::Int(a), Cast::Int(b), BitwiseOr) => Some(a | b == *b),
-            (Self::Int(a), Cast::Int(b), _) => operation.on_order(a.cmp(b)),
-            (Self::Float(a), Cast::Float(b), _) => operation.on_order(a.partial_cmp(b)?),
-            (Self::Version(a), Cast::Version(b), _) => operation.on_order(a.cmp(b)),
-            (Self::Evr(a), Cast::Evr(b), _) => operation.on_order(rpm_version::rpm_evr_compare(a, b)),
-            (Self::DebianEvr(a), Cast::DebianEvr(b), _) => operation.on_order(a.cmp(b)),
+            (Self::Int(a), Cast::Int(b), _) => operation.holds_for_ordering(a.cmp(b)),
+            (Self::Float(a), Cast::Float(b), _) => operation.holds_for_ordering(a.partial_cmp(b)?),
+            (Self::Version(a), Cast::Version(b), _) => operation.holds_for_ordering(a.cmp(b)),
+            (Self::Evr(a), Cast::Evr(b), _) => {
+                operation.holds_for_ordering(rpm_version::rpm_evr_compare(a, b))
+            }
+            (Self::DebianEvr(a), Cast::DebianEvr(b), _) => operation.holds_for_ordering(a.cmp(b)),
             (Self::Network(a), Cast::Network(b), SubsetOf) => Some(b.contains(*a)),
             (Self::Network(a), Cast::Network(b), SupersetOf) => Some(a.contains(*b)),
             (Self::Network(a), Cast::Network(b), _) if a.prefix == b.prefix => {
-                operation.on_order(a.address.cmp(&b.address))
+                operation.holds_for_ordering(a.address.cmp(&b.address))
             }
-            _ => operation.on_equality(self == stated),
+            _ => operation.holds_for_equality(self == stated),
         }
     }
 }
@@ -182,25 +186,30 @@ pub(crate) enum Operand {
 }
 
 impl Operand {
-    pub fn new(value: &Value, datatype: Datatype, operation: Operation) -> Result<Self, Problem> {
+    pub fn new(value: &Value, datatype: Datatype, operation: Operation) -> Result<Self, EvalError> {
         match operation {
             Operation::Matches => Pattern::new(&value.text()).map(Self::Pattern),
             _ => Cast::new(value, datatype).map(|cast| Self::Cast(cast.into_owned())),
         }
     }
 
-    pub fn holds_for(&self, collected: &Cast, operation: Operation) -> Result<bool, Problem> {
+    pub fn holds_for(&self, collected: &Cast, operation: Operation) -> Result<bool, EvalError> {
         match (self, collected) {
             (Self::Pattern(pattern), Cast::Text(text)) => Some(pattern.is_match(text)?),
             (Self::Pattern(_), _) => None,
             (Self::Cast(stated), _) => collected.compare(operation, stated),
         }
-        .ok_or_else(|| format!("the operation \"{}\" does not apply to these values", operation.symbol()))
+        .ok_or_else(|| {
+            EvalError::Compare(format!(
+                "the operation \"{}\" does not apply to these values",
+                operation.symbol()
+            ))
+        })
     }
 }
 
 /// Trailing zeros are dropped, so that `1.0` equals `1.0.0` and vectors compare as versions do.
-fn version(text: &str) -> Option<Vec<u128>> {
+fn parse_version(text: &str) -> Option<Vec<u128>> {
     let numbers = text.split(|c: char| !c.is_ascii_digit()).filter(|part| !part.is_empty());
     let mut parts: Vec<u128> = numbers.map(|part| part.parse().ok()).collect::<Option<_>>()?;
     // As in OpenSCAP, a word where the first number should be counts as zero.
@@ -211,19 +220,16 @@ fn version(text: &str) -> Option<Vec<u128>> {
     Some(parts)
 }
 
-fn network(text: &str, four: bool) -> Option<Network> {
-    let bits = |text: &str| match four {
+fn parse_network(text: &str, is_ipv4: bool) -> Option<Network> {
+    let bits = |text: &str| match is_ipv4 {
         // OVAL allows leading zeros, which the standard library refuses.
         true => {
             let octets: Vec<u8> = text.split('.').map(|octet| octet.parse().ok()).collect::<Option<_>>()?;
             Some(u128::from(u32::from_be_bytes(octets.try_into().ok()?)) << 96)
         }
-        false => match text.parse().ok()? {
-            IpAddr::V6(address) => Some(address.to_bits()),
-            IpAddr::V4(_) => None,
-        },
+        false => text.parse().ok().map(Ipv6Addr::to_bits),
     };
-    let width = if four { 32 } else { 128 };
+    let width = if is_ipv4 { 32 } else { 128 };
     let (address, prefix) = match text.split_once('/') {
         Some((address, mask)) if mask.contains('.') => (address, bits(mask)?.leading_ones()),
         Some((address, prefix)) => (address, prefix.parse().ok().filter(|&prefix| prefix <= width)?),
@@ -232,6 +238,7 @@ fn network(text: &str, four: bool) -> Option<Network> {
     Some(Network { address: bits(address)? & mask(prefix), prefix })
 }
 
+/// Returns the left-aligned netmask for a prefix length.
 fn mask(prefix: u32) -> u128 {
     u128::MAX.checked_shl(128 - prefix).unwrap_or(0)
 }
@@ -252,7 +259,7 @@ mod tests {
         collected: &str,
         operation: Operation,
         stated: &str,
-    ) -> Result<bool, Problem> {
+    ) -> Result<bool, EvalError> {
         let collected = Value::from(collected);
         Operand::new(&stated.into(), datatype, operation)?
             .holds_for(&Cast::new(&collected, datatype)?, operation)
@@ -285,7 +292,10 @@ mod tests {
 
     #[test]
     fn refuses_what_cannot_be_cast_or_compared() {
-        assert_eq!(holds(Datatype::Int, "12abc", Equals, "12"), Err("\"12abc\" is not a valid int".into()));
+        assert_eq!(
+            holds(Datatype::Int, "12abc", Equals, "12"),
+            Err(EvalError::Compare("\"12abc\" is not a valid int".into()))
+        );
         assert!(holds(Datatype::Int, "", Equals, "0").is_err());
         assert!(holds(Datatype::Boolean, "Yes", Equals, "false").is_err());
         assert!(holds(Datatype::String, "a", Less, "b").is_err());
@@ -295,6 +305,9 @@ mod tests {
     #[test]
     fn keeps_a_secret_out_of_its_complaint() {
         let secret = Value::from("hunter2").concealed();
-        assert_eq!(Cast::new(&secret, Datatype::Int), Err("\"[redacted]\" is not a valid int".into()));
+        assert_eq!(
+            Cast::new(&secret, Datatype::Int),
+            Err(EvalError::Compare("\"[redacted]\" is not a valid int".into()))
+        );
     }
 }

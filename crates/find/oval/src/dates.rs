@@ -5,7 +5,7 @@ use jiff::tz::Offset;
 
 const WINDOWS_EPOCH: i64 = -11_644_473_600;
 
-/// Seconds since 1970. A date without a zone is in UTC.
+/// Parses a date in one of OVAL's formats to seconds since 1970. A date without a zone is in UTC.
 pub(crate) fn seconds(text: &str, format: &str) -> Option<i64> {
     let text = text.trim();
     let dates: &[&str] = match format {
@@ -20,9 +20,9 @@ pub(crate) fn seconds(text: &str, format: &str) -> Option<i64> {
         "day_month_year" => &["%d/%m/%Y", "%d-%m-%Y"],
         _ => return None,
     };
-    let layouts =
+    let mut layouts =
         dates.iter().flat_map(|date| ["", " %H:%M:%S", "T%H%M%S"].map(|time| format!("{date}{time}")));
-    layouts.filter_map(|layout| parse(text, &layout)).next()
+    layouts.find_map(|layout| parse(text, &layout))
 }
 
 fn parse(text: &str, layout: &str) -> Option<i64> {

@@ -3,32 +3,13 @@
 use foldhash::HashMap;
 use stanchion_xml::{Element, Error};
 
-use crate::schema;
+use crate::schema::{self, Role};
 
 /// Also the check system by which XCCDF and CPE refer to OVAL.
 pub const NAMESPACE: &str = "http://oval.mitre.org/XMLSchema/oval-definitions-5";
 
 /// Real chains of references are under 20 long.
 const MAX_CHAIN: usize = 200;
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Role {
-    Definition,
-    Test,
-    Object,
-    State,
-    Variable,
-}
-
-impl Role {
-    pub const SECTIONS: [(&str, Self); 5] = [
-        ("definitions", Self::Definition),
-        ("tests", Self::Test),
-        ("objects", Self::Object),
-        ("states", Self::State),
-        ("variables", Self::Variable),
-    ];
-}
 
 pub struct Definitions<'d> {
     root: Element<'d>,
@@ -47,13 +28,13 @@ impl<'d> Definition<'d> {
         title.map(|title| title.text().trim().to_owned()).unwrap_or_default()
     }
 
-    /// Whether being true is bad news: a vulnerability is there, or a patch is missing.
-    pub fn finds_a_fault(self) -> bool {
-        finds_a_fault(self.element)
+    /// Whether a true outcome means a failure: a vulnerability is present, or a patch is missing.
+    pub fn is_vulnerability_or_patch(self) -> bool {
+        is_vulnerability_or_patch(self.element)
     }
 }
 
-pub(crate) fn finds_a_fault(definition: Element) -> bool {
+pub(crate) fn is_vulnerability_or_patch(definition: Element) -> bool {
     matches!(definition.attribute("class"), Some("vulnerability" | "patch"))
 }
 
@@ -63,13 +44,13 @@ pub(crate) struct Part<'d> {
     pub role: Role,
     pub element: Element<'d>,
     /// Indices of the parts that it refers to, all of which come before it.
-    pub needs: Vec<usize>,
+    pub dependencies: Vec<usize>,
     /// The length of the longest chain of references that starts here.
     height: usize,
 }
 
 impl<'d> Definitions<'d> {
-    /// `root` is an `oval_definitions` element.
+    /// Indexes an `oval_definitions` element by the ids of its parts.
     pub fn new(root: Element<'d>) -> Result<Self, Error> {
         if root.name() != "oval_definitions" || root.namespace() != NAMESPACE {
             return Err(root.error(format!("expected OVAL definitions, found <{}>", root.name())));
@@ -90,7 +71,7 @@ impl<'d> Definitions<'d> {
         self.root
     }
 
-    /// In document order.
+    /// Returns every definition, in document order.
     pub fn all(&self) -> impl Iterator<Item = Definition<'d>> {
         let elements = self.root.named("definitions").flat_map(Element::children);
         elements.filter_map(|element| Some(Definition { id: element.attribute("id")?, element }))
@@ -101,31 +82,44 @@ impl<'d> Definitions<'d> {
         (role == Role::Definition).then_some(Definition { id, element })
     }
 
-    /// The elements that `wanted` needs. Refuses a missing or circular reference.
+    /// Returns the elements that `wanted` depends on. Fails on a missing or circular reference.
     pub fn needed_by(&self, wanted: &[Definition<'d>]) -> Result<Vec<Element<'d>>, Error> {
-        Ok(self.parts(wanted)?.iter().map(|part| part.element).collect())
+        Ok(self.parts_in_dependency_order(wanted)?.iter().map(|part| part.element).collect())
     }
 
-    /// Everything that `wanted` needs, each part after the parts that it refers to.
-    pub(crate) fn parts(&self, wanted: &[Definition<'d>]) -> Result<Vec<Part<'d>>, Error> {
-        let mut order =
-            Order { definitions: self, parts: Vec::new(), placed: HashMap::default(), chain: Vec::new() };
+    /// Returns `wanted` and all that it depends on, each part after the parts that it refers to.
+    pub(crate) fn parts_in_dependency_order(
+        &self,
+        wanted: &[Definition<'d>],
+    ) -> Result<Vec<Part<'d>>, Error> {
+        let mut sorter = DependencySorter {
+            definitions: self,
+            parts: Vec::new(),
+            placed: HashMap::default(),
+            chain: Vec::new(),
+        };
         for definition in wanted {
-            order.place(definition.element, Role::Definition, definition.id)?;
+            sorter.add_after_dependencies(definition.element, Role::Definition, definition.id)?;
         }
-        Ok(order.parts)
+        Ok(sorter.parts)
     }
 }
 
-struct Order<'a, 'd> {
+struct DependencySorter<'a, 'd> {
     definitions: &'a Definitions<'d>,
     parts: Vec<Part<'d>>,
     placed: HashMap<&'d str, usize>,
     chain: Vec<&'d str>,
 }
 
-impl<'d> Order<'_, 'd> {
-    fn place(&mut self, referrer: Element<'d>, role: Role, id: &str) -> Result<usize, Error> {
+impl<'d> DependencySorter<'_, 'd> {
+    /// Validates the part `id`, adds it after all that it refers to, and returns its index.
+    fn add_after_dependencies(
+        &mut self,
+        referrer: Element<'d>,
+        role: Role,
+        id: &str,
+    ) -> Result<usize, Error> {
         let found = self.definitions.by_id.get_key_value(id).filter(|(_, (actual, _))| *actual == role);
         let Some((&id, &(_, element))) = found else {
             return Err(referrer.error(format!("there is no {} {id}", format!("{role:?}").to_lowercase())));
@@ -142,32 +136,33 @@ impl<'d> Order<'_, 'd> {
         if self.chain.len() == MAX_CHAIN {
             return Err(too_deep());
         }
-        schema::check(element, role)?;
+        schema::validate(element, role)?;
         self.chain.push(id);
-        let mut needs = Vec::new();
+        let mut dependencies = Vec::new();
         for inner in element.descendants() {
             for (name, target) in inner.attributes() {
-                if let Some(role) = role_of_attribute(name) {
-                    needs.push(self.place(inner, role, target)?);
+                if let Some(role) = role_referenced_by_attribute(name) {
+                    dependencies.push(self.add_after_dependencies(inner, role, target)?);
                 }
             }
-            if let Some(role) = role_of_element(inner.name()).filter(|_| role == Role::Object) {
-                needs.push(self.place(inner, role, inner.text().trim())?);
+            if let Some(role) = role_referenced_by_element(inner.name()).filter(|_| role == Role::Object) {
+                dependencies.push(self.add_after_dependencies(inner, role, inner.text().trim())?);
             }
         }
         self.chain.pop();
-        // A chain whose end was placed first never shows in `chain`, yet costs a round for each link.
-        let height = 1 + needs.iter().map(|&need| self.parts[need].height).max().unwrap_or(0);
+        // `chain` misses a long chain whose end was added earlier, but each link still costs an evaluation
+        // round.
+        let height = 1 + dependencies.iter().map(|&need| self.parts[need].height).max().unwrap_or(0);
         if height > MAX_CHAIN {
             return Err(too_deep());
         }
         self.placed.insert(id, self.parts.len());
-        self.parts.push(Part { id, role, element, needs, height });
+        self.parts.push(Part { id, role, element, dependencies, height });
         Ok(self.parts.len() - 1)
     }
 }
 
-fn role_of_attribute(name: &str) -> Option<Role> {
+fn role_referenced_by_attribute(name: &str) -> Option<Role> {
     match name {
         "definition_ref" => Some(Role::Definition),
         "test_ref" => Some(Role::Test),
@@ -178,7 +173,7 @@ fn role_of_attribute(name: &str) -> Option<Role> {
     }
 }
 
-fn role_of_element(name: &str) -> Option<Role> {
+fn role_referenced_by_element(name: &str) -> Option<Role> {
     match name {
         "object_reference" => Some(Role::Object),
         "filter" => Some(Role::State),
@@ -187,18 +182,13 @@ fn role_of_element(name: &str) -> Option<Role> {
     }
 }
 
-/// The children that say something about a system, without notes, signatures and the like.
-pub(crate) fn entities(element: Element<'_>) -> impl Iterator<Item = Element<'_>> {
-    element.children().filter(|child| !matches!(child.name(), "notes" | "Signature" | "behaviors" | "filter"))
-}
-
-/// For each part, whether it is one of the chosen parts or one of those needs it, at any depth.
-pub(crate) fn needed_by_any(parts: &[Part], is_chosen: impl Fn(&Part) -> bool) -> Vec<bool> {
+/// Returns a flag for each part: whether it is chosen, or a chosen part depends on it at any depth.
+pub(crate) fn mark_with_dependencies(parts: &[Part], is_chosen: impl Fn(&Part) -> bool) -> Vec<bool> {
     let mut needed = vec![false; parts.len()];
     for (index, part) in parts.iter().enumerate().rev() {
         if needed[index] || is_chosen(part) {
             needed[index] = true;
-            part.needs.iter().for_each(|&need| needed[need] = true);
+            part.dependencies.iter().for_each(|&need| needed[need] = true);
         }
     }
     needed

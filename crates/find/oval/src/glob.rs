@@ -15,7 +15,7 @@ fn push_literal(regex: &mut String, character: char) {
     regex.push(character);
 }
 
-/// `None` if a bracket is left open.
+/// Translates a glob to an anchored regular expression. Returns `None` if a bracket is left open.
 pub(crate) fn glob_to_regex(glob: &str, backslash_escapes: bool) -> Option<String> {
     let mut regex = String::from("^");
     let mut rest = glob.chars();

@@ -1,6 +1,10 @@
+//! Collected items, and the collection of them for one object.
+
+use std::collections::HashSet;
+use std::fmt::Display;
 use std::hash::{Hash, Hasher};
 
-use crate::{Problem, Value};
+use crate::Value;
 
 /// The entities of a file item that make up its mode, in the schema's order.
 pub const PERMISSION_BITS: [(&str, u32); 12] = [
@@ -48,7 +52,7 @@ impl Hash for Item {
 }
 
 impl Item {
-    /// Has evidence name the line of its file at which the item was found.
+    /// Records the line of its file at which the item was found, for evidence.
     pub fn at_line(self, line: Option<usize>) -> Self {
         Self { line, ..self }
     }
@@ -75,10 +79,11 @@ impl Item {
         self.entities().filter(move |(entity, _)| *entity == name).map(|(_, value)| value)
     }
 
-    pub(crate) fn weight(&self) -> usize {
-        self.entities.iter().map(|(_, value)| value.weight()).sum()
+    pub(crate) fn memory_size(&self) -> usize {
+        self.entities.iter().map(|(_, value)| value.memory_size()).sum()
     }
 
+    /// Conceals the values of the named entities.
     pub(crate) fn mask(&mut self, names: &[&str]) {
         // A match holds its subexpressions, so hiding one without the other hides nothing.
         let of_match = |name: &str| matches!(name, "text" | "subexpression");
@@ -98,27 +103,18 @@ impl Fields for Item {
 }
 
 /// OVAL's collection flags, in the order of its tables.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, strum::Display)]
+#[strum(serialize_all = "lowercase")]
 pub enum Flag {
     Error,
     Complete,
     Incomplete,
+    #[strum(to_string = "does not exist")]
     DoesNotExist,
+    #[strum(to_string = "not collected")]
     NotCollected,
+    #[strum(to_string = "not applicable")]
     NotApplicable,
-}
-
-impl Flag {
-    pub(crate) fn as_str(self) -> &'static str {
-        match self {
-            Self::Error => "error",
-            Self::Complete => "complete",
-            Self::Incomplete => "incomplete",
-            Self::DoesNotExist => "does not exist",
-            Self::NotCollected => "not collected",
-            Self::NotApplicable => "not applicable",
-        }
-    }
 }
 
 /// What was found for one object.
@@ -128,7 +124,7 @@ pub struct Collection {
     pub items: Vec<Item>,
     /// Items that were found but not kept, because their tests cannot tell them from kept ones.
     pub omitted: usize,
-    pub problem: Option<Problem>,
+    pub problem: Option<String>,
 }
 
 impl Collection {
@@ -137,8 +133,21 @@ impl Collection {
         Self { flag, items, omitted: 0, problem: None }
     }
 
-    /// No items, for the reason given.
-    pub fn flagged(flag: Flag, problem: impl Into<Problem>) -> Self {
-        Self { flag, items: Vec::new(), omitted: 0, problem: Some(problem.into()) }
+    /// Builds a collection without items, with the reason why there are none.
+    pub fn flagged(flag: Flag, problem: impl Display) -> Self {
+        Self { flag, items: Vec::new(), omitted: 0, problem: Some(problem.to_string()) }
     }
+
+    pub fn failed(error: impl Display) -> Self {
+        Self::flagged(Flag::Error, error)
+    }
+}
+
+pub(crate) fn without_duplicates<T: Eq + Hash>(mut all: Vec<T>) -> Vec<T> {
+    if all.len() > 1 {
+        let mut seen = HashSet::new();
+        let mut first = all.iter().map(|one| seen.insert(one)).collect::<Vec<_>>().into_iter();
+        all.retain(|_| first.next() == Some(true));
+    }
+    all
 }

@@ -1,14 +1,15 @@
 //! OVAL's six-valued logic.
 
-use std::fmt;
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, strum::Display)]
+#[strum(serialize_all = "lowercase")]
 pub enum Outcome {
     True,
     False,
     Error,
     Unknown,
+    #[strum(to_string = "not evaluated")]
     NotEvaluated,
+    #[strum(to_string = "not applicable")]
     NotApplicable,
 }
 
@@ -25,19 +26,6 @@ impl Outcome {
 impl From<bool> for Outcome {
     fn from(holds: bool) -> Self {
         if holds { Self::True } else { Self::False }
-    }
-}
-
-impl fmt::Display for Outcome {
-    fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
-        out.write_str(match self {
-            Self::True => "true",
-            Self::False => "false",
-            Self::Error => "error",
-            Self::Unknown => "unknown",
-            Self::NotEvaluated => "not evaluated",
-            Self::NotApplicable => "not applicable",
-        })
     }
 }
 
@@ -62,19 +50,19 @@ impl Quantifier {
         ("none exist", Self::None),
     ];
 
-    /// Stops reading `outcomes` once the rest cannot matter.
+    /// Combines `outcomes` into one, and stops reading them once the rest cannot change it.
     pub fn of(self, outcomes: impl IntoIterator<Item = Outcome>) -> Outcome {
         let mut tally = Tally::default();
         for outcome in outcomes {
             tally.add(outcome, 1);
-            if let Some(settled) = self.settled(&tally) {
+            if let Some(settled) = self.early_outcome(&tally) {
                 return settled;
             }
         }
         self.over(&tally)
     }
 
-    fn settled(self, tally: &Tally) -> Option<Outcome> {
+    fn early_outcome(self, tally: &Tally) -> Option<Outcome> {
         match self {
             Self::All if tally.count(Outcome::False) > 0 => Some(Outcome::False),
             Self::Any if tally.count(Outcome::True) > 0 => Some(Outcome::True),
@@ -84,8 +72,9 @@ impl Quantifier {
         }
     }
 
+    /// Combines outcomes that have already been counted.
     pub fn over(self, tally: &Tally) -> Outcome {
-        if let Some(settled) = self.settled(tally) {
+        if let Some(settled) = self.early_outcome(tally) {
             return settled;
         }
         let undecided = [Outcome::Error, Outcome::Unknown, Outcome::NotEvaluated];
@@ -140,6 +129,7 @@ impl Existence {
         ("only_one_exists", Self::OnlyOne),
     ];
 
+    /// Whether finding `count` items satisfies the check.
     pub fn holds(self, count: usize) -> bool {
         match self {
             Self::AtLeastOne => count >= 1,
@@ -171,7 +161,11 @@ mod tests {
         let quantifiers =
             [Quantifier::All, Quantifier::Any, Quantifier::One, Quantifier::Odd, Quantifier::None];
         for (outcomes, expected) in rows {
-            assert_eq!(&quantifiers.map(|q| q.of(outcomes.iter().copied())), expected, "{outcomes:?}");
+            assert_eq!(
+                &quantifiers.map(|quantifier| quantifier.of(outcomes.iter().copied())),
+                expected,
+                "{outcomes:?}"
+            );
         }
     }
 }

@@ -1,45 +1,44 @@
+//! Compares collected values with what one entity of an object or state requires.
+
 use std::collections::HashMap;
 use std::fmt;
 use std::sync::{Arc, OnceLock};
 
+use itertools::Itertools;
 use stanchion_xml::Element;
 
+use crate::bindings::{Values, Variables};
 use crate::compare::{Cast, Operand, Operation};
 use crate::logic::{Quantifier, Tally};
-use crate::variable::{Values, Variables};
-use crate::{Datatype, Outcome, Pattern, Problem, Value};
+use crate::{Datatype, EvalError, Outcome, Pattern, Value};
 
 /// What one entity of an object or state says: an operation and its values, literal or from a variable.
 #[derive(Clone)]
-pub(crate) struct Stated {
+pub(crate) struct Condition {
     pub operation: Operation,
     pub datatype: Datatype,
     pub quantifier: Quantifier,
     pub values: Values,
 }
 
-/// An entity, ready to have collected values held against it.
+/// A [`Condition`] that is prepared for comparing many collected values.
 pub struct Matcher {
-    stated: Stated,
+    condition: Condition,
     operands: OnceLock<Operands>,
 }
 
 /// A walk asks whether each file's owner or path is in a list, so long lists are indexed.
 enum Operands {
-    List(Vec<Result<Operand, Problem>>),
+    List(Vec<Result<Operand, EvalError>>),
     Texts(HashMap<String, usize>),
     SortedInts(Vec<i128>),
 }
 
-impl Stated {
-    pub fn new(entity: Element, variables: &Variables) -> Result<Self, Problem> {
-        let text = |error: stanchion_xml::Error| error.to_string();
-        let operation =
-            entity.choice("operation", Operation::WORDS).map_err(text)?.unwrap_or(Operation::Equals);
-        let mut datatype =
-            entity.choice("datatype", Datatype::WORDS).map_err(text)?.unwrap_or(Datatype::String);
-        let quantifier =
-            entity.choice("var_check", Quantifier::CHECKS).map_err(text)?.unwrap_or(Quantifier::All);
+impl Condition {
+    pub fn new(entity: Element, variables: &Variables) -> Result<Self, EvalError> {
+        let operation = entity.choice("operation", Operation::WORDS)?.unwrap_or(Operation::Equals);
+        let mut datatype = entity.choice("datatype", Datatype::WORDS)?.unwrap_or(Datatype::String);
+        let quantifier = entity.choice("var_check", Quantifier::CHECKS)?.unwrap_or(Quantifier::All);
         let values = match entity.attribute("var_ref") {
             Some(id) => {
                 let (declared, values) = variables.get(id)?;
@@ -56,21 +55,21 @@ impl Stated {
 }
 
 impl Matcher {
-    pub(crate) fn new(mut stated: Stated) -> Self {
+    pub(crate) fn new(mut stated: Condition) -> Self {
         if stated.operation == Operation::Matches {
             stated.datatype = Datatype::String;
         }
-        Self { stated, operands: OnceLock::new() }
+        Self { condition: stated, operands: OnceLock::new() }
     }
 
-    pub(crate) fn stated(&self) -> &Stated {
-        &self.stated
+    pub(crate) fn condition(&self) -> &Condition {
+        &self.condition
     }
 
-    /// Compiled at first use: many patterns are for files that are not there.
+    /// Returns the prepared operands. They are built at first use, since many patterns are for absent files.
     fn operands(&self) -> &Operands {
         self.operands.get_or_init(|| {
-            let Stated { operation, datatype, ref values, .. } = self.stated;
+            let Condition { operation, datatype, ref values, .. } = self.condition;
             let indexed = values.len() > 4 && matches!(operation, Operation::Equals | Operation::NotEqual);
             indexed.then(|| Operands::indexed(values, datatype)).flatten().unwrap_or_else(|| {
                 Operands::List(values.iter().map(|value| Operand::new(value, datatype, operation)).collect())
@@ -80,36 +79,37 @@ impl Matcher {
 
     /// The stated values.
     pub fn values(&self) -> &[Value<'static>] {
-        &self.stated.values
+        &self.condition.values
     }
 
-    /// The only values that can match, if there is such a list: those can be looked up directly.
+    /// Returns the only values that can match, if the condition lists them. A probe can look those up directly.
     pub fn literals(&self) -> Option<&[Value<'static>]> {
-        (self.stated.operation == Operation::Equals && self.stated.quantifier != Quantifier::None)
-            .then_some(&self.stated.values)
+        (self.condition.operation == Operation::Equals && self.condition.quantifier != Quantifier::None)
+            .then_some(&self.condition.values)
     }
 
-    /// The patterns of which a match must satisfy at least one, if there are such.
+    /// Returns the patterns, if a value must match at least one of them to be accepted.
     pub fn patterns(&self) -> Option<Vec<&Pattern>> {
         let Operands::List(operands) = self.operands() else { return None };
         let patterns = operands.iter().map(|operand| match operand {
-            Ok(Operand::Pattern(pattern)) if self.stated.quantifier != Quantifier::None => Some(pattern),
+            Ok(Operand::Pattern(pattern)) if self.condition.quantifier != Quantifier::None => Some(pattern),
             _ => None,
         });
         patterns.collect()
     }
 
-    pub fn accepts_text(&self, text: &str) -> Result<bool, Problem> {
+    pub fn accepts_text(&self, text: &str) -> Result<bool, EvalError> {
         self.accepts(&Value::Text(text.into()))
     }
 
-    pub fn accepts(&self, collected: &Value) -> Result<bool, Problem> {
+    /// Whether a collected value satisfies the condition.
+    pub fn accepts(&self, collected: &Value) -> Result<bool, EvalError> {
         // A package's version may be stated as an rpm version, though dpkg orders it.
-        if self.stated.datatype == Datatype::Evr && collected.datatype() == Datatype::DebianEvr {
-            return Self::new(Stated { datatype: Datatype::DebianEvr, ..self.stated.clone() })
+        if self.condition.datatype == Datatype::Evr && collected.datatype() == Datatype::DebianEvr {
+            return Self::new(Condition { datatype: Datatype::DebianEvr, ..self.condition.clone() })
                 .accepts(collected);
         }
-        let collected = Cast::new(collected, self.stated.datatype)?;
+        let collected = Cast::new(collected, self.condition.datatype)?;
         let equal = match (self.operands(), &collected) {
             (Operands::List(operands), _) => return self.accepts_by_list(operands, &collected),
             (Operands::Texts(counts), Cast::Text(text)) => counts.get(&**text).copied().unwrap_or(0),
@@ -120,38 +120,40 @@ impl Matcher {
             _ => 0,
         };
         let mut tally = Tally::default();
-        tally.add((self.stated.operation == Operation::Equals).into(), equal);
-        tally.add((self.stated.operation != Operation::Equals).into(), self.stated.values.len() - equal);
-        Ok(self.stated.quantifier.over(&tally) == Outcome::True)
+        tally.add((self.condition.operation == Operation::Equals).into(), equal);
+        tally
+            .add((self.condition.operation != Operation::Equals).into(), self.condition.values.len() - equal);
+        Ok(self.condition.quantifier.over(&tally) == Outcome::True)
     }
 
     fn accepts_by_list(
         &self,
-        operands: &[Result<Operand, Problem>],
+        operands: &[Result<Operand, EvalError>],
         collected: &Cast,
-    ) -> Result<bool, Problem> {
+    ) -> Result<bool, EvalError> {
         let mut problem = None;
-        let outcome = self.stated.quantifier.of(operands.iter().map(|operand| {
-            let holds = operand
-                .as_ref()
-                .map_err(Clone::clone)
-                .and_then(|o| o.holds_for(collected, self.stated.operation));
-            noting(holds, &mut problem)
+        let outcome = self.condition.quantifier.of(operands.iter().map(|operand| {
+            let holds = match operand {
+                Ok(operand) => operand.holds_for(collected, self.condition.operation),
+                Err(error) => Err(error.clone()),
+            };
+            outcome_or_error(holds, &mut problem)
         }));
         match outcome {
             Outcome::True => Ok(true),
             Outcome::False => Ok(false),
-            // Such a problem can quote a pattern that was built from a secret.
-            _ if self.stated.values.iter().any(Value::is_secret) => {
-                Err("a redacted value cannot be compared".into())
+            // The original error could quote a pattern that was built from a secret.
+            _ if self.condition.values.iter().any(Value::is_secret) => {
+                Err(EvalError::Compare("a redacted value cannot be compared".into()))
             }
-            _ => Err(problem.unwrap_or_else(|| "the variable to compare with has no value".into())),
+            _ => Err(problem
+                .unwrap_or_else(|| EvalError::Compare("the variable to compare with has no value".into()))),
         }
     }
 }
 
 /// Turns a failure into [`Outcome::Error`], keeping the first problem met.
-pub(crate) fn noting(holds: Result<bool, Problem>, first: &mut Option<Problem>) -> Outcome {
+pub(crate) fn outcome_or_error(holds: Result<bool, EvalError>, first: &mut Option<EvalError>) -> Outcome {
     holds.map(Outcome::from).unwrap_or_else(|problem| {
         first.get_or_insert(problem);
         Outcome::Error
@@ -162,11 +164,7 @@ impl Operands {
     fn indexed(values: &[Value], datatype: Datatype) -> Option<Self> {
         match datatype {
             Datatype::String => {
-                let mut counts = HashMap::new();
-                for value in values {
-                    *counts.entry(value.text().into_owned()).or_default() += 1;
-                }
-                Some(Self::Texts(counts))
+                Some(Self::Texts(values.iter().map(|value| value.text().into_owned()).counts()))
             }
             Datatype::Int => {
                 let parsed = values.iter().map(|value| value.text().trim().parse().ok());
@@ -180,7 +178,7 @@ impl Operands {
 }
 
 /// For evidence: `<= 600`, `= any of (a, b)`.
-impl fmt::Display for Stated {
+impl fmt::Display for Condition {
     fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
         const SHOWN: usize = 5;
         let symbol = self.operation.symbol();
@@ -225,7 +223,7 @@ mod tests {
         ) {
             let each = stated.iter().map(|&value| ((value == collected) == (operation == Operation::Equals)).into());
             let expected = quantifier.of(each) == Outcome::True;
-            let matcher = Matcher::new(Stated { operation, datatype, quantifier, values: stated.iter().map(|&n| n.into()).collect() });
+            let matcher = Matcher::new(Condition { operation, datatype, quantifier, values: stated.iter().map(|&n| n.into()).collect() });
             prop_assert!(!matches!(matcher.operands(), Operands::List(_)));
             prop_assert_eq!(matcher.accepts(&collected.into()), Ok(expected));
         }

@@ -12,8 +12,8 @@ use std::time::Duration;
 use pcre2_sys::*;
 use rustix::time::{ClockId, clock_gettime};
 
-use crate::Problem;
-use crate::literals::Sieve;
+use crate::EvalError;
+use crate::prefilter::Prefilter;
 
 /// CPU time for all the matches of one pattern in one text, plus a second for every few megabytes.
 /// PCRE's own limit starts again at each position, so it does not bound a long text.
@@ -41,10 +41,10 @@ pub type Groups = Vec<Option<Range<usize>>>;
 pub struct Pattern {
     source: String,
     syntax: Syntax,
-    code: OnceLock<Result<Code, Problem>>,
-    sieve: OnceLock<Option<Sieve>>,
+    code: OnceLock<Result<Code, EvalError>>,
+    prefilter: OnceLock<Option<Prefilter>>,
     /// A pattern that hit a limit would hit it again on each of a million file names.
-    ran_away: AtomicBool,
+    hit_limit: AtomicBool,
 }
 
 struct Code(NonNull<pcre2_code_8>);
@@ -55,7 +55,7 @@ unsafe impl Send for Code {}
 unsafe impl Sync for Code {}
 
 impl Code {
-    fn new(source: &str, syntax: Syntax) -> Result<Self, Problem> {
+    fn new(source: &str, syntax: Syntax) -> Result<Self, EvalError> {
         // `\C` could end a match inside a character. The callouts are what watches the clock.
         let options = PCRE2_UTF
             | PCRE2_NEVER_BACKSLASH_C
@@ -64,23 +64,17 @@ impl Code {
             | if syntax.singleline { PCRE2_DOTALL } else { 0 }
             | if syntax.ignore_case { PCRE2_CASELESS } else { 0 };
         let (mut error, mut offset) = (0, 0);
-        let mut compile = |options| {
-            // SAFETY: the pointer and length describe `source`, and both out-parameters are live.
-            NonNull::new(unsafe {
-                pcre2_compile_8(
-                    address_of(source),
-                    source.len(),
-                    options,
-                    &mut error,
-                    &mut offset,
-                    ptr::null_mut(),
-                )
-            })
+        let (address, length) = (address_of(source), source.len());
+        // SAFETY: the address and length describe `source`, and both out-parameters are live.
+        let mut compile = |options| unsafe {
+            NonNull::new(pcre2_compile_8(address, length, options, &mut error, &mut offset, ptr::null_mut()))
         };
         // Callouts make code several times larger. A pattern that then outgrows PCRE's size limit is
         // nearly always a whole file spelled out, and PCRE's own match limit still holds for it.
         let code = compile(options).or_else(|| compile(options & !PCRE2_AUTO_CALLOUT));
-        code.map(Self).ok_or_else(|| format!("bad regular expression: {} at offset {offset}", message(error)))
+        code.map(Self).ok_or_else(|| {
+            EvalError::Regex(format!("bad regular expression: {} at offset {offset}", error_message(error)))
+        })
     }
 }
 
@@ -92,19 +86,19 @@ impl Drop for Code {
 }
 
 impl Pattern {
-    pub fn new(source: &str) -> Result<Self, Problem> {
+    pub fn new(source: &str) -> Result<Self, EvalError> {
         let pattern = Self::deferred(source, Syntax::default());
         pattern.code()?;
         Ok(pattern)
     }
 
-    /// Compiled, and so found to be bad, only when a text has the words that it needs.
+    /// Builds a pattern that is compiled, and so validated, only once a text passes its prefilter.
     pub fn deferred(source: &str, syntax: Syntax) -> Self {
-        let (code, sieve, ran_away) = Default::default();
-        Self { source: source.to_owned(), syntax, code, sieve, ran_away }
+        let (code, prefilter, hit_limit) = Default::default();
+        Self { source: source.to_owned(), syntax, code, prefilter, hit_limit }
     }
 
-    fn code(&self) -> Result<&Code, Problem> {
+    fn code(&self) -> Result<&Code, EvalError> {
         self.code.get_or_init(|| Code::new(&self.source, self.syntax)).as_ref().map_err(Clone::clone)
     }
 
@@ -112,38 +106,37 @@ impl Pattern {
         &self.source
     }
 
-    pub fn is_match(&self, text: &str) -> Result<bool, Problem> {
+    pub fn is_match(&self, text: &str) -> Result<bool, EvalError> {
         // Walking rules try this on every file name.
         if matches!(self.source.as_str(), ".*" | "^.*$") && !text.contains('\n') {
             return Ok(true);
         }
-        Ok(Search::new(self, text)?.from(0, 0)? >= 0)
+        Ok(Search::new(self, text)?.find_from(0, 0)? >= 0)
     }
 
     /// Whether `prefix` can be continued into a text that matches from its first character.
-    pub fn can_begin_with(&self, prefix: &str) -> Result<bool, Problem> {
-        Ok(Search::new(self, prefix)?.from(0, PCRE2_ANCHORED | PCRE2_PARTIAL_HARD)? != PCRE2_ERROR_NOMATCH)
+    pub fn can_begin_with(&self, prefix: &str) -> Result<bool, EvalError> {
+        Ok(Search::new(self, prefix)?.find_from(0, PCRE2_ANCHORED | PCRE2_PARTIAL_HARD)?
+            != PCRE2_ERROR_NOMATCH)
     }
 
     /// Up to `limit` matches, each starting where the last one ended.
-    pub fn matches(&self, text: &str, limit: usize) -> Result<Vec<Groups>, Problem> {
-        let sieve = self.sieve.get_or_init(|| Sieve::new(&self.source, self.syntax.ignore_case));
-        if sieve.as_ref().is_some_and(|sieve| !sieve.lets_through(text)) {
+    pub fn matches(&self, text: &str, limit: usize) -> Result<Vec<Groups>, EvalError> {
+        let prefilter = self.prefilter.get_or_init(|| Prefilter::new(&self.source, self.syntax.ignore_case));
+        if prefilter.as_ref().is_some_and(|prefilter| !prefilter.may_match(text)) {
             return Ok(Vec::new());
         }
         let mut search = Search::new(self, text)?;
         let (mut found, mut start, mut captured) = (Vec::new(), 0, 0);
         while start <= text.len() && found.len() < limit {
-            let Ok(count) = usize::try_from(search.from(start, 0)?) else { break };
+            let Ok(count) = usize::try_from(search.find_from(start, 0)?) else { break };
             let groups = search.groups(count);
             let Some(Some(whole)) = groups.first().cloned() else { break };
             captured +=
                 groups.len() * BYTES_PER_GROUP + groups.iter().flatten().map(Range::len).sum::<usize>();
             if captured > MAX_CAPTURED_BYTES {
-                return Err(format!(
-                    "the matches hold more than the limit of {} MiB",
-                    MAX_CAPTURED_BYTES >> 20
-                ));
+                let limit = MAX_CAPTURED_BYTES >> 20;
+                return Err(EvalError::Regex(format!("the matches hold more than the limit of {limit} MiB")));
             }
             found.push(groups);
             start = match text[start..].chars().next() {
@@ -162,10 +155,10 @@ struct Search<'a> {
     text: &'a str,
     data: *mut pcre2_match_data_8,
     context: *mut pcre2_match_context_8,
-    budget: Budget,
+    budget: TimeBudget,
 }
 
-struct Budget {
+struct TimeBudget {
     steps: u32,
     allowed: Duration,
     /// Set at the first reading of the clock, which most searches never reach.
@@ -173,7 +166,7 @@ struct Budget {
 }
 
 impl<'a> Search<'a> {
-    fn new(pattern: &'a Pattern, text: &'a str) -> Result<Self, Problem> {
+    fn new(pattern: &'a Pattern, text: &'a str) -> Result<Self, EvalError> {
         let code = pattern.code()?;
         let allowed = TIME_LIMIT + TIME_PER_BYTE * u32::try_from(text.len()).unwrap_or(u32::MAX);
         // SAFETY: the code is valid, and null selects the default allocator.
@@ -181,39 +174,43 @@ impl<'a> Search<'a> {
             let data = pcre2_match_data_create_from_pattern_8(code.0.as_ptr(), ptr::null_mut());
             (data, pcre2_match_context_create_8(ptr::null_mut()))
         };
-        let search =
-            Self { pattern, code, text, data, context, budget: Budget { steps: 0, allowed, deadline: None } };
-        if data.is_null() || context.is_null() { Err(message(PCRE2_ERROR_NOMEMORY)) } else { Ok(search) }
+        let search = Self {
+            pattern,
+            code,
+            text,
+            data,
+            context,
+            budget: TimeBudget { steps: 0, allowed, deadline: None },
+        };
+        if data.is_null() || context.is_null() {
+            Err(EvalError::Regex(error_message(PCRE2_ERROR_NOMEMORY)))
+        } else {
+            Ok(search)
+        }
     }
 
-    /// The number of groups set, or PCRE's negative code for no match or a partial one.
-    fn from(&mut self, start: usize, options: u32) -> Result<c_int, Problem> {
+    /// Searches from `start`. Returns the number of groups set, or PCRE's negative code for no or a partial
+    /// match.
+    fn find_from(&mut self, start: usize, options: u32) -> Result<c_int, EvalError> {
         assert!(self.text.is_char_boundary(start));
         let gave_up = || format!("the regular expression is too slow or too deep: {}", self.pattern.source);
-        if self.pattern.ran_away.load(Ordering::Relaxed) {
-            return Err(gave_up());
+        if self.pattern.hit_limit.load(Ordering::Relaxed) {
+            return Err(EvalError::Regex(gave_up()));
         }
         // SAFETY: the text is valid UTF-8 and `start` is on a boundary, as `NO_UTF_CHECK` requires.
         // The budget outlives the call, and only the callout touches it meanwhile.
         let code = unsafe {
             pcre2_set_heap_limit_8(self.context, HEAP_LIMIT_KIB);
-            pcre2_set_callout_8(self.context, Some(spend), (&raw mut self.budget).cast());
+            pcre2_set_callout_8(self.context, Some(check_time_limit), (&raw mut self.budget).cast());
             let (code, options) = (self.code.0.as_ptr(), options | PCRE2_NO_UTF_CHECK);
-            pcre2_match_8(
-                code,
-                address_of(self.text),
-                self.text.len(),
-                start,
-                options,
-                self.data,
-                self.context,
-            )
+            let (address, length) = (address_of(self.text), self.text.len());
+            pcre2_match_8(code, address, length, start, options, self.data, self.context)
         };
         if code >= PCRE2_ERROR_PARTIAL {
             return Ok(code);
         }
-        self.pattern.ran_away.store(true, Ordering::Relaxed);
-        Err(gave_up())
+        self.pattern.hit_limit.store(true, Ordering::Relaxed);
+        Err(EvalError::Regex(gave_up()))
     }
 
     fn groups(&self, count: usize) -> Groups {
@@ -234,7 +231,7 @@ impl Drop for Search<'_> {
     }
 }
 
-/// An empty text may be at address 1. PCRE2 subtracts a character's length from that, and reads on.
+/// Returns a pointer for PCRE2. An empty `str` may be at address 1, from which PCRE2 would read out of bounds.
 fn address_of(text: &str) -> *const u8 {
     if text.is_empty() { c"".as_ptr().cast() } else { text.as_ptr() }
 }
@@ -250,9 +247,10 @@ unsafe extern "C" {
     ) -> c_int;
 }
 
-unsafe extern "C" fn spend(_block: *mut c_void, budget: *mut c_void) -> c_int {
-    // SAFETY: this is the pointer that `Search::from` registered for the running match.
-    let budget = unsafe { &mut *budget.cast::<Budget>() };
+/// The callout that PCRE2 runs at each step. It aborts the match once the time budget is spent.
+unsafe extern "C" fn check_time_limit(_block: *mut c_void, budget: *mut c_void) -> c_int {
+    // SAFETY: this is the pointer that `Search::find_from` registered for the running match.
+    let budget = unsafe { &mut *budget.cast::<TimeBudget>() };
     budget.steps = budget.steps.wrapping_add(1);
     if !budget.steps.is_multiple_of(STEPS_BETWEEN_CLOCK_READINGS) {
         return 0;
@@ -262,7 +260,7 @@ unsafe extern "C" fn spend(_block: *mut c_void, budget: *mut c_void) -> c_int {
     if now > *budget.deadline.get_or_insert(now + budget.allowed) { PCRE2_ERROR_CALLOUT } else { 0 }
 }
 
-fn message(code: c_int) -> String {
+fn error_message(code: c_int) -> String {
     let mut buffer = [0; 256];
     // SAFETY: the pointer and length describe `buffer`.
     let length = unsafe { pcre2_get_error_message_8(code, buffer.as_mut_ptr(), buffer.len()) };
@@ -286,7 +284,7 @@ mod tests {
         {
             assert_eq!(found(pattern, text).len(), 1, "{pattern}");
         }
-        assert!(Pattern::new("(").err().unwrap().contains("missing closing parenthesis"));
+        assert!(Pattern::new("(").err().unwrap().to_string().contains("missing closing parenthesis"));
     }
 
     #[test]
@@ -317,7 +315,7 @@ mod tests {
     #[test]
     fn gives_up_on_a_runaway() {
         let exponential = Pattern::new("^(a+)+$").unwrap();
-        assert!(exponential.is_match(&("a".repeat(60) + "!")).unwrap_err().contains("too slow"));
+        assert!(exponential.is_match(&("a".repeat(60) + "!")).unwrap_err().to_string().contains("too slow"));
         // Under PCRE's own limit at every position, but hours of work over all of them.
         let at_every_position = Pattern::new("(a+)+[bc]").unwrap();
         assert!(at_every_position.is_match(&("a".repeat(18) + " ").repeat(50_000)).is_err());
@@ -327,7 +325,8 @@ mod tests {
     fn gives_up_on_matches_that_outgrow_their_text() {
         let copies = format!("(?s)(?={}.*{})", "(".repeat(100), ")".repeat(100));
         let rest_at_every_position = Pattern::new(&copies).unwrap();
-        let problem = rest_at_every_position.matches(&"a".repeat(1 << 18), usize::MAX).unwrap_err();
+        let problem =
+            rest_at_every_position.matches(&"a".repeat(1 << 18), usize::MAX).unwrap_err().to_string();
         assert!(problem.contains("limit of 512 MiB"), "{problem}");
     }
 

@@ -1,18 +1,21 @@
 //! What the engine asks of a system, and how the answer is put together.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::HashMap;
+use std::fmt::Display;
 use std::sync::{Arc, OnceLock};
 
 use stanchion_xml::Element;
 
-use crate::room::Room;
-use crate::state::{State, Trial};
-use crate::{Collection, Fields, Flag, Item, Matcher, Outcome, Problem, Vocabulary};
+use crate::budget::MemoryBudget;
+use crate::item::without_duplicates;
+use crate::schema::family;
+use crate::state::{MatchContext, State};
+use crate::{Collection, EvalError, Fields, Flag, Item, Matcher, Outcome, Vocabulary};
 
 /// Past this many, an object is `incomplete`: its tests can still fail, but no longer pass.
 const MAX_ITEMS: usize = 100_000;
-/// How many items are kept of those that all of an object's tests judge alike.
-const MAX_ALIKE: usize = 100;
+/// How many items are kept among those for which all of an object's tests have the same outcomes.
+const MAX_WITH_SAME_OUTCOMES: usize = 100;
 
 pub trait Collector {
     /// Answers each query, in order.
@@ -27,8 +30,8 @@ pub struct Query<'d> {
     pub(crate) filters: Vec<Filter<'d>>,
     pub(crate) must_exist: bool,
     /// The states of every test of this object, if nothing but those tests reads it.
-    pub(crate) judged_by: Option<Vec<Arc<State<'d>>>>,
-    pub(crate) room: Room,
+    pub(crate) test_states: Option<Vec<Arc<State<'d>>>>,
+    pub(crate) budget: MemoryBudget,
     pub(crate) uses: Uses<'d>,
     /// Worked out at first use: most queries find nothing to quote.
     pub(crate) vocabulary: OnceLock<Vocabulary>,
@@ -47,12 +50,14 @@ pub(crate) struct Filter<'d> {
 }
 
 impl Filter<'_> {
-    pub fn keeps(&self, item: &dyn Fields) -> Result<bool, Problem> {
-        let mut trial = Trial { is_filter: true, problem: None };
-        match self.state.judge(item, &mut trial) {
+    pub fn keeps(&self, item: &dyn Fields) -> Result<bool, EvalError> {
+        let mut context = MatchContext { is_filter: true, problem: None };
+        match self.state.evaluate(item, &mut context) {
             Outcome::True => Ok(self.include),
             Outcome::False => Ok(!self.include),
-            _ => Err(trial.problem.unwrap_or_else(|| "a filter could not be evaluated".into())),
+            _ => Err(context
+                .problem
+                .unwrap_or_else(|| EvalError::Compare("a filter could not be evaluated".into()))),
         }
     }
 }
@@ -67,22 +72,18 @@ impl<'d> Query<'d> {
         self.object.name().trim_end_matches("_object")
     }
 
-    /// The schema that the type is from, such as `unix`.
-    pub fn family(&self) -> &'d str {
-        family(self.object)
-    }
-
     /// `None` if the entity is absent or nil.
     pub fn entity(&self, name: &str) -> Option<&Matcher> {
         self.entities.iter().find(|(entity, _)| *entity == name)?.1.as_ref()
     }
 
-    pub fn required(&self, name: &str) -> Result<&Matcher, Problem> {
-        self.entity(name).ok_or_else(|| self.object.error(format!("the object has no <{name}>")).to_string())
+    /// Returns the entity `name`, or an error if it is absent or nil.
+    pub fn required(&self, name: &str) -> Result<&Matcher, EvalError> {
+        self.entity(name).ok_or_else(|| self.object.error(format!("the object has no <{name}>")).into())
     }
 
-    /// How the content writes these children. Within a batch, the same spelling means the same thing.
-    pub fn spelling(&self, names: &[&str]) -> Vec<&'d str> {
+    /// Returns the XML source of the named children. Within a batch, equal source means an equal selection.
+    pub fn source_of(&self, names: &[&str]) -> Vec<&'d str> {
         self.object.children().filter(|child| names.contains(&child.name())).map(Element::source).collect()
     }
 
@@ -95,13 +96,12 @@ impl<'d> Query<'d> {
         self.object.child("behaviors")?.attribute(name)
     }
 
-    /// A boolean behavior.
-    pub fn switch(&self, name: &str) -> Option<bool> {
+    pub fn behavior_flag(&self, name: &str) -> Option<bool> {
         self.behavior(name).map(|value| value.trim() == "1" || value.trim().eq_ignore_ascii_case("true"))
     }
 
     /// Whether the item has, for each entity that it shares with the object, a value that matches.
-    pub fn selects(&self, item: &Item) -> Result<bool, Problem> {
+    pub fn selects(&self, item: &Item) -> Result<bool, EvalError> {
         for (name, matcher) in &self.entities {
             if let Some((matcher, value)) = matcher.as_ref().zip(item.values(name).next())
                 && !matcher.accepts(value)?
@@ -112,6 +112,7 @@ impl<'d> Query<'d> {
         Ok(true)
     }
 
+    /// Returns the words that the content itself uses for this object, which evidence may therefore show.
     pub fn vocabulary(&self) -> &Vocabulary {
         self.vocabulary.get_or_init(|| {
             let mut vocabulary = Vocabulary::default();
@@ -120,7 +121,7 @@ impl<'d> Query<'d> {
                 if let Some(matcher) = matcher
                     && !matches!(*name, "filepath" | "path" | "filename" | "content")
                 {
-                    vocabulary.add_stated(matcher.stated(), *name == "pattern");
+                    vocabulary.add_condition(matcher.condition(), *name == "pattern");
                 }
             }
             let filters = self.filters.iter().map(|filter| &filter.state);
@@ -128,24 +129,30 @@ impl<'d> Query<'d> {
             for component in self.uses.variables.iter().flat_map(|variable| variable.descendants()) {
                 if component.attribute("object_ref").is_some() {
                     vocabulary.add_entity(component.attribute("item_field").unwrap_or_default());
-                    component
-                        .attribute("record_field")
-                        .into_iter()
-                        .for_each(|name| vocabulary.add_field(name));
+                    if let Some(name) = component.attribute("record_field") {
+                        vocabulary.add_field(name);
+                    }
                 }
             }
             vocabulary
         })
     }
 
-    /// A probe's message can quote a path or a pattern that was computed from a secret.
-    pub(crate) fn without_secrets(&self, problem: Problem) -> Problem {
+    /// Redacts a probe's message, which can quote a path or a pattern that was computed from a secret.
+    pub(crate) fn redact_message(&self, problem: String) -> String {
         let stated = self.entities.iter().flat_map(|(_, matcher)| matcher).flat_map(Matcher::values);
-        stated.fold(problem, |problem, value| value.hide_in(problem))
+        stated.fold(problem, |problem, value| value.redact_in(problem))
     }
 
     pub fn sink(&self) -> Sink<'_, 'd> {
-        Sink { query: self, items: Vec::new(), alike: HashMap::new(), omitted: 0, full: false, problem: None }
+        Sink {
+            query: self,
+            items: Vec::new(),
+            count_by_outcomes: HashMap::new(),
+            omitted: 0,
+            full: false,
+            problem: None,
+        }
     }
 }
 
@@ -157,28 +164,36 @@ pub(crate) fn family(element: Element<'_>) -> &str {
 pub struct Sink<'q, 'd> {
     query: &'q Query<'d>,
     items: Vec<Item>,
-    alike: HashMap<Vec<Outcome>, usize>,
+    count_by_outcomes: HashMap<Vec<Outcome>, usize>,
     omitted: usize,
     full: bool,
-    problem: Option<Problem>,
+    problem: Option<String>,
 }
 
 impl Sink<'_, '_> {
     pub fn push(&mut self, item: Item) {
         if self.wants(&item) {
-            self.keep(item);
+            self.keep_within_budget(item);
         }
+    }
+
+    /// Adds the item if the query's own entities select it.
+    pub fn push_if_selected(&mut self, item: Item) -> Result<(), EvalError> {
+        if self.query.selects(&item)? {
+            self.push(item);
+        }
+        Ok(())
     }
 
     /// As [`Self::push`], but builds the item only if it is going to be kept.
     pub fn offer(&mut self, candidate: &dyn Fields, build: impl FnOnce() -> Item) {
         if self.wants(candidate) {
-            self.keep(build());
+            self.keep_within_budget(build());
         }
     }
 
-    fn keep(&mut self, item: Item) {
-        match self.query.room.take(item.weight()) {
+    fn keep_within_budget(&mut self, item: Item) {
+        match self.query.budget.reserve(item.memory_size()) {
             Ok(()) => self.items.push(item),
             Err(problem) => {
                 self.full = true;
@@ -187,16 +202,17 @@ impl Sink<'_, '_> {
         }
     }
 
-    /// Something could not be read, so the object is an error whatever else is found.
-    pub fn fail(&mut self, problem: Problem) {
-        // The least, so that the message does not depend on the order of a parallel walk.
-        self.problem = self.problem.take().into_iter().chain([problem]).min();
+    /// Records a failure, which makes the object an error whatever else is found.
+    pub fn fail(&mut self, problem: impl Display) {
+        // The first in sort order is kept, so that the message does not depend on the order of a parallel walk.
+        self.problem = self.problem.take().into_iter().chain([problem.to_string()]).min();
     }
 
-    pub fn problem(&self) -> Option<&Problem> {
+    pub fn problem(&self) -> Option<&String> {
         self.problem.as_ref()
     }
 
+    /// Whether a candidate passes the filters and the limits on the number of items.
     fn wants(&mut self, candidate: &dyn Fields) -> bool {
         let mut undecided = None;
         for filter in &self.query.filters {
@@ -210,10 +226,11 @@ impl Sink<'_, '_> {
             self.fail(problem);
             return false;
         }
-        if let Some(states) = &self.query.judged_by {
-            let outcomes = states.iter().map(|state| state.judge(candidate, &mut Trial::default())).collect();
-            let kept = self.alike.entry(outcomes).or_default();
-            if *kept == MAX_ALIKE {
+        if let Some(states) = &self.query.test_states {
+            let outcomes =
+                states.iter().map(|state| state.evaluate(candidate, &mut MatchContext::default())).collect();
+            let kept = self.count_by_outcomes.entry(outcomes).or_default();
+            if *kept == MAX_WITH_SAME_OUTCOMES {
                 self.omitted += 1;
                 return false;
             }
@@ -238,7 +255,8 @@ impl Sink<'_, '_> {
     }
 
     pub fn finish(self) -> Collection {
-        let collection = Collection { omitted: self.omitted, ..Collection::of(distinct(self.items)) };
+        let collection =
+            Collection { omitted: self.omitted, ..Collection::of(without_duplicates(self.items)) };
         match self.problem {
             Some(problem) => Collection { flag: Flag::Error, problem: Some(problem), ..collection },
             None if self.full => {
@@ -248,13 +266,4 @@ impl Sink<'_, '_> {
             None => collection,
         }
     }
-}
-
-pub(crate) fn distinct<T: Eq + std::hash::Hash>(mut all: Vec<T>) -> Vec<T> {
-    if all.len() > 1 {
-        let mut seen = HashSet::new();
-        let mut first = all.iter().map(|one| seen.insert(one)).collect::<Vec<_>>().into_iter();
-        all.retain(|_| first.next() == Some(true));
-    }
-    all
 }

@@ -1,41 +1,74 @@
-//! The names that OVAL's schemas allow. A misspelled one would be passed over, or leave a default in
-//! force, and could so turn a failure into a pass.
+//! The element and attribute names that OVAL's schemas allow. A misspelled name would otherwise be ignored,
+//! or leave a default in force, which could turn a failure into a pass.
 
+use itertools::Itertools;
 use stanchion_xml::{Element, Error};
 
-use crate::Problem;
-use crate::definitions::{Role, entities};
-use crate::query::family;
+use crate::EvalError;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Role {
+    Definition,
+    Test,
+    Object,
+    State,
+    Variable,
+}
+
+impl Role {
+    pub const SECTIONS: [(&str, Self); 5] = [
+        ("definitions", Self::Definition),
+        ("tests", Self::Test),
+        ("objects", Self::Object),
+        ("states", Self::State),
+        ("variables", Self::Variable),
+    ];
+}
+
+/// Returns the children that describe a system, without notes, signatures, behaviors and filters.
+pub(crate) fn entities(element: Element<'_>) -> impl Iterator<Item = Element<'_>> {
+    element.children().filter(|child| !matches!(child.name(), "notes" | "Signature" | "behaviors" | "filter"))
+}
+
+/// Whether an entity is marked `xsi:nil`.
+pub(crate) fn is_nil(entity: Element) -> bool {
+    matches!(entity.prefixed_attribute("nil"), Some("true" | "1"))
+}
+
+/// Returns the schema family in an element's namespace, such as `unix`.
+pub fn family(&self) -> &'d str {
+    family(self.object)
+}
 
 /// A type of test. Each list of names has spaces between them.
-struct Type {
+struct TestType {
     family: &'static str,
     name: &'static str,
     /// The entities of its object, which its states and items have too.
-    sought: &'static str,
+    object_entities: &'static str,
     /// The other entities of its states and items.
-    found: &'static str,
+    item_entities: &'static str,
     behaviors: &'static str,
 }
 
-const WALK: &str = "max_depth recurse recurse_direction recurse_file_system windows_view";
+const WALK_BEHAVIORS: &str = "max_depth recurse recurse_direction recurse_file_system windows_view";
 
 #[rustfmt::skip]
-const TYPES: [Type; 24] = {
-    const fn of([family, name, sought, found, behaviors]: [&'static str; 5]) -> Type {
-        Type { family, name, sought, found, behaviors }
+const TYPES: [TestType; 24] = {
+    const fn of([family, name, object_entities, item_entities, behaviors]: [&'static str; 5]) -> TestType {
+        TestType { family, name, object_entities, item_entities, behaviors }
     }
     [
         of(["independent", "textfilecontent54", "filepath path filename pattern instance", "text subexpression line windows_view",
             "multiline singleline ignore_case max_depth recurse recurse_direction recurse_file_system windows_view"]),
         of(["independent", "environmentvariable58", "pid name", "value", ""]),
         of(["independent", "family", "", "family", ""]),
-        of(["independent", "filehash58", "filepath path filename hash_type", "hash windows_view", WALK]),
+        of(["independent", "filehash58", "filepath path filename hash_type", "hash windows_view", WALK_BEHAVIORS]),
         of(["independent", "variable", "var_ref", "value", ""]),
-        of(["independent", "xmlfilecontent", "filepath path filename xpath", "value_of windows_view", WALK]),
-        of(["independent", "yamlfilecontent", "filepath path filename content yamlpath", "value windows_view", WALK]),
+        of(["independent", "xmlfilecontent", "filepath path filename xpath", "value_of windows_view", WALK_BEHAVIORS]),
+        of(["independent", "yamlfilecontent", "filepath path filename content yamlpath", "value windows_view", WALK_BEHAVIORS]),
         of(["unix", "file", "filepath path filename", "type group_id user_id a_time c_time m_time size suid sgid sticky \
-            uread uwrite uexec gread gwrite gexec oread owrite oexec has_extended_acl", WALK]),
+            uread uwrite uexec gread gwrite gexec oread owrite oexec has_extended_acl", WALK_BEHAVIORS]),
         of(["unix", "interface", "name", "type hardware_addr inet_addr broadcast_addr netmask flag", ""]),
         of(["unix", "password", "username", "password user_id group_id gcos home_dir login_shell last_login", ""]),
         of(["unix", "process58", "command_line pid", "exec_time ppid priority ruid scheduling_class start_time tty user_id \
@@ -56,14 +89,14 @@ const TYPES: [Type; 24] = {
             "nolinkto nomd5 nosize nouser nogroup nomtime nomode nordev noconfigfiles noghostfiles nofiledigest nocaps"]),
         of(["linux", "selinuxboolean", "name", "current_status pending_status", ""]),
         of(["linux", "selinuxsecuritycontext", "filepath path filename pid", "user role type low_sensitivity low_category \
-            high_sensitivity high_category rawlow_sensitivity rawlow_category rawhigh_sensitivity rawhigh_category", WALK]),
+            high_sensitivity high_category rawlow_sensitivity rawlow_category rawhigh_sensitivity rawhigh_category", WALK_BEHAVIORS]),
         of(["linux", "systemdunitdependency", "unit", "dependency", ""]),
         of(["linux", "systemdunitproperty", "unit property", "value", ""]),
     ]
 };
 
-/// By the role of the part that they are in.
-fn attributes(role: Role) -> &'static str {
+/// Returns the attributes that may appear anywhere in a part with this role.
+fn allowed_attributes(role: Role) -> &'static str {
     match role {
         Role::Definition => "comment test_ref operator definition_ref negate applicability_check",
         Role::Test => {
@@ -81,11 +114,11 @@ fn attributes(role: Role) -> &'static str {
     }
 }
 
-fn lists(names: &str, name: &str) -> bool {
+fn is_listed(names: &str, name: &str) -> bool {
     names.as_bytes().split(|&byte| byte == b' ').any(|listed| listed == name.as_bytes())
 }
 
-fn type_of(part: Element) -> Option<&'static Type> {
+fn type_of(part: Element) -> Option<&'static TestType> {
     let (name, _) = part.name().rsplit_once('_')?;
     TYPES.iter().find(|known| known.name == name).filter(|known| known.family == family(part))
 }
@@ -95,44 +128,47 @@ fn members(element: Element<'_>) -> impl Iterator<Item = Element<'_>> {
     element.children().filter(|child| !matches!(child.name(), "notes" | "Signature"))
 }
 
-/// Refuses what OpenSCAP's validation would. A type that is not supported is an error when it is evaluated.
-pub(crate) fn check(part: Element, role: Role) -> Result<(), Error> {
+/// Rejects a part that OpenSCAP's validation would reject. An unsupported type fails later, when it is
+/// evaluated.
+pub(crate) fn validate(part: Element, role: Role) -> Result<(), Error> {
     if role == Role::Definition {
-        only(part, &["metadata criteria"])?;
-        return part.named("criteria").try_for_each(|criteria| check_attributes(criteria, attributes(role)));
+        check_children(part, &["metadata criteria"])?;
+        return part
+            .named("criteria")
+            .try_for_each(|criteria| check_attributes(criteria, allowed_attributes(role)));
     }
-    check_attributes(part, attributes(role))?;
+    check_attributes(part, allowed_attributes(role))?;
     match (role, type_of(part)) {
-        (Role::Test, _) => only(part, &["object state"]),
-        (Role::Variable, _) if part.name() == "constant_variable" => only(part, &["value"]),
+        (Role::Test, _) => check_children(part, &["object state"]),
+        (Role::Variable, _) if part.name() == "constant_variable" => check_children(part, &["value"]),
         (Role::Object, Some(known)) => {
-            only(
-                part,
-                &[known.sought, "set filter", if known.behaviors.is_empty() { "" } else { "behaviors" }],
-            )?;
+            let behaviors = if known.behaviors.is_empty() { "" } else { "behaviors" };
+            check_children(part, &[known.object_entities, "set filter", behaviors])?;
             part.named("behaviors").try_for_each(|stated| check_behaviors(stated, known.behaviors))?;
             let mut sets = part.descendants().filter(|inner| inner.name() == "set");
-            sets.try_for_each(|set| only(set, &["set object_reference filter"]))
+            sets.try_for_each(|set| check_children(set, &["set object_reference filter"]))
         }
         (Role::State, Some(known)) => {
-            only(part, &[known.sought, known.found])?;
-            entities(part).try_for_each(|entity| only(entity, &["field"]))
+            check_children(part, &[known.object_entities, known.item_entities])?;
+            entities(part).try_for_each(|entity| check_children(entity, &["field"]))
         }
         _ => Ok(()),
     }
 }
 
-fn only(holder: Element, allowed: &[&str]) -> Result<(), Error> {
-    let Some(stray) = members(holder).find(|it| !allowed.iter().any(|names| lists(names, it.name()))) else {
+fn check_children(holder: Element, allowed: &[&str]) -> Result<(), Error> {
+    let Some(stray) =
+        members(holder).find(|child| !allowed.iter().any(|names| is_listed(names, child.name())))
+    else {
         return Ok(());
     };
-    let allowed: Vec<_> = allowed.iter().flat_map(|names| names.split_whitespace()).collect();
+    let allowed = allowed.iter().flat_map(|names| names.split_whitespace()).join(", ");
     let (holder, name) = (holder.name(), stray.name());
-    Err(stray.error(format!("<{holder}> has no element named {name}, only: {}", allowed.join(", "))))
+    Err(stray.error(format!("<{holder}> has no element named {name}, only: {allowed}")))
 }
 
 fn check_own_attributes(element: Element, known: &str) -> Result<(), Error> {
-    let is_stray = |name: &str| !lists(known, name) && !name.contains(':') && name != "xmlns";
+    let is_stray = |name: &str| !is_listed(known, name) && !name.contains(':') && name != "xmlns";
     match element.attributes().find(|(name, _)| is_stray(name)) {
         Some((name, _)) => Err(element.error(format!("<{}> has no attribute named {name}", element.name()))),
         None => Ok(()),
@@ -141,37 +177,42 @@ fn check_own_attributes(element: Element, known: &str) -> Result<(), Error> {
 
 fn check_attributes(element: Element, known: &str) -> Result<(), Error> {
     check_own_attributes(element, known)?;
-    members(element).filter(|it| it.name() != "behaviors").try_for_each(|it| check_attributes(it, known))
+    let mut children = members(element).filter(|child| child.name() != "behaviors");
+    children.try_for_each(|child| check_attributes(child, known))
 }
 
-/// The behaviors of a walk have words of their own, which the walk checks.
+/// Checks the names and the boolean values of behaviors. The file walk checks the values of its own.
 fn check_behaviors(stated: Element, known: &str) -> Result<(), Error> {
     check_own_attributes(stated, known)?;
-    let is_flag = |value: &str| lists("true false 1 0", &value.trim().to_lowercase());
+    let is_flag = |value: &str| is_listed("true false 1 0", &value.trim().to_lowercase());
     match stated
         .attributes()
-        .find(|(name, value)| lists(known, name) && !lists(WALK, name) && !is_flag(value))
+        .find(|(name, value)| is_listed(known, name) && !is_listed(WALK_BEHAVIORS, name) && !is_flag(value))
     {
         Some((name, value)) => Err(stated.error(format!("{name}=\"{value}\" must be true or false"))),
         None => Ok(()),
     }
 }
 
-/// Whether items of the object can have these entities. Validation does not see a state of another type, nor
-/// a wrong `item_field`, so published content may have them, and they spoil only the checks that they are in.
+/// Fails unless the object's items can have these entities. Schema validation misses this mistake, so published
+/// content may contain it, and it fails only the checks that are affected.
 pub(crate) fn check_entities<'n>(
     object: Element,
     mut names: impl Iterator<Item = &'n str>,
-) -> Result<(), Problem> {
+) -> Result<(), EvalError> {
     let Some(known) = type_of(object) else { return Ok(()) };
-    match names.find(|name| !lists(known.sought, name) && !lists(known.found, name)) {
-        Some(name) => Err(format!("the items of a {} have no entity named {name}", object.name())),
+    match names.find(|name| !is_listed(known.object_entities, name) && !is_listed(known.item_entities, name))
+    {
+        Some(name) => {
+            Err(EvalError::Content(format!("the items of a {} have no entity named {name}", object.name())))
+        }
         None => Ok(()),
     }
 }
 
-/// For the objects that no collector is asked about.
-pub(crate) fn check_supported(object: Element) -> Result<(), Problem> {
+/// Fails if the type of a set or variable object is unknown. Collectors check the types of other objects.
+pub(crate) fn check_supported(object: Element) -> Result<(), EvalError> {
     let unsupported = || format!("the type {} ({}) is not supported", object.name(), family(object));
-    type_of(object).filter(|_| object.name().ends_with("_object")).map(drop).ok_or_else(unsupported)
+    let known = type_of(object).filter(|_| object.name().ends_with("_object"));
+    known.map(drop).ok_or_else(|| EvalError::Content(unsupported()))
 }

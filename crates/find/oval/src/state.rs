@@ -1,12 +1,15 @@
+//! Compares an item with a state.
+
 use std::fmt;
 
+use itertools::Itertools;
 use stanchion_xml::Element;
 
-use crate::definitions::entities;
+use crate::bindings::Variables;
 use crate::logic::{Existence, Quantifier, Tally};
-use crate::matcher::{Stated, noting};
-use crate::variable::Variables;
-use crate::{Fields, Matcher, Outcome, PERMISSION_BITS, Problem, REDACTED, Value, Vocabulary};
+use crate::matcher::{Condition, noting};
+use crate::schema::entities;
+use crate::{EvalError, Fields, Matcher, Outcome, PERMISSION_BITS, REDACTED, Value, Vocabulary};
 
 /// A state with its variables filled in.
 pub(crate) struct State<'d> {
@@ -14,13 +17,12 @@ pub(crate) struct State<'d> {
     entities: Vec<Entity<'d>>,
 }
 
-/// One use of a state.
+/// Says how a state is being used, and keeps the first error of that use.
 #[derive(Default)]
-pub(crate) struct Trial {
+pub(crate) struct MatchContext {
     /// In a filter, nothing equals a variable without values. In a test that is an error.
     pub is_filter: bool,
-    /// The first one met.
-    pub problem: Option<Problem>,
+    pub problem: Option<EvalError>,
 }
 
 struct Entity<'d> {
@@ -28,7 +30,7 @@ struct Entity<'d> {
     check: Quantifier,
     existence: Existence,
     masked: bool,
-    expected: Result<Expected<'d>, Problem>,
+    expected: Result<Expected<'d>, EvalError>,
 }
 
 enum Expected<'d> {
@@ -36,21 +38,26 @@ enum Expected<'d> {
     Record(Vec<Entity<'d>>),
 }
 
+impl MatchContext {
+    /// Records a failed comparison, and returns [`Outcome::Error`].
+    fn fail(&mut self, message: String) -> Outcome {
+        outcome_or_error(Err(EvalError::Compare(message)), &mut self.problem)
+    }
+}
+
 impl<'d> State<'d> {
     pub fn new(state: Element<'d>, variables: &Variables) -> Result<Self, stanchion_xml::Error> {
-        Ok(Self {
-            operator: state.choice("operator", Quantifier::OPERATORS)?.unwrap_or(Quantifier::All),
-            entities: entities(state)
-                .map(|e| Entity::new(e, e.name(), variables))
-                .collect::<Result<_, _>>()?,
-        })
+        let operator = state.choice("operator", Quantifier::OPERATORS)?.unwrap_or(Quantifier::All);
+        let entities = entities(state).map(|entity| Entity::new(entity, entity.name(), variables));
+        Ok(Self { operator, entities: entities.try_collect()? })
     }
 
-    pub fn judge(&self, item: &dyn Fields, trial: &mut Trial) -> Outcome {
+    /// Returns whether the item satisfies the state.
+    pub fn evaluate(&self, item: &dyn Fields, context: &mut MatchContext) -> Outcome {
         if self.entities.is_empty() {
             return Outcome::True;
         }
-        self.operator.of(self.entities.iter().map(|entity| entity.judge(item, trial)))
+        self.operator.of(self.entities.iter().map(|entity| entity.evaluate(item, context)))
     }
 
     pub fn entity_names(&self) -> impl Iterator<Item = &'d str> {
@@ -71,7 +78,7 @@ impl<'d> Entity<'d> {
             let field = |field: Element<'d>| Self::new(field, field.required("name")?, variables);
             Ok(Expected::Record(entity.named("field").map(field).collect::<Result<_, _>>()?))
         } else {
-            Stated::new(entity, variables).map(|stated| Expected::Simple(Matcher::new(stated)))
+            Condition::new(entity, variables).map(|stated| Expected::Simple(Matcher::new(stated)))
         };
         Ok(Self {
             name,
@@ -82,9 +89,9 @@ impl<'d> Entity<'d> {
         })
     }
 
-    fn judge(&self, item: &dyn Fields, trial: &mut Trial) -> Outcome {
+    fn evaluate(&self, item: &dyn Fields, context: &mut MatchContext) -> Outcome {
         let mut tally = Tally::default();
-        item.visit(self.name, &mut |value| tally.add(self.judge_value(value, trial), 1));
+        item.visit(self.name, &mut |value| tally.add(self.evaluate_value(value, context), 1));
         match tally.total() {
             count if !self.existence.holds(count) => Outcome::False,
             0 => Outcome::True,
@@ -92,33 +99,35 @@ impl<'d> Entity<'d> {
         }
     }
 
-    fn judge_value(&self, value: &Value, trial: &mut Trial) -> Outcome {
+    fn evaluate_value(&self, value: &Value, context: &mut MatchContext) -> Outcome {
         match (&self.expected, value.revealed()) {
-            (Ok(Expected::Simple(matcher)), _) if trial.is_filter && matcher.values().is_empty() => {
+            (Ok(Expected::Simple(matcher)), _) if context.is_filter && matcher.values().is_empty() => {
                 Outcome::False
             }
-            (Ok(Expected::Simple(matcher)), _) => noting(matcher.accepts(value), &mut trial.problem),
+            (Ok(Expected::Simple(matcher)), _) => {
+                outcome_or_error(matcher.accepts(value), &mut context.problem)
+            }
             (Ok(Expected::Record(wanted)), Value::Record(fields)) => {
-                Quantifier::All.of(wanted.iter().map(|field| field.judge_field(fields, trial)))
+                Quantifier::All.of(wanted.iter().map(|field| field.evaluate_field(fields, context)))
             }
-            (Ok(Expected::Record(_)), _) => {
-                noting(Err(format!("{} is not a record", self.name)), &mut trial.problem)
-            }
-            (Err(cause), _) => noting(Err(cause.clone()), &mut trial.problem),
+            (Ok(Expected::Record(_)), _) => context.fail(format!("{} is not a record", self.name)),
+            (Err(cause), _) => outcome_or_error(Err(cause.clone()), &mut context.problem),
         }
     }
 
-    fn judge_field(&self, fields: &[(String, Value)], trial: &mut Trial) -> Outcome {
+    fn evaluate_field(&self, fields: &[(String, Value)], context: &mut MatchContext) -> Outcome {
         let mut named = fields.iter().filter(|(name, _)| name == self.name).peekable();
         if named.peek().is_none() {
-            return noting(Err(format!("the record has no field \"{}\"", self.name)), &mut trial.problem);
+            return context.fail(format!("the record has no field \"{}\"", self.name));
         }
-        self.check.of(named.map(|(_, value)| self.judge_value(value, trial)))
+        self.check.of(named.map(|(_, value)| self.evaluate_value(value, context)))
     }
 
     fn add_to(&self, vocabulary: &mut Vocabulary) {
         match &self.expected {
-            Ok(Expected::Simple(matcher)) if !self.masked => vocabulary.add_stated(matcher.stated(), false),
+            Ok(Expected::Simple(matcher)) if !self.masked => {
+                vocabulary.add_condition(matcher.condition(), false)
+            }
             Ok(Expected::Record(fields)) if !self.masked => {
                 for field in fields {
                     vocabulary.add_field(field.name);
@@ -172,11 +181,10 @@ impl fmt::Display for Entity<'_> {
         };
         match &self.expected {
             _ if self.masked => write!(out, "{how_many}{name} {REDACTED}"),
-            Ok(Expected::Simple(matcher)) => write!(out, "{how_many}{name} {}", matcher.stated()),
+            Ok(Expected::Simple(matcher)) => write!(out, "{how_many}{name} {}", matcher.condition()),
             Ok(Expected::Record(fields)) => {
-                let fields: Vec<_> = fields.iter().map(Self::to_string).collect();
                 let entry = if how_many.is_empty() { "" } else { "entry with " };
-                write!(out, "{how_many}{entry}{}", fields.join(" and "))
+                write!(out, "{how_many}{entry}{}", fields.iter().join(" and "))
             }
             Err(_) => write!(out, "{how_many}{name} as a variable gives it"),
         }

@@ -5,8 +5,8 @@ use std::sync::Arc;
 use stanchion_xml::{Element, Error};
 
 use crate::logic::{Existence, Quantifier};
-use crate::state::{State, Trial};
-use crate::{Collection, Flag, Outcome, Problem};
+use crate::state::{MatchContext, State};
+use crate::{Collection, Flag, Outcome};
 
 pub(crate) struct Test<'d> {
     pub element: Element<'d>,
@@ -18,49 +18,49 @@ pub(crate) struct Test<'d> {
     pub state_operator: Quantifier,
 }
 
-pub(crate) struct Tested<'d> {
+pub(crate) struct TestResult<'d> {
     pub test: Test<'d>,
     pub outcome: Outcome,
     /// One for each item, or none if the states were never reached.
     pub items: Vec<Outcome>,
-    pub problem: Option<Problem>,
+    pub problem: Option<String>,
 }
 
 impl<'d> Test<'d> {
     pub fn new(element: Element<'d>) -> Result<Self, Error> {
+        let states = element.named("state").map(|state| state.required("state_ref"));
+        let operator = element.choice("state_operator", Quantifier::OPERATORS);
         Ok(Self {
             element,
             object: element.child("object").map(|object| object.required("object_ref")).transpose()?,
-            states: element
-                .named("state")
-                .map(|state| state.required("state_ref"))
-                .collect::<Result<_, _>>()?,
+            states: states.collect::<Result<_, _>>()?,
             existence: element.choice("check_existence", Existence::WORDS)?.unwrap_or(Existence::AtLeastOne),
             check: element.choice("check", Quantifier::CHECKS)?.unwrap_or(Quantifier::All),
-            state_operator: element
-                .choice("state_operator", Quantifier::OPERATORS)?
-                .unwrap_or(Quantifier::All),
+            state_operator: operator?.unwrap_or(Quantifier::All),
         })
     }
 
-    pub fn run(self, collection: Option<&Collection>, states: &[Arc<State>]) -> Tested<'d> {
+    /// Evaluates the test on its object's collection, which is `None` if the test has no object.
+    pub fn run(self, collection: Option<&Collection>, states: &[Arc<State>]) -> TestResult<'d> {
         let Some(collection) = collection else {
             let problem = Some(format!("the content has no automatic check here ({})", self.element.name()));
-            return Tested { test: self, outcome: Outcome::Unknown, items: Vec::new(), problem };
+            return TestResult { test: self, outcome: Outcome::Unknown, items: Vec::new(), problem };
         };
-        let mut trial = Trial { is_filter: false, problem: collection.problem.clone() };
+        let mut context = MatchContext::default();
         let count = collection.items.len();
         let mut items = Vec::new();
         if !states.is_empty() && collection.flag != Flag::Error && self.existence.holds(count) {
-            let judge =
-                |item| self.state_operator.of(states.iter().map(|state| state.judge(item, &mut trial)));
-            items = collection.items.iter().map(|item| item as _).map(judge).collect();
+            let evaluate =
+                |item| self.state_operator.of(states.iter().map(|state| state.evaluate(item, &mut context)));
+            items = collection.items.iter().map(|item| item as _).map(evaluate).collect();
         }
         let outcome = self.outcome(collection.flag, count, &items);
-        let problem = trial.problem.filter(|_| !matches!(outcome, Outcome::True | Outcome::False));
-        Tested { test: self, outcome, items, problem }
+        let problem = collection.problem.clone().or_else(|| Some(context.problem?.to_string()));
+        let problem = problem.filter(|_| !matches!(outcome, Outcome::True | Outcome::False));
+        TestResult { test: self, outcome, items, problem }
     }
 
+    /// Combines the collection's flag, the number of items and their outcomes into the test's outcome.
     fn outcome(&self, flag: Flag, count: usize, items: &[Outcome]) -> Outcome {
         let checked = (!items.is_empty()).then(|| self.check.of(items.iter().copied()));
         match flag {
@@ -71,7 +71,7 @@ impl<'d> Test<'d> {
                 checked.unwrap_or(Outcome::True)
             }
             Flag::Complete | Flag::DoesNotExist => Outcome::False,
-            // Only what further items could not overturn.
+            // An incomplete collection decides the test only if more items could not change the outcome.
             Flag::Incomplete => {
                 let some_hold = items.contains(&Outcome::True);
                 let enough = count > 0 && matches!(self.existence, Existence::AtLeastOne | Existence::Any);

@@ -1,3 +1,5 @@
+//! Values and their datatypes, with secrets kept out of all output.
+
 use std::borrow::Cow;
 use std::fmt;
 use std::hash::{Hash, Hasher};
@@ -69,15 +71,17 @@ impl<'a> Value<'a> {
         }
     }
 
-    /// Roughly, the bytes that it takes.
-    pub(crate) fn weight(&self) -> usize {
+    /// Returns roughly how many bytes the value occupies.
+    pub(crate) fn memory_size(&self) -> usize {
         size_of::<Self>()
             + match self {
                 Self::Text(text) => text.len(),
                 Self::Typed(_, text) => text.len(),
                 Self::Int(_) | Self::Bool(_) => 0,
-                Self::Record(fields) => fields.iter().map(|(name, value)| name.len() + value.weight()).sum(),
-                Self::Secret { real, shown } => real.weight() + shown.len(),
+                Self::Record(fields) => {
+                    fields.iter().map(|(name, value)| name.len() + value.memory_size()).sum()
+                }
+                Self::Secret { real, shown } => real.memory_size() + shown.len(),
             }
     }
 
@@ -87,13 +91,14 @@ impl<'a> Value<'a> {
     }
 
     /// Takes the real text out of a message that may quote it.
-    pub(crate) fn hide_in(&self, message: String) -> String {
+    pub(crate) fn redact_in(&self, message: String) -> String {
         match self {
             Self::Secret { shown, .. } if !self.text().is_empty() => message.replace(&*self.text(), shown),
             _ => message,
         }
     }
 
+    /// Returns the real value behind a secret, or the value itself.
     pub(crate) fn revealed(&self) -> &Self {
         match self {
             Self::Secret { real, .. } => real,

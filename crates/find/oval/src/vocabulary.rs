@@ -1,10 +1,10 @@
-//! What the content itself says about an object. Repeating those words gives nothing away.
+//! The words that the content itself uses for an object. Evidence can repeat them without leaking anything.
 
 use foldhash::HashSet;
 
 use crate::Value;
 use crate::compare::Operation;
-use crate::matcher::Stated;
+use crate::matcher::Condition;
 
 /// A variable can hold a million values, and evidence has no use for the words of them all.
 const MAX_VALUES_PER_ENTITY: usize = 256;
@@ -61,8 +61,8 @@ impl Vocabulary {
         self.add_text(&name.replace('^', ""));
     }
 
-    /// A value that was computed from a secret adds nothing.
-    pub(crate) fn add_stated(&mut self, stated: &Stated, is_pattern: bool) {
+    /// Adds the words of a condition's values, except those that were computed from a secret.
+    pub(crate) fn add_condition(&mut self, stated: &Condition, is_pattern: bool) {
         let values = stated.values.iter().take(MAX_VALUES_PER_ENTITY);
         for text in values.filter(|value| !value.is_secret()).map(Value::text) {
             if is_pattern || stated.operation == Operation::Matches {
@@ -77,7 +77,8 @@ impl Vocabulary {
         self.words.extend(Self::words_in(text).map(str::to_ascii_lowercase));
     }
 
-    /// This need not understand every pattern: whatever it takes for a word was written in the content.
+    /// Adds the literal words of a regular expression. A misreading is harmless, since the content wrote them
+    /// all.
     fn add_pattern(&mut self, pattern: &str) {
         let (mut word, mut rest) = (String::new(), pattern);
         while let Some(character) = rest.chars().next() {

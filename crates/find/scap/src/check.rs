@@ -135,7 +135,7 @@ impl<'c> Check<'c> {
             Self::Fixed(verdict, _) => *verdict,
             Self::Oval { query, negate, .. } => {
                 let outcome = evaluated.outcome(*query);
-                match outcome.negated_if(*negate != query.definition.finds_a_fault()) {
+                match outcome.negated_if(*negate != query.definition.is_vulnerability_or_patch()) {
                     Outcome::True => Verdict::Pass,
                     Outcome::False => Verdict::Fail,
                     Outcome::Error => Verdict::Error,
@@ -157,7 +157,7 @@ impl<'c> Check<'c> {
         let (parts, negate) = match self {
             Self::Fixed(..) => return Vec::new(),
             Self::Oval { query, negate, .. } => {
-                let wanted = should_pass == (*negate == query.definition.finds_a_fault());
+                let wanted = should_pass == (*negate == query.definition.is_vulnerability_or_patch());
                 return evaluated.evidence(*query, wanted);
             }
             Self::Combined { parts, negate, .. } => (parts, *negate),
@@ -176,7 +176,7 @@ impl<'c> Check<'c> {
         let (parts, negate) = match self {
             Self::Fixed(..) => return Vec::new(),
             Self::Oval { query, negate, .. } => {
-                let wanted = should_pass == (*negate == query.definition.finds_a_fault());
+                let wanted = should_pass == (*negate == query.definition.is_vulnerability_or_patch());
                 let evaluation = evaluations.of(*query);
                 return evaluation
                     .map_or_else(Vec::new, |found| found.objections(query.definition.id, wanted));

@@ -1,14 +1,16 @@
-//! From an object's element to a query or, for sets and variable objects, straight to its items.
+//! Turns an object into a query, or computes its items directly if it is a set or a variable object.
 
 use std::collections::HashSet;
 use std::sync::OnceLock;
 
+use itertools::Itertools;
 use stanchion_xml::Element;
 
-use crate::definitions::entities;
-use crate::matcher::Stated;
-use crate::query::{Filter, Uses, distinct};
-use crate::{Collection, Evaluation, Flag, Item, Matcher, Problem, Query, schema};
+use crate::item::without_duplicates;
+use crate::matcher::Condition;
+use crate::query::{Filter, Uses};
+use crate::schema::{self, entities};
+use crate::{Collection, EvalError, Evaluation, Flag, Item, Matcher, Query};
 
 #[derive(Clone, Copy)]
 enum SetOperator {
@@ -18,16 +20,12 @@ enum SetOperator {
 }
 
 impl<'d> Evaluation<'d> {
-    /// The query for an object, or its collection if that is settled without asking.
-    pub(crate) fn query(&self, object: Element<'d>) -> Result<Query<'d>, Collection> {
+    /// Builds the query for an object. The `Err` is its finished collection, if no collector need be asked.
+    pub(super) fn build_query(&self, object: Element<'d>) -> Result<Query<'d>, Collection> {
         let mut matchers = Vec::new();
         for entity in entities(object) {
-            let nil = matches!(entity.prefixed_attribute("nil"), Some("true" | "1"));
-            let matcher = (!nil)
-                .then(|| Stated::new(entity, &self.variables))
-                .transpose()
-                .map_err(failed)?
-                .map(Matcher::new);
+            let condition = (!schema::is_nil(entity)).then(|| Condition::new(entity, &self.variables));
+            let matcher = condition.transpose().map_err(Collection::failed)?.map(Matcher::new);
             if matcher.as_ref().is_some_and(|matcher| matcher.values().is_empty()) {
                 return Err(Collection::of(Vec::new()));
             }
@@ -36,19 +34,19 @@ impl<'d> Evaluation<'d> {
         Ok(Query {
             object,
             entities: matchers,
-            filters: self.filters(object).map_err(failed)?,
+            filters: self.filters(object).map_err(Collection::failed)?,
             must_exist: false,
-            judged_by: None,
-            room: self.room.clone(),
+            test_states: None,
+            budget: self.budget.clone(),
             uses: Uses::default(),
             vocabulary: OnceLock::new(),
         })
     }
 
-    pub(crate) fn filters(&self, owner: Element<'d>) -> Result<Vec<Filter<'d>>, Problem> {
+    /// Reads the `filter` children of an object or a set.
+    pub(super) fn filters(&self, owner: Element<'d>) -> Result<Vec<Filter<'d>>, EvalError> {
         let filter = |filter: Element| {
-            let action = filter.choice("action", &[("include", true), ("exclude", false)]);
-            let include = action.map_err(|error| error.to_string())?.unwrap_or(false);
+            let include = filter.choice("action", &[("include", true), ("exclude", false)])?.unwrap_or(false);
             let state = self.state(filter.text().trim())?;
             let object = owner.ancestors().find(|holder| holder.name() != "set").unwrap_or(owner);
             schema::check_entities(object, state.entity_names())?;
@@ -57,67 +55,52 @@ impl<'d> Evaluation<'d> {
         owner.named("filter").map(filter).collect()
     }
 
-    /// A set, or a variable object.
-    pub(crate) fn computed(&self, object: Element<'d>) -> Collection {
-        let collection = schema::check_supported(object).and_then(|()| {
-            match (object.child("set"), object.child("var_ref")) {
-                (Some(set), _) => self.set(set),
-                (None, Some(reference)) => self
-                    .variable_items(reference.text().trim())
-                    .and_then(|found| self.filtered(found, object)),
-                (None, None) => Err(object.error("the object has no <var_ref>").to_string()),
-            }
-        });
-        let kept =
-            |found: Collection| self.room.take(found.items.iter().map(Item::weight).sum()).map(|()| found);
-        collection.and_then(kept).unwrap_or_else(failed)
+    /// Computes the items of a set or of a variable object.
+    pub(super) fn compute_object(&self, object: Element<'d>) -> Result<Collection, EvalError> {
+        schema::check_supported(object)?;
+        let collection = match (object.child("set"), object.child("var_ref")) {
+            (Some(set), _) => self.evaluate_set(set)?,
+            (None, Some(id)) => self.apply_filters(self.variable_items(id.text().trim())?, object)?,
+            (None, None) => return Err(object.error("the object has no <var_ref>").into()),
+        };
+        self.budget.reserve(collection.items.iter().map(Item::memory_size).sum())?;
+        Ok(collection)
     }
 
-    fn variable_items(&self, id: &str) -> Result<Collection, Problem> {
+    fn variable_items(&self, id: &str) -> Result<Collection, EvalError> {
         let (_, values) = self.variables.get(id)?;
         let item = Item::default().with("var_ref", id).with_each("value", values.iter().cloned());
         Ok(Collection::of(if values.is_empty() { Vec::new() } else { vec![item] }))
     }
 
-    fn set(&self, set: Element<'d>) -> Result<Collection, Problem> {
+    fn evaluate_set(&self, set: Element<'d>) -> Result<Collection, EvalError> {
         use SetOperator::*;
         let words = [("UNION", Union), ("INTERSECTION", Intersection), ("COMPLEMENT", Complement)];
-        let operator =
-            set.choice("set_operator", &words).map_err(|error| error.to_string())?.unwrap_or(Union);
-        let mut combined: Option<Collection> = None;
-        for member in entities(set) {
-            let member = match member.name() {
-                "set" => self.set(member)?,
-                _ => {
-                    let found = self.objects.get(member.text().trim());
-                    self.filtered(
-                        found.ok_or_else(|| member.error("not a set member").to_string())?.clone(),
-                        set,
-                    )?
-                }
-            };
-            combined = Some(match combined {
-                Some(first) => operator.apply(first, member),
-                None => member,
-            });
-        }
-        combined.ok_or_else(|| set.error("the set is empty").to_string())
+        let operator = set.choice("set_operator", &words)?.unwrap_or(Union);
+        let items_of = |member: Element<'d>| {
+            if member.name() == "set" {
+                return self.evaluate_set(member);
+            }
+            let found =
+                self.objects.get(member.text().trim()).ok_or_else(|| member.error("not a set member"))?;
+            self.apply_filters(found.clone(), set)
+        };
+        let members = entities(set).map(items_of);
+        let combined =
+            members.process_results(|all| all.reduce(|first, second| operator.apply(first, second)))?;
+        combined.ok_or_else(|| set.error("the set is empty").into())
     }
 
-    fn filtered(&self, mut collection: Collection, owner: Element<'d>) -> Result<Collection, Problem> {
+    fn apply_filters(&self, mut collection: Collection, owner: Element<'d>) -> Result<Collection, EvalError> {
         for filter in self.filters(owner)? {
             let kept = |item: Item| filter.keeps(&item).map(|keep| keep.then_some(item)).transpose();
             collection.items = collection.items.into_iter().filter_map(kept).collect::<Result<_, _>>()?;
         }
-        Ok(settled(collection))
+        Ok(flag_if_empty(collection))
     }
 }
 
-pub(crate) fn failed(problem: Problem) -> Collection {
-    Collection::flagged(Flag::Error, problem)
-}
-
-fn settled(mut collection: Collection) -> Collection {
+fn flag_if_empty(mut collection: Collection) -> Collection {
     if collection.flag == Flag::Complete && collection.items.is_empty() {
         collection.flag = Flag::DoesNotExist;
     }
@@ -134,14 +117,14 @@ impl SetOperator {
                 items.retain(|item| other.contains(item) == matches!(self, Self::Intersection));
             }
         }
-        let flag = self.flag(first.flag, second.flag);
+        let flag = self.combine_flags(first.flag, second.flag);
         let decided = matches!(flag, Flag::Complete | Flag::DoesNotExist);
         let problem = first.problem.or(second.problem).filter(|_| !decided);
-        settled(Collection { flag, items: distinct(items), omitted: 0, problem })
+        flag_if_empty(Collection { flag, items: without_duplicates(items), omitted: 0, problem })
     }
 
-    /// The specification's tables: a row for each flag of the second operand.
-    fn flag(self, first: Flag, second: Flag) -> Flag {
+    /// Looks up the flag of the result in the specification's tables, which have a row for each `second` flag.
+    fn combine_flags(self, first: Flag, second: Flag) -> Flag {
         use Flag::{Complete as C, DoesNotExist as D, Error as E, Incomplete as I};
         use Flag::{NotApplicable as A, NotCollected as N};
         #[rustfmt::skip]

@@ -1,15 +1,16 @@
-//! Why a definition came out as it did, in words.
+//! Explains the outcome of a definition in words.
 
 use std::collections::{HashSet, VecDeque};
 
+use itertools::Itertools;
 use stanchion_model::Evidence;
 use stanchion_xml::Element;
 
-use crate::definitions::entities;
-use crate::evaluation::{Criterion, CriterionKind};
+use super::{Criterion, CriterionKind};
 use crate::logic::{Existence, Quantifier};
-use crate::matcher::Stated;
-use crate::test::Tested;
+use crate::matcher::Condition;
+use crate::schema::{entities, is_nil};
+use crate::test::TestResult;
 use crate::{Evaluation, Item, Outcome, PERMISSION_BITS, REDACTED, Value};
 
 /// Sets of sets can share members, so following them all could take exponential time.
@@ -20,45 +21,45 @@ const PLACES: [&str; 8] =
     ["filepath", "path", "username", "unit", "mount_point", "name", "command_line", "local_full_address"];
 
 impl<'d> Evaluation<'d> {
-    /// The tests that decided a definition: its own, then those of the definitions that it extends.
-    /// `wanted` is the outcome that would be good news.
+    /// Explains the tests that decided a definition. `wanted` is the outcome that counts as a pass.
     pub fn evidence(&self, definition: &str, wanted: bool) -> Vec<Evidence> {
+        let tests = self.deciding_tests(definition, wanted).into_iter().take(Evidence::MAX_TESTS);
+        tests.map(|(result, wanted)| self.explain_test(result, wanted)).collect()
+    }
+
+    /// Returns the tests that decided a definition, and then those of the definitions that it extends, each
+    /// with the outcome that was wanted of it.
+    pub(super) fn deciding_tests(&self, definition: &str, wanted: bool) -> Vec<(&TestResult<'d>, bool)> {
         let mut found = Vec::new();
         let mut seen = HashSet::new();
         let mut definitions = VecDeque::from([(definition, wanted)]);
         while let Some((id, wanted)) = definitions.pop_front() {
             let mut leaves = Vec::new();
-            self.definitions
-                .get(id)
-                .into_iter()
-                .flatten()
-                .for_each(|root| deciding(root, wanted, &mut leaves));
+            if let Some(Some(criteria)) = self.definitions.get(id) {
+                gather_deciding_leaves(criteria, wanted, &mut leaves);
+            }
             let before = found.len();
             for (leaf, wanted) in leaves {
                 match leaf.kind {
                     CriterionKind::Definition(id) if seen.insert(id) => definitions.push_back((id, wanted)),
                     CriterionKind::Test(id) if seen.insert(id) => {
-                        found.extend(self.tests.get(id).map(|t| (t, wanted)))
+                        found.extend(self.tests.get(id).map(|result| (result, wanted)))
                     }
                     _ => {}
                 }
             }
-            // A wrong value says more than the absence of an alternative.
-            found[before..].sort_by_key(|(tested, _)| self.items_of(tested).is_empty());
+            // Tests that found a wrong value come first, because they tell more than tests that found nothing.
+            found[before..].sort_by_key(|(result, _)| self.items_of(result).is_empty());
         }
         found
-            .into_iter()
-            .take(Evidence::MAX_TESTS)
-            .map(|(tested, wanted)| self.explain(tested, wanted))
-            .collect()
     }
 
-    fn items_of(&self, tested: &Tested) -> &[Item] {
-        tested.test.object.and_then(|id| self.objects.get(id)).map_or(&[], |collection| &collection.items)
+    pub(super) fn items_of(&self, result: &TestResult) -> &[Item] {
+        result.test.object.and_then(|id| self.objects.get(id)).map_or(&[], |collection| &collection.items)
     }
 
-    fn explain(&self, tested: &Tested<'d>, wanted: bool) -> Evidence {
-        let test = &tested.test;
+    fn explain_test(&self, result: &TestResult<'d>, wanted: bool) -> Evidence {
+        let test = &result.test;
         let object = test.object.and_then(|id| self.elements.get(id)).copied();
         let filters = object.and_then(|object| self.filters(object).ok()).unwrap_or_default();
         let states = test.states.iter().filter_map(|id| self.state(id).ok());
@@ -66,65 +67,69 @@ impl<'d> Evaluation<'d> {
         let mut mentioned: Vec<_> = states.iter().flat_map(|state| state.entity_names()).collect();
         mentioned.extend(["text", "value", "value_of", "evr", "canonical_path", "family"]);
 
-        let deciding = deciding_items(tested, self.items_of(tested));
+        let deciding = deciding_items(result, self.items_of(result));
         let omitted =
             test.object.and_then(|id| self.objects.get(id)).map_or(0, |collection| collection.omitted);
-        let all_decide = deciding.len() == self.items_of(tested).len();
+        let all_decide = deciding.len() == self.items_of(result).len();
+        let subject =
+            object.map_or_else(|| test.element.name().to_owned(), |object| self.describe_object(object));
+        let seen = deciding.iter().take(Evidence::MAX_SEEN).map(|item| describe_item(item, &mentioned));
         Evidence {
             test: test.element.attribute("id").unwrap_or_default().to_owned(),
             comment: Evidence::bounded(test.element.attribute("comment").unwrap_or_default().to_owned()),
-            subject: Evidence::bounded(
-                object.map_or_else(|| test.element.name().to_owned(), |o| self.subject(o)),
-            ),
-            expected: Evidence::bounded(self.expectation(tested, wanted)),
-            seen: deciding
-                .iter()
-                .take(Evidence::MAX_SEEN)
-                .map(|item| observation(item, &mentioned))
-                .collect(),
+            subject: Evidence::bounded(subject),
+            expected: Evidence::bounded(self.describe_expectation(result, wanted)),
+            seen: seen.collect(),
             more: deciding.len().saturating_sub(Evidence::MAX_SEEN) + if all_decide { omitted } else { 0 },
-            problem: tested.problem.clone().map(Evidence::bounded),
+            problem: result.problem.clone().map(Evidence::bounded),
         }
     }
 
-    fn subject(&self, object: Element<'d>) -> String {
-        // The members of a set mostly look for one thing in several places, which is said once.
+    fn describe_object(&self, object: Element<'d>) -> String {
+        // The members of a set usually search several places for one thing, so the thing is named only once.
         let mut groups: Vec<(Vec<String>, String)> = Vec::new();
-        for (place, sought) in self.members(object).into_iter().map(|member| self.place_and_sought(member)) {
-            match groups.iter_mut().find(|(_, known)| *known == sought) {
+        for (place, search) in
+            self.set_members(object).into_iter().map(|member| self.describe_place_and_search(member))
+        {
+            match groups.iter_mut().find(|(_, known)| *known == search) {
                 Some((places, _)) => places.push(place),
-                None => groups.push((vec![place], sought)),
+                None => groups.push((vec![place], search)),
             }
         }
-        let phrase = |(places, sought): (Vec<String>, String)| sought + &places.join(" or ");
-        let filters = object.child("set").map(|set| self.conditions(set)).unwrap_or_default();
-        groups.into_iter().map(phrase).collect::<Vec<_>>().join("; ") + &filters
+        let phrase = |(places, search): (Vec<String>, String)| search + &places.join(" or ");
+        let filters = object.child("set").map(|set| self.describe_filters(set)).unwrap_or_default();
+        groups.into_iter().map(phrase).join("; ") + &filters
     }
 
-    /// The first few objects that a set is made of; any other object is its own member.
-    fn members(&self, object: Element<'d>) -> Vec<Element<'d>> {
-        let (mut members, mut ahead) = (Vec::new(), vec![object]);
+    /// Returns the first few objects that a set is made of, or the object itself if it is not a set.
+    fn set_members(&self, object: Element<'d>) -> Vec<Element<'d>> {
+        let (mut members, mut pending) = (Vec::new(), vec![object]);
         for _ in 0..MAX_MEMBERS_FOLLOWED {
-            let Some(object) = ahead.pop() else { break };
+            let Some(object) = pending.pop() else { break };
             let references = object.descendants().filter(|inner| inner.name() == "object_reference");
             let inner: Vec<_> = references.filter_map(|id| self.elements.get(id.text().trim())).collect();
             members.extend(inner.is_empty().then_some(object));
-            ahead.extend(inner.into_iter().rev());
+            pending.extend(inner.into_iter().rev());
         }
         members
     }
 
-    fn place_and_sought(&self, object: Element<'d>) -> (String, String) {
-        let entity = |name| object.child(name).and_then(|entity| self.stated(entity));
-        let is_one =
-            |name| object.child(name).is_some_and(|e| e.attribute("operation").is_none_or(|o| o == "equals"));
-        let walks = object.child("behaviors").and_then(|b| b.attribute("recurse_direction")) == Some("down");
+    /// Returns two phrases: where an object looks, and what it searches for there.
+    fn describe_place_and_search(&self, object: Element<'d>) -> (String, String) {
+        let entity = |name| object.child(name).and_then(|entity| self.describe_entity(entity));
+        let is_literal = |name| {
+            object
+                .child(name)
+                .is_some_and(|entity| matches!(entity.attribute("operation"), None | Some("equals")))
+        };
+        let walks =
+            object.child("behaviors").and_then(|tag| tag.attribute("recurse_direction")) == Some("down");
         let files = match (entity("filepath"), entity("path"), entity("filename")) {
-            (Some(path), ..) => Some(if is_one("filepath") { path } else { format!("files {path}") }),
+            (Some(path), ..) => Some(if is_literal("filepath") { path } else { format!("files {path}") }),
             (_, Some(folder), None) => {
                 Some(if walks { format!("directories under {folder}") } else { folder })
             }
-            (_, Some(folder), Some(name)) if is_one("path") && is_one("filename") && !walks => {
+            (_, Some(folder), Some(name)) if is_literal("path") && is_literal("filename") && !walks => {
                 Some(format!("{}/{name}", folder.trim_end_matches('/')))
             }
             (_, Some(folder), Some(name)) => {
@@ -135,42 +140,42 @@ impl<'d> Evaluation<'d> {
         };
         let kind = object.name().trim_end_matches("_object").trim_end_matches(|c: char| c.is_ascii_digit());
         let text = entity("pattern").map(|pattern| format!("text {pattern}"));
-        let sought =
-            text.or_else(|| entity("yamlpath")).or_else(|| entity("xpath")).map(|sought| sought + " in ");
+        let search =
+            text.or_else(|| entity("yamlpath")).or_else(|| entity("xpath")).map(|search| search + " in ");
         let variable =
             object.child("var_ref").and_then(|id| self.elements.get(id.text().trim())?.attribute("comment"));
-        let place = files.filter(|_| kind == "file" || sought.is_some()).unwrap_or_else(|| match variable {
+        let place = files.filter(|_| kind == "file" || search.is_some()).unwrap_or_else(|| match variable {
             Some(comment) => format!("a computed value ({})", comment.trim()),
             None => {
                 let kind = if matches!(kind, "rpminfo" | "dpkginfo") { "package" } else { kind };
-                let stated = entities(object).filter_map(|entity| self.stated(entity));
-                let telling = stated.filter(|stated| !ANY_NAME.contains(&stated.as_str()));
-                [kind.to_owned()].into_iter().chain(telling).collect::<Vec<_>>().join(" ")
+                let stated = entities(object).filter_map(|entity| self.describe_entity(entity));
+                let relevant = stated.filter(|stated| !ANY_NAME.contains(&stated.as_str()));
+                [kind.to_owned()].into_iter().chain(relevant).join(" ")
             }
         });
-        (place + &self.conditions(object), sought.unwrap_or_default())
+        (place + &self.describe_filters(object), search.unwrap_or_default())
     }
 
-    fn stated(&self, entity: Element) -> Option<String> {
-        if entity.prefixed_attribute("nil").is_some_and(|nil| matches!(nil, "true" | "1")) {
+    fn describe_entity(&self, entity: Element) -> Option<String> {
+        if is_nil(entity) {
             return None;
         }
         if entity.flag("mask") == Ok(Some(true)) {
             return Some(REDACTED.to_owned());
         }
-        let stated = Stated::new(entity, &self.variables)
-            .map_or_else(|_| "(from a variable)".to_owned(), |s| s.to_string());
+        let stated = Condition::new(entity, &self.variables)
+            .map_or_else(|_| "(from a variable)".to_owned(), |known| known.to_string());
         Some(stated.strip_prefix("= ").map(str::to_owned).unwrap_or(stated))
     }
 
-    fn conditions(&self, owner: Element<'d>) -> String {
+    fn describe_filters(&self, owner: Element<'d>) -> String {
         let filters = self.filters(owner).unwrap_or_default();
         let word = |include| if include { "with" } else { "except with" };
         filters.iter().map(|filter| format!(", {} {}", word(filter.include), filter.state)).collect()
     }
 
-    fn expectation(&self, tested: &Tested, wanted: bool) -> String {
-        let test = &tested.test;
+    fn describe_expectation(&self, result: &TestResult, wanted: bool) -> String {
+        let test = &result.test;
         let states: Vec<_> =
             test.states.iter().filter_map(|id| Some(self.state(id).ok()?.to_string())).collect();
         let how_many = match (test.existence, wanted || !states.is_empty()) {
@@ -197,8 +202,8 @@ impl<'d> Evaluation<'d> {
     }
 }
 
-/// Gathers the leaves that gave `criterion` its outcome, each with the outcome wanted of it.
-pub(crate) fn deciding<'c, 'd>(
+/// Adds the leaves that gave `criterion` its outcome to `leaves`, each with the outcome wanted of it.
+fn gather_deciding_leaves<'c, 'd>(
     criterion: &'c Criterion<'d>,
     wanted: bool,
     leaves: &mut Vec<(&'c Criterion<'d>, bool)>,
@@ -211,23 +216,24 @@ pub(crate) fn deciding<'c, 'd>(
     let counts_them_all = matches!(operator, Quantifier::One | Quantifier::Odd)
         && matches!(outcome, Outcome::True | Outcome::False);
     for child in inner.iter().filter(|child| counts_them_all || child.outcome == outcome) {
-        deciding(child, wanted, leaves);
+        gather_deciding_leaves(child, wanted, leaves);
     }
 }
 
-fn deciding_items<'i>(tested: &Tested, items: &'i [Item]) -> Vec<&'i Item> {
-    let telling = tested.outcome.negated_if(tested.test.check == Quantifier::None);
-    let judged = items.iter().zip(&tested.items).filter(|(_, outcome)| **outcome == telling);
+/// Returns the items that gave a test its outcome, or all its items if none stands out.
+fn deciding_items<'i>(result: &TestResult, items: &'i [Item]) -> Vec<&'i Item> {
+    let relevant = result.outcome.negated_if(result.test.check == Quantifier::None);
+    let judged = items.iter().zip(&result.items).filter(|(_, outcome)| **outcome == relevant);
     let deciding: Vec<_> = judged.map(|(item, _)| item).collect();
-    if deciding.is_empty() || tested.test.check == Quantifier::One {
+    if deciding.is_empty() || result.test.check == Quantifier::One {
         items.iter().collect()
     } else {
         deciding
     }
 }
 
-/// `/etc/shadow: mode 0644, user_id 0`: the place, then the entities that the test is about.
-fn observation(item: &Item, mentioned: &[&str]) -> String {
+/// Describes an item by its place and the `mentioned` entities, as in `/etc/shadow: mode 0644, user_id 0`.
+fn describe_item(item: &Item, mentioned: &[&str]) -> String {
     let place = PLACES.into_iter().find_map(|name| Some((name, item.values(name).next()?)));
     let is_bit = |name: &str| PERMISSION_BITS.iter().any(|(bit, _)| *bit == name);
     let mut details = Vec::new();
@@ -241,7 +247,7 @@ fn observation(item: &Item, mentioned: &[&str]) -> String {
         let repeats = name == "subexpression" || Some(name) == place.map(|(name, _)| name);
         if mentioned.contains(&name) && !is_bit(name) && !repeats {
             let unlabelled = name == previous || matches!(name, "text" | "value" | "value_of");
-            let value = if name == "text" { telling_part(item, value) } else { value.to_string() };
+            let value = if name == "text" { captured_line(item, value) } else { value.to_string() };
             details.push(if unlabelled { value.trim().to_owned() } else { format!("{name} {value}") });
             previous = name;
         }
@@ -257,9 +263,9 @@ fn observation(item: &Item, mentioned: &[&str]) -> String {
     }
 }
 
-/// Of a match that spans lines, the last line that holds its first subexpression. Such patterns
-/// swallow everything before the setting that they are after.
-fn telling_part(item: &Item, text: &Value) -> String {
+/// Returns the last line of a match that holds its first subexpression, or else the whole match. Patterns that
+/// span lines also match everything before the setting that they look for.
+fn captured_line(item: &Item, text: &Value) -> String {
     let (text, captured) = (text.to_string(), item.values("subexpression").next().map(Value::to_string));
     let holding = captured
         .and_then(|captured| text.lines().rfind(|line| !captured.is_empty() && line.contains(&captured)));

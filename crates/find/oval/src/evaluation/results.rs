@@ -1,14 +1,14 @@
-//! The OVAL results document.
+//! Writes the OVAL results document.
 
 use std::io::{self, Write};
 
 use foldhash::HashMap;
 use stanchion_xml::{Element, Escaped};
 
-use crate::definitions::{Part, Role};
-use crate::evaluation::{Criterion, CriterionKind};
+use super::{Criterion, CriterionKind};
+use crate::definitions::Part;
 use crate::logic::Quantifier;
-use crate::query::family;
+use crate::schema::{Role, family};
 use crate::{Collection, Datatype, Evaluation, Item, Outcome, REDACTED, Value};
 
 const SCHEMAS: &str = "http://oval.mitre.org/XMLSchema";
@@ -16,7 +16,7 @@ const SCHEMAS: &str = "http://oval.mitre.org/XMLSchema";
 #[derive(Clone, Debug, Default)]
 pub struct SystemInfo {
     pub host_name: String,
-    /// What tells this system from others of the same name, as a report's target has it.
+    /// Distinguishes this system from others of the same name. Reports use it as the target's id.
     pub id: Option<String>,
     pub os_name: String,
     pub os_version: String,
@@ -52,7 +52,7 @@ impl<'d> Evaluation<'d> {
             writeln!(out, r#"<definition_{outcome} reported="true" content="{content}"/>"#)?;
         }
         writeln!(out, "</directives>")?;
-        self.write_source(out)?;
+        self.write_evaluated_source(out)?;
         writeln!(out, "<results><system>")?;
         let objects = if detail == Detail::Full { self.numbered_objects() } else { Vec::new() };
         self.write_definitions(detail, out)?;
@@ -63,20 +63,20 @@ impl<'d> Evaluation<'d> {
         writeln!(out, "</system></results></oval_results>")
     }
 
-    fn parts_in(&self, role: Role) -> impl Iterator<Item = &Part<'d>> {
+    fn parts_with_role(&self, role: Role) -> impl Iterator<Item = &Part<'d>> {
         self.parts.iter().filter(move |part| part.role == role)
     }
 
     /// Each object with the id of its first item, sorted by the object's id.
-    fn numbered_objects(&self) -> Vec<Numbered<'_, 'd>> {
+    fn numbered_objects(&self) -> Vec<NumberedObject<'_, 'd>> {
         let mut next = 1;
         let number = |part: &Part<'d>| {
             let collection = self.objects.get(part.id)?;
             let first = next;
             next += collection.items.len();
-            Some(Numbered { id: part.id, element: part.element, collection, first })
+            Some(NumberedObject { id: part.id, element: part.element, collection, first })
         };
-        let mut objects: Vec<_> = self.parts_in(Role::Object).filter_map(number).collect();
+        let mut objects: Vec<_> = self.parts_with_role(Role::Object).filter_map(number).collect();
         objects.sort_by_key(|object| object.id);
         objects
     }
@@ -94,17 +94,18 @@ impl<'d> Evaluation<'d> {
         )
     }
 
-    fn write_source(&self, out: &mut dyn Write) -> io::Result<()> {
+    fn write_evaluated_source(&self, out: &mut dyn Write) -> io::Result<()> {
         self.root.write_start_tag(out)?;
         if let Some(generator) = self.root.child("generator") {
             writeln!(out, "{}", generator.source())?;
         }
         for (name, role) in Role::SECTIONS {
-            let Some(section) = self.root.child(name).filter(|_| self.parts_in(role).next().is_some()) else {
+            let Some(section) = self.root.child(name).filter(|_| self.parts_with_role(role).next().is_some())
+            else {
                 continue;
             };
             section.write_start_tag(out)?;
-            self.parts_in(role).try_for_each(|part| writeln!(out, "{}", part.element.source()))?;
+            self.parts_with_role(role).try_for_each(|part| writeln!(out, "{}", part.element.source()))?;
             section.write_end_tag(out)?;
         }
         self.root.write_end_tag(out)
@@ -112,7 +113,7 @@ impl<'d> Evaluation<'d> {
 
     fn write_definitions(&self, detail: Detail, out: &mut dyn Write) -> io::Result<()> {
         let versions = self.parts.iter().map(|part| (part.id, version(part.element))).collect();
-        section(out, "definitions", self.parts_in(Role::Definition), |part, out| {
+        write_section(out, "definitions", self.parts_with_role(Role::Definition), |part, out| {
             let (id, version, result) = (Escaped(part.id), version(part.element), self.outcome(part.id));
             writeln!(out, r#"<definition definition_id="{id}" version="{version}" result="{result}">"#)?;
             if let Some(Some(criteria)) = self.definitions.get(part.id).filter(|_| detail != Detail::Thin) {
@@ -122,9 +123,10 @@ impl<'d> Evaluation<'d> {
         })
     }
 
-    fn write_tests(&self, objects: &[Numbered], out: &mut dyn Write) -> io::Result<()> {
-        let tests = self.parts_in(Role::Test).filter_map(|part| Some((part, self.tests.get(part.id)?)));
-        section(out, "tests", tests, |(part, tested), out| {
+    fn write_tests(&self, objects: &[NumberedObject], out: &mut dyn Write) -> io::Result<()> {
+        let tests =
+            self.parts_with_role(Role::Test).filter_map(|part| Some((part, self.tests.get(part.id)?)));
+        write_section(out, "tests", tests, |(part, tested), out| {
             let (id, version, result) = (Escaped(part.id), version(part.element), tested.outcome);
             let check = part.element.attribute("check").unwrap_or("all");
             let existence = part.element.attribute("check_existence").unwrap_or("at_least_one_exists");
@@ -143,7 +145,7 @@ impl<'d> Evaluation<'d> {
     fn write_characteristics(
         &self,
         system: &SystemInfo,
-        objects: &[Numbered],
+        objects: &[NumberedObject],
         out: &mut dyn Write,
     ) -> io::Result<()> {
         write!(out, r#"<oval_system_characteristics xmlns="{SCHEMAS}/oval-system-characteristics-5""#)?;
@@ -161,10 +163,10 @@ impl<'d> Evaluation<'d> {
             Escaped(&system.architecture),
             Escaped(&system.host_name),
         )?;
-        section(out, "collected_objects", objects.iter(), |object, out| {
+        write_section(out, "collected_objects", objects.iter(), |object, out| {
             let Collection { flag, problem, omitted, .. } = object.collection;
             let (id, version) = (Escaped(object.id), version(object.element));
-            writeln!(out, r#"<object id="{id}" version="{version}" flag="{}">"#, flag.as_str())?;
+            writeln!(out, r#"<object id="{id}" version="{version}" flag="{flag}">"#)?;
             write_message(problem.as_deref(), out)?;
             if *omitted > 0 {
                 writeln!(
@@ -176,7 +178,7 @@ impl<'d> Evaluation<'d> {
             writeln!(out, "</object>")
         })?;
         let with_items = objects.iter().filter(|object| !object.collection.items.is_empty());
-        section(out, "system_data", with_items, |object, out| {
+        write_section(out, "system_data", with_items, |object, out| {
             let kind = match object.element.name().trim_end_matches("_object") {
                 "textfilecontent54" => "textfilecontent",
                 "inetlisteningservers" => "inetlisteningserver",
@@ -190,25 +192,26 @@ impl<'d> Evaluation<'d> {
     }
 }
 
-struct Numbered<'e, 'd> {
+struct NumberedObject<'e, 'd> {
     id: &'d str,
     element: Element<'d>,
     collection: &'e Collection,
     first: usize,
 }
 
-impl Numbered<'_, '_> {
+impl NumberedObject<'_, '_> {
     fn item_ids(&self) -> std::ops::Range<usize> {
         self.first..self.first + self.collection.items.len()
     }
 }
 
+/// Returns an element's `version` attribute, or 1.
 fn version(element: Element) -> u64 {
     element.attribute("version").and_then(|version| version.trim().parse().ok()).unwrap_or(1)
 }
 
-/// The schema forbids an empty section.
-fn section<T>(
+/// Writes an element around its members, or nothing if there are none: the schema forbids an empty section.
+fn write_section<T>(
     out: &mut dyn Write,
     name: &str,
     members: impl Iterator<Item = T>,
@@ -238,19 +241,17 @@ fn write_criterion(
         CriterionKind::Test(id) => ("criterion test_ref", id),
         CriterionKind::Definition(id) => ("extend_definition definition_ref", id),
         CriterionKind::Criteria(operator, inner) => {
-            let operator =
-                Quantifier::OPERATORS.iter().find(|(_, o)| o == operator).map_or("AND", |(word, _)| word);
+            let operator = Quantifier::OPERATORS
+                .iter()
+                .find(|(_, known)| known == operator)
+                .map_or("AND", |(word, _)| word);
             writeln!(out, r#"<criteria operator="{operator}" negate="{negate}" result="{outcome}">"#)?;
             inner.iter().try_for_each(|child| write_criterion(child, versions, out))?;
             return writeln!(out, "</criteria>");
         }
     };
-    let version = versions.get(id).unwrap_or(&1);
-    writeln!(
-        out,
-        r#"<{element}="{}" version="{version}" negate="{negate}" result="{outcome}"/>"#,
-        Escaped(id)
-    )
+    let (version, id) = (versions.get(id).unwrap_or(&1), Escaped(id));
+    writeln!(out, r#"<{element}="{id}" version="{version}" negate="{negate}" result="{outcome}"/>"#)
 }
 
 fn write_item(family: &str, kind: &str, id: usize, item: &Item, out: &mut dyn Write) -> io::Result<()> {

@@ -1,8 +1,7 @@
-//! The literal text that a pattern cannot match without.
+//! Rules out texts that lack a literal word which every match of a pattern must contain.
 //!
-//! A profile tries hundreds of patterns on each of a hundred audit files, and nearly every pair can
-//! be ruled out by one missing word. This reads only syntax that it is sure of: a wrong "cannot
-//! match" would be a false pass.
+//! A profile tries hundreds of patterns on each of a hundred audit files, and one missing word rules out
+//! nearly every pair. Only well-understood syntax is parsed, because a wrong "cannot match" is a false pass.
 
 use std::str::Chars;
 
@@ -11,47 +10,47 @@ const MAX_NESTING: usize = 32;
 const FLAGS: &str = "ims-";
 
 /// Tells the texts that a pattern cannot match.
-pub(crate) struct Sieve {
-    needed: Needed,
+pub(crate) struct Prefilter {
+    required: Required,
     ignores_case: bool,
 }
 
-enum Needed {
+enum Required {
     Literal(String),
-    All(Vec<Needed>),
-    Any(Vec<Needed>),
+    All(Vec<Required>),
+    Any(Vec<Required>),
 }
 
-impl Sieve {
+impl Prefilter {
     /// `None` if the pattern has syntax that is not understood here.
     pub fn new(pattern: &str, ignores_case: bool) -> Option<Self> {
         let sets_i =
             |after: &str| after.chars().take_while(|flag| FLAGS.contains(*flag)).any(|flag| flag == 'i');
         let ignores_case = ignores_case || pattern.split("(?").skip(1).any(sets_i);
         let mut rest = pattern.chars();
-        let needed = choices(&mut rest, 0).filter(|_| rest.as_str().is_empty())?;
+        let required = parse_alternatives(&mut rest, 0).filter(|_| rest.as_str().is_empty())?;
         match ignores_case {
-            true => pattern.is_ascii().then(|| Self { needed: needed.in_lower_case(), ignores_case }),
-            false => Some(Self { needed, ignores_case }),
+            true => pattern.is_ascii().then(|| Self { required: required.in_lower_case(), ignores_case }),
+            false => Some(Self { required, ignores_case }),
         }
     }
 
-    pub fn lets_through(&self, text: &str) -> bool {
+    pub fn may_match(&self, text: &str) -> bool {
         match self.ignores_case {
-            // Outside ASCII there are further forms of K and S.
-            true => !text.is_ascii() || self.needed.is_in(&text.to_ascii_lowercase()),
-            false => self.needed.is_in(text),
+            // K and S also match non-ASCII letters when case is ignored.
+            true => !text.is_ascii() || self.required.is_satisfied_by(&text.to_ascii_lowercase()),
+            false => self.required.is_satisfied_by(text),
         }
     }
 }
 
-impl Needed {
-    fn is_in(&self, text: &str) -> bool {
+impl Required {
+    fn is_satisfied_by(&self, text: &str) -> bool {
         match self {
             Self::Literal(literal) => text.contains(literal.as_str()),
-            // Patterns begin with what many lines share, and end with what is particular.
-            Self::All(parts) => parts.iter().rev().all(|part| part.is_in(text)),
-            Self::Any(parts) => parts.iter().any(|part| part.is_in(text)),
+            // The end of a pattern is usually its rarest part, so checking it first rules a text out sooner.
+            Self::All(parts) => parts.iter().rev().all(|part| part.is_satisfied_by(text)),
+            Self::Any(parts) => parts.iter().any(|part| part.is_satisfied_by(text)),
         }
     }
 
@@ -64,24 +63,24 @@ impl Needed {
     }
 }
 
-fn take(rest: &mut Chars, prefix: &str) -> bool {
+fn skip_prefix(rest: &mut Chars, prefix: &str) -> bool {
     rest.as_str().strip_prefix(prefix).map(|after| *rest = after.chars()).is_some()
 }
 
-fn choices(rest: &mut Chars, nesting: usize) -> Option<Needed> {
-    let mut branches = vec![sequence(rest, nesting)?];
-    while take(rest, "|") {
-        branches.push(sequence(rest, nesting)?);
+fn parse_alternatives(rest: &mut Chars, nesting: usize) -> Option<Required> {
+    let mut branches = vec![parse_sequence(rest, nesting)?];
+    while skip_prefix(rest, "|") {
+        branches.push(parse_sequence(rest, nesting)?);
     }
-    Some(Needed::Any(branches))
+    Some(Required::Any(branches))
 }
 
-fn sequence(rest: &mut Chars, nesting: usize) -> Option<Needed> {
+fn parse_sequence(rest: &mut Chars, nesting: usize) -> Option<Required> {
     let (mut parts, mut run) = (Vec::new(), String::new());
     while !rest.as_str().starts_with(['|', ')']) {
         let Some(first) = rest.next() else { break };
         let (literal, group) = match first {
-            '(' => (None, group(rest, nesting + 1)?),
+            '(' => (None, parse_group(rest, nesting + 1)?),
             '[' => (None, skip_class(rest).map(|()| None)?),
             '.' | '^' | '$' | '}' => (None, None),
             '\\' => match rest.next()? {
@@ -101,18 +100,18 @@ fn sequence(rest: &mut Chars, nesting: usize) -> Option<Needed> {
             parts.extend(group);
         }
         if is_repeated || literal.is_none() {
-            parts.extend(word(&run));
+            parts.extend(required_word(&run));
             run.clear();
         }
     }
-    parts.extend(word(&run));
-    Some(Needed::All(parts))
+    parts.extend(required_word(&run));
+    Some(Required::All(parts))
 }
 
-/// The end of a run of literal text. The standard library searches fastest for up to 32 bytes.
-fn word(run: &str) -> Option<Needed> {
+/// Requires the last 32 bytes of a run of literal text, the length that the standard library finds fastest.
+fn required_word(run: &str) -> Option<Required> {
     (run.len() > 2)
-        .then(|| Needed::Literal(run[run.ceil_char_boundary(run.len().saturating_sub(32))..].to_owned()))
+        .then(|| Required::Literal(run[run.ceil_char_boundary(run.len().saturating_sub(32))..].to_owned()))
 }
 
 fn skip_quantifier(text: &str) -> &str {
@@ -123,29 +122,29 @@ fn skip_quantifier(text: &str) -> &str {
     after.map_or(text, |after| after.strip_prefix(['+', '?']).unwrap_or(after))
 }
 
-/// What a group needs; a look-around needs nothing.
-fn group(rest: &mut Chars, nesting: usize) -> Option<Option<Needed>> {
-    let looks_around = ["?=", "?!", "?<=", "?<!"].iter().any(|opening| take(rest, opening));
-    if !looks_around && take(rest, "?") {
+/// Parses a group after its `(`. The inner `None` is a group that requires nothing, such as a look-around.
+fn parse_group(rest: &mut Chars, nesting: usize) -> Option<Option<Required>> {
+    let looks_around = ["?=", "?!", "?<=", "?<!"].iter().any(|opening| skip_prefix(rest, opening));
+    if !looks_around && skip_prefix(rest, "?") {
         *rest = rest.as_str().trim_start_matches(|flag| FLAGS.contains(flag)).chars();
-        if take(rest, ")") {
+        if skip_prefix(rest, ")") {
             return Some(None);
         }
-        take(rest, ":").then_some(())?;
+        skip_prefix(rest, ":").then_some(())?;
     }
     // A verb such as `(*ACCEPT)` fails here, as a quantifier with nothing before it.
-    let inside = (nesting <= MAX_NESTING).then(|| choices(rest, nesting))??;
-    take(rest, ")").then(|| Some(inside).filter(|_| !looks_around))
+    let inside = (nesting <= MAX_NESTING).then(|| parse_alternatives(rest, nesting))??;
+    skip_prefix(rest, ")").then(|| Some(inside).filter(|_| !looks_around))
 }
 
 fn skip_class(rest: &mut Chars) -> Option<()> {
-    take(rest, "^");
-    take(rest, "]");
+    skip_prefix(rest, "^");
+    skip_prefix(rest, "]");
     loop {
         match rest.next()? {
             ']' => return Some(()),
             '\\' => rest.next().filter(|escaped| !"QEc".contains(*escaped)).map(drop)?,
-            '[' if take(rest, ":") => {
+            '[' if skip_prefix(rest, ":") => {
                 *rest = rest
                     .as_str()
                     .trim_start_matches(|c: char| c.is_ascii_lowercase())
@@ -167,14 +166,15 @@ mod tests {
 
     #[test]
     fn rules_out_a_text_that_lacks_a_word() {
-        let needed =
-            Sieve::new(r"^[\s]*-a[\s]+always,exit.*(-S\s+chmod\s|[,]chmod(?!at))(?:key)?$", false).unwrap();
-        assert!(needed.lets_through("always,exit chmod"));
-        assert!(!needed.lets_through("-a always,exit -S chown key"));
+        let required =
+            Prefilter::new(r"^[\s]*-a[\s]+always,exit.*(-S\s+chmod\s|[,]chmod(?!at))(?:key)?$", false)
+                .unwrap();
+        assert!(required.may_match("always,exit chmod"));
+        assert!(!required.may_match("-a always,exit -S chown key"));
         assert!(
             ["(?x)wo rd", r"\x41word", "(*ACCEPT)word", r"\Qword"]
                 .iter()
-                .all(|unsure| Sieve::new(unsure, false).is_none())
+                .all(|unsure| Prefilter::new(unsure, false).is_none())
         );
     }
 
@@ -220,9 +220,9 @@ mod tests {
         #[test]
         fn never_rules_out_what_pcre_matches(pieces in prop::collection::vec(0..PIECES.len(), 1..8)) {
             let source: String = pieces.into_iter().map(|index| PIECES[index]).collect();
-            if let (Ok(pattern), Some(needed)) = (Pattern::new(&source), Sieve::new(&source, false)) {
+            if let (Ok(pattern), Some(required)) = (Pattern::new(&source), Prefilter::new(&source, false)) {
                 for text in ["", "a", "c", "ab", "bc", "abc", "bca", "abcc", "abbca", "abab", "ab.", "ab{", "ab]", "abcabc", "aBc"] {
-                    prop_assert!(needed.lets_through(text) || pattern.is_match(text) == Ok(false), "{source} on {text}");
+                    prop_assert!(required.may_match(text) || pattern.is_match(text) == Ok(false), "{source} on {text}");
                 }
             }
         }
