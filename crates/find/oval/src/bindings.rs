@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use foldhash::HashMap;
 
+use crate::EvalError::Content;
 use crate::{Datatype, EvalError, Value};
 
 /// The values of external variables, by id.
@@ -17,9 +18,6 @@ pub(crate) struct Variables<'d>(pub HashMap<&'d str, Result<(Datatype, Values), 
 
 impl Variables<'_> {
     pub fn get(&self, id: &str) -> Result<(Datatype, Values), EvalError> {
-        self.0
-            .get(id)
-            .cloned()
-            .unwrap_or_else(|| Err(EvalError::Content(format!("there is no variable {id}"))))
+        self.0.get(id).cloned().unwrap_or_else(|| Err(Content(format!("there is no variable {id}"))))
     }
 }

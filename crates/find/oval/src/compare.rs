@@ -1,24 +1,40 @@
 //! OVAL's operations on each datatype.
 
+use std::borrow::Cow;
 use std::cmp::Ordering;
 use std::net::Ipv6Addr;
 
+use crate::EvalError::Compare;
 use crate::{Datatype, EvalError, Pattern, Value};
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+/// An operation. `Display` gives the form that evidence uses.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, strum::Display)]
 pub(crate) enum Operation {
+    #[strum(to_string = "=")]
     Equals,
+    #[strum(to_string = "!=")]
     NotEqual,
+    #[strum(to_string = "= (in any case)")]
     EqualsIgnoringCase,
+    #[strum(to_string = "!= (in any case)")]
     NotEqualIgnoringCase,
+    #[strum(to_string = ">")]
     Greater,
+    #[strum(to_string = "<")]
     Less,
+    #[strum(to_string = ">=")]
     AtLeast,
+    #[strum(to_string = "<=")]
     AtMost,
+    #[strum(to_string = "has the bits")]
     BitwiseAnd,
+    #[strum(to_string = "has only bits of")]
     BitwiseOr,
+    #[strum(to_string = "matching")]
     Matches,
+    #[strum(to_string = "within")]
     SubsetOf,
+    #[strum(to_string = "containing")]
     SupersetOf,
 }
 
@@ -39,26 +55,8 @@ impl Operation {
         ("superset of", Self::SupersetOf),
     ];
 
-    /// Returns the operation as evidence writes it.
-    pub fn symbol(self) -> &'static str {
-        match self {
-            Self::Equals => "=",
-            Self::NotEqual => "!=",
-            Self::EqualsIgnoringCase => "= (in any case)",
-            Self::NotEqualIgnoringCase => "!= (in any case)",
-            Self::Greater => ">",
-            Self::Less => "<",
-            Self::AtLeast => ">=",
-            Self::AtMost => "<=",
-            Self::BitwiseAnd => "has the bits",
-            Self::BitwiseOr => "has only bits of",
-            Self::Matches => "matching",
-            Self::SubsetOf => "within",
-            Self::SupersetOf => "containing",
-        }
-    }
-
-    fn holds_for_equality(self, equal: bool) -> Option<bool> {
+    /// Returns the operation's result for values that can only be equal or not.
+    fn of_equality(self, equal: bool) -> Option<bool> {
         match self {
             Self::Equals => Some(equal),
             Self::NotEqual => Some(!equal),
@@ -66,13 +64,14 @@ impl Operation {
         }
     }
 
-    fn holds_for_ordering(self, order: Ordering) -> Option<bool> {
+    /// Returns the operation's result for values in this order.
+    fn of_ordering(self, order: Ordering) -> Option<bool> {
         match self {
             Self::Greater => Some(order.is_gt()),
             Self::Less => Some(order.is_lt()),
             Self::AtLeast => Some(order.is_ge()),
             Self::AtMost => Some(order.is_le()),
-            _ => self.holds_for_equality(order.is_eq()),
+            _ => self.of_equality(order.is_eq()),
         }
     }
 }
@@ -80,7 +79,7 @@ impl Operation {
 /// A value cast to the datatype in which it is compared.
 #[derive(Debug, PartialEq)]
 pub(crate) enum Cast<'a> {
-    Text(std::borrow::Cow<'a, str>),
+    Text(Cow<'a, str>),
     /// Wider than OVAL's integers, because sysctls such as `kernel.shmmax` are unsigned.
     Int(i128),
     Float(f64),
@@ -101,19 +100,23 @@ pub(crate) struct Network {
 
 impl<'a> Cast<'a> {
     pub fn new(value: &'a Value, datatype: Datatype) -> Result<Self, EvalError> {
-        Self::parse(value, datatype)
-            .ok_or_else(|| EvalError::Compare(format!("{value:?} is not a valid {datatype}")))
+        match (value.revealed(), datatype) {
+            (Value::Int(number), Datatype::Int) => Ok(Self::Int((*number).into())),
+            (Value::Bool(holds), Datatype::Boolean) => Ok(Self::Bool(*holds)),
+            _ => Self::from_text(value.text(), value, datatype),
+        }
     }
 
-    fn parse(value: &'a Value, datatype: Datatype) -> Option<Self> {
-        let text = match (value.revealed(), datatype) {
-            (Value::Int(number), Datatype::Int) => return Some(Self::Int((*number).into())),
-            (Value::Bool(holds), Datatype::Boolean) => return Some(Self::Bool(*holds)),
-            (Value::Record(_), _) | (_, Datatype::Record) => return None,
-            _ => value.text(),
-        };
+    /// Casts `text`, which is the text of `value`, borrowed or owned.
+    fn from_text(text: Cow<'a, str>, value: &Value, datatype: Datatype) -> Result<Self, EvalError> {
+        let cast = Self::parse(text, datatype).filter(|_| value.datatype() != Datatype::Record);
+        cast.ok_or_else(|| Compare(format!("{value:?} is not a valid {datatype}")))
+    }
+
+    fn parse(text: Cow<'a, str>, datatype: Datatype) -> Option<Self> {
         Some(match datatype {
-            Datatype::String | Datatype::Record => Self::Text(text),
+            Datatype::Record => return None,
+            Datatype::String => Self::Text(text),
             Datatype::Int => Self::Int(text.trim().parse().ok()?),
             Datatype::Float => Self::Float(text.trim().parse().ok()?),
             Datatype::Boolean => match text.trim() {
@@ -125,10 +128,8 @@ impl<'a> Cast<'a> {
                 }
                 _ => Self::Bool(false),
             },
-            Datatype::Binary => text
-                .bytes()
-                .all(|byte| byte.is_ascii_hexdigit())
-                .then(|| Self::Binary(text.to_lowercase()))?,
+            Datatype::Binary if !text.bytes().all(|byte| byte.is_ascii_hexdigit()) => return None,
+            Datatype::Binary => Self::Binary(text.to_lowercase()),
             Datatype::Version => Self::Version(parse_version(text.trim())?),
             Datatype::Evr => Self::Evr(text.into_owned()),
             Datatype::DebianEvr => Self::DebianEvr(text.trim().parse().ok()?),
@@ -137,44 +138,26 @@ impl<'a> Cast<'a> {
         })
     }
 
-    pub fn into_owned(self) -> Cast<'static> {
-        match self {
-            Self::Text(text) => Cast::Text(text.into_owned().into()),
-            Self::Int(number) => Cast::Int(number),
-            Self::Float(number) => Cast::Float(number),
-            Self::Bool(holds) => Cast::Bool(holds),
-            Self::Binary(digits) => Cast::Binary(digits),
-            Self::Version(parts) => Cast::Version(parts),
-            Self::Evr(text) => Cast::Evr(text),
-            Self::DebianEvr(version) => Cast::DebianEvr(version),
-            Self::Network(network) => Cast::Network(network),
-        }
-    }
-
-    /// Applies `operation` to this collected value and the `stated` one. `None` if the datatype lacks the
-    /// operation.
+    /// Applies `operation` to this collected value and the `stated` one, or is `None` if it does not apply.
     fn compare(&self, operation: Operation, stated: &Cast) -> Option<bool> {
         use Operation::*;
         match (self, stated, operation) {
-            (Self::Text(a), Cast::Text(b), EqualsIgnoringCase) => Some(a.to_lowercase() == b.to_lowercase()),
-            (Self::Text(a), Cast::Text(b), NotEqualIgnoringCase) => {
-                Some(a.to_lowercase() != b.to_lowercase())
+            (Self::Text(a), Cast::Text(b), EqualsIgnoringCase | NotEqualIgnoringCase) => {
+                Some((a.to_lowercase() == b.to_lowercase()) == (operation == EqualsIgnoringCase))
             }
             (Self::Int(a), Cast::Int(b), BitwiseAnd) => Some(a & b == *b),
             (Self::Int(a), Cast::Int(b), BitwiseOr) => Some(a | b == *b),
-            (Self::Int(a), Cast::Int(b), _) => operation.holds_for_ordering(a.cmp(b)),
-            (Self::Float(a), Cast::Float(b), _) => operation.holds_for_ordering(a.partial_cmp(b)?),
-            (Self::Version(a), Cast::Version(b), _) => operation.holds_for_ordering(a.cmp(b)),
-            (Self::Evr(a), Cast::Evr(b), _) => {
-                operation.holds_for_ordering(rpm_version::rpm_evr_compare(a, b))
-            }
-            (Self::DebianEvr(a), Cast::DebianEvr(b), _) => operation.holds_for_ordering(a.cmp(b)),
+            (Self::Int(a), Cast::Int(b), _) => operation.of_ordering(a.cmp(b)),
+            (Self::Float(a), Cast::Float(b), _) => operation.of_ordering(a.partial_cmp(b)?),
+            (Self::Version(a), Cast::Version(b), _) => operation.of_ordering(a.cmp(b)),
+            (Self::Evr(a), Cast::Evr(b), _) => operation.of_ordering(rpm_version::rpm_evr_compare(a, b)),
+            (Self::DebianEvr(a), Cast::DebianEvr(b), _) => operation.of_ordering(a.cmp(b)),
             (Self::Network(a), Cast::Network(b), SubsetOf) => Some(b.contains(*a)),
             (Self::Network(a), Cast::Network(b), SupersetOf) => Some(a.contains(*b)),
             (Self::Network(a), Cast::Network(b), _) if a.prefix == b.prefix => {
-                operation.holds_for_ordering(a.address.cmp(&b.address))
+                operation.of_ordering(a.address.cmp(&b.address))
             }
-            _ => operation.holds_for_equality(self == stated),
+            _ => operation.of_equality(self == stated),
         }
     }
 }
@@ -189,7 +172,7 @@ impl Operand {
     pub fn new(value: &Value, datatype: Datatype, operation: Operation) -> Result<Self, EvalError> {
         match operation {
             Operation::Matches => Pattern::new(&value.text()).map(Self::Pattern),
-            _ => Cast::new(value, datatype).map(|cast| Self::Cast(cast.into_owned())),
+            _ => Cast::from_text(value.text().into_owned().into(), value, datatype).map(Self::Cast),
         }
     }
 
@@ -199,12 +182,7 @@ impl Operand {
             (Self::Pattern(_), _) => None,
             (Self::Cast(stated), _) => collected.compare(operation, stated),
         }
-        .ok_or_else(|| {
-            EvalError::Compare(format!(
-                "the operation \"{}\" does not apply to these values",
-                operation.symbol()
-            ))
-        })
+        .ok_or_else(|| Compare(format!("the operation \"{operation}\" does not apply to these values")))
     }
 }
 
@@ -294,7 +272,7 @@ mod tests {
     fn refuses_what_cannot_be_cast_or_compared() {
         assert_eq!(
             holds(Datatype::Int, "12abc", Equals, "12"),
-            Err(EvalError::Compare("\"12abc\" is not a valid int".into()))
+            Err(Compare("\"12abc\" is not a valid int".into()))
         );
         assert!(holds(Datatype::Int, "", Equals, "0").is_err());
         assert!(holds(Datatype::Boolean, "Yes", Equals, "false").is_err());
@@ -307,7 +285,7 @@ mod tests {
         let secret = Value::from("hunter2").concealed();
         assert_eq!(
             Cast::new(&secret, Datatype::Int),
-            Err(EvalError::Compare("\"[redacted]\" is not a valid int".into()))
+            Err(Compare("\"[redacted]\" is not a valid int".into()))
         );
     }
 }

@@ -84,22 +84,15 @@ impl<'d> Definitions<'d> {
 
     /// Returns the elements that `wanted` depends on. Fails on a missing or circular reference.
     pub fn needed_by(&self, wanted: &[Definition<'d>]) -> Result<Vec<Element<'d>>, Error> {
-        Ok(self.parts_in_dependency_order(wanted)?.iter().map(|part| part.element).collect())
+        Ok(self.sorted_parts(wanted)?.iter().map(|part| part.element).collect())
     }
 
     /// Returns `wanted` and all that it depends on, each part after the parts that it refers to.
-    pub(crate) fn parts_in_dependency_order(
-        &self,
-        wanted: &[Definition<'d>],
-    ) -> Result<Vec<Part<'d>>, Error> {
-        let mut sorter = DependencySorter {
-            definitions: self,
-            parts: Vec::new(),
-            placed: HashMap::default(),
-            chain: Vec::new(),
-        };
+    pub(crate) fn sorted_parts(&self, wanted: &[Definition<'d>]) -> Result<Vec<Part<'d>>, Error> {
+        let (parts, placed, chain) = Default::default();
+        let mut sorter = DependencySorter { definitions: self, parts, placed, chain };
         for definition in wanted {
-            sorter.add_after_dependencies(definition.element, Role::Definition, definition.id)?;
+            sorter.add_part(definition.element, Role::Definition, definition.id)?;
         }
         Ok(sorter.parts)
     }
@@ -114,12 +107,7 @@ struct DependencySorter<'a, 'd> {
 
 impl<'d> DependencySorter<'_, 'd> {
     /// Validates the part `id`, adds it after all that it refers to, and returns its index.
-    fn add_after_dependencies(
-        &mut self,
-        referrer: Element<'d>,
-        role: Role,
-        id: &str,
-    ) -> Result<usize, Error> {
+    fn add_part(&mut self, referrer: Element<'d>, role: Role, id: &str) -> Result<usize, Error> {
         let found = self.definitions.by_id.get_key_value(id).filter(|(_, (actual, _))| *actual == role);
         let Some((&id, &(_, element))) = found else {
             return Err(referrer.error(format!("there is no {} {id}", format!("{role:?}").to_lowercase())));
@@ -128,9 +116,8 @@ impl<'d> DependencySorter<'_, 'd> {
             return Ok(index);
         }
         if let Some(start) = self.chain.iter().position(|&earlier| earlier == id) {
-            return Err(
-                referrer.error(format!("cyclic reference: {} -> {id}", self.chain[start..].join(" -> ")))
-            );
+            let cycle = self.chain[start..].join(" -> ");
+            return Err(referrer.error(format!("cyclic reference: {cycle} -> {id}")));
         }
         let too_deep = || referrer.error(format!("references are chained more than {MAX_CHAIN} deep"));
         if self.chain.len() == MAX_CHAIN {
@@ -142,16 +129,15 @@ impl<'d> DependencySorter<'_, 'd> {
         for inner in element.descendants() {
             for (name, target) in inner.attributes() {
                 if let Some(role) = role_referenced_by_attribute(name) {
-                    dependencies.push(self.add_after_dependencies(inner, role, target)?);
+                    dependencies.push(self.add_part(inner, role, target)?);
                 }
             }
             if let Some(role) = role_referenced_by_element(inner.name()).filter(|_| role == Role::Object) {
-                dependencies.push(self.add_after_dependencies(inner, role, inner.text().trim())?);
+                dependencies.push(self.add_part(inner, role, inner.text().trim())?);
             }
         }
         self.chain.pop();
-        // `chain` misses a long chain whose end was added earlier, but each link still costs an evaluation
-        // round.
+        // `chain` misses a long chain whose end was added earlier, yet each link costs an evaluation round.
         let height = 1 + dependencies.iter().map(|&need| self.parts[need].height).max().unwrap_or(0);
         if height > MAX_CHAIN {
             return Err(too_deep());

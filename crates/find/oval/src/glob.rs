@@ -30,10 +30,7 @@ pub(crate) fn glob_to_regex(glob: &str, backslash_escapes: bool) -> Option<Strin
             '\\' if backslash_escapes => push_literal(&mut regex, rest.next().unwrap_or('\\')),
             '[' => {
                 let (class, after) = rest.as_str().split_at(class_length(rest.as_str())?);
-                regex.push('[');
-                regex.push_str(
-                    &class.strip_prefix('!').map_or(class.to_owned(), |negated| format!("^{negated}")),
-                );
+                regex.extend(class.strip_prefix('!').map_or(["[", class], |negated| ["[^", negated]));
                 rest = after.chars();
             }
             other => push_literal(&mut regex, other),

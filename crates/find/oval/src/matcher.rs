@@ -7,6 +7,7 @@ use std::sync::{Arc, OnceLock};
 use itertools::Itertools;
 use stanchion_xml::Element;
 
+use crate::EvalError::Compare;
 use crate::bindings::{Values, Variables};
 use crate::compare::{Cast, Operand, Operation};
 use crate::logic::{Quantifier, Tally};
@@ -23,13 +24,15 @@ pub(crate) struct Condition {
 
 /// A [`Condition`] that is prepared for comparing many collected values.
 pub struct Matcher {
-    condition: Condition,
+    pub(crate) condition: Condition,
     operands: OnceLock<Operands>,
 }
 
+type Prepared = Result<Operand, EvalError>;
+
 /// A walk asks whether each file's owner or path is in a list, so long lists are indexed.
 enum Operands {
-    List(Vec<Result<Operand, EvalError>>),
+    List(Vec<Prepared>),
     Texts(HashMap<String, usize>),
     SortedInts(Vec<i128>),
 }
@@ -55,15 +58,11 @@ impl Condition {
 }
 
 impl Matcher {
-    pub(crate) fn new(mut stated: Condition) -> Self {
-        if stated.operation == Operation::Matches {
-            stated.datatype = Datatype::String;
+    pub(crate) fn new(mut condition: Condition) -> Self {
+        if condition.operation == Operation::Matches {
+            condition.datatype = Datatype::String;
         }
-        Self { condition: stated, operands: OnceLock::new() }
-    }
-
-    pub(crate) fn condition(&self) -> &Condition {
-        &self.condition
+        Self { condition, operands: OnceLock::new() }
     }
 
     /// Returns the prepared operands. They are built at first use, since many patterns are for absent files.
@@ -119,58 +118,63 @@ impl Matcher {
             }
             _ => 0,
         };
+        let Condition { operation, quantifier, ref values, .. } = self.condition;
         let mut tally = Tally::default();
-        tally.add((self.condition.operation == Operation::Equals).into(), equal);
-        tally
-            .add((self.condition.operation != Operation::Equals).into(), self.condition.values.len() - equal);
-        Ok(self.condition.quantifier.over(&tally) == Outcome::True)
+        tally.add((operation == Operation::Equals).into(), equal);
+        tally.add((operation != Operation::Equals).into(), values.len() - equal);
+        Ok(quantifier.over(&tally) == Outcome::True)
     }
 
-    fn accepts_by_list(
-        &self,
-        operands: &[Result<Operand, EvalError>],
-        collected: &Cast,
-    ) -> Result<bool, EvalError> {
-        let mut problem = None;
-        let outcome = self.condition.quantifier.of(operands.iter().map(|operand| {
-            let holds = match operand {
-                Ok(operand) => operand.holds_for(collected, self.condition.operation),
-                Err(error) => Err(error.clone()),
-            };
-            outcome_or_error(holds, &mut problem)
+    /// Compares the value with each operand in turn.
+    fn accepts_by_list(&self, operands: &[Prepared], collected: &Cast) -> Result<bool, EvalError> {
+        let mut context = MatchContext::default();
+        let outcome = self.condition.quantifier.of(operands.iter().map(|operand| match operand {
+            Ok(operand) => context.record(operand.holds_for(collected, self.condition.operation)),
+            Err(error) => context.record(Err(error.clone())),
         }));
         match outcome {
             Outcome::True => Ok(true),
             Outcome::False => Ok(false),
             // The original error could quote a pattern that was built from a secret.
             _ if self.condition.values.iter().any(Value::is_secret) => {
-                Err(EvalError::Compare("a redacted value cannot be compared".into()))
+                Err(Compare("a redacted value cannot be compared".into()))
             }
-            _ => Err(problem
-                .unwrap_or_else(|| EvalError::Compare("the variable to compare with has no value".into()))),
+            _ => Err(context.error_or("the variable to compare with has no value")),
         }
     }
 }
 
-/// Turns a failure into [`Outcome::Error`], keeping the first problem met.
-pub(crate) fn outcome_or_error(holds: Result<bool, EvalError>, first: &mut Option<EvalError>) -> Outcome {
-    holds.map(Outcome::from).unwrap_or_else(|problem| {
-        first.get_or_insert(problem);
-        Outcome::Error
-    })
+/// Says what a series of comparisons is for, and keeps its first error.
+#[derive(Default)]
+pub(crate) struct MatchContext {
+    /// In a filter, nothing equals a variable without values. In a test that is an error.
+    pub is_filter: bool,
+    pub problem: Option<EvalError>,
+}
+
+impl MatchContext {
+    /// Turns the result of a comparison into an outcome, and keeps its error if that is the first.
+    pub fn record(&mut self, holds: Result<bool, EvalError>) -> Outcome {
+        holds.map(Outcome::from).unwrap_or_else(|error| {
+            self.problem.get_or_insert(error);
+            Outcome::Error
+        })
+    }
+
+    /// Returns the first error, or one with this message if an outcome was undecided without any.
+    pub fn error_or(self, message: &str) -> EvalError {
+        self.problem.unwrap_or_else(|| Compare(message.into()))
+    }
 }
 
 impl Operands {
     fn indexed(values: &[Value], datatype: Datatype) -> Option<Self> {
         match datatype {
-            Datatype::String => {
-                Some(Self::Texts(values.iter().map(|value| value.text().into_owned()).counts()))
-            }
+            Datatype::String => Some(Self::Texts(values.iter().counts_by(|value| value.text().into_owned()))),
             Datatype::Int => {
-                let parsed = values.iter().map(|value| value.text().trim().parse().ok());
-                let mut numbers: Vec<i128> = parsed.collect::<Option<_>>()?;
-                numbers.sort_unstable();
-                Some(Self::SortedInts(numbers))
+                let numbers: Option<Vec<i128>> =
+                    values.iter().map(|value| value.text().trim().parse().ok()).collect();
+                Some(Self::SortedInts(numbers?.into_iter().sorted_unstable().collect()))
             }
             _ => None,
         }
@@ -181,7 +185,7 @@ impl Operands {
 impl fmt::Display for Condition {
     fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
         const SHOWN: usize = 5;
-        let symbol = self.operation.symbol();
+        let symbol = self.operation;
         if let [only] = &*self.values {
             let negation = if self.quantifier == Quantifier::None { "not " } else { "" };
             return write!(out, "{negation}{symbol} {only}");

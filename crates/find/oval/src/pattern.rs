@@ -12,7 +12,7 @@ use std::time::Duration;
 use pcre2_sys::*;
 use rustix::time::{ClockId, clock_gettime};
 
-use crate::EvalError;
+use crate::EvalError::{self, Regex};
 use crate::prefilter::Prefilter;
 
 /// CPU time for all the matches of one pattern in one text, plus a second for every few megabytes.
@@ -72,9 +72,8 @@ impl Code {
         // Callouts make code several times larger. A pattern that then outgrows PCRE's size limit is
         // nearly always a whole file spelled out, and PCRE's own match limit still holds for it.
         let code = compile(options).or_else(|| compile(options & !PCRE2_AUTO_CALLOUT));
-        code.map(Self).ok_or_else(|| {
-            EvalError::Regex(format!("bad regular expression: {} at offset {offset}", error_message(error)))
-        })
+        let invalid = || format!("bad regular expression: {} at offset {offset}", error_message(error));
+        code.map(Self).ok_or_else(|| Regex(invalid()))
     }
 }
 
@@ -136,7 +135,7 @@ impl Pattern {
                 groups.len() * BYTES_PER_GROUP + groups.iter().flatten().map(Range::len).sum::<usize>();
             if captured > MAX_CAPTURED_BYTES {
                 let limit = MAX_CAPTURED_BYTES >> 20;
-                return Err(EvalError::Regex(format!("the matches hold more than the limit of {limit} MiB")));
+                return Err(Regex(format!("the matches hold more than the limit of {limit} MiB")));
             }
             found.push(groups);
             start = match text[start..].chars().next() {
@@ -174,28 +173,18 @@ impl<'a> Search<'a> {
             let data = pcre2_match_data_create_from_pattern_8(code.0.as_ptr(), ptr::null_mut());
             (data, pcre2_match_context_create_8(ptr::null_mut()))
         };
-        let search = Self {
-            pattern,
-            code,
-            text,
-            data,
-            context,
-            budget: TimeBudget { steps: 0, allowed, deadline: None },
-        };
-        if data.is_null() || context.is_null() {
-            Err(EvalError::Regex(error_message(PCRE2_ERROR_NOMEMORY)))
-        } else {
-            Ok(search)
-        }
+        let budget = TimeBudget { steps: 0, allowed, deadline: None };
+        let search = Self { pattern, code, text, data, context, budget };
+        let is_allocated = !data.is_null() && !context.is_null();
+        if is_allocated { Ok(search) } else { Err(Regex(error_message(PCRE2_ERROR_NOMEMORY))) }
     }
 
-    /// Searches from `start`. Returns the number of groups set, or PCRE's negative code for no or a partial
-    /// match.
+    /// Searches from `start`. Returns the number of groups set, or a negative code for no or a partial match.
     fn find_from(&mut self, start: usize, options: u32) -> Result<c_int, EvalError> {
         assert!(self.text.is_char_boundary(start));
         let gave_up = || format!("the regular expression is too slow or too deep: {}", self.pattern.source);
         if self.pattern.hit_limit.load(Ordering::Relaxed) {
-            return Err(EvalError::Regex(gave_up()));
+            return Err(Regex(gave_up()));
         }
         // SAFETY: the text is valid UTF-8 and `start` is on a boundary, as `NO_UTF_CHECK` requires.
         // The budget outlives the call, and only the callout touches it meanwhile.
@@ -210,7 +199,7 @@ impl<'a> Search<'a> {
             return Ok(code);
         }
         self.pattern.hit_limit.store(true, Ordering::Relaxed);
-        Err(EvalError::Regex(gave_up()))
+        Err(Regex(gave_up()))
     }
 
     fn groups(&self, count: usize) -> Groups {

@@ -145,11 +145,8 @@ fn skip_class(rest: &mut Chars) -> Option<()> {
             ']' => return Some(()),
             '\\' => rest.next().filter(|escaped| !"QEc".contains(*escaped)).map(drop)?,
             '[' if skip_prefix(rest, ":") => {
-                *rest = rest
-                    .as_str()
-                    .trim_start_matches(|c: char| c.is_ascii_lowercase())
-                    .strip_prefix(":]")?
-                    .chars()
+                let after_name = rest.as_str().trim_start_matches(|letter: char| letter.is_ascii_lowercase());
+                *rest = after_name.strip_prefix(":]")?.chars();
             }
             _ => {}
         }

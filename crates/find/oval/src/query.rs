@@ -8,8 +8,9 @@ use stanchion_xml::Element;
 
 use crate::budget::MemoryBudget;
 use crate::item::without_duplicates;
+use crate::matcher::MatchContext;
 use crate::schema::family;
-use crate::state::{MatchContext, State};
+use crate::state::State;
 use crate::{Collection, EvalError, Fields, Flag, Item, Matcher, Outcome, Vocabulary};
 
 /// Past this many, an object is `incomplete`: its tests can still fail, but no longer pass.
@@ -55,9 +56,7 @@ impl Filter<'_> {
         match self.state.evaluate(item, &mut context) {
             Outcome::True => Ok(self.include),
             Outcome::False => Ok(!self.include),
-            _ => Err(context
-                .problem
-                .unwrap_or_else(|| EvalError::Compare("a filter could not be evaluated".into()))),
+            _ => Err(context.error_or("a filter could not be evaluated")),
         }
     }
 }
@@ -70,6 +69,11 @@ impl<'d> Query<'d> {
     /// The object's type, such as `textfilecontent54`.
     pub fn kind(&self) -> &'d str {
         self.object.name().trim_end_matches("_object")
+    }
+
+    /// The schema that the type is from, such as `unix`.
+    pub fn family(&self) -> &'d str {
+        family(self.object)
     }
 
     /// `None` if the entity is absent or nil.
@@ -121,7 +125,7 @@ impl<'d> Query<'d> {
                 if let Some(matcher) = matcher
                     && !matches!(*name, "filepath" | "path" | "filename" | "content")
                 {
-                    vocabulary.add_condition(matcher.condition(), *name == "pattern");
+                    vocabulary.add_condition(&matcher.condition, *name == "pattern");
                 }
             }
             let filters = self.filters.iter().map(|filter| &filter.state);
@@ -148,7 +152,7 @@ impl<'d> Query<'d> {
         Sink {
             query: self,
             items: Vec::new(),
-            count_by_outcomes: HashMap::new(),
+            counts: HashMap::new(),
             omitted: 0,
             full: false,
             problem: None,
@@ -156,15 +160,12 @@ impl<'d> Query<'d> {
     }
 }
 
-pub(crate) fn family(element: Element<'_>) -> &str {
-    element.namespace().rsplit_once('#').map_or("", |(_, family)| family)
-}
-
 /// Takes the items found for a query, and keeps those that pass its filters and can matter.
 pub struct Sink<'q, 'd> {
     query: &'q Query<'d>,
     items: Vec<Item>,
-    count_by_outcomes: HashMap<Vec<Outcome>, usize>,
+    /// How many items were kept for each combination of outcomes of the object's states.
+    counts: HashMap<Vec<Outcome>, usize>,
     omitted: usize,
     full: bool,
     problem: Option<String>,
@@ -173,7 +174,7 @@ pub struct Sink<'q, 'd> {
 impl Sink<'_, '_> {
     pub fn push(&mut self, item: Item) {
         if self.wants(&item) {
-            self.keep_within_budget(item);
+            self.store(item);
         }
     }
 
@@ -188,11 +189,11 @@ impl Sink<'_, '_> {
     /// As [`Self::push`], but builds the item only if it is going to be kept.
     pub fn offer(&mut self, candidate: &dyn Fields, build: impl FnOnce() -> Item) {
         if self.wants(candidate) {
-            self.keep_within_budget(build());
+            self.store(build());
         }
     }
 
-    fn keep_within_budget(&mut self, item: Item) {
+    fn store(&mut self, item: Item) {
         match self.query.budget.reserve(item.memory_size()) {
             Ok(()) => self.items.push(item),
             Err(problem) => {
@@ -229,7 +230,7 @@ impl Sink<'_, '_> {
         if let Some(states) = &self.query.test_states {
             let outcomes =
                 states.iter().map(|state| state.evaluate(candidate, &mut MatchContext::default())).collect();
-            let kept = self.count_by_outcomes.entry(outcomes).or_default();
+            let kept = self.counts.entry(outcomes).or_default();
             if *kept == MAX_WITH_SAME_OUTCOMES {
                 self.omitted += 1;
                 return false;

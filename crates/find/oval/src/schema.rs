@@ -4,7 +4,7 @@
 use itertools::Itertools;
 use stanchion_xml::{Element, Error};
 
-use crate::EvalError;
+use crate::EvalError::{self, Content};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Role {
@@ -36,8 +36,8 @@ pub(crate) fn is_nil(entity: Element) -> bool {
 }
 
 /// Returns the schema family in an element's namespace, such as `unix`.
-pub fn family(&self) -> &'d str {
-    family(self.object)
+pub(crate) fn family(element: Element<'_>) -> &str {
+    element.namespace().rsplit_once('#').map_or("", |(_, family)| family)
 }
 
 /// A type of test. Each list of names has spaces between them.
@@ -128,16 +128,14 @@ fn members(element: Element<'_>) -> impl Iterator<Item = Element<'_>> {
     element.children().filter(|child| !matches!(child.name(), "notes" | "Signature"))
 }
 
-/// Rejects a part that OpenSCAP's validation would reject. An unsupported type fails later, when it is
-/// evaluated.
+/// Rejects a part that OpenSCAP's validation would. An unsupported type fails later, in evaluation.
 pub(crate) fn validate(part: Element, role: Role) -> Result<(), Error> {
+    let attributes = allowed_attributes(role);
     if role == Role::Definition {
         check_children(part, &["metadata criteria"])?;
-        return part
-            .named("criteria")
-            .try_for_each(|criteria| check_attributes(criteria, allowed_attributes(role)));
+        return part.named("criteria").try_for_each(|criteria| check_attributes(criteria, attributes));
     }
-    check_attributes(part, allowed_attributes(role))?;
+    check_attributes(part, attributes)?;
     match (role, type_of(part)) {
         (Role::Test, _) => check_children(part, &["object state"]),
         (Role::Variable, _) if part.name() == "constant_variable" => check_children(part, &["value"]),
@@ -157,11 +155,8 @@ pub(crate) fn validate(part: Element, role: Role) -> Result<(), Error> {
 }
 
 fn check_children(holder: Element, allowed: &[&str]) -> Result<(), Error> {
-    let Some(stray) =
-        members(holder).find(|child| !allowed.iter().any(|names| is_listed(names, child.name())))
-    else {
-        return Ok(());
-    };
+    let is_allowed = |name| allowed.iter().any(|names| is_listed(names, name));
+    let Some(stray) = members(holder).find(|child| !is_allowed(child.name())) else { return Ok(()) };
     let allowed = allowed.iter().flat_map(|names| names.split_whitespace()).join(", ");
     let (holder, name) = (holder.name(), stray.name());
     Err(stray.error(format!("<{holder}> has no element named {name}, only: {allowed}")))
@@ -185,10 +180,8 @@ fn check_attributes(element: Element, known: &str) -> Result<(), Error> {
 fn check_behaviors(stated: Element, known: &str) -> Result<(), Error> {
     check_own_attributes(stated, known)?;
     let is_flag = |value: &str| is_listed("true false 1 0", &value.trim().to_lowercase());
-    match stated
-        .attributes()
-        .find(|(name, value)| is_listed(known, name) && !is_listed(WALK_BEHAVIORS, name) && !is_flag(value))
-    {
+    let is_boolean = |name: &str| is_listed(known, name) && !is_listed(WALK_BEHAVIORS, name);
+    match stated.attributes().find(|(name, value)| is_boolean(name) && !is_flag(value)) {
         Some((name, value)) => Err(stated.error(format!("{name}=\"{value}\" must be true or false"))),
         None => Ok(()),
     }
@@ -201,11 +194,9 @@ pub(crate) fn check_entities<'n>(
     mut names: impl Iterator<Item = &'n str>,
 ) -> Result<(), EvalError> {
     let Some(known) = type_of(object) else { return Ok(()) };
-    match names.find(|name| !is_listed(known.object_entities, name) && !is_listed(known.item_entities, name))
-    {
-        Some(name) => {
-            Err(EvalError::Content(format!("the items of a {} have no entity named {name}", object.name())))
-        }
+    let is_known = |name| is_listed(known.object_entities, name) || is_listed(known.item_entities, name);
+    match names.find(|&name| !is_known(name)) {
+        Some(name) => Err(Content(format!("the items of a {} have no entity named {name}", object.name()))),
         None => Ok(()),
     }
 }
@@ -214,5 +205,5 @@ pub(crate) fn check_entities<'n>(
 pub(crate) fn check_supported(object: Element) -> Result<(), EvalError> {
     let unsupported = || format!("the type {} ({}) is not supported", object.name(), family(object));
     let known = type_of(object).filter(|_| object.name().ends_with("_object"));
-    known.map(drop).ok_or_else(|| EvalError::Content(unsupported()))
+    known.map(drop).ok_or_else(|| Content(unsupported()))
 }

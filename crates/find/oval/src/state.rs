@@ -5,9 +5,10 @@ use std::fmt;
 use itertools::Itertools;
 use stanchion_xml::Element;
 
+use crate::EvalError::Compare;
 use crate::bindings::Variables;
 use crate::logic::{Existence, Quantifier, Tally};
-use crate::matcher::{Condition, noting};
+use crate::matcher::{Condition, MatchContext};
 use crate::schema::entities;
 use crate::{EvalError, Fields, Matcher, Outcome, PERMISSION_BITS, REDACTED, Value, Vocabulary};
 
@@ -15,14 +16,6 @@ use crate::{EvalError, Fields, Matcher, Outcome, PERMISSION_BITS, REDACTED, Valu
 pub(crate) struct State<'d> {
     operator: Quantifier,
     entities: Vec<Entity<'d>>,
-}
-
-/// Says how a state is being used, and keeps the first error of that use.
-#[derive(Default)]
-pub(crate) struct MatchContext {
-    /// In a filter, nothing equals a variable without values. In a test that is an error.
-    pub is_filter: bool,
-    pub problem: Option<EvalError>,
 }
 
 struct Entity<'d> {
@@ -36,13 +29,6 @@ struct Entity<'d> {
 enum Expected<'d> {
     Simple(Matcher),
     Record(Vec<Entity<'d>>),
-}
-
-impl MatchContext {
-    /// Records a failed comparison, and returns [`Outcome::Error`].
-    fn fail(&mut self, message: String) -> Outcome {
-        outcome_or_error(Err(EvalError::Compare(message)), &mut self.problem)
-    }
 }
 
 impl<'d> State<'d> {
@@ -104,21 +90,21 @@ impl<'d> Entity<'d> {
             (Ok(Expected::Simple(matcher)), _) if context.is_filter && matcher.values().is_empty() => {
                 Outcome::False
             }
-            (Ok(Expected::Simple(matcher)), _) => {
-                outcome_or_error(matcher.accepts(value), &mut context.problem)
-            }
+            (Ok(Expected::Simple(matcher)), _) => context.record(matcher.accepts(value)),
             (Ok(Expected::Record(wanted)), Value::Record(fields)) => {
                 Quantifier::All.of(wanted.iter().map(|field| field.evaluate_field(fields, context)))
             }
-            (Ok(Expected::Record(_)), _) => context.fail(format!("{} is not a record", self.name)),
-            (Err(cause), _) => outcome_or_error(Err(cause.clone()), &mut context.problem),
+            (Ok(Expected::Record(_)), _) => {
+                context.record(Err(Compare(format!("{} is not a record", self.name))))
+            }
+            (Err(cause), _) => context.record(Err(cause.clone())),
         }
     }
 
     fn evaluate_field(&self, fields: &[(String, Value)], context: &mut MatchContext) -> Outcome {
         let mut named = fields.iter().filter(|(name, _)| name == self.name).peekable();
         if named.peek().is_none() {
-            return context.fail(format!("the record has no field \"{}\"", self.name));
+            return context.record(Err(Compare(format!("the record has no field \"{}\"", self.name))));
         }
         self.check.of(named.map(|(_, value)| self.evaluate_value(value, context)))
     }
@@ -126,7 +112,7 @@ impl<'d> Entity<'d> {
     fn add_to(&self, vocabulary: &mut Vocabulary) {
         match &self.expected {
             Ok(Expected::Simple(matcher)) if !self.masked => {
-                vocabulary.add_condition(matcher.condition(), false)
+                vocabulary.add_condition(&matcher.condition, false)
             }
             Ok(Expected::Record(fields)) if !self.masked => {
                 for field in fields {
@@ -181,7 +167,7 @@ impl fmt::Display for Entity<'_> {
         };
         match &self.expected {
             _ if self.masked => write!(out, "{how_many}{name} {REDACTED}"),
-            Ok(Expected::Simple(matcher)) => write!(out, "{how_many}{name} {}", matcher.condition()),
+            Ok(Expected::Simple(matcher)) => write!(out, "{how_many}{name} {}", matcher.condition),
             Ok(Expected::Record(fields)) => {
                 let entry = if how_many.is_empty() { "" } else { "entry with " };
                 write!(out, "{how_many}{entry}{}", fields.iter().join(" and "))

@@ -5,7 +5,8 @@ use std::sync::Arc;
 use stanchion_xml::{Element, Error};
 
 use crate::logic::{Existence, Quantifier};
-use crate::state::{MatchContext, State};
+use crate::matcher::MatchContext;
+use crate::state::State;
 use crate::{Collection, Flag, Outcome};
 
 pub(crate) struct Test<'d> {

@@ -77,8 +77,7 @@ impl Vocabulary {
         self.words.extend(Self::words_in(text).map(str::to_ascii_lowercase));
     }
 
-    /// Adds the literal words of a regular expression. A misreading is harmless, since the content wrote them
-    /// all.
+    /// Adds the literal words of a regular expression. A misreading is harmless: the content wrote it all.
     fn add_pattern(&mut self, pattern: &str) {
         let (mut word, mut rest) = (String::new(), pattern);
         while let Some(character) = rest.chars().next() {

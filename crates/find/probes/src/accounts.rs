@@ -2,19 +2,19 @@
 
 use std::collections::HashMap;
 
-use stanchion_oval::{Item, Problem, Query, Sink, Value};
+use stanchion_oval::{Item, Query, Sink, Value};
 
-use crate::Probes;
-use crate::probes::{Answer, select};
-use crate::secrets::{Access, Screen, is_name};
+use crate::content::Reader;
+use crate::error::Result;
+use crate::secrets::{Access, Redactor, is_plain_name};
 
 /// Calls `each` with the columns of every entry, and its password as it may be shown.
-fn entries(
-    probes: &Probes,
+fn for_each_entry(
+    reader: &Reader,
     path: &str,
-    mut each: impl FnMut(&[&str], Value<'static>),
-) -> Result<(), Problem> {
-    let Some(text) = probes.text(path)? else { return Ok(()) };
+    mut each: impl FnMut(&[&str], Value<'static>) -> Result<()>,
+) -> Result<()> {
+    let Some(text) = reader.text(path)? else { return Ok(()) };
     let mut start = 0;
     for line in text.body.split('\n') {
         let columns: Vec<_> = line.split(':').collect();
@@ -22,51 +22,55 @@ fn entries(
             && !name.trim_start().starts_with('#')
         {
             let at = start + name.len() + 1;
-            each(&columns, text.value(at..at + password.len()));
+            each(&columns, text.value(at..at + password.len()))?;
         }
         start += line.len() + 1;
     }
     Ok(())
 }
 
-pub(crate) fn password(probes: &Probes, query: &Query, sink: &mut Sink) -> Answer {
-    let mut items = Vec::new();
+/// The `password` probe, which reads `/etc/passwd`.
+pub(crate) fn password(reader: &Reader, query: &Query, sink: &mut Sink) -> Result<()> {
     // The comment column is free text.
-    let screen = Screen::new(query, Access::Private);
-    let is_public = probes.text("/etc/passwd")?.is_some_and(|text| text.access(probes) == Access::Public);
-    let path = |column: &str| if is_public { name_or_path(column) } else { screen.setting("", column) };
-    entries(probes, "/etc/passwd", |columns, password| {
+    let redactor = Redactor::new(query, Access::Private);
+    let is_public =
+        reader.text("/etc/passwd")?.is_some_and(|text| text.access(reader.system) == Access::Public);
+    let path = |column: &str| if is_public { name_value(column) } else { redactor.setting("", column) };
+    for_each_entry(reader, "/etc/passwd", |columns, password| {
         let column = |index| columns.get(index).copied().unwrap_or("");
         // The C library skips such a line too, so it is no account.
-        let (Ok(user), Ok(group)) = (column(2).parse::<i64>(), column(3).parse::<i64>()) else { return };
-        let item = Item::default().with("username", name_or_path(column(0))).with("password", password);
+        let [Ok(user), Ok(group)] = [2, 3].map(|index| column(index).parse::<i64>()) else {
+            return Ok(());
+        };
+        let item = Item::default().with("username", name_value(column(0))).with("password", password);
         let item =
-            item.with("user_id", user).with("group_id", group).with("gcos", screen.setting("", column(4)));
-        items.push(item.with("home_dir", path(column(5))).with("login_shell", path(column(6))));
-    })?;
-    select(query, sink, items)
+            item.with("user_id", user).with("group_id", group).with("gcos", redactor.setting("", column(4)));
+        let item = item.with("home_dir", path(column(5))).with("login_shell", path(column(6)));
+        Ok(sink.push_if_selected(item)?)
+    })
 }
 
-pub(crate) fn shadow(probes: &Probes, query: &Query, sink: &mut Sink) -> Answer {
+/// The `shadow` probe, which reads `/etc/shadow`.
+pub(crate) fn shadow(reader: &Reader, sink: &mut Sink) -> Result<()> {
     const NUMBERS: [&str; 7] =
         ["chg_lst", "chg_allow", "chg_req", "exp_warn", "exp_inact", "exp_date", "flag"];
-    let mut items = Vec::new();
-    entries(probes, "/etc/shadow", |columns, password| {
-        let mut item = Item::default().with("username", name_or_path(columns[0])).with("password", password);
+
+    for_each_entry(reader, "/etc/shadow", |columns, password| {
+        let mut item = Item::default().with("username", name_value(columns[0])).with("password", password);
         for (index, name) in NUMBERS.into_iter().enumerate() {
-            item =
-                item.with(name, columns.get(index + 2).and_then(|text| text.parse().ok()).unwrap_or(-1_i64));
+            let number = columns.get(index + 2).and_then(|text| text.parse().ok());
+            item = item.with(name, number.unwrap_or(-1_i64));
         }
-        items.push(item.with_each("encrypt_method", hash_method(columns[1])));
-    })?;
-    select(query, sink, items)
+        Ok(sink.push_if_selected(item.with_each("encrypt_method", hash_method(columns[1])))?)
+    })
 }
 
-fn name_or_path(column: &str) -> Value<'static> {
-    if is_name(column) { column.into() } else { Value::from(column).concealed() }
+/// Wraps a column that should be a name or a path, and conceals it if it is anything else.
+fn name_value(column: &str) -> Value<'static> {
+    if is_plain_name(column) { column.into() } else { Value::from(column).concealed() }
 }
 
-/// Only the methods that OVAL has a name for.
+/// Returns OVAL's name for the method of a password hash, if it has one.
 fn hash_method(password: &str) -> Option<&'static str> {
     let hash = password.trim_start_matches('!');
     let prefixes = [
@@ -83,13 +87,14 @@ fn hash_method(password: &str) -> Option<&'static str> {
 
 /// The ids of the users in `/etc/passwd`, or of the groups in `/etc/group`. rpm-ostree systems keep
 /// the accounts of their packages in a file of the same name under `/usr/lib`.
-pub(crate) fn ids_by_name(probes: &Probes, file: &str) -> Result<HashMap<String, u32>, Problem> {
+pub(crate) fn ids_by_name(reader: &Reader, file: &str) -> Result<HashMap<String, u32>> {
     let mut ids = HashMap::from([("root".to_owned(), 0)]);
     for folder in ["/etc", "/usr/lib"] {
-        entries(probes, &format!("{folder}/{file}"), |columns, _| {
+        for_each_entry(reader, &format!("{folder}/{file}"), |columns, _| {
             if let Some(id) = columns.get(2).and_then(|id| id.parse().ok()) {
                 ids.entry(columns[0].to_owned()).or_insert(id);
             }
+            Ok(())
         })?;
     }
     Ok(ids)

@@ -1,10 +1,8 @@
 //! A configuration file, line by line, for comparing with what a fix would write.
 
-use std::path::Path;
-
-use stanchion_oval::Problem;
-
 use crate::Probes;
+use crate::error::{ProbeError, Result};
+use crate::secrets::Access;
 
 const MAX_BYTES: i64 = 256 << 10;
 
@@ -22,19 +20,17 @@ pub struct ConfigLine {
 }
 
 impl Probes<'_> {
-    /// `None` if there is no regular file there.
-    pub fn config_file(&self, path: &str) -> Result<Option<ConfigFile>, Problem> {
-        let root = &self.system.root;
-        let Some(found) = root.find(Path::new(path), true)? else { return Ok(None) };
+    /// Reads a file's mode and lines, or returns `None` if there is no regular file there.
+    pub fn config_file(&self, path: &str) -> Result<Option<ConfigFile>> {
+        let root = &self.reader.system.root;
+        let Some(found) = root.find(path, true)? else { return Ok(None) };
         if found.status.is_regular() && found.status.size > MAX_BYTES {
-            return Err(format!("{path} is too large to compare, at over {} KiB", MAX_BYTES >> 10));
+            let limit = MAX_BYTES >> 10;
+            return Err(ProbeError::Limit(format!("{path} is too large to compare, at over {limit} KiB")));
         }
-        // The real name tells which secrets to look for.
-        let Some(text) = self.text(&found.real)? else { return Ok(None) };
-        let mut is_public = found.status.mode & 0o004 != 0;
-        for folder in found.real.ancestors().skip(1).filter(|folder| folder.parent().is_some()) {
-            is_public &= root.find(folder, true)?.is_some_and(|folder| folder.status.mode & 0o001 != 0);
-        }
+        // The name behind any links decides which secrets to look for.
+        let Some(text) = self.reader.text(&found.real)? else { return Ok(None) };
+        let is_public = Access::of_file(root, &found.real) == Access::Public;
         let (mut lines, mut start) = (Vec::new(), 0);
         for whole in text.body.split_inclusive('\n') {
             let line = whole.trim_end_matches(['\r', '\n']);

@@ -54,7 +54,8 @@ pub fn packages(bytes: &[u8]) -> bool {
         [b'P', ..] => ("var/lib/dpkg/status", "dpkginfo"),
         _ => ("var/lib/rpm/Packages", "rpminfo"),
     };
-    let end = bytes.windows(LOG_FOLLOWS.len()).position(|it| it == LOG_FOLLOWS).unwrap_or(bytes.len());
+    let end =
+        bytes.windows(LOG_FOLLOWS.len()).position(|window| window == LOG_FOLLOWS).unwrap_or(bytes.len());
     let log = bytes.get(end + LOG_FOLLOWS.len()..).unwrap_or_default();
     let path = root.join(path);
     fs::create_dir_all(path.parent().expect("a folder")).expect("a scratch folder");
@@ -65,10 +66,10 @@ pub fn packages(bytes: &[u8]) -> bool {
     }
     let any = |name: &str| format!(r#"<{name} operation="pattern match">.*</{name}>"#);
     let system = System::root(&root).expect("a root");
-    let is_read = holds("linux", kind, &any("name"), &system);
+    let is_read = has_item("linux", kind, &any("name"), &system);
     if is_read && kind == "rpminfo" {
-        holds("linux", kind, &format!(r#"<behaviors filepaths="true"/>{}"#, any("name")), &system);
-        holds("linux", "rpmverifyfile", &(any("name") + &any("filepath")), &system);
+        has_item("linux", kind, &format!(r#"<behaviors filepaths="true"/>{}"#, any("name")), &system);
+        has_item("linux", "rpmverifyfile", &(any("name") + &any("filepath")), &system);
     }
     fs::remove_dir_all(root).expect("a scratch folder");
     is_read
@@ -78,7 +79,7 @@ fn look_inside(kind: &str, entity: &str, bytes: &[u8]) -> bool {
     let input = String::from_utf8_lossy(bytes);
     let (sought, text) = input.split_once('\n').unwrap_or((&input, ""));
     let system = System::of_files(SuppliedFiles::from([("/f".to_owned(), Ok(text.to_owned()))]));
-    holds(
+    has_item(
         "independent",
         kind,
         &format!("<filepath>/f</filepath><{entity}>{}</{entity}>", Escaped(sought)),
@@ -87,7 +88,7 @@ fn look_inside(kind: &str, entity: &str, bytes: &[u8]) -> bool {
 }
 
 /// Whether an object with these entities has an item.
-fn holds(family: &str, kind: &str, entities: &str, system: &System) -> bool {
+fn has_item(family: &str, kind: &str, entities: &str, system: &System) -> bool {
     let document = format!(
         r#"<oval_definitions xmlns="{NAMESPACE}">
         <definitions><definition id="d"><criteria><criterion test_ref="t"/></criteria></definition></definitions>

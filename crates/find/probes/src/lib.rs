@@ -8,6 +8,7 @@ mod accounts;
 mod config_file;
 mod content;
 mod effective;
+mod error;
 mod files;
 #[cfg(any(test, fuzzing))]
 pub mod fuzz;
@@ -15,14 +16,18 @@ mod layout;
 mod live;
 mod packages;
 mod probes;
+mod programs;
 mod release;
+mod search;
 mod secrets;
 mod system;
+mod vendor;
 
 pub use config_file::{ConfigFile, ConfigLine};
 pub use content::yaml_alternatives;
 pub use effective::{BOOT_SETTINGS, EMPTY_GROUPS, MODULE_SETTINGS, SSHD_SETTINGS, sshd_keyword};
+pub use error::ProbeError;
 pub use layout::{NODE_RULE_ID, places};
-pub use packages::{PackageDatabaseError, VendorDigests};
 pub use probes::Probes;
 pub use system::{Progress, SuppliedFiles, System};
+pub use vendor::VendorDigests;

@@ -1,149 +1,123 @@
-use std::cell::{OnceCell, RefCell};
-use std::collections::{BTreeSet, HashMap};
-use std::ffi::OsString;
-use std::path::Path;
-use std::rc::Rc;
+//! Routes each query to the probe for its type, and caches what several queries share.
 
-use stanchion_oval::{Collection, Collector, Flag, Item, Problem, Query, Sink, SystemInfo};
+use std::cell::{Cell, OnceCell};
 
-use crate::content::{self, Text};
-use crate::files::{self, Selection};
-use crate::layout::{self, Program};
-use crate::live::{self, Bus, MountTable};
+use stanchion_oval::{Collection, Collector, Item, Query, Sink, SystemInfo};
+
+use crate::content::{self, Reader};
+use crate::error::{ProbeError, Result};
+use crate::live::mounts::{self, MountTable};
+use crate::live::systemd::{self, Bus};
+use crate::live::{kernel, network, processes};
 use crate::packages::{self, Package};
+use crate::programs::{self, Program};
 use crate::release::{self, OsRelease};
+use crate::search::{self, Selection};
 use crate::system::Kind;
-use crate::{System, accounts};
+use crate::{System, accounts, files, layout};
 
-/// Texts are kept so that each is read once. Past this, as when rules read every log, they are not.
-const MAX_REMEMBERED_BYTES: usize = 64 << 20;
-
-/// Why a probe has no items to give.
-#[derive(Clone)]
-pub(crate) struct Unanswered(Flag, Problem);
-
-impl Unanswered {
-    pub fn not_applicable(why: &str) -> Self {
-        Self(Flag::NotApplicable, why.to_owned())
-    }
-
-    pub fn not_collected(why: &str) -> Self {
-        Self(Flag::NotCollected, why.to_owned())
-    }
-}
-
-impl From<Problem> for Unanswered {
-    fn from(problem: Problem) -> Self {
-        Self(Flag::Error, problem)
-    }
-}
-
-pub(crate) type Answer<T = ()> = Result<T, Unanswered>;
-type Probe = fn(&Probes, &Query, &mut Sink) -> Answer;
-
+/// Answers the queries of one scan.
 pub struct Probes<'s> {
-    pub(crate) system: &'s System,
-    texts: RefCell<(HashMap<OsString, Rc<Text>>, usize)>,
-    warnings: RefCell<BTreeSet<String>>,
-    pub(crate) mounts: OnceCell<Result<MountTable, Problem>>,
-    pub(crate) programs: OnceCell<Result<Vec<Program>, Problem>>,
-    pub(crate) rpms: OnceCell<Result<Vec<Package>, Problem>>,
-    pub(crate) debs: OnceCell<Result<Vec<Item>, Problem>>,
-    pub(crate) bus: OnceCell<Answer<Bus>>,
+    pub(crate) reader: Reader<'s>,
+    cache: Cache,
 }
 
-impl<'s> Probes<'s> {
-    pub(crate) fn new(system: &'s System) -> Self {
-        Self {
-            system,
-            texts: RefCell::default(),
-            warnings: RefCell::default(),
-            mounts: OnceCell::new(),
-            programs: OnceCell::new(),
-            rpms: OnceCell::new(),
-            debs: OnceCell::new(),
-            bus: OnceCell::new(),
-        }
-    }
+/// What is read at most once in a scan, whether or not that succeeds.
+#[derive(Default)]
+struct Cache {
+    mounts: OnceCell<Result<MountTable>>,
+    programs: OnceCell<Result<Vec<Program>>>,
+    rpms: OnceCell<Result<Vec<Package>>>,
+    debs: OnceCell<Result<Vec<Item>>>,
+    bus: OnceCell<Result<Bus>>,
+    /// Whether a partition was reported from an assumed mount table.
+    has_assumed_mounts: Cell<bool>,
+}
 
-    /// What the user should know about the answers given so far.
+fn cached<T>(cell: &OnceCell<Result<T>>, read: impl FnOnce() -> Result<T>) -> Result<&T> {
+    cell.get_or_init(read).as_ref().map_err(Clone::clone)
+}
+
+impl System {
+    /// Creates the probes for one scan. They cache what they read, so each scan needs its own.
+    pub fn probes(&self) -> Probes<'_> {
+        Probes { reader: Reader::new(self), cache: Cache::default() }
+    }
+}
+
+impl Probes<'_> {
+    /// Returns what the user should know about the answers given so far.
     pub fn warnings(&self) -> Vec<String> {
-        self.warnings.borrow().iter().cloned().collect()
+        let warning =
+            "the root has no mount table, so it was scanned as one file system at /, with no mount options";
+        Vec::from_iter(self.cache.has_assumed_mounts.get().then(|| warning.to_owned()))
     }
 
-    pub(crate) fn warn(&self, warning: &str) {
-        self.warnings.borrow_mut().insert(warning.to_owned());
-    }
-
+    /// Describes the system for the header of a report.
     pub fn system_info(&self) -> SystemInfo {
-        let read = |path| self.text(path).ok().flatten().map(|text| text.body.clone()).unwrap_or_default();
-        let release = OsRelease::read(&self.system.root);
-        let kernel = (self.system.kind != Kind::Root).then(rustix::system::uname);
-        let named = || read("/etc/hostname").lines().next().unwrap_or(SystemInfo::UNNAMED).trim().to_owned();
+        let System { root, kind, .. } = self.reader.system;
+        let release = OsRelease::read(root);
+        let kernel = (*kind != Kind::Root).then(rustix::system::uname);
+        let named = || Some(self.reader.text("/etc/hostname").ok()??.body.lines().next()?.trim().to_owned());
         SystemInfo {
-            host_name: kernel.as_ref().map_or_else(named, |k| k.nodename().to_string_lossy().into_owned()),
-            id: Some(release::target_id(&self.system.root, &release)),
+            host_name: match &kernel {
+                Some(kernel) => kernel.nodename().to_string_lossy().into_owned(),
+                None => named().unwrap_or_else(|| SystemInfo::UNNAMED.to_owned()),
+            },
+            id: Some(release::target_id(root, &release)),
             os_name: release.get("NAME").unwrap_or_default().to_owned(),
             os_version: release.get("VERSION_ID").unwrap_or_default().to_owned(),
-            architecture: kernel.map(|k| k.machine().to_string_lossy().into_owned()).unwrap_or_default(),
+            architecture: kernel.map(|kernel| kernel.machine().to_string_lossy().into()).unwrap_or_default(),
         }
     }
 
-    /// A file's text, or `None` if there is no regular file there.
-    pub(crate) fn text(&self, path: impl AsRef<Path>) -> Result<Option<Rc<Text>>, Problem> {
-        let path = path.as_ref();
-        if let Some(text) = self.texts.borrow().0.get(path.as_os_str()) {
-            return Ok(Some(text.clone()));
+    fn mounts(&self) -> Result<&MountTable> {
+        cached(&self.cache.mounts, || MountTable::read(self.reader.system))
+    }
+
+    /// Runs the probe for a query that needs no search for files. A new type of test is added here.
+    fn probe(&self, query: &Query, sink: &mut Sink) -> Result<()> {
+        let Self { reader, cache } = self;
+        let (system, root) = (reader.system, &reader.system.root);
+        let bus = || cached(&cache.bus, || Bus::connect(root));
+        let programs = || cached(&cache.programs, || programs::kubernetes(root));
+        let debs = || cached(&cache.debs, || packages::installed_debs(root));
+        let rpms = || cached(&cache.rpms, || packages::installed_rpms(root));
+        match (query.family(), query.kind()) {
+            ("independent", "family") => Ok(sink.push_if_selected(Item::default().with("family", "unix"))?),
+            ("independent", "yamlfilecontent") => content::inline_yaml(query, sink),
+            ("independent", "environmentvariable58") => processes::environment(system, query, sink),
+            ("unix", "file") => layout::files(root, programs, query, sink),
+            ("unix", "password") => accounts::password(reader, query, sink),
+            ("unix", "shadow") => accounts::shadow(reader, sink),
+            ("unix", "symlink") => files::symlink(root, query, sink),
+            ("unix", "sysctl") => kernel::sysctl(root, query, sink),
+            ("unix", "uname") => kernel::uname(system, sink),
+            ("unix", "interface") => network::interface(system, sink),
+            ("unix", "process58") => processes::process(root, query, sink),
+            ("linux", "partition") => {
+                cache.has_assumed_mounts.set(self.mounts()?.is_assumed);
+                mounts::partition(root, self.mounts()?, query, sink)
+            }
+            ("linux", "inetlisteningservers") => network::listening_servers(system, query, sink),
+            ("linux", "selinuxboolean") => kernel::selinux_boolean(root, query, sink),
+            ("linux", "selinuxsecuritycontext") => processes::process_context(root, query, sink),
+            ("linux", "systemdunitproperty") => systemd::unit_property(bus()?, query, sink),
+            ("linux", "systemdunitdependency") => systemd::unit_dependency(bus()?, query, sink),
+            ("linux", "dpkginfo") => packages::dpkg_info(debs()?, query, sink),
+            ("linux", "rpminfo") => packages::rpm_info(root, rpms, query, sink),
+            ("linux", "rpmverifyfile") => packages::rpm_verify_file(reader, query, sink),
+            (family, kind) => {
+                Err(ProbeError::Query(format!("the test type {kind}_test ({family}) is not supported")))
+            }
         }
-        let body = match files::supplied(self.system, path) {
-            Some(supplied) => supplied.clone()?,
-            None => match self.system.root.read(path)? {
-                Some(bytes) => String::from_utf8_lossy(&bytes).into_owned(),
-                None => return Ok(None),
-            },
-        };
-        let text = Rc::new(Text::new(path, body));
-        let (remembered, bytes) = &mut *self.texts.borrow_mut();
-        if *bytes + text.body.len() <= MAX_REMEMBERED_BYTES {
-            *bytes += text.body.len();
-            remembered.insert(path.into(), text.clone());
-        }
-        Ok(Some(text))
     }
 
     fn answer(&self, query: &Query) -> Collection {
-        let probe: Probe = match (query.family(), query.kind()) {
-            ("independent", "family") => live::family,
-            ("independent", "yamlfilecontent") => content::inline_yaml,
-            ("independent", "environmentvariable58") => live::environment,
-            ("unix", "file") => layout::files,
-            ("unix", "password") => accounts::password,
-            ("unix", "shadow") => accounts::shadow,
-            ("unix", "symlink") => files::symlink,
-            ("unix", "sysctl") => live::sysctl,
-            ("unix", "uname") => live::uname,
-            ("unix", "interface") => live::interface,
-            ("unix", "process58") => live::process,
-            ("linux", "partition") => live::partition,
-            ("linux", "inetlisteningservers") => live::listening_servers,
-            ("linux", "selinuxboolean") => live::selinux_boolean,
-            ("linux", "selinuxsecuritycontext") => live::process_context,
-            ("linux", "systemdunitproperty") => live::unit_property,
-            ("linux", "systemdunitdependency") => live::unit_dependency,
-            ("linux", "dpkginfo") => packages::dpkg_info,
-            ("linux", "rpminfo") => packages::rpm_info,
-            ("linux", "rpmverifyfile") => packages::rpm_verify_file,
-            (family, kind) => {
-                return Collection::flagged(
-                    Flag::Error,
-                    format!("the test type {kind}_test ({family}) is not supported"),
-                );
-            }
-        };
         let mut sink = query.sink();
-        match probe(self, query, &mut sink) {
+        match self.probe(query, &mut sink) {
             Ok(()) => sink.finish(),
-            Err(Unanswered(flag, problem)) => Collection::flagged(flag, problem),
+            Err(error) => Collection::flagged(error.flag(), error),
         }
     }
 }
@@ -153,24 +127,15 @@ impl Collector for Probes<'_> {
         let mut selections = Vec::new();
         let mut answer_unless_walked = |query| match Selection::new(query) {
             None => Some(self.answer(query)),
-            Some(Err(problem)) => Some(Collection::flagged(Flag::Error, problem)),
+            Some(Err(problem)) => Some(Collection::failed(problem)),
             Some(Ok(selection)) => {
                 selections.push(selection);
                 None
             }
         };
         let answers: Vec<_> = queries.iter().map(&mut answer_unless_walked).collect();
-        let mut walked = files::collect(self, &selections).into_iter();
+        let mounts = selections.iter().any(Selection::limits_file_systems).then(|| self.mounts().ok());
+        let mut walked = search::collect(&self.reader, mounts.flatten(), &selections).into_iter();
         answers.into_iter().filter_map(|answer| answer.or_else(|| walked.next())).collect()
     }
-}
-
-/// Keeps the items that the query's own entities select.
-pub(crate) fn select(query: &Query, sink: &mut Sink, items: impl IntoIterator<Item = Item>) -> Answer {
-    for item in items {
-        if query.selects(&item)? {
-            sink.push(item);
-        }
-    }
-    Ok(())
 }

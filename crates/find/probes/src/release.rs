@@ -27,20 +27,20 @@ impl OsRelease {
     }
 }
 
-/// A machine is known by its machine id. An image has none yet, and is known by its place and distribution.
+/// Identifies a machine by its machine id, and an image, which has none, by its location and distribution.
 pub(crate) fn target_id(root: &Root, release: &OsRelease) -> String {
     let is_set = |id: &String| id.trim().len() == 32;
     let paths = ["/etc/machine-id", "/var/lib/dbus/machine-id"];
     match paths.into_iter().find_map(|path| root.read_text(path).ok()?.filter(is_set)) {
         // machine-id(5) asks that the id itself be kept confidential.
-        Some(id) => format!("machine:{}", digest(id.trim())),
+        Some(id) => format!("machine:{}", short_digest(id.trim())),
         None => {
             let fields = IMAGE_FIELDS.map(|field| release.get(field).unwrap_or_default());
-            format!("image:{}", digest(&format!("{} {}", root.location.display(), fields.join(" "))))
+            format!("image:{}", short_digest(&format!("{} {}", root.location.display(), fields.join(" "))))
         }
     }
 }
 
-fn digest(text: &str) -> String {
+fn short_digest(text: &str) -> String {
     hex::encode(&Sha256::digest(format!("stanchion {text}"))[..16])
 }

@@ -1,10 +1,12 @@
+//! The target of a scan: a host, a node, a directory or supplied files.
+
 use std::collections::BTreeMap;
 use std::io;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 
-use crate::Probes;
+use crate::error::{ProbeError, Result};
 use crate::files::Root;
 
 /// Files that exist only for a scan, by absolute path. An `Err` says why one could not be had, and
@@ -14,7 +16,7 @@ pub type SuppliedFiles = BTreeMap<String, Result<String, String>>;
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Kind {
     Host,
-    /// Files at rest. The kernel that we run on says nothing about them.
+    /// A system that is not running, about which the scanner's kernel says nothing.
     Root,
     /// The running host, through a mount of its root.
     Node,
@@ -33,7 +35,7 @@ impl System {
         Ok(Self::new(Kind::Host, Root::of_host()?))
     }
 
-    /// An unpacked image or a mounted disk.
+    /// Opens an unpacked image or a mounted disk.
     pub fn root(directory: &Path) -> io::Result<Self> {
         Ok(Self::new(Kind::Root, Root::open(directory, false)?))
     }
@@ -45,9 +47,9 @@ impl System {
         Ok(Self::new(Kind::Node, Root::open(directory, true)?))
     }
 
-    /// Nothing but supplied files, such as a cluster's resources.
+    /// Builds a system that has only supplied files, such as a cluster's resources.
     pub fn of_files(files: SuppliedFiles) -> Self {
-        Self::new(Kind::Root, Root::empty()).with_files(files)
+        Self::new(Kind::Root, Root::default()).with_files(files)
     }
 
     fn new(kind: Kind, root: Root) -> Self {
@@ -60,20 +62,33 @@ impl System {
         self
     }
 
-    /// Works out [`crate::SSHD_SETTINGS`] and the other files of its kind, if they are among `paths`.
+    /// Computes and supplies [`crate::SSHD_SETTINGS`] and the other derived files that are among `paths`.
     pub fn with_effective_settings(self, paths: impl IntoIterator<Item = impl AsRef<str>>) -> Self {
-        let file = |path: &str| Some((path.to_owned(), crate::effective::file(&self.root, path)?));
+        let file = |path: &str| {
+            let text = crate::effective::file(&self.root, path)?;
+            Some((path.to_owned(), text.map_err(|error| error.to_string())))
+        };
         let files = paths.into_iter().filter_map(|path| file(path.as_ref())).collect();
         self.with_files(files)
     }
 
-    pub fn progress(&self) -> Progress {
-        self.progress.clone()
+    /// Returns the supplied file at `path`, if there is one, or the reason why it could not be fetched.
+    pub(crate) fn supplied_file(&self, path: &Path) -> Option<Result<&str>> {
+        if self.supplied.is_empty() {
+            return None;
+        }
+        // Content joins its paths from variables, which leaves stray slashes.
+        let file = self.supplied.get(path.components().collect::<PathBuf>().to_str()?)?;
+        Some(file.as_deref().map_err(|cause| ProbeError::Read(cause.clone())))
     }
 
-    /// Probes for one scan. They remember what they read, so each scan needs its own.
-    pub fn probes(&self) -> Probes<'_> {
-        Probes::new(self)
+    /// Fails unless the scanner's kernel is also the system's.
+    pub(crate) fn require_running(&self) -> Result<()> {
+        if self.kind == Kind::Root { Err(ProbeError::NotRunning) } else { Ok(()) }
+    }
+
+    pub fn progress(&self) -> Progress {
+        self.progress.clone()
     }
 }
 

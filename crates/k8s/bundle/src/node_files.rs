@@ -8,7 +8,7 @@ use stanchion_crds::node_files::{
 };
 use stanchion_crds::protocol::MAX_OBJECTED;
 use stanchion_oval::{Objection, REDACTED};
-use stanchion_probes::{ConfigFile, ConfigLine, Probes};
+use stanchion_probes::{ConfigFile, ConfigLine, ProbeError, Probes};
 
 const SAFE_VALUES: [&str; 9] = ["yes", "no", "true", "false", "on", "off", "none", "enabled", "disabled"];
 /// A small number is no secret if its keyword has one of these in it.
@@ -18,9 +18,9 @@ pub fn survey(probes: &Probes, questions: &FileQuestions) -> FileAnswers {
     let files: Vec<_> = questions.keys().map(|path| (path.as_str(), probes.config_file(path))).collect();
     let present = files.iter().filter(|(_, file)| matches!(file, Ok(Some(_))));
     let unchanged = probes.unchanged_since_shipped(&present.map(|(path, _)| *path).collect::<Vec<_>>());
-    let answer = |(path, file): (&str, Result<Option<ConfigFile>, String>)| {
+    let answer = |(path, file): (&str, Result<Option<ConfigFile>, ProbeError>)| {
         let state = match file {
-            Err(problem) => FileState::Unreadable(problem),
+            Err(problem) => FileState::Unreadable(problem.to_string()),
             Ok(None) => FileState::Absent,
             Ok(Some(file)) => {
                 let shipped = if unchanged.contains(path) {

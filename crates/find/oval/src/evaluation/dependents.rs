@@ -66,9 +66,8 @@ impl<'p, 'd> Dependents<'p, 'd> {
         }
         let states = self.of_part(index).chain([object]).flat_map(|part| self.states_of(part));
         let is_masked = |element: Element| !matches!(element.flag("mask"), Ok(None | Some(false)));
-        let all = states.chain([object]).flat_map(|part| part.element.children());
-        all.filter(|entity| is_masked(*entity) || entity.children().any(is_masked))
-            .map(Element::name)
-            .collect()
+        let entities = states.chain([object]).flat_map(|part| part.element.children());
+        let masked = entities.filter(|entity| is_masked(*entity) || entity.children().any(is_masked));
+        masked.map(Element::name).collect()
     }
 }

@@ -6,7 +6,7 @@ use itertools::Itertools;
 use stanchion_model::Evidence;
 use stanchion_xml::Element;
 
-use super::{Criterion, CriterionKind};
+use super::{Criterion, CriterionKind, schedule};
 use crate::logic::{Existence, Quantifier};
 use crate::matcher::Condition;
 use crate::schema::{entities, is_nil};
@@ -40,7 +40,7 @@ impl<'d> Evaluation<'d> {
             }
             let before = found.len();
             for (leaf, wanted) in leaves {
-                match leaf.kind {
+                match *leaf {
                     CriterionKind::Definition(id) if seen.insert(id) => definitions.push_back((id, wanted)),
                     CriterionKind::Test(id) if seen.insert(id) => {
                         found.extend(self.tests.get(id).map(|result| (result, wanted)))
@@ -88,9 +88,8 @@ impl<'d> Evaluation<'d> {
     fn describe_object(&self, object: Element<'d>) -> String {
         // The members of a set usually search several places for one thing, so the thing is named only once.
         let mut groups: Vec<(Vec<String>, String)> = Vec::new();
-        for (place, search) in
-            self.set_members(object).into_iter().map(|member| self.describe_place_and_search(member))
-        {
+        for member in self.set_members(object) {
+            let (place, search) = self.describe_place_and_search(member);
             match groups.iter_mut().find(|(_, known)| *known == search) {
                 Some((places, _)) => places.push(place),
                 None => groups.push((vec![place], search)),
@@ -117,13 +116,9 @@ impl<'d> Evaluation<'d> {
     /// Returns two phrases: where an object looks, and what it searches for there.
     fn describe_place_and_search(&self, object: Element<'d>) -> (String, String) {
         let entity = |name| object.child(name).and_then(|entity| self.describe_entity(entity));
-        let is_literal = |name| {
-            object
-                .child(name)
-                .is_some_and(|entity| matches!(entity.attribute("operation"), None | Some("equals")))
-        };
-        let walks =
-            object.child("behaviors").and_then(|tag| tag.attribute("recurse_direction")) == Some("down");
+        let operation = |name| object.child(name).map(|entity| entity.attribute("operation"));
+        let is_literal = |name| matches!(operation(name), Some(None | Some("equals")));
+        let walks = schedule::walks(object);
         let files = match (entity("filepath"), entity("path"), entity("filename")) {
             (Some(path), ..) => Some(if is_literal("filepath") { path } else { format!("files {path}") }),
             (_, Some(folder), None) => {
@@ -202,15 +197,14 @@ impl<'d> Evaluation<'d> {
     }
 }
 
-/// Adds the leaves that gave `criterion` its outcome to `leaves`, each with the outcome wanted of it.
-fn gather_deciding_leaves<'c, 'd>(
-    criterion: &'c Criterion<'d>,
-    wanted: bool,
-    leaves: &mut Vec<(&'c Criterion<'d>, bool)>,
-) {
+/// A test or extended definition in some criteria, with the outcome that was wanted of it.
+type Leaf<'c> = (&'c CriterionKind<'c>, bool);
+
+/// Adds the leaves that gave `criterion` its outcome to `leaves`.
+fn gather_deciding_leaves<'c>(criterion: &'c Criterion<'c>, wanted: bool, leaves: &mut Vec<Leaf<'c>>) {
     let wanted = wanted != criterion.negate;
     let CriterionKind::Criteria(operator, inner) = &criterion.kind else {
-        return leaves.push((criterion, wanted));
+        return leaves.push((&criterion.kind, wanted));
     };
     let outcome = criterion.outcome.negated_if(criterion.negate);
     let counts_them_all = matches!(operator, Quantifier::One | Quantifier::Odd)
@@ -225,11 +219,8 @@ fn deciding_items<'i>(result: &TestResult, items: &'i [Item]) -> Vec<&'i Item> {
     let relevant = result.outcome.negated_if(result.test.check == Quantifier::None);
     let judged = items.iter().zip(&result.items).filter(|(_, outcome)| **outcome == relevant);
     let deciding: Vec<_> = judged.map(|(item, _)| item).collect();
-    if deciding.is_empty() || result.test.check == Quantifier::One {
-        items.iter().collect()
-    } else {
-        deciding
-    }
+    let shows_all = deciding.is_empty() || result.test.check == Quantifier::One;
+    if shows_all { items.iter().collect() } else { deciding }
 }
 
 /// Describes an item by its place and the `mentioned` entities, as in `/etc/shadow: mode 0644, user_id 0`.

@@ -1,4 +1,4 @@
-//! Evaluates definitions: collects their objects in batches, and computes each other part once its inputs are ready.
+//! Evaluates definitions: collects objects in batches, and computes each other part once its inputs are ready.
 
 mod dependents;
 mod evidence;
@@ -27,9 +27,7 @@ use crate::query::Uses;
 use crate::schema::{self, Role, entities};
 use crate::state::State;
 use crate::test::{Test, TestResult};
-use crate::{
-    Bindings, Collection, Collector, Definition, Definitions, EvalError, Flag, Item, Outcome, Value,
-};
+use crate::{Bindings, Collection, Collector, Definition, Definitions, EvalError, Flag, Item, Outcome};
 
 /// Sets and variables can share members, so following every use could take exponential time.
 const MAX_USES_FOLLOWED: usize = 16;
@@ -63,8 +61,7 @@ enum CriterionKind<'d> {
 }
 
 impl<'d> Evaluation<'d> {
-    /// Evaluates `wanted`. Only a mistake in the document is an error: a failure to read the system is an
-    /// outcome.
+    /// Evaluates `wanted`. Only a mistake in the document is an error; an unreadable system is an outcome.
     pub fn run(
         definitions: &Definitions<'d>,
         wanted: &[Definition<'d>],
@@ -72,7 +69,7 @@ impl<'d> Evaluation<'d> {
         collector: &dyn Collector,
         now: Timestamp,
     ) -> Result<Self, Error> {
-        let parts = definitions.parts_in_dependency_order(wanted)?;
+        let parts = definitions.sorted_parts(wanted)?;
         let mut evaluation = Self {
             root: definitions.root(),
             now,
@@ -133,34 +130,25 @@ impl<'d> Evaluation<'d> {
     }
 
     /// Evaluates and stores one part that needs no collector.
-    fn compute(
-        &mut self,
-        index: usize,
-        dependents: &Dependents<'_, 'd>,
-        bindings: &Bindings,
-    ) -> Result<(), Error> {
-        let Part { id, element, role, .. } = dependents.parts[index];
+    fn compute(&mut self, at: usize, graph: &Dependents<'_, 'd>, bindings: &Bindings) -> Result<(), Error> {
+        let Part { id, element, role, .. } = graph.parts[at];
         match role {
             Role::Variable => {
                 let evaluator = VariableEvaluator {
                     evaluation: self,
                     bindings,
-                    is_sign_tested: &|| dependents.feeds_sign_test(index),
+                    is_sign_tested: &|| graph.feeds_sign_test(at),
                     budget: MemoryBudget::new(512, "a variable's functions"),
                 };
-                let kept = evaluator.evaluate(id, element).and_then(|(datatype, values)| {
-                    self.budget
-                        .reserve(values.iter().map(Value::memory_size).sum())
-                        .map(|()| (datatype, values))
-                });
-                self.variables.0.insert(id, kept);
+                let values = evaluator.evaluate(id, element);
+                self.variables.0.insert(id, values);
             }
             Role::State => {
                 self.states.insert(id, Arc::new(State::new(element, &self.variables)?));
             }
             Role::Object => {
                 let collection = self.compute_object(element).unwrap_or_else(Collection::failed);
-                self.store_masked(id, collection, &dependents.masked_entities(index));
+                self.store_masked(id, collection, &graph.masked_entities(at));
             }
             Role::Test => {
                 let test = Test::new(element)?;
@@ -205,10 +193,8 @@ impl<'d> Evaluation<'d> {
                 let operator = element.choice("operator", Quantifier::OPERATORS)?.unwrap_or(Quantifier::All);
                 let inner: Vec<_> =
                     entities(element).map(|child| self.evaluate_criterion(child)).try_collect()?;
-                (
-                    operator.of(inner.iter().map(|child| child.outcome)),
-                    CriterionKind::Criteria(operator, inner),
-                )
+                let outcome = operator.of(inner.iter().map(|child| child.outcome));
+                (outcome, CriterionKind::Criteria(operator, inner))
             }
             other => return Err(element.error(format!("<{other}> does not belong in criteria"))),
         };
@@ -223,7 +209,8 @@ impl<'d> Evaluation<'d> {
             let part = &dependents.parts[index];
             match self.build_query(part.element) {
                 Ok(mut query) => {
-                    let states = dependents.states_if_only_tested(index).filter(|_| schedule::walks(part));
+                    let states =
+                        dependents.states_if_only_tested(index).filter(|_| schedule::walks(part.element));
                     query.test_states =
                         states.and_then(|ids| ids.iter().map(|id| self.state(id).ok()).collect());
                     query.must_exist = dependents.is_required_to_exist(index);
@@ -256,9 +243,8 @@ impl<'d> Evaluation<'d> {
                 if schedule::is_probed(reader) || reader.role == Role::State {
                     continue;
                 }
-                uses.states.extend(
-                    dependents.states_of(reader).filter_map(|state| self.states.get(state.id).cloned()),
-                );
+                let states = dependents.states_of(reader).filter_map(|state| self.states.get(state.id));
+                uses.states.extend(states.cloned());
                 uses.variables.extend((reader.role == Role::Variable).then_some(reader.element));
                 pending.extend((reader.role != Role::Test).then_some(at));
             }

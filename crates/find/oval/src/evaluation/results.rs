@@ -3,6 +3,7 @@
 use std::io::{self, Write};
 
 use foldhash::HashMap;
+use itertools::Itertools;
 use stanchion_xml::{Element, Escaped};
 
 use super::{Criterion, CriterionKind};
@@ -63,7 +64,7 @@ impl<'d> Evaluation<'d> {
         writeln!(out, "</system></results></oval_results>")
     }
 
-    fn parts_with_role(&self, role: Role) -> impl Iterator<Item = &Part<'d>> {
+    fn parts_of(&self, role: Role) -> impl Iterator<Item = &Part<'d>> {
         self.parts.iter().filter(move |part| part.role == role)
     }
 
@@ -76,9 +77,7 @@ impl<'d> Evaluation<'d> {
             next += collection.items.len();
             Some(NumberedObject { id: part.id, element: part.element, collection, first })
         };
-        let mut objects: Vec<_> = self.parts_with_role(Role::Object).filter_map(number).collect();
-        objects.sort_by_key(|object| object.id);
-        objects
+        self.parts_of(Role::Object).filter_map(number).sorted_by_key(|object| object.id).collect()
     }
 
     fn write_generator(&self, out: &mut dyn Write) -> io::Result<()> {
@@ -100,12 +99,11 @@ impl<'d> Evaluation<'d> {
             writeln!(out, "{}", generator.source())?;
         }
         for (name, role) in Role::SECTIONS {
-            let Some(section) = self.root.child(name).filter(|_| self.parts_with_role(role).next().is_some())
-            else {
+            let Some(section) = self.root.child(name).filter(|_| self.parts_of(role).next().is_some()) else {
                 continue;
             };
             section.write_start_tag(out)?;
-            self.parts_with_role(role).try_for_each(|part| writeln!(out, "{}", part.element.source()))?;
+            self.parts_of(role).try_for_each(|part| writeln!(out, "{}", part.element.source()))?;
             section.write_end_tag(out)?;
         }
         self.root.write_end_tag(out)
@@ -113,7 +111,7 @@ impl<'d> Evaluation<'d> {
 
     fn write_definitions(&self, detail: Detail, out: &mut dyn Write) -> io::Result<()> {
         let versions = self.parts.iter().map(|part| (part.id, version(part.element))).collect();
-        write_section(out, "definitions", self.parts_with_role(Role::Definition), |part, out| {
+        write_section(out, "definitions", self.parts_of(Role::Definition), |part, out| {
             let (id, version, result) = (Escaped(part.id), version(part.element), self.outcome(part.id));
             writeln!(out, r#"<definition definition_id="{id}" version="{version}" result="{result}">"#)?;
             if let Some(Some(criteria)) = self.definitions.get(part.id).filter(|_| detail != Detail::Thin) {
@@ -124,8 +122,7 @@ impl<'d> Evaluation<'d> {
     }
 
     fn write_tests(&self, objects: &[NumberedObject], out: &mut dyn Write) -> io::Result<()> {
-        let tests =
-            self.parts_with_role(Role::Test).filter_map(|part| Some((part, self.tests.get(part.id)?)));
+        let tests = self.parts_of(Role::Test).filter_map(|part| Some((part, self.tests.get(part.id)?)));
         write_section(out, "tests", tests, |(part, tested), out| {
             let (id, version, result) = (Escaped(part.id), version(part.element), tested.outcome);
             let check = part.element.attribute("check").unwrap_or("all");
@@ -169,10 +166,8 @@ impl<'d> Evaluation<'d> {
             writeln!(out, r#"<object id="{id}" version="{version}" flag="{flag}">"#)?;
             write_message(problem.as_deref(), out)?;
             if *omitted > 0 {
-                writeln!(
-                    out,
-                    r#"<message level="info">{omitted} more items with the same outcomes</message>"#
-                )?;
+                let message = format!("{omitted} more items with the same outcomes");
+                writeln!(out, r#"<message level="info">{message}</message>"#)?;
             }
             object.item_ids().try_for_each(|id| writeln!(out, r#"<reference item_ref="{id}"/>"#))?;
             writeln!(out, "</object>")
@@ -227,24 +222,17 @@ fn write_section<T>(
 }
 
 fn write_message(problem: Option<&str>, out: &mut dyn Write) -> io::Result<()> {
-    problem
-        .map_or(Ok(()), |problem| writeln!(out, r#"<message level="error">{}</message>"#, Escaped(problem)))
+    problem.map_or(Ok(()), |text| writeln!(out, r#"<message level="error">{}</message>"#, Escaped(text)))
 }
 
-fn write_criterion(
-    criterion: &Criterion,
-    versions: &HashMap<&str, u64>,
-    out: &mut dyn Write,
-) -> io::Result<()> {
-    let Criterion { negate, outcome, .. } = criterion;
-    let (element, id) = match &criterion.kind {
+fn write_criterion(node: &Criterion, versions: &HashMap<&str, u64>, out: &mut dyn Write) -> io::Result<()> {
+    let Criterion { negate, outcome, kind } = node;
+    let (element, id) = match kind {
         CriterionKind::Test(id) => ("criterion test_ref", id),
         CriterionKind::Definition(id) => ("extend_definition definition_ref", id),
         CriterionKind::Criteria(operator, inner) => {
-            let operator = Quantifier::OPERATORS
-                .iter()
-                .find(|(_, known)| known == operator)
-                .map_or("AND", |(word, _)| word);
+            let named = Quantifier::OPERATORS.iter().find(|(_, known)| known == operator);
+            let operator = named.map_or("AND", |(word, _)| word);
             writeln!(out, r#"<criteria operator="{operator}" negate="{negate}" result="{outcome}">"#)?;
             inner.iter().try_for_each(|child| write_criterion(child, versions, out))?;
             return writeln!(out, "</criteria>");

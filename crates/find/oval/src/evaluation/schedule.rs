@@ -1,5 +1,8 @@
 //! Which objects to collect next, so that the disk is walked as few times as possible.
 
+use itertools::Itertools;
+use stanchion_xml::Element;
+
 use crate::definitions::Part;
 use crate::schema::Role;
 
@@ -11,9 +14,8 @@ pub(crate) fn is_probed(part: &Part) -> bool {
 }
 
 /// Whether collecting this object takes a recursive directory walk.
-pub(crate) fn walks(part: &Part) -> bool {
-    part.element.child("behaviors").and_then(|behaviors| behaviors.attribute("recurse_direction"))
-        == Some("down")
+pub(crate) fn walks(object: Element) -> bool {
+    object.child("behaviors").and_then(|behaviors| behaviors.attribute("recurse_direction")) == Some("down")
 }
 
 /// Chooses which of the `ready` objects to collect now. Walks go last, because collecting anything else may make
@@ -21,11 +23,10 @@ pub(crate) fn walks(part: &Part) -> bool {
 pub(crate) fn next_batch(parts: &[Part], ready: &[usize]) -> Vec<usize> {
     let mut feeds_a_walk = vec![false; parts.len()];
     for (index, part) in parts.iter().enumerate().rev() {
-        if feeds_a_walk[index] || walks(part) {
+        if feeds_a_walk[index] || walks(part.element) {
             part.dependencies.iter().for_each(|&need| feeds_a_walk[need] = true);
         }
     }
-    let urgency = |index: usize| (walks(&parts[index]), walks(&parts[index]) && !feeds_a_walk[index]);
-    let first = ready.iter().map(|&index| urgency(index)).min();
-    ready.iter().copied().filter(|&index| Some(urgency(index)) == first).collect()
+    let urgency = |&index: &usize| walks(parts[index].element).then(|| !feeds_a_walk[index]);
+    ready.iter().copied().min_set_by_key(urgency)
 }

@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use stanchion_xml::Element;
 
+use crate::EvalError::{Compare, Content};
 use crate::bindings::Values;
 use crate::budget::MemoryBudget;
 use crate::compare::{Cast, Operation};
@@ -24,7 +25,6 @@ type Computed = Result<Vec<Value<'static>>, EvalError>;
 pub(super) struct VariableEvaluator<'a, 'd> {
     pub evaluation: &'a Evaluation<'d>,
     pub bindings: &'a Bindings,
-
     /// Whether the content is prepared for this variable to be negative.
     pub is_sign_tested: &'a dyn Fn() -> bool,
     pub budget: MemoryBudget,
@@ -33,12 +33,13 @@ pub(super) struct VariableEvaluator<'a, 'd> {
 impl VariableEvaluator<'_, '_> {
     pub fn evaluate(&self, id: &str, variable: Element) -> Result<(Datatype, Values), EvalError> {
         let datatype = variable.choice("datatype", Datatype::WORDS)?.unwrap_or(Datatype::String);
-        let values = match variable.name() {
+        let values: Vec<Value> = match variable.name() {
             "constant_variable" => variable.named("value").map(|value| value.text().into()).collect(),
             "external_variable" => self.external_values(id, variable, datatype)?,
             _ if self.has_input(variable) => self.sole_argument(variable)?,
             _ => self.sole_argument(variable).map(|_| Vec::new())?,
         };
+        self.evaluation.budget.reserve(values.iter().map(Value::memory_size).sum())?;
         Ok((datatype, values.into()))
     }
 
@@ -54,17 +55,14 @@ impl VariableEvaluator<'_, '_> {
 
     /// Returns the values given for an external variable, after checking its restrictions.
     fn external_values(&self, id: &str, variable: Element, datatype: Datatype) -> Computed {
-        let given = self
-            .bindings
-            .get(id)
-            .ok_or_else(|| EvalError::Content(format!("the external variable {id} was given no value")))?;
+        let unbound = || Content(format!("the external variable {id} was given no value"));
+        let given = self.bindings.get(id).ok_or_else(unbound)?;
         let satisfies = |value: &Value, limit: Element| {
             let operation =
                 limit.choice("operation", Operation::WORDS).ok().flatten().unwrap_or(Operation::Equals);
-            let values = Arc::from([limit.text().into()]);
-            let matcher =
-                Matcher::new(Condition { operation, datatype, quantifier: Quantifier::All, values });
-            Outcome::from(matcher.accepts(value) == Ok(true))
+            let (quantifier, values) = (Quantifier::All, Arc::from([limit.text().into()]));
+            let condition = Condition { operation, datatype, quantifier, values };
+            Outcome::from(Matcher::new(condition).accepts(value) == Ok(true))
         };
         let allows = |value: &Value, choice: Element| match choice.name() {
             "possible_value" => satisfies(value, choice),
@@ -77,9 +75,7 @@ impl VariableEvaluator<'_, '_> {
         let checked = |text: &String| {
             let value = Value::from(text.as_str());
             match Quantifier::Any.of(entities(variable).map(|choice| allows(&value, choice))) {
-                Outcome::False => {
-                    Err(EvalError::Content(format!("{value:?} is not an allowed value of {id}")))
-                }
+                Outcome::False => Err(Content(format!("{value:?} is not an allowed value of {id}"))),
                 _ => Ok(value),
             }
         };
@@ -87,10 +83,8 @@ impl VariableEvaluator<'_, '_> {
     }
 
     fn sole_argument(&self, function: Element) -> Computed {
-        let argument = entities(function)
-            .next()
-            .ok_or_else(|| content_error(function, "has nothing to compute from"))?;
-        self.component(argument)
+        let empty = || content_error(function, "has nothing to compute from");
+        self.component(entities(function).next().ok_or_else(empty)?)
     }
 
     fn arguments(&self, function: Element) -> Result<Vec<Vec<Value<'static>>>, EvalError> {
@@ -106,23 +100,17 @@ impl VariableEvaluator<'_, '_> {
     /// Evaluates a component or function according to its element name.
     fn values_of(&self, component: Element) -> Computed {
         let attribute = |name| component.required(name);
-        let number = |name| {
-            attribute(name)?.trim().parse::<i64>().map_err(|_| content_error(component, "needs a number"))
-        };
+        let not_a_number = |_| content_error(component, "needs a number");
+        let number = |name| attribute(name)?.trim().parse::<i64>().map_err(not_a_number);
         match component.name() {
             "literal_component" => Ok(vec![component.text().into()]),
             "variable_component" => Ok(self.evaluation.variables.get(attribute("var_ref")?)?.1.to_vec()),
-            "object_component" => {
-                self.object_values(component, attribute("object_ref")?, attribute("item_field")?)
-            }
-            "count" => {
-                Ok(vec![Value::Int(self.arguments(component)?.iter().map(|all| all.len() as i64).sum())])
-            }
+            "object_component" => self.object_values(component),
+            "count" => Ok(vec![Value::Int(self.arguments(component)?.iter().flatten().count() as i64)]),
             "unique" => {
                 let as_text = |value: Value| derived_value(&[&value], value.text().into_owned());
-                Ok(without_duplicates(
-                    self.arguments(component)?.into_iter().flatten().map(as_text).collect(),
-                ))
+                let values = self.arguments(component)?.into_iter().flatten();
+                Ok(without_duplicates(values.map(as_text).collect()))
             }
             "concat" => combine(&self.arguments(component)?, |parts| {
                 Ok(parts.iter().map(|part| part.text()).collect())
@@ -189,15 +177,14 @@ impl VariableEvaluator<'_, '_> {
 
     /// Evaluates an `object_component`. An object without items gives no values: the specification calls that an
     /// error, but content expects whatever depends on it not to exist.
-    fn object_values(&self, component: Element, id: &str, entity: &str) -> Computed {
+    fn object_values(&self, component: Element) -> Computed {
+        let (id, entity) = (component.required("object_ref")?, component.required("item_field")?);
         let found = self.evaluation.objects.get(id).zip(self.evaluation.elements.get(id));
-        let (collection, object) =
-            found.ok_or_else(|| EvalError::Content(format!("there is no object {id}")))?;
+        let (collection, object) = found.ok_or_else(|| Content(format!("there is no object {id}")))?;
         schema::check_entities(*object, [entity].into_iter())?;
         if !matches!(collection.flag, Flag::Complete | Flag::DoesNotExist | Flag::NotApplicable) {
-            let problem =
-                collection.problem.clone().unwrap_or_else(|| format!("{id} could not be collected"));
-            return Err(EvalError::Collect(problem));
+            let unexplained = || format!("{id} could not be collected");
+            return Err(EvalError::Collect(collection.problem.clone().unwrap_or_else(unexplained)));
         }
         let values = collection.items.iter().flat_map(|item| item.values(entity));
         let Some(wanted) = component.attribute("record_field") else {
@@ -206,7 +193,7 @@ impl VariableEvaluator<'_, '_> {
         let mut found = Vec::new();
         for value in values {
             let Value::Record(fields) = value.revealed() else {
-                return Err(EvalError::Content(format!("{entity} of {id} is not a record")));
+                return Err(Content(format!("{entity} of {id} is not a record")));
             };
             found.extend(fields.iter().filter(|(name, _)| name == wanted).map(|(_, value)| value.clone()));
         }
@@ -217,7 +204,7 @@ impl VariableEvaluator<'_, '_> {
         let format = |name| function.attribute(name).unwrap_or("year_month_day");
         let seconds = |value: &Value, format| {
             dates::seconds(&value.text(), format)
-                .ok_or_else(|| EvalError::Compare(format!("{value:?} is not a date in {format} form")))
+                .ok_or_else(|| Compare(format!("{value:?} is not a date in {format} form")))
         };
         combine(&self.arguments(function)?, |times| {
             let (later, earlier) = match times {
@@ -249,8 +236,7 @@ fn derived_value(from: &[&Value], text: String) -> Value<'static> {
 
 /// Applies `function` to every way of taking one value from each argument.
 fn combine(arguments: &[Vec<Value>], function: impl Fn(&[&Value]) -> Result<String, EvalError>) -> Computed {
-    let combinations =
-        arguments.iter().fold(1, |combinations: usize, values| combinations.saturating_mul(values.len()));
+    let combinations = arguments.iter().map(Vec::len).fold(1, usize::saturating_mul);
     if combinations > MAX_VALUES || combinations * arguments.len() > MAX_BYTES {
         return Err(TOO_LARGE);
     }

@@ -1,84 +1,79 @@
-//! `filehash58`.
+//! The `filehash58` probe, and the digest algorithms that package databases use too.
 
 use std::io::{self, Read, Write};
 use std::path::Path;
 
 use sha2::Digest;
-use stanchion_oval::{Problem, Query, Sink, Value};
+use stanchion_oval::{Query, Sink, Value};
 
-use crate::Probes;
-use crate::files::{cannot_read, located, supplied};
-use crate::secrets::{Access, Screen};
+use crate::System;
+use crate::error::{Result, cannot_read, too_large};
+use crate::files::item_for_path;
+use crate::secrets::{Access, Redactor};
 
 /// A sparse file can claim terabytes.
 const MAX_BYTES: u64 = 4 << 30;
 
 #[derive(Clone, Copy)]
-pub(crate) enum Algorithm {
-    Md5,
-    Sha1,
-    Sha224,
-    Sha256,
-    Sha384,
-    Sha512,
+pub(crate) struct Algorithm {
+    oval_name: &'static str,
+    rpm_number: usize,
+    hex_digits: usize,
+    /// Computes the digest of a stream, in hexadecimal.
+    pub digest: fn(&mut dyn Read) -> io::Result<String>,
+}
+
+const ALGORITHMS: [Algorithm; 6] = [
+    Algorithm { oval_name: "MD5", rpm_number: 1, hex_digits: 32, digest: digest::<md5::Md5> },
+    Algorithm { oval_name: "SHA-1", rpm_number: 2, hex_digits: 40, digest: digest::<sha1::Sha1> },
+    Algorithm { oval_name: "SHA-224", rpm_number: 11, hex_digits: 56, digest: digest::<sha2::Sha224> },
+    Algorithm { oval_name: "SHA-256", rpm_number: 8, hex_digits: 64, digest: digest::<sha2::Sha256> },
+    Algorithm { oval_name: "SHA-384", rpm_number: 9, hex_digits: 96, digest: digest::<sha2::Sha384> },
+    Algorithm { oval_name: "SHA-512", rpm_number: 10, hex_digits: 128, digest: digest::<sha2::Sha512> },
+];
+
+fn digest<D: Digest + Write>(input: &mut dyn Read) -> io::Result<String> {
+    let mut state = D::new();
+    io::copy(input, &mut state)?;
+    Ok(hex::encode(state.finalize()))
 }
 
 impl Algorithm {
-    const NAMES: [(&str, Self); 6] = [
-        ("MD5", Self::Md5),
-        ("SHA-1", Self::Sha1),
-        ("SHA-224", Self::Sha224),
-        ("SHA-256", Self::Sha256),
-        ("SHA-384", Self::Sha384),
-        ("SHA-512", Self::Sha512),
-    ];
+    pub fn from_rpm_number(wanted: usize) -> Option<Self> {
+        ALGORITHMS.into_iter().find(|algorithm| algorithm.rpm_number == wanted)
+    }
 
-    /// In hexadecimal; `None` if there is no regular file there.
-    pub fn of_file(self, probes: &Probes, path: &Path) -> Result<Option<String>, Problem> {
-        let digest = match supplied(probes.system, path) {
-            Some(text) => self.of(&mut text.as_ref()?.as_bytes()),
+    pub fn from_digest_length(digest: &str) -> Option<Self> {
+        ALGORITHMS.into_iter().find(|algorithm| algorithm.hex_digits == digest.len())
+    }
+
+    /// Returns a file's digest in hexadecimal, or `None` if there is no regular file there.
+    pub fn digest_of_file(self, system: &System, path: &Path) -> Result<Option<String>> {
+        let digest = match system.supplied_file(path) {
+            Some(text) => (self.digest)(&mut text?.as_bytes()),
             None => {
-                let Some(file) = probes.system.root.open_file(path)? else { return Ok(None) };
+                let Some(file) = system.root.open_file(path)? else { return Ok(None) };
                 if file.metadata().map_err(|error| cannot_read(path, error))?.len() > MAX_BYTES {
-                    return Err(format!(
-                        "{} is larger than the limit of {} GiB",
-                        path.display(),
-                        MAX_BYTES >> 30
-                    ));
+                    return Err(too_large(path, MAX_BYTES >> 30, "GiB"));
                 }
-                self.of(&mut file.take(MAX_BYTES))
+                (self.digest)(&mut file.take(MAX_BYTES))
             }
         };
         digest.map(Some).map_err(|error| cannot_read(path, error))
     }
-
-    pub fn of(self, input: &mut dyn Read) -> io::Result<String> {
-        fn digest<D: Digest + Write>(input: &mut dyn Read) -> io::Result<String> {
-            let mut state = D::new();
-            io::copy(input, &mut state)?;
-            Ok(hex::encode(state.finalize()))
-        }
-        match self {
-            Self::Md5 => digest::<md5::Md5>(input),
-            Self::Sha1 => digest::<sha1::Sha1>(input),
-            Self::Sha224 => digest::<sha2::Sha224>(input),
-            Self::Sha256 => digest::<sha2::Sha256>(input),
-            Self::Sha384 => digest::<sha2::Sha384>(input),
-            Self::Sha512 => digest::<sha2::Sha512>(input),
-        }
-    }
 }
 
-pub(super) fn read(probes: &Probes, query: &Query, path: &Path, sink: &mut Sink) -> Result<(), Problem> {
-    for (name, algorithm) in Algorithm::NAMES {
-        if query.required("hash_type")?.accepts_text(name)?
-            && let Some(hash) = algorithm.of_file(probes, path)?
+/// Adds an item for each digest of the file that the query asks for.
+pub(super) fn read(system: &System, query: &Query, path: &Path, sink: &mut Sink) -> Result<()> {
+    for algorithm in ALGORITHMS {
+        if query.required("hash_type")?.accepts_text(algorithm.oval_name)?
+            && let Some(hash) = algorithm.digest_of_file(system, path)?
         {
             // A short secret can be guessed from its hash.
-            let screen = Screen::new(query, Access::of_file(&probes.system.root, path));
-            let is_safe = screen.access == Access::Public || screen.knows(&hash);
-            let hash = if is_safe { Value::from(hash) } else { Value::from(hash).concealed() };
-            sink.push(located(path).with("hash_type", name).with("hash", hash));
+            let redactor = Redactor::new(query, Access::of_file(&system.root, path));
+            let hash =
+                if redactor.may_show(&hash) { Value::from(hash) } else { Value::from(hash).concealed() };
+            sink.push(item_for_path(path).with("hash_type", algorithm.oval_name).with("hash", hash));
         }
     }
     Ok(())

@@ -7,20 +7,59 @@ mod yaml;
 mod yaml_path;
 pub(crate) mod yaml_tree;
 
-use std::cell::OnceCell;
+use std::cell::{Cell, OnceCell, RefCell};
+use std::collections::HashMap;
+use std::ffi::OsString;
 use std::ops::Range;
 use std::path::{Path, PathBuf};
+use std::rc::Rc;
 use std::sync::Arc;
 
-use stanchion_oval::{Problem, Query, Sink, Value};
+use stanchion_oval::{Query, Sink, Value};
 
 pub(crate) use hash::Algorithm;
 pub(crate) use yaml::inline_yaml;
 pub use yaml::yaml_alternatives;
 
-use crate::Probes;
-use crate::files::supplied;
+use crate::System;
+use crate::error::{Result, in_file};
 use crate::secrets::{Access, Secrets};
+
+/// The most text that is cached. Rules that read every log would otherwise fill the memory.
+const MAX_CACHED_BYTES: usize = 64 << 20;
+
+/// Reads a system's text files, on disk or supplied, and caches them for one scan.
+pub(crate) struct Reader<'s> {
+    pub system: &'s System,
+    cache: RefCell<HashMap<OsString, Rc<Text>>>,
+    cached_bytes: Cell<usize>,
+}
+
+impl<'s> Reader<'s> {
+    pub fn new(system: &'s System) -> Self {
+        Self { system, cache: RefCell::default(), cached_bytes: Cell::new(0) }
+    }
+
+    /// Returns a file's text, or `None` if there is no regular file there.
+    pub fn text(&self, path: impl AsRef<Path>) -> Result<Option<Rc<Text>>> {
+        let path = path.as_ref();
+        if let Some(text) = self.cache.borrow().get(path.as_os_str()) {
+            return Ok(Some(text.clone()));
+        }
+        let body = match self.system.supplied_file(path) {
+            Some(supplied) => Some(supplied?.to_owned()),
+            None => self.system.root.read_text(path)?,
+        };
+        let Some(body) = body else { return Ok(None) };
+        let total = self.cached_bytes.get() + body.len();
+        let text = Rc::new(Text { path: path.to_owned(), body, ..Text::default() });
+        if total <= MAX_CACHED_BYTES {
+            self.cached_bytes.set(total);
+            self.cache.borrow_mut().insert(path.into(), text.clone());
+        }
+        Ok(Some(text))
+    }
+}
 
 #[derive(Clone, Copy)]
 pub(crate) enum Format {
@@ -30,28 +69,19 @@ pub(crate) enum Format {
     Hash,
 }
 
-/// A file's text, with what has been worked out from it.
+/// A file's text, with what has been derived from it so far.
+#[derive(Default)]
 pub(crate) struct Text {
     path: PathBuf,
     /// Bytes that are not UTF-8 have become U+FFFD.
     pub body: String,
     secrets: OnceCell<Secrets>,
     access: OnceCell<Access>,
-    yaml: OnceCell<Result<Vec<yaml_tree::Node>, Problem>>,
+    yaml: OnceCell<Result<Vec<yaml_tree::Node>>>,
 }
 
 impl Text {
-    pub fn new(path: &Path, body: String) -> Self {
-        Self {
-            path: path.to_owned(),
-            body,
-            secrets: OnceCell::new(),
-            access: OnceCell::new(),
-            yaml: OnceCell::new(),
-        }
-    }
-
-    /// A stretch of the text, in which only what has the shape of a secret is withheld.
+    /// Returns a range of the text, redacting only what looks like a secret.
     pub fn value(&self, at: Range<usize>) -> Value<'static> {
         self.secrets().value(&self.body, at)
     }
@@ -60,34 +90,35 @@ impl Text {
         self.secrets.get_or_init(|| Secrets::in_file(&self.path, &self.body))
     }
 
-    /// A supplied file has no mode. It counts as public, and Secrets among them are known by their shape.
-    pub fn access(&self, probes: &Probes) -> Access {
-        *self.access.get_or_init(|| match supplied(probes.system, &self.path) {
+    /// Returns who can read the file. A supplied file has no mode and counts as public; Secrets among such files
+    /// are recognised by their content.
+    pub fn access(&self, system: &System) -> Access {
+        *self.access.get_or_init(|| match system.supplied_file(&self.path) {
             Some(_) => Access::Public,
-            None => Access::of_file(&probes.system.root, &self.path),
+            None => Access::of_file(&system.root, &self.path),
         })
     }
 }
 
+/// Runs the probe for `format` on each of the files that a search found.
 pub(crate) fn read(
-    probes: &Probes,
+    reader: &Reader,
     format: Format,
     query: &Query,
     paths: &[Arc<Path>],
     sink: &mut Sink,
-) -> Result<(), Problem> {
+) -> Result<()> {
+    let system = reader.system;
     if paths.is_empty() {
         return Ok(());
     }
-    let mut each_text = |read: &dyn Fn(&Text, &mut Sink) -> Result<(), Problem>| {
+    let mut each_text = |read: &dyn Fn(&Text, &mut Sink) -> Result<()>| {
         for path in paths {
-            match probes.text(path)? {
-                Some(text) => {
-                    read(&text, sink).map_err(|problem| format!("{}: {problem}", path.display()))?
-                }
-                // A walk meets all sorts of files. One that a rule names had better be readable.
+            match reader.text(path)? {
+                Some(text) => read(&text, sink).map_err(|error| in_file(path, error))?,
+                // A recursive search meets all sorts of files, but a file that a rule names must be readable.
                 None if query.behavior("recurse_direction") == Some("down") => {}
-                None => probes.system.root.refuse_a_trap(path)?,
+                None => system.root.reject_loop_or_fifo(path)?,
             }
         }
         Ok(())
@@ -95,10 +126,10 @@ pub(crate) fn read(
     match format {
         Format::Text => {
             let search = text::Search::new(query)?;
-            each_text(&|text, sink| search.read(probes, text, sink))
+            each_text(&|text, sink| search.read(system, text, sink))
         }
-        Format::Xml => each_text(&|text, sink| xml::read(query, text, text.access(probes), sink)),
-        Format::Yaml => each_text(&|text, sink| yaml::read(query, text, text.access(probes), sink)),
-        Format::Hash => paths.iter().try_for_each(|path| hash::read(probes, query, path, sink)),
+        Format::Xml => each_text(&|text, sink| xml::read(query, text, text.access(system), sink)),
+        Format::Yaml => each_text(&|text, sink| yaml::read(query, text, text.access(system), sink)),
+        Format::Hash => paths.iter().try_for_each(|path| hash::read(system, query, path, sink)),
     }
 }

@@ -1,15 +1,17 @@
-//! `xmlfilecontent`.
+//! The `xmlfilecontent` probe, and the view of a document that XPath needs.
 
+use std::borrow::Cow;
 use std::cell::Cell;
 use std::cmp::Ordering;
 
-use stanchion_oval::{Datatype, Problem, Query, Sink, Value};
+use stanchion_oval::{Datatype, Query, Sink, Value};
 use stanchion_xml::{Document, Element, Piece};
 use xpath_eval::{EvaluationContext, ExpandedName, Node as _, NodeKind};
 
 use super::Text;
-use crate::files::located;
-use crate::secrets::{Access, Screen};
+use crate::error::{ProbeError, Result};
+use crate::files::item_for_path;
+use crate::secrets::{Access, Redactor};
 
 /// Bounds the parser's recursion. The longest in the SCAP Security Guide has 120.
 const MAX_EXPRESSION_BYTES: usize = 1000;
@@ -20,46 +22,50 @@ const MAX_NESTING: usize = 32;
 const MAX_STEPS: usize = 5_000_000;
 const BYTES_PER_STEP: usize = 64;
 
-pub(super) fn read(query: &Query, text: &Text, access: Access, sink: &mut Sink) -> Result<(), Problem> {
+/// Adds an item for each of the query's XPaths that selects something in the document.
+pub(super) fn read(query: &Query, text: &Text, access: Access, sink: &mut Sink) -> Result<()> {
     // The parser's own message can quote the text, as when a password holds an ampersand.
-    let document = Document::from_bytes("line", text.body.clone().into_bytes())
-        .map_err(|error| format!("not valid XML at {}", error.place().replace(':', " ")))?;
-    let screen = Screen::new(query, access);
+    let invalid = |place: &str| ProbeError::Parse(format!("not valid XML at {}", place.replace(':', " ")));
+    let document = Document::from_bytes("line", text.body.clone().into_bytes());
+    let document = document.map_err(|error| invalid(error.place()))?;
+    let redactor = Redactor::new(query, access);
     let tree = Tree::new(document.root());
     for stated in query.required("xpath")?.values() {
         let xpath = stated.text();
         if xpath.len() > MAX_EXPRESSION_BYTES {
-            return Err(format!("the XPath is longer than {MAX_EXPRESSION_BYTES} bytes"));
+            return Err(ProbeError::Limit(format!("the XPath is longer than {MAX_EXPRESSION_BYTES} bytes")));
         }
-        if nesting(&xpath) > MAX_NESTING {
-            return Err(format!("the XPath is nested more than {MAX_NESTING} deep"));
+        if max_nesting(&xpath) > MAX_NESTING {
+            return Err(ProbeError::Limit(format!("the XPath is nested more than {MAX_NESTING} deep")));
         }
-        let expression = xpath_eval::parse(&xpath).map_err(|error| format!("bad XPath {xpath}: {error}"))?;
+        let expression = xpath_eval::parse(&xpath)
+            .map_err(|error| ProbeError::Query(format!("bad XPath {xpath}: {error}")))?;
         let found =
             xpath_eval::evaluate(&expression, &EvaluationContext::new(Node { tree: &tree, index: 0 }));
-        if !tree.spend(0) {
-            return Err(format!("the XPath {xpath} takes more than {MAX_STEPS} steps"));
+        if !tree.charge(0) {
+            return Err(ProbeError::Limit(format!("the XPath {xpath} takes more than {MAX_STEPS} steps")));
         }
-        let values: Vec<Value> = match found.map_err(|error| format!("XPath {xpath}: {error}"))? {
+        let found = found.map_err(|error| ProbeError::Query(format!("XPath {xpath}: {error}")))?;
+        let values: Vec<Value> = match found {
             xpath_eval::Value::NodeSet(nodes) if nodes.is_empty() => continue,
             xpath_eval::Value::NodeSet(nodes) => {
-                nodes.into_iter().filter_map(|node| node.value(screen)).collect()
+                nodes.into_iter().filter_map(|node| node.value(redactor)).collect()
             }
             xpath_eval::Value::Boolean(holds) => vec![holds.into()],
             number @ xpath_eval::Value::Number(_) => {
                 let digits = number.to_xpath_string();
-                let is_safe = access == Access::Public || screen.knows(&digits);
+                let is_safe = redactor.may_show(&digits);
                 let number = Value::Typed(Datatype::Float, digits.into());
                 vec![if is_safe { number } else { number.concealed() }]
             }
-            other => vec![tree.screened(screen, &other.to_xpath_string())],
+            other => vec![tree.redact_computed(redactor, &other.to_xpath_string())],
         };
-        sink.push(located(&text.path).with("xpath", stated.clone()).with_each("value_of", values));
+        sink.push(item_for_path(&text.path).with("xpath", stated.clone()).with_each("value_of", values));
     }
     Ok(())
 }
 
-fn nesting(xpath: &str) -> usize {
+fn max_nesting(xpath: &str) -> usize {
     let (mut depth, mut deepest, mut quote) = (0_usize, 0, None);
     for character in xpath.chars() {
         match (quote, character) {
@@ -85,7 +91,7 @@ struct Slot<'d> {
     kind: NodeKind,
     namespace: &'d str,
     name: &'d str,
-    text: std::borrow::Cow<'d, str>,
+    text: Cow<'d, str>,
     parent: usize,
     /// The index that follows everything inside it.
     after: usize,
@@ -95,47 +101,42 @@ impl<'d> Tree<'d> {
     fn new(root: Element<'d>) -> Self {
         let mut tree = Self { slots: Vec::new(), steps_left: Cell::new(MAX_STEPS) };
         tree.push(NodeKind::Root, ("", ""), "".into(), 0);
-        tree.add(root, 0);
+        tree.add_element(root, 0);
         tree.slots[0].after = tree.slots.len();
         tree
     }
 
-    fn push(
-        &mut self,
-        kind: NodeKind,
-        (namespace, name): (&'d str, &'d str),
-        text: std::borrow::Cow<'d, str>,
-        parent: usize,
-    ) {
+    fn push(&mut self, kind: NodeKind, name: (&'d str, &'d str), text: Cow<'d, str>, parent: usize) {
+        let (namespace, name) = name;
         self.slots.push(Slot { kind, namespace, name, text, parent, after: self.slots.len() + 1 });
     }
 
-    fn spend(&self, steps: usize) -> bool {
+    /// Subtracts from the remaining steps, and returns whether any are left.
+    fn charge(&self, steps: usize) -> bool {
         self.steps_left.set(self.steps_left.get().saturating_sub(steps));
         self.steps_left.get() > 0
     }
 
-    /// A text computed from the document can hold any of its secrets.
-    fn screened(&self, screen: Screen, computed: &str) -> Value<'static> {
-        let mut values = (0..self.slots.len()).filter_map(|index| Node { tree: self, index }.value(screen));
+    /// Redacts a string that XPath computed, which could contain any of the document's secrets.
+    fn redact_computed(&self, redactor: Redactor, computed: &str) -> Value<'static> {
+        let mut values = (0..self.slots.len()).filter_map(|index| Node { tree: self, index }.value(redactor));
         let has_secrets = values.any(|value| value.is_secret());
-        if has_secrets { Value::from(computed).concealed() } else { screen.setting("", computed) }
+        if has_secrets { Value::from(computed).concealed() } else { redactor.setting("", computed) }
     }
 
-    fn add(&mut self, element: Element<'d>, parent: usize) {
+    fn add_element(&mut self, element: Element<'d>, parent: usize) {
         let index = self.slots.len();
         self.push(NodeKind::Element, (element.namespace(), element.name()), "".into(), parent);
         for (name, value) in element.attributes().filter(|(name, _)| name.split(':').next() != Some("xmlns"))
         {
-            let name = name
-                .split_once(':')
-                .map_or(("", name), |(prefix, name)| (element.namespace_of(prefix), name));
+            let qualified = name.split_once(':').map(|(prefix, name)| (element.namespace_of(prefix), name));
+            let name = qualified.unwrap_or(("", name));
             self.push(NodeKind::Attribute, name, value.into(), index);
         }
         for piece in element.content() {
             match piece {
                 Piece::Text(text) => self.push(NodeKind::Text, ("", ""), text, index),
-                Piece::Element(child) => self.add(child, index),
+                Piece::Element(child) => self.add_element(child, index),
             }
         }
         self.slots[index].after = self.slots.len();
@@ -161,18 +162,18 @@ impl<'t> Node<'t> {
         &self.tree.slots[self.index]
     }
 
-    fn directly_inside(self) -> impl Iterator<Item = Self> + 't {
+    fn attributes_and_children(self) -> impl Iterator<Item = Self> + 't {
         let at =
-            move |index| (index < self.slot().after && self.tree.spend(1)).then_some(Self { index, ..self });
+            move |index| (index < self.slot().after && self.tree.charge(1)).then_some(Self { index, ..self });
         std::iter::successors(at(self.index + 1), move |node| at(node.slot().after))
     }
 
-    /// An element makes an item exist, but has no value.
-    fn value(self, screen: Screen) -> Option<Value<'static>> {
+    /// Returns the redacted value of a text or an attribute. An element makes an item exist, but has no value.
+    fn value(self, redactor: Redactor) -> Option<Value<'static>> {
         let named =
             if self.kind() == NodeKind::Text { Self { index: self.slot().parent, ..self } } else { self };
         matches!(self.kind(), NodeKind::Text | NodeKind::Attribute)
-            .then(|| screen.setting(named.slot().name, &self.slot().text))
+            .then(|| redactor.setting(named.slot().name, &self.slot().text))
     }
 }
 
@@ -182,15 +183,15 @@ impl<'t> xpath_eval::Node<'t> for Node<'t> {
     }
 
     fn parent(self) -> Option<Self> {
-        (self.index > 0 && self.tree.spend(1)).then(|| Self { index: self.slot().parent, ..self })
+        (self.index > 0 && self.tree.charge(1)).then(|| Self { index: self.slot().parent, ..self })
     }
 
     fn children(self) -> impl Iterator<Item = Self> + 't {
-        self.directly_inside().filter(|node| node.kind() != NodeKind::Attribute)
+        self.attributes_and_children().filter(|node| node.kind() != NodeKind::Attribute)
     }
 
     fn attributes(self) -> impl Iterator<Item = Self> + 't {
-        self.directly_inside().take_while(|node| node.kind() == NodeKind::Attribute)
+        self.attributes_and_children().take_while(|node| node.kind() == NodeKind::Attribute)
     }
 
     fn namespaces(self) -> impl Iterator<Item = Self> + 't {
@@ -204,14 +205,14 @@ impl<'t> xpath_eval::Node<'t> for Node<'t> {
     }
 
     fn string_value(self) -> String {
-        if !self.tree.spend(self.slot().after - self.index) {
+        if !self.tree.charge(self.slot().after - self.index) {
             return String::new();
         }
         let inside = self.tree.slots[self.index + 1..self.slot().after]
             .iter()
             .filter(|slot| slot.kind == NodeKind::Text);
         let texts = [self.slot()].into_iter().chain(inside).map(|slot| &*slot.text);
-        texts.take_while(|text| self.tree.spend(text.len() / BYTES_PER_STEP)).collect()
+        texts.take_while(|text| self.tree.charge(text.len() / BYTES_PER_STEP)).collect()
     }
 
     fn document_order(self, other: Self) -> Ordering {

@@ -1,14 +1,13 @@
 //! `yamlfilecontent`, OpenSCAP's addition to OVAL. What a path selects is flattened into records.
 
-use stanchion_oval::{Datatype, Item, Problem, Query, REDACTED, Sink, Value};
+use stanchion_oval::{Datatype, Item, Query, REDACTED, Sink, Value};
 
 use super::Text;
 use super::yaml_path::{self, Step};
 use super::yaml_tree::{self, Node};
-use crate::Probes;
-use crate::files::located;
-use crate::probes::Answer;
-use crate::secrets::{self, Access, Screen};
+use crate::error::{ProbeError, Result};
+use crate::files::item_for_path;
+use crate::secrets::{self, Access, Redactor};
 
 /// The field of a value that has no key.
 const SCALAR: &str = "#";
@@ -21,8 +20,8 @@ pub fn yaml_alternatives(documents: impl Iterator<Item = String>) -> String {
     documents.fold(ALTERNATIVES.to_owned(), |all, document| format!("{all}---\n{document}\n"))
 }
 
-pub(super) fn read(query: &Query, text: &Text, access: Access, sink: &mut Sink) -> Result<(), Problem> {
-    let documents = text.yaml.get_or_init(|| yaml_tree::parse(&text.body)).as_ref()?;
+pub(super) fn read(query: &Query, text: &Text, access: Access, sink: &mut Sink) -> Result<()> {
+    let documents = text.yaml.get_or_init(|| yaml_tree::parse(&text.body)).as_ref().map_err(Clone::clone)?;
     if text.body.starts_with(ALTERNATIVES) && query.must_exist() {
         for stated in query.required("yamlpath")?.values() {
             let steps = yaml_path::parse(&stated.text())?;
@@ -31,11 +30,12 @@ pub(super) fn read(query: &Query, text: &Text, access: Access, sink: &mut Sink) 
             }
         }
     }
-    select(query, documents, &located(&text.path), access, secrets::is_secret_resource(&text.path), sink)
+    let is_secret = secrets::is_secret_resource(&text.path);
+    select(query, documents, &item_for_path(&text.path), access, is_secret, sink)
 }
 
 /// The form in which the object holds the YAML itself.
-pub(crate) fn inline_yaml(_: &Probes, query: &Query, sink: &mut Sink) -> Answer {
+pub(crate) fn inline_yaml(query: &Query, sink: &mut Sink) -> Result<()> {
     for content in query.required("content")?.values() {
         let access = if content.is_secret() { Access::Private } else { Access::Public };
         let is_secret = content.is_secret() && content.to_string() == REDACTED;
@@ -52,27 +52,28 @@ fn select(
     access: Access,
     is_secret: bool,
     sink: &mut Sink,
-) -> Result<(), Problem> {
+) -> Result<()> {
     for stated in query.required("yamlpath")?.values() {
         let steps = yaml_path::parse(&stated.text())?;
         let last_key =
             steps.iter().rev().find_map(|step| if let Step::Key(key) = step { Some(&**key) } else { None });
         let mut records = Records {
-            screen: Screen::new(query, access),
+            redactor: Redactor::new(query, access),
             last_key: last_key.unwrap_or(""),
             done: Vec::new(),
             scalars: Vec::new(),
         };
         for selected in documents.iter().filter_map(|document| yaml_path::select(document, &steps)) {
-            records.add(&selected).map_err(|shape| format!("the YAML path {stated} selects {shape}"))?;
+            records
+                .add(&selected)
+                .map_err(|shape| ProbeError::Query(format!("the YAML path {stated} selects {shape}")))?;
         }
         records.close();
         let is_secret = is_secret || documents.iter().any(holds_a_secret);
-        let screen = records.screen;
-        let values = records
-            .done
-            .into_iter()
-            .map(|record| without_unknown_keys(if is_secret { record.concealed() } else { record }, screen));
+        let redactor = records.redactor;
+        let values = records.done.into_iter().map(|record| {
+            without_unknown_keys(if is_secret { record.concealed() } else { record }, redactor)
+        });
         if values.len() > 0 {
             sink.push(item.clone().with("yamlpath", stated.clone()).with_each("value", values));
         }
@@ -81,9 +82,9 @@ fn select(
 }
 
 /// A key can be a secret too, as in a map from tokens to their users.
-fn without_unknown_keys(record: Value<'static>, screen: Screen) -> Value<'static> {
+fn without_unknown_keys(record: Value<'static>, redactor: Redactor) -> Value<'static> {
     let Value::Record(fields) = &record else { return record };
-    let is_safe = |name: &str| screen.access == Access::Public || screen.knows(&name.replace('^', ""));
+    let is_safe = |name: &str| redactor.may_show(&name.replace('^', ""));
     if fields.iter().all(|(name, _)| is_safe(name)) {
         return record;
     }
@@ -107,7 +108,7 @@ fn holds_a_secret(node: &Node) -> bool {
 }
 
 struct Records<'p> {
-    screen: Screen<'p>,
+    redactor: Redactor<'p>,
     last_key: &'p str,
     done: Vec<Value<'static>>,
     /// Scalars in a row share a record.
@@ -122,16 +123,16 @@ impl Records<'_> {
 
     fn add_element(&mut self, node: &Node) -> Result<(), &'static str> {
         match node {
-            Node::Scalar { .. } => self.scalars.extend(fields(self.screen, SCALAR, self.last_key, node)?),
+            Node::Scalar { .. } => self.scalars.extend(fields(self.redactor, SCALAR, self.last_key, node)?),
             Node::List(nodes) if nodes.iter().any(|inner| inner.text().is_none()) => {
                 self.close();
                 nodes.iter().try_for_each(|inner| self.add_element(inner))?;
                 self.close();
             }
-            Node::List(_) => self.push(fields(self.screen, SCALAR, self.last_key, node)?),
+            Node::List(_) => self.push(fields(self.redactor, SCALAR, self.last_key, node)?),
             Node::Map(_) => {
                 let members =
-                    node.members().map(|(key, value)| fields(self.screen, &escaped(key), key, value));
+                    node.members().map(|(key, value)| fields(self.redactor, &escaped(key), key, value));
                 self.push(members.collect::<Result<Vec<_>, _>>()?.concat());
             }
         }
@@ -150,24 +151,24 @@ impl Records<'_> {
 
 /// One field for a scalar, or one for each scalar in a list.
 fn fields(
-    screen: Screen,
+    redactor: Redactor,
     name: &str,
     key: &str,
     node: &Node,
 ) -> Result<Vec<(String, Value<'static>)>, &'static str> {
     let nodes = if let Node::List(nodes) = node { nodes } else { std::slice::from_ref(node) };
     // A name tells which object is at fault. The other fields of a map may be of no concern to the check.
-    let is_wanted = matches!(name, SCALAR | "name" | "namespace") || screen.vocabulary.compares_field(name);
-    let screen = if is_wanted { screen } else { screen.strict() };
+    let is_wanted = matches!(name, SCALAR | "name" | "namespace") || redactor.vocabulary.compares_field(name);
+    let redactor = if is_wanted { redactor } else { redactor.strict() };
     let field = |node: &Node| match node {
         Node::Scalar { text, plain } => {
             let typed = plain.then(|| typed(text)).flatten();
             let typed =
-                typed.filter(|value| matches!(value, Value::Bool(_)) || !secrets::names_a_secret(key));
+                typed.filter(|value| matches!(value, Value::Bool(_)) || !secrets::is_secret_name(key));
             let value = match typed {
-                Some(value) if screen.access == Access::Public || screen.knows(text) => value,
+                Some(value) if redactor.may_show(text) => value,
                 Some(value) => value.concealed(),
-                None => screen.setting(key, text),
+                None => redactor.setting(key, text),
             };
             Ok((name.to_owned(), value))
         }

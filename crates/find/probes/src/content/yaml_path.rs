@@ -1,8 +1,7 @@
 //! The path language of `yamlfilecontent`: `.key`, `['key']`, `['a','b']`, `[0]`, `[1,2]`, `[:]`, `.*`.
 
-use stanchion_oval::Problem;
-
 use super::yaml_tree::Node;
+use crate::error::{ProbeError, Result};
 
 const MAX_STEPS: usize = 128;
 
@@ -16,7 +15,7 @@ pub(super) enum Step {
     Indices(Vec<usize>),
 }
 
-pub(super) fn parse(path: &str) -> Result<Vec<Step>, Problem> {
+pub(super) fn parse(path: &str) -> Result<Vec<Step>> {
     let mut rest = path.trim().strip_prefix('$').unwrap_or(path.trim());
     let mut steps = Vec::new();
     while !rest.is_empty() && rest != "." {
@@ -28,8 +27,8 @@ pub(super) fn parse(path: &str) -> Result<Vec<Step>, Problem> {
             None => None,
         };
         let parsed = parsed.filter(|_| steps.len() < MAX_STEPS);
-        let (step, after) =
-            parsed.ok_or_else(|| format!("cannot read the YAML path {path} at \"{rest}\""))?;
+        let (step, after) = parsed
+            .ok_or_else(|| ProbeError::Query(format!("cannot read the YAML path {path} at \"{rest}\"")))?;
         steps.push(step);
         rest = after;
     }
@@ -126,7 +125,7 @@ mod tests {
             let path: String = keys.iter().map(|key| format!("['{key}']")).collect();
             prop_assert_eq!(parse(&path), Ok(keys.into_iter().map(Key).collect()));
             if let Err(problem) = parse(&junk) {
-                prop_assert!(problem.contains(&junk));
+                prop_assert!(problem.to_string().contains(&junk));
             }
         }
     }

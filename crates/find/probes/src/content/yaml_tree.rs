@@ -4,7 +4,8 @@ use std::collections::HashMap;
 use std::rc::Rc;
 
 use granit_parser::{Event, Parser, ScalarStyle};
-use stanchion_oval::Problem;
+
+use crate::error::{ProbeError, Result};
 
 const MAX_DEPTH: usize = 128;
 /// Nodes that aliases may add. Sharing makes them free to hold, but not to search.
@@ -57,14 +58,15 @@ struct Open {
 }
 
 /// One node for each document that is not blank.
-pub(crate) fn parse(text: &str) -> Result<Vec<Node>, Problem> {
+pub(crate) fn parse(text: &str) -> Result<Vec<Node>> {
     let (mut current, mut outer) = (Open::default(), Vec::new());
     let mut anchors: HashMap<usize, (Node, usize, usize)> = HashMap::new();
     let mut aliased = 0;
     for event in Parser::new_from_str(text.trim_start_matches('\u{feff}')) {
         // The parser's own message can quote the text, which may be secret.
-        let (event, _) =
-            event.map_err(|error| format!("not valid YAML or JSON at line {}", error.marker().line()))?;
+        let (event, _) = event.map_err(|error| {
+            ProbeError::Parse(format!("not valid YAML or JSON at line {}", error.marker().line()))
+        })?;
         let (anchor, (node, size, height)) = match event {
             Event::Scalar(text, ScalarStyle::Plain, ..) if outer.is_empty() && matches!(&*text, "" | "~") => {
                 continue;
@@ -74,7 +76,10 @@ pub(crate) fn parse(text: &str) -> Result<Vec<Node>, Problem> {
                 (anchor, (Node::Scalar { text: Rc::from(&*text), plain }, 1 + text.len() / BYTES_PER_NODE, 0))
             }
             Event::Alias(anchor) => {
-                let target = anchors.get(&anchor).ok_or("an alias refers to a node that holds it")?.clone();
+                let target = anchors
+                    .get(&anchor)
+                    .ok_or_else(|| ProbeError::Parse("an alias refers to a node that holds it".into()))?
+                    .clone();
                 aliased += target.1;
                 (0, target)
             }
@@ -90,9 +95,9 @@ pub(crate) fn parse(text: &str) -> Result<Vec<Node>, Problem> {
             _ => continue,
         };
         if height + outer.len() > MAX_DEPTH || aliased > MAX_ALIASED {
-            return Err(format!(
+            return Err(ProbeError::Parse(format!(
                 "nested more than {MAX_DEPTH} deep, or aliases add over {MAX_ALIASED} nodes"
-            ));
+            )));
         }
         if anchor != 0 {
             anchors.insert(anchor, (node.clone(), size, height));

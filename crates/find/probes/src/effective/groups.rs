@@ -2,15 +2,15 @@
 
 use std::collections::BTreeSet;
 
-use stanchion_oval::Problem;
-
+use crate::error::Result;
 use crate::files::Root;
 
-pub(super) fn empty(root: &Root) -> Result<String, Problem> {
+/// Lists the ids of the groups that have no member but root, one to a line.
+pub(super) fn empty(root: &Root) -> Result<String> {
     // Image-based distributions keep their own accounts under /usr.
-    let read = |name: &str| -> Result<String, Problem> {
-        let vendor = root.read_text(format!("/usr/lib/{name}"))?.unwrap_or_default();
-        Ok(root.read_text(format!("/etc/{name}"))?.unwrap_or_default() + "\n" + &vendor)
+    let read = |name: &str| -> Result<String> {
+        let vendor = root.read_or_empty(format!("/usr/lib/{name}"))?;
+        Ok(root.read_or_empty(format!("/etc/{name}"))? + "\n" + &vendor)
     };
     Ok(empty_groups(&read("passwd")?, &read("group")?).iter().map(|id| format!("{id}\n")).collect())
 }

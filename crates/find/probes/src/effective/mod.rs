@@ -1,28 +1,26 @@
-//! Settings that are spread over files whose order decides, which OVAL cannot express. Each is worked
-//! out into a file that exists only for a scan, with a line `NAME VALUE  # FILE:LINE` for each setting.
+//! Settings that are spread over files whose order matters, which OVAL cannot express. Each kind is computed
+//! into a file that exists only for a scan, with a line `NAME VALUE  # FILE:LINE` for each setting.
 
 mod groups;
 mod modprobe;
 pub(crate) mod sshd;
 mod sysctl;
 
-use std::collections::BTreeMap;
-
-use stanchion_oval::Problem;
-
 pub use self::sshd::sshd_keyword;
+use crate::error::Result;
 use crate::files::Root;
 
-/// In lower case. What only some connections get has `match` in front. Empty without an sshd.
+/// sshd's settings in lower case, with `match` before those of only some connections. Empty without an sshd.
 pub const SSHD_SETTINGS: &str = "/run/stanchion/sshd-settings";
 /// Followed by a kernel setting's name: the value that the next boot gives it, if any.
 pub const BOOT_SETTINGS: &str = "/run/stanchion/boot-settings/";
 /// Followed by a kernel module's name: `blocked` or `loadable`, if modprobe is told anything of it.
 pub const MODULE_SETTINGS: &str = "/run/stanchion/module-settings/";
-/// The ids of the groups that give nobody but root anything, one to a line.
+/// The ids of the groups that have no member but root, one to a line.
 pub const EMPTY_GROUPS: &str = "/run/stanchion/empty-groups";
 
-pub(crate) fn file(root: &Root, path: &str) -> Option<Result<String, Problem>> {
+/// Computes the derived file at `path`, or returns `None` if that is not the path of one.
+pub(crate) fn file(root: &Root, path: &str) -> Option<Result<String>> {
     match path {
         SSHD_SETTINGS => Some(sshd::Config::read(root).map(|config| config.listing())),
         EMPTY_GROUPS => Some(groups::empty(root)),
@@ -33,31 +31,12 @@ pub(crate) fn file(root: &Root, path: &str) -> Option<Result<String, Problem>> {
     }
 }
 
-fn line(name: &str, value: &str, source: &str) -> String {
+fn setting_line(name: &str, value: &str, source: &str) -> String {
     // Two spaces and a # end the value, so it must not hold them itself.
     format!("{name} {}  # {source}\n", value.replace("  #", " \t#"))
 }
 
-/// The paths of the `*.conf` files in these folders, by name. A file hides those of its name in
-/// later folders, even if it is empty or a link to `/dev/null`.
-pub(crate) fn drop_ins(
-    root: &Root,
-    folders: impl IntoIterator<Item = impl AsRef<str>>,
-) -> Result<BTreeMap<String, String>, Problem> {
-    let mut files = BTreeMap::new();
-    for folder in folders {
-        let folder = folder.as_ref();
-        for name in root.list(folder)? {
-            if name.ends_with(".conf") && !name.starts_with('.') {
-                let path = format!("{folder}/{name}");
-                files.entry(name).or_insert(path);
-            }
-        }
-    }
-    Ok(files)
-}
-
-/// The folders in which systemd and kmod look, from the one that counts most.
+/// Returns the folders in which systemd and kmod look, highest precedence first.
 fn standard_folders(name: &str) -> [String; 5] {
     ["/etc", "/run", "/usr/local/lib", "/usr/lib", "/lib"].map(|prefix| format!("{prefix}/{name}"))
 }

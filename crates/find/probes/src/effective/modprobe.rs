@@ -1,21 +1,21 @@
 //! What modprobe does when the kernel asks for a module.
 
-use stanchion_oval::Problem;
+use super::{setting_line, standard_folders};
+use crate::error::Result;
+use crate::files::{Root, drop_ins, glob};
 
-use super::{drop_ins, line, standard_folders};
-use crate::files::{Root, glob};
-
-pub(super) fn setting(root: &Root, module: &str) -> Result<String, Problem> {
+/// Returns the line that says whether a module is `blocked` or `loadable`, or nothing if it is not configured.
+pub(super) fn setting(root: &Root, module: &str) -> Result<String> {
     let wanted = underscored(module);
     let (mut install, mut softdep) = (None, None);
-    for path in drop_ins(root, standard_folders("modprobe.d"))?.values() {
-        for (number, text) in logical_lines(&root.read_text(path)?.unwrap_or_default()) {
+    for path in drop_ins(root, &standard_folders("modprobe.d"))?.values() {
+        for (number, text) in logical_lines(&root.read_or_empty(path)?) {
             let words: Vec<_> = text.split([' ', '\t']).filter(|word| !word.is_empty()).collect();
             let [command, pattern, rest @ ..] = &words[..] else { continue };
             if rest.is_empty() || !glob::matches(&underscored(pattern), &wanted) {
                 continue;
             }
-            // Of each kind, the first line about a module holds.
+            // For each command, the first line about a module wins.
             let source = format!("{path}:{number}");
             match *command {
                 "install" if install.is_none() => install = Some((does_nothing(rest), source)),
@@ -26,13 +26,13 @@ pub(super) fn setting(root: &Root, module: &str) -> Result<String, Problem> {
     }
     // modprobe ignores the `install` line of a module that has soft dependencies.
     Ok(match (install, softdep) {
-        (_, Some((true, source))) | (Some((false, source)), _) => line(module, "loadable", &source),
-        (Some((true, source)), _) => line(module, "blocked", &source),
+        (_, Some((true, source))) | (Some((false, source)), _) => setting_line(module, "loadable", &source),
+        (Some((true, source)), _) => setting_line(module, "blocked", &source),
         (None, _) => String::new(),
     })
 }
 
-/// Dashes and underscores in a module's name are the same, except in a pattern's brackets.
+/// Replaces dashes with underscores as modprobe does, except inside a pattern's brackets.
 fn underscored(name: &str) -> String {
     let mut in_brackets = false;
     let convert = |character| {

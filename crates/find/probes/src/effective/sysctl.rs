@@ -2,10 +2,11 @@
 
 use std::collections::HashMap;
 
-use stanchion_oval::Problem;
+use itertools::Itertools;
 
-use super::{drop_ins, line, standard_folders};
-use crate::files::{Root, glob};
+use super::{setting_line, standard_folders};
+use crate::error::Result;
+use crate::files::{Root, drop_ins, glob};
 
 const OLD_FILE: &str = "/etc/sysctl.conf";
 const SYSTEMD: [&str; 4] = [
@@ -24,11 +25,12 @@ struct Assignment {
     order: usize,
 }
 
-pub(super) fn setting(root: &Root, name: &str) -> Result<String, Problem> {
+/// Returns the line with the value that the next boot gives a kernel setting, or nothing if it is not set.
+pub(super) fn setting(root: &Root, name: &str) -> Result<String> {
     let (mut assignments, mut order) = (HashMap::<String, Assignment>::new(), 0);
-    for path in files(root)? {
-        for (text, number) in root.read_text(&path)?.unwrap_or_default().lines().zip(1..) {
-            for (key, value) in text.split(['\r', '\0']).filter_map(parse) {
+    for path in files_in_boot_order(root)? {
+        for (text, number) in root.read_or_empty(&path)?.lines().zip(1..) {
+            for (key, value) in text.split(['\r', '\0']).filter_map(parse_assignment) {
                 // A line that repeats a key's value leaves it at its earlier place in the order.
                 if assignments.get(&key).is_none_or(|earlier| earlier.value != value) {
                     order += 1;
@@ -43,32 +45,28 @@ pub(super) fn setting(root: &Root, name: &str) -> Result<String, Problem> {
         globs.map(|(_, assignment)| assignment).max_by_key(|assignment| assignment.order)
     };
     Ok(match assignments.get(&wanted).or_else(last_glob) {
-        Some(Assignment { value: Some(value), source, .. }) => line(name, &as_kernel_reads(value), source),
+        Some(Assignment { value: Some(value), source, .. }) => {
+            setting_line(name, &normalize_number(value), source)
+        }
         _ => String::new(),
     })
 }
 
-/// The files that the boot reads, in order.
-fn files(root: &Root) -> Result<Vec<String>, Problem> {
-    let has_any = |paths: &[&str]| {
-        paths.iter().try_fold(false, |found, path| {
-            Ok::<_, Problem>(found || root.find(path.as_ref(), true)?.is_some())
-        })
-    };
-    let mut files = drop_ins(root, standard_folders("sysctl.d"))?;
-    if has_any(&SYSTEMD)? {
+fn files_in_boot_order(root: &Root) -> Result<Vec<String>> {
+    let mut files = drop_ins(root, &standard_folders("sysctl.d"))?;
+    if root.first_existing(&SYSTEMD, true)?.is_some() {
         // systemd reads the old file only through a link in one of the folders.
         return Ok(files.into_values().collect());
     }
-    if has_any(&PROCPS)? {
+    if root.first_existing(&PROCPS, true)?.is_some() {
         return Ok(files.into_values().chain([OLD_FILE.to_owned()]).collect());
     }
-    // A root without either program is read as distributions link the file.
+    // Without either program, assume the link to the old file that distributions usually install.
     files.entry("99-sysctl.conf".to_owned()).or_insert_with(|| OLD_FILE.to_owned());
     Ok(files.into_values().collect())
 }
 
-fn parse(line: &str) -> Option<(String, Option<String>)> {
+fn parse_assignment(line: &str) -> Option<(String, Option<String>)> {
     let line = line.trim_ascii();
     if line.starts_with(['#', ';']) {
         return None;
@@ -91,7 +89,7 @@ fn as_path(key: &str) -> String {
         other => other,
     };
     let path: String = key.chars().map(swap).collect();
-    path.split('/').filter(|part| !matches!(*part, "" | ".")).collect::<Vec<_>>().join("/")
+    path.split('/').filter(|part| !matches!(*part, "" | ".")).join("/")
 }
 
 fn glob_covers(key: &str, path: &str) -> bool {
@@ -99,17 +97,17 @@ fn glob_covers(key: &str, path: &str) -> bool {
         pattern.split('/').count() == path.split('/').count()
             && pattern.split('/').zip(path.split('/')).all(|(part, name)| glob::matches_file_name(part, name))
     };
-    key.contains(['*', '?', '[']) && alternatives(key).iter().any(covers)
+    key.contains(['*', '?', '[']) && expand_braces(key).iter().any(covers)
 }
 
 /// The patterns that `{a,b}` stands for.
-fn alternatives(pattern: &str) -> Vec<String> {
-    let (mut done, mut ahead) = (Vec::new(), vec![pattern.to_owned()]);
+fn expand_braces(pattern: &str) -> Vec<String> {
+    let (mut done, mut pending) = (Vec::new(), vec![pattern.to_owned()]);
     for _ in 0..MAX_ALTERNATIVES {
-        let Some(pattern) = ahead.pop() else { break };
+        let Some(pattern) = pending.pop() else { break };
         let innermost = pattern.split_once('}').and_then(|(head, end)| Some((head.rsplit_once('{')?, end)));
         match innermost {
-            Some(((start, choices), end)) => ahead.extend(
+            Some(((start, choices), end)) => pending.extend(
                 choices.split(',').take(MAX_ALTERNATIVES).map(|choice| format!("{start}{choice}{end}")),
             ),
             None => done.push(pattern),
@@ -118,8 +116,8 @@ fn alternatives(pattern: &str) -> Vec<String> {
     done
 }
 
-/// The kernel reads a number in any of C's bases, and stops before a comment that follows it.
-fn as_kernel_reads(value: &str) -> String {
+/// Rewrites a number in decimal as the kernel reads it: in any of C's bases, and up to a comment.
+fn normalize_number(value: &str) -> String {
     let mut words = value.split_ascii_whitespace();
     let first = words.next().filter(|first| first.starts_with(|digit: char| digit.is_ascii_digit()));
     let number = first.and_then(|first| match first.strip_prefix("0x").or(first.strip_prefix("0X")) {

@@ -1,81 +1,16 @@
-//! A file as a walk meets it, and the items that describe it.
+//! A file that a search has reached, and the items that describe it.
 
 use std::cell::OnceCell;
 use std::ffi::OsStr;
 use std::os::fd::{AsFd, AsRawFd, BorrowedFd};
 use std::path::{Path, PathBuf};
 
-use rustix::fs::{AtFlags, FileType, lgetxattr, statat};
+use rustix::fs::lgetxattr;
 use rustix::io::Errno;
-use stanchion_oval::{Fields, Item, PERMISSION_BITS, Problem, Value};
+use stanchion_oval::{Fields, Item, PERMISSION_BITS, Value};
 
-use super::root::is_absence;
-use super::{Found, cannot_read, located, split};
-
-#[derive(Clone, Copy, Default)]
-pub(crate) struct Status {
-    pub mode: u32,
-    pub user: u32,
-    pub group: u32,
-    pub size: i64,
-    pub accessed: i64,
-    pub changed: i64,
-    pub modified: i64,
-    pub device: u64,
-    pub inode: u64,
-    pub special_device: u64,
-}
-
-impl Status {
-    /// Of the name itself, even if it is a link or an automount point.
-    pub fn at(directory: BorrowedFd, name: &OsStr) -> Result<Option<Self>, Errno> {
-        match statat(directory, name, AtFlags::SYMLINK_NOFOLLOW | AtFlags::NO_AUTOMOUNT) {
-            Ok(stat) => Ok(Some(Self {
-                mode: stat.st_mode,
-                user: stat.st_uid,
-                group: stat.st_gid,
-                size: stat.st_size,
-                accessed: stat.st_atime,
-                changed: stat.st_ctime,
-                modified: stat.st_mtime,
-                device: stat.st_dev,
-                inode: stat.st_ino,
-                special_device: stat.st_rdev,
-            })),
-            Err(error) if is_absence(error) => Ok(None),
-            Err(error) => Err(error),
-        }
-    }
-
-    pub fn file_type(&self) -> FileType {
-        FileType::from_raw_mode(self.mode)
-    }
-
-    pub fn is_link(&self) -> bool {
-        self.file_type() == FileType::Symlink
-    }
-
-    pub fn is_directory(&self) -> bool {
-        self.file_type() == FileType::Directory
-    }
-
-    pub fn is_regular(&self) -> bool {
-        self.file_type() == FileType::RegularFile
-    }
-
-    fn type_name(&self) -> &'static str {
-        match self.file_type() {
-            FileType::RegularFile => "regular",
-            FileType::Directory => "directory",
-            FileType::Symlink => "symbolic link",
-            FileType::Fifo => "fifo",
-            FileType::Socket => "socket",
-            FileType::CharacterDevice => "character special",
-            FileType::BlockDevice => "block special",
-            FileType::Unknown => "unknown",
-        }
-    }
-}
+use super::{Found, Status};
+use crate::error::{Result, cannot_read};
 
 pub(crate) struct Entry<'a> {
     pub path: &'a Path,
@@ -92,10 +27,12 @@ impl<'a> Entry<'a> {
         Self { path, as_directory: false, place: Some((directory, name)), status: OnceCell::new() }
     }
 
+    /// Wraps a file that has already been looked up.
     pub fn found(path: &'a Path, found: &'a Found) -> Self {
         Self { status: Ok(Some(found.status)).into(), ..Self::new(path, found.parent.as_fd(), &found.name) }
     }
 
+    /// Stands for a supplied file, which counts as a regular file that only root can read.
     pub fn supplied(path: &'a Path, size: usize) -> Self {
         let status = Status { mode: 0o100_600, size: size as i64, ..Status::default() };
         Self { path, as_directory: false, place: None, status: Ok(Some(status)).into() }
@@ -105,16 +42,13 @@ impl<'a> Entry<'a> {
         Self { as_directory: true, ..self }
     }
 
-    pub fn status(&self) -> Result<Option<&Status>, Problem> {
+    pub fn status(&self) -> Result<Option<&Status>> {
         let take = || self.place.map_or(Ok(None), |(directory, name)| Status::at(directory, name));
-        self.status
-            .get_or_init(take)
-            .as_ref()
-            .map(Option::as_ref)
-            .map_err(|error| cannot_read(self.path, *error))
+        let status = self.status.get_or_init(take).as_ref();
+        status.map(Option::as_ref).map_err(|error| cannot_read(self.path, *error))
     }
 
-    pub fn extended_attribute(&self, attribute: &str) -> Result<Option<Vec<u8>>, Problem> {
+    pub fn extended_attribute(&self, attribute: &str) -> Result<Option<Vec<u8>>> {
         let Some((directory, name)) = self.place else { return Ok(None) };
         // There is no `getxattrat` before Linux 6.13.
         let path = PathBuf::from(format!("/proc/self/fd/{}", directory.as_raw_fd())).join(name);
@@ -126,21 +60,23 @@ impl<'a> Entry<'a> {
         }
     }
 
-    fn located(&self) -> Item {
+    fn location_item(&self) -> Item {
         if self.as_directory {
             Item::default().with("path", self.path.to_string_lossy())
         } else {
-            located(self.path)
+            item_for_path(self.path)
         }
     }
 
+    /// Builds the `file_item`.
     pub fn item(&self) -> Item {
         let numbers = ["type", "group_id", "user_id", "a_time", "c_time", "m_time", "size"];
         let names =
             numbers.into_iter().chain(PERMISSION_BITS.map(|(name, _)| name)).chain(["has_extended_acl"]);
-        names.fold(self.located(), |item, name| item.with_each(name, self.property(name)))
+        names.fold(self.location_item(), |item, name| item.with_each(name, self.property(name)))
     }
 
+    /// Returns the value of one entity of the `file_item`.
     fn property(&self, name: &str) -> Option<Value<'static>> {
         let status = self.status().ok()??;
         Some(match name {
@@ -156,18 +92,14 @@ impl<'a> Entry<'a> {
                 let inherited = status.is_directory() && has("system.posix_acl_default").ok()?;
                 (inherited || has("system.posix_acl_access").ok()?).into()
             }
-            _ => PERMISSION_BITS
-                .iter()
-                .find(|(bit, _)| *bit == name)
-                .map(|(_, bit)| status.mode & bit != 0)?
-                .into(),
+            _ => (status.mode & PERMISSION_BITS.iter().find(|(bit, _)| *bit == name)?.1 != 0).into(),
         })
     }
 
-    /// `None` for a file without a label.
-    pub fn security_context(&self) -> Result<Option<Item>, Problem> {
+    /// Builds the item for the file's SELinux label, if it has one.
+    pub fn security_context(&self) -> Result<Option<Item>> {
         let label = self.extended_attribute("security.selinux")?;
-        Ok(label.and_then(|label| security_context(self.located(), &String::from_utf8_lossy(&label))))
+        Ok(label.and_then(|label| security_context(self.location_item(), &String::from_utf8_lossy(&label))))
     }
 }
 
@@ -179,8 +111,8 @@ impl Fields for Entry<'_> {
         let whole = self.path.to_string_lossy();
         let text = match (name, self.as_directory) {
             ("path", true) | ("filepath", false) => &whole,
-            ("path", false) => split(&whole).0,
-            ("filename", false) => split(&whole).1,
+            ("path", false) => split_path(&whole).0,
+            ("filename", false) => split_path(&whole).1,
             _ => return,
         };
         each(&Value::Text(text.into()));
@@ -201,4 +133,20 @@ pub(crate) fn security_context(item: Item, label: &str) -> Option<Item> {
         }
     }
     Some(item)
+}
+
+/// The entities with which every item about a file begins.
+pub(crate) fn item_for_path(path: &Path) -> Item {
+    let filepath = path.to_string_lossy();
+    let (folder, name) = split_path(&filepath);
+    Item::default().with("filepath", &*filepath).with("path", folder).with("filename", name)
+}
+
+/// Splits a path into its directory and its file name.
+pub(crate) fn split_path(filepath: &str) -> (&str, &str) {
+    match filepath.rsplit_once('/') {
+        Some(("", name)) => ("/", name),
+        Some(parts) => parts,
+        None => ("", filepath),
+    }
 }

@@ -2,9 +2,8 @@
 
 use std::collections::BTreeSet;
 
-use stanchion_oval::Problem;
-
 use super::Root;
+use crate::error::{ProbeError, Result};
 
 /// Links between folders can make the number of paths exponential.
 const MAX_PATHS: usize = 100_000;
@@ -19,7 +18,7 @@ pub(crate) fn matches(pattern: &str, name: &str) -> bool {
             continue;
         }
         let Some((&byte, rest_of_name)) = name.split_first() else { return pattern.is_empty() };
-        match (after_one(pattern, byte), last_star) {
+        match (match_one_byte(pattern, byte), last_star) {
             (Some(rest), _) => (pattern, name) = (rest, rest_of_name),
             (None, Some((after_star, [_, skipped @ ..]))) => {
                 (pattern, name, last_star) = (after_star, skipped, Some((after_star, skipped)));
@@ -35,18 +34,18 @@ pub(crate) fn matches_file_name(pattern: &str, name: &str) -> bool {
 }
 
 /// The rest of the pattern, if its first element stands for `byte`.
-fn after_one(pattern: &[u8], byte: u8) -> Option<&[u8]> {
+fn match_one_byte(pattern: &[u8], byte: u8) -> Option<&[u8]> {
     let (fits, rest) = match pattern {
         [] => return None,
         [b'?', rest @ ..] => (true, rest),
-        [b'[', rest @ ..] => bracket(rest, byte).unwrap_or((byte == b'[', rest)),
+        [b'[', rest @ ..] => match_bracket(rest, byte).unwrap_or((byte == b'[', rest)),
         [b'\\', literal, rest @ ..] | [literal, rest @ ..] => (*literal == byte, rest),
     };
     fits.then_some(rest)
 }
 
 /// Whether the set holds `byte`, and what follows the set. `None` if it is never closed.
-fn bracket(pattern: &[u8], byte: u8) -> Option<(bool, &[u8])> {
+fn match_bracket(pattern: &[u8], byte: u8) -> Option<(bool, &[u8])> {
     let (negated, mut rest) = match pattern {
         [b'!' | b'^', rest @ ..] => (true, rest),
         _ => (false, pattern),
@@ -89,22 +88,22 @@ fn in_class(class: &[u8], byte: u8) -> bool {
     }
 }
 
-/// A pattern that stands for this path alone.
+/// Escapes a path so that, as a pattern, it matches only itself.
 pub(crate) fn escape(path: &str) -> String {
     path.replace('\\', r"\\").replace('*', r"\*").replace('?', r"\?").replace('[', r"\[")
 }
 
-/// The paths that a program finds for a pattern, in its order.
-pub(crate) fn expand(root: &Root, pattern: &str) -> Result<Vec<String>, Problem> {
-    search(root, pattern, false)
+/// Returns the existing paths that match a pattern, sorted as `glob` sorts them.
+pub(crate) fn expand(root: &Root, pattern: &str) -> Result<Vec<String>> {
+    expand_pattern(root, pattern, false)
 }
 
 /// As [`expand`], for a rule: wildcards find hidden files too, and `**` is any number of folders.
-pub(crate) fn expand_for_rule(root: &Root, pattern: &str) -> Result<Vec<String>, Problem> {
-    search(root, pattern, true)
+pub(crate) fn expand_for_rule(root: &Root, pattern: &str) -> Result<Vec<String>> {
+    expand_pattern(root, pattern, true)
 }
 
-fn search(root: &Root, pattern: &str, for_rule: bool) -> Result<Vec<String>, Problem> {
+fn expand_pattern(root: &Root, pattern: &str, for_rule: bool) -> Result<Vec<String>> {
     let fits = if for_rule { matches } else { matches_file_name };
     let mut paths = vec![String::new()];
     for part in pattern.split('/').filter(|part| !part.is_empty()) {
@@ -112,21 +111,21 @@ fn search(root: &Root, pattern: &str, for_rule: bool) -> Result<Vec<String>, Pro
         for folder in paths {
             if for_rule && part == "**" {
                 inner.extend(folders_below(root, folder)?);
-            } else if let Some(name) = literal(part) {
+            } else if let Some(name) = unescape_if_literal(part) {
                 inner.push(format!("{folder}/{name}"));
             } else {
                 let names = root.list(format!("{folder}/"))?.into_iter().filter(|name| fits(part, name));
                 inner.extend(names.map(|name| format!("{folder}/{name}")));
             }
             if inner.len() > MAX_PATHS {
-                return Err(format!("{pattern} stands for more than {MAX_PATHS} paths"));
+                return Err(ProbeError::Limit(format!("{pattern} stands for more than {MAX_PATHS} paths")));
             }
         }
         paths = inner;
     }
     let mut existing = Vec::new();
     for path in paths.into_iter().map(|path| if path.is_empty() { "/".to_owned() } else { path }) {
-        if root.find(path.as_ref(), false)?.is_some() {
+        if root.find(&path, false)?.is_some() {
             existing.push(path);
         }
     }
@@ -135,7 +134,7 @@ fn search(root: &Root, pattern: &str, for_rule: bool) -> Result<Vec<String>, Pro
 }
 
 /// The one name that a part without wildcards stands for.
-fn literal(part: &str) -> Option<String> {
+fn unescape_if_literal(part: &str) -> Option<String> {
     let (mut name, mut characters) = (String::new(), part.chars());
     while let Some(character) = characters.next() {
         match character {
@@ -148,12 +147,12 @@ fn literal(part: &str) -> Option<String> {
 }
 
 /// A folder and all those below it. Each is listed once, however many links lead to it.
-fn folders_below(root: &Root, top: String) -> Result<Vec<String>, Problem> {
-    let (mut folders, mut seen, mut ahead) = (Vec::new(), BTreeSet::new(), vec![top]);
-    while let Some(path) = ahead.pop().filter(|_| folders.len() <= MAX_PATHS) {
+fn folders_below(root: &Root, top: String) -> Result<Vec<String>> {
+    let (mut folders, mut seen, mut pending) = (Vec::new(), BTreeSet::new(), vec![top]);
+    while let Some(path) = pending.pop().filter(|_| folders.len() <= MAX_PATHS) {
         let folder = format!("{path}/");
-        if root.find(folder.as_ref(), true)?.is_some_and(|found| seen.insert(found.real)) {
-            ahead.extend(root.list(&folder)?.into_iter().map(|name| format!("{folder}{name}")));
+        if root.find(&folder, true)?.is_some_and(|found| seen.insert(found.real)) {
+            pending.extend(root.list(&folder)?.into_iter().map(|name| format!("{folder}{name}")));
             folders.push(path);
         }
     }

@@ -11,17 +11,20 @@ use std::os::unix::ffi::{OsStrExt, OsStringExt};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use rustix::fs::{Dir, FileType, Mode, OFlags, PROC_SUPER_MAGIC, fstatfs, openat, readlinkat};
+use itertools::Itertools;
+use rustix::fs::{Dir, DirEntry, FileType, Mode, OFlags, PROC_SUPER_MAGIC, fstatfs, openat, readlinkat};
 use rustix::io::Errno;
-use stanchion_oval::Problem;
 
-use super::Status;
+use super::{Status, is_absence};
+use crate::error::{ProbeError, Result, cannot_read, too_large};
 
 /// The kernel's own limit.
 const MAX_LINKS: usize = 40;
 const MAX_TEXT_BYTES: u64 = 64 << 20;
 const STEP: OFlags = OFlags::PATH.union(OFlags::NOFOLLOW).union(OFlags::CLOEXEC);
 
+/// The directory that a scan treats as `/`. The default is a root without any files.
+#[derive(Default)]
 pub(crate) struct Root {
     top: Option<Arc<OwnedFd>>,
     /// Where the root is on the scanning machine.
@@ -32,7 +35,7 @@ pub(crate) struct Root {
     working_directory: PathBuf,
 }
 
-/// The end of a path.
+/// The file that a path resolved to.
 pub(crate) struct Found {
     pub parent: Arc<OwnedFd>,
     pub name: OsString,
@@ -48,22 +51,9 @@ enum Resolved {
     Loop,
 }
 
-pub(crate) fn cannot_read(path: &Path, error: impl Into<io::Error>) -> Problem {
-    format!("cannot read {}: {}", path.display(), error.into())
-}
-
-/// Whether an error only means that nothing is there, or no longer.
-pub(super) fn is_absence(error: Errno) -> bool {
-    matches!(error, Errno::NOENT | Errno::NOTDIR | Errno::SRCH | Errno::NAMETOOLONG)
-}
-
-pub(super) fn open_directory(parent: BorrowedFd, name: &OsStr) -> Result<OwnedFd, Errno> {
-    openat(
-        parent,
-        name,
-        OFlags::RDONLY | OFlags::DIRECTORY | OFlags::NOFOLLOW | OFlags::CLOEXEC,
-        Mode::empty(),
-    )
+pub(crate) fn open_directory(parent: BorrowedFd, name: &OsStr) -> Result<OwnedFd, Errno> {
+    let flags = OFlags::RDONLY | OFlags::DIRECTORY | OFlags::NOFOLLOW | OFlags::CLOEXEC;
+    openat(parent, name, flags, Mode::empty())
 }
 
 impl Root {
@@ -85,50 +75,47 @@ impl Root {
         Path::new("/").join(&self.working_directory).join(path).components().collect()
     }
 
-    pub fn empty() -> Self {
-        Self { top: None, location: PathBuf::new(), self_is_init: false, working_directory: PathBuf::new() }
-    }
-
-    /// `follow` says whether a link at the very end is followed. A trailing slash always follows it.
-    pub fn find(&self, path: &Path, follow: bool) -> Result<Option<Found>, Problem> {
-        match self.resolve(path, follow).map_err(|error| cannot_read(path, error))? {
+    /// Looks up a path. `follow` says whether a final link is followed, which a trailing slash always forces.
+    pub fn find(&self, path: impl AsRef<Path>, follow: bool) -> Result<Option<Found>> {
+        match self.resolve(path.as_ref(), follow).map_err(|error| cannot_read(path.as_ref(), error))? {
             Resolved::Found(found) => Ok(Some(found)),
             Resolved::Missing(_) | Resolved::Loop => Ok(None),
         }
     }
 
-    /// Where a path leads, whether or not anything is there: an image has no `/dev/null`, and yet
-    /// its units are masked by links to it.
-    pub fn destination(&self, path: &Path) -> Result<Option<PathBuf>, Problem> {
-        Ok(match self.resolve(path, true).map_err(|error| cannot_read(path, error))? {
+    /// Returns where a path leads even if nothing is there, or `None` for a loop of links. An image has no
+    /// `/dev/null`, but its units are masked by links to it.
+    pub fn destination(&self, path: impl AsRef<Path>) -> Result<Option<PathBuf>> {
+        Ok(match self.resolve(path.as_ref(), true).map_err(|error| cannot_read(path.as_ref(), error))? {
             Resolved::Found(Found { real, .. }) | Resolved::Missing(real) => Some(real),
             Resolved::Loop => None,
         })
     }
 
+    /// Resolves a path one component at a time, without leaving the root.
     fn resolve(&self, path: &Path, follow: bool) -> Result<Resolved, Errno> {
         let mut real = PathBuf::from("/");
         let Some(top) = self.top.as_ref().filter(|_| !path.as_os_str().is_empty()) else {
             return Ok(Resolved::Missing(real));
         };
         let mut above: Vec<Arc<OwnedFd>> = Vec::new();
-        let mut ahead = steps(path.as_os_str().as_bytes());
+        let mut pending = components_reversed(path.as_os_str().as_bytes());
         if path.is_relative() {
-            ahead.extend(steps(self.working_directory.as_os_str().as_bytes()));
+            pending.extend(components_reversed(self.working_directory.as_os_str().as_bytes()));
         }
         let mut links = 0;
         loop {
             let here = above.last().unwrap_or(top);
-            let name = ahead.pop().unwrap_or_else(|| ".".into());
+            let name = pending.pop().unwrap_or_else(|| ".".into());
             if name == ".." {
                 above.pop();
                 real.pop();
                 continue;
             }
-            if name == "." && !ahead.is_empty() {
+            if name == "." && !pending.is_empty() {
                 continue;
             }
-            if !ahead.is_empty() {
+            if !pending.is_empty() {
                 match openat(here, &name, STEP | OFlags::DIRECTORY, Mode::empty()) {
                     Ok(directory) => {
                         above.push(Arc::new(directory));
@@ -140,7 +127,7 @@ impl Root {
                 }
             }
             match Status::at(here.as_fd(), &name)? {
-                Some(status) if status.is_link() && (follow || !ahead.is_empty()) => {
+                Some(status) if status.is_link() && (follow || !pending.is_empty()) => {
                     links += 1;
                     if links > MAX_LINKS {
                         return Ok(Resolved::Loop);
@@ -150,14 +137,14 @@ impl Root {
                         above.clear();
                         real = PathBuf::from("/");
                     }
-                    ahead.extend(steps(&target));
+                    pending.extend(components_reversed(&target));
                 }
-                Some(status) if ahead.is_empty() => {
+                Some(status) if pending.is_empty() => {
                     real.extend(Some(&name).filter(|name| *name != "."));
                     return Ok(Resolved::Found(Found { parent: here.clone(), name, status, real }));
                 }
                 _ => {
-                    real.extend([name].into_iter().chain(ahead.into_iter().rev()));
+                    real.extend([name].into_iter().chain(pending.into_iter().rev()));
                     return Ok(Resolved::Missing(real));
                 }
             }
@@ -175,8 +162,8 @@ impl Root {
         }
     }
 
-    /// A regular file. Anything else is not opened: that could block, or act on a device.
-    pub fn open_file(&self, path: &Path) -> Result<Option<File>, Problem> {
+    /// Opens a regular file. Returns `None` for anything else, since opening it could block or act on a device.
+    pub fn open_file(&self, path: &Path) -> Result<Option<File>> {
         let Some(found) = self.find(path, true)?.filter(|found| found.status.is_regular()) else {
             return Ok(None);
         };
@@ -188,58 +175,62 @@ impl Root {
         }
     }
 
-    /// Fails on what is there and yet cannot be read: a loop of links, or a FIFO.
-    pub fn refuse_a_trap(&self, path: &Path) -> Result<(), Problem> {
-        let trap = match self.resolve(path, true) {
+    /// Fails if the path is a loop of links or a FIFO, which would otherwise count as an absent file.
+    pub fn reject_loop_or_fifo(&self, path: impl AsRef<Path>) -> Result<()> {
+        let path = path.as_ref();
+        let kind = match self.resolve(path, true) {
             Ok(Resolved::Loop) => "a loop of links",
             Ok(Resolved::Found(found)) if found.status.file_type() == FileType::Fifo => "a FIFO",
             _ => return Ok(()),
         };
-        Err(format!("cannot read {}: it is {trap}", path.display()))
+        Err(ProbeError::Read(format!("cannot read {}: it is {kind}", path.display())))
     }
 
-    pub fn read(&self, path: impl AsRef<Path>) -> Result<Option<Vec<u8>>, Problem> {
+    pub fn read(&self, path: impl AsRef<Path>) -> Result<Option<Vec<u8>>> {
         let path = path.as_ref();
         let Some(file) = self.open_file(path)? else { return Ok(None) };
-        let stated = file.metadata().map_err(|error| cannot_read(path, error))?.len();
+        let failed = |error| cannot_read(path, error);
+        let stated = file.metadata().map_err(failed)?.len();
         let mut bytes = Vec::new();
         if stated <= MAX_TEXT_BYTES {
             bytes.reserve(stated as usize + 1);
-            file.take(MAX_TEXT_BYTES + 1)
-                .read_to_end(&mut bytes)
-                .map_err(|error| cannot_read(path, error))?;
+            file.take(MAX_TEXT_BYTES + 1).read_to_end(&mut bytes).map_err(failed)?;
         }
         if stated.max(bytes.len() as u64) > MAX_TEXT_BYTES {
-            return Err(format!(
-                "{} is larger than the limit of {} MiB",
-                path.display(),
-                MAX_TEXT_BYTES >> 20
-            ));
+            return Err(too_large(path, MAX_TEXT_BYTES >> 20, "MiB"));
         }
         Ok(Some(bytes))
     }
 
-    /// A file of the kernel's. Unlike [`crate::Probes::text`], this does not remember it.
-    pub fn read_text(&self, path: impl AsRef<Path>) -> Result<Option<String>, Problem> {
+    /// Reads a regular file as text, without caching it.
+    pub fn read_text(&self, path: impl AsRef<Path>) -> Result<Option<String>> {
         Ok(self.read(path)?.map(|bytes| String::from_utf8_lossy(&bytes).into_owned()))
     }
 
+    /// Reads a file as text, which is empty if there is no regular file there.
+    pub fn read_or_empty(&self, path: impl AsRef<Path>) -> Result<String> {
+        Ok(self.read_text(path)?.unwrap_or_default())
+    }
+
+    /// Returns the first of `paths` that exists. `follow` is as for [`Self::find`].
+    pub fn first_existing<'p>(&self, paths: &[&'p str], follow: bool) -> Result<Option<&'p str>> {
+        let existing = |path: &&'p str| Some(self.find(path, follow).transpose()?.map(|_| *path));
+        paths.iter().find_map(existing).transpose()
+    }
+
+    /// Returns the ids of the processes in `/proc`, in ascending order.
+    pub fn process_ids(&self) -> Result<Vec<i64>> {
+        Ok(self.list("/proc")?.iter().filter_map(|name| name.parse().ok()).sorted().collect())
+    }
+
     /// The names in a directory, sorted; none if there is no directory.
-    pub fn list(&self, path: impl AsRef<Path>) -> Result<Vec<String>, Problem> {
+    pub fn list(&self, path: impl AsRef<Path>) -> Result<Vec<String>> {
         let path = path.as_ref();
         let Some(found) = self.find(path, true)? else { return Ok(Vec::new()) };
-        let listed =
-            open_directory(found.parent.as_fd(), &found.name).and_then(Dir::new).and_then(|entries| {
-                entries
-                    .map(|entry| Ok(entry?.file_name().to_string_lossy().into_owned()))
-                    .collect::<Result<Vec<_>, _>>()
-            });
-        match listed {
-            Ok(mut names) => {
-                names.retain(|name| name != "." && name != "..");
-                names.sort();
-                Ok(names)
-            }
+        let name = |entry: DirEntry| entry.file_name().to_string_lossy().into_owned();
+        let entries = open_directory(found.parent.as_fd(), &found.name).and_then(Dir::new);
+        match entries.and_then(|entries| entries.map_ok(name).collect::<Result<Vec<_>, _>>()) {
+            Ok(names) => Ok(names.into_iter().filter(|name| name != "." && name != "..").sorted().collect()),
             Err(error) if is_absence(error) => Ok(Vec::new()),
             Err(error) => Err(cannot_read(path, error)),
         }
@@ -247,26 +238,25 @@ impl Root {
 
     /// Whether a running kernel, rather than a copy of its files, is at `/proc`.
     pub fn has_live_proc(&self) -> bool {
-        let found = self.find(Path::new("/proc/"), true).ok().flatten();
+        let found = self.find("/proc/", true).ok().flatten();
         found.is_some_and(|found| fstatfs(&found.parent).is_ok_and(|about| about.f_type == PROC_SUPER_MAGIC))
     }
 }
 
 impl Found {
-    pub fn link_target(&self) -> Result<OsString, Problem> {
-        let target =
-            readlinkat(&self.parent, &self.name, Vec::new()).map_err(|e| cannot_read(&self.real, e))?;
-        Ok(OsString::from_vec(target.into_bytes()))
+    pub fn link_target(&self) -> Result<OsString> {
+        let target = readlinkat(&self.parent, &self.name, Vec::new());
+        Ok(OsString::from_vec(target.map_err(|error| cannot_read(&self.real, error))?.into_bytes()))
     }
 
     /// A handle that names the file without opening it.
-    pub fn handle(&self) -> Result<OwnedFd, Problem> {
+    pub fn handle(&self) -> Result<OwnedFd> {
         openat(&self.parent, &self.name, STEP, Mode::empty()).map_err(|error| cannot_read(&self.real, error))
     }
 }
 
-/// The steps of a path, last first.
-fn steps(path: &[u8]) -> Vec<OsString> {
+/// Splits a path into names, last first, so that they can be popped. A trailing slash becomes `.`.
+fn components_reversed(path: &[u8]) -> Vec<OsString> {
     let trailing = path.ends_with(b"/").then_some(&b"."[..]);
     let names = path.rsplit(|&byte| byte == b'/').filter(|name| !name.is_empty());
     trailing.into_iter().chain(names).map(|name| OsStr::from_bytes(name).to_owned()).collect()

@@ -5,14 +5,13 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
 
-use stanchion_oval::Problem;
-
-use super::program::{absolute, substitute, words};
-use super::{Program, folders_of};
+use super::folders_of;
 use crate::content::yaml_tree::{self, Node as Yaml};
+use crate::error::{ProbeError, Result, in_file};
 use crate::files::{Root, glob};
+use crate::programs::{Program, absolute, file_name, substitute, words};
 
-type Paths = Result<Vec<String>, Problem>;
+type Paths = Result<Vec<String>>;
 
 const MICROK8S: &str = "/var/snap/microk8s/current";
 const KUBELET_PROGRAMS: [&str; 6] = [
@@ -71,24 +70,24 @@ impl Node<'_> {
         let mut patterns = owned(&KUBELET_OPTIONS);
         patterns.extend(escaped(&self.config_files()?));
         for program in self.kubelets()? {
-            self.require("configuration", program.path(&["--config"]))?;
+            self.require_if_named("configuration", program.path(&["--config"]))?;
             patterns.extend(escaped(&program.option_files));
         }
-        // k3s and RKE2 can give the kubelet its settings without a file. Their data shows that they were found.
+        // k3s and RKE2 can configure the kubelet without a file, so finding their data folder is enough.
         if !self.existing(&below(&self.rancher_data()?, &["agent/kubelet.kubeconfig"]))?.is_empty() {
             return Ok(patterns);
         }
-        self.needed_by_a_kubelet("configuration", patterns)
+        self.require_any_if_kubelet("configuration", patterns)
     }
 
     pub fn kubelet_kubeconfig(&self) -> Paths {
         for kubelet in self.kubelets()? {
             // A kubelet that has not joined yet has only the bootstrap file.
-            if self.require("kubeconfig", kubelet.path(&["--bootstrap-kubeconfig"])) != Ok(true) {
-                self.require("kubeconfig", kubelet.path(&["--kubeconfig"]))?;
+            if self.require_if_named("kubeconfig", kubelet.path(&["--bootstrap-kubeconfig"])) != Ok(true) {
+                self.require_if_named("kubeconfig", kubelet.path(&["--kubeconfig"]))?;
             }
         }
-        self.needed_by_a_kubelet("kubeconfig", escaped(&self.kubeconfig_files()?))
+        self.require_any_if_kubelet("kubeconfig", escaped(&self.kubeconfig_files()?))
     }
 
     pub fn kubelet_keys(&self) -> Paths {
@@ -99,13 +98,15 @@ impl Node<'_> {
         for path in self.kubeconfig_files()? {
             for user in self.kubeconfig_entries(&path, "users", "user")? {
                 let files = ["client-key", "tokenFile"].map(|key| text_at(&user, &[key]));
-                patterns.extend(files.into_iter().flatten().map(|named| glob::escape(&beside(&path, named))));
+                patterns.extend(
+                    files.into_iter().flatten().map(|named| glob::escape(&relative_to(&path, named))),
+                );
                 if ["client-key-data", "token"].iter().any(|key| text_at(&user, &[*key]).is_some()) {
                     patterns.push(glob::escape(&path));
                 }
             }
         }
-        self.needed_by_a_kubelet("keys", patterns)
+        self.require_any_if_kubelet("keys", patterns)
     }
 
     pub fn kubelet_certificates(&self) -> Paths {
@@ -116,7 +117,7 @@ impl Node<'_> {
         for path in self.kubeconfig_files()? {
             for cluster in self.kubeconfig_entries(&path, "clusters", "cluster")? {
                 let named = text_at(&cluster, &["certificate-authority"]);
-                patterns.extend(named.map(|named| glob::escape(&beside(&path, named))));
+                patterns.extend(named.map(|named| glob::escape(&relative_to(&path, named))));
             }
         }
         Ok(patterns)
@@ -126,9 +127,7 @@ impl Node<'_> {
     pub fn kubelet_folders(&self) -> Paths {
         let mut patterns = folders_of(&[self.config_files()?, self.kubeconfig_files()?].concat());
         patterns.extend(self.certificate_folders()?);
-        for kubelet in self.kubelets()? {
-            patterns.extend(escaped(&kubelet.path(&["--config-dir"])));
-        }
+        patterns.extend(self.kubelet_paths("--config-dir")?);
         patterns.extend(self.programs.iter().flat_map(|program| folders_of(&program.unit_files)));
         Ok(patterns)
     }
@@ -148,7 +147,7 @@ impl Node<'_> {
 
     pub fn control_plane_kubeconfigs(&self) -> Paths {
         let mut patterns = self.control_plane_files(|flag| flag.ends_with("kubeconfig"))?;
-        for program in self.ranchers()? {
+        for program in self.rancher_programs()? {
             let variable =
                 program.environment.get(&format!("{}_KUBECONFIG_OUTPUT", program.name.to_uppercase()));
             patterns.extend(escaped(program.path(&["--write-kubeconfig", "-o"]).as_ref().or(variable)));
@@ -172,12 +171,11 @@ impl Node<'_> {
 
     pub fn etcd_data(&self) -> Paths {
         let mut patterns = self.control_plane_files(|flag| flag == "--data-dir")?;
-        for etcd in self.named(&["etcd"])? {
+        for etcd in self.programs_named(&["etcd"])? {
             patterns.extend(escaped(etcd.environment.get("ETCD_DATA_DIR")));
             if let Some(path) = etcd.path(&["--config-file"]) {
-                patterns.extend(
-                    self.yaml(&path)?.and_then(|file| text_at(&file, &["data-dir"]).map(glob::escape)),
-                );
+                let file = self.yaml(&path)?;
+                patterns.extend(file.and_then(|file| text_at(&file, &["data-dir"]).map(glob::escape)));
             }
         }
         Ok(patterns)
@@ -186,7 +184,7 @@ impl Node<'_> {
     /// The data folders of k3s and RKE2.
     pub fn rancher_data(&self) -> Paths {
         let mut patterns = owned(&["/var/lib/rancher/k3s", "/var/lib/rancher/rke2"]);
-        for program in self.ranchers()? {
+        for program in self.rancher_programs()? {
             let variable = program.environment.get(&format!("{}_DATA_DIR", program.name.to_uppercase()));
             patterns.extend(escaped(program.path(&["--data-dir", "-d"]).iter().chain(variable)));
         }
@@ -201,7 +199,7 @@ impl Node<'_> {
         let mut patterns =
             self.flag_paths(&["containerd", "crio", "dockerd"], &["--config", "-c", "--config-file"])?;
         patterns.extend(below(&self.flag_paths(&["crio"], &["--config-dir", "-d"])?, &["*"]));
-        for program in self.ranchers()? {
+        for program in self.rancher_programs()? {
             patterns.extend(escaped(&program.path(&["--private-registry"])));
         }
         Ok(patterns)
@@ -223,7 +221,7 @@ impl Node<'_> {
         );
         let usual = owned(&["/etc/containerd/config.toml", "/etc/crio/crio.conf", "/etc/crio/crio.conf.d/*"]);
         for path in self.existing(&[usual, self.runtime_config()?].concat())? {
-            for line in self.root.read_text(path)?.unwrap_or_default().lines() {
+            for line in self.root.read_or_empty(path)?.lines() {
                 let words = words(&line.replace(['=', ',', '{', '}'], " "));
                 let setting = words.iter().take_while(|word| !word.starts_with('#'));
                 let folder =
@@ -235,21 +233,20 @@ impl Node<'_> {
     }
 
     /// The programs of these names. It is an error if some of their arguments are not known.
-    fn named(&self, names: &[&str]) -> Result<Vec<Program>, Problem> {
+    fn programs_named(&self, names: &[&str]) -> Result<Vec<Program>> {
         let programs = self.programs.iter().filter(|program| names.contains(&program.name));
         programs.map(|program| program.problem.clone().map_or_else(|| Ok(program.clone()), Err)).collect()
     }
 
     fn flag_paths(&self, names: &[&str], flags: &[&str]) -> Paths {
-        let paths: Vec<_> = self.named(names)?.iter().filter_map(|program| program.path(flags)).collect();
-        Ok(escaped(&paths))
+        Ok(self.programs_named(names)?.iter().flat_map(|program| escaped(&program.path(flags))).collect())
     }
 
-    /// k3s and RKE2, with the settings in their files put before their arguments, as they do it.
-    fn ranchers(&self) -> Result<Vec<Program>, Problem> {
-        let mut programs = self.named(&["k3s", "rke2"])?;
+    /// Returns k3s and RKE2, each with the settings of its files before its own arguments, as it applies them.
+    fn rancher_programs(&self) -> Result<Vec<Program>> {
+        let mut programs = self.programs_named(&["k3s", "rke2"])?;
         for name in ["k3s", "rke2"] {
-            let is_set_up = self.root.find(format!("/etc/rancher/{name}").as_ref(), true)?.is_some();
+            let is_set_up = self.root.find(format!("/etc/rancher/{name}"), true)?.is_some();
             if is_set_up && programs.iter().all(|program| program.name != name) {
                 programs.push(Program { name, ..Program::default() });
             }
@@ -273,24 +270,29 @@ impl Node<'_> {
     }
 
     /// Each kubelet's command line, including the part of it that another program passes on.
-    fn kubelets(&self) -> Result<Vec<Program>, Problem> {
-        let mut kubelets = self.named(&["kubelet"])?;
-        for program in self.ranchers()? {
+    fn kubelets(&self) -> Result<Vec<Program>> {
+        let mut kubelets = self.programs_named(&["kubelet"])?;
+        for program in self.rancher_programs()? {
             let flag = |given: &str| format!("--{}", given.trim_start_matches('-'));
             let arguments = program.values(&["--kubelet-arg"]).into_iter().map(flag).collect();
             kubelets.push(Program { arguments, ..program });
         }
-        for program in self.named(&["k0s"])? {
+        for program in self.programs_named(&["k0s"])? {
             let arguments = program.values(&["--kubelet-extra-args"]).into_iter().flat_map(words).collect();
             let option_files = Vec::from_iter(program.path(&["--config", "-c"]));
             kubelets.push(Program { arguments, option_files, ..program });
         }
-        kubelets.extend(self.microk8s("kubelet")?);
+        kubelets.extend(self.microk8s_program("kubelet")?);
         Ok(kubelets)
     }
 
-    /// MicroK8s keeps each program's arguments in a file.
-    fn microk8s(&self, name: &'static str) -> Result<Option<Program>, Problem> {
+    /// Returns the path that each kubelet's command line gives for a flag.
+    fn kubelet_paths(&self, flag: &str) -> Paths {
+        Ok(self.kubelets()?.iter().flat_map(|kubelet| escaped(&kubelet.path(&[flag]))).collect())
+    }
+
+    /// Reads a MicroK8s program's arguments from their file, if there is one.
+    fn microk8s_program(&self, name: &'static str) -> Result<Option<Program>> {
         let path = format!("{MICROK8S}/args/{name}");
         let Some(text) = self.root.read_text(&path)? else { return Ok(None) };
         let folders = [
@@ -304,35 +306,35 @@ impl Node<'_> {
         Ok(Some(Program { name, arguments, option_files: vec![path], ..Program::default() }))
     }
 
-    fn has_a_kubelet(&self) -> Result<bool, Problem> {
+    fn has_a_kubelet(&self) -> Result<bool> {
         let runs_one = |program: &Program| match program.name {
             "k3s" | "rke2" => !program.has("--disable-agent"),
             "k0s" => ["worker", "--enable-worker", "--single"].iter().any(|word| program.has(word)),
             name => matches!(name, "kubelet" | "kubelite"),
         };
         // A running k3s hides its arguments, so its unit and its files decide.
-        let ranchers = self.ranchers()?;
+        let ranchers = self.rancher_programs()?;
         let has_no_agent = ranchers.iter().any(|program| !runs_one(program));
         let mut programs = self.programs.iter().filter(|program| !(has_no_agent && program.name == "k3s"));
         Ok(programs.any(runs_one) || !self.existing(&owned(&KUBELET_PROGRAMS))?.is_empty())
     }
 
-    fn needed_by_a_kubelet(&self, what: &str, patterns: Vec<String>) -> Paths {
+    /// Returns `patterns`, but fails if there is a kubelet and none of them exists.
+    fn require_any_if_kubelet(&self, what: &str, patterns: Vec<String>) -> Paths {
         if self.existing(&patterns)?.is_empty() && self.has_a_kubelet()? {
-            return Err(format!(
-                "there is a kubelet, but its {what} cannot be found from its process, its unit or the usual paths"
-            ));
+            let sources = "its process, its unit or the usual paths";
+            let problem = format!("there is a kubelet, but its {what} cannot be found from {sources}");
+            return Err(ProbeError::Read(problem));
         }
         Ok(patterns)
     }
 
     /// Says whether a path is named, and fails if it is named and missing.
-    fn require(&self, what: &str, path: Option<String>) -> Result<bool, Problem> {
+    fn require_if_named(&self, what: &str, path: Option<String>) -> Result<bool> {
         let Some(path) = path else { return Ok(false) };
-        let found = self.root.find(path.as_ref(), true)?;
-        found
-            .map(|_| true)
-            .ok_or_else(|| format!("the kubelet's {what} should be {path}, which is not there"))
+        let missing =
+            || ProbeError::Read(format!("the kubelet's {what} should be {path}, which is not there"));
+        self.root.find(&path, true)?.map(|_| true).ok_or_else(missing)
     }
 
     /// The files that hold a KubeletConfiguration.
@@ -340,10 +342,8 @@ impl Node<'_> {
         let mut patterns = owned(&KUBELET_CONFIGS);
         patterns.extend(below(&self.rancher_data()?, &["agent/etc/kubelet.conf.d/*.conf"]));
         patterns.extend(below(&self.k0s_data()?, &["kubelet-config.yaml"]));
-        for kubelet in self.kubelets()? {
-            patterns.extend(escaped(&kubelet.path(&["--config"])));
-            patterns.extend(below(&escaped(&kubelet.path(&["--config-dir"])), &["**/*.conf"]));
-        }
+        patterns.extend(self.kubelet_paths("--config")?);
+        patterns.extend(below(&self.kubelet_paths("--config-dir")?, &["**/*.conf"]));
         self.existing(&patterns)
     }
 
@@ -351,14 +351,12 @@ impl Node<'_> {
         let mut patterns = owned(&KUBELET_KUBECONFIGS);
         patterns.extend(below(&self.rancher_data()?, &["agent/*.kubeconfig"]));
         patterns.extend(below(&self.k0s_data()?, &["kubelet.conf", "kubelet-bootstrap.conf"]));
-        for kubelet in self.kubelets()? {
-            patterns.extend(escaped(&kubelet.path(&["--kubeconfig"])));
-            patterns.extend(escaped(&kubelet.path(&["--bootstrap-kubeconfig"])));
-        }
+        patterns.extend(self.kubelet_paths("--kubeconfig")?);
+        patterns.extend(self.kubelet_paths("--bootstrap-kubeconfig")?);
         self.existing(&patterns)
     }
 
-    fn kubeconfig_entries(&self, path: &str, list: &str, key: &str) -> Result<Vec<Yaml>, Problem> {
+    fn kubeconfig_entries(&self, path: &str, list: &str, key: &str) -> Result<Vec<Yaml>> {
         let file = self.yaml(path)?;
         let entries = file.iter().filter_map(|file| file.get(list)).flat_map(items);
         Ok(entries.filter_map(|entry| entry.get(key).cloned()).collect())
@@ -367,10 +365,8 @@ impl Node<'_> {
     fn certificate_folders(&self) -> Paths {
         let mut patterns = owned(&["/var/lib/kubelet/pki"]);
         patterns.extend(below(&self.k0s_data()?, &["kubelet/pki"]));
-        for kubelet in self.kubelets()? {
-            patterns.extend(escaped(&kubelet.path(&["--cert-dir"])));
-            patterns.extend(below(&escaped(&kubelet.path(&["--root-dir"])), &["pki"]));
-        }
+        patterns.extend(self.kubelet_paths("--cert-dir")?);
+        patterns.extend(below(&self.kubelet_paths("--root-dir")?, &["pki"]));
         Ok(patterns)
     }
 
@@ -384,7 +380,7 @@ impl Node<'_> {
         }
         for path in self.config_files()? {
             if let Some(named) = self.yaml(&path)?.as_ref().and_then(|file| text_at(file, keys)) {
-                paths.push(beside(&path, named.trim_start_matches("unix://")));
+                paths.push(relative_to(&path, named.trim_start_matches("unix://")));
             }
         }
         Ok(escaped(&paths))
@@ -398,24 +394,24 @@ impl Node<'_> {
                 flags.filter(|flag| flag.starts_with("--") && is_wanted(flag)).collect();
             wanted.into_iter().filter_map(|flag| program.path(&[flag])).collect()
         };
-        let mut paths: Vec<_> = self.named(&CONTROL_PLANE)?.iter().flat_map(named_by).collect();
+        let mut paths: Vec<_> = self.programs_named(&CONTROL_PLANE)?.iter().flat_map(named_by).collect();
         for name in CONTROL_PLANE {
-            paths.extend(self.microk8s(name)?.iter().flat_map(named_by));
+            paths.extend(self.microk8s_program(name)?.iter().flat_map(named_by));
         }
         let folders = self.static_pods()?;
         for path in self.existing(&[below(&folders, &["[!.]*"]), folders].concat())? {
             // The kubelet passes over a file that is not a pod, so one that does not parse names nothing.
-            let text = self.root.read_text(&path)?.unwrap_or_default();
+            let text = self.root.read_or_empty(&path)?;
             for spec in yaml_tree::parse(&text).unwrap_or_default().iter().filter_map(|pod| pod.get("spec")) {
                 for container in list_at(spec, "containers") {
                     let command = list_at(container, "command").iter().chain(list_at(container, "args"));
                     let arguments: Vec<_> = command.filter_map(Yaml::text).flat_map(words).collect();
-                    let mut names = arguments.iter().map(|word| super::program::file_name(word));
+                    let mut names = arguments.iter().map(|word| file_name(word));
                     let is_control_plane = names.any(|name| CONTROL_PLANE.contains(&name))
                         || text_at(container, &["name"]).is_some_and(|name| CONTROL_PLANE.contains(&name));
                     if is_control_plane {
                         let named = named_by(&Program { arguments, ..Program::default() });
-                        paths.extend(named.iter().filter_map(|path| on_the_host(spec, container, path)));
+                        paths.extend(named.iter().filter_map(|path| host_path_of(spec, container, path)));
                     }
                 }
             }
@@ -428,7 +424,7 @@ impl Node<'_> {
         let (mut paths, mut seen) = (Vec::new(), BTreeSet::new());
         for pattern in patterns {
             for path in glob::expand_for_rule(self.root, pattern)? {
-                if self.root.find(path.as_ref(), true)?.is_some() && seen.insert(path.clone()) {
+                if self.root.find(&path, true)?.is_some() && seen.insert(path.clone()) {
                     paths.push(path);
                 }
             }
@@ -436,14 +432,14 @@ impl Node<'_> {
         Ok(paths)
     }
 
-    fn yaml(&self, path: &str) -> Result<Option<Yaml>, Problem> {
-        let text = self.root.read_text(path)?.unwrap_or_default();
-        Ok(yaml_tree::parse(&text).map_err(|problem| format!("{path}: {problem}"))?.into_iter().next())
+    fn yaml(&self, path: &str) -> Result<Option<Yaml>> {
+        let text = self.root.read_or_empty(path)?;
+        Ok(yaml_tree::parse(&text).map_err(|error| in_file(path, error))?.into_iter().next())
     }
 }
 
 /// Where a path in a static pod's container is on the node, if it is in a `hostPath` volume.
-fn on_the_host(spec: &Yaml, container: &Yaml, path: &str) -> Option<String> {
+fn host_path_of(spec: &Yaml, container: &Yaml, path: &str) -> Option<String> {
     let mounts = list_at(container, "volumeMounts").iter().filter_map(|mount| {
         Some((Path::new(path).strip_prefix(text_at(mount, &["mountPath"])?).ok()?.to_str()?, mount))
     });
@@ -468,7 +464,7 @@ fn items(node: &Yaml) -> &[Yaml] {
 }
 
 /// A path that a file names, which starts at that file's folder if it is relative.
-fn beside(file: &str, named: &str) -> String {
+fn relative_to(file: &str, named: &str) -> String {
     absolute(file.rsplit_once('/').map_or("", |(folder, _)| folder), named)
 }
 
@@ -476,13 +472,11 @@ fn owned(patterns: &[&str]) -> Vec<String> {
     patterns.iter().map(|pattern| (*pattern).to_owned()).collect()
 }
 
-fn escaped<'p>(paths: impl IntoIterator<Item = &'p String>) -> Vec<String> {
+pub(super) fn escaped<'p>(paths: impl IntoIterator<Item = &'p String>) -> Vec<String> {
     paths.into_iter().map(|path| glob::escape(path)).collect()
 }
 
+/// Joins each folder with each pattern.
 fn below(folders: &[String], patterns: &[&str]) -> Vec<String> {
-    folders
-        .iter()
-        .flat_map(|folder| patterns.iter().map(move |pattern| format!("{folder}/{pattern}")))
-        .collect()
+    itertools::iproduct!(folders, patterns).map(|(folder, pattern)| format!("{folder}/{pattern}")).collect()
 }

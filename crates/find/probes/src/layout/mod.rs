@@ -1,28 +1,24 @@
-//! The files that a node rule means: its paths with their wildcards, places and links worked out.
+//! Finds the files that a node rule means, by expanding the wildcards, named places and links in its paths.
 
 mod kubernetes;
-mod processes;
-mod program;
-pub(crate) mod units;
 
 use std::path::Path;
 
 use rustix::fs::FileType;
-use stanchion_oval::{Problem, Query, Sink};
+use stanchion_oval::{Query, Sink};
 
-use self::kubernetes::Node;
-pub(crate) use self::program::Program;
-use crate::Probes;
+use self::kubernetes::{Node, escaped};
 use crate::effective::sshd;
+use crate::error::Result;
 use crate::files::{Entry, Root, glob};
-use crate::probes::Answer;
+use crate::programs::Program;
 
-/// Begins the ids of the OVAL that is made from node rules. The `filepath` of such a file object is a
-/// rule's path, since OVAL can neither follow a link to a file nor ask where a program keeps its own.
+/// The prefix of the ids in OVAL that is generated from node rules. The `filepath` of such a file object is a
+/// rule's path, because OVAL can neither follow a link to a file nor ask where a program keeps its files.
 pub const NODE_RULE_ID: &str = "oval:dev.stanchion";
 
-/// Gives wildcard patterns.
-type Finder = fn(&Node) -> Result<Vec<String>, Problem>;
+/// Returns the wildcard patterns for a named place.
+type Finder = fn(&Node) -> Result<Vec<String>>;
 
 const PLACES: [(&str, Finder); 19] = [
     ("$kubelet-config", |node| node.kubelet_config()),
@@ -41,13 +37,9 @@ const PLACES: [(&str, Finder); 19] = [
     ("$runtime-config", |node| node.runtime_config()),
     ("$runtime-socket", |node| node.runtime_socket()),
     ("$cni-config", |node| node.cni_config()),
-    ("$sshd-config", |node| {
-        Ok(sshd::Config::read(node.root)?.files.iter().map(|path| glob::escape(path)).collect())
-    }),
+    ("$sshd-config", |node| Ok(escaped(&sshd::Config::read(node.root)?.files))),
     ("$sshd-folders", |node| Ok(folders_of(&sshd::Config::read(node.root)?.files))),
-    ("$sshd-host-keys", |node| {
-        Ok(sshd::Config::read(node.root)?.host_keys().map(|path| glob::escape(path)).collect())
-    }),
+    ("$sshd-host-keys", |node| Ok(escaped(sshd::Config::read(node.root)?.host_keys()))),
 ];
 
 /// The names with which a rule's path may begin.
@@ -55,26 +47,28 @@ pub fn places() -> impl Iterator<Item = &'static str> {
     PLACES.iter().map(|(name, _)| *name)
 }
 
-pub(crate) fn is_asked_by(query: &Query) -> bool {
+pub(crate) fn is_node_rule(query: &Query) -> bool {
     query.id().strip_prefix(NODE_RULE_ID).is_some_and(|rest| rest.starts_with(':'))
 }
 
-pub(crate) fn files(probes: &Probes, query: &Query, sink: &mut Sink) -> Answer {
-    let root = &probes.system.root;
+/// The `file` probe for node rules.
+pub(crate) fn files<'p>(
+    root: &Root,
+    programs: impl Fn() -> Result<&'p Vec<Program>>,
+    query: &Query,
+    sink: &mut Sink,
+) -> Result<()> {
     for stated in query.required("filepath")?.values() {
         let stated = stated.text();
         let (place, rest) = stated.split_at(stated.find('/').unwrap_or(stated.len()));
         let starts = match PLACES.iter().find(|(name, _)| *name == place) {
-            Some((_, find)) => {
-                let programs = probes.programs.get_or_init(|| programs(root));
-                find(&Node { root, programs: programs.as_ref().map_err(Clone::clone)? })?
-            }
+            Some((_, find)) => find(&Node { root, programs: programs()? })?,
             None => vec![place.to_owned()],
         };
         for start in starts {
             for path in glob::expand_for_rule(root, &format!("{start}{rest}"))? {
-                let Some(found) = root.find(path.as_ref(), true)? else {
-                    root.refuse_a_trap(path.as_ref())?;
+                let Some(found) = root.find(&path, true)? else {
+                    root.reject_loop_or_fifo(&path)?;
                     continue;
                 };
                 let is_wanted = rest.is_empty() || rest.ends_with('/') == found.status.is_directory();
@@ -89,11 +83,7 @@ pub(crate) fn files(probes: &Probes, query: &Query, sink: &mut Sink) -> Answer {
     Ok(())
 }
 
-/// What runs now, and what the next boot will start.
-fn programs(root: &Root) -> Result<Vec<Program>, Problem> {
-    Ok(processes::running(root)?.into_iter().chain(units::kubernetes(root)?).collect())
-}
-
+/// Returns a pattern for the folder of each path.
 fn folders_of(paths: &[String]) -> Vec<String> {
     paths.iter().filter_map(|path| Path::new(path).parent()?.to_str()).map(glob::escape).collect()
 }

@@ -1,22 +1,19 @@
+//! The `uname`, `sysctl` and `selinuxboolean` probes.
+
+use std::ffi::CStr;
 use std::path::Path;
 
-use stanchion_oval::{Item, Matcher, Problem, Query, Sink, Vocabulary};
+use stanchion_oval::{Item, Matcher, Query, Sink, Vocabulary};
 
-use super::only_if_running;
-use crate::Probes;
+use crate::System;
+use crate::error::{ProbeError, Result};
 use crate::files::Root;
-use crate::probes::{Answer, select};
-use crate::secrets::{Access, Screen};
+use crate::secrets::{Access, Redactor};
 
 const MAX_SYSCTL_DEPTH: usize = 8;
 
-pub(crate) fn family(_: &Probes, _: &Query, sink: &mut Sink) -> Answer {
-    sink.push(Item::default().with("family", "unix"));
-    Ok(())
-}
-
-pub(crate) fn uname(probes: &Probes, _: &Query, sink: &mut Sink) -> Answer {
-    only_if_running(probes)?;
+pub(crate) fn uname(system: &System, sink: &mut Sink) -> Result<()> {
+    system.require_running()?;
     let kernel = rustix::system::uname();
     let parts = [
         ("machine_class", kernel.machine()),
@@ -26,25 +23,18 @@ pub(crate) fn uname(probes: &Probes, _: &Query, sink: &mut Sink) -> Answer {
         ("os_version", kernel.version()),
         ("processor_type", kernel.machine()),
     ];
-    sink.push(
-        parts.into_iter().fold(Item::default(), |item, (name, part)| item.with(name, part.to_string_lossy())),
-    );
+    let add = |item: Item, (name, part): (_, &CStr)| item.with(name, part.to_string_lossy());
+    sink.push(parts.into_iter().fold(Item::default(), add));
     Ok(())
 }
 
-pub(crate) fn sysctl(probes: &Probes, query: &Query, sink: &mut Sink) -> Answer {
-    Ok(sysctls_in(&probes.system.root, Path::new("/proc/sys"), "", query.required("name")?, sink)?)
+pub(crate) fn sysctl(root: &Root, query: &Query, sink: &mut Sink) -> Result<()> {
+    sysctls_in(root, Path::new("/proc/sys"), "", query.required("name")?, sink)
 }
 
-/// Dots in a name stand for slashes, but interfaces have dots of their own, so names are found by
-/// listing unless the plain path is there.
-fn sysctls_in(
-    root: &Root,
-    folder: &Path,
-    prefix: &str,
-    wanted: &Matcher,
-    sink: &mut Sink,
-) -> Result<(), Problem> {
+/// Adds the `wanted` sysctls below a folder. Dots in a name stand for slashes, but interface names have dots of
+/// their own, so the folder is searched unless the plain path exists.
+fn sysctls_in(root: &Root, folder: &Path, prefix: &str, wanted: &Matcher, sink: &mut Sink) -> Result<()> {
     let literals: Option<Vec<_>> = wanted.literals().map(|all| all.iter().map(|name| name.text()).collect());
     if let Some([name]) = literals.as_deref().filter(|_| prefix.is_empty())
         && read_sysctl(root, &folder.join(name.replace('.', "/").trim_start_matches('/')), name, sink)?
@@ -67,26 +57,27 @@ fn sysctls_in(
     Ok(())
 }
 
-/// Says whether the file is there.
-fn read_sysctl(root: &Root, path: &Path, name: &str, sink: &mut Sink) -> Result<bool, Problem> {
+/// Adds the item for one sysctl if it is readable, and returns whether its file exists.
+fn read_sysctl(root: &Root, path: &Path, name: &str, sink: &mut Sink) -> Result<bool> {
     let Some(found) = root.find(path, true)? else { return Ok(false) };
     // Some can only be written, and IPv6's secrets fail to read until they are set.
     if found.status.mode & 0o400 != 0 && !name.ends_with(".stable_secret") {
         let text = root.read_text(path)?.filter(|text| !text.is_empty());
-        // Of those that only root can read, some are keys.
-        let screen = Screen { vocabulary: &Vocabulary::default(), access: Access::Private };
-        let value =
-            |line: &str| if found.status.mode & 0o004 == 0 { screen.setting("", line) } else { line.into() };
-        text.iter().for_each(|text| {
-            sink.push(Item::default().with("name", name).with_each("value", text.lines().map(value)))
-        });
+        // Some of the sysctls that only root can read are secret keys.
+        let redactor = Redactor { vocabulary: &Vocabulary::default(), access: Access::Private };
+        let value = |line: &str| {
+            if found.status.mode & 0o004 == 0 { redactor.setting("", line) } else { line.into() }
+        };
+        if let Some(text) = text {
+            sink.push(Item::default().with("name", name).with_each("value", text.lines().map(value)));
+        }
     }
     Ok(true)
 }
 
-pub(crate) fn selinux_boolean(probes: &Probes, query: &Query, sink: &mut Sink) -> Answer {
+pub(crate) fn selinux_boolean(root: &Root, query: &Query, sink: &mut Sink) -> Result<()> {
     const FOLDER: &str = "/sys/fs/selinux/booleans";
-    let (root, wanted) = (&probes.system.root, query.required("name")?);
+    let wanted = query.required("name")?;
     let names = match wanted.literals() {
         Some(names) => names.iter().map(|name| name.text().into_owned()).collect(),
         None => root.list(FOLDER)?,
@@ -94,10 +85,10 @@ pub(crate) fn selinux_boolean(probes: &Probes, query: &Query, sink: &mut Sink) -
     for name in names {
         if let Some(text) = root.read_text(format!("{FOLDER}/{name}"))? {
             let [current, pending] = text.split_whitespace().collect::<Vec<_>>()[..] else {
-                return Err(format!("{FOLDER}/{name} does not hold two values").into());
+                return Err(ProbeError::Parse(format!("{FOLDER}/{name} does not hold two values")));
             };
             let item = Item::default().with("name", name).with("current_status", current == "1");
-            select(query, sink, [item.with("pending_status", pending == "1")])?;
+            sink.push_if_selected(item.with("pending_status", pending == "1"))?;
         }
     }
     Ok(())

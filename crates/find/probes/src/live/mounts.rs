@@ -1,12 +1,14 @@
+//! The mount table, and the `partition` probe.
+
 use std::collections::HashSet;
 use std::path::{Path, PathBuf};
 
-use stanchion_oval::{Item, Problem, Query, Sink};
+use stanchion_oval::{Item, Query, Sink};
 
-use crate::files::cannot_read;
-use crate::probes::Answer;
+use crate::System;
+use crate::error::{ProbeError, Result, cannot_read};
+use crate::files::Root;
 use crate::system::Kind;
-use crate::{Probes, System};
 
 const OWN_TABLE: &str = "/proc/self/mounts";
 /// What `recurse_file_system="local"` leaves out.
@@ -52,19 +54,15 @@ pub(crate) struct MountTable {
     pub not_local: HashSet<PathBuf>,
 }
 
-impl Probes<'_> {
-    pub(crate) fn mount_table(&self) -> Result<&MountTable, Problem> {
-        self.mounts.get_or_init(|| MountTable::read(self.system)).as_ref().map_err(Clone::clone)
-    }
-}
-
 impl MountTable {
-    fn read(system: &System) -> Result<Self, Problem> {
+    /// Reads the system's own mount table or, if it has none, the part of the scanner's that lies in its root.
+    pub fn read(system: &System) -> Result<Self> {
         let root = &system.root;
         let is_live = root.has_live_proc();
         let mounts = match system.kind {
             Kind::Host | Kind::Node if is_live => {
-                parse(&root.read_text(OWN_TABLE)?.ok_or("there is no mount table")?)
+                let missing = || ProbeError::Read("there is no mount table".into());
+                parse(&root.read_text(OWN_TABLE)?.ok_or_else(missing)?)
             }
             _ => match std::fs::read(OWN_TABLE) {
                 Ok(table) => seen_from(&root.location, parse(&String::from_utf8_lossy(&table))),
@@ -72,7 +70,7 @@ impl MountTable {
                 Err(_) => Vec::new(),
             },
         };
-        // Of mounts at one point, the last covers the others.
+        // The last mount at a point hides the earlier ones.
         let mut not_local = HashSet::new();
         for mount in mounts.iter().filter(|mount| mount.point != Path::new("/")) {
             match mount.is_local() {
@@ -115,27 +113,20 @@ fn seen_from(root: &Path, mounts: Vec<Mount>) -> Vec<Mount> {
     top.into_iter().chain(inside).collect()
 }
 
-pub(crate) fn partition(probes: &Probes, query: &Query, sink: &mut Sink) -> Answer {
-    let table = probes.mount_table()?;
-    if table.is_assumed {
-        probes.warn(
-            "the root has no mount table, so it was scanned as one file system at /, with no mount options",
-        );
-    }
+pub(crate) fn partition(root: &Root, table: &MountTable, query: &Query, sink: &mut Sink) -> Result<()> {
     let wanted = query.required("mount_point")?;
-    let covered =
+    let is_hidden =
         |index: usize| table.mounts[index + 1..].iter().any(|later| later.point == table.mounts[index].point);
     for (index, mount) in table.mounts.iter().enumerate() {
-        if wanted.accepts_text(&mount.point.to_string_lossy())? && !covered(index) {
-            sink.push(describe(probes, mount));
+        if wanted.accepts_text(&mount.point.to_string_lossy())? && !is_hidden(index) {
+            sink.push(partition_item(root, mount));
         }
     }
     Ok(())
 }
 
-fn describe(probes: &Probes, mount: &Mount) -> Item {
-    let root = &probes.system.root;
-    let leads_to = |path: &str| root.destination(Path::new(path)).ok().flatten();
+fn partition_item(root: &Root, mount: &Mount) -> Item {
+    let leads_to = |path: &str| root.destination(path).ok().flatten();
     let device = mount.device.starts_with("/dev/").then(|| leads_to(&mount.device)).flatten();
     let uuids = device.iter().flat_map(|_| root.list("/dev/disk/by-uuid").unwrap_or_default());
     let uuid = uuids.into_iter().find(|uuid| leads_to(&format!("/dev/disk/by-uuid/{uuid}")) == device);

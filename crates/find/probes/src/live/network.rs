@@ -1,4 +1,6 @@
-use std::collections::HashMap;
+//! The `interface` and `inetlisteningservers` probes.
+
+use std::collections::{BTreeMap, HashMap};
 use std::net::{Ipv4Addr, SocketAddr};
 
 use nix::ifaddrs::{InterfaceAddress, getifaddrs};
@@ -6,13 +8,12 @@ use nix::net::if_::InterfaceFlags;
 use nix::sys::socket::SockaddrStorage;
 use procfs_core::net::{TcpNetEntries, TcpState, UdpNetEntries};
 use procfs_core::{ExplicitSystemInfo, FromReadSI};
-use stanchion_oval::{Item, Problem, Query, Sink};
+use stanchion_oval::{Item, Query, Sink};
 
-use super::only_if_running;
-use super::processes::{about, process_ids};
-use crate::Probes;
+use super::processes::proc_file;
+use crate::System;
+use crate::error::{ProbeError, Result};
 use crate::files::Root;
-use crate::probes::{Answer, select};
 
 const FLAGS: [(&str, InterfaceFlags); 10] = [
     ("UP", InterfaceFlags::IFF_UP),
@@ -27,12 +28,12 @@ const FLAGS: [(&str, InterfaceFlags); 10] = [
     ("MULTICAST", InterfaceFlags::IFF_MULTICAST),
 ];
 
-/// An item for each address, and one for an interface without any: a sniffer needs no address.
-pub(crate) fn interface(probes: &Probes, query: &Query, sink: &mut Sink) -> Answer {
-    only_if_running(probes)?;
-    let all: Vec<_> =
-        getifaddrs().map_err(|error| format!("cannot list the network interfaces: {error}"))?.collect();
-    let mut by_name: std::collections::BTreeMap<&str, Vec<&InterfaceAddress>> = Default::default();
+/// Adds an item for each address, and one for each interface without any, since a sniffer needs no address.
+pub(crate) fn interface(system: &System, sink: &mut Sink) -> Result<()> {
+    system.require_running()?;
+    let failed = |error| ProbeError::Read(format!("cannot list the network interfaces: {error}"));
+    let all: Vec<_> = getifaddrs().map_err(failed)?.collect();
+    let mut by_name: BTreeMap<&str, Vec<&InterfaceAddress>> = Default::default();
     all.iter().for_each(|entry| by_name.entry(&entry.interface_name).or_default().push(entry));
     for (name, entries) in by_name {
         let link = entries.iter().find_map(|entry| entry.address.as_ref()?.as_link_addr());
@@ -51,26 +52,22 @@ pub(crate) fn interface(probes: &Probes, query: &Query, sink: &mut Sink) -> Answ
         items.extend(items.is_empty().then_some(item));
         let flags =
             || FLAGS.iter().filter(|(_, flag)| entries[0].flags.contains(*flag)).map(|(name, _)| *name);
-        select(query, sink, items.into_iter().map(|item| item.with_each("flag", flags())))?;
+        items.into_iter().try_for_each(|item| sink.push_if_selected(item.with_each("flag", flags())))?;
     }
     Ok(())
 }
 
 fn with_address(item: Item, entry: &InterfaceAddress) -> Option<Item> {
-    let four = |address: &Option<SockaddrStorage>| {
+    let ipv4 = |address: &Option<SockaddrStorage>| {
         Some(Ipv4Addr::from(address.as_ref()?.as_sockaddr_in()?.ip()).to_string())
     };
-    let six = |address: &Option<SockaddrStorage>| Some(address.as_ref()?.as_sockaddr_in6()?.ip());
-    Some(match four(&entry.address) {
-        Some(address) => item
-            .with("inet_addr", address)
-            .with_each("broadcast_addr", four(&entry.broadcast))
-            .with_each("netmask", four(&entry.netmask)),
-        None => item.with(
-            "inet_addr",
-            format!("{}/{}", six(&entry.address)?, six(&entry.netmask)?.to_bits().leading_ones()),
-        ),
-    })
+    let ipv6 = |address: &Option<SockaddrStorage>| Some(address.as_ref()?.as_sockaddr_in6()?.ip());
+    let Some(address) = ipv4(&entry.address) else {
+        let prefix = ipv6(&entry.netmask)?.to_bits().leading_ones();
+        return Some(item.with("inet_addr", format!("{}/{prefix}", ipv6(&entry.address)?)));
+    };
+    let item = item.with("inet_addr", address).with_each("broadcast_addr", ipv4(&entry.broadcast));
+    Some(item.with_each("netmask", ipv4(&entry.netmask)))
 }
 
 struct Socket {
@@ -81,11 +78,11 @@ struct Socket {
     inode: u64,
 }
 
-pub(crate) fn listening_servers(probes: &Probes, query: &Query, sink: &mut Sink) -> Answer {
-    only_if_running(probes)?;
-    let root = &probes.system.root;
+pub(crate) fn listening_servers(system: &System, query: &Query, sink: &mut Sink) -> Result<()> {
+    system.require_running()?;
+    let root = &system.root;
     let mut sockets = Vec::new();
-    for socket in listening(root)? {
+    for socket in listening_sockets(root)? {
         if query.selects(&socket.item(None))? {
             sockets.push(socket);
         }
@@ -93,13 +90,13 @@ pub(crate) fn listening_servers(probes: &Probes, query: &Query, sink: &mut Sink)
     let owners = if sockets.is_empty() { HashMap::new() } else { socket_owners(root)? };
     for socket in sockets {
         let pid = owners.get(&socket.inode).copied();
-        let program = pid.map(|pid| about(root, pid, "comm")).transpose()?.flatten();
+        let program = pid.map(|pid| proc_file(root, pid, "comm")).transpose()?.flatten();
         sink.push(socket.item(pid.zip(program.as_deref().map(str::trim_end))));
     }
     Ok(())
 }
 
-fn listening(root: &Root) -> Result<Vec<Socket>, Problem> {
+fn listening_sockets(root: &Root) -> Result<Vec<Socket>> {
     let is_little_endian = cfg!(target_endian = "little");
     let machine =
         ExplicitSystemInfo { boot_time_secs: 0, ticks_per_second: 0, page_size: 0, is_little_endian };
@@ -107,41 +104,33 @@ fn listening(root: &Root) -> Result<Vec<Socket>, Problem> {
     for file in ["tcp", "tcp6", "udp", "udp6"] {
         let path = format!("/proc/self/net/{file}");
         let Some(table) = root.read(&path)? else { continue };
-        let unreadable = |error| format!("cannot read {path}: {error}");
-        if file.starts_with("tcp") {
-            let entries = TcpNetEntries::from_read(&*table, &machine).map_err(unreadable)?.0.into_iter();
-            sockets.extend(entries.filter(|entry| entry.state == TcpState::Listen).map(|e| Socket {
-                protocol: "tcp",
-                local: e.local_address,
-                remote: e.remote_address,
-                user: e.uid,
-                inode: e.inode,
-            }));
+        let unreadable = |error| ProbeError::Parse(format!("cannot read {path}: {error}"));
+        let protocol = file.trim_end_matches('6');
+        let mut add =
+            |local, remote, user, inode| sockets.push(Socket { protocol, local, remote, user, inode });
+        if protocol == "tcp" {
+            let entries = TcpNetEntries::from_read(&*table, &machine).map_err(unreadable)?.0;
+            for entry in entries.iter().filter(|entry| entry.state == TcpState::Listen) {
+                add(entry.local_address, entry.remote_address, entry.uid, entry.inode);
+            }
         } else {
-            let entries = UdpNetEntries::from_read(&*table, &machine).map_err(unreadable)?.0.into_iter();
-            sockets.extend(entries.filter(|entry| entry.remote_address.port() == 0).map(|e| Socket {
-                protocol: "udp",
-                local: e.local_address,
-                remote: e.remote_address,
-                user: e.uid,
-                inode: e.inode,
-            }));
+            let entries = UdpNetEntries::from_read(&*table, &machine).map_err(unreadable)?.0;
+            for entry in entries.iter().filter(|entry| entry.remote_address.port() == 0) {
+                add(entry.local_address, entry.remote_address, entry.uid, entry.inode);
+            }
         }
     }
     Ok(sockets)
 }
 
-/// Of the processes that we may look into. A socket is reported whether or not its owner is known.
-fn socket_owners(root: &Root) -> Result<HashMap<u64, i64>, Problem> {
+/// Maps socket inodes to process ids, for the processes that the scanner may inspect.
+fn socket_owners(root: &Root) -> Result<HashMap<u64, i64>> {
     let mut owners = HashMap::new();
-    for pid in process_ids(root)? {
+    for pid in root.process_ids()? {
         for descriptor in root.list(format!("/proc/{pid}/fd")).unwrap_or_default() {
             let inode = || {
-                let target = root
-                    .find(format!("/proc/{pid}/fd/{descriptor}").as_ref(), false)
-                    .ok()??
-                    .link_target()
-                    .ok()?;
+                let link = root.find(format!("/proc/{pid}/fd/{descriptor}"), false).ok()??;
+                let target = link.link_target().ok()?;
                 target.to_str()?.strip_prefix("socket:[")?.strip_suffix(']')?.parse::<u64>().ok()
             };
             owners.extend(inode().map(|inode| (inode, pid)));

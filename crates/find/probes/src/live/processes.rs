@@ -1,57 +1,53 @@
+//! The probes of processes: `process58`, `environmentvariable58` and `selinuxsecuritycontext`.
+
 use procfs_core::FromRead;
 use procfs_core::process::Stat;
-use stanchion_oval::{Item, Problem, Query, Sink, Value};
+use stanchion_oval::{Item, Query, Sink, Value};
 
-use crate::Probes;
+use crate::System;
+use crate::error::{ProbeError, Result};
 use crate::files::{Root, security_context};
-use crate::probes::{Answer, select};
-use crate::secrets::{Access, Screen};
+use crate::secrets::{Access, Redactor};
 use crate::system::Kind;
 
-pub(super) fn process_ids(root: &Root) -> Result<Vec<i64>, Problem> {
-    let mut ids: Vec<i64> = root.list("/proc")?.iter().filter_map(|name| name.parse().ok()).collect();
-    ids.sort_unstable();
-    Ok(ids)
-}
-
-/// A file about a process; `None` if the process has ended meanwhile.
-pub(super) fn about(root: &Root, pid: i64, name: &str) -> Result<Option<String>, Problem> {
+/// Reads `/proc/PID/NAME`, or returns `None` if the process has ended.
+pub(super) fn proc_file(root: &Root, pid: i64, name: &str) -> Result<Option<String>> {
     root.read_text(format!("/proc/{pid}/{name}")).or_else(|problem| {
-        let still_there =
-            root.find(format!("/proc/{pid}/exe").as_ref(), true).map_or(true, |found| found.is_some());
+        let still_there = root.find(format!("/proc/{pid}/exe"), true).map_or(true, |found| found.is_some());
         if still_there { Err(problem) } else { Ok(None) }
     })
 }
 
-pub(crate) fn process(probes: &Probes, query: &Query, sink: &mut Sink) -> Answer {
-    let root = &probes.system.root;
-    for pid in process_ids(root)? {
-        let (Some(stat), Some(arguments)) = (about(root, pid, "stat")?, about(root, pid, "cmdline")?) else {
+pub(crate) fn process(root: &Root, query: &Query, sink: &mut Sink) -> Result<()> {
+    for pid in root.process_ids()? {
+        let (Some(stat), Some(arguments)) = (proc_file(root, pid, "stat")?, proc_file(root, pid, "cmdline")?)
+        else {
             continue;
         };
-        let stat = Stat::from_read(stat.as_bytes()).map_err(|error| format!("/proc/{pid}/stat: {error}"))?;
+        let stat = Stat::from_read(stat.as_bytes())
+            .map_err(|error| ProbeError::Parse(format!("/proc/{pid}/stat: {error}")))?;
         let command_line = match arguments.trim_end_matches('\0') {
             "" if stat.state == 'Z' => format!("[{}] <defunct>", stat.comm),
             "" => format!("[{}]", stat.comm),
             arguments => arguments.replace('\0', " "),
         };
         if query.required("command_line")?.accepts_text(&command_line)? {
-            let command_line = Screen::new(query, Access::Public).command_line(&command_line);
-            select(query, sink, [describe(root, pid, &stat, command_line)?])?;
+            let command_line = Redactor::new(query, Access::Public).command_line(&command_line);
+            sink.push_if_selected(process_item(root, pid, &stat, command_line)?)?;
         }
     }
     Ok(())
 }
 
-fn describe(root: &Root, pid: i64, stat: &Stat, command_line: Value<'static>) -> Result<Item, Problem> {
-    let status = about(root, pid, "status")?.unwrap_or_default();
+fn process_item(root: &Root, pid: i64, stat: &Stat, command_line: Value<'static>) -> Result<Item> {
+    let status = proc_file(root, pid, "status")?.unwrap_or_default();
     let user_ids = status.lines().find_map(|line| line.strip_prefix("Uid:")).unwrap_or_default();
     let mut user_ids = user_ids.split_whitespace().filter_map(|id| id.parse::<i64>().ok());
     let seconds = (stat.utime + stat.stime) / rustix::param::clock_ticks_per_second();
     let class =
         stat.policy.and_then(|policy| ["TS", "FF", "RR", "B", "ISO", "IDL"].get(policy as usize).copied());
     // These two are missing or unreadable on a kernel without auditing or a security module.
-    let optional = |name| about(root, pid, name).ok().flatten().unwrap_or_default();
+    let optional = |name| proc_file(root, pid, name).ok().flatten().unwrap_or_default();
     Ok(Item::default()
         .with("command_line", command_line)
         .with("exec_time", format!("{:02}:{:02}:{:02}", seconds / 3600, seconds / 60 % 60, seconds % 60))
@@ -66,14 +62,14 @@ fn describe(root: &Root, pid: i64, stat: &Stat, command_line: Value<'static>) ->
         .with("session_id", i64::from(stat.session)))
 }
 
-pub(crate) fn environment(probes: &Probes, query: &Query, sink: &mut Sink) -> Answer {
-    let root = &probes.system.root;
+pub(crate) fn environment(system: &System, query: &Query, sink: &mut Sink) -> Result<()> {
+    let root = &system.root;
     let mut processes = Vec::new();
-    match (query.entity("pid"), probes.system.kind) {
+    match (query.entity("pid"), system.kind) {
         (Some(wanted), _) => {
-            for pid in process_ids(root)? {
+            for pid in root.process_ids()? {
                 if wanted.accepts(&pid.into())? {
-                    processes.push((pid, about(root, pid, "environ")?));
+                    processes.push((pid, proc_file(root, pid, "environ")?));
                 }
             }
         }
@@ -88,29 +84,25 @@ pub(crate) fn environment(probes: &Probes, query: &Query, sink: &mut Sink) -> An
             variables.iter().flat_map(|all| all.split('\0')).filter_map(|variable| variable.split_once('='));
         for (name, value) in variables {
             if query.required("name")?.accepts_text(name)? {
-                sink.push(
-                    Item::default()
-                        .with("pid", pid)
-                        .with("name", name)
-                        .with("value", Screen::new(query, Access::Private).setting(name, value)),
-                );
+                let value = Redactor::new(query, Access::Private).setting(name, value);
+                sink.push(Item::default().with("pid", pid).with("name", name).with("value", value));
             }
         }
     }
     Ok(())
 }
 
-pub(crate) fn process_context(probes: &Probes, query: &Query, sink: &mut Sink) -> Answer {
-    let root = &probes.system.root;
+/// Adds the SELinux label of each selected process.
+pub(crate) fn process_context(root: &Root, query: &Query, sink: &mut Sink) -> Result<()> {
     if root.list("/sys/fs/selinux")?.is_empty() {
         return Ok(());
     }
-    for pid in process_ids(root)? {
+    for pid in root.process_ids()? {
         if query.required("pid")?.accepts(&pid.into())? {
-            let label = about(root, pid, "attr/current")?.unwrap_or_default();
-            security_context(Item::default().with("pid", pid), &label)
-                .into_iter()
-                .for_each(|item| sink.push(item));
+            let label = proc_file(root, pid, "attr/current")?.unwrap_or_default();
+            if let Some(item) = security_context(Item::default().with("pid", pid), &label) {
+                sink.push(item);
+            }
         }
     }
     Ok(())

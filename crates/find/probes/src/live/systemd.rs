@@ -2,68 +2,59 @@
 
 use std::cell::RefCell;
 use std::collections::{BTreeSet, HashMap};
+use std::fmt::Display;
 use std::os::fd::AsRawFd;
-use std::path::Path;
 use std::rc::Rc;
 use std::sync::mpsc;
 use std::time::Duration;
 
 use nix::sys::socket::UnixAddr;
 use rustbus::connection::Timeout;
+use rustbus::connection::ll_conn::force_finish_on_error;
 use rustbus::params::{Base, Container, Param};
 use rustbus::{MessageBuilder, MessageType, RpcConn};
-use stanchion_oval::{Item, Problem, Query, Sink};
+use stanchion_oval::{Item, Query, Sink};
 
-use crate::Probes;
+use crate::error::{ProbeError, Result};
 use crate::files::Root;
-use crate::probes::{Answer, Unanswered};
-use crate::secrets::{Access, Screen};
+use crate::secrets::{Access, Redactor};
 
 const SOCKETS: [&str; 2] = ["/run/dbus/system_bus_socket", "/var/run/dbus/system_bus_socket"];
-const PATIENCE: Duration = Duration::from_secs(25);
+const TIMEOUT: Duration = Duration::from_secs(25);
 const MANAGER: (&str, &str) = ("/org/freedesktop/systemd1", "org.freedesktop.systemd1.Manager");
 
 type Properties = Vec<(String, Vec<String>)>;
 
 pub(crate) struct Bus {
     /// Replaced by the cause once it has failed, so that a dead bus is waited for only once.
-    connection: RefCell<Result<RpcConn, Problem>>,
+    connection: RefCell<Result<RpcConn>>,
     units: BTreeSet<String>,
     properties: RefCell<HashMap<String, Rc<Properties>>>,
 }
 
-impl Probes<'_> {
-    fn bus(&self) -> Answer<&Bus> {
-        self.bus.get_or_init(|| Bus::connect(&self.system.root)).as_ref().map_err(Clone::clone)
-    }
-}
-
 impl Bus {
-    fn connect(root: &Root) -> Answer<Self> {
-        let found = SOCKETS.iter().find_map(|path| root.find(Path::new(path), true).transpose());
-        let absent =
-            || Unanswered::not_collected("systemd is not running here: there is no system bus socket");
-        let socket = found.ok_or_else(absent)??.handle()?;
+    /// Connects to the root's system bus, and lists the units.
+    pub fn connect(root: &Root) -> Result<Self> {
+        let found = SOCKETS.iter().find_map(|path| root.find(path, true).transpose());
+
+        let socket = found.ok_or(ProbeError::NoSystemBus)??.handle()?;
+        let cannot_connect =
+            |cause: &dyn Display| ProbeError::Read(format!("cannot connect to the system bus: {cause}"));
         // The library's handshake has no time limit of its own.
         let (sender, receiver) = mpsc::channel();
         std::thread::spawn(move || {
             let address = UnixAddr::new(format!("/proc/self/fd/{}", socket.as_raw_fd()).as_str());
-            let connection = address
-                .map_err(Into::into)
-                .and_then(|at| RpcConn::connect_to_path(at, Timeout::Duration(PATIENCE)));
-            sender.send(connection.map_err(|error| error.to_string())).ok();
+            let connect = |address| RpcConn::connect_to_path(address, Timeout::Duration(TIMEOUT));
+            let connection = address.map_err(Into::into).and_then(connect);
+            sender.send(connection.map_err(|error| cannot_connect(&error))).ok();
         });
-        let connection = receiver.recv_timeout(PATIENCE).unwrap_or_else(|error| Err(error.to_string()));
-        let connection = connection.map_err(|cause| format!("cannot connect to the system bus: {cause}"))?;
-        let mut bus = Self {
-            connection: Ok(connection).into(),
-            units: BTreeSet::new(),
-            properties: RefCell::default(),
-        };
+        let connection = receiver.recv_timeout(TIMEOUT).map_err(|error| cannot_connect(&error))??;
+        let (units, properties) = Default::default();
+        let mut bus = Self { connection: Ok(connection).into(), units, properties };
         // A unit that is neither enabled nor running is not loaded, and only its file shows it.
         for listing in ["ListUnits", "ListUnitFiles"] {
             let rows = bus.call(MANAGER, listing, None, |reply| {
-                members(reply).map(|row| texts(row).into_iter().next()).collect::<Vec<_>>()
+                members(reply).map(|row| all_strings(row).into_iter().next()).collect::<Vec<_>>()
             })?;
             let names = rows.iter().flatten().filter_map(|name| name.rsplit('/').next());
             bus.units.extend(names.filter(|name| !name.contains("@.")).map(str::to_owned));
@@ -71,27 +62,27 @@ impl Bus {
         Ok(bus)
     }
 
+    /// Calls a method of systemd, and passes the first value of the reply to `read`.
     fn call<T>(
         &self,
         (object, interface): (&str, &str),
         method: &str,
         argument: Option<&str>,
         read: impl FnOnce(&Param) -> T,
-    ) -> Result<T, Problem> {
-        let failed = |cause: &dyn std::fmt::Display| format!("systemd did not answer {method}: {cause}");
+    ) -> Result<T> {
+        let failed =
+            |cause: &dyn Display| ProbeError::Read(format!("systemd did not answer {method}: {cause}"));
         let builder = MessageBuilder::new().call(method).on(object).with_interface(interface);
         let mut message = builder.at("org.freedesktop.systemd1").build();
-        argument
-            .map_or(Ok(()), |argument| message.body.push_param(argument))
-            .map_err(|error| failed(&error))?;
+        if let Some(argument) = argument {
+            message.body.push_param(argument).map_err(|error| failed(&error))?;
+        }
         let mut state = self.connection.borrow_mut();
         let connection = state.as_mut().map_err(|cause| cause.clone())?;
-        let sent = connection.send_message(&mut message).and_then(|sending| {
-            sending
-                .write(Timeout::Duration(PATIENCE))
-                .map_err(rustbus::connection::ll_conn::force_finish_on_error)
-        });
-        let reply = sent.and_then(|serial| connection.wait_response(serial, Timeout::Duration(PATIENCE)));
+        let sent = connection
+            .send_message(&mut message)
+            .and_then(|sending| sending.write(Timeout::Duration(TIMEOUT)).map_err(force_finish_on_error));
+        let reply = sent.and_then(|serial| connection.wait_response(serial, Timeout::Duration(TIMEOUT)));
         let reply = reply.map_err(|error| failed(&error)).inspect_err(|cause| *state = Err(cause.clone()))?;
         if reply.typ == MessageType::Error {
             return Err(failed(&reply.body.parser().get::<&str>().unwrap_or("no reason given")));
@@ -100,14 +91,14 @@ impl Bus {
         reply.params.first().map(read).ok_or_else(|| failed(&"the reply is empty"))
     }
 
-    fn properties(&self, unit: &str) -> Result<Rc<Properties>, Problem> {
+    fn properties(&self, unit: &str) -> Result<Rc<Properties>> {
         if let Some(known) = self.properties.borrow().get(unit) {
             return Ok(known.clone());
         }
-        let path = self.call(MANAGER, "LoadUnit", Some(unit), texts)?.concat();
+        let path = self.call(MANAGER, "LoadUnit", Some(unit), all_strings)?.concat();
         let read = |reply: &Param| match reply {
             Param::Container(Container::Dict(all)) => {
-                all.map.iter().map(|(name, value)| (text(name), texts(value))).collect()
+                all.map.iter().map(|(name, value)| (to_text(name), all_strings(value))).collect()
             }
             _ => Properties::new(),
         };
@@ -117,27 +108,20 @@ impl Bus {
         Ok(self.properties.borrow_mut().entry(unit.to_owned()).or_insert(Rc::new(properties)).clone())
     }
 
-    fn selected(&self, query: &Query) -> Result<Vec<&str>, Problem> {
+    fn selected_units(&self, query: &Query) -> Result<Vec<&str>> {
         let wanted = query.required("unit")?;
-        let accepted = self
-            .units
-            .iter()
-            .filter_map(|unit| wanted.accepts_text(unit).map(|yes| yes.then_some(&**unit)).transpose());
-        accepted.collect()
+        let accepted = self.units.iter().map(|unit| Ok(wanted.accepts_text(unit)?.then_some(&**unit)));
+        accepted.filter_map(Result::transpose).collect()
     }
 
-    /// As `systemctl list-dependencies` does, this goes on only through targets.
-    fn dependencies(&self, unit: &str) -> Result<BTreeSet<String>, Problem> {
-        let (mut found, mut ahead) = (BTreeSet::new(), vec![unit.to_owned()]);
-        while let Some(unit) = ahead.pop() {
+    /// Returns what a unit requires or wants. Like `systemctl list-dependencies`, it recurses only into targets.
+    fn dependencies(&self, unit: &str) -> Result<BTreeSet<String>> {
+        let (mut found, mut pending) = (BTreeSet::new(), vec![unit.to_owned()]);
+        while let Some(unit) = pending.pop() {
             let properties = self.properties(&unit)?;
-            let direct = properties
-                .iter()
-                .filter(|(name, _)| name == "Requires" || name == "Wants")
-                .flat_map(|(_, units)| units);
-            ahead.extend(
-                direct.filter(|unit| found.insert((*unit).clone()) && unit.ends_with(".target")).cloned(),
-            );
+            let direct = properties.iter().filter(|(name, _)| name == "Requires" || name == "Wants");
+            let added = direct.flat_map(|(_, units)| units).filter(|unit| found.insert((*unit).clone()));
+            pending.extend(added.filter(|unit| unit.ends_with(".target")).cloned());
         }
         Ok(found)
     }
@@ -152,15 +136,15 @@ fn members<'p, 'a, 'e>(value: &'p Param<'a, 'e>) -> impl Iterator<Item = &'p Par
     }
 }
 
-/// Every plain value inside, in order.
-fn texts(value: &Param) -> Vec<String> {
+/// Returns every plain value inside a D-Bus value, in order, as text.
+fn all_strings(value: &Param) -> Vec<String> {
     match value {
-        Param::Base(base) => vec![text(base)],
-        _ => members(value).flat_map(texts).collect(),
+        Param::Base(base) => vec![to_text(base)],
+        _ => members(value).flat_map(all_strings).collect(),
     }
 }
 
-fn text(base: &Base) -> String {
+fn to_text(base: &Base) -> String {
     match base {
         Base::String(text) | Base::ObjectPath(text) | Base::Signature(text) => text.clone(),
         Base::Boolean(holds) => holds.to_string(),
@@ -173,27 +157,22 @@ fn text(base: &Base) -> String {
     }
 }
 
-pub(crate) fn unit_property(probes: &Probes, query: &Query, sink: &mut Sink) -> Answer {
-    let (bus, wanted) = (probes.bus()?, query.required("property")?);
-    for unit in bus.selected(query)? {
+pub(crate) fn unit_property(bus: &Bus, query: &Query, sink: &mut Sink) -> Result<()> {
+    let wanted = query.required("property")?;
+    for unit in bus.selected_units(query)? {
         for (name, values) in bus.properties(unit)?.iter() {
             if wanted.accepts_text(name)? {
-                let screen = Screen::new(query, Access::Public);
-                sink.push(
-                    Item::default()
-                        .with("unit", unit)
-                        .with("property", &**name)
-                        .with_each("value", values.iter().map(|value| screen.setting(name, value))),
-                );
+                let redactor = Redactor::new(query, Access::Public);
+                let item = Item::default().with("unit", unit).with("property", &**name);
+                sink.push(item.with_each("value", values.iter().map(|value| redactor.setting(name, value))));
             }
         }
     }
     Ok(())
 }
 
-pub(crate) fn unit_dependency(probes: &Probes, query: &Query, sink: &mut Sink) -> Answer {
-    let bus = probes.bus()?;
-    for unit in bus.selected(query)? {
+pub(crate) fn unit_dependency(bus: &Bus, query: &Query, sink: &mut Sink) -> Result<()> {
+    for unit in bus.selected_units(query)? {
         sink.push(Item::default().with("unit", unit).with_each("dependency", bus.dependencies(unit)?));
     }
     Ok(())

@@ -2,9 +2,8 @@
 
 use std::fs::File;
 
-use stanchion_oval::Problem;
-
-use super::database::{EachBlob, Endian, MAX_HEADER_BYTES, Visited, damaged, length, read_at, slice};
+use super::bytes::DatabaseError::{Damaged, Invalid};
+use super::bytes::{EachBlob, Endian, MAX_HEADER_BYTES, Result, Visited, length, read_at, slice};
 
 const HASH_MAGIC: usize = 0x0006_1561;
 const PAGE_HEADER: usize = 26;
@@ -13,15 +12,16 @@ const OVERFLOW_PAGE: u8 = 7;
 const INLINE: u8 = 1;
 const OFF_PAGE: u8 = 3;
 
-pub(super) fn read(file: &File, each: EachBlob) -> Result<(), Problem> {
+/// Calls `each` with the header of every package in the file.
+pub(super) fn read(file: &File, each: EachBlob) -> Result<()> {
     let meta = read_at(file, 0, 512)?;
     // The file is in the byte order of the machine that made it.
-    let order =
-        [Endian::Little, Endian::Big].into_iter().find(|order| order.number(&meta, 12, 4) == Ok(HASH_MAGIC));
-    let order = order.ok_or("it is not a Berkeley DB hash file")?;
+    let has_magic = |order: &Endian| order.number(&meta, 12, 4).ok() == Some(HASH_MAGIC);
+    let order = [Endian::Little, Endian::Big].into_iter().find(has_magic);
+    let order = order.ok_or(Invalid("it is not a Berkeley DB hash file"))?;
     let (page_size, last_page) = (order.number(&meta, 20, 4)?, order.number(&meta, 32, 4)?);
     if !(512..=1 << 16).contains(&page_size) || length(file)? <= (last_page * page_size) as u64 {
-        return Err("it is truncated or damaged".into());
+        return Err(Invalid("it is truncated or damaged"));
     }
     let mut visited = Visited::default();
     let mut page = |number: usize| {
@@ -36,7 +36,7 @@ pub(super) fn read(file: &File, each: EachBlob) -> Result<(), Problem> {
             let bytes = page(next)?;
             let entries = order.number(&bytes, 20, 2)?;
             if entries > 0 && !HASH_PAGES.contains(&bytes[25]) {
-                return Err(damaged());
+                return Err(Damaged);
             }
             for pair in (0..entries).step_by(2) {
                 let offset = |index| order.number(&bytes, PAGE_HEADER + 2 * index, 2);
@@ -45,10 +45,10 @@ pub(super) fn read(file: &File, each: EachBlob) -> Result<(), Problem> {
                 if order.number(&bytes, key + 1, 4)? == 0 {
                     continue;
                 }
-                match bytes.get(start..key).ok_or_else(damaged)? {
+                match bytes.get(start..key).ok_or(Damaged)? {
                     [INLINE, blob @ ..] => each(blob)?,
-                    reference @ [OFF_PAGE, ..] => each(&overflow(order, reference, &mut page)?)?,
-                    _ => return Err(damaged()),
+                    reference @ [OFF_PAGE, ..] => each(&read_overflow_pages(order, reference, &mut page)?)?,
+                    _ => return Err(Damaged),
                 }
             }
             next = order.number(&bytes, 16, 4)?;
@@ -57,17 +57,17 @@ pub(super) fn read(file: &File, each: EachBlob) -> Result<(), Problem> {
     Ok(())
 }
 
-fn overflow(
+fn read_overflow_pages(
     order: Endian,
     reference: &[u8],
-    page: &mut dyn FnMut(usize) -> Result<Vec<u8>, Problem>,
-) -> Result<Vec<u8>, Problem> {
+    page: &mut dyn FnMut(usize) -> Result<Vec<u8>>,
+) -> Result<Vec<u8>> {
     let (mut next, size) = (order.number(reference, 4, 4)?, order.number(reference, 8, 4)?);
     let mut blob = Vec::new();
     while blob.len() < size {
         let bytes = page(next)?;
         if bytes[25] != OVERFLOW_PAGE || size > MAX_HEADER_BYTES {
-            return Err(damaged());
+            return Err(Damaged);
         }
         blob.extend(slice(&bytes, PAGE_HEADER, order.number(&bytes, 22, 2)?)?);
         next = order.number(&bytes, 16, 4)?;

@@ -1,27 +1,29 @@
-use std::path::Path;
+//! The `dpkginfo` probe.
 
-use stanchion_oval::{Datatype, Item, Problem, Query, Sink, Value};
+use stanchion_oval::{Datatype, Item, Query, Sink, Value};
 
 use super::database::SIGNS_OF_AN_RPM_SYSTEM;
-use crate::Probes;
+use crate::error::{ProbeError, Result};
 use crate::files::Root;
-use crate::probes::Answer;
 use crate::release::OsRelease;
 
-const STATUS: &str = "/var/lib/dpkg/status";
+pub(crate) const DPKG_STATUS: &str = "/var/lib/dpkg/status";
 /// Distroless images have the second, with a file for each package.
 const SIGNS_OF_A_DPKG_SYSTEM: [&str; 2] = ["/etc/debian_version", "/var/lib/dpkg/status.d"];
 
-pub(crate) fn dpkg_info(probes: &Probes, query: &Query, sink: &mut Sink) -> Answer {
-    let root = &probes.system.root;
-    let read = || match root.read_text(STATUS)? {
+/// Reads an item for each installed package from dpkg's database.
+pub(crate) fn installed_debs(root: &Root) -> Result<Vec<Item>> {
+    match root.read_text(DPKG_STATUS)? {
         status if status.as_ref().is_none_or(String::is_empty) && is_built_without_dpkg(root)? => {
             Ok(Vec::new())
         }
-        Some(status) => installed(&status),
-        None => Err(format!("there is no dpkg database at {STATUS}")),
-    };
-    for item in probes.debs.get_or_init(read).as_ref().map_err(Clone::clone)? {
+        Some(status) => parse_status(&status),
+        None => Err(ProbeError::Read(format!("there is no dpkg database at {DPKG_STATUS}"))),
+    }
+}
+
+pub(crate) fn dpkg_info(installed: &[Item], query: &Query, sink: &mut Sink) -> Result<()> {
+    for item in installed {
         if query.selects(item)? {
             sink.push(item.clone());
         }
@@ -30,12 +32,8 @@ pub(crate) fn dpkg_info(probes: &Probes, query: &Query, sink: &mut Sink) -> Answ
 }
 
 /// Whether the root is plainly of another family. Only then does a missing database mean no packages.
-fn is_built_without_dpkg(root: &Root) -> Result<bool, Problem> {
-    let has_any = |paths: &[&str]| {
-        paths.iter().try_fold(false, |found, path| {
-            Ok::<_, Problem>(found || root.find(Path::new(path), false)?.is_some())
-        })
-    };
+fn is_built_without_dpkg(root: &Root) -> Result<bool> {
+    let has_any = |paths: &[&str]| root.first_existing(paths, false).map(|found| found.is_some());
     let release = OsRelease::read(root);
     if release.family().any(|id| matches!(id, "debian" | "ubuntu")) || has_any(&SIGNS_OF_A_DPKG_SYSTEM)? {
         return Ok(false);
@@ -43,7 +41,8 @@ fn is_built_without_dpkg(root: &Root) -> Result<bool, Problem> {
     Ok(release.get("ID").is_some() || has_any(&SIGNS_OF_AN_RPM_SYSTEM)?)
 }
 
-fn installed(status: &str) -> Result<Vec<Item>, Problem> {
+fn parse_status(status: &str) -> Result<Vec<Item>> {
+    let damaged = |detail: String| ProbeError::Parse(format!("{DPKG_STATUS} is damaged: {detail}"));
     let lines: Vec<_> = status.trim_start_matches('\u{feff}').lines().collect();
     let mut items = Vec::new();
     for stanza in lines.split(|line| line.is_empty()).filter(|stanza| !stanza.is_empty()) {
@@ -51,9 +50,7 @@ fn installed(status: &str) -> Result<Vec<Item>, Problem> {
             let mut fields = stanza.iter().filter_map(|line| line.split_once(':'));
             fields.find(|(key, _)| key.eq_ignore_ascii_case(name)).map(|(_, value)| value.trim())
         };
-        let damaged = |missing| {
-            format!("{STATUS} is damaged: the entry after {} packages has no {missing}", items.len())
-        };
+        let damaged = |missing| damaged(format!("the entry after {} packages has no {missing}", items.len()));
         let name = field("Package").ok_or_else(|| damaged("Package"))?;
         let state =
             field("Status").and_then(|status| status.split(' ').nth(2)).ok_or_else(|| damaged("Status"))?;
@@ -67,5 +64,5 @@ fn installed(status: &str) -> Result<Vec<Item>, Problem> {
         let item = item.with("epoch", epoch).with("release", release).with("version", version);
         items.push(item.with("evr", Value::Typed(Datatype::DebianEvr, format!("{epoch}:{rest}").into())));
     }
-    if items.is_empty() { Err(format!("{STATUS} is damaged: it lists no package")) } else { Ok(items) }
+    if items.is_empty() { Err(damaged("it lists no package".into())) } else { Ok(items) }
 }

@@ -2,13 +2,12 @@
 
 use std::borrow::Cow;
 
-use stanchion_oval::Problem;
-
-use super::database::Endian::Big;
-use super::database::{MAX_HEADER_BYTES, slice};
+use super::bytes::Endian::Big;
+use super::bytes::{DatabaseError, MAX_HEADER_BYTES, slice};
+use crate::error::{ProbeError, Result};
 
 #[derive(Clone, Copy)]
-pub(super) enum Tag {
+pub(crate) enum Tag {
     DsaSignature = 267,
     RsaSignature = 268,
     GpgSignature = 262,
@@ -37,21 +36,23 @@ pub(super) enum Tag {
     FileDigestAlgorithm = 5011,
 }
 
-pub(super) struct Header<'b> {
+pub(crate) struct Header<'b> {
     index: &'b [u8],
     data: &'b [u8],
 }
 
 impl<'b> Header<'b> {
-    pub fn new(blob: &'b [u8]) -> Result<Self, Problem> {
+    pub fn new(blob: &'b [u8]) -> Result<Self, DatabaseError> {
         let index = slice(blob, 8, Big.number(blob, 0, 4)? * 16)?;
         let header = Self { index, data: slice(blob, 8 + index.len(), Big.number(blob, 4, 4)?)? };
-        if header.text(Tag::Name).is_none() { Err("a package has no name".into()) } else { Ok(header) }
+        header.text(Tag::Name).ok_or(DatabaseError::Invalid("a package has no name"))?;
+        Ok(header)
     }
 
     /// A tag's type, its count, and the data from where its own begins.
     fn entry(&self, tag: Tag) -> Option<(usize, usize, &'b [u8])> {
-        let entry = self.index.chunks_exact(16).rfind(|entry| Big.number(entry, 0, 4) == Ok(tag as usize))?;
+        let entry =
+            self.index.chunks_exact(16).rfind(|entry| Big.number(entry, 0, 4).ok() == Some(tag as usize))?;
         let field = |at| Big.number(entry, at, 4).ok();
         Some((field(4)?, field(12)?, self.data.get(field(8)?..)?))
     }
@@ -75,21 +76,19 @@ impl<'b> Header<'b> {
         data.chunks_exact(width).take(count).filter_map(|digits| Big.number(digits, 0, width).ok()).collect()
     }
 
-    /// A file whose directory is missing must not drop out unverified.
-    pub fn paths(&self) -> Result<Vec<String>, Problem> {
+    /// Returns the paths of the package's files. A damaged entry is an error, so that no file goes unverified.
+    pub fn paths(&self) -> Result<Vec<String>> {
         let (directories, indices) = (self.texts(Tag::DirectoryNames), self.numbers(Tag::DirectoryIndices));
-        // One long directory can be that of a million files.
-        let mut room = MAX_HEADER_BYTES;
+        // A million files can share one long directory, so the total size needs a limit.
+        let mut bytes_left = MAX_HEADER_BYTES;
         let path = |(position, name): (usize, Cow<str>)| {
             let directory = directories.get(*indices.get(position)?)?;
-            room = room.checked_sub(directory.len() + name.len())?;
+            bytes_left = bytes_left.checked_sub(directory.len() + name.len())?;
             Some(format!("{directory}{name}"))
         };
         self.each_text(Tag::BaseNames).enumerate().map(path).collect::<Option<_>>().ok_or_else(|| {
-            format!(
-                "the rpm database has a damaged list of files for {}",
-                self.text(Tag::Name).unwrap_or_default()
-            )
+            let name = self.text(Tag::Name).unwrap_or_default();
+            ProbeError::Parse(format!("the rpm database has a damaged list of files for {name}"))
         })
     }
 
@@ -105,7 +104,7 @@ impl<'b> Header<'b> {
 fn issuer(packet: &[u8]) -> Option<&[u8]> {
     let body = match packet.split_first()? {
         (tag, rest) if tag & 0x40 == 0 => rest.get(1 << (tag & 3)..)?,
-        (_, rest) => with_length(rest)?.0,
+        (_, rest) => split_length_prefixed(rest)?.0,
     };
     if *body.first()? == 3 {
         return body.get(7..15);
@@ -114,7 +113,7 @@ fn issuer(packet: &[u8]) -> Option<&[u8]> {
     for _hashed_then_unhashed in 0..2 {
         let mut area = slice(body, at + 2, Big.number(body, at, 2).ok()?).ok()?;
         at += 2 + area.len();
-        while let Some((subpacket, rest)) = with_length(area) {
+        while let Some((subpacket, rest)) = split_length_prefixed(area) {
             match subpacket.split_first() {
                 Some((kind, id)) if kind & 0x7f == 16 => return Some(id),
                 _ => area = rest,
@@ -125,7 +124,7 @@ fn issuer(packet: &[u8]) -> Option<&[u8]> {
 }
 
 /// Splits off as many bytes as the length at the start says.
-fn with_length(bytes: &[u8]) -> Option<(&[u8], &[u8])> {
+fn split_length_prefixed(bytes: &[u8]) -> Option<(&[u8], &[u8])> {
     let (length, start) = match usize::from(*bytes.first()?) {
         short @ 0..192 => (short, 1),
         255 => (Big.number(bytes, 1, 4).ok()?, 5),

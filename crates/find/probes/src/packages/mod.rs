@@ -2,17 +2,17 @@
 //! locked or written, and only one package is in memory at a time.
 
 mod berkeley;
+mod bytes;
 mod database;
 mod dpkg;
 mod header;
 mod ndb;
 mod rpm;
-mod shipped;
 mod sqlite;
-mod vendor;
 mod verify;
 
-pub(crate) use dpkg::dpkg_info;
-pub(crate) use rpm::{Package, rpm_info};
-pub use vendor::{PackageDatabaseError, VendorDigests};
+pub(crate) use database::each_header;
+pub(crate) use dpkg::{DPKG_STATUS, dpkg_info, installed_debs};
+pub(crate) use header::Tag;
+pub(crate) use rpm::{Package, installed_rpms, rpm_info};
 pub(crate) use verify::rpm_verify_file;

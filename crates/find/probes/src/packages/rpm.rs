@@ -1,18 +1,18 @@
-//! `rpminfo`.
+//! The `rpminfo` probe.
 
 use stanchion_oval::{Datatype, Item, Query, Sink, Value};
 
 use super::database::each_header;
 use super::header::{Header, Tag};
-use crate::Probes;
-use crate::probes::Answer;
+use crate::error::Result;
+use crate::files::Root;
 
 pub(crate) struct Package {
-    pub(super) name: String,
+    name: String,
     epoch: Option<usize>,
-    pub(super) version: String,
-    pub(super) release: String,
-    pub(super) arch: String,
+    version: String,
+    release: String,
+    arch: String,
     key_id: Option<String>,
 }
 
@@ -29,7 +29,7 @@ impl Package {
         }
     }
 
-    pub(super) fn epoch(&self) -> String {
+    fn epoch(&self) -> String {
         self.epoch.map_or_else(|| "(none)".to_owned(), |epoch| epoch.to_string())
     }
 
@@ -39,6 +39,12 @@ impl Package {
 
     pub(super) fn extended_name(&self) -> String {
         format!("{}-{}.{}", self.name, self.evr(), self.arch)
+    }
+
+    /// Returns the entities with which an `rpmverifyfile` item begins.
+    pub(super) fn identity(&self) -> Item {
+        let item = Item::default().with("name", &*self.name).with("epoch", self.epoch());
+        item.with("version", &*self.version).with("release", &*self.release).with("arch", &*self.arch)
     }
 
     fn item(&self) -> Item {
@@ -54,26 +60,33 @@ impl Package {
     }
 }
 
-pub(crate) fn rpm_info(probes: &Probes, query: &Query, sink: &mut Sink) -> Answer {
-    let (root, name) = (&probes.system.root, query.required("name")?);
-    if query.switch("filepaths") == Some(true) {
-        return Ok(each_header(root, &mut |header| {
+pub(crate) fn installed_rpms(root: &Root) -> Result<Vec<Package>> {
+    let mut packages = Vec::new();
+    each_header(root, &mut |header| {
+        packages.push(Package::new(header));
+        Ok(())
+    })?;
+    Ok(packages)
+}
+
+/// Adds the selected packages. Their lists of files are too large to cache, so those are read each time.
+pub(crate) fn rpm_info<'p>(
+    root: &Root,
+    installed: impl Fn() -> Result<&'p Vec<Package>>,
+    query: &Query,
+    sink: &mut Sink,
+) -> Result<()> {
+    let name = query.required("name")?;
+    if query.behavior_flag("filepaths") == Some(true) {
+        return each_header(root, &mut |header| {
             let package = Package::new(header);
             if name.accepts_text(&package.name)? {
                 sink.push(package.item().with_each("filepath", header.paths()?));
             }
             Ok(())
-        })?);
+        });
     }
-    let read = || {
-        let mut packages = Vec::new();
-        each_header(root, &mut |header| {
-            packages.push(Package::new(header));
-            Ok(())
-        })?;
-        Ok(packages)
-    };
-    for package in probes.rpms.get_or_init(read).as_ref().map_err(Clone::clone)? {
+    for package in installed()? {
         if name.accepts_text(&package.name)? {
             sink.push(package.item());
         }

@@ -5,25 +5,25 @@
 use std::collections::HashMap;
 use std::fs::File;
 
-use stanchion_oval::Problem;
-
-use super::database::Endian::{self, Big};
-use super::database::{EachBlob, MAX_HEADER_BYTES, Visited, damaged, length, read_at, slice};
+use super::bytes::DatabaseError::{Damaged, Invalid};
+use super::bytes::Endian::{self, Big};
+use super::bytes::{EachBlob, MAX_HEADER_BYTES, Result, Visited, length, read_at, slice};
 
 const INTERIOR: u8 = 5;
 const LEAF: u8 = 13;
 
-pub(super) fn read(file: File, log: Option<File>, each: EachBlob) -> Result<(), Problem> {
+/// Calls `each` with the header of every package in the file.
+pub(super) fn read(file: File, log: Option<File>, each: EachBlob) -> Result<()> {
     let mut database = Database::new(file, log)?;
     let mut table = None;
-    database.rows(1, &mut |row| {
-        if let [b"table", b"Packages", _, root, ..] = columns(row)?[..] {
+    database.for_each_row(1, &mut |row| {
+        if let [b"table", b"Packages", _, root, ..] = split_columns(row)?[..] {
             table = Some(Big.number(root, 0, root.len())?);
         }
         Ok(())
     })?;
-    database.rows(table.ok_or("it has no Packages table")?, &mut |row| {
-        each(columns(row)?.get(1).ok_or_else(damaged)?)
+    database.for_each_row(table.ok_or(Invalid("it has no Packages table"))?, &mut |row| {
+        each(split_columns(row)?.get(1).ok_or(Damaged)?)
     })
 }
 
@@ -37,63 +37,57 @@ struct Database {
 }
 
 impl Database {
-    fn new(file: File, log: Option<File>) -> Result<Self, Problem> {
+    fn new(file: File, log: Option<File>) -> Result<Self> {
         let header = read_at(&file, 0, 100)?;
         let page_size = match Big.number(&header, 16, 2)? {
             1 => 1 << 16,
             size => size,
         };
         if !header.starts_with(b"SQLite format 3\0") || page_size < 512 {
-            return Err("it is not an SQLite file".into());
+            return Err(Invalid("it is not an SQLite file"));
         }
         let log = log.map(|log| committed_pages(&log, page_size).map(|pages| (log, pages))).transpose()?;
-        Ok(Self {
-            file,
-            page_size,
-            usable: page_size - usize::from(header[20]),
-            log,
-            visited: Visited::default(),
-        })
+        let usable = page_size - usize::from(header[20]);
+        Ok(Self { file, page_size, usable, log, visited: Visited::default() })
     }
 
-    fn page(&mut self, number: usize) -> Result<Vec<u8>, Problem> {
+    fn page(&mut self, number: usize) -> Result<Vec<u8>> {
         self.visited.add(number)?;
         match self.log.as_ref().and_then(|(log, pages)| Some((log, *pages.get(&number)?))) {
             Some((log, offset)) => read_at(log, offset, self.page_size),
-            None => read_at(
-                &self.file,
-                (number.checked_sub(1).ok_or_else(damaged)? * self.page_size) as u64,
-                self.page_size,
-            ),
+            None => {
+                let index = number.checked_sub(1).ok_or(Damaged)?;
+                read_at(&self.file, (index * self.page_size) as u64, self.page_size)
+            }
         }
     }
 
-    fn rows(&mut self, root: usize, each: EachBlob) -> Result<(), Problem> {
-        let mut ahead = vec![u32::try_from(root).map_err(|_| damaged())? as usize];
-        while let Some(number) = ahead.pop() {
+    fn for_each_row(&mut self, root: usize, each: EachBlob) -> Result<()> {
+        let mut pending = vec![u32::try_from(root).map_err(|_| Damaged)? as usize];
+        while let Some(number) = pending.pop() {
             let page = self.page(number)?;
             let header = if number == 1 { 100 } else { 0 };
             let cell = |first: usize, index: usize| Big.number(&page, header + first + 2 * index, 2);
             let cells = Big.number(&page, header + 3, 2)?;
             match page[header] {
                 INTERIOR => {
-                    ahead.push(Big.number(&page, header + 8, 4)?);
+                    pending.push(Big.number(&page, header + 8, 4)?);
                     for index in (0..cells).rev() {
-                        ahead.push(Big.number(&page, cell(12, index)?, 4)?);
+                        pending.push(Big.number(&page, cell(12, index)?, 4)?);
                     }
                 }
-                LEAF => (0..cells).try_for_each(|index| each(&self.payload(&page, cell(8, index)?)?))?,
-                _ => return Err(damaged()),
+                LEAF => (0..cells).try_for_each(|index| each(&self.read_payload(&page, cell(8, index)?)?))?,
+                _ => return Err(Damaged),
             }
         }
         Ok(())
     }
 
-    fn payload(&mut self, page: &[u8], mut at: usize) -> Result<Vec<u8>, Problem> {
-        let size = varint(page, &mut at)?;
-        let _row_id = varint(page, &mut at)?;
+    fn read_payload(&mut self, page: &[u8], mut at: usize) -> Result<Vec<u8>> {
+        let size = read_varint(page, &mut at)?;
+        let _row_id = read_varint(page, &mut at)?;
         if size > MAX_HEADER_BYTES {
-            return Err(damaged());
+            return Err(Damaged);
         }
         let (most, least) = (self.usable - 35, (self.usable - 12) * 32 / 255 - 23);
         if size <= most {
@@ -112,8 +106,9 @@ impl Database {
     }
 }
 
-/// A frame counts if its salt and checksum are right, and a commit follows it.
-fn committed_pages(log: &File, page_size: usize) -> Result<HashMap<usize, u64>, Problem> {
+/// Finds each page's latest committed version in the log. A frame counts if its salt and checksum are right and
+/// a commit follows it.
+fn committed_pages(log: &File, page_size: usize) -> Result<HashMap<usize, u64>> {
     let (mut committed, mut pending, end) = (HashMap::new(), Vec::new(), length(log)?);
     if end < 32 {
         return Ok(committed);
@@ -123,10 +118,8 @@ fn committed_pages(log: &File, page_size: usize) -> Result<HashMap<usize, u64>, 
     let add = |sums: [u32; 2], bytes: &[u8]| {
         bytes.chunks_exact(8).try_fold(sums, |[first, second], words| {
             let first = first.wrapping_add(order.number(words, 0, 4)? as u32).wrapping_add(second);
-            Ok::<_, Problem>([
-                first,
-                second.wrapping_add(order.number(words, 4, 4)? as u32).wrapping_add(first),
-            ])
+            let second = second.wrapping_add(order.number(words, 4, 4)? as u32).wrapping_add(first);
+            Result::<_>::Ok([first, second])
         })
     };
     let (mut sums, mut offset) = (add([0, 0], &header[..24])?, 32);
@@ -145,7 +138,7 @@ fn committed_pages(log: &File, page_size: usize) -> Result<HashMap<usize, u64>, 
     Ok(committed)
 }
 
-fn varint(bytes: &[u8], at: &mut usize) -> Result<usize, Problem> {
+fn read_varint(bytes: &[u8], at: &mut usize) -> Result<usize> {
     let mut value = 0;
     for index in 0..9 {
         let byte = Big.number(bytes, *at, 1)?;
@@ -158,12 +151,12 @@ fn varint(bytes: &[u8], at: &mut usize) -> Result<usize, Problem> {
     Ok(value)
 }
 
-fn columns(record: &[u8]) -> Result<Vec<&[u8]>, Problem> {
+fn split_columns(record: &[u8]) -> Result<Vec<&[u8]>> {
     let mut at = 0;
-    let header_end = varint(record, &mut at)?;
+    let header_end = read_varint(record, &mut at)?;
     let (mut data, mut columns) = (header_end, Vec::new());
     while at < header_end {
-        let size = match varint(record, &mut at)? {
+        let size = match read_varint(record, &mut at)? {
             kind @ 0..=4 => kind,
             5 => 6,
             6 | 7 => 8,

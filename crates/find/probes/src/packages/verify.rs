@@ -1,4 +1,4 @@
-//! `rpmverifyfile`: whether files are still as their packages shipped them, as `rpm --verify` has it.
+//! The `rpmverifyfile` probe: whether files are still as their packages shipped them, as in `rpm --verify`.
 
 use std::borrow::Cow;
 use std::cell::{OnceCell, RefCell};
@@ -6,15 +6,15 @@ use std::collections::HashMap;
 use std::path::Path;
 
 use rustix::fs::FileType;
-use stanchion_oval::{Fields, Item, Problem, Query, Sink, Value};
+use stanchion_oval::{Fields, Item, Query, Sink, Value};
 
 use super::Package;
 use super::database::each_header;
 use super::header::{Header, Tag};
-use crate::content::Algorithm;
+use crate::content::{Algorithm, Reader};
+use crate::error::{ProbeError, Result};
 use crate::files::{Entry, Found};
-use crate::probes::Answer;
-use crate::{Probes, accounts};
+use crate::{System, accounts};
 
 const CONFIG: usize = 1;
 const GHOST: usize = 1 << 6;
@@ -55,92 +55,83 @@ const CHECKS: [(&str, &str, Check); 10] = [
 ];
 
 struct Verifier<'a> {
-    probes: &'a Probes<'a>,
+    system: &'a System,
     /// The bits of the checks that the object turns off.
     skipped: usize,
     users: HashMap<String, u32>,
     groups: HashMap<String, u32>,
 }
 
-pub(crate) fn rpm_verify_file(probes: &Probes, query: &Query, sink: &mut Sink) -> Answer {
-    let is_set = |behavior| query.switch(behavior) == Some(true);
+pub(crate) fn rpm_verify_file(reader: &Reader, query: &Query, sink: &mut Sink) -> Result<()> {
+    let is_set = |behavior| query.behavior_flag(behavior) == Some(true);
     let skipped =
         CHECKS.iter().filter(|(_, off, _)| is_set(off)).fold(0, |bits, (.., check)| bits | *check as usize);
     let left_out =
         if is_set("noconfigfiles") { CONFIG } else { 0 } | if is_set("noghostfiles") { GHOST } else { 0 };
-    let (users, groups) = (accounts::ids_by_name(probes, "passwd")?, accounts::ids_by_name(probes, "group")?);
-    let verifier = Verifier { probes, skipped, users, groups };
+    let (users, groups) = (accounts::ids_by_name(reader, "passwd")?, accounts::ids_by_name(reader, "group")?);
+    let verifier = Verifier { system: reader.system, skipped, users, groups };
     let filepath = query.required("filepath")?;
     let aliases = verifier.aliases(filepath.literals().unwrap_or_default())?;
-    Ok(each_header(&probes.system.root, &mut |header| {
+    each_header(&reader.system.root, &mut |header| {
         let package = Package::new(header);
-        let about = Item::default().with("name", &*package.name).with("epoch", package.epoch());
-        let about = about
-            .with("version", &*package.version)
-            .with("release", &*package.release)
-            .with("arch", &*package.arch);
-        if !query.selects(&about)? {
+        let identity = package.identity();
+        if !query.selects(&identity)? {
             return Ok(());
         }
-        let shipped = OnceCell::new();
+        let recorded = OnceCell::new();
         for (index, path) in header.paths()?.iter().enumerate() {
-            let stated = if filepath.accepts_text(path)? {
-                Some(path.as_str())
-            } else {
-                verifier.alias_of(path, &aliases)?
-            };
+            let is_named = filepath.accepts_text(path)?;
+            let stated = if is_named { Some(path.as_str()) } else { verifier.alias_of(path, &aliases)? };
             let Some(stated) = stated else { continue };
-            let shipped = shipped.get_or_init(|| Shipped::new(header));
-            let file = PackagedFile::new(&verifier, &about, shipped, index, stated)?;
+            let recorded = recorded.get_or_init(|| FileColumns::new(header));
+            let file = PackagedFile::new(&verifier, &identity, recorded, index, stated)?;
             if file.number(Tag::FileFlags) & left_out == 0 {
                 sink.offer(&file, || file.item(&package));
                 file.problem.take().map_or(Ok(()), Err)?;
             }
         }
         Ok(())
-    })?)
+    })
 }
 
-/// Stated paths by their last part, each with where it really is.
+/// The paths that the query names, by file name, each with its path without links.
 type Aliases = HashMap<String, Vec<(String, std::path::PathBuf)>>;
 
 impl Verifier<'_> {
-    fn aliases(&self, stated: &[Value]) -> Result<Aliases, Problem> {
+    fn aliases(&self, stated: &[Value]) -> Result<Aliases> {
         let mut aliases = Aliases::new();
         for path in stated.iter().map(Value::text) {
-            if let Some(found) = self.probes.system.root.find(Path::new(&*path), false)? {
-                aliases
-                    .entry(found.name.to_string_lossy().into_owned())
-                    .or_default()
-                    .push((path.into_owned(), found.real));
+            if let Some(found) = self.system.root.find(&*path, false)? {
+                let name = found.name.to_string_lossy().into_owned();
+                aliases.entry(name).or_default().push((path.into_owned(), found.real));
             }
         }
         Ok(aliases)
     }
 
-    /// A package may say `/sbin/x` of the file that a walk finds as `/usr/sbin/x`.
-    fn alias_of<'s>(&self, packaged: &str, aliases: &'s Aliases) -> Result<Option<&'s str>, Problem> {
+    /// Returns the query's path for the same file as `packaged`. A package may list `/usr/sbin/x` as `/sbin/x`.
+    fn alias_of<'s>(&self, packaged: &str, aliases: &'s Aliases) -> Result<Option<&'s str>> {
         let Some(candidates) = packaged.rsplit('/').next().and_then(|name| aliases.get(name)) else {
             return Ok(None);
         };
-        let real = self.probes.system.root.find(Path::new(packaged), false)?.map(|found| found.real);
-        Ok(candidates
-            .iter()
-            .find(|(_, place)| Some(place) == real.as_ref())
-            .map(|(stated, _)| stated.as_str()))
+        let real = self.system.root.find(packaged, false)?.map(|found| found.real);
+        let alias = candidates.iter().find(|(_, place)| Some(place) == real.as_ref());
+        Ok(alias.map(|(stated, _)| stated.as_str()))
     }
 }
 
-/// A package's columns about its files.
-struct Shipped<'b> {
+/// What a package's header records about its files, with one column for each tag.
+struct FileColumns<'b> {
     numbers: HashMap<usize, Vec<usize>>,
     texts: HashMap<usize, Vec<Cow<'b, str>>>,
     algorithm: Option<Algorithm>,
 }
 
-impl<'b> Shipped<'b> {
+impl<'b> FileColumns<'b> {
     fn new(header: &Header<'b>) -> Self {
         use Tag::*;
+        // A header that names no algorithm means MD5, whose number is 1.
+        let algorithm = header.numbers(FileDigestAlgorithm).first().copied().unwrap_or(1);
         let numbers = [
             FileSizes,
             LongFileSizes,
@@ -155,54 +146,43 @@ impl<'b> Shipped<'b> {
         Self {
             numbers: numbers.map(|tag| (tag as usize, header.numbers(tag))).into(),
             texts: texts.map(|tag| (tag as usize, header.texts(tag))).into(),
-            algorithm: match header.numbers(FileDigestAlgorithm).first() {
-                None | Some(1) => Some(Algorithm::Md5),
-                Some(2) => Some(Algorithm::Sha1),
-                Some(8) => Some(Algorithm::Sha256),
-                Some(9) => Some(Algorithm::Sha384),
-                Some(10) => Some(Algorithm::Sha512),
-                Some(11) => Some(Algorithm::Sha224),
-                Some(_) => None,
-            },
+            algorithm: Algorithm::from_rpm_number(algorithm),
         }
     }
 }
 
-pub(super) fn digest_algorithm(header: &Header) -> Option<Algorithm> {
-    Shipped::new(header).algorithm
-}
-
-/// Each check is made only when a filter or the item asks for it: a digest reads the whole file.
+/// One file of a package. Each check runs only when it is asked for, because a digest reads the whole file.
 struct PackagedFile<'a> {
     verifier: &'a Verifier<'a>,
-    about: &'a Item,
-    shipped: &'a Shipped<'a>,
+    identity: &'a Item,
+    recorded: &'a FileColumns<'a>,
     index: usize,
     path: &'a str,
     found: Option<Found>,
-    digest_differs: OnceCell<Result<bool, Problem>>,
-    problem: RefCell<Option<Problem>>,
+    digest_differs: OnceCell<Result<bool>>,
+    problem: RefCell<Option<ProbeError>>,
 }
 
 impl<'a> PackagedFile<'a> {
     fn new(
         verifier: &'a Verifier<'a>,
-        about: &'a Item,
-        shipped: &'a Shipped<'a>,
+        identity: &'a Item,
+        recorded: &'a FileColumns<'a>,
         index: usize,
         path: &'a str,
-    ) -> Result<Self, Problem> {
+    ) -> Result<Self> {
         let (digest_differs, problem) = Default::default();
-        let mut file = Self { verifier, about, shipped, index, path, found: None, digest_differs, problem };
-        let root = &verifier.probes.system.root;
+        let mut file =
+            Self { verifier, identity, recorded, index, path, found: None, digest_differs, problem };
+        let root = &verifier.system.root;
         // Any other state means that rpm did not put this package's version of the file there.
         if file.number(Tag::FileStates) == 0 {
-            file.found = root.find(Path::new(path), false)?;
+            file.found = root.find(path, false)?;
         }
         // Like rpm, accept a link in a directory's place if root or the directory's owner made it.
         if let Some(link) = file.found.as_ref().map(|found| found.status).filter(|status| status.is_link())
             && FileType::from_raw_mode(file.number(Tag::FileModes) as u32) == FileType::Directory
-            && let Some(target) = root.find(Path::new(path), true)?
+            && let Some(target) = root.find(path, true)?
             && target.status.is_directory()
             && [0, target.status.user].contains(&link.user)
         {
@@ -212,7 +192,7 @@ impl<'a> PackagedFile<'a> {
     }
 
     fn column(&self, tag: Tag) -> Option<usize> {
-        self.shipped.numbers.get(&(tag as usize))?.get(self.index).copied()
+        self.recorded.numbers.get(&(tag as usize))?.get(self.index).copied()
     }
 
     fn number(&self, tag: Tag) -> usize {
@@ -220,15 +200,12 @@ impl<'a> PackagedFile<'a> {
     }
 
     fn text(&self, tag: Tag) -> &str {
-        self.shipped
-            .texts
-            .get(&(tag as usize))
-            .and_then(|column| column.get(self.index))
-            .map_or("", |text| text)
+        let column = self.recorded.texts.get(&(tag as usize));
+        column.and_then(|column| column.get(self.index)).map_or("", |text| text)
     }
 
-    /// `None` if that cannot be told.
-    fn differs(&self, check: Check) -> Result<Option<bool>, Problem> {
+    /// Whether the file differs from the package's record in one respect, or `None` if that cannot be told.
+    fn differs(&self, check: Check) -> Result<Option<bool>> {
         let asked = self.column(Tag::FileVerifyFlags).unwrap_or(usize::MAX) & check as usize != 0;
         let Some(found) = self.found.as_ref().filter(|_| asked) else { return Ok(Some(false)) };
         let (status, is_ghost) = (found.status, self.number(Tag::FileFlags) & GHOST != 0);
@@ -236,13 +213,12 @@ impl<'a> PackagedFile<'a> {
         let mode = self.number(Tag::FileModes) as u32;
         Ok(Some(match check {
             Check::Size => {
-                has_content
-                    && status.size as usize
-                        != self.number(Tag::FileSizes).max(self.number(Tag::LongFileSizes))
+                let size = self.number(Tag::FileSizes).max(self.number(Tag::LongFileSizes));
+                has_content && status.size as usize != size
             }
             Check::Time => has_content && status.modified as usize != self.number(Tag::FileTimes),
             Check::Digest => {
-                has_content && self.digest_differs.get_or_init(|| self.compare_digests()).clone()?
+                has_content && self.digest_differs.get_or_init(|| self.has_other_digest()).clone()?
             }
             Check::Link => status.is_link() && !is_ghost && found.link_target()? != self.text(Tag::FileLinks),
             Check::Mode => {
@@ -253,15 +229,14 @@ impl<'a> PackagedFile<'a> {
             Check::Device => {
                 let device =
                     |kind| matches!(kind, FileType::BlockDevice | FileType::CharacterDevice).then_some(kind);
-                let (actual, shipped) = (device(status.file_type()), device(FileType::from_raw_mode(mode)));
-                actual != shipped
+                let (actual, recorded) = (device(status.file_type()), device(FileType::from_raw_mode(mode)));
+                actual != recorded
                     || (actual.is_some()
                         && status.special_device as u16 != self.number(Tag::FileDevices) as u16)
             }
             Check::Capabilities => {
-                let has = Entry::found(Path::new(self.path), found)
-                    .extended_attribute("security.capability")?
-                    .is_some();
+                let entry = Entry::found(Path::new(self.path), found);
+                let has = entry.extended_attribute("security.capability")?.is_some();
                 match (has, !self.text(Tag::FileCapabilities).is_empty()) {
                     (true, true) => return Ok(None),
                     (has, shipped_with) => status.is_regular() && has != shipped_with,
@@ -270,13 +245,14 @@ impl<'a> PackagedFile<'a> {
         }))
     }
 
-    fn compare_digests(&self) -> Result<bool, Problem> {
-        let algorithm =
-            self.shipped.algorithm.ok_or_else(|| format!("{} has a digest of an unknown kind", self.path))?;
-        let actual = algorithm.of_file(self.verifier.probes, Path::new(self.path))?;
+    fn has_other_digest(&self) -> Result<bool> {
+        let unknown = || ProbeError::Parse(format!("{} has a digest of an unknown kind", self.path));
+        let algorithm = self.recorded.algorithm.ok_or_else(unknown)?;
+        let actual = algorithm.digest_of_file(self.verifier.system, Path::new(self.path))?;
         Ok(actual.as_deref() != Some(self.text(Tag::FileDigests)))
     }
 
+    /// Returns the value of one entity of the item. A failure is kept in `self.problem`.
     fn property(&self, name: &str) -> Option<Value<'static>> {
         if let Some((_, flag)) = FLAGS.iter().find(|(entity, _)| *entity == name) {
             return Some((self.number(Tag::FileFlags) & flag != 0).into());
@@ -294,11 +270,9 @@ impl<'a> PackagedFile<'a> {
 
     fn item(&self, package: &Package) -> Item {
         let item =
-            self.about.clone().with("filepath", self.path).with("extended_name", package.extended_name());
-        let checks = CHECKS.map(|(name, ..)| name).into_iter();
-        checks
-            .chain(FLAGS.map(|(name, _)| name))
-            .fold(item, |item, name| item.with_each(name, self.property(name)))
+            self.identity.clone().with("filepath", self.path).with("extended_name", package.extended_name());
+        let names = CHECKS.map(|(name, ..)| name).into_iter().chain(FLAGS.map(|(name, _)| name));
+        names.fold(item, |item, name| item.with_each(name, self.property(name)))
     }
 }
 
@@ -306,7 +280,7 @@ impl Fields for PackagedFile<'_> {
     fn visit(&self, name: &str, each: &mut dyn FnMut(&Value)) {
         match name {
             "filepath" => each(&Value::Text(self.path.into())),
-            _ => self.about.values(name).chain(&self.property(name)).for_each(each),
+            _ => self.identity.values(name).chain(&self.property(name)).for_each(each),
         }
     }
 }

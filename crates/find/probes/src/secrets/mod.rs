@@ -1,7 +1,7 @@
-//! How much of what a scan reads may be shown. Checks always see the real value.
+//! Decides how much of what a scan reads may be shown. Checks always see the real value.
 //!
-//! Text is withheld unless there is a reason to show it: it is made of known words, or anyone can
-//! read it and a check decided on it. What has the shape of a secret is withheld even then.
+//! Text is redacted unless there is a reason to show it: it is made of known words, or anyone can read it and
+//! a check compared it. Text that looks like a secret is redacted even then.
 
 mod shapes;
 mod words;
@@ -11,7 +11,7 @@ use std::path::Path;
 
 use stanchion_oval::{Query, Value, Vocabulary};
 
-pub(crate) use shapes::{Secrets, is_secret_resource, names_a_secret};
+pub(crate) use shapes::{Secrets, is_secret_name, is_secret_resource};
 
 use crate::files::Root;
 
@@ -27,7 +27,7 @@ impl Access {
     pub fn of_file(root: &Root, path: &Path) -> Self {
         let find = |path: &Path| root.find(path, true).ok().flatten();
         let is_public = find(path).is_some_and(|file| {
-            // The mode of the top folder tells where an image was unpacked, and nothing of the image.
+            // The top folder is skipped, because its mode depends on where an image was unpacked.
             let mut folders = file.real.ancestors().skip(1).filter(|folder| folder.parent().is_some());
             file.status.mode & 0o004 != 0
                 && folders.all(|folder| find(folder).is_some_and(|found| found.status.mode & 0o001 != 0))
@@ -38,95 +38,95 @@ impl Access {
 
 /// Decides what one query may show of one source.
 #[derive(Clone, Copy)]
-pub(crate) struct Screen<'q> {
+pub(crate) struct Redactor<'q> {
     pub vocabulary: &'q Vocabulary,
     pub access: Access,
 }
 
-impl<'q> Screen<'q> {
+impl<'q> Redactor<'q> {
     pub fn new(query: &'q Query, access: Access) -> Self {
         Self { vocabulary: query.vocabulary(), access }
     }
 
-    /// The stretch `at` of a text whose known secrets are `secrets`. `decided` are the stretches
-    /// whose values a check uses.
+    /// Returns the range `at` of a text, redacted. `compared` are the ranges whose values a check uses.
     pub fn excerpt(
         &self,
         text: &str,
         at: Range<usize>,
-        decided: &[Range<usize>],
+        compared: &[Range<usize>],
         secrets: &Secrets,
     ) -> Value<'static> {
-        let open = decided.iter().filter(|stretch| self.may_quote(&text[(*stretch).clone()]));
-        self.excerpt_showing(text, at, open.cloned(), secrets)
+        let shown = compared.iter().filter(|range| self.may_quote(&text[(*range).clone()]));
+        self.excerpt_showing(text, at, shown.cloned(), secrets)
     }
 
-    /// As [`Self::excerpt`], where the caller knows that the stretches in `open` are safe.
+    /// As [`Self::excerpt`], where the caller knows that the ranges in `shown` are safe.
     pub fn excerpt_showing(
         &self,
         text: &str,
         at: Range<usize>,
-        open: impl IntoIterator<Item = Range<usize>>,
+        shown: impl IntoIterator<Item = Range<usize>>,
         secrets: &Secrets,
     ) -> Value<'static> {
-        let mut open: Vec<_> = open.into_iter().filter(|open| !open.is_empty()).collect();
-        if secrets.is_of_accounts {
-            open.extend(account_columns(text, &at));
+        let mut shown: Vec<_> = shown.into_iter().filter(|shown| !shown.is_empty()).collect();
+        if secrets.is_account_file {
+            shown.extend(account_columns(text, &at));
         }
-        let mut withheld = words::unknown(text, at.clone(), &open, self.vocabulary);
-        for open in open {
+        let mut redacted = words::ranges_to_redact(text, at.clone(), &shown, self.vocabulary);
+        for shown in shown {
             let outside = |part: &Range<usize>| {
-                [part.start..part.end.min(open.start), part.start.max(open.end)..part.end]
+                [part.start..part.end.min(shown.start), part.start.max(shown.end)..part.end]
             };
-            withheld = withheld.iter().flat_map(outside).filter(|part| !part.is_empty()).collect();
+            redacted = redacted.iter().flat_map(outside).filter(|part| !part.is_empty()).collect();
         }
-        withheld.extend(secrets.touching(&at).cloned());
-        Secrets::at(withheld).value(text, at)
+        redacted.extend(secrets.overlapping(&at).cloned());
+        Secrets::from_ranges(redacted).value(text, at)
     }
 
-    /// One value of a public source. Content also captures whole lines and lists of options, of
-    /// which it then looks at a small part.
+    /// Whether a compared value may be shown whole: it must be public and a single value. Content also captures
+    /// whole lines and lists of options, of which it looks at only a small part.
     fn may_quote(&self, value: &str) -> bool {
         let is_one_value = || match value.split_once('=') {
-            Some((name, value)) => words::is_spelled(name, self.vocabulary) && !value.contains('='),
+            Some((name, value)) => words::is_in_vocabulary(name, self.vocabulary) && !value.contains('='),
             // An option can have its value attached, as in `-pSECRET`.
             None => !value.trim_start().starts_with('-'),
         };
         self.access == Access::Public && !value.trim().contains(char::is_whitespace) && is_one_value()
     }
 
-    /// The value of a setting that the content asked for by name.
+    /// Redacts the value of a setting that the content asked for by name.
     pub fn setting(&self, name: &str, value: &str) -> Value<'static> {
-        if !value.is_empty() && names_a_secret(name) {
+        if !value.is_empty() && is_secret_name(name) {
             return Value::from(value).concealed();
         }
         let whole = 0..value.len();
         self.excerpt(value, whole.clone(), &[whole], &Secrets::in_text(value))
     }
 
-    /// Anyone can list processes, but passwords are passed as arguments all the same.
+    /// Redacts a command line. Anyone can list processes, but arguments often hold passwords.
     pub fn command_line(&self, line: &str) -> Value<'static> {
         let program = 0..line.find(' ').unwrap_or(line.len());
         self.excerpt(line, 0..line.len(), &[program], &Secrets::in_text(line))
     }
 
-    /// Whether all of a text is made of known words.
-    pub fn knows(&self, text: &str) -> bool {
-        words::unknown(text, 0..text.len(), &[], self.vocabulary).is_empty()
+    /// Whether a text may be shown whole: its source is public, or it is made of known words.
+    pub fn may_show(&self, text: &str) -> bool {
+        self.access == Access::Public
+            || words::ranges_to_redact(text, 0..text.len(), &[], self.vocabulary).is_empty()
     }
 
-    /// The same screen, for text that no check asked for.
+    /// Returns a redactor that treats the source as private, for text that no check asked for.
     pub fn strict(self) -> Self {
         Self { access: Access::Private, ..self }
     }
 }
 
 /// Whether a column of an account file is one name or path, and not text that was pasted there by mistake.
-pub(crate) fn is_name(column: &str) -> bool {
+pub(crate) fn is_plain_name(column: &str) -> bool {
     column.chars().all(|character| character.is_alphanumeric() || "._-@$+/\\".contains(character))
 }
 
-/// The name and the numbers of the account at `at`. Without them evidence would not say whom to fix.
+/// Returns the ranges of the name and numbers in the account's line at `at`, so that evidence can name it.
 fn account_columns(text: &str, at: &Range<usize>) -> Vec<Range<usize>> {
     const MAX_LINE_BYTES: usize = 1024;
     let from = text.floor_char_boundary(at.start.saturating_sub(MAX_LINE_BYTES));
@@ -137,7 +137,7 @@ fn account_columns(text: &str, at: &Range<usize>) -> Vec<Range<usize>> {
     let mut safe = Vec::new();
     for (index, column) in columns.iter().enumerate() {
         let is_safe = match index {
-            0 => is_name(column),
+            0 => is_plain_name(column),
             1 => false,
             _ => column.len() <= 6 && column.parse::<i32>().is_ok(),
         };

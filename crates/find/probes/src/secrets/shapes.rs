@@ -1,4 +1,4 @@
-//! Secrets that are known by their shape or their name. They are withheld wherever they are.
+//! Recognises secrets by their format or by the name of their setting. They are always redacted.
 
 use std::ops::Range;
 use std::path::Path;
@@ -6,12 +6,12 @@ use std::sync::LazyLock;
 
 use stanchion_oval::{Pattern, REDACTED, Value};
 
-/// Ends the name of a setting whose value is secret.
+/// Matches the end of the name of a setting whose value is secret.
 const SECRET_NAME: &str =
     r"(?i:password(?:_in)?|passphrase|\bpwd|secret|token|api_?key|authtok|bindpw|key-data|access_?key)";
 
 /// In each pattern the first group is the secret.
-static ANYWHERE: LazyLock<Vec<Pattern>> = LazyLock::new(|| {
+static IN_ANY_FILE: LazyLock<Vec<Pattern>> = LazyLock::new(|| {
     compile(&[
         r#"(\$(?:1|2[abxy]?|5|6|7|y|gy|sha1|md5|apr1|argon2\w*)\$[^\s:"']+)"#,
         r#"(grub\.pbkdf2\.[^\s"']+)"#,
@@ -28,18 +28,19 @@ static ANYWHERE: LazyLock<Vec<Pattern>> = LazyLock::new(|| {
 static IN_ACCOUNT_FILES: LazyLock<Vec<Pattern>> =
     LazyLock::new(|| compile(&[r"(?m)^[^:\n]*:(?!(?:x|[!*]*|!locked|\*LK\*|\*NP\*)(?::|$))([^:\n]+)"]));
 static IN_PASSWORD_HISTORY: LazyLock<Vec<Pattern>> = LazyLock::new(|| compile(&[r"(?m)([^:\n]+)$"]));
-static NAMES_A_SECRET: LazyLock<Vec<Pattern>> = LazyLock::new(|| compile(&[&format!("{SECRET_NAME}$")]));
+static SECRET_SETTING_NAME: LazyLock<Vec<Pattern>> = LazyLock::new(|| compile(&[&format!("{SECRET_NAME}$")]));
 
-static IS_A_SECRET: LazyLock<Vec<Pattern>> = LazyLock::new(|| {
+static SECRET_RESOURCE_KIND: LazyLock<Vec<Pattern>> = LazyLock::new(|| {
     compile(&[r#"kind["']?[ \t]*:[ \t]*["']?(?:Secret|SecretList|EncryptionConfiguration)\b"#])
 });
 
+/// Whether any pattern matches. A pattern that fails counts as a match, so that the text is redacted.
 fn matches_any(patterns: &[Pattern], text: &str) -> bool {
     patterns.iter().any(|pattern| pattern.matches(text, 1).map_or(true, |found| !found.is_empty()))
 }
 
-pub(crate) fn names_a_secret(name: &str) -> bool {
-    matches_any(&NAMES_A_SECRET, name)
+pub(crate) fn is_secret_name(name: &str) -> bool {
+    matches_any(&SECRET_SETTING_NAME, name)
 }
 
 fn compile(patterns: &[&str]) -> Vec<Pattern> {
@@ -49,34 +50,35 @@ fn compile(patterns: &[&str]) -> Vec<Pattern> {
 /// The secrets of a text.
 pub(crate) struct Secrets {
     /// In order and without overlaps.
-    stretches: Vec<Range<usize>>,
+    ranges: Vec<Range<usize>>,
     /// Whether the text is a list of users or groups.
-    pub(super) is_of_accounts: bool,
+    pub(super) is_account_file: bool,
 }
 
 impl Secrets {
+    /// Finds the secrets in a file, with extra patterns if its name says that it holds passwords.
     pub fn in_file(path: &Path, text: &str) -> Self {
-        if is_secret_resource(path) || matches_any(&IS_A_SECRET, text) {
+        if is_secret_resource(path) || matches_any(&SECRET_RESOURCE_KIND, text) {
             return Self::everything(text);
         }
         let name = path.file_name().unwrap_or_default().to_string_lossy();
         let stem = name.split(['-', '.', '~']).next();
-        let is_of_accounts = matches!(stem, Some("shadow" | "gshadow" | "passwd" | "group"));
+        let is_account_file = matches!(stem, Some("shadow" | "gshadow" | "passwd" | "group"));
         let particular: &[Pattern] = match stem {
-            _ if is_of_accounts => &IN_ACCOUNT_FILES,
+            _ if is_account_file => &IN_ACCOUNT_FILES,
             Some("htpasswd") => &IN_ACCOUNT_FILES,
             Some("opasswd") => &IN_PASSWORD_HISTORY,
             _ => &[],
         };
-        Self { is_of_accounts, ..Self::find(ANYWHERE.iter().chain(particular), text) }
+        Self { is_account_file, ..Self::find(IN_ANY_FILE.iter().chain(particular), text) }
     }
 
     pub fn in_text(text: &str) -> Self {
-        Self::find(ANYWHERE.iter(), text)
+        Self::find(IN_ANY_FILE.iter(), text)
     }
 
     fn everything(text: &str) -> Self {
-        Self::at(std::iter::once(0..text.len()).collect())
+        Self::from_ranges(std::iter::once(0..text.len()).collect())
     }
 
     fn find<'p>(patterns: impl Iterator<Item = &'p Pattern>, text: &str) -> Self {
@@ -85,30 +87,30 @@ impl Secrets {
             let Ok(matches) = pattern.matches(text, usize::MAX) else { return Self::everything(text) };
             found.extend(matches.into_iter().filter_map(|groups| groups.get(1)?.clone()));
         }
-        Self::at(found)
+        Self::from_ranges(found)
     }
 
-    pub fn at(mut found: Vec<Range<usize>>) -> Self {
+    pub fn from_ranges(mut found: Vec<Range<usize>>) -> Self {
         found.sort_by_key(|secret| secret.start);
         found.dedup_by(|next, kept| {
             let overlaps = next.start <= kept.end;
             kept.end = if overlaps { kept.end.max(next.end) } else { kept.end };
             overlaps
         });
-        Self { stretches: found, is_of_accounts: false }
+        Self { ranges: found, is_account_file: false }
     }
 
     /// The secrets that lie at least partly inside `at`.
-    pub fn touching(&self, at: &Range<usize>) -> impl Iterator<Item = &Range<usize>> {
-        let first = self.stretches.partition_point(|secret| secret.end <= at.start);
-        self.stretches[first..].iter().take_while(|secret| secret.start < at.end && !at.is_empty())
+    pub fn overlapping(&self, at: &Range<usize>) -> impl Iterator<Item = &Range<usize>> {
+        let first = self.ranges.partition_point(|secret| secret.end <= at.start);
+        self.ranges[first..].iter().take_while(|secret| secret.start < at.end && !at.is_empty())
     }
 
-    /// A stretch of the text, which shows no part of any secret.
+    /// Returns the range `at` of the text, with every secret in it redacted.
     pub fn value(&self, text: &str, at: Range<usize>) -> Value<'static> {
         let real = Value::from(&text[at.clone()]);
         let (mut shown, mut from) = (String::new(), at.start);
-        for secret in self.touching(&at) {
+        for secret in self.overlapping(&at) {
             shown += &text[from..secret.start.max(from)];
             shown += REDACTED;
             from = secret.end.min(at.end);
@@ -121,7 +123,7 @@ impl Secrets {
     }
 }
 
-/// Whether this is where Kubernetes Secrets are saved. A filtered one no longer says what it is.
+/// Whether a path holds Kubernetes Secrets. After a filter, the content alone no longer shows its kind.
 pub(crate) fn is_secret_resource(path: &Path) -> bool {
     let path = path.to_string_lossy();
     let segments = path.split_once("/api/v1/").map(|(_, resource)| resource.split(['/', '?', '#']));

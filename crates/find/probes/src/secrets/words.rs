@@ -6,10 +6,10 @@ use std::sync::LazyLock;
 
 use stanchion_oval::Vocabulary;
 
-/// A longer text is withheld unread. Evidence would show only its beginning anyway.
+/// A longer text is redacted whole. Evidence would show only its beginning anyway.
 const MAX_BYTES: usize = 8 << 10;
 /// How many digits and lone letters one field may hold and still be a setting, such as `86400` or `-u`.
-const MAX_UNSPELLED: usize = 5;
+const MAX_LOOSE_CHARACTERS: usize = 5;
 /// How many punctuation marks one field may hold beyond those that join its words.
 const MAX_PUNCTUATION: usize = 3;
 
@@ -35,8 +35,8 @@ fn is_boundary(byte: u8) -> bool {
     byte.is_ascii_whitespace() || is_separator(byte)
 }
 
-/// The longest stretches of `at` that hold no byte for which `divides` holds.
-fn runs(text: &str, at: Range<usize>, divides: fn(u8) -> bool) -> impl Iterator<Item = Range<usize>> {
+/// Splits `at` at each byte that `divides`, and returns the ranges that are not empty.
+fn split_ranges(text: &str, at: Range<usize>, divides: fn(u8) -> bool) -> impl Iterator<Item = Range<usize>> {
     let mut start = at.start;
     text.as_bytes()[at].split(move |byte| divides(*byte)).filter_map(move |run| {
         let found = start..start + run.len();
@@ -45,40 +45,40 @@ fn runs(text: &str, at: Range<usize>, divides: fn(u8) -> bool) -> impl Iterator<
     })
 }
 
-/// The stretches of `at` to withhold, in order. A field is shown or withheld as a whole, so that
+/// The ranges of `at` to withhold, in order. A field is shown or withheld as a whole, so that
 /// the digits and punctuation of a password do not show between its letters. Fields that lie inside
-/// one of the `open` stretches are shown.
-pub(super) fn unknown(
+/// one of the `shown` ranges are shown.
+pub(super) fn ranges_to_redact(
     text: &str,
     at: Range<usize>,
-    open: &[Range<usize>],
+    shown: &[Range<usize>],
     vocabulary: &Vocabulary,
 ) -> Vec<Range<usize>> {
     if at.len() > MAX_BYTES {
         return vec![at];
     }
     let bytes = text.as_bytes();
-    let mut withheld: Vec<Range<usize>> = Vec::new();
-    for token in runs(text, at, |byte| byte.is_ascii_whitespace()) {
+    let mut redacted: Vec<Range<usize>> = Vec::new();
+    for token in split_ranges(text, at, |byte| byte.is_ascii_whitespace()) {
         // A password can hold separators, so what follows an unknown field may be more of it.
         let mut unknown_since = None;
-        let mut withhold = |stretch: Range<usize>| match withheld.last_mut() {
-            Some(last) if bytes[last.end..stretch.start].iter().all(|byte| matches!(byte, b' ' | b'\t')) => {
-                last.end = stretch.end;
+        let mut redact = |range: Range<usize>| match redacted.last_mut() {
+            Some(last) if bytes[last.end..range.start].iter().all(|byte| matches!(byte, b' ' | b'\t')) => {
+                last.end = range.end;
             }
-            _ => withheld.push(stretch),
+            _ => redacted.push(range),
         };
-        for field in runs(text, token.clone(), is_separator) {
+        for field in split_ranges(text, token.clone(), is_separator) {
             let mut neighbours = bytes[..field.start].last().into_iter().chain(bytes.get(field.end));
             let is_whole = neighbours.all(|byte| is_boundary(*byte));
             let words = &text[field.clone()];
-            let is_safe = open.iter().any(|open| open.start <= field.start && field.end <= open.end)
-                || is_spelled(words, vocabulary)
-                || is_whole && unknown_since.is_none() && is_ordinary(words, vocabulary);
+            let is_safe = shown.iter().any(|shown| shown.start <= field.start && field.end <= shown.end)
+                || is_in_vocabulary(words, vocabulary)
+                || is_whole && unknown_since.is_none() && is_common_setting(words, vocabulary);
             match (is_safe, unknown_since) {
                 (true, Some(start)) => {
                     // One separator stays, to show where the withheld part ends.
-                    withhold(start..field.start - 1);
+                    redact(start..field.start - 1);
                     unknown_since = None;
                 }
                 (false, None) => unknown_since = Some(field.start),
@@ -86,32 +86,33 @@ pub(super) fn unknown(
             }
         }
         if let Some(start) = unknown_since {
-            withhold(start..token.end);
+            redact(start..token.end);
         }
     }
-    withheld
+    redacted
 }
 
 /// Whether a field is made of the content's own words. One or two letters could be there by chance.
-pub(super) fn is_spelled(field: &str, vocabulary: &Vocabulary) -> bool {
+pub(super) fn is_in_vocabulary(field: &str, vocabulary: &Vocabulary) -> bool {
     Vocabulary::words_in(field).all(|word| vocabulary.has(word))
         && Vocabulary::words_in(field).any(|word| word.len() > 2)
         && has_little_punctuation(field)
 }
 
-fn is_ordinary(field: &str, vocabulary: &Vocabulary) -> bool {
-    let mut unspelled = 0;
+/// Whether a field has only known or common words, and few digits and lone letters.
+fn is_common_setting(field: &str, vocabulary: &Vocabulary) -> bool {
+    let mut unexplained = 0;
     for word in Vocabulary::words_in(field).filter(|word| !vocabulary.has(word)) {
         if is_number(word) || word.len() == 1 {
-            unspelled += word.len();
+            unexplained += word.len();
         } else if !COMMON_WORDS.contains(word.to_ascii_lowercase().as_str()) {
             return false;
         }
     }
-    unspelled <= MAX_UNSPELLED && has_little_punctuation(field)
+    unexplained <= MAX_LOOSE_CHARACTERS && has_little_punctuation(field)
 }
 
-/// Digits, and perhaps a unit of time or size.
+/// Whether a word is digits, perhaps with a unit of time or size.
 fn is_number(word: &str) -> bool {
     let digits = word.strip_suffix(|unit| "smhdwkKMG".contains(unit)).unwrap_or(word);
     digits.bytes().all(|byte| byte.is_ascii_digit())
@@ -128,7 +129,9 @@ mod tests {
     use super::*;
 
     fn shown(text: &str, at: Range<usize>, spelled: &str) -> String {
-        Secrets::at(unknown(text, at.clone(), &[], &Vocabulary::of(spelled))).value(text, at).to_string()
+        Secrets::from_ranges(ranges_to_redact(text, at.clone(), &[], &Vocabulary::of(spelled)))
+            .value(text, at)
+            .to_string()
     }
 
     #[test]

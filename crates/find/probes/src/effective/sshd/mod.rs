@@ -8,12 +8,11 @@ mod syntax;
 use std::collections::{BTreeSet, HashMap, HashSet};
 use std::path::Path;
 
-use stanchion_oval::Problem;
-
 pub use self::syntax::sshd_keyword;
-use super::line;
+use super::setting_line;
+use crate::error::{ProbeError, Result};
 use crate::files::{Root, glob};
-use crate::layout::units;
+use crate::programs;
 
 const MAIN_FILES: [&str; 2] = ["/etc/ssh/sshd_config", "/usr/etc/ssh/sshd_config"];
 const DROP_IN_FOLDER: &str = "/etc/ssh/sshd_config.d";
@@ -47,18 +46,16 @@ pub(crate) struct Config {
 }
 
 impl Config {
-    pub fn read(root: &Root) -> Result<Self, Problem> {
+    /// Reads sshd's configuration, starting from the file and options that its unit names.
+    pub fn read(root: &Root) -> Result<Self> {
         let mut config = Self::default();
-        let mut main_file = None;
-        for path in MAIN_FILES.into_iter().rev() {
-            main_file = root.find(path.as_ref(), true)?.map(|_| path.to_owned()).or(main_file);
-        }
-        if let Some(service) = units::sshd(root)? {
-            for (option, value) in options(&service.arguments) {
+        let mut main_file = root.first_existing(&MAIN_FILES, true)?.map(str::to_owned);
+        if let Some(service) = programs::sshd(root)? {
+            for (option, value) in config_options(&service.arguments) {
                 if option == 'f' {
-                    root.find(value.as_ref(), true)?.ok_or_else(|| {
-                        format!("sshd's unit names {value} as its configuration, which is not there")
-                    })?;
+                    let missing =
+                        format!("sshd's unit names {value} as its configuration, which is not there");
+                    root.find(value, true)?.ok_or(ProbeError::Read(missing))?;
                     main_file = Some(value.to_owned());
                 } else if let Ok(Some((keyword, arguments))) = syntax::parse(value) {
                     let source = "sshd's command line".to_owned();
@@ -69,24 +66,24 @@ impl Config {
         let Some(main_file) = main_file else { return Ok(Self::default()) };
         config.read_file(root, main_file, &None, 0)?;
         let program = root.read("/usr/sbin/sshd").ok().flatten();
-        config.is_before_8_7 = program.and_then(|bytes| version(&bytes)).is_some_and(|found| found < (8, 7));
+        config.is_before_8_7 =
+            program.and_then(|bytes| openssh_version(&bytes)).is_some_and(|found| found < (8, 7));
         Ok(config)
     }
 
-    fn read_file(&mut self, root: &Root, path: String, outer: &Scope, depth: usize) -> Result<(), Problem> {
+    /// Adds the directives of one file and of those that it includes, inside the `outer` blocks.
+    fn read_file(&mut self, root: &Root, path: String, outer: &Scope, depth: usize) -> Result<()> {
         if depth > MAX_DEPTH || self.files.len() >= MAX_FILES {
-            return Err(format!(
-                "{path}: sshd's Include lines go more than {MAX_DEPTH} deep, or name over {MAX_FILES} files"
-            ));
+            let limits = format!("more than {MAX_DEPTH} deep, or name over {MAX_FILES} files");
+            return Err(ProbeError::Limit(format!("{path}: sshd's Include lines go {limits}")));
         }
-        root.refuse_a_trap(path.as_ref())?;
+        root.reject_loop_or_fifo(&path)?;
         self.files.push(path.clone());
         let mut scope = outer.clone();
-        for (text, number) in root.read_text(&path)?.unwrap_or_default().lines().zip(1..) {
-            let parsed =
-                syntax::parse(text).map_err(|fault| format!("{path}:{number}: sshd refuses {fault}"));
-            let Some((keyword, arguments)) = parsed? else { continue };
+        for (text, number) in root.read_or_empty(&path)?.lines().zip(1..) {
             let source = format!("{path}:{number}");
+            let refused = |error| ProbeError::Parse(format!("{source}: sshd refuses {error}"));
+            let Some((keyword, arguments)) = syntax::parse(text).map_err(refused)? else { continue };
             if keyword != "include" {
                 self.drop_ins_first.get_or_insert_with(|| (false, source.clone()));
             }
@@ -98,7 +95,7 @@ impl Config {
                 "include" => {
                     for pattern in arguments {
                         let pattern = Path::new("/etc/ssh").join(pattern).to_string_lossy().into_owned();
-                        if names_every_drop_in(root, &pattern)? {
+                        if includes_all_drop_ins(root, &pattern)? {
                             self.drop_ins_first.get_or_insert_with(|| (true, source.clone()));
                         }
                         for included in glob::expand(root, &pattern)? {
@@ -117,12 +114,12 @@ impl Config {
         named.flat_map(|directive| &directive.arguments)
     }
 
-    /// The values that some connection can get.
+    /// Writes a line for each value that some connection can get.
     pub(super) fn listing(&self) -> String {
         let Some(main_file) = self.files.first() else { return String::new() };
         let mut listing = format!("# from {main_file}\n");
         if let Some((is_first, source)) = &self.drop_ins_first {
-            listing += &line("drop-ins", if *is_first { "first" } else { "late" }, source);
+            listing += &setting_line("drop-ins", if *is_first { "first" } else { "late" }, source);
         }
         let is_old_prompts = |directive: &&Directive| OLD_PROMPTS.contains(&directive.keyword.as_str());
         let mut decided = HashSet::new();
@@ -131,7 +128,7 @@ impl Config {
             let old = self.directives.iter().find(is_old_prompts);
             if old.is_none_or(|directive| !directive.arguments[0].eq_ignore_ascii_case("no")) {
                 let source = "ChallengeResponseAuthentication, before OpenSSH 8.7";
-                listing += &line(PROMPTS, "yes", source);
+                listing += &setting_line(PROMPTS, "yes", source);
                 decided.insert(PROMPTS.to_owned());
             }
         }
@@ -142,7 +139,7 @@ impl Config {
                 directive.scope.is_some() && syntax::is_per_connection(&sshd_keyword(&directive.keyword));
             (!replaces, self.is_before_8_7 && is_old_prompts(directive))
         });
-        let mut blocks = Blocks::default();
+        let mut blocks = MatchBlocks::default();
         let mut replaced_lists = HashSet::new();
         for Directive { keyword, arguments, scope, source } in directives {
             let keyword = sshd_keyword(keyword);
@@ -159,18 +156,18 @@ impl Config {
             };
             if holds {
                 let name = if conditions.is_some() { format!("match {keyword}") } else { keyword.clone() };
-                listing += &line(&name, &syntax::value(&keyword, arguments).to_lowercase(), source);
+                listing += &setting_line(&name, &syntax::value(&keyword, arguments).to_lowercase(), source);
             }
         }
         listing
     }
 }
 
-/// The conditions under which each keyword has been set so far, filed under one of them.
+/// The `Match` conditions under which each keyword has been set, indexed by keyword and first condition.
 #[derive(Default)]
-struct Blocks<'c>(HashMap<(String, &'c String), Vec<&'c BTreeSet<String>>>);
+struct MatchBlocks<'c>(HashMap<(String, &'c String), Vec<&'c BTreeSet<String>>>);
 
-impl<'c> Blocks<'c> {
+impl<'c> MatchBlocks<'c> {
     /// Whether some connection that meets these conditions has no value for the keyword yet.
     fn is_first(&mut self, keyword: &str, conditions: &'c BTreeSet<String>) -> bool {
         let mut earlier =
@@ -183,13 +180,13 @@ impl<'c> Blocks<'c> {
     }
 }
 
-fn names_every_drop_in(root: &Root, pattern: &str) -> Result<bool, Problem> {
+fn includes_all_drop_ins(root: &Root, pattern: &str) -> Result<bool> {
     let Some((folder, "*.conf" | "*")) = pattern.rsplit_once('/') else { return Ok(false) };
-    Ok(root.destination(folder.as_ref())? == root.destination(DROP_IN_FOLDER.as_ref())?)
+    Ok(root.destination(folder)? == root.destination(DROP_IN_FOLDER)?)
 }
 
 /// The `-f` and `-o` options of sshd's command line, with their values.
-fn options(arguments: &[String]) -> Vec<(char, &str)> {
+fn config_options(arguments: &[String]) -> Vec<(char, &str)> {
     const WITH_A_VALUE: [char; 11] = ['C', 'E', 'b', 'c', 'f', 'g', 'h', 'k', 'o', 'p', 'u'];
     let (mut found, mut words) = (Vec::new(), arguments.iter());
     while let Some(word) = words.next() {
@@ -202,7 +199,7 @@ fn options(arguments: &[String]) -> Vec<(char, &str)> {
 }
 
 /// The version in a release name such as `OpenSSH_8.0p1`. The program also names old clients, without a `p`.
-fn version(program: &[u8]) -> Option<(u32, u32)> {
+fn openssh_version(program: &[u8]) -> Option<(u32, u32)> {
     program.split(|byte| *byte == 0).find_map(|text| {
         let release = std::str::from_utf8(text.strip_prefix(b"OpenSSH_")?).ok()?;
         let (major, minor) = release.split_once('p')?.0.split_once('.')?;

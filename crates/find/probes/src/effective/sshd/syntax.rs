@@ -19,6 +19,11 @@ const PER_CONNECTION: &str = "acceptenv allowagentforwarding allowgroups allowst
     refuseconnection rekeylimit revokedkeys setenv streamlocalbindmask streamlocalbindunlink \
     trustedusercakeys unusedconnectiontimeout x11displayoffset x11forwarding x11uselocalhost";
 
+/// Names the part of a line that sshd refuses.
+#[derive(Debug, thiserror::Error)]
+#[error("{0}")]
+pub(super) struct SyntaxError(&'static str);
+
 /// A keyword as `sshd -T` prints it: in lower case, and by its current name.
 pub fn sshd_keyword(written: &str) -> String {
     match written.to_lowercase().as_str() {
@@ -41,10 +46,10 @@ pub(super) fn is_per_connection(keyword: &str) -> bool {
     PER_CONNECTION.split(' ').any(|known| known == keyword)
 }
 
-/// The keyword in lower case and its arguments, or `None` for a comment. An error says what sshd refuses.
-pub(super) fn parse(line: &str) -> Result<Option<(String, Vec<String>)>, &'static str> {
+/// Splits a line into its keyword, in lower case, and its arguments. Returns `None` for a comment.
+pub(super) fn parse(line: &str) -> Result<Option<(String, Vec<String>)>, SyntaxError> {
     if line.starts_with('\u{feff}') {
-        return Err("a byte-order mark");
+        return Err(SyntaxError("a byte-order mark"));
     }
     let line = line.trim_ascii();
     let line = line.strip_prefix('=').unwrap_or(line).trim_start_matches(BLANKS);
@@ -62,13 +67,13 @@ pub(super) fn parse(line: &str) -> Result<Option<(String, Vec<String>)>, &'stati
             (keyword.to_owned(), rest.strip_prefix('=').unwrap_or(rest))
         }
     };
-    match arguments(rest)? {
-        arguments if arguments.is_empty() => Err("a keyword without a value"),
+    match split_arguments(rest)? {
+        arguments if arguments.is_empty() => Err(SyntaxError("a keyword without a value")),
         arguments => Ok(Some((keyword.to_lowercase(), arguments))),
     }
 }
 
-fn arguments(text: &str) -> Result<Vec<String>, &'static str> {
+fn split_arguments(text: &str) -> Result<Vec<String>, SyntaxError> {
     let (mut words, mut word, mut quote) = (Vec::new(), None::<String>, None);
     let mut characters = text.chars().peekable();
     while let Some(character) = characters.next() {
@@ -86,7 +91,7 @@ fn arguments(text: &str) -> Result<Vec<String>, &'static str> {
         }
     }
     words.extend(word);
-    if quote.is_some() { Err("a quote that is not closed") } else { Ok(words) }
+    if quote.is_some() { Err(SyntaxError("a quote that is not closed")) } else { Ok(words) }
 }
 
 /// The value as `sshd -T` prints it, with times in seconds and numbers without padding.

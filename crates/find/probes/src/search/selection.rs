@@ -2,10 +2,12 @@
 
 use std::path::{Path, PathBuf};
 
-use stanchion_oval::{Matcher, Pattern, Problem, Query};
+use itertools::Itertools;
+use stanchion_oval::{Matcher, Pattern, Query};
 
-use super::split;
 use crate::content::Format;
+use crate::error::{ProbeError, Result};
+use crate::files::split_path;
 
 #[derive(Clone, Copy)]
 pub(crate) enum Wanted {
@@ -24,8 +26,8 @@ pub(super) enum FileSystems {
 
 #[derive(Clone, Copy)]
 pub(super) enum Names<'q> {
-    /// The place is a whole file path.
-    InPlace,
+    /// The location is a whole file path.
+    InLocation,
     /// The directories themselves are wanted.
     Directories,
     Matching(&'q Matcher),
@@ -34,22 +36,22 @@ pub(super) enum Names<'q> {
 pub(crate) struct Selection<'q, 'd> {
     pub(super) query: &'q Query<'d>,
     pub(super) wanted: Wanted,
-    pub(super) place: &'q Matcher,
+    pub(super) location: &'q Matcher,
     pub(super) names: Names<'q>,
     pub(super) levels_down: usize,
     pub(super) levels_up: usize,
     pub(super) enters_directories: bool,
     pub(super) enters_links: bool,
     pub(super) file_systems: FileSystems,
-    /// Those of the place, if they say where it can be.
+    /// The location's patterns, if they all start at the root and so can narrow the search.
     patterns: Option<Vec<&'q Pattern>>,
 }
 
 impl<'q, 'd> Selection<'q, 'd> {
-    /// `None` for a query that is not about files.
-    pub fn new(query: &'q Query<'d>) -> Option<Result<Self, Problem>> {
+    /// Reads which files a query selects. Returns `None` for a query that another probe answers.
+    pub fn new(query: &'q Query<'d>) -> Option<Result<Self>> {
         let wanted = match (query.family(), query.kind()) {
-            ("unix", "file") if !crate::layout::is_asked_by(query) => Wanted::Status,
+            ("unix", "file") if !crate::layout::is_node_rule(query) => Wanted::Status,
             ("linux", "selinuxsecuritycontext") if query.entity("pid").is_none() => Wanted::SecurityContext,
             ("independent", "textfilecontent54") => Wanted::Content(Format::Text),
             ("independent", "xmlfilecontent") => Wanted::Content(Format::Xml),
@@ -59,24 +61,22 @@ impl<'q, 'd> Selection<'q, 'd> {
             ("independent", "filehash58") => Wanted::Content(Format::Hash),
             _ => return None,
         };
-        Some(Self::of(query, wanted))
+        Some(Self::from_entities(query, wanted))
     }
 
-    fn of(query: &'q Query<'d>, wanted: Wanted) -> Result<Self, Problem> {
-        let (place, names) = match query.entity("filepath") {
-            Some(filepath) => (filepath, Names::InPlace),
-            None => (
-                query.required("path")?,
-                query.entity("filename").map_or(Names::Directories, Names::Matching),
-            ),
+    fn from_entities(query: &'q Query<'d>, wanted: Wanted) -> Result<Self> {
+        let (location, names) = match (query.entity("filepath"), query.entity("filename")) {
+            (Some(filepath), _) => (filepath, Names::InLocation),
+            (None, name) => (query.required("path")?, name.map_or(Names::Directories, Names::Matching)),
         };
-        let unknown = |name, value| format!("the behavior {name}=\"{value}\" is not one of OVAL's");
+        let unknown =
+            |name, value| ProbeError::Query(format!("the behavior {name}=\"{value}\" is not one of OVAL's"));
         let levels = match query.behavior("max_depth").unwrap_or("-1").trim() {
             "-1" => usize::MAX,
             depth => depth.parse().map_err(|_| unknown("max_depth", depth))?,
         };
         let (levels_down, levels_up) = match (names, query.behavior("recurse_direction").unwrap_or("none")) {
-            (Names::InPlace, _) | (_, "none") => (0, 0),
+            (Names::InLocation, _) | (_, "none") => (0, 0),
             (_, "down") => (levels, 0),
             (_, "up") => (0, levels),
             (_, other) => return Err(unknown("recurse_direction", other)),
@@ -93,12 +93,12 @@ impl<'q, 'd> Selection<'q, 'd> {
         }
         let (enters_directories, enters_links) =
             (enters.contains("directories"), enters.contains("symlinks"));
-        let patterns = place.literals().is_none().then(|| place.patterns()).flatten();
+        let patterns = location.literals().is_none().then(|| location.patterns()).flatten();
         let patterns = patterns.filter(|all| all.iter().all(|pattern| starts_at_the_root(pattern.as_str())));
         Ok(Self {
             query,
             wanted,
-            place,
+            location,
             names,
             levels_down,
             levels_up,
@@ -109,50 +109,56 @@ impl<'q, 'd> Selection<'q, 'd> {
         })
     }
 
-    pub(super) fn spelling(&self) -> Vec<&'d str> {
-        self.query.spelling(&["behaviors", "filepath", "path", "filename"])
+    pub fn limits_file_systems(&self) -> bool {
+        self.file_systems != FileSystems::All
     }
 
-    /// The directories in which to start looking for a place that is not spelled out.
+    /// Returns the XML that says where to look. Selections with equal source select the same files.
+    pub(super) fn location_source(&self) -> Vec<&'d str> {
+        self.query.source_of(&["behaviors", "filepath", "path", "filename"])
+    }
+
+    /// Returns the directories in which to start searching for a location that is a pattern.
     pub(super) fn search_starts(&self) -> Vec<PathBuf> {
-        let start = |pattern: &&Pattern| PathBuf::from(fixed_directory(pattern.as_str()));
-        let mut starts: Vec<_> =
-            self.patterns.as_ref().map_or(vec!["/".into()], |all| all.iter().map(start).collect());
-        starts.sort();
-        starts.dedup();
-        starts
+        let Some(patterns) = &self.patterns else { return vec!["/".into()] };
+        patterns
+            .iter()
+            .map(|pattern| PathBuf::from(fixed_directory(pattern.as_str())))
+            .sorted()
+            .dedup()
+            .collect()
     }
 
-    /// Whether the place can be this directory, or lie below it.
-    pub(super) fn can_be_within(&self, directory: &str) -> Result<bool, Problem> {
+    /// Whether the location can be this directory or lie below it.
+    pub(super) fn can_be_within(&self, directory: &str) -> Result<bool> {
         let Some(patterns) = &self.patterns else { return Ok(true) };
         for pattern in patterns {
             if pattern.can_begin_with(&format!("{directory}/"))? {
                 return Ok(true);
             }
         }
-        Ok(!matches!(self.names, Names::InPlace) && self.place.accepts_text(directory)?)
+        Ok(!matches!(self.names, Names::InLocation) && self.location.accepts_text(directory)?)
     }
 
-    /// Whether a file that is not on any disk is one of those selected.
-    pub(super) fn includes(&self, filepath: &str) -> Result<bool, Problem> {
-        let is_place = |path: &str| match self.place.literals() {
+    /// Whether a supplied file, which is on no disk, is selected.
+    pub(super) fn includes_supplied(&self, filepath: &str) -> Result<bool> {
+        let is_location = |path: &str| match self.location.literals() {
             Some(stated) => Ok(stated.iter().any(|stated| Path::new(&*stated.text()) == Path::new(path))),
-            None => self.place.accepts_text(path),
+            None => self.location.accepts_text(path),
         };
-        let (folder, name) = split(filepath);
+        let (folder, name) = split_path(filepath);
         match self.names {
-            Names::InPlace => is_place(filepath),
+            Names::InLocation => Ok(is_location(filepath)?),
             Names::Matching(names) if names.accepts_text(name)? => {
                 let mut folders = Path::new(folder).ancestors().take(self.levels_down.saturating_add(1));
-                folders.try_fold(false, |found, folder| Ok(found || is_place(&folder.to_string_lossy())?))
+                folders.try_fold(false, |found, folder| Ok(found || is_location(&folder.to_string_lossy())?))
             }
             _ => Ok(false),
         }
     }
 }
 
-/// Content leaves out the `^` of `^/etc/...`, and means it all the same.
+/// Whether a pattern is anchored at `/`. Content often omits the `^` of `^/etc/...` but means the same.
 fn starts_at_the_root(pattern: &str) -> bool {
     pattern.starts_with('^') || pattern.trim_start_matches(['(', '?', ':', '\\']).starts_with('/')
 }
@@ -167,7 +173,8 @@ fn fixed_directory(pattern: &str) -> String {
                 Some(escaped) if escaped.is_ascii_punctuation() => literal.push(escaped),
                 _ => break,
             },
-            // As OpenSCAP reads `^/etc/rules.d/`; taking the dot as a wildcard would list all of /etc.
+            // OpenSCAP reads the dot in `^/etc/rules.d/` literally too. As a wildcard it would mean listing all
+            // of /etc.
             '.' if rest.as_str().starts_with(|next: char| next.is_ascii_alphanumeric()) => literal.push('.'),
             '?' | '*' | '{' => {
                 literal.pop();

@@ -3,14 +3,11 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
 
-use stanchion_oval::Problem;
+use super::{Program, file_name, kubernetes_program, substitute, words};
+use crate::error::Result;
+use crate::files::{Root, drop_ins, glob};
 
-use super::Program;
-use super::program::{file_name, kubernetes_program, substitute, words};
-use crate::effective::drop_ins;
-use crate::files::{Root, glob};
-
-/// From the one that counts most.
+/// The folders of unit files, highest precedence first.
 const FOLDERS: [&str; 6] = [
     "/etc/systemd/system",
     "/run/systemd/system",
@@ -21,7 +18,7 @@ const FOLDERS: [&str; 6] = [
 ];
 
 /// The services that start one of Kubernetes' programs, under whatever name.
-pub(super) fn kubernetes(root: &Root) -> Result<Vec<Program>, Problem> {
+pub(super) fn kubernetes(root: &Root) -> Result<Vec<Program>> {
     let mut names = BTreeSet::new();
     for folder in FOLDERS {
         for entry in root.list(folder)? {
@@ -30,8 +27,9 @@ pub(super) fn kubernetes(root: &Root) -> Result<Vec<Program>, Problem> {
     }
     let mut programs = Vec::new();
     for unit in names {
-        let Some(mut service) = service(root, &unit)? else { continue };
-        // A wrapper may come first. Elsewhere a later word is only mentioned, as in `systemctl stop kubelet`.
+        let Some(mut service) = read_service(root, &unit)? else { continue };
+        // The program may follow a wrapper, but a later word can also be a mere mention, as in `systemctl stop
+        // kubelet`.
         let started = service.arguments.iter().enumerate().find_map(|(index, word)| {
             let name = kubernetes_program(word).filter(|_| file_name(word) != "docker")?;
             let is_started = index == 0 || kubernetes_program(&unit) == Some(name);
@@ -46,13 +44,14 @@ pub(super) fn kubernetes(root: &Root) -> Result<Vec<Program>, Problem> {
 }
 
 fn is_program_file(root: &Root, word: &str) -> bool {
-    let found = root.find(word.as_ref(), true).ok().flatten().filter(|_| word.starts_with('/'));
+    let found = root.find(word, true).ok().flatten().filter(|_| word.starts_with('/'));
     found.is_some_and(|found| found.status.is_regular() && found.status.mode & 0o100 != 0)
 }
 
-pub(crate) fn sshd(root: &Root) -> Result<Option<Program>, Problem> {
+/// Returns how sshd's unit starts it, if there is such a unit.
+pub(crate) fn sshd(root: &Root) -> Result<Option<Program>> {
     for unit in ["sshd", "ssh"] {
-        let Some(mut service) = service(root, unit)? else { continue };
+        let Some(mut service) = read_service(root, unit)? else { continue };
         if let Some(problem) = service.problem.take() {
             return Err(problem);
         }
@@ -65,19 +64,16 @@ pub(crate) fn sshd(root: &Root) -> Result<Option<Program>, Problem> {
 }
 
 /// A service with its whole command as the arguments. `None` if there is none, or it is masked.
-fn service(root: &Root, name: &str) -> Result<Option<Program>, Problem> {
+fn read_service(root: &Root, name: &str) -> Result<Option<Program>> {
     let mut service = Program::default();
-    for folder in FOLDERS {
-        let path = format!("{folder}/{name}.service");
-        if root.find(path.as_ref(), false)?.is_some() {
-            if root.destination(path.as_ref())?.as_deref() == Some(Path::new("/dev/null")) {
-                return Ok(None);
-            }
-            service.unit_files.push(path);
-            break;
+    let paths = FOLDERS.map(|folder| format!("{folder}/{name}.service"));
+    if let Some(path) = root.first_existing(&paths.each_ref().map(String::as_str), false)? {
+        if root.destination(path)?.as_deref() == Some(Path::new("/dev/null")) {
+            return Ok(None);
         }
+        service.unit_files.push(path.to_owned());
     }
-    match drop_ins(root, FOLDERS.map(|folder| format!("{folder}/{name}.service.d"))) {
+    match drop_ins(root, &FOLDERS.map(|folder| format!("{folder}/{name}.service.d"))) {
         Ok(files) => service.unit_files.extend(files.into_values()),
         Err(problem) => service.problem = Some(problem),
     }
@@ -86,15 +82,11 @@ fn service(root: &Root, name: &str) -> Result<Option<Program>, Problem> {
     }
     // A file that cannot be read matters only if the service turns out to be wanted.
     let mut read = |path: &str| {
-        root.read_text(path)
-            .map_err(|problem| service.problem = Some(problem))
-            .ok()
-            .flatten()
-            .unwrap_or_default()
+        root.read_or_empty(path).map_err(|error| service.problem = Some(error)).unwrap_or_default()
     };
     let mut settings = BTreeMap::<String, Vec<String>>::new();
     for path in &service.unit_files {
-        for (key, value) in service_section(&read(path)) {
+        for (key, value) in parse_service_section(&read(path)) {
             let values = settings.entry(key).or_default();
             if value.is_empty() { values.clear() } else { values.push(value) }
         }
@@ -108,7 +100,7 @@ fn service(root: &Root, name: &str) -> Result<Option<Program>, Problem> {
         let pattern = pattern.trim_start_matches('-').replace("%N", name).replace("%p", name);
         // Reading the pattern as a path repeats the error of a folder that cannot be entered.
         for path in glob::expand(root, &pattern).unwrap_or_else(|_| vec![pattern.clone()]) {
-            service.environment.extend(environment_file(&read(&path)));
+            service.environment.extend(parse_environment_file(&read(&path)));
             service.option_files.push(path);
         }
     }
@@ -121,6 +113,7 @@ fn service(root: &Root, name: &str) -> Result<Option<Program>, Problem> {
     Ok(Some(service))
 }
 
+/// Splits an `ExecStart` command into words and expands its variables, looking inside `sh -c`.
 fn command_words(command: &str, environment: &BTreeMap<String, String>) -> Vec<String> {
     let written = words(command);
     if let [shell, option, script, ..] = &written[..]
@@ -151,7 +144,7 @@ fn logical_lines(text: &str) -> Vec<String> {
     lines
 }
 
-fn service_section(text: &str) -> Vec<(String, String)> {
+fn parse_service_section(text: &str) -> Vec<(String, String)> {
     let (mut settings, mut in_service) = (Vec::new(), false);
     for line in logical_lines(text) {
         if line.starts_with('[') {
@@ -163,7 +156,7 @@ fn service_section(text: &str) -> Vec<(String, String)> {
     settings
 }
 
-fn environment_file(text: &str) -> Vec<(String, String)> {
+fn parse_environment_file(text: &str) -> Vec<(String, String)> {
     let (mut variables, mut lines) = (Vec::new(), logical_lines(text).into_iter());
     while let Some(line) = lines.next() {
         let Some((name, value)) = line.split_once('=') else { continue };

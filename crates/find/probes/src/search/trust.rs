@@ -1,11 +1,11 @@
-//! Files that any user could have put where content looks.
+//! Distrusts files that any user could have put where content looks for evidence.
 
 use std::path::Path;
 
-use stanchion_oval::Problem;
-
+use super::Selection;
 use super::selection::Wanted;
-use super::{Root, Selection};
+use crate::error::{ProbeError, Result};
+use crate::files::Root;
 
 /// Where content expects its scanner to have left sshd's and the kubelet's configuration.
 const RUNTIME: &str = "/tmp/runtime";
@@ -14,13 +14,11 @@ const SHARED: [&str; 4] = ["/tmp", "/var/tmp", "/dev/shm", "/run/lock"];
 const STICKY: u32 = 0o1000;
 const WRITABLE_BY_OTHERS: u32 = 0o022;
 
-/// Fails if the selection would take this file for evidence, and another user can have made it.
-///
-/// A search of many folders is about whatever lies there, as is a question about the mode of
-/// something in `/tmp`, so those get their answers.
-pub(super) fn refuse_planted(root: &Root, selection: &Selection, path: &Path) -> Result<(), Problem> {
+/// Fails if the selection would use this file as evidence although another user could have created it. Recursive
+/// searches and checks of modes in `/tmp` are meant to see such files, so they are exempt.
+pub(super) fn reject_untrusted(root: &Root, selection: &Selection, path: &Path) -> Result<()> {
     let Some(shared) = SHARED.into_iter().find(|shared| path.starts_with(shared)) else { return Ok(()) };
-    let is_named = selection.levels_down == 0 && selection.place.literals().is_some();
+    let is_named = selection.levels_down == 0 && selection.location.literals().is_some();
     let is_evidence = match selection.wanted {
         Wanted::Content(_) => is_named || path.starts_with(RUNTIME),
         Wanted::Status | Wanted::SecurityContext => is_named && path.starts_with(RUNTIME),
@@ -39,11 +37,10 @@ pub(super) fn refuse_planted(root: &Root, selection: &Selection, path: &Path) ->
                 || status.is_link()
                 || (is_shared && status.mode & STICKY != 0);
             if !is_closed || ![0, scanning_user].contains(&status.user) {
-                return Err(format!(
-                    "{} is not trusted, because a user other than root can write {}",
-                    path.display(),
-                    step.display()
-                ));
+                let (path, step) = (path.display(), step.display());
+                let problem =
+                    format!("{path} is not trusted, because a user other than root can write {step}");
+                return Err(ProbeError::Read(problem));
             }
         }
     }

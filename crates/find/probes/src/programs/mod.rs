@@ -1,7 +1,14 @@
-//! How a program is started, whether a process or a unit shows it.
+//! How programs are started, as the running processes and systemd's units show it.
+
+mod processes;
+mod units;
 
 use std::collections::BTreeMap;
 use std::path::Path;
+
+pub(crate) use self::units::sshd;
+use crate::error::{ProbeError, Result};
+use crate::files::Root;
 
 /// The programs whose command lines say where Kubernetes keeps its files.
 const KUBERNETES: [&str; 13] = [
@@ -33,7 +40,7 @@ pub(crate) struct Program {
     /// The other files from which its arguments or environment come.
     pub option_files: Vec<String>,
     /// Why some of its arguments are not known.
-    pub problem: Option<String>,
+    pub problem: Option<ProbeError>,
 }
 
 impl Program {
@@ -50,7 +57,7 @@ impl Program {
         values
     }
 
-    /// The path that a flag names. Of a repeated flag the last holds.
+    /// Returns the absolute path that a flag names. If the flag is repeated, the last one wins.
     pub fn path(&self, flags: &[&str]) -> Option<String> {
         self.values(flags).pop().filter(|path| !path.is_empty()).map(|path| absolute(&self.directory, path))
     }
@@ -61,16 +68,21 @@ impl Program {
     }
 }
 
-pub(super) fn absolute(directory: &str, path: &str) -> String {
+/// Returns Kubernetes' programs that are running now, and those that the next boot will start.
+pub(crate) fn kubernetes(root: &Root) -> Result<Vec<Program>> {
+    Ok([processes::running(root)?, units::kubernetes(root)?].concat())
+}
+
+pub(crate) fn absolute(directory: &str, path: &str) -> String {
     Path::new("/").join(directory).join(path).to_string_lossy().into_owned()
 }
 
-pub(super) fn file_name(path: &str) -> &str {
+pub(crate) fn file_name(path: &str) -> &str {
     path.rsplit('/').next().unwrap_or(path)
 }
 
 /// Which of Kubernetes' programs a command or a unit's name stands for.
-pub(super) fn kubernetes_program(word: &str) -> Option<&'static str> {
+pub(crate) fn kubernetes_program(word: &str) -> Option<&'static str> {
     let name = match file_name(word) {
         "k3s-server" | "k3s-agent" => "k3s",
         "rke2-server" | "rke2-agent" => "rke2",
@@ -82,7 +94,7 @@ pub(super) fn kubernetes_program(word: &str) -> Option<&'static str> {
 }
 
 /// Splits at white space, with the quotes and backslashes of a unit or a shell.
-pub(super) fn words(text: &str) -> Vec<String> {
+pub(crate) fn words(text: &str) -> Vec<String> {
     let (mut words, mut word, mut quote) = (Vec::new(), None::<String>, None);
     let mut characters = text.chars();
     while let Some(character) = characters.next() {
@@ -99,7 +111,7 @@ pub(super) fn words(text: &str) -> Vec<String> {
 }
 
 /// Puts values in the place of `${NAME}` and `$NAME`. A variable that is not set is empty.
-pub(super) fn substitute(text: &str, environment: &BTreeMap<String, String>) -> String {
+pub(crate) fn substitute(text: &str, environment: &BTreeMap<String, String>) -> String {
     let mut parts = text.split('$');
     let mut result = parts.next().unwrap_or_default().to_owned();
     for part in parts {

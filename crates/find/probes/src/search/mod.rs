@@ -1,0 +1,109 @@
+//! Finds the files that queries name. Each such query becomes a [`Selection`], and all the selections of a
+//! batch share one walk.
+
+mod selection;
+mod trust;
+mod walk;
+
+use std::collections::HashMap;
+use std::path::Path;
+use std::sync::Arc;
+
+use stanchion_oval::{Collection, Sink};
+
+pub(crate) use self::selection::Selection;
+use self::selection::Wanted;
+use crate::System;
+use crate::content::{self, Reader};
+use crate::error::Result;
+use crate::files::Entry;
+use crate::live::mounts::MountTable;
+
+/// The most files whose content one query may read. More than this is a mistake in the content.
+const MAX_TO_READ: usize = 100_000;
+
+/// What one thread has found for one selection.
+struct Matches<'q, 'd> {
+    sink: Sink<'q, 'd>,
+    to_read: Vec<Arc<Path>>,
+}
+
+impl<'q, 'd> Matches<'q, 'd> {
+    fn new(selection: &Selection<'q, 'd>) -> Self {
+        Self { sink: selection.query.sink(), to_read: Vec::new() }
+    }
+
+    /// Adds a selected file: its item now, or its path if its content is to be read later.
+    fn add(&mut self, selection: &Selection, entry: &Entry) {
+        match selection.wanted {
+            Wanted::Content(_) if self.to_read.len() == MAX_TO_READ => {
+                self.sink.fail(format!("more than {MAX_TO_READ} files would have to be read"));
+            }
+            Wanted::Content(_) => self.to_read.push(entry.path.into()),
+            Wanted::Status => match entry.status() {
+                Ok(Some(_)) => self.sink.offer(entry, || entry.item()),
+                Ok(None) => {}
+                Err(problem) => self.sink.fail(problem),
+            },
+            Wanted::SecurityContext => match entry.security_context() {
+                Ok(item) => item.into_iter().for_each(|item| self.sink.push(item)),
+                Err(problem) => self.sink.fail(problem),
+            },
+        }
+    }
+
+    fn add_supplied_and_sort(&mut self, system: &System, selection: &Selection) {
+        for (path, supplied) in &system.supplied {
+            if self.or_record_error(selection.includes_supplied(path)) {
+                let size = supplied.as_ref().map_err(|cause| self.sink.fail(cause)).map_or(0, String::len);
+                self.add(selection, &Entry::supplied(Path::new(path), size));
+            }
+        }
+        self.sink.sort();
+        self.to_read.sort_by(|a, b| a.as_os_str().cmp(b.as_os_str()));
+        self.to_read.dedup();
+    }
+
+    /// Returns the value, or records the error in the sink and returns the default.
+    fn or_record_error<T: Default>(&mut self, result: Result<T>) -> T {
+        result.unwrap_or_else(|problem| {
+            self.sink.fail(problem);
+            T::default()
+        })
+    }
+}
+
+/// Answers each selection, in order. `mounts` is needed only if some selection limits its file systems.
+pub(crate) fn collect(
+    reader: &Reader,
+    mounts: Option<&MountTable>,
+    selections: &[Selection],
+) -> Vec<Collection> {
+    // Hundreds of rules read the same files, so only the first selection with each location searches for them.
+    let mut first_by_location = HashMap::new();
+    let finders = selections.iter().enumerate().map(|(index, selection)| match selection.wanted {
+        Wanted::Content(_) => *first_by_location.entry(selection.location_source()).or_insert(index),
+        Wanted::Status | Wanted::SecurityContext => index,
+    });
+    let finders: Vec<usize> = finders.collect();
+    let mut matches = walk::walk(reader.system, mounts, selections, &|index| finders[index] == index);
+    for (index, selection) in selections.iter().enumerate() {
+        let (earlier, rest) = matches.split_at_mut(index);
+        let found = &mut rest[0];
+        match earlier.get(finders[index]) {
+            Some(finder) => {
+                found.to_read.clone_from(&finder.to_read);
+                finder.sink.problem().into_iter().for_each(|problem| found.sink.fail(problem));
+            }
+            None => found.add_supplied_and_sort(reader.system, selection),
+        }
+    }
+    let finish = |(selection, mut found): (&Selection, Matches)| {
+        if let Wanted::Content(format) = selection.wanted {
+            let read = content::read(reader, format, selection.query, &found.to_read, &mut found.sink);
+            found.or_record_error(read);
+        }
+        found.sink.finish()
+    };
+    selections.iter().zip(matches).map(finish).collect()
+}
