@@ -176,6 +176,7 @@ impl Operand {
         }
     }
 
+    /// Whether a collected value satisfies `operation` with this operand.
     pub fn holds_for(&self, collected: &Cast, operation: Operation) -> Result<bool, EvalError> {
         match (self, collected) {
             (Self::Pattern(pattern), Cast::Text(text)) => Some(pattern.is_match(text)?),
@@ -186,7 +187,7 @@ impl Operand {
     }
 }
 
-/// Trailing zeros are dropped, so that `1.0` equals `1.0.0` and vectors compare as versions do.
+/// Splits a version into numbers, without trailing zeros so that `1.0` equals `1.0.0`.
 fn parse_version(text: &str) -> Option<Vec<u128>> {
     let numbers = text.split(|c: char| !c.is_ascii_digit()).filter(|part| !part.is_empty());
     let mut parts: Vec<u128> = numbers.map(|part| part.parse().ok()).collect::<Option<_>>()?;

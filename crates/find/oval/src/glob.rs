@@ -40,7 +40,7 @@ pub(crate) fn glob_to_regex(glob: &str, backslash_escapes: bool) -> Option<Strin
     Some(regex + "$")
 }
 
-/// The length of a bracket expression after its `[`, up to and including its `]`.
+/// Returns the length of a bracket expression after its `[`, up to and including its `]`.
 fn class_length(text: &str) -> Option<usize> {
     let mut at = usize::from(text.starts_with(['!', '^']));
     at += usize::from(text[at..].starts_with(']'));

@@ -62,6 +62,7 @@ impl Quantifier {
         self.over(&tally)
     }
 
+    /// Returns the combined outcome if no further outcome could change it.
     fn early_outcome(self, tally: &Tally) -> Option<Outcome> {
         match self {
             Self::All if tally.count(Outcome::False) > 0 => Some(Outcome::False),

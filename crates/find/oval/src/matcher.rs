@@ -76,12 +76,13 @@ impl Matcher {
         })
     }
 
-    /// The stated values.
+    /// Returns the stated values.
     pub fn values(&self) -> &[Value<'static>] {
         &self.condition.values
     }
 
-    /// Returns the only values that can match, if the condition lists them. A probe can look those up directly.
+    /// Returns the only values that can match, if the condition lists them. A probe can look those up
+    /// directly.
     pub fn literals(&self) -> Option<&[Value<'static>]> {
         (self.condition.operation == Operation::Equals && self.condition.quantifier != Quantifier::None)
             .then_some(&self.condition.values)
@@ -168,6 +169,7 @@ impl MatchContext {
 }
 
 impl Operands {
+    /// Builds an index for testing equality with many values, if their datatype allows one.
     fn indexed(values: &[Value], datatype: Datatype) -> Option<Self> {
         match datatype {
             Datatype::String => Some(Self::Texts(values.iter().counts_by(|value| value.text().into_owned()))),

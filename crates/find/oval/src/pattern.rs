@@ -97,6 +97,7 @@ impl Pattern {
         Self { source: source.to_owned(), syntax, code, prefilter, hit_limit }
     }
 
+    /// Returns the compiled pattern, compiling it at first use.
     fn code(&self) -> Result<&Code, EvalError> {
         self.code.get_or_init(|| Code::new(&self.source, self.syntax)).as_ref().map_err(Clone::clone)
     }
@@ -119,7 +120,7 @@ impl Pattern {
             != PCRE2_ERROR_NOMATCH)
     }
 
-    /// Up to `limit` matches, each starting where the last one ended.
+    /// Finds up to `limit` matches, each starting where the last one ended.
     pub fn matches(&self, text: &str, limit: usize) -> Result<Vec<Groups>, EvalError> {
         let prefilter = self.prefilter.get_or_init(|| Prefilter::new(&self.source, self.syntax.ignore_case));
         if prefilter.as_ref().is_some_and(|prefilter| !prefilter.may_match(text)) {
@@ -220,7 +221,8 @@ impl Drop for Search<'_> {
     }
 }
 
-/// Returns a pointer for PCRE2. An empty `str` may be at address 1, from which PCRE2 would read out of bounds.
+/// Returns a pointer for PCRE2. An empty `str` may be at address 1, from which PCRE2 would read out of
+/// bounds.
 fn address_of(text: &str) -> *const u8 {
     if text.is_empty() { c"".as_ptr().cast() } else { text.as_ptr() }
 }
@@ -228,7 +230,7 @@ fn address_of(text: &str) -> *const u8 {
 type Callout = unsafe extern "C" fn(block: *mut c_void, data: *mut c_void) -> c_int;
 
 unsafe extern "C" {
-    /// In the library, but not in `pcre2-sys`'s bindings.
+    /// Registers a callout. PCRE2 has this function, but `pcre2-sys` does not bind it.
     fn pcre2_set_callout_8(
         context: *mut pcre2_match_context_8,
         callout: Option<Callout>,

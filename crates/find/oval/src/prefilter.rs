@@ -22,7 +22,7 @@ enum Required {
 }
 
 impl Prefilter {
-    /// `None` if the pattern has syntax that is not understood here.
+    /// Builds the prefilter for a pattern, or returns `None` if its syntax is not understood here.
     pub fn new(pattern: &str, ignores_case: bool) -> Option<Self> {
         let sets_i =
             |after: &str| after.chars().take_while(|flag| FLAGS.contains(*flag)).any(|flag| flag == 'i');

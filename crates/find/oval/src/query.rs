@@ -51,6 +51,7 @@ pub(crate) struct Filter<'d> {
 }
 
 impl Filter<'_> {
+    /// Whether an item passes this filter.
     pub fn keeps(&self, item: &dyn Fields) -> Result<bool, EvalError> {
         let mut context = MatchContext { is_filter: true, problem: None };
         match self.state.evaluate(item, &mut context) {
@@ -66,17 +67,17 @@ impl<'d> Query<'d> {
         self.object.attribute("id").unwrap_or_default()
     }
 
-    /// The object's type, such as `textfilecontent54`.
+    /// Returns the object's type, such as `textfilecontent54`.
     pub fn kind(&self) -> &'d str {
         self.object.name().trim_end_matches("_object")
     }
 
-    /// The schema that the type is from, such as `unix`.
+    /// Returns the schema that the type is from, such as `unix`.
     pub fn family(&self) -> &'d str {
         family(self.object)
     }
 
-    /// `None` if the entity is absent or nil.
+    /// Returns the matcher for the entity `name`, unless that is absent or nil.
     pub fn entity(&self, name: &str) -> Option<&Matcher> {
         self.entities.iter().find(|(entity, _)| *entity == name)?.1.as_ref()
     }
@@ -148,6 +149,7 @@ impl<'d> Query<'d> {
         stated.fold(problem, |problem, value| value.redact_in(problem))
     }
 
+    /// Creates the sink that receives this query's items.
     pub fn sink(&self) -> Sink<'_, 'd> {
         Sink {
             query: self,
@@ -172,6 +174,7 @@ pub struct Sink<'q, 'd> {
 }
 
 impl Sink<'_, '_> {
+    /// Adds an item, unless a filter or a limit drops it.
     pub fn push(&mut self, item: Item) {
         if self.wants(&item) {
             self.store(item);
@@ -186,13 +189,14 @@ impl Sink<'_, '_> {
         Ok(())
     }
 
-    /// As [`Self::push`], but builds the item only if it is going to be kept.
+    /// Adds an item like [`Self::push`], but builds it only if `candidate` shows that it will be kept.
     pub fn offer(&mut self, candidate: &dyn Fields, build: impl FnOnce() -> Item) {
         if self.wants(candidate) {
             self.store(build());
         }
     }
 
+    /// Keeps an item, or fails the object if the memory budget is spent.
     fn store(&mut self, item: Item) {
         match self.query.budget.reserve(item.memory_size()) {
             Ok(()) => self.items.push(item),
@@ -205,7 +209,8 @@ impl Sink<'_, '_> {
 
     /// Records a failure, which makes the object an error whatever else is found.
     pub fn fail(&mut self, problem: impl Display) {
-        // The first in sort order is kept, so that the message does not depend on the order of a parallel walk.
+        // The first in sort order is kept, so that the message does not depend on the order of a parallel
+        // walk.
         self.problem = self.problem.take().into_iter().chain([problem.to_string()]).min();
     }
 

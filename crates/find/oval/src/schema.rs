@@ -123,7 +123,7 @@ fn type_of(part: Element) -> Option<&'static TestType> {
     TYPES.iter().find(|known| known.name == name).filter(|known| known.family == family(part))
 }
 
-/// The members of a part, without its notes and signature.
+/// Returns the members of a part, without its notes and signature.
 fn members(element: Element<'_>) -> impl Iterator<Item = Element<'_>> {
     element.children().filter(|child| !matches!(child.name(), "notes" | "Signature"))
 }
@@ -187,8 +187,8 @@ fn check_behaviors(stated: Element, known: &str) -> Result<(), Error> {
     }
 }
 
-/// Fails unless the object's items can have these entities. Schema validation misses this mistake, so published
-/// content may contain it, and it fails only the checks that are affected.
+/// Fails unless the object's items can have these entities. Schema validation misses this mistake, so
+/// published content may contain it, and it fails only the checks that are affected.
 pub(crate) fn check_entities<'n>(
     object: Element,
     mut names: impl Iterator<Item = &'n str>,

@@ -50,6 +50,7 @@ impl<'d> State<'d> {
         self.entities.iter().map(|entity| entity.name)
     }
 
+    /// Adds the entities and words that this state uses to a vocabulary.
     pub fn add_to(&self, vocabulary: &mut Vocabulary) {
         for entity in &self.entities {
             vocabulary.add_entity(entity.name);
@@ -109,6 +110,7 @@ impl<'d> Entity<'d> {
         self.check.of(named.map(|(_, value)| self.evaluate_value(value, context)))
     }
 
+    /// Adds the words of this entity's condition to a vocabulary, unless it is masked.
     fn add_to(&self, vocabulary: &mut Vocabulary) {
         match &self.expected {
             Ok(Expected::Simple(matcher)) if !self.masked => {
@@ -124,7 +126,7 @@ impl<'d> Entity<'d> {
         }
     }
 
-    /// The mode bit that this entity is about, and whether it wants it set.
+    /// Returns the mode bit that this entity is about, and whether it wants it set.
     fn mode_bit(&self) -> Option<(u32, bool)> {
         let (_, bit) = PERMISSION_BITS.iter().find(|(name, _)| *name == self.name)?;
         let Ok(Expected::Simple(matcher)) = &self.expected else { return None };

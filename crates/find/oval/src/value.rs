@@ -106,7 +106,7 @@ impl<'a> Value<'a> {
         }
     }
 
-    /// The real text, secret or not: for comparing and looking up, never for output.
+    /// Returns the real text, even of a secret. Use it to compare and look up, never for output.
     pub fn text(&self) -> Cow<'_, str> {
         match self.revealed() {
             Self::Text(text) => Cow::Borrowed(text),

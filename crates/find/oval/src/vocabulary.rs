@@ -19,14 +19,14 @@ pub struct Vocabulary {
 }
 
 impl Vocabulary {
-    /// The words of one text, for callers that have no query.
+    /// Returns the words of one text, for callers that have no query.
     pub fn of(text: &str) -> Self {
         let mut vocabulary = Self::default();
         vocabulary.add_text(text);
         vocabulary
     }
 
-    /// The runs of letters and digits in a text. Anything outside ASCII counts as a letter.
+    /// Returns the runs of letters and digits in a text. Anything outside ASCII counts as a letter.
     pub fn words_in(text: &str) -> impl Iterator<Item = &str> {
         text.split(|character: char| character.is_ascii() && !character.is_ascii_alphanumeric())
             .filter(|word| !word.is_empty())

@@ -29,7 +29,7 @@ fn for_each_entry(
     Ok(())
 }
 
-/// The `password` probe, which reads `/etc/passwd`.
+/// Adds an item for each selected account in `/etc/passwd`.
 pub(crate) fn password(reader: &Reader, query: &Query, sink: &mut Sink) -> Result<()> {
     // The comment column is free text.
     let redactor = Redactor::new(query, Access::Private);
@@ -50,7 +50,7 @@ pub(crate) fn password(reader: &Reader, query: &Query, sink: &mut Sink) -> Resul
     })
 }
 
-/// The `shadow` probe, which reads `/etc/shadow`.
+/// Adds an item for each selected account in `/etc/shadow`.
 pub(crate) fn shadow(reader: &Reader, sink: &mut Sink) -> Result<()> {
     const NUMBERS: [&str; 7] =
         ["chg_lst", "chg_allow", "chg_req", "exp_warn", "exp_inact", "exp_date", "flag"];
@@ -85,7 +85,7 @@ fn hash_method(password: &str) -> Option<&'static str> {
     named.or_else(|| (hash.len() == 13 && !hash.starts_with(['$', '*'])).then_some("DES"))
 }
 
-/// The ids of the users in `/etc/passwd`, or of the groups in `/etc/group`. rpm-ostree systems keep
+/// Returns the ids of the users in `/etc/passwd`, or of the groups in `/etc/group`. rpm-ostree systems keep
 /// the accounts of their packages in a file of the same name under `/usr/lib`.
 pub(crate) fn ids_by_name(reader: &Reader, file: &str) -> Result<HashMap<String, u32>> {
     let mut ids = HashMap::from([("root".to_owned(), 0)]);

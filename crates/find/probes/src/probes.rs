@@ -113,6 +113,7 @@ impl Probes<'_> {
         }
     }
 
+    /// Runs the probe for one query, and turns its items or its error into a collection.
     fn answer(&self, query: &Query) -> Collection {
         let mut sink = query.sink();
         match self.probe(query, &mut sink) {

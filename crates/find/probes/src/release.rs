@@ -21,7 +21,7 @@ impl OsRelease {
         Some(value.trim().trim_matches(['"', '\'']))
     }
 
-    /// The distribution's id, and the ids of those that it is derived from.
+    /// Returns the distribution's id, and the ids of those that it is derived from.
     pub fn family(&self) -> impl Iterator<Item = &str> {
         ["ID", "ID_LIKE"].into_iter().filter_map(|field| self.get(field)).flat_map(str::split_whitespace)
     }

@@ -40,7 +40,7 @@ impl System {
         Ok(Self::new(Kind::Root, Root::open(directory, false)?))
     }
 
-    /// A running node whose root is mounted, with its `/proc` and `/sys`, at `directory`. Mounts and
+    /// Opens a running node whose root is mounted, with its `/proc` and `/sys`, at `directory`. Mounts and
     /// sockets are those of its process 1. The kernel answers for network sysctls and interfaces
     /// from the caller's own namespace, so a pod needs `hostNetwork`.
     pub fn node(directory: &Path) -> io::Result<Self> {
@@ -101,6 +101,7 @@ impl Progress {
         self.0.load(Ordering::Relaxed)
     }
 
+    /// Counts files that the walk has listed.
     pub(crate) fn add(&self, files: u64) {
         self.0.fetch_add(files, Ordering::Relaxed);
     }

@@ -94,7 +94,7 @@ impl Probes<'_> {
         paths.iter().copied().filter(is_unchanged).collect()
     }
 
-    /// The vendor's own versions of a file, where the system keeps any.
+    /// Returns the vendor's own versions of a file, where the system keeps any.
     pub fn shipped_copies(&self, path: &str) -> Vec<String> {
         let places = |path: String| {
             [

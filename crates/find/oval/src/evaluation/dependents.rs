@@ -39,6 +39,7 @@ impl<'p, 'd> Dependents<'p, 'd> {
         self.sign_test_inputs.get_or_init(|| mark_with_dependencies(self.parts, tests_a_sign))[index]
     }
 
+    /// Returns the parts that refer to a part.
     pub fn of_part(&self, part: usize) -> impl Iterator<Item = &'p Part<'d>> {
         self.of[part].iter().map(|&reader| &self.parts[reader])
     }

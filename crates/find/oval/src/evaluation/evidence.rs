@@ -48,7 +48,8 @@ impl<'d> Evaluation<'d> {
                     _ => {}
                 }
             }
-            // Tests that found a wrong value come first, because they tell more than tests that found nothing.
+            // Tests that found a wrong value come first, because they tell more than tests that found
+            // nothing.
             found[before..].sort_by_key(|(result, _)| self.items_of(result).is_empty());
         }
         found
@@ -254,8 +255,8 @@ fn describe_item(item: &Item, mentioned: &[&str]) -> String {
     }
 }
 
-/// Returns the last line of a match that holds its first subexpression, or else the whole match. Patterns that
-/// span lines also match everything before the setting that they look for.
+/// Returns the last line of a match that holds its first subexpression, or else the whole match. Patterns
+/// that span lines also match everything before the setting that they look for.
 fn captured_line(item: &Item, text: &Value) -> String {
     let (text, captured) = (text.to_string(), item.values("subexpression").next().map(Value::to_string));
     let holding = captured

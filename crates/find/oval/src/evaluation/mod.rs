@@ -1,4 +1,5 @@
-//! Evaluates definitions: collects objects in batches, and computes each other part once its inputs are ready.
+//! Evaluates definitions: collects objects in batches, and computes each other part once its inputs are
+//! ready.
 
 mod dependents;
 mod evidence;
@@ -168,8 +169,8 @@ impl<'d> Evaluation<'d> {
         Ok(())
     }
 
-    /// Returns whether a part depends on an object that was not collected. An object that failed for that reason
-    /// is flagged as not collected too, so that its tests are unknown instead of errors.
+    /// Returns whether a part depends on an object that was not collected. An object that failed for that
+    /// reason is flagged as not collected too, so that its tests are unknown instead of errors.
     fn propagate_not_collected(&mut self, part: &Part, uncollected: &[bool]) -> bool {
         let inherited = part.dependencies.iter().any(|&need| uncollected[need]);
         let Some(collection) = self.objects.get_mut(part.id) else { return inherited };
@@ -222,8 +223,8 @@ impl<'d> Evaluation<'d> {
             }
         }
         for (index, query, mut collection) in itertools::izip!(asked, &queries, collector.collect(&queries)) {
-            // AND and OR ignore "not applicable", so a vulnerability in a kernel that cannot be inspected would
-            // be reported as absent.
+            // AND and OR ignore "not applicable", so a vulnerability in a kernel that cannot be inspected
+            // would be reported as absent.
             if collection.flag == Flag::NotApplicable && dependents.feeds_vulnerability_or_patch(index) {
                 collection.flag = Flag::NotCollected;
             }

@@ -100,6 +100,7 @@ impl<'d> Evaluation<'d> {
     }
 }
 
+/// Changes the flag of a complete collection without items to "does not exist".
 fn flag_if_empty(mut collection: Collection) -> Collection {
     if collection.flag == Flag::Complete && collection.items.is_empty() {
         collection.flag = Flag::DoesNotExist;
@@ -108,6 +109,7 @@ fn flag_if_empty(mut collection: Collection) -> Collection {
 }
 
 impl SetOperator {
+    /// Combines two collections by this set operator.
     fn apply(self, first: Collection, second: Collection) -> Collection {
         let mut items = first.items;
         match self {
@@ -123,7 +125,8 @@ impl SetOperator {
         flag_if_empty(Collection { flag, items: without_duplicates(items), omitted: 0, problem })
     }
 
-    /// Looks up the flag of the result in the specification's tables, which have a row for each `second` flag.
+    /// Looks up the flag of the result in the specification's tables, which have a row for each `second`
+    /// flag.
     fn combine_flags(self, first: Flag, second: Flag) -> Flag {
         use Flag::{Complete as C, DoesNotExist as D, Error as E, Incomplete as I};
         use Flag::{NotApplicable as A, NotCollected as N};

@@ -68,7 +68,7 @@ impl<'d> Evaluation<'d> {
         self.parts.iter().filter(move |part| part.role == role)
     }
 
-    /// Each object with the id of its first item, sorted by the object's id.
+    /// Returns each object with the id of its first item, sorted by the object's id.
     fn numbered_objects(&self) -> Vec<NumberedObject<'_, 'd>> {
         let mut next = 1;
         let number = |part: &Part<'d>| {

@@ -18,8 +18,8 @@ pub(crate) fn walks(object: Element) -> bool {
     object.child("behaviors").and_then(|behaviors| behaviors.attribute("recurse_direction")) == Some("down")
 }
 
-/// Chooses which of the `ready` objects to collect now. Walks go last, because collecting anything else may make
-/// another walk ready, and walks in one batch share a single pass over the disk.
+/// Chooses which of the `ready` objects to collect now. Walks go last, because collecting anything else may
+/// make another walk ready, and walks in one batch share a single pass over the disk.
 pub(crate) fn next_batch(parts: &[Part], ready: &[usize]) -> Vec<usize> {
     let mut feeds_a_walk = vec![false; parts.len()];
     for (index, part) in parts.iter().enumerate().rev() {

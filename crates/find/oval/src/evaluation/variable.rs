@@ -43,8 +43,8 @@ impl VariableEvaluator<'_, '_> {
         Ok((datatype, values.into()))
     }
 
-    /// Whether any input of a variable exists. A variable without input has no value, not even a count of zero,
-    /// because content would treat `0 = 0` as a pass.
+    /// Whether any input of a variable exists. A variable without input has no value, not even a count of
+    /// zero, because content would treat `0 = 0` as a pass.
     fn has_input(&self, variable: Element) -> bool {
         variable.descendants().any(|leaf| match (leaf.attribute("object_ref"), leaf.attribute("var_ref")) {
             (Some(id), _) => self.evaluation.objects.get(id).is_some_and(|found| !found.items.is_empty()),
@@ -175,8 +175,8 @@ impl VariableEvaluator<'_, '_> {
         combine(&[self.sole_argument(function)?], |one| apply(&one[0].text()))
     }
 
-    /// Evaluates an `object_component`. An object without items gives no values: the specification calls that an
-    /// error, but content expects whatever depends on it not to exist.
+    /// Evaluates an `object_component`. An object without items gives no values: the specification calls that
+    /// an error, but content expects whatever depends on it not to exist.
     fn object_values(&self, component: Element) -> Computed {
         let (id, entity) = (component.required("object_ref")?, component.required("item_field")?);
         let found = self.evaluation.objects.get(id).zip(self.evaluation.elements.get(id));
@@ -225,6 +225,7 @@ impl VariableEvaluator<'_, '_> {
     }
 }
 
+/// Builds the error for a function element that is used wrongly.
 fn content_error(element: Element, problem: &str) -> EvalError {
     element.error(format!("<{}> {problem}", element.name())).into()
 }

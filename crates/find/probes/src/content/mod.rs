@@ -90,8 +90,8 @@ impl Text {
         self.secrets.get_or_init(|| Secrets::in_file(&self.path, &self.body))
     }
 
-    /// Returns who can read the file. A supplied file has no mode and counts as public; Secrets among such files
-    /// are recognised by their content.
+    /// Returns who can read the file. A supplied file has no mode and counts as public; Secrets among such
+    /// files are recognised by their content.
     pub fn access(&self, system: &System) -> Access {
         *self.access.get_or_init(|| match system.supplied_file(&self.path) {
             Some(_) => Access::Public,

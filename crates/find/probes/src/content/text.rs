@@ -78,7 +78,7 @@ impl<'q, 'd> Search<'q, 'd> {
     }
 }
 
-/// The whole match and then each group, as they may be shown.
+/// Returns the whole match and then each group, redacted.
 fn redact_groups(redactor: Redactor, text: &Text, groups: &[Range<usize>]) -> Vec<Value<'static>> {
     let is_compared = |index| redactor.vocabulary.compares(if index == 0 { "text" } else { "subexpression" });
     let compared = (0..groups.len()).filter(|&index| is_compared(index));

@@ -106,6 +106,7 @@ impl<'d> Tree<'d> {
         tree
     }
 
+    /// Appends a node that has no children yet.
     fn push(&mut self, kind: NodeKind, name: (&'d str, &'d str), text: Cow<'d, str>, parent: usize) {
         let (namespace, name) = name;
         self.slots.push(Slot { kind, namespace, name, text, parent, after: self.slots.len() + 1 });
@@ -168,7 +169,8 @@ impl<'t> Node<'t> {
         std::iter::successors(at(self.index + 1), move |node| at(node.slot().after))
     }
 
-    /// Returns the redacted value of a text or an attribute. An element makes an item exist, but has no value.
+    /// Returns the redacted value of a text or an attribute. An element makes an item exist, but has no
+    /// value.
     fn value(self, redactor: Redactor) -> Option<Value<'static>> {
         let named =
             if self.kind() == NodeKind::Text { Self { index: self.slot().parent, ..self } } else { self };

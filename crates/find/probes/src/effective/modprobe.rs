@@ -4,7 +4,8 @@ use super::{setting_line, standard_folders};
 use crate::error::Result;
 use crate::files::{Root, drop_ins, glob};
 
-/// Returns the line that says whether a module is `blocked` or `loadable`, or nothing if it is not configured.
+/// Returns the line that says whether a module is `blocked` or `loadable`, or nothing if it is not
+/// configured.
 pub(super) fn setting(root: &Root, module: &str) -> Result<String> {
     let wanted = underscored(module);
     let (mut install, mut softdep) = (None, None);
@@ -42,7 +43,7 @@ fn underscored(name: &str) -> String {
     name.chars().map(convert).collect()
 }
 
-/// Each line with its number. A backslash joins two lines, and is dropped anywhere else.
+/// Returns each line with its number. A backslash joins two lines, and is dropped anywhere else.
 fn logical_lines(text: &str) -> Vec<(usize, String)> {
     let (mut lines, mut number, mut characters) = (Vec::new(), 1, text.chars());
     let mut current = (number, String::new());
@@ -76,6 +77,7 @@ fn does_nothing(command: &[&str]) -> bool {
     }
 }
 
+/// Whether the words of a `softdep` line name any module after `pre:` or `post:`.
 fn names_a_dependency(words: &[&str]) -> bool {
     let is_heading = |word: &&str| matches!(*word, "pre:" | "post:");
     words.iter().copied().skip_while(|word| !is_heading(word)).any(|word| !is_heading(&word))

@@ -79,7 +79,8 @@ fn parse_assignment(line: &str) -> Option<(String, Option<String>)> {
     }
 }
 
-/// A key as a path below `/proc/sys`. If its first separator is a dot, dots and slashes change places.
+/// Returns a key as a path below `/proc/sys`. If its first separator is a dot, dots and slashes change
+/// places.
 fn as_path(key: &str) -> String {
     let key = key.trim_ascii();
     let is_dotted = key.chars().find(|character| matches!(character, '.' | '/')) == Some('.');
@@ -92,6 +93,7 @@ fn as_path(key: &str) -> String {
     path.split('/').filter(|part| !matches!(*part, "" | ".")).join("/")
 }
 
+/// Whether `key` is a glob that matches the setting at `path`.
 fn glob_covers(key: &str, path: &str) -> bool {
     let covers = |pattern: &String| {
         pattern.split('/').count() == path.split('/').count()
@@ -100,7 +102,7 @@ fn glob_covers(key: &str, path: &str) -> bool {
     key.contains(['*', '?', '[']) && expand_braces(key).iter().any(covers)
 }
 
-/// The patterns that `{a,b}` stands for.
+/// Returns the patterns that `{a,b}` stands for.
 fn expand_braces(pattern: &str) -> Vec<String> {
     let (mut done, mut pending) = (Vec::new(), vec![pattern.to_owned()]);
     for _ in 0..MAX_ALTERNATIVES {

@@ -38,6 +38,7 @@ impl<'a> Entry<'a> {
         Self { path, as_directory: false, place: None, status: Ok(Some(status)).into() }
     }
 
+    /// Marks the entry as a directory that was asked for as such.
     pub fn into_directory(self) -> Self {
         Self { as_directory: true, ..self }
     }
@@ -135,7 +136,7 @@ pub(crate) fn security_context(item: Item, label: &str) -> Option<Item> {
     Some(item)
 }
 
-/// The entities with which every item about a file begins.
+/// Returns the entities with which every item about a file begins.
 pub(crate) fn item_for_path(path: &Path) -> Item {
     let filepath = path.to_string_lossy();
     let (folder, name) = split_path(&filepath);

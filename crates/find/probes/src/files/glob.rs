@@ -28,12 +28,12 @@ pub(crate) fn matches(pattern: &str, name: &str) -> bool {
     }
 }
 
-/// As [`matches`], for one part of a path, where no wildcard stands for a leading dot.
+/// Matches like [`matches`], except that no wildcard stands for a leading dot.
 pub(crate) fn matches_file_name(pattern: &str, name: &str) -> bool {
     (!name.starts_with('.') || pattern.trim_start_matches('\\').starts_with('.')) && matches(pattern, name)
 }
 
-/// The rest of the pattern, if its first element stands for `byte`.
+/// Returns the rest of the pattern, if its first element stands for `byte`.
 fn match_one_byte(pattern: &[u8], byte: u8) -> Option<&[u8]> {
     let (fits, rest) = match pattern {
         [] => return None,
@@ -98,7 +98,7 @@ pub(crate) fn expand(root: &Root, pattern: &str) -> Result<Vec<String>> {
     expand_pattern(root, pattern, false)
 }
 
-/// As [`expand`], for a rule: wildcards find hidden files too, and `**` is any number of folders.
+/// Expands a rule's path like [`expand`], but wildcards find hidden files and `**` is any depth.
 pub(crate) fn expand_for_rule(root: &Root, pattern: &str) -> Result<Vec<String>> {
     expand_pattern(root, pattern, true)
 }
@@ -133,7 +133,7 @@ fn expand_pattern(root: &Root, pattern: &str, for_rule: bool) -> Result<Vec<Stri
     Ok(existing)
 }
 
-/// The one name that a part without wildcards stands for.
+/// Returns the one name that a part without wildcards stands for.
 fn unescape_if_literal(part: &str) -> Option<String> {
     let (mut name, mut characters) = (String::new(), part.chars());
     while let Some(character) = characters.next() {
@@ -146,7 +146,7 @@ fn unescape_if_literal(part: &str) -> Option<String> {
     Some(name)
 }
 
-/// A folder and all those below it. Each is listed once, however many links lead to it.
+/// Returns a folder and all those below it. Each is listed once, however many links lead to it.
 fn folders_below(root: &Root, top: String) -> Result<Vec<String>> {
     let (mut folders, mut seen, mut pending) = (Vec::new(), BTreeSet::new(), vec![top]);
     while let Some(path) = pending.pop().filter(|_| folders.len() <= MAX_PATHS) {

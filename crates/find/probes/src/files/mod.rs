@@ -15,7 +15,7 @@ pub(crate) use status::{Status, is_absence};
 
 use crate::error::{ProbeError, Result};
 
-/// The paths of the `*.conf` files in these folders, by name. A file hides those of its name in
+/// Returns the paths of the `*.conf` files in these folders, by name. A file hides those of its name in
 /// later folders, even if it is empty or a link to `/dev/null`.
 pub(crate) fn drop_ins(root: &Root, folders: &[String]) -> Result<BTreeMap<String, String>> {
     let mut files = BTreeMap::new();
@@ -30,7 +30,7 @@ pub(crate) fn drop_ins(root: &Root, folders: &[String]) -> Result<BTreeMap<Strin
     Ok(files)
 }
 
-/// The `symlink` probe.
+/// Adds an item with the final target of each named path that is a symbolic link.
 pub(crate) fn symlink(root: &Root, query: &Query, sink: &mut Sink) -> Result<()> {
     let unsupported = "symlink_test supports only the operation \"equals\" on its filepath";
     let paths = query.required("filepath")?.literals();

@@ -70,7 +70,7 @@ impl Root {
         Ok(Self { working_directory, ..Self::open(Path::new("/"), false)? })
     }
 
-    /// A relative path, joined to the directory from which it starts.
+    /// Returns a relative path, joined to the directory from which it starts.
     pub fn absolute(&self, path: &Path) -> PathBuf {
         Path::new("/").join(&self.working_directory).join(path).components().collect()
     }
@@ -162,7 +162,8 @@ impl Root {
         }
     }
 
-    /// Opens a regular file. Returns `None` for anything else, since opening it could block or act on a device.
+    /// Opens a regular file. Returns `None` for anything else, since opening it could block or act on a
+    /// device.
     pub fn open_file(&self, path: &Path) -> Result<Option<File>> {
         let Some(found) = self.find(path, true)?.filter(|found| found.status.is_regular()) else {
             return Ok(None);
@@ -223,7 +224,7 @@ impl Root {
         Ok(self.list("/proc")?.iter().filter_map(|name| name.parse().ok()).sorted().collect())
     }
 
-    /// The names in a directory, sorted; none if there is no directory.
+    /// Returns the names in a directory, sorted; none if there is no directory.
     pub fn list(&self, path: impl AsRef<Path>) -> Result<Vec<String>> {
         let path = path.as_ref();
         let Some(found) = self.find(path, true)? else { return Ok(Vec::new()) };
@@ -249,7 +250,7 @@ impl Found {
         Ok(OsString::from_vec(target.map_err(|error| cannot_read(&self.real, error))?.into_bytes()))
     }
 
-    /// A handle that names the file without opening it.
+    /// Returns a handle that names the file without opening it.
     pub fn handle(&self) -> Result<OwnedFd> {
         openat(&self.parent, &self.name, STEP, Mode::empty()).map_err(|error| cannot_read(&self.real, error))
     }

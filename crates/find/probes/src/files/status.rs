@@ -21,7 +21,8 @@ pub(crate) struct Status {
 }
 
 impl Status {
-    /// Reads the status of `name` without following a link or triggering an automount. `None` if it is absent.
+    /// Reads the status of `name` without following a link or triggering an automount. `None` if it is
+    /// absent.
     pub fn at(directory: BorrowedFd, name: &OsStr) -> Result<Option<Self>, Errno> {
         match statat(directory, name, AtFlags::SYMLINK_NOFOLLOW | AtFlags::NO_AUTOMOUNT) {
             Ok(stat) => Ok(Some(Self {

@@ -66,6 +66,7 @@ pub(super) struct Node<'n> {
 }
 
 impl Node<'_> {
+    /// Finds the files that configure the kubelet. Like every place here, it returns wildcard patterns.
     pub fn kubelet_config(&self) -> Paths {
         let mut patterns = owned(&KUBELET_OPTIONS);
         patterns.extend(escaped(&self.config_files()?));
@@ -123,7 +124,7 @@ impl Node<'_> {
         Ok(patterns)
     }
 
-    /// The folders in which a file could be added or replaced to change the kubelet.
+    /// Returns the folders in which a file could be added or replaced to change the kubelet.
     pub fn kubelet_folders(&self) -> Paths {
         let mut patterns = folders_of(&[self.config_files()?, self.kubeconfig_files()?].concat());
         patterns.extend(self.certificate_folders()?);
@@ -132,6 +133,7 @@ impl Node<'_> {
         Ok(patterns)
     }
 
+    /// Finds the folders and files from which the kubelet reads static pods.
     pub fn static_pods(&self) -> Paths {
         let mut patterns = owned(&["/etc/kubernetes/manifests"]);
         patterns.extend(below(&self.rancher_data()?, &["agent/pod-manifests"]));
@@ -139,6 +141,7 @@ impl Node<'_> {
         Ok(patterns)
     }
 
+    /// Finds the unit files and environment files of Kubernetes' programs.
     pub fn service_files(&self) -> Vec<String> {
         let files =
             self.programs.iter().flat_map(|program| program.unit_files.iter().chain(&program.option_files));
@@ -181,7 +184,7 @@ impl Node<'_> {
         Ok(patterns)
     }
 
-    /// The data folders of k3s and RKE2.
+    /// Returns the data folders of k3s and RKE2.
     pub fn rancher_data(&self) -> Paths {
         let mut patterns = owned(&["/var/lib/rancher/k3s", "/var/lib/rancher/rke2"]);
         for program in self.rancher_programs()? {
@@ -211,7 +214,7 @@ impl Node<'_> {
         Ok(patterns)
     }
 
-    /// The folders from which the runtime reads the pod network's configuration.
+    /// Returns the folders from which the runtime reads the pod network's configuration.
     pub fn cni_config(&self) -> Paths {
         let mut patterns = owned(&["/etc/cni/net.d", "/etc/kubernetes/cni/net.d"]);
         patterns.push(format!("{MICROK8S}/args/cni-network"));
@@ -232,17 +235,19 @@ impl Node<'_> {
         Ok(patterns)
     }
 
-    /// The programs of these names. It is an error if some of their arguments are not known.
+    /// Returns the programs of these names. It is an error if some of their arguments are not known.
     fn programs_named(&self, names: &[&str]) -> Result<Vec<Program>> {
         let programs = self.programs.iter().filter(|program| names.contains(&program.name));
         programs.map(|program| program.problem.clone().map_or_else(|| Ok(program.clone()), Err)).collect()
     }
 
+    /// Returns the path that each of the named programs gives for a flag with any of these spellings.
     fn flag_paths(&self, names: &[&str], flags: &[&str]) -> Paths {
         Ok(self.programs_named(names)?.iter().flat_map(|program| escaped(&program.path(flags))).collect())
     }
 
-    /// Returns k3s and RKE2, each with the settings of its files before its own arguments, as it applies them.
+    /// Returns k3s and RKE2, each with the settings of its files before its own arguments, as it applies
+    /// them.
     fn rancher_programs(&self) -> Result<Vec<Program>> {
         let mut programs = self.programs_named(&["k3s", "rke2"])?;
         for name in ["k3s", "rke2"] {
@@ -269,7 +274,7 @@ impl Node<'_> {
         Ok(programs)
     }
 
-    /// Each kubelet's command line, including the part of it that another program passes on.
+    /// Returns each kubelet's command line, including the part of it that another program passes on.
     fn kubelets(&self) -> Result<Vec<Program>> {
         let mut kubelets = self.programs_named(&["kubelet"])?;
         for program in self.rancher_programs()? {
@@ -337,7 +342,7 @@ impl Node<'_> {
         self.root.find(&path, true)?.map(|_| true).ok_or_else(missing)
     }
 
-    /// The files that hold a KubeletConfiguration.
+    /// Returns the files that hold a KubeletConfiguration.
     fn config_files(&self) -> Paths {
         let mut patterns = owned(&KUBELET_CONFIGS);
         patterns.extend(below(&self.rancher_data()?, &["agent/etc/kubelet.conf.d/*.conf"]));
@@ -370,7 +375,7 @@ impl Node<'_> {
         Ok(patterns)
     }
 
-    /// The paths that a flag, or the same setting in a configuration file, names.
+    /// Returns the paths that a flag, or the same setting in a configuration file, names.
     fn kubelet_setting(&self, flag: &str, keys: &[&str]) -> Paths {
         let mut paths = Vec::new();
         for kubelet in self.kubelets()? {
@@ -386,7 +391,7 @@ impl Node<'_> {
         Ok(escaped(&paths))
     }
 
-    /// The files that the control plane's flags name, whether it runs as services or as static pods.
+    /// Returns the files that the control plane's flags name, whether it runs as services or as static pods.
     fn control_plane_files(&self, is_wanted: impl Fn(&str) -> bool) -> Paths {
         let named_by = |program: &Program| -> Vec<String> {
             let flags = program.arguments.iter().filter_map(|word| word.split('=').next());
@@ -419,7 +424,7 @@ impl Node<'_> {
         Ok(escaped(&paths))
     }
 
-    /// The paths that these patterns stand for and that lead somewhere, each once.
+    /// Returns the paths that these patterns stand for and that lead somewhere, each once.
     fn existing(&self, patterns: &[String]) -> Paths {
         let (mut paths, mut seen) = (Vec::new(), BTreeSet::new());
         for pattern in patterns {
@@ -432,13 +437,14 @@ impl Node<'_> {
         Ok(paths)
     }
 
+    /// Parses the first document of a YAML file.
     fn yaml(&self, path: &str) -> Result<Option<Yaml>> {
         let text = self.root.read_or_empty(path)?;
         Ok(yaml_tree::parse(&text).map_err(|error| in_file(path, error))?.into_iter().next())
     }
 }
 
-/// Where a path in a static pod's container is on the node, if it is in a `hostPath` volume.
+/// Returns where a path in a static pod's container is on the node, if it is in a `hostPath` volume.
 fn host_path_of(spec: &Yaml, container: &Yaml, path: &str) -> Option<String> {
     let mounts = list_at(container, "volumeMounts").iter().filter_map(|mount| {
         Some((Path::new(path).strip_prefix(text_at(mount, &["mountPath"])?).ok()?.to_str()?, mount))
@@ -463,7 +469,7 @@ fn items(node: &Yaml) -> &[Yaml] {
     if let Yaml::List(items) = node { items } else { &[] }
 }
 
-/// A path that a file names, which starts at that file's folder if it is relative.
+/// Returns a path that a file names, which starts at that file's folder if it is relative.
 fn relative_to(file: &str, named: &str) -> String {
     absolute(file.rsplit_once('/').map_or("", |(folder, _)| folder), named)
 }
@@ -472,6 +478,7 @@ fn owned(patterns: &[&str]) -> Vec<String> {
     patterns.iter().map(|pattern| (*pattern).to_owned()).collect()
 }
 
+/// Turns each path into a pattern that matches only that path.
 pub(super) fn escaped<'p>(paths: impl IntoIterator<Item = &'p String>) -> Vec<String> {
     paths.into_iter().map(|path| glob::escape(path)).collect()
 }

@@ -42,7 +42,7 @@ const PLACES: [(&str, Finder); 19] = [
     ("$sshd-host-keys", |node| Ok(escaped(sshd::Config::read(node.root)?.host_keys()))),
 ];
 
-/// The names with which a rule's path may begin.
+/// Returns the names with which a rule's path may begin.
 pub fn places() -> impl Iterator<Item = &'static str> {
     PLACES.iter().map(|(name, _)| *name)
 }
@@ -51,7 +51,7 @@ pub(crate) fn is_node_rule(query: &Query) -> bool {
     query.id().strip_prefix(NODE_RULE_ID).is_some_and(|rest| rest.starts_with(':'))
 }
 
-/// The `file` probe for node rules.
+/// Adds an item for each file that a node rule's paths lead to.
 pub(crate) fn files<'p>(
     root: &Root,
     programs: impl Fn() -> Result<&'p Vec<Program>>,

@@ -12,6 +12,7 @@ use crate::secrets::{Access, Redactor};
 
 const MAX_SYSCTL_DEPTH: usize = 8;
 
+/// Adds the item that describes the running kernel.
 pub(crate) fn uname(system: &System, sink: &mut Sink) -> Result<()> {
     system.require_running()?;
     let kernel = rustix::system::uname();
@@ -28,12 +29,13 @@ pub(crate) fn uname(system: &System, sink: &mut Sink) -> Result<()> {
     Ok(())
 }
 
+/// Adds an item for each selected kernel setting in `/proc/sys`.
 pub(crate) fn sysctl(root: &Root, query: &Query, sink: &mut Sink) -> Result<()> {
     sysctls_in(root, Path::new("/proc/sys"), "", query.required("name")?, sink)
 }
 
-/// Adds the `wanted` sysctls below a folder. Dots in a name stand for slashes, but interface names have dots of
-/// their own, so the folder is searched unless the plain path exists.
+/// Adds the `wanted` sysctls below a folder. Dots in a name stand for slashes, but interface names have dots
+/// of their own, so the folder is searched unless the plain path exists.
 fn sysctls_in(root: &Root, folder: &Path, prefix: &str, wanted: &Matcher, sink: &mut Sink) -> Result<()> {
     let literals: Option<Vec<_>> = wanted.literals().map(|all| all.iter().map(|name| name.text()).collect());
     if let Some([name]) = literals.as_deref().filter(|_| prefix.is_empty())

@@ -55,7 +55,8 @@ pub(crate) struct MountTable {
 }
 
 impl MountTable {
-    /// Reads the system's own mount table or, if it has none, the part of the scanner's that lies in its root.
+    /// Reads the system's own mount table or, if it has none, the part of the scanner's that lies in its
+    /// root.
     pub fn read(system: &System) -> Result<Self> {
         let root = &system.root;
         let is_live = root.has_live_proc();
@@ -102,7 +103,7 @@ fn parse(table: &str) -> Vec<Mount> {
     table.lines().filter_map(mount).filter(|mount| mount.file_system != "rootfs").collect()
 }
 
-/// The table as a process confined to `root` would see it.
+/// Returns the table as a process confined to `root` would see it.
 fn seen_from(root: &Path, mounts: Vec<Mount>) -> Vec<Mount> {
     let holders = mounts.iter().filter(|mount| root.starts_with(&mount.point));
     let holder = holders.max_by_key(|mount| mount.point.as_os_str().len());
@@ -113,6 +114,7 @@ fn seen_from(root: &Path, mounts: Vec<Mount>) -> Vec<Mount> {
     top.into_iter().chain(inside).collect()
 }
 
+/// Adds an item for each selected mount that no later mount hides.
 pub(crate) fn partition(root: &Root, table: &MountTable, query: &Query, sink: &mut Sink) -> Result<()> {
     let wanted = query.required("mount_point")?;
     let is_hidden =

@@ -57,6 +57,7 @@ pub(crate) fn interface(system: &System, sink: &mut Sink) -> Result<()> {
     Ok(())
 }
 
+/// Adds an interface's IPv4 or IPv6 address to its item. Returns `None` for other kinds of address.
 fn with_address(item: Item, entry: &InterfaceAddress) -> Option<Item> {
     let ipv4 = |address: &Option<SockaddrStorage>| {
         Some(Ipv4Addr::from(address.as_ref()?.as_sockaddr_in()?.ip()).to_string())

@@ -18,6 +18,7 @@ pub(super) fn proc_file(root: &Root, pid: i64, name: &str) -> Result<Option<Stri
     })
 }
 
+/// Adds an item for each process whose command line and id the query selects.
 pub(crate) fn process(root: &Root, query: &Query, sink: &mut Sink) -> Result<()> {
     for pid in root.process_ids()? {
         let (Some(stat), Some(arguments)) = (proc_file(root, pid, "stat")?, proc_file(root, pid, "cmdline")?)
@@ -62,6 +63,7 @@ fn process_item(root: &Root, pid: i64, stat: &Stat, command_line: Value<'static>
         .with("session_id", i64::from(stat.session)))
 }
 
+/// Adds an item for each selected environment variable of the selected processes.
 pub(crate) fn environment(system: &System, query: &Query, sink: &mut Sink) -> Result<()> {
     let root = &system.root;
     let mut processes = Vec::new();

@@ -114,7 +114,8 @@ impl Bus {
         accepted.filter_map(Result::transpose).collect()
     }
 
-    /// Returns what a unit requires or wants. Like `systemctl list-dependencies`, it recurses only into targets.
+    /// Returns what a unit requires or wants. Like `systemctl list-dependencies`, it recurses only into
+    /// targets.
     fn dependencies(&self, unit: &str) -> Result<BTreeSet<String>> {
         let (mut found, mut pending) = (BTreeSet::new(), vec![unit.to_owned()]);
         while let Some(unit) = pending.pop() {
@@ -127,6 +128,7 @@ impl Bus {
     }
 }
 
+/// Returns the values directly inside a D-Bus array, struct or variant.
 fn members<'p, 'a, 'e>(value: &'p Param<'a, 'e>) -> impl Iterator<Item = &'p Param<'a, 'e>> {
     match value {
         Param::Container(Container::Array(array)) => array.values.iter(),

@@ -60,7 +60,7 @@ pub(super) enum Endian {
 }
 
 impl Endian {
-    /// The unsigned number of `width` bytes at `at`.
+    /// Returns the unsigned number of `width` bytes at `at`.
     pub fn number(self, bytes: &[u8], at: usize, width: usize) -> Result<usize> {
         let digits = slice(bytes, at, width)?.iter();
         let append = |number, byte: &u8| number << 8 | usize::from(*byte);

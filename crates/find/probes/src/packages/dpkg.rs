@@ -22,6 +22,7 @@ pub(crate) fn installed_debs(root: &Root) -> Result<Vec<Item>> {
     }
 }
 
+/// Adds the installed packages that the query selects.
 pub(crate) fn dpkg_info(installed: &[Item], query: &Query, sink: &mut Sink) -> Result<()> {
     for item in installed {
         if query.selects(item)? {

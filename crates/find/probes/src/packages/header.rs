@@ -49,7 +49,7 @@ impl<'b> Header<'b> {
         Ok(header)
     }
 
-    /// A tag's type, its count, and the data from where its own begins.
+    /// Returns a tag's type, its count, and the data from its offset onwards.
     fn entry(&self, tag: Tag) -> Option<(usize, usize, &'b [u8])> {
         let entry =
             self.index.chunks_exact(16).rfind(|entry| Big.number(entry, 0, 4).ok() == Some(tag as usize))?;
@@ -76,7 +76,8 @@ impl<'b> Header<'b> {
         data.chunks_exact(width).take(count).filter_map(|digits| Big.number(digits, 0, width).ok()).collect()
     }
 
-    /// Returns the paths of the package's files. A damaged entry is an error, so that no file goes unverified.
+    /// Returns the paths of the package's files. A damaged entry is an error, so that no file goes
+    /// unverified.
     pub fn paths(&self) -> Result<Vec<String>> {
         let (directories, indices) = (self.texts(Tag::DirectoryNames), self.numbers(Tag::DirectoryIndices));
         // A million files can share one long directory, so the total size needs a limit.
@@ -92,7 +93,7 @@ impl<'b> Header<'b> {
         })
     }
 
-    /// The id of the key that signed the package, in hexadecimal.
+    /// Returns the id of the key that signed the package, in hexadecimal.
     pub fn key_id(&self) -> Option<String> {
         let tags = [Tag::DsaSignature, Tag::RsaSignature, Tag::GpgSignature, Tag::PgpSignature];
         let (_, count, data) = tags.into_iter().find_map(|tag| self.entry(tag))?;
@@ -100,7 +101,7 @@ impl<'b> Header<'b> {
     }
 }
 
-/// The issuer of an OpenPGP signature packet (RFC 4880, 5.2).
+/// Returns the issuer of an OpenPGP signature packet (RFC 4880, 5.2).
 fn issuer(packet: &[u8]) -> Option<&[u8]> {
     let body = match packet.split_first()? {
         (tag, rest) if tag & 0x40 == 0 => rest.get(1 << (tag & 3)..)?,

@@ -106,8 +106,8 @@ impl Database {
     }
 }
 
-/// Finds each page's latest committed version in the log. A frame counts if its salt and checksum are right and
-/// a commit follows it.
+/// Finds each page's latest committed version in the log. A frame counts if its salt and checksum are right
+/// and a commit follows it.
 fn committed_pages(log: &File, page_size: usize) -> Result<HashMap<usize, u64>> {
     let (mut committed, mut pending, end) = (HashMap::new(), Vec::new(), length(log)?);
     if end < 32 {

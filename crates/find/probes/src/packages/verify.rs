@@ -98,6 +98,7 @@ pub(crate) fn rpm_verify_file(reader: &Reader, query: &Query, sink: &mut Sink) -
 type Aliases = HashMap<String, Vec<(String, std::path::PathBuf)>>;
 
 impl Verifier<'_> {
+    /// Resolves the query's paths, so that a package's other names for those files can be recognised.
     fn aliases(&self, stated: &[Value]) -> Result<Aliases> {
         let mut aliases = Aliases::new();
         for path in stated.iter().map(Value::text) {
@@ -109,7 +110,8 @@ impl Verifier<'_> {
         Ok(aliases)
     }
 
-    /// Returns the query's path for the same file as `packaged`. A package may list `/usr/sbin/x` as `/sbin/x`.
+    /// Returns the query's path for the same file as `packaged`. A package may list `/usr/sbin/x` as
+    /// `/sbin/x`.
     fn alias_of<'s>(&self, packaged: &str, aliases: &'s Aliases) -> Result<Option<&'s str>> {
         let Some(candidates) = packaged.rsplit('/').next().and_then(|name| aliases.get(name)) else {
             return Ok(None);
@@ -191,6 +193,7 @@ impl<'a> PackagedFile<'a> {
         Ok(file)
     }
 
+    /// Returns the number that the package records for this file under a tag.
     fn column(&self, tag: Tag) -> Option<usize> {
         self.recorded.numbers.get(&(tag as usize))?.get(self.index).copied()
     }

@@ -44,7 +44,7 @@ pub(crate) struct Program {
 }
 
 impl Program {
-    /// Each value of a flag with any of these spellings, written `--flag=value` or `--flag value`.
+    /// Returns each value of a flag with any of these spellings, written `--flag=value` or `--flag value`.
     pub fn values(&self, flags: &[&str]) -> Vec<&str> {
         let (mut values, mut words) = (Vec::new(), self.arguments.iter());
         while let Some(word) = words.next() {
@@ -73,6 +73,7 @@ pub(crate) fn kubernetes(root: &Root) -> Result<Vec<Program>> {
     Ok([processes::running(root)?, units::kubernetes(root)?].concat())
 }
 
+/// Resolves `path` against a working directory.
 pub(crate) fn absolute(directory: &str, path: &str) -> String {
     Path::new("/").join(directory).join(path).to_string_lossy().into_owned()
 }
@@ -81,7 +82,7 @@ pub(crate) fn file_name(path: &str) -> &str {
     path.rsplit('/').next().unwrap_or(path)
 }
 
-/// Which of Kubernetes' programs a command or a unit's name stands for.
+/// Returns which of Kubernetes' programs a command or a unit's name stands for.
 pub(crate) fn kubernetes_program(word: &str) -> Option<&'static str> {
     let name = match file_name(word) {
         "k3s-server" | "k3s-agent" => "k3s",

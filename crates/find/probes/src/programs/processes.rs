@@ -8,7 +8,8 @@ pub(super) fn running(root: &Root) -> Result<Vec<Program>> {
     Ok(root.process_ids()?.iter().filter_map(|id| process(root, &format!("/proc/{id}"))).collect())
 }
 
-/// Describes the process in a folder of `/proc` if it is one of Kubernetes' programs, run by root on the host.
+/// Describes the process in a folder of `/proc` if it is one of Kubernetes' programs, run by root on the
+/// host.
 fn process(root: &Root, folder: &str) -> Option<Program> {
     let command_line = root.read_text(format!("{folder}/cmdline")).ok()??;
     let mut words: Vec<_> = command_line.trim_end_matches(['\0', '\n']).split('\0').collect();

@@ -17,7 +17,7 @@ const FOLDERS: [&str; 6] = [
     "/lib/systemd/system",
 ];
 
-/// The services that start one of Kubernetes' programs, under whatever name.
+/// Returns the services that start one of Kubernetes' programs, under whatever name.
 pub(super) fn kubernetes(root: &Root) -> Result<Vec<Program>> {
     let mut names = BTreeSet::new();
     for folder in FOLDERS {
@@ -28,8 +28,8 @@ pub(super) fn kubernetes(root: &Root) -> Result<Vec<Program>> {
     let mut programs = Vec::new();
     for unit in names {
         let Some(mut service) = read_service(root, &unit)? else { continue };
-        // The program may follow a wrapper, but a later word can also be a mere mention, as in `systemctl stop
-        // kubelet`.
+        // The program may follow a wrapper, but a later word can also be a mere mention, as in `systemctl
+        // stop kubelet`.
         let started = service.arguments.iter().enumerate().find_map(|(index, word)| {
             let name = kubernetes_program(word).filter(|_| file_name(word) != "docker")?;
             let is_started = index == 0 || kubernetes_program(&unit) == Some(name);
@@ -63,7 +63,7 @@ pub(crate) fn sshd(root: &Root) -> Result<Option<Program>> {
     Ok(None)
 }
 
-/// A service with its whole command as the arguments. `None` if there is none, or it is masked.
+/// Returns a service with its whole command as the arguments. `None` if there is none, or it is masked.
 fn read_service(root: &Root, name: &str) -> Result<Option<Program>> {
     let mut service = Program::default();
     let paths = FOLDERS.map(|folder| format!("{folder}/{name}.service"));
@@ -130,7 +130,7 @@ fn command_words(command: &str, environment: &BTreeMap<String, String>) -> Vec<S
     written.iter().flat_map(expand).collect()
 }
 
-/// The lines without comments, joined where one ends in a backslash.
+/// Returns the lines without comments, joined where one ends in a backslash.
 fn logical_lines(text: &str) -> Vec<String> {
     let (mut lines, mut current) = (Vec::new(), String::new());
     let trimmed = text.trim_start_matches('\u{feff}').lines().map(str::trim);

@@ -79,7 +79,8 @@ pub(crate) fn collect(
     mounts: Option<&MountTable>,
     selections: &[Selection],
 ) -> Vec<Collection> {
-    // Hundreds of rules read the same files, so only the first selection with each location searches for them.
+    // Hundreds of rules read the same files, so only the first selection with each location searches for
+    // them.
     let mut first_by_location = HashMap::new();
     let finders = selections.iter().enumerate().map(|(index, selection)| match selection.wanted {
         Wanted::Content(_) => *first_by_location.entry(selection.location_source()).or_insert(index),

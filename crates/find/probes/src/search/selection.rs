@@ -163,7 +163,7 @@ fn starts_at_the_root(pattern: &str) -> bool {
     pattern.starts_with('^') || pattern.trim_start_matches(['(', '?', ':', '\\']).starts_with('/')
 }
 
-/// The deepest directory that every match of `pattern` must begin with.
+/// Returns the deepest directory that every match of `pattern` must begin with.
 fn fixed_directory(pattern: &str) -> String {
     let mut literal = String::new();
     let mut rest = pattern.strip_prefix('^').unwrap_or(pattern).chars();
@@ -173,8 +173,8 @@ fn fixed_directory(pattern: &str) -> String {
                 Some(escaped) if escaped.is_ascii_punctuation() => literal.push(escaped),
                 _ => break,
             },
-            // OpenSCAP reads the dot in `^/etc/rules.d/` literally too. As a wildcard it would mean listing all
-            // of /etc.
+            // OpenSCAP reads the dot in `^/etc/rules.d/` literally too. As a wildcard it would mean listing
+            // all of /etc.
             '.' if rest.as_str().starts_with(|next: char| next.is_ascii_alphanumeric()) => literal.push('.'),
             '?' | '*' | '{' => {
                 literal.pop();

@@ -14,8 +14,8 @@ const SHARED: [&str; 4] = ["/tmp", "/var/tmp", "/dev/shm", "/run/lock"];
 const STICKY: u32 = 0o1000;
 const WRITABLE_BY_OTHERS: u32 = 0o022;
 
-/// Fails if the selection would use this file as evidence although another user could have created it. Recursive
-/// searches and checks of modes in `/tmp` are meant to see such files, so they are exempt.
+/// Fails if the selection would use this file as evidence although another user could have created it.
+/// Recursive searches and checks of modes in `/tmp` are meant to see such files, so they are exempt.
 pub(super) fn reject_untrusted(root: &Root, selection: &Selection, path: &Path) -> Result<()> {
     let Some(shared) = SHARED.into_iter().find(|shared| path.starts_with(shared)) else { return Ok(()) };
     let is_named = selection.levels_down == 0 && selection.location.literals().is_some();

@@ -112,6 +112,7 @@ pub(super) fn walk<'q, 'd>(
 }
 
 impl Walk<'_, '_, '_> {
+    /// Locks the queue that the threads share.
     fn work(&self) -> MutexGuard<'_, Work> {
         self.work.lock().unwrap_or_else(PoisonError::into_inner)
     }
@@ -175,6 +176,7 @@ impl<'w, 'q, 'd> Walker<'w, 'q, 'd> {
         Ok(())
     }
 
+    /// Queues a cursor that starts when the walk reaches `path`.
     fn start_at(&self, path: &Path, selection: usize, depth: Option<usize>) {
         let cursor = Cursor { selection, depth, device: None };
         self.walk.work().starts.entry(path.into()).or_default().push(cursor);
@@ -213,6 +215,7 @@ impl<'w, 'q, 'd> Walker<'w, 'q, 'd> {
         }
     }
 
+    /// Records an error for the selection of each cursor.
     fn fail(&mut self, cursors: &[Cursor], problem: &impl Display) {
         cursors.iter().for_each(|cursor| self.matches[cursor.selection].sink.fail(problem));
     }
@@ -241,6 +244,7 @@ impl<'w, 'q, 'd> Walker<'w, 'q, 'd> {
         }
     }
 
+    /// Looks up the directory in which some cursors start.
     fn first_visit(&mut self, path: PathBuf, mut cursors: Vec<Cursor>) -> Option<Visit> {
         let found =
             self.walk.system.root.find(&path, true).inspect_err(|problem| self.fail(&cursors, problem));

@@ -23,7 +23,7 @@ pub(crate) enum Access {
 }
 
 impl Access {
-    /// A file is public if other users may read it and may enter every folder above it.
+    /// Returns `Public` if other users may read the file and enter every folder above it.
     pub fn of_file(root: &Root, path: &Path) -> Self {
         let find = |path: &Path| root.find(path, true).ok().flatten();
         let is_public = find(path).is_some_and(|file| {
@@ -60,7 +60,7 @@ impl<'q> Redactor<'q> {
         self.excerpt_showing(text, at, shown.cloned(), secrets)
     }
 
-    /// As [`Self::excerpt`], where the caller knows that the ranges in `shown` are safe.
+    /// Redacts like [`Self::excerpt`], but shows the ranges in `shown`, which the caller knows are safe.
     pub fn excerpt_showing(
         &self,
         text: &str,
@@ -83,8 +83,8 @@ impl<'q> Redactor<'q> {
         Secrets::from_ranges(redacted).value(text, at)
     }
 
-    /// Whether a compared value may be shown whole: it must be public and a single value. Content also captures
-    /// whole lines and lists of options, of which it looks at only a small part.
+    /// Whether a compared value may be shown whole: it must be public and a single value. Content also
+    /// captures whole lines and lists of options, of which it looks at only a small part.
     fn may_quote(&self, value: &str) -> bool {
         let is_one_value = || match value.split_once('=') {
             Some((name, value)) => words::is_in_vocabulary(name, self.vocabulary) && !value.contains('='),

@@ -77,6 +77,7 @@ impl Secrets {
         Self::find(IN_ANY_FILE.iter(), text)
     }
 
+    /// Treats the whole text as one secret.
     fn everything(text: &str) -> Self {
         Self::from_ranges(std::iter::once(0..text.len()).collect())
     }
@@ -100,7 +101,7 @@ impl Secrets {
         Self { ranges: found, is_account_file: false }
     }
 
-    /// The secrets that lie at least partly inside `at`.
+    /// Returns the secrets that lie at least partly inside `at`.
     pub fn overlapping(&self, at: &Range<usize>) -> impl Iterator<Item = &Range<usize>> {
         let first = self.ranges.partition_point(|secret| secret.end <= at.start);
         self.ranges[first..].iter().take_while(|secret| secret.start < at.end && !at.is_empty())

@@ -26,7 +26,7 @@ const COMMON: &str = "yes no true false on off none null all any default auto en
 
 static COMMON_WORDS: LazyLock<HashSet<&str>> = LazyLock::new(|| COMMON.split_whitespace().collect());
 
-/// What stands between a name and its value, or between the members of a list.
+/// Whether a byte separates a name from its value, or the members of a list.
 fn is_separator(byte: u8) -> bool {
     matches!(byte, b'=' | b':' | b',' | b';' | b'"' | b'\'' | b'(' | b')' | b'[' | b']' | b'{' | b'}')
 }
@@ -45,7 +45,7 @@ fn split_ranges(text: &str, at: Range<usize>, divides: fn(u8) -> bool) -> impl I
     })
 }
 
-/// The ranges of `at` to withhold, in order. A field is shown or withheld as a whole, so that
+/// Returns the ranges of `at` to withhold, in order. A field is shown or withheld as a whole, so that
 /// the digits and punctuation of a password do not show between its letters. Fields that lie inside
 /// one of the `shown` ranges are shown.
 pub(super) fn ranges_to_redact(

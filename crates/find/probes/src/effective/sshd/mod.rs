@@ -185,7 +185,7 @@ fn includes_all_drop_ins(root: &Root, pattern: &str) -> Result<bool> {
     Ok(root.destination(folder)? == root.destination(DROP_IN_FOLDER)?)
 }
 
-/// The `-f` and `-o` options of sshd's command line, with their values.
+/// Returns the `-f` and `-o` options of sshd's command line, with their values.
 fn config_options(arguments: &[String]) -> Vec<(char, &str)> {
     const WITH_A_VALUE: [char; 11] = ['C', 'E', 'b', 'c', 'f', 'g', 'h', 'k', 'o', 'p', 'u'];
     let (mut found, mut words) = (Vec::new(), arguments.iter());
@@ -198,7 +198,8 @@ fn config_options(arguments: &[String]) -> Vec<(char, &str)> {
     found
 }
 
-/// The version in a release name such as `OpenSSH_8.0p1`. The program also names old clients, without a `p`.
+/// Returns the version in a release name such as `OpenSSH_8.0p1`. The program also names old clients, without
+/// a `p`.
 fn openssh_version(program: &[u8]) -> Option<(u32, u32)> {
     program.split(|byte| *byte == 0).find_map(|text| {
         let release = std::str::from_utf8(text.strip_prefix(b"OpenSSH_")?).ok()?;

@@ -24,7 +24,7 @@ const PER_CONNECTION: &str = "acceptenv allowagentforwarding allowgroups allowst
 #[error("{0}")]
 pub(super) struct SyntaxError(&'static str);
 
-/// A keyword as `sshd -T` prints it: in lower case, and by its current name.
+/// Returns a keyword as `sshd -T` prints it: in lower case, and by its current name.
 pub fn sshd_keyword(written: &str) -> String {
     match written.to_lowercase().as_str() {
         "challengeresponseauthentication" | "skeyauthentication" => "kbdinteractiveauthentication",
@@ -38,10 +38,12 @@ pub fn sshd_keyword(written: &str) -> String {
     .to_owned()
 }
 
+/// Whether each line with this keyword adds to the earlier ones.
 pub(super) fn is_list(keyword: &str) -> bool {
     LISTS.split(' ').any(|known| known == keyword)
 }
 
+/// Whether a `Match` block can change this keyword for a connection.
 pub(super) fn is_per_connection(keyword: &str) -> bool {
     PER_CONNECTION.split(' ').any(|known| known == keyword)
 }
@@ -94,7 +96,7 @@ fn split_arguments(text: &str) -> Result<Vec<String>, SyntaxError> {
     if quote.is_some() { Err(SyntaxError("a quote that is not closed")) } else { Ok(words) }
 }
 
-/// The value as `sshd -T` prints it, with times in seconds and numbers without padding.
+/// Returns the value as `sshd -T` prints it, with times in seconds and numbers without padding.
 pub(super) fn value(keyword: &str, arguments: &[String]) -> String {
     let written = arguments.join(" ");
     let number = match keyword {
