@@ -1,24 +1,40 @@
 //! OVAL's operations on each datatype.
 
+use std::borrow::Cow;
 use std::cmp::Ordering;
-use std::net::IpAddr;
+use std::net::Ipv6Addr;
 
-use crate::{Datatype, Pattern, Problem, Value};
+use crate::EvalError::Compare;
+use crate::{Datatype, EvalError, Pattern, Value};
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+/// An operation. `Display` gives the form that evidence uses.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, strum::Display)]
 pub(crate) enum Operation {
+    #[strum(to_string = "=")]
     Equals,
+    #[strum(to_string = "!=")]
     NotEqual,
+    #[strum(to_string = "= (in any case)")]
     EqualsIgnoringCase,
+    #[strum(to_string = "!= (in any case)")]
     NotEqualIgnoringCase,
+    #[strum(to_string = ">")]
     Greater,
+    #[strum(to_string = "<")]
     Less,
+    #[strum(to_string = ">=")]
     AtLeast,
+    #[strum(to_string = "<=")]
     AtMost,
+    #[strum(to_string = "has the bits")]
     BitwiseAnd,
+    #[strum(to_string = "has only bits of")]
     BitwiseOr,
+    #[strum(to_string = "matching")]
     Matches,
+    #[strum(to_string = "within")]
     SubsetOf,
+    #[strum(to_string = "containing")]
     SupersetOf,
 }
 
@@ -39,25 +55,8 @@ impl Operation {
         ("superset of", Self::SupersetOf),
     ];
 
-    pub fn symbol(self) -> &'static str {
-        match self {
-            Self::Equals => "=",
-            Self::NotEqual => "!=",
-            Self::EqualsIgnoringCase => "= (in any case)",
-            Self::NotEqualIgnoringCase => "!= (in any case)",
-            Self::Greater => ">",
-            Self::Less => "<",
-            Self::AtLeast => ">=",
-            Self::AtMost => "<=",
-            Self::BitwiseAnd => "has the bits",
-            Self::BitwiseOr => "has only bits of",
-            Self::Matches => "matching",
-            Self::SubsetOf => "within",
-            Self::SupersetOf => "containing",
-        }
-    }
-
-    fn on_equality(self, equal: bool) -> Option<bool> {
+    /// Returns the operation's result for values that can only be equal or not.
+    fn of_equality(self, equal: bool) -> Option<bool> {
         match self {
             Self::Equals => Some(equal),
             Self::NotEqual => Some(!equal),
@@ -65,13 +64,14 @@ impl Operation {
         }
     }
 
-    fn on_order(self, order: Ordering) -> Option<bool> {
+    /// Returns the operation's result for values in this order.
+    fn of_ordering(self, order: Ordering) -> Option<bool> {
         match self {
             Self::Greater => Some(order.is_gt()),
             Self::Less => Some(order.is_lt()),
             Self::AtLeast => Some(order.is_ge()),
             Self::AtMost => Some(order.is_le()),
-            _ => self.on_equality(order.is_eq()),
+            _ => self.of_equality(order.is_eq()),
         }
     }
 }
@@ -79,7 +79,7 @@ impl Operation {
 /// A value cast to the datatype in which it is compared.
 #[derive(Debug, PartialEq)]
 pub(crate) enum Cast<'a> {
-    Text(std::borrow::Cow<'a, str>),
+    Text(Cow<'a, str>),
     /// Wider than OVAL's integers, because sysctls such as `kernel.shmmax` are unsigned.
     Int(i128),
     Float(f64),
@@ -99,78 +99,65 @@ pub(crate) struct Network {
 }
 
 impl<'a> Cast<'a> {
-    pub fn new(value: &'a Value, datatype: Datatype) -> Result<Self, Problem> {
-        Self::parse(value, datatype).ok_or_else(|| format!("{value:?} is not a valid {datatype}"))
+    pub fn new(value: &'a Value, datatype: Datatype) -> Result<Self, EvalError> {
+        match (value.revealed(), datatype) {
+            (Value::Int(number), Datatype::Int) => Ok(Self::Int((*number).into())),
+            (Value::Bool(holds), Datatype::Boolean) => Ok(Self::Bool(*holds)),
+            _ => Self::from_text(value.text(), value, datatype),
+        }
     }
 
-    fn parse(value: &'a Value, datatype: Datatype) -> Option<Self> {
-        let text = match (value.revealed(), datatype) {
-            (Value::Int(number), Datatype::Int) => return Some(Self::Int((*number).into())),
-            (Value::Bool(holds), Datatype::Boolean) => return Some(Self::Bool(*holds)),
-            (Value::Record(_), _) | (_, Datatype::Record) => return None,
-            _ => value.text(),
-        };
+    /// Casts `text`, which is the text of `value`, borrowed or owned.
+    fn from_text(text: Cow<'a, str>, value: &Value, datatype: Datatype) -> Result<Self, EvalError> {
+        let cast = Self::parse(text, datatype).filter(|_| value.datatype() != Datatype::Record);
+        cast.ok_or_else(|| Compare(format!("{value:?} is not a valid {datatype}")))
+    }
+
+    fn parse(text: Cow<'a, str>, datatype: Datatype) -> Option<Self> {
         Some(match datatype {
-            Datatype::String | Datatype::Record => Self::Text(text),
+            Datatype::Record => return None,
+            Datatype::String => Self::Text(text),
             Datatype::Int => Self::Int(text.trim().parse().ok()?),
             Datatype::Float => Self::Float(text.trim().parse().ok()?),
             Datatype::Boolean => match text.trim() {
                 "true" | "1" => Self::Bool(true),
-                // OpenSCAP takes all else for false, and content leans on that for absent values.
-                // These words are true to the programs whose settings they are, so must not pass for false.
+                // OpenSCAP treats any other text as false, and content relies on that for absent values.
+                // Programs read these words as true, so they are an error here and never false.
                 word if ["true", "yes", "on", "y"].iter().any(|yes| word.eq_ignore_ascii_case(yes)) => {
                     return None;
                 }
                 _ => Self::Bool(false),
             },
-            Datatype::Binary => text
-                .bytes()
-                .all(|byte| byte.is_ascii_hexdigit())
-                .then(|| Self::Binary(text.to_lowercase()))?,
-            Datatype::Version => Self::Version(version(text.trim())?),
+            Datatype::Binary if !text.bytes().all(|byte| byte.is_ascii_hexdigit()) => return None,
+            Datatype::Binary => Self::Binary(text.to_lowercase()),
+            Datatype::Version => Self::Version(parse_version(text.trim())?),
             Datatype::Evr => Self::Evr(text.into_owned()),
             Datatype::DebianEvr => Self::DebianEvr(text.trim().parse().ok()?),
-            Datatype::Ipv4Address => Self::Network(network(text.trim(), true)?),
-            Datatype::Ipv6Address => Self::Network(network(text.trim(), false)?),
+            Datatype::Ipv4Address => Self::Network(parse_network(text.trim(), true)?),
+            Datatype::Ipv6Address => Self::Network(parse_network(text.trim(), false)?),
         })
     }
 
-    pub fn into_owned(self) -> Cast<'static> {
-        match self {
-            Self::Text(text) => Cast::Text(text.into_owned().into()),
-            Self::Int(number) => Cast::Int(number),
-            Self::Float(number) => Cast::Float(number),
-            Self::Bool(holds) => Cast::Bool(holds),
-            Self::Binary(digits) => Cast::Binary(digits),
-            Self::Version(parts) => Cast::Version(parts),
-            Self::Evr(text) => Cast::Evr(text),
-            Self::DebianEvr(version) => Cast::DebianEvr(version),
-            Self::Network(network) => Cast::Network(network),
-        }
-    }
-
-    /// Whether `self`, the collected value, stands in `operation` to `stated`. `None` if the
-    /// datatype has no such operation.
+    /// Applies `operation` to this collected value and the `stated` one, or is `None` if it does not apply.
     fn compare(&self, operation: Operation, stated: &Cast) -> Option<bool> {
         use Operation::*;
         match (self, stated, operation) {
-            (Self::Text(a), Cast::Text(b), EqualsIgnoringCase) => Some(a.to_lowercase() == b.to_lowercase()),
-            (Self::Text(a), Cast::Text(b), NotEqualIgnoringCase) => {
-                Some(a.to_lowercase() != b.to_lowercase())
+            (Self::Text(a), Cast::Text(b), EqualsIgnoringCase | NotEqualIgnoringCase) => {
+                Some((a.to_lowercase() == b.to_lowercase()) == (operation == EqualsIgnoringCase))
             }
             (Self::Int(a), Cast::Int(b), BitwiseAnd) => Some(a & b == *b),
             (Self::Int(a), Cast::Int(b), BitwiseOr) => Some(a | b == *b),
-            (Self::Int(a), Cast::Int(b), _) => operation.on_order(a.cmp(b)),
-            (Self::Float(a), Cast::Float(b), _) => operation.on_order(a.partial_cmp(b)?),
-            (Self::Version(a), Cast::Version(b), _) => operation.on_order(a.cmp(b)),
-            (Self::Evr(a), Cast::Evr(b), _) => operation.on_order(rpm_version::rpm_evr_compare(a, b)),
-            (Self::DebianEvr(a), Cast::DebianEvr(b), _) => operation.on_order(a.cmp(b)),
+            (Self::Int(a), Cast::Int(b), _) => operation.of_ordering(a.cmp(b)),
+            (Self::Float(a), Cast::Float(b), _) => operation.of_ordering(a.partial_cmp(b)?),
+            (Self::Version(a), Cast::Version(b), _) => operation.of_ordering(a.cmp(b)),
+            (Self::Evr(a), Cast::Evr(b), _) => operation.of_ordering(rpm_version::rpm_evr_compare(a, b)),
+            (Self::DebianEvr(a), Cast::DebianEvr(b), _) => operation.of_ordering(a.cmp(b)),
             (Self::Network(a), Cast::Network(b), SubsetOf) => Some(b.contains(*a)),
             (Self::Network(a), Cast::Network(b), SupersetOf) => Some(a.contains(*b)),
             (Self::Network(a), Cast::Network(b), _) if a.prefix == b.prefix => {
-                operation.on_order(a.address.cmp(&b.address))
+                operation.of_ordering(a.address.cmp(&b.address))
             }
-            _ => operation.on_equality(self == stated),
+            _ => operation.of_equality(self == stated),
         }
     }
 }
@@ -182,25 +169,26 @@ pub(crate) enum Operand {
 }
 
 impl Operand {
-    pub fn new(value: &Value, datatype: Datatype, operation: Operation) -> Result<Self, Problem> {
+    pub fn new(value: &Value, datatype: Datatype, operation: Operation) -> Result<Self, EvalError> {
         match operation {
             Operation::Matches => Pattern::new(&value.text()).map(Self::Pattern),
-            _ => Cast::new(value, datatype).map(|cast| Self::Cast(cast.into_owned())),
+            _ => Cast::from_text(value.text().into_owned().into(), value, datatype).map(Self::Cast),
         }
     }
 
-    pub fn holds_for(&self, collected: &Cast, operation: Operation) -> Result<bool, Problem> {
+    /// Whether a collected value satisfies `operation` with this operand.
+    pub fn holds_for(&self, collected: &Cast, operation: Operation) -> Result<bool, EvalError> {
         match (self, collected) {
             (Self::Pattern(pattern), Cast::Text(text)) => Some(pattern.is_match(text)?),
             (Self::Pattern(_), _) => None,
             (Self::Cast(stated), _) => collected.compare(operation, stated),
         }
-        .ok_or_else(|| format!("the operation \"{}\" does not apply to these values", operation.symbol()))
+        .ok_or_else(|| Compare(format!("the operation \"{operation}\" does not apply to these values")))
     }
 }
 
-/// Trailing zeros are dropped, so that `1.0` equals `1.0.0` and vectors compare as versions do.
-fn version(text: &str) -> Option<Vec<u128>> {
+/// Splits a version into numbers, without trailing zeros so that `1.0` equals `1.0.0`.
+fn parse_version(text: &str) -> Option<Vec<u128>> {
     let numbers = text.split(|c: char| !c.is_ascii_digit()).filter(|part| !part.is_empty());
     let mut parts: Vec<u128> = numbers.map(|part| part.parse().ok()).collect::<Option<_>>()?;
     // As in OpenSCAP, a word where the first number should be counts as zero.
@@ -211,19 +199,16 @@ fn version(text: &str) -> Option<Vec<u128>> {
     Some(parts)
 }
 
-fn network(text: &str, four: bool) -> Option<Network> {
-    let bits = |text: &str| match four {
+fn parse_network(text: &str, is_ipv4: bool) -> Option<Network> {
+    let bits = |text: &str| match is_ipv4 {
         // OVAL allows leading zeros, which the standard library refuses.
         true => {
             let octets: Vec<u8> = text.split('.').map(|octet| octet.parse().ok()).collect::<Option<_>>()?;
             Some(u128::from(u32::from_be_bytes(octets.try_into().ok()?)) << 96)
         }
-        false => match text.parse().ok()? {
-            IpAddr::V6(address) => Some(address.to_bits()),
-            IpAddr::V4(_) => None,
-        },
+        false => text.parse().ok().map(Ipv6Addr::to_bits),
     };
-    let width = if four { 32 } else { 128 };
+    let width = if is_ipv4 { 32 } else { 128 };
     let (address, prefix) = match text.split_once('/') {
         Some((address, mask)) if mask.contains('.') => (address, bits(mask)?.leading_ones()),
         Some((address, prefix)) => (address, prefix.parse().ok().filter(|&prefix| prefix <= width)?),
@@ -232,6 +217,7 @@ fn network(text: &str, four: bool) -> Option<Network> {
     Some(Network { address: bits(address)? & mask(prefix), prefix })
 }
 
+/// Returns the left-aligned netmask for a prefix length.
 fn mask(prefix: u32) -> u128 {
     u128::MAX.checked_shl(128 - prefix).unwrap_or(0)
 }
@@ -252,7 +238,7 @@ mod tests {
         collected: &str,
         operation: Operation,
         stated: &str,
-    ) -> Result<bool, Problem> {
+    ) -> Result<bool, EvalError> {
         let collected = Value::from(collected);
         Operand::new(&stated.into(), datatype, operation)?
             .holds_for(&Cast::new(&collected, datatype)?, operation)
@@ -285,7 +271,10 @@ mod tests {
 
     #[test]
     fn refuses_what_cannot_be_cast_or_compared() {
-        assert_eq!(holds(Datatype::Int, "12abc", Equals, "12"), Err("\"12abc\" is not a valid int".into()));
+        assert_eq!(
+            holds(Datatype::Int, "12abc", Equals, "12"),
+            Err(Compare("\"12abc\" is not a valid int".into()))
+        );
         assert!(holds(Datatype::Int, "", Equals, "0").is_err());
         assert!(holds(Datatype::Boolean, "Yes", Equals, "false").is_err());
         assert!(holds(Datatype::String, "a", Less, "b").is_err());
@@ -295,6 +284,9 @@ mod tests {
     #[test]
     fn keeps_a_secret_out_of_its_complaint() {
         let secret = Value::from("hunter2").concealed();
-        assert_eq!(Cast::new(&secret, Datatype::Int), Err("\"[redacted]\" is not a valid int".into()));
+        assert_eq!(
+            Cast::new(&secret, Datatype::Int),
+            Err(Compare("\"[redacted]\" is not a valid int".into()))
+        );
     }
 }

@@ -15,7 +15,7 @@ fn push_literal(regex: &mut String, character: char) {
     regex.push(character);
 }
 
-/// `None` if a bracket is left open.
+/// Translates a glob to an anchored regular expression. Returns `None` if a bracket is left open.
 pub(crate) fn glob_to_regex(glob: &str, backslash_escapes: bool) -> Option<String> {
     let mut regex = String::from("^");
     let mut rest = glob.chars();
@@ -30,10 +30,7 @@ pub(crate) fn glob_to_regex(glob: &str, backslash_escapes: bool) -> Option<Strin
             '\\' if backslash_escapes => push_literal(&mut regex, rest.next().unwrap_or('\\')),
             '[' => {
                 let (class, after) = rest.as_str().split_at(class_length(rest.as_str())?);
-                regex.push('[');
-                regex.push_str(
-                    &class.strip_prefix('!').map_or(class.to_owned(), |negated| format!("^{negated}")),
-                );
+                regex.extend(class.strip_prefix('!').map_or(["[", class], |negated| ["[^", negated]));
                 rest = after.chars();
             }
             other => push_literal(&mut regex, other),
@@ -43,7 +40,7 @@ pub(crate) fn glob_to_regex(glob: &str, backslash_escapes: bool) -> Option<Strin
     Some(regex + "$")
 }
 
-/// The length of a bracket expression after its `[`, up to and including its `]`.
+/// Returns the length of a bracket expression after its `[`, up to and including its `]`.
 fn class_length(text: &str) -> Option<usize> {
     let mut at = usize::from(text.starts_with(['!', '^']));
     at += usize::from(text[at..].starts_with(']'));

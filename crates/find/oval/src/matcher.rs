@@ -1,45 +1,47 @@
+//! Compares collected values with what one entity of an object or state requires.
+
 use std::collections::HashMap;
 use std::fmt;
 use std::sync::{Arc, OnceLock};
 
+use itertools::Itertools;
 use stanchion_xml::Element;
 
+use crate::EvalError::Compare;
+use crate::bindings::{Values, Variables};
 use crate::compare::{Cast, Operand, Operation};
 use crate::logic::{Quantifier, Tally};
-use crate::variable::{Values, Variables};
-use crate::{Datatype, Outcome, Pattern, Problem, Value};
+use crate::{Datatype, EvalError, Outcome, Pattern, Value};
 
 /// What one entity of an object or state says: an operation and its values, literal or from a variable.
 #[derive(Clone)]
-pub(crate) struct Stated {
+pub(crate) struct Condition {
     pub operation: Operation,
     pub datatype: Datatype,
     pub quantifier: Quantifier,
     pub values: Values,
 }
 
-/// An entity, ready to have collected values held against it.
+/// A [`Condition`] that is prepared for comparing many collected values.
 pub struct Matcher {
-    stated: Stated,
+    pub(crate) condition: Condition,
     operands: OnceLock<Operands>,
 }
 
+type Prepared = Result<Operand, EvalError>;
+
 /// A walk asks whether each file's owner or path is in a list, so long lists are indexed.
 enum Operands {
-    List(Vec<Result<Operand, Problem>>),
+    List(Vec<Prepared>),
     Texts(HashMap<String, usize>),
     SortedInts(Vec<i128>),
 }
 
-impl Stated {
-    pub fn new(entity: Element, variables: &Variables) -> Result<Self, Problem> {
-        let text = |error: stanchion_xml::Error| error.to_string();
-        let operation =
-            entity.choice("operation", Operation::WORDS).map_err(text)?.unwrap_or(Operation::Equals);
-        let mut datatype =
-            entity.choice("datatype", Datatype::WORDS).map_err(text)?.unwrap_or(Datatype::String);
-        let quantifier =
-            entity.choice("var_check", Quantifier::CHECKS).map_err(text)?.unwrap_or(Quantifier::All);
+impl Condition {
+    pub fn new(entity: Element, variables: &Variables) -> Result<Self, EvalError> {
+        let operation = entity.choice("operation", Operation::WORDS)?.unwrap_or(Operation::Equals);
+        let mut datatype = entity.choice("datatype", Datatype::WORDS)?.unwrap_or(Datatype::String);
+        let quantifier = entity.choice("var_check", Quantifier::CHECKS)?.unwrap_or(Quantifier::All);
         let values = match entity.attribute("var_ref") {
             Some(id) => {
                 let (declared, values) = variables.get(id)?;
@@ -56,21 +58,17 @@ impl Stated {
 }
 
 impl Matcher {
-    pub(crate) fn new(mut stated: Stated) -> Self {
-        if stated.operation == Operation::Matches {
-            stated.datatype = Datatype::String;
+    pub(crate) fn new(mut condition: Condition) -> Self {
+        if condition.operation == Operation::Matches {
+            condition.datatype = Datatype::String;
         }
-        Self { stated, operands: OnceLock::new() }
+        Self { condition, operands: OnceLock::new() }
     }
 
-    pub(crate) fn stated(&self) -> &Stated {
-        &self.stated
-    }
-
-    /// Compiled at first use: many patterns are for files that are not there.
+    /// Returns the prepared operands. They are built at first use, since many patterns are for absent files.
     fn operands(&self) -> &Operands {
         self.operands.get_or_init(|| {
-            let Stated { operation, datatype, ref values, .. } = self.stated;
+            let Condition { operation, datatype, ref values, .. } = self.condition;
             let indexed = values.len() > 4 && matches!(operation, Operation::Equals | Operation::NotEqual);
             indexed.then(|| Operands::indexed(values, datatype)).flatten().unwrap_or_else(|| {
                 Operands::List(values.iter().map(|value| Operand::new(value, datatype, operation)).collect())
@@ -78,38 +76,40 @@ impl Matcher {
         })
     }
 
-    /// The stated values.
+    /// Returns the stated values.
     pub fn values(&self) -> &[Value<'static>] {
-        &self.stated.values
+        &self.condition.values
     }
 
-    /// The only values that can match, if there is such a list: those can be looked up directly.
+    /// Returns the only values that can match, if the condition lists them. A probe can look those up
+    /// directly.
     pub fn literals(&self) -> Option<&[Value<'static>]> {
-        (self.stated.operation == Operation::Equals && self.stated.quantifier != Quantifier::None)
-            .then_some(&self.stated.values)
+        (self.condition.operation == Operation::Equals && self.condition.quantifier != Quantifier::None)
+            .then_some(&self.condition.values)
     }
 
-    /// The patterns of which a match must satisfy at least one, if there are such.
+    /// Returns the patterns, if a value must match at least one of them to be accepted.
     pub fn patterns(&self) -> Option<Vec<&Pattern>> {
         let Operands::List(operands) = self.operands() else { return None };
         let patterns = operands.iter().map(|operand| match operand {
-            Ok(Operand::Pattern(pattern)) if self.stated.quantifier != Quantifier::None => Some(pattern),
+            Ok(Operand::Pattern(pattern)) if self.condition.quantifier != Quantifier::None => Some(pattern),
             _ => None,
         });
         patterns.collect()
     }
 
-    pub fn accepts_text(&self, text: &str) -> Result<bool, Problem> {
+    pub fn accepts_text(&self, text: &str) -> Result<bool, EvalError> {
         self.accepts(&Value::Text(text.into()))
     }
 
-    pub fn accepts(&self, collected: &Value) -> Result<bool, Problem> {
+    /// Whether a collected value satisfies the condition.
+    pub fn accepts(&self, collected: &Value) -> Result<bool, EvalError> {
         // A package's version may be stated as an rpm version, though dpkg orders it.
-        if self.stated.datatype == Datatype::Evr && collected.datatype() == Datatype::DebianEvr {
-            return Self::new(Stated { datatype: Datatype::DebianEvr, ..self.stated.clone() })
+        if self.condition.datatype == Datatype::Evr && collected.datatype() == Datatype::DebianEvr {
+            return Self::new(Condition { datatype: Datatype::DebianEvr, ..self.condition.clone() })
                 .accepts(collected);
         }
-        let collected = Cast::new(collected, self.stated.datatype)?;
+        let collected = Cast::new(collected, self.condition.datatype)?;
         let equal = match (self.operands(), &collected) {
             (Operands::List(operands), _) => return self.accepts_by_list(operands, &collected),
             (Operands::Texts(counts), Cast::Text(text)) => counts.get(&**text).copied().unwrap_or(0),
@@ -119,60 +119,64 @@ impl Matcher {
             }
             _ => 0,
         };
+        let Condition { operation, quantifier, ref values, .. } = self.condition;
         let mut tally = Tally::default();
-        tally.add((self.stated.operation == Operation::Equals).into(), equal);
-        tally.add((self.stated.operation != Operation::Equals).into(), self.stated.values.len() - equal);
-        Ok(self.stated.quantifier.over(&tally) == Outcome::True)
+        tally.add((operation == Operation::Equals).into(), equal);
+        tally.add((operation != Operation::Equals).into(), values.len() - equal);
+        Ok(quantifier.over(&tally) == Outcome::True)
     }
 
-    fn accepts_by_list(
-        &self,
-        operands: &[Result<Operand, Problem>],
-        collected: &Cast,
-    ) -> Result<bool, Problem> {
-        let mut problem = None;
-        let outcome = self.stated.quantifier.of(operands.iter().map(|operand| {
-            let holds = operand
-                .as_ref()
-                .map_err(Clone::clone)
-                .and_then(|o| o.holds_for(collected, self.stated.operation));
-            noting(holds, &mut problem)
+    /// Compares the value with each operand in turn.
+    fn accepts_by_list(&self, operands: &[Prepared], collected: &Cast) -> Result<bool, EvalError> {
+        let mut context = MatchContext::default();
+        let outcome = self.condition.quantifier.of(operands.iter().map(|operand| match operand {
+            Ok(operand) => context.record(operand.holds_for(collected, self.condition.operation)),
+            Err(error) => context.record(Err(error.clone())),
         }));
         match outcome {
             Outcome::True => Ok(true),
             Outcome::False => Ok(false),
-            // Such a problem can quote a pattern that was built from a secret.
-            _ if self.stated.values.iter().any(Value::is_secret) => {
-                Err("a redacted value cannot be compared".into())
+            // The original error could quote a pattern that was built from a secret.
+            _ if self.condition.values.iter().any(Value::is_secret) => {
+                Err(Compare("a redacted value cannot be compared".into()))
             }
-            _ => Err(problem.unwrap_or_else(|| "the variable to compare with has no value".into())),
+            _ => Err(context.error_or("the variable to compare with has no value")),
         }
     }
 }
 
-/// Turns a failure into [`Outcome::Error`], keeping the first problem met.
-pub(crate) fn noting(holds: Result<bool, Problem>, first: &mut Option<Problem>) -> Outcome {
-    holds.map(Outcome::from).unwrap_or_else(|problem| {
-        first.get_or_insert(problem);
-        Outcome::Error
-    })
+/// Says what a series of comparisons is for, and keeps its first error.
+#[derive(Default)]
+pub(crate) struct MatchContext {
+    /// In a filter, nothing equals a variable without values. In a test that is an error.
+    pub is_filter: bool,
+    pub problem: Option<EvalError>,
+}
+
+impl MatchContext {
+    /// Turns the result of a comparison into an outcome, and keeps its error if that is the first.
+    pub fn record(&mut self, holds: Result<bool, EvalError>) -> Outcome {
+        holds.map(Outcome::from).unwrap_or_else(|error| {
+            self.problem.get_or_insert(error);
+            Outcome::Error
+        })
+    }
+
+    /// Returns the first error, or one with this message if an outcome was undecided without any.
+    pub fn error_or(self, message: &str) -> EvalError {
+        self.problem.unwrap_or_else(|| Compare(message.into()))
+    }
 }
 
 impl Operands {
+    /// Builds an index for testing equality with many values, if their datatype allows one.
     fn indexed(values: &[Value], datatype: Datatype) -> Option<Self> {
         match datatype {
-            Datatype::String => {
-                let mut counts = HashMap::new();
-                for value in values {
-                    *counts.entry(value.text().into_owned()).or_default() += 1;
-                }
-                Some(Self::Texts(counts))
-            }
+            Datatype::String => Some(Self::Texts(values.iter().counts_by(|value| value.text().into_owned()))),
             Datatype::Int => {
-                let parsed = values.iter().map(|value| value.text().trim().parse().ok());
-                let mut numbers: Vec<i128> = parsed.collect::<Option<_>>()?;
-                numbers.sort_unstable();
-                Some(Self::SortedInts(numbers))
+                let numbers: Option<Vec<i128>> =
+                    values.iter().map(|value| value.text().trim().parse().ok()).collect();
+                Some(Self::SortedInts(numbers?.into_iter().sorted_unstable().collect()))
             }
             _ => None,
         }
@@ -180,10 +184,10 @@ impl Operands {
 }
 
 /// For evidence: `<= 600`, `= any of (a, b)`.
-impl fmt::Display for Stated {
+impl fmt::Display for Condition {
     fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
         const SHOWN: usize = 5;
-        let symbol = self.operation.symbol();
+        let symbol = self.operation;
         if let [only] = &*self.values {
             let negation = if self.quantifier == Quantifier::None { "not " } else { "" };
             return write!(out, "{negation}{symbol} {only}");
@@ -225,7 +229,7 @@ mod tests {
         ) {
             let each = stated.iter().map(|&value| ((value == collected) == (operation == Operation::Equals)).into());
             let expected = quantifier.of(each) == Outcome::True;
-            let matcher = Matcher::new(Stated { operation, datatype, quantifier, values: stated.iter().map(|&n| n.into()).collect() });
+            let matcher = Matcher::new(Condition { operation, datatype, quantifier, values: stated.iter().map(|&n| n.into()).collect() });
             prop_assert!(!matches!(matcher.operands(), Operands::List(_)));
             prop_assert_eq!(matcher.accepts(&collected.into()), Ok(expected));
         }

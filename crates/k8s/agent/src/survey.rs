@@ -7,7 +7,7 @@ use stanchion_crds::node_files::{
     short_digest,
 };
 use stanchion_oval::Objection;
-use stanchion_probes::{ConfigFile, ConfigLine, Probes};
+use stanchion_probes::{ConfigFile, ConfigLine, ProbeError, Probes};
 use stanchion_protocol::MAX_OBJECTED;
 
 use crate::redact;
@@ -17,9 +17,9 @@ pub fn survey(probes: &Probes, questions: &FileQuestions) -> FileAnswers {
     let files: Vec<_> = questions.keys().map(|path| (path.as_str(), probes.config_file(path))).collect();
     let present = files.iter().filter(|(_, file)| matches!(file, Ok(Some(_))));
     let unchanged = probes.unchanged_since_shipped(&present.map(|(path, _)| *path).collect::<Vec<_>>());
-    let answer = |(path, file): (&str, Result<Option<ConfigFile>, String>)| {
+    let answer = |(path, file): (&str, Result<Option<ConfigFile>, ProbeError>)| {
         let state = match file {
-            Err(problem) => FileState::Unreadable(problem),
+            Err(problem) => FileState::Unreadable(problem.to_string()),
             Ok(None) => FileState::Absent,
             Ok(Some(file)) => {
                 let shipped = if unchanged.contains(path) {

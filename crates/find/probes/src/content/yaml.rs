@@ -1,14 +1,13 @@
 //! `yamlfilecontent`, OpenSCAP's addition to OVAL. What a path selects is flattened into records.
 
 use stanchion_field_path::Step;
-use stanchion_oval::{Datatype, Item, Problem, Query, REDACTED, Sink, Value};
+use stanchion_oval::{Datatype, Item, Query, REDACTED, Sink, Value};
 use stanchion_yaml::{Node, Typed};
 
 use super::{Text, yaml_path, yaml_tree};
-use crate::Probes;
-use crate::files::located;
-use crate::probes::Answer;
-use crate::secrets::{self, Access, Screen};
+use crate::files::item_for_path;
+use crate::error::{ProbeError, Result};
+use crate::secrets::{self, Access, Redactor};
 
 /// The name of the record field for a value that has no key.
 const SCALAR: &str = "#";
@@ -23,8 +22,8 @@ pub fn yaml_alternatives(documents: impl Iterator<Item = String>) -> String {
 }
 
 /// Collects the items that a query selects from one YAML file.
-pub(super) fn read(query: &Query, text: &Text, access: Access, sink: &mut Sink) -> Result<(), Problem> {
-    let documents = text.yaml.get_or_init(|| yaml_tree::parse(&text.body)).as_ref()?;
+pub(super) fn read(query: &Query, text: &Text, access: Access, sink: &mut Sink) -> Result<()> {
+    let documents = text.yaml.get_or_init(|| yaml_tree::parse(&text.body)).as_ref().map_err(Clone::clone)?;
     if text.body.starts_with(ALTERNATIVES) && query.must_exist() {
         for stated in query.required("yamlpath")?.values() {
             let steps = yaml_path::parse(&stated.text())?;
@@ -36,7 +35,7 @@ pub(super) fn read(query: &Query, text: &Text, access: Access, sink: &mut Sink) 
     collect_items(
         query,
         documents,
-        &located(&text.path),
+        &item_for_path(&text.path),
         access,
         secrets::is_secret_resource(&text.path),
         sink,
@@ -44,7 +43,7 @@ pub(super) fn read(query: &Query, text: &Text, access: Access, sink: &mut Sink) 
 }
 
 /// Collects the items of a query that holds its YAML in `content`, and names no file.
-pub(crate) fn inline_yaml(_: &Probes, query: &Query, sink: &mut Sink) -> Answer {
+pub(crate) fn inline_yaml(query: &Query, sink: &mut Sink) -> Result<()> {
     for content in query.required("content")?.values() {
         let access = if content.is_secret() { Access::Private } else { Access::Public };
         let is_secret = content.is_secret() && content.to_string() == REDACTED;
@@ -62,27 +61,29 @@ fn collect_items(
     access: Access,
     is_secret: bool,
     sink: &mut Sink,
-) -> Result<(), Problem> {
+) -> Result<()> {
     for stated in query.required("yamlpath")?.values() {
         let steps = yaml_path::parse(&stated.text())?;
         let last_key =
             steps.iter().rev().find_map(|step| if let Step::Key(key) = step { Some(&**key) } else { None });
         let mut records = Records {
-            screen: Screen::new(query, access),
+            redactor: Redactor::new(query, access),
             last_key: last_key.unwrap_or(""),
             finished: Vec::new(),
             scalars: Vec::new(),
         };
         for selected in documents.iter().filter_map(|document| yaml_path::select(document, &steps)) {
-            records.add(&selected).map_err(|shape| format!("the YAML path {stated} selects {shape}"))?;
+            records
+                .add(&selected)
+                .map_err(|shape| ProbeError::Query(format!("the YAML path {stated} selects {shape}")))?;
         }
         records.end_scalar_record();
         let is_secret = is_secret || documents.iter().any(holds_a_secret);
-        let screen = records.screen;
+        let redactor = records.redactor;
         let values = records
             .finished
             .into_iter()
-            .map(|record| redact_unknown_keys(if is_secret { record.concealed() } else { record }, screen));
+            .map(|record| redact_unknown_keys(if is_secret { record.concealed() } else { record }, redactor));
         if values.len() > 0 {
             sink.push(item.clone().with("yamlpath", stated.clone()).with_each("value", values));
         }
@@ -92,9 +93,9 @@ fn collect_items(
 
 /// Hides the keys of a private file that the content does not name. A key can be a secret too, as in a map
 /// from tokens to their users.
-fn redact_unknown_keys(record: Value<'static>, screen: Screen) -> Value<'static> {
+fn redact_unknown_keys(record: Value<'static>, redactor: Redactor) -> Value<'static> {
     let Value::Record(fields) = &record else { return record };
-    let is_safe = |name: &str| screen.access == Access::Public || screen.knows(&name.replace('^', ""));
+    let is_safe = |name: &str| redactor.may_show(&name.replace('^', ""));
     if fields.iter().all(|(name, _)| is_safe(name)) {
         return record;
     }
@@ -120,7 +121,7 @@ fn holds_a_secret(node: &Node) -> bool {
 
 /// Flattens selected nodes into OVAL records.
 struct Records<'p> {
-    screen: Screen<'p>,
+    redactor: Redactor<'p>,
     last_key: &'p str,
     finished: Vec<Value<'static>>,
     /// Consecutive scalars, which share one record.
@@ -136,16 +137,16 @@ impl Records<'_> {
     /// Adds a map or a list of scalars as one record, and a scalar to the shared record.
     fn add_element(&mut self, node: &Node) -> Result<(), &'static str> {
         match node {
-            Node::Scalar { .. } => self.scalars.extend(fields(self.screen, SCALAR, self.last_key, node)?),
+            Node::Scalar { .. } => self.scalars.extend(fields(self.redactor, SCALAR, self.last_key, node)?),
             Node::List(nodes) if nodes.iter().any(|inner| inner.text().is_none()) => {
                 self.end_scalar_record();
                 nodes.iter().try_for_each(|inner| self.add_element(inner))?;
                 self.end_scalar_record();
             }
-            Node::List(_) => self.push(fields(self.screen, SCALAR, self.last_key, node)?),
+            Node::List(_) => self.push(fields(self.redactor, SCALAR, self.last_key, node)?),
             Node::Map(_) => {
                 let members =
-                    node.members().map(|(key, value)| fields(self.screen, &oval_field_name(key), key, value));
+                    node.members().map(|(key, value)| fields(self.redactor, &oval_field_name(key), key, value));
                 self.push(members.collect::<Result<Vec<_>, _>>()?.concat());
             }
         }
@@ -164,23 +165,23 @@ impl Records<'_> {
 
 /// Makes one record field for a scalar, or one for each scalar in a list, and conceals secret values.
 fn fields(
-    screen: Screen,
+    redactor: Redactor,
     name: &str,
     key: &str,
     node: &Node,
 ) -> Result<Vec<(String, Value<'static>)>, &'static str> {
     // Names are shown because they identify the failing object. Fields that no state compares are screened strictly.
-    let is_wanted = matches!(name, SCALAR | "name" | "namespace") || screen.vocabulary.compares_field(name);
-    let screen = if is_wanted { screen } else { screen.strict() };
+    let is_wanted = matches!(name, SCALAR | "name" | "namespace") || redactor.vocabulary.compares_field(name);
+    let redactor = if is_wanted { redactor } else { redactor.strict() };
     let field = |node: &Node| match node {
         Node::Scalar { text, .. } => {
             let typed = node.plain_text().and_then(typed);
             let typed =
-                typed.filter(|value| matches!(value, Value::Bool(_)) || !secrets::names_a_secret(key));
+                typed.filter(|value| matches!(value, Value::Bool(_)) || !secrets::is_secret_name(key));
             let value = match typed {
-                Some(value) if screen.access == Access::Public || screen.knows(text) => value,
+                Some(value) if redactor.may_show(text) => value,
                 Some(value) => value.concealed(),
-                None => screen.setting(key, text),
+                None => redactor.setting(key, text),
             };
             Ok((name.to_owned(), value))
         }

@@ -1,12 +1,13 @@
 //! Selects from YAML by the paths of `yamlfilecontent`: `.key`, `['a','b']`, `[0]`, `[1,2]`, `[:]` and `.*`.
 
 use stanchion_field_path::{ParseError, Segment, Step};
-use stanchion_oval::Problem;
 use stanchion_yaml::{Node, Style};
+
+use crate::error::{ProbeError, Result};
 
 const MAX_STEPS: usize = 128;
 
-pub(super) fn parse(path: &str) -> Result<Vec<Step>, Problem> {
+pub(super) fn parse(path: &str) -> Result<Vec<Step>> {
     let mut steps = Vec::new();
     for segment in stanchion_field_path::parse(path) {
         let rest = match segment {
@@ -18,7 +19,7 @@ pub(super) fn parse(path: &str) -> Result<Vec<Step>, Problem> {
             Ok(Segment { rest, .. })
             | Err(ParseError::UnclosedQuote(rest) | ParseError::Unexpected(rest)) => rest,
         };
-        return Err(format!("cannot read the YAML path {path} at \"{rest}\""));
+        return Err(ProbeError::Query(format!("cannot read the YAML path {path} at \"{rest}\"")));
     }
     Ok(steps)
 }
@@ -83,7 +84,7 @@ mod tests {
             let path: String = keys.iter().map(|key| format!("['{key}']")).collect();
             prop_assert_eq!(parse(&path), Ok(keys.into_iter().map(Key).collect()));
             if let Err(problem) = parse(&junk) {
-                prop_assert!(problem.contains(&junk));
+                prop_assert!(problem.to_string().contains(&junk));
             }
         }
     }

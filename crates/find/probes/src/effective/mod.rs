@@ -1,19 +1,18 @@
-//! Settings that are spread over files whose order decides, which OVAL cannot express. Each is worked
-//! out into a file that exists only for a scan, with a line `NAME VALUE  # FILE:LINE` for each setting.
+//! Settings that are spread over files whose order matters, which OVAL cannot express. Each kind is computed
+//! into a file that exists only for a scan, with a line `NAME VALUE  # FILE:LINE` for each setting.
 
 mod groups;
 mod modprobe;
 pub(crate) mod sshd;
 mod sysctl;
 
-use std::collections::BTreeMap;
-
 use stanchion_model::node_rule::{BOOT_SETTINGS, EMPTY_GROUPS, MODULE_SETTINGS, SSHD_SETTINGS};
-use stanchion_oval::Problem;
 
+use crate::error::Result;
 use crate::files::Root;
 
-pub(crate) fn file(root: &Root, path: &str) -> Option<Result<String, Problem>> {
+/// Computes the derived file at `path`, or returns `None` if that is not the path of one.
+pub(crate) fn file(root: &Root, path: &str) -> Option<Result<String>> {
     match path {
         SSHD_SETTINGS => Some(sshd::Config::read(root).map(|config| config.listing())),
         EMPTY_GROUPS => Some(groups::empty(root)),
@@ -24,31 +23,13 @@ pub(crate) fn file(root: &Root, path: &str) -> Option<Result<String, Problem>> {
     }
 }
 
-fn line(name: &str, value: &str, source: &str) -> String {
+/// Formats one line of a derived file.
+fn setting_line(name: &str, value: &str, source: &str) -> String {
     // Two spaces and a # end the value, so it must not hold them itself.
     format!("{name} {}  # {source}\n", value.replace("  #", " \t#"))
 }
 
-/// The paths of the `*.conf` files in these folders, by name. A file hides those of its name in
-/// later folders, even if it is empty or a link to `/dev/null`.
-pub(crate) fn drop_ins(
-    root: &Root,
-    folders: impl IntoIterator<Item = impl AsRef<str>>,
-) -> Result<BTreeMap<String, String>, Problem> {
-    let mut files = BTreeMap::new();
-    for folder in folders {
-        let folder = folder.as_ref();
-        for name in root.list(folder)? {
-            if name.ends_with(".conf") && !name.starts_with('.') {
-                let path = format!("{folder}/{name}");
-                files.entry(name).or_insert(path);
-            }
-        }
-    }
-    Ok(files)
-}
-
-/// The folders in which systemd and kmod look, from the one that counts most.
+/// Returns the folders in which systemd and kmod look, highest precedence first.
 fn standard_folders(name: &str) -> [String; 5] {
     ["/etc", "/run", "/usr/local/lib", "/usr/lib", "/lib"].map(|prefix| format!("{prefix}/{name}"))
 }
