@@ -1,2 +1,2 @@
 #![no_main]
-stanchion_fuzz::target!(stanchion_webhook::fuzz::freeze);
+stanchion_fuzz::target!(stanchion_policy::fuzz::freeze);

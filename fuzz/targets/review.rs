@@ -1,2 +1,2 @@
 #![no_main]
-stanchion_fuzz::target!(stanchion_webhook::fuzz::review);
+stanchion_fuzz::target!(stanchion_policy::fuzz::review);

@@ -5,11 +5,11 @@
 //! when a call fails, so each replica that starts replaces the key.
 
 use std::collections::HashMap;
-use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
 use anyhow::anyhow;
 use k8s_openapi::api::admissionregistration::v1::ValidatingWebhookConfiguration;
+use parking_lot::Mutex;
 use ring::rand::{SystemRandom, generate};
 use tokio::time::Instant;
 
@@ -18,8 +18,9 @@ use crate::cluster::{Kind, Reader};
 const PREFIX: &str = "/caller-";
 const KEY_BYTES: usize = 16;
 /// How long a key works after it was last seen in the configuration. API servers follow a change within seconds.
-const GRACE: Duration = Duration::from_secs(60);
+const KEY_LIFETIME: Duration = Duration::from_secs(60);
 
+#[derive(Default)]
 pub struct Callers {
     /// The name of the webhook configuration.
     name: String,
@@ -32,33 +33,28 @@ pub struct Callers {
 impl Callers {
     pub fn new(name: &str) -> anyhow::Result<Self> {
         let random = generate::<[u8; KEY_BYTES]>(&SystemRandom::new());
-        let own_key =
-            hex::encode(random.map_err(|_| anyhow!("the system gives no random numbers"))?.expose());
-        Ok(Self {
-            name: name.to_owned(),
-            own_key,
-            last_seen: Mutex::default(),
-            last_read: Default::default(),
-        })
+        let random = random.map_err(|_| anyhow!("the system gives no random numbers"))?;
+        Ok(Self { name: name.to_owned(), own_key: hex::encode(random.expose()), ..Self::default() })
     }
 
-    /// Notes that `key` is registered now.
+    /// Notes that `key` is registered now, and forgets the keys that have expired.
     pub fn accept(&self, key: &str) {
-        let mut last_seen = self.last_seen();
-        last_seen.retain(|_, seen| seen.elapsed() < GRACE);
+        let mut last_seen = self.last_seen.lock();
+        last_seen.retain(|_, seen| seen.elapsed() < KEY_LIFETIME);
         last_seen.insert(key.to_owned(), Instant::now());
     }
 
-    /// An unknown key may be one that another replica has just registered, so the configuration is read
-    /// again. Callers that arrive together share one reading.
+    /// Whether `key` is a registered one. Another replica may just have registered an unknown key, so the
+    /// configuration is then read again.
     pub async fn is_registered(&self, reader: Reader<'_>, key: &str) -> bool {
-        let is_known = || self.last_seen().get(key).is_some_and(|seen| seen.elapsed() < GRACE);
+        let is_known = || self.last_seen.lock().get(key).is_some_and(|seen| seen.elapsed() < KEY_LIFETIME);
         if !is_known() {
             let _ = Box::pin(self.read_key(reader.halfway())).await;
         }
         is_known()
     }
 
+    /// Accepts the key in the stored configuration. Concurrent callers share one read.
     async fn read_key(&self, reader: Reader<'_>) -> anyhow::Result<()> {
         let asked = Instant::now();
         let mut last_read = reader.in_time(self.last_read.lock()).await?;
@@ -72,28 +68,20 @@ impl Callers {
         }
         Ok(())
     }
-
-    fn last_seen(&self) -> MutexGuard<'_, HashMap<String, Instant>> {
-        self.last_seen.lock().unwrap_or_else(PoisonError::into_inner)
-    }
 }
 
 pub fn with_key(path: &str, key: &str) -> String {
     [path, PREFIX, key].concat()
 }
 
-/// The route's own path, and the key that follows it.
+/// Splits a request's path into the route's own path and the key that follows it.
 pub fn split_key(path: &str) -> (&str, Option<&str>) {
-    match path.rsplit_once(PREFIX) {
-        Some((route, key))
-            if key.len() == 2 * KEY_BYTES && key.bytes().all(|byte| byte.is_ascii_hexdigit()) =>
-        {
-            (route, Some(key))
-        }
-        _ => (path, None),
-    }
+    let is_key = |key: &str| key.len() == 2 * KEY_BYTES && key.bytes().all(|byte| byte.is_ascii_hexdigit());
+    let split = path.rsplit_once(PREFIX).filter(|(_, key)| is_key(key));
+    split.map_or((path, None), |(route, key)| (route, Some(key)))
 }
 
+/// The key in the paths of the stored webhooks.
 pub fn registered_key(stored: &ValidatingWebhookConfiguration) -> Option<&str> {
     let client = &stored.webhooks.as_ref()?.first()?.client_config;
     split_key(client.url.as_ref().or_else(|| client.service.as_ref()?.path.as_ref())?).1

@@ -1,45 +1,33 @@
-//! `stanchion guard`: one TLS server for the admission webhooks.
+//! `stanchion guard`: the TLS server for the admission webhooks, and all of the guard's I/O.
 //!
 //! ```text
-//! API server ──review──► server ──► protection │ install │ freeze ──► verdict ──► report
+//! API server ──review──► server ──► protection │ freeze ──► stanchion-policy ──► verdict ──► report
 //!     ▲                                  │ fresh reads (cluster)
 //!     └── registration ◄── index of protected objects, policies, certificates
 //! ```
 //!
-//! A verdict rests on the review and on fresh reads. What the guard watches only decides which
-//! requests the API server must not pass without it, which is what holds while the guard is down.
+//! A verdict depends only on the review and on fresh reads. The guard's watches decide which requests
+//! the API server must refuse while the guard is down.
+//!
+//! **To add an admission check**, write the decision in `stanchion-policy`. Then add its path to `route.rs`,
+//! call it from `Server::validate`, and add its `Hook` to `Registrar::webhooks` in `registration`.
 
-mod answer;
+mod api_service;
 mod caller;
 mod cluster;
-mod compare;
-mod expression;
 mod freeze;
-#[cfg(any(test, fuzzing))]
-pub mod fuzz;
-mod install;
-mod object;
 mod protection;
 mod registration;
 mod report;
-mod review;
 mod route;
 mod run;
-mod schema;
 mod server;
 mod settings;
-mod verdict;
 
-pub use install::InstallRules;
-pub use protection::{LABEL, SearchedKinds};
 pub use run::run;
 pub use settings::{BaseUrl, Settings};
+pub use stanchion_policy::install::InstallRules;
+pub use stanchion_policy::protection::{LABEL, SearchedKinds};
 
 /// Ends the name of each of the guard's webhooks.
 pub const WEBHOOK_SUFFIX: &str = ".guard.stanchion.dev";
-
-#[cfg(test)]
-fn seeded() -> proptest::test_runner::Config {
-    let rng_seed = proptest::test_runner::RngSeed::Fixed(1);
-    proptest::test_runner::Config { rng_seed, failure_persistence: None, ..Default::default() }
-}

@@ -1,6 +1,6 @@
 //! The paths at which reviews arrive.
 
-use crate::install;
+use crate::api_service;
 
 pub const DELETION: &str = "/validate-deletion";
 pub const REPLICAS: &str = "/validate-replicas";
@@ -10,21 +10,24 @@ pub const POLICY: &str = "/freezepolicy";
 /// Followed by a policy's name.
 pub const FREEZE: &str = "/freeze/";
 
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, strum::IntoStaticStr)]
+#[strum(serialize_all = "lowercase")]
 pub enum Route<'a> {
     Deletion,
     /// The deletion of something that runs replicas for a controller.
     Replicas,
     Eviction,
     Label,
+    #[strum(serialize = "cluster-install")]
     Install,
     Policy,
     Freeze(&'a str),
-    /// Reads the body and sends a fixed reply: a test of the way here, and the floor for a review's cost.
+    /// Reads the body and sends a fixed reply, to test connectivity and as a baseline for benchmarks.
     Ping,
 }
 
 impl<'a> Route<'a> {
+    /// The route for a request's path.
     pub fn of(path: &'a str) -> Option<Self> {
         Some(match path {
             REPLICAS => Self::Replicas,
@@ -32,7 +35,7 @@ impl<'a> Route<'a> {
             _ if path.starts_with("/validate-") => Self::Deletion,
             EVICTION => Self::Eviction,
             LABEL => Self::Label,
-            install::PATH => Self::Install,
+            api_service::PATH => Self::Install,
             POLICY => Self::Policy,
             "/ping" => Self::Ping,
             _ => Self::Freeze(path.strip_prefix(FREEZE)?),
@@ -41,15 +44,6 @@ impl<'a> Route<'a> {
 
     /// The `guard` label of metrics.
     pub fn name(self) -> &'static str {
-        match self {
-            Self::Deletion => "deletion",
-            Self::Replicas => "replicas",
-            Self::Eviction => "eviction",
-            Self::Label => "label",
-            Self::Install => "cluster-install",
-            Self::Policy => "policy",
-            Self::Freeze(_) => "freeze",
-            Self::Ping => "ping",
-        }
+        self.into()
     }
 }

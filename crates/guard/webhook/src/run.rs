@@ -1,4 +1,4 @@
-//! Starts the parts, in the order in which they need each other, and stops them.
+//! Starts the guard's tasks in the order in which they need each other, and stops them.
 
 use std::net::SocketAddr;
 use std::sync::Arc;
@@ -15,18 +15,18 @@ use tokio::time::timeout;
 use crate::caller::Callers;
 use crate::cluster::Cluster;
 use crate::freeze::keep_policies;
-use crate::protection::{Index, Indexed, Protector};
+use crate::protection::{DeletionGuard, Index, IndexState};
 use crate::registration::{Certificates, Inputs, Registrar};
 use crate::report::{Events, Metrics, Reporter};
-use crate::server::{Server, room_for_reviews};
+use crate::server::{Server, review_memory_budget};
 use crate::{InstallRules, Settings};
 
 /// Serves until SIGTERM or SIGINT.
 pub fn run(settings: Settings) -> anyhow::Result<()> {
     stanchion_server::init_logging()?;
-    // One thread answers more reviews than an API server can send. Were it to share them with the other,
-    // it would pay to wake that one, and reviews would wait behind the index.
-    let (background, reviews) = (one_thread()?, one_thread()?);
+    // One thread answers more reviews than an API server can send. Reviews get their own runtime, so that
+    // they never wait behind the index or pay to wake another thread.
+    let (background, reviews) = (single_worker_runtime()?, single_worker_runtime()?);
     let serving = background.spawn(serve(Arc::new(settings), reviews.handle().clone()));
     let outcome = background.block_on(serving);
     reviews.shutdown_background();
@@ -34,14 +34,15 @@ pub fn run(settings: Settings) -> anyhow::Result<()> {
     outcome?
 }
 
-fn one_thread() -> std::io::Result<Runtime> {
+fn single_worker_runtime() -> std::io::Result<Runtime> {
     Builder::new_multi_thread().worker_threads(1).max_blocking_threads(8).enable_all().build()
 }
 
+/// Starts the background tasks, waits until the webhooks are registered, and then serves on `reviews`.
 async fn serve(settings: Arc<Settings>, reviews: Handle) -> anyhow::Result<()> {
     let shutdown = Shutdown::on_signal(settings.shutdown_delay)?;
     let mut config = kube::Config::infer().await.context("cannot find the cluster")?;
-    // Its waits are longer than a review may take.
+    // The client's own back-off is longer than a review may take.
     config.default_retry = false;
     let namespace = settings.namespace.clone().unwrap_or_else(|| config.default_namespace.clone());
     let cluster = Arc::new(Cluster::new(config.try_into()?));
@@ -51,11 +52,11 @@ async fn serve(settings: Arc<Settings>, reviews: Handle) -> anyhow::Result<()> {
 
     let reporter = Arc::new(Reporter { metrics: Metrics::new()?, events: Events::default() });
     let callers = Arc::new(Callers::new(&settings.name)?);
-    let (index_output, indexed) = watch::channel(Indexed::default());
+    let (index_output, indexed) = watch::channel(IndexState::default());
     let (policy_output, policies) = watch::channel(None);
     let (reachable_output, mut reachable) = watch::channel(false);
     let (waiting_for, readiness) = watch::channel(Some("the cluster's kinds"));
-    let socket = reserve(settings.listen)?;
+    let socket = bind_without_listening(settings.listen)?;
     let mut tasks = JoinSet::new();
     let health = TcpListener::bind(settings.health_listen).await;
     let health = health.with_context(|| format!("cannot listen on {}", settings.health_listen))?;
@@ -89,7 +90,7 @@ async fn serve(settings: Arc<Settings>, reviews: Handle) -> anyhow::Result<()> {
         };
         tasks.spawn(Registrar::new(inputs, certificates, reachable_output).run());
         reachable.wait_for(|reachable| *reachable).await?;
-        let _inside = reviews.enter();
+        let _entered = reviews.enter();
         anyhow::Ok(socket.listen(1024)?)
     };
     let listener =
@@ -98,9 +99,9 @@ async fn serve(settings: Arc<Settings>, reviews: Handle) -> anyhow::Result<()> {
     tracing::info!("serving on {}", listener.local_addr()?);
 
     let server = Arc::new(Server {
-        room: room_for_reviews(),
+        body_budget: review_memory_budget(),
         cluster: cluster.clone(),
-        protector: Protector::new(settings.kinds.clone(), indexed),
+        deletion_guard: DeletionGuard::new(settings.kinds.clone(), indexed),
         install_rules: settings.install_rules.unwrap_or(InstallRules::Reference),
         policies,
         reporter: reporter.clone(),
@@ -118,8 +119,8 @@ async fn serve(settings: Arc<Settings>, reviews: Handle) -> anyhow::Result<()> {
     Ok(())
 }
 
-/// Bound but not listening: until the guard can answer, callers are turned away at once.
-fn reserve(address: SocketAddr) -> anyhow::Result<TcpSocket> {
+/// Reserves the port. Until the guard can answer, connections are refused at once instead of hanging.
+fn bind_without_listening(address: SocketAddr) -> anyhow::Result<TcpSocket> {
     let socket = if address.is_ipv4() { TcpSocket::new_v4() } else { TcpSocket::new_v6() }?;
     socket.set_reuseaddr(true)?;
     socket.bind(address).with_context(|| format!("cannot listen on {address}"))?;

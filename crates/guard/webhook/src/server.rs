@@ -1,29 +1,28 @@
-//! From an HTTP request to a guard, and from its verdict back.
+//! Routes each HTTP request to its admission check, and replies with the verdict.
 
 use std::sync::Arc;
 use std::time::Duration;
 
 use http::{Method, StatusCode};
 use serde_json::{Value, json};
+use stanchion_policy::install::InstallRules;
+use stanchion_policy::{Review, Verdict, encode_response, install};
 use stanchion_server::{BodyRoom, Incoming, METRICS_PATH, MetricsAccess, Reply, reply};
 use tokio::sync::{Semaphore, watch};
 use tokio::time::Instant;
 
-use crate::answer::answer;
+use crate::api_service;
 use crate::caller::{Callers, split_key};
 use crate::cluster::{Cluster, Reader};
 use crate::freeze::{self, Policies};
-use crate::install::{self, InstallRules};
-use crate::protection::Protector;
+use crate::protection::DeletionGuard;
 use crate::report::Reporter;
-use crate::review::Review;
 use crate::route::Route;
-use crate::verdict::{Verdict, WITHHELD};
 
 const JSON: &str = "application/json";
 
-/// The API server takes objects of 3 MiB, and a review holds two.
-pub fn room_for_reviews() -> BodyRoom {
+/// Limits the memory for request bodies. The API server takes objects of 3 MiB, and a review holds two.
+pub fn review_memory_budget() -> BodyRoom {
     BodyRoom {
         small: 64 << 10,
         limit: 7 << 20,
@@ -33,9 +32,9 @@ pub fn room_for_reviews() -> BodyRoom {
 }
 
 pub struct Server {
-    pub room: BodyRoom,
+    pub body_budget: BodyRoom,
     pub cluster: Arc<Cluster>,
-    pub protector: Protector,
+    pub deletion_guard: DeletionGuard,
     pub install_rules: InstallRules,
     pub policies: watch::Receiver<Option<Arc<Policies>>>,
     pub reporter: Arc<Reporter>,
@@ -44,19 +43,20 @@ pub struct Server {
     pub callers: Option<Arc<Callers>>,
 }
 
-/// One review on its way through.
+/// One review that is being handled.
 #[derive(Clone, Copy)]
 struct Call<'a> {
     route: Route<'a>,
     text: &'a str,
     started: Instant,
-    /// It came by way of an APIService, not straight from admission.
+    /// The review came through an APIService, not from a webhook call.
     aggregated: bool,
     /// The caller is known to be the API server.
     trusted: bool,
 }
 
 impl Server {
+    /// Handles one HTTP request: a review, a scrape of the metrics, or discovery.
     pub async fn answer(self: Arc<Self>, request: http::Request<Incoming>) -> Reply {
         let started = Instant::now();
         let (head, body) = request.into_parts();
@@ -66,79 +66,78 @@ impl Server {
             return Box::pin(scrape).await;
         }
         let Some(route) = Route::of(path) else {
-            return match install::document(head.uri.path()) {
+            return match api_service::discovery_document(head.uri.path()) {
                 Some(document) if head.method == Method::GET => {
                     reply(StatusCode::OK, JSON, document.to_string())
                 }
-                _ => failure(StatusCode::NOT_FOUND, "the Stanchion guard serves nothing at this path"),
+                _ => status_reply(StatusCode::NOT_FOUND, "the Stanchion guard serves nothing at this path"),
             };
         };
         if head.method != Method::POST {
-            return failure(StatusCode::METHOD_NOT_ALLOWED, "POST an AdmissionReview");
+            return status_reply(StatusCode::METHOD_NOT_ALLOWED, "POST an AdmissionReview");
         }
-        let (body, _room) = match self.room.read(body).await {
+        let (body, _reservation) = match self.body_budget.read(body).await {
             Ok(read) => read,
             Err(error) => return self.reject(route, error.status(), &error.to_string()),
         };
         if matches!(route, Route::Ping) {
             return reply(StatusCode::OK, JSON, "{}");
         }
-        let reader = self.cluster.until(started + lookup_time(head.uri.query()));
+        let reader = self.cluster.until(started + lookup_timeout(head.uri.query()));
         let aggregated = head.headers.contains_key("x-remote-user");
         let trusted = match (&self.callers, key) {
             (None, _) => true,
             (Some(callers), Some(key)) => callers.is_registered(reader, key).await,
             (Some(_), None) => false,
         };
-        let judged = match std::str::from_utf8(&body) {
-            Ok(text) => self
-                .judge(Call { route, text, started, aggregated, trusted }, reader)
-                .await
-                .map_err(|error| error.to_string()),
-            Err(error) => Err(error.to_string()),
+        let validated = async {
+            let text = std::str::from_utf8(&body)?;
+            anyhow::Ok(self.validate(Call { route, text, started, aggregated, trusted }, reader).await?)
         };
-        judged.unwrap_or_else(|error| {
+        validated.await.unwrap_or_else(|error| {
             self.reject(route, StatusCode::BAD_REQUEST, &format!("not an AdmissionReview: {error}"))
         })
     }
 
-    /// The rarer guards are boxed, so that every request does not pay to move their state about.
-    async fn judge(&self, call: Call<'_>, reader: Reader<'_>) -> serde_json::Result<Reply> {
+    /// Decodes the review and runs its route's check. The rarer checks are boxed, to keep this future small.
+    async fn validate(&self, call: Call<'_>, reader: Reader<'_>) -> serde_json::Result<Reply> {
         Ok(match call.route {
             Route::Deletion | Route::Ping => {
                 let review = Review::decode(call.text)?;
-                let verdict = self.protector.judge_deletion(reader, &review.request, call.text).await;
-                self.conclude(call, &review, verdict)
+                let verdict = self.deletion_guard.validate_deletion(reader, &review.request, call.text).await;
+                self.respond(call, &review, verdict)
             }
             Route::Replicas => {
                 let review = Box::new(Review::decode(call.text)?);
-                let verdict = Box::pin(self.protector.judge_replicas(reader, &review.request)).await;
-                self.conclude(call, &review, verdict)
+                let verdict = Box::pin(self.deletion_guard.validate_replicas(reader, &review.request)).await;
+                self.respond(call, &review, verdict)
             }
             Route::Install => {
                 let review = Review::decode(call.text)?;
-                self.conclude(call, &review, install::judge(self.install_rules, &review.request, call.text))
+                self.respond(call, &review, install::validate(self.install_rules, &review.request, call.text))
             }
             Route::Eviction => {
                 let review = Box::new(Review::decode(call.text)?);
-                let verdict = Box::pin(self.protector.judge_eviction(reader, &review.request)).await;
-                self.conclude(call, &review, verdict)
+                let verdict = Box::pin(self.deletion_guard.validate_eviction(reader, &review.request)).await;
+                self.respond(call, &review, verdict)
             }
             Route::Label => {
                 let review = Box::new(Review::decode(call.text)?);
-                let verdict = Box::pin(self.protector.judge_label(reader, &review.request)).await;
-                self.conclude(call, &review, verdict)
+                let verdict = Box::pin(self.deletion_guard.validate_label(reader, &review.request)).await;
+                self.respond(call, &review, verdict)
             }
             Route::Policy => {
                 let review = Box::new(Review::decode(call.text)?);
-                let verdict = Box::pin(freeze::judge_policy(reader, &self.policies(), &review.request)).await;
-                self.conclude(call, &review, verdict)
+                let verdict =
+                    Box::pin(freeze::validate_policy(reader, &self.policies(), &review.request)).await;
+                self.respond(call, &review, verdict)
             }
             Route::Freeze(name) => {
                 let mut review = Box::new(Review::<Value>::decode(call.text)?);
                 let verdict =
-                    Box::pin(freeze::judge_update(reader, &self.policies(), name, &mut review.request)).await;
-                self.conclude(call, &review, verdict)
+                    Box::pin(freeze::validate_update(reader, &self.policies(), name, &mut review.request))
+                        .await;
+                self.respond(call, &review, verdict)
             }
         })
     }
@@ -147,39 +146,39 @@ impl Server {
         self.policies.borrow().clone().unwrap_or_default()
     }
 
+    /// Updates the index's gauges, and encodes all metrics.
     fn metrics(&self) -> String {
         let metrics = &self.reporter.metrics;
-        if let Some(snapshot) = &self.protector.indexed.borrow().snapshot {
+        if let Some(snapshot) = &self.deletion_guard.indexed.borrow().snapshot {
             metrics.protected_objects.set(snapshot.protected.try_into().unwrap_or(i64::MAX));
             metrics.failing_kinds.set(snapshot.failing_kinds.try_into().unwrap_or(i64::MAX));
         }
-        metrics.text()
+        metrics.encode()
     }
 
-    /// Anyone can make up a review, so only the API server's learn names or leave a trace.
-    fn conclude<O, Old>(&self, call: Call<'_>, review: &Review<O, Old>, mut verdict: Verdict) -> Reply {
+    /// Records the verdict and builds the reply. Anyone can forge a review, so only the API server's are
+    /// recorded and get details.
+    fn respond<O, Old>(&self, call: Call<'_>, review: &Review<O, Old>, mut verdict: Verdict) -> Reply {
         if !call.trusted {
             self.reporter.metrics.count_review(call.route, "unverified");
-            match &mut verdict {
-                Verdict::Allow => {}
-                Verdict::Warn(warnings) => *warnings = vec![format!("this draws a warning; {WITHHELD}")],
-                Verdict::Refuse(refusal) => refusal.withhold_details(),
-            }
+            verdict.withhold_details();
         } else if !verdict.is_dry_run(&review.request) {
             self.reporter.record(call.route, &review.request, &verdict, call.started.elapsed());
         }
-        // As an aggregated API creates a resource: 201, and the request with the response added.
+        // An aggregated API answers as if it had created a resource: with 201, and the request included.
         let status = if call.aggregated { StatusCode::CREATED } else { StatusCode::OK };
-        reply(status, JSON, answer(review, &verdict, call.aggregated.then_some(call.text)))
+        reply(status, JSON, encode_response(review, &verdict, call.aggregated.then_some(call.text)))
     }
 
+    /// Counts a malformed request, and replies with an error.
     fn reject(&self, route: Route<'_>, status: StatusCode, message: &str) -> Reply {
         self.reporter.metrics.count_review(route, "malformed");
-        failure(status, message)
+        status_reply(status, message)
     }
 }
 
-fn failure(status: StatusCode, message: &str) -> Reply {
+/// An error reply in the form of a Kubernetes Status.
+fn status_reply(status: StatusCode, message: &str) -> Reply {
     let reason = status.canonical_reason().unwrap_or_default().replace(' ', "");
     let body = json!({
         "apiVersion": "v1", "kind": "Status", "status": "Failure",
@@ -188,8 +187,9 @@ fn failure(status: StatusCode, message: &str) -> Reply {
     reply(status, JSON, body.to_string())
 }
 
-/// Most of the API server's time-out, so that a refusal with its cause still gets back in time.
-fn lookup_time(query: Option<&str>) -> Duration {
+/// How long a review may read the cluster: most of the API server's time-out, so that a refusal still arrives
+/// in time.
+fn lookup_timeout(query: Option<&str>) -> Duration {
     let stated = query.and_then(|query| query.split('&').find_map(|pair| pair.strip_prefix("timeout=")));
     let seconds = stated.and_then(|stated| stated.strip_suffix('s')?.parse().ok()).unwrap_or(10_u64);
     Duration::from_millis(seconds.clamp(1, 30) * 750)

@@ -1,3 +1,5 @@
+//! The guard's settings.
+
 use std::net::SocketAddr;
 use std::path::PathBuf;
 use std::str::FromStr;
@@ -9,9 +11,9 @@ use crate::{InstallRules, SearchedKinds};
 
 /// What `stanchion guard` takes as flags.
 pub struct Settings {
-    /// Of the webhook configuration and the Service, and with `-tls` of the Secret.
+    /// The name of the webhook configuration and the Service. The Secret's is this plus `-tls`.
     pub name: String,
-    /// `None` for that of the pod or the kubeconfig.
+    /// `None` means the namespace of the pod or the kubeconfig.
     pub namespace: Option<String>,
     pub listen: SocketAddr,
     pub health_listen: SocketAddr,
@@ -30,17 +32,21 @@ pub struct Settings {
     pub shutdown_delay: Duration,
 }
 
-/// `https://HOST[:PORT]`.
+/// A URL of the form `https://HOST[:PORT]`.
 #[derive(Clone, Debug)]
 pub struct BaseUrl(http::uri::Authority);
 
+#[derive(Debug, thiserror::Error)]
+#[error("it must be https://HOST or https://HOST:PORT")]
+pub struct InvalidUrl;
+
 impl FromStr for BaseUrl {
-    type Err = &'static str;
+    type Err = InvalidUrl;
 
     fn from_str(text: &str) -> Result<Self, Self::Err> {
         let authority = text.strip_prefix("https://").map(|rest| rest.trim_end_matches('/'));
-        let authority = authority.filter(|it| !it.contains('@')).and_then(|it| it.parse().ok());
-        authority.map(Self).ok_or("it must be https://HOST or https://HOST:PORT")
+        let authority = authority.filter(|host| !host.contains('@')).and_then(|host| host.parse().ok());
+        authority.map(Self).ok_or(InvalidUrl)
     }
 }
 

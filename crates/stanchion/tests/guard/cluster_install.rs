@@ -83,7 +83,7 @@ pub fn an_api_service_reaches_the_guard(world: &World, guard: &Guard) {
     });
 
     let review =
-        std::fs::read_to_string(repository("crates/guard/webhook/reviews/cluster-install-update.json"))
+        std::fs::read_to_string(repository("crates/guard/policy/reviews/cluster-install-update.json"))
             .unwrap();
     let answer = api.send("POST", &format!("{GROUP}/agentclusterinstallvalidators"), review.clone());
     let review: Value = serde_json::from_str(&review).unwrap();

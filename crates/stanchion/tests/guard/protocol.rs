@@ -7,7 +7,7 @@ use crate::support::{ALWAYS, FORBIDDEN, Guard, METRICS_TOKEN, WEBHOOKS, World, b
 
 pub fn sample() -> Value {
     serde_json::from_str(
-        &std::fs::read_to_string(repository("crates/guard/webhook/reviews/deployment-delete.json")).unwrap(),
+        &std::fs::read_to_string(repository("crates/guard/policy/reviews/deployment-delete.json")).unwrap(),
     )
     .unwrap()
 }

@@ -3,9 +3,9 @@
 use k8s_openapi::api::authorization::v1::{ResourceAttributes, SubjectAccessReview, SubjectAccessReviewSpec};
 use kube::Api;
 use kube::api::PostParams;
+use stanchion_policy::User;
 
 use super::Reader;
-use crate::review::User;
 
 impl Reader<'_> {
     pub async fn may(self, user: &User, action: ResourceAttributes) -> anyhow::Result<bool> {

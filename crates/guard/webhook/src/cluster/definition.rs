@@ -2,10 +2,11 @@
 
 use anyhow::Context;
 use serde::Deserialize;
+use stanchion_policy::catalog::could_be_custom;
+use stanchion_policy::or_default;
+use stanchion_policy::schema::Schema;
 
 use super::{Kind, Reader};
-use crate::object::or_default;
-use crate::schema::Schema;
 
 #[derive(Deserialize)]
 pub struct Definition {
@@ -72,7 +73,7 @@ struct Condition {
 impl Reader<'_> {
     /// The CRD behind a resource such as `widgets.example.com`; `None` for a built-in one.
     pub async fn definition(self, resource: &str) -> anyhow::Result<Option<Definition>> {
-        if !Definition::could_be_named(resource) {
+        if !could_be_custom(resource) {
             return Ok(None);
         }
         self.get(&Kind::definitions().path("", resource)).await
@@ -80,11 +81,6 @@ impl Reader<'_> {
 }
 
 impl Definition {
-    /// A CRD's group must have a dot in it.
-    pub fn could_be_named(resource: &str) -> bool {
-        resource.matches('.').count() >= 2
-    }
-
     /// Until then it cannot have resources.
     pub fn is_established(&self) -> bool {
         self.status

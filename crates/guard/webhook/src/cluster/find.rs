@@ -3,9 +3,9 @@
 
 use serde::de::DeserializeOwned;
 use serde_json::Value;
+use stanchion_policy::{Meta, Object, Volume};
 
 use super::{Detail, Kind, Reader};
-use crate::object::{Meta, Object, Volume};
 
 impl Reader<'_> {
     /// The metadata of an object, with its claim if it is a volume.

@@ -9,13 +9,13 @@ use futures::StreamExt;
 use http::header::ACCEPT;
 use kube::api::WatchEvent;
 use serde::de::DeserializeOwned;
+use stanchion_policy::{Meta, Object, Volume};
 use tokio::sync::mpsc;
 use tokio::task::AbortHandle;
 use tokio::time::{Instant, sleep, timeout};
 
 use super::pages::query;
 use super::{Cluster, Detail, JSON, Kind, METADATA, explain};
-use crate::object::{Meta, Object, Volume};
 
 /// Short, because a connection that died silently is only noticed when its watch is due to end.
 const WATCH_SECONDS: u64 = 120;

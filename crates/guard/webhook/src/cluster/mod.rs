@@ -15,14 +15,12 @@ use http::StatusCode;
 use http::header::ACCEPT;
 use http_body_util::BodyExt;
 use serde::de::DeserializeOwned;
+use stanchion_policy::{Meta, Object};
 use tokio::sync::{Mutex, Semaphore, watch};
 use tokio::time::{Instant, sleep, timeout_at};
 
-pub use catalog::{CLAIMS, Catalog, DEFINITIONS, Kind, NAMESPACES, PODS, VOLUMES};
-pub use definition::Definition;
 pub use follow::{Change, Follower, Scope};
-
-use crate::object::{Meta, Object};
+pub use stanchion_policy::catalog::{CLAIMS, Catalog, DEFINITIONS, Kind, NAMESPACES, PODS, VOLUMES};
 
 /// How much of each object to ask for.
 #[derive(Clone, Copy)]

@@ -1,9 +1,9 @@
 use anyhow::ensure;
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
+use stanchion_policy::or_default;
 
 use super::{Detail, JSON, Reader};
-use crate::object::or_default;
 
 const METADATA_LIST: &str =
     "application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1,application/json";

@@ -1,10 +1,6 @@
-//! FreezePolicy: fields that never change, and phases in which `spec` is frozen, for any kind.
+//! Enforces FreezePolicies: reads what a decision needs from the cluster, and runs the policy's rules.
 
-mod path;
 mod policy;
-mod resource;
-mod rules;
-mod selector;
 mod store;
 
 use std::sync::Arc;
@@ -13,67 +9,68 @@ use std::time::Duration;
 use anyhow::{Context, anyhow, bail};
 use kube::core::SelectorExt;
 use serde::Deserialize;
-use serde_json::{Value, json};
+use serde_json::Value;
+use stanchion_policy::freeze::{Action, FreezePolicy, policies, verdict_for, with_replicas};
+use stanchion_policy::protection::spec_replicas;
+use stanchion_policy::{Cause, Meta, Operation, Refusal, Request, Subject, Verdict};
 use tokio::time::sleep;
 
 pub use policy::Policy;
-pub use resource::{Action, FreezePolicy, policies};
-#[cfg(any(test, fuzzing))]
-pub use rules::Rules;
 pub use store::{Policies, keep_policies};
 
-use self::policy::{Fault, with_replicas};
-use self::rules::Breach;
+use self::policy::{PolicyError, run_blocking};
 use crate::cluster::Reader;
-use crate::expression::apart;
-use crate::object::Meta;
-use crate::review::{Operation, Request};
-use crate::verdict::{Cause, Refusal, Subject, Verdict};
 
-/// Their webhooks must fit one object in etcd.
+/// The webhooks of all policies must fit in one object in etcd.
 const MAX_POLICIES: usize = 100;
 
-/// The verdict on a policy that is being written.
-pub async fn judge_policy(reader: Reader<'_>, known: &Policies, request: &Request<FreezePolicy>) -> Verdict {
+/// Refuses a FreezePolicy that could not be enforced.
+pub async fn validate_policy(
+    reader: Reader<'_>,
+    known: &Policies,
+    request: &Request<FreezePolicy>,
+) -> Verdict {
     if let Some(error) = &request.undecodable {
         return Verdict::refuse(Cause::Undecodable, error);
     }
     let Some(written) = &request.object else { return Verdict::Allow };
     let checked = async {
         if known.len() >= MAX_POLICIES && request.operation == Operation::Create {
-            return Err(Fault::Invalid(format!(
+            return Err(PolicyError::Invalid(anyhow!(
                 "the cluster has reached the limit of {MAX_POLICIES} policies"
             )));
         }
-        bind_patiently(reader, written).await?.check_fields(reader).await
+        bind_with_retries(reader, written).await?.check_fields(reader).await
     };
-    let Err(fault) = checked.await else { return Verdict::Allow };
-    let cause = if matches!(fault, Fault::Lookup(_)) { Cause::LookupFailed } else { Cause::InvalidPolicy };
-    let meta = Meta {
-        name: written.name().to_owned(),
-        uid: written.metadata.uid.clone().unwrap_or_default(),
-        ..Meta::default()
+    let Err(error) = checked.await else { return Verdict::Allow };
+    let cause = if matches!(error, PolicyError::LookupFailed(_)) {
+        Cause::LookupFailed
+    } else {
+        Cause::InvalidPolicy
     };
-    let message = format!("FreezePolicy {} cannot be enforced: {}", meta.name, fault.message());
-    Verdict::Refuse(Refusal::new(cause, message).about(Subject::of(request, &meta)))
+    let (name, uid) = (written.name(), written.metadata.uid.clone().unwrap_or_default());
+    let subject = Subject::of(request, &Meta { name: name.to_owned(), uid, ..Meta::default() });
+    let message = format!("FreezePolicy {name} cannot be enforced: {error}");
+    Verdict::Refuse(Refusal::new(cause, message).about(subject))
 }
 
-/// A policy is often applied right behind its kind's CRD, which discovery takes a moment to show.
-async fn bind_patiently(reader: Reader<'_>, written: &FreezePolicy) -> Result<Policy, Fault> {
+/// Binds a policy, retrying while its kind is unknown. Discovery takes a moment to show a CRD that was
+/// applied just before.
+async fn bind_with_retries(reader: Reader<'_>, written: &FreezePolicy) -> Result<Policy, PolicyError> {
     let mut pauses = [0, 100, 300, 600].map(Duration::from_millis).into_iter();
     loop {
         match (Policy::bind(reader, written).await, pauses.next()) {
-            (Err(Fault::UnknownKind(_)), Some(pause)) => {
+            (Err(PolicyError::UnknownKind(_)), Some(pause)) => {
                 sleep(pause).await;
-                reader.discover().await.map_err(Fault::Lookup)?;
+                reader.discover().await.map_err(PolicyError::LookupFailed)?;
             }
             (bound, _) => return bound,
         }
     }
 }
 
-/// The verdict of the policy called `name` on an update.
-pub async fn judge_update(
+/// Checks an update against the policy called `name`.
+pub async fn validate_update(
     reader: Reader<'_>,
     known: &Policies,
     name: &str,
@@ -92,34 +89,26 @@ pub async fn judge_update(
         Err(error) => (Action::Deny, error),
     };
     let message = format!("FreezePolicy {name} cannot judge this change: {failure:#}");
-    if action == Action::Warn {
-        Verdict::Warn(vec![message])
-    } else {
-        Verdict::refuse(
-            if request.undecodable.is_some() { Cause::Undecodable } else { Cause::LookupFailed },
-            message,
-        )
+    match action {
+        Action::Warn => Verdict::Warn(vec![message]),
+        Action::Deny if request.undecodable.is_some() => Verdict::refuse(Cause::Undecodable, message),
+        Action::Deny => Verdict::refuse(Cause::LookupFailed, message),
     }
 }
 
-/// Another replica may register a policy before this one has seen it.
+/// Reads and binds a policy that another replica registered before this one saw it.
 async fn read_policy(reader: Reader<'_>, name: &str) -> anyhow::Result<Option<Arc<Policy>>> {
     let Some(written) = reader.get(&policies().path("", name)).await? else { return Ok(None) };
-    bind_patiently(reader, &written)
-        .await
-        .map(|policy| Some(Arc::new(policy)))
-        .map_err(|fault| anyhow!(fault.message()))
+    Ok(Some(Arc::new(bind_with_retries(reader, &written).await?)))
 }
 
+/// Runs a policy's rules on an update. A change to `scale` is checked as a change to the scaled object.
 async fn enforce(
     reader: Reader<'_>,
     policy: &Policy,
     request: &mut Request<Value>,
 ) -> anyhow::Result<Verdict> {
-    let (exempt, user) = (&policy.rules.spec.exempt, &request.user_info);
-    let is_exempt = exempt.users.iter().any(|name| user.username == name)
-        || user.groups.iter().any(|group| exempt.groups.iter().any(|name| *group == name));
-    if is_exempt
+    if policy.rules.spec.exempt.includes(&request.user_info)
         || request.operation != Operation::Update
         || request.resource.qualified() != policy.kind.resource()
     {
@@ -137,40 +126,16 @@ async fn enforce(
         let Some(scaled) = scaled.context("cannot read what is being scaled")? else {
             return Ok(Verdict::Allow);
         };
-        if !policy
-            .rules
-            .objects
-            .matches(&Deserialize::deserialize(&scaled["metadata"]["labels"]).unwrap_or_default())
-        {
+        let labels = Deserialize::deserialize(&scaled["metadata"]["labels"]).unwrap_or_default();
+        if !policy.rules.objects.matches(&labels) {
             return Ok(Verdict::Allow);
         }
-        let count = |scale: &Value| json!(scale["spec"]["replicas"].as_i64().unwrap_or_default());
+        let count = |scale: &Value| spec_replicas(scale).unwrap_or_default();
         [old, new] = [old, new].map(|scale| with_replicas(&scaled, pointer, count(&scale)));
     }
 
     let subject = Subject::new(&policy.kind.api_version(), &policy.kind.kind, &Meta::of(&old));
     let rules = policy.rules.clone();
-    let breaches =
-        reader.in_time(apart(move || rules.breaches(&old, &new))).await?.map_err(anyhow::Error::msg)?;
-    Ok(match policy.rules.spec.action {
-        _ if breaches.is_empty() => Verdict::Allow,
-        Action::Warn => {
-            Verdict::Warn(breaches.iter().flat_map(|breach| warnings(&policy.name, breach)).collect())
-        }
-        Action::Deny => {
-            Verdict::Refuse(Refusal::new(Cause::Frozen, refusal(&policy.name, &breaches)).about(subject))
-        }
-    })
-}
-
-/// The API server drops a warning that has a line break.
-fn warnings(policy: &str, breach: &Breach) -> impl Iterator<Item = String> {
-    let rule = breach.rule.replace(char::is_control, " ");
-    breach.lines.iter().map(move |line| format!("FreezePolicy {policy}: {line}: {rule}"))
-}
-
-fn refusal(policy: &str, breaches: &[Breach]) -> String {
-    let parts: Vec<_> =
-        breaches.iter().map(|Breach { rule, lines }| format!("{rule}:\n\t{}", lines.join("\n\t"))).collect();
-    format!("forbidden by FreezePolicy {policy}: {}", parts.join("\n"))
+    let violations = reader.in_time(run_blocking(move || rules.violations(&old, &new))).await??;
+    Ok(verdict_for(&policy.name, policy.rules.spec.action, &violations, subject))
 }

@@ -2,15 +2,12 @@
 
 use std::sync::Arc;
 
-use anyhow::Context;
-use serde_json::{Value, json};
+use anyhow::{Context, anyhow};
+use serde_json::Value;
+use stanchion_policy::freeze::{FreezePolicy, Rules, TargetError, with_replicas};
+use stanchion_policy::schema::KindSchema;
 
-use super::resource::{FreezePolicy, GROUP, PLURAL};
-use super::rules::Rules;
 use crate::cluster::{Catalog, Kind, Reader};
-use crate::expression::apart;
-use crate::review::{api_version, split_api_version};
-use crate::schema::Fields;
 
 /// A webhook's name is the policy's plus a suffix, and has at most 253 letters.
 const MAX_NAME: usize = 200;
@@ -18,110 +15,87 @@ const MAX_NAME: usize = 200;
 pub struct Policy {
     pub name: String,
     pub rules: Arc<Rules>,
-    /// With the policy's version as its only one.
+    /// The target kind, with the policy's version as its only one.
     pub kind: Kind,
     /// Where `scale` writes, as a JSON pointer, if the policy can freeze that.
     pub replicas: Option<String>,
 }
 
-/// Why a policy cannot be used.
-pub enum Fault {
-    Invalid(String),
-    UnknownKind(String),
-    UnknownField(String),
-    Lookup(anyhow::Error),
+/// Why a policy cannot be used. The variants' names are the reasons in its Ready condition.
+#[derive(Debug, thiserror::Error, strum::IntoStaticStr)]
+pub enum PolicyError {
+    #[error("{0}")]
+    Invalid(anyhow::Error),
+    #[error("{0}")]
+    UnknownKind(TargetError),
+    #[error("{0}")]
+    UnknownField(anyhow::Error),
+    #[error("{0:#}")]
+    LookupFailed(anyhow::Error),
 }
 
-impl Fault {
-    pub fn reason(&self) -> &'static str {
-        match self {
-            Self::Invalid(_) => "Invalid",
-            Self::UnknownKind(_) => "UnknownKind",
-            Self::UnknownField(_) => "UnknownField",
-            Self::Lookup(_) => "LookupFailed",
-        }
-    }
-
-    pub fn message(&self) -> String {
-        match self {
-            Self::Invalid(message) | Self::UnknownKind(message) | Self::UnknownField(message) => {
-                message.clone()
-            }
-            Self::Lookup(error) => format!("{error:#}"),
-        }
-    }
+/// Runs CEL work on another thread, where it can neither stall other reviews nor crash them.
+pub async fn run_blocking<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'static) -> anyhow::Result<T> {
+    tokio::task::spawn_blocking(work).await.map_err(|_| anyhow!("the CEL interpreter failed on it"))
 }
 
 impl Policy {
-    pub async fn bind(reader: Reader<'_>, written: &FreezePolicy) -> Result<Self, Fault> {
+    /// Compiles a policy, and resolves its target among the kinds that the cluster serves.
+    pub async fn bind(reader: Reader<'_>, written: &FreezePolicy) -> Result<Self, PolicyError> {
         if written.name().len() > MAX_NAME {
-            return Err(Fault::Invalid(format!("metadata.name: it is over the limit of {MAX_NAME} letters")));
+            return Err(PolicyError::Invalid(anyhow!(
+                "metadata.name: it is over the limit of {MAX_NAME} letters"
+            )));
         }
         let spec = written.spec.clone();
-        let rules = apart(|| Rules::compile(spec)).await.flatten().map_err(Fault::Invalid)?;
-        let kind =
-            find_kind(&reader.cluster.catalog(), &rules.spec.target.api_version, &rules.spec.target.kind)?;
-        let replicas = replicas_pointer(reader, &kind).await.map_err(Fault::Lookup)?;
-        let scaled = |pointer: &str, count| with_replicas(&Value::Null, pointer, json!(count));
+        let rules =
+            run_blocking(|| Ok(Rules::compile(spec)?)).await.flatten().map_err(PolicyError::Invalid)?;
+        let kind = rules.spec.target.find_kind(&reader.cluster.catalog()).map_err(|error| match error {
+            TargetError::NotServed { .. } => PolicyError::UnknownKind(error),
+            TargetError::Unsupported(_) => PolicyError::Invalid(error.into()),
+        })?;
+        let replicas = replicas_pointer(reader, &kind).await.map_err(PolicyError::LookupFailed)?;
+        let scaled = |pointer: &str, count| with_replicas(&Value::Null, pointer, count);
         let replicas =
             replicas.filter(|pointer| rules.could_refuse(&scaled(pointer, 1), &scaled(pointer, 2)));
         Ok(Self { name: written.name().to_owned(), rules: Arc::new(rules), kind, replicas })
     }
 
-    /// Whether its kind is still as it was.
+    /// Whether the catalog still has the policy's kind unchanged.
     pub fn is_bound_to(&self, catalog: &Catalog) -> bool {
-        find_kind(catalog, &self.kind.api_version(), &self.kind.kind).is_ok_and(|kind| kind == self.kind)
+        self.rules.spec.target.find_kind(catalog).is_ok_and(|kind| kind == self.kind)
     }
 
-    pub async fn check_fields(&self, reader: Reader<'_>) -> Result<(), Fault> {
-        let fields = Fields::read(reader, &self.kind, self.kind.version()).await;
-        let fields = fields
-            .with_context(|| format!("cannot read the fields of {}", self.kind.kind))
-            .map_err(Fault::Lookup)?;
+    /// Checks the fields that the policy names against its kind's schema.
+    pub async fn check_fields(&self, reader: Reader<'_>) -> Result<(), PolicyError> {
+        let context = || format!("cannot read the fields of {}", self.kind.kind);
+        let schema =
+            read_schema(reader, &self.kind).await.with_context(context).map_err(PolicyError::LookupFailed)?;
         let rules = self.rules.clone();
-        apart(move || rules.check_fields(fields.root())).await.flatten().map_err(Fault::UnknownField)
+        run_blocking(move || Ok(rules.check_fields(schema.root())?))
+            .await
+            .flatten()
+            .map_err(PolicyError::UnknownField)
     }
 }
 
-fn find_kind(catalog: &Catalog, written_version: &str, name: &str) -> Result<Kind, Fault> {
-    let (group, version) = split_api_version(written_version);
-    let Some(kind) =
-        catalog.kind(group, name).filter(|kind| kind.versions.iter().any(|served| served == version))
-    else {
-        let alike = catalog.kinds().find(|kind| kind.kind.eq_ignore_ascii_case(name) || kind.plural == name);
-        let hint = alike.map(|kind| {
-            format!("; did you mean {} in {}?", kind.kind, api_version(&kind.group, kind.version()))
-        });
-        let message = format!(
-            "spec.target: the cluster serves no kind {name} in {written_version}{}",
-            hint.unwrap_or_default()
-        );
-        return Err(Fault::UnknownKind(message));
-    };
-    let cause = match (group, kind.plural.as_str()) {
-        ("admissionregistration.k8s.io", _) => "the API server shows no webhook this kind",
-        (GROUP, PLURAL) => "a frozen policy could never be corrected",
-        _ if !kind.has_verb("update") && !kind.has_verb("patch") => "this kind cannot be updated",
-        _ => return Ok(Kind { versions: vec![version.to_owned()], ..Kind::clone(kind) }),
-    };
-    Err(Fault::Invalid(format!("spec.target: {cause}")))
+/// Reads a kind's schema from its CRD, or else from the cluster's OpenAPI document.
+async fn read_schema(reader: Reader<'_>, kind: &Kind) -> anyhow::Result<KindSchema> {
+    if let Some(definition) = reader.definition(&kind.resource()).await? {
+        let schema = definition.schema(kind.version()).context("its CRD lacks that version")?;
+        return Ok(KindSchema::from_crd(schema.clone()));
+    }
+    let root = if kind.group.is_empty() { "api" } else { "apis" };
+    let document = reader.get(&format!("/openapi/v3/{root}/{}", kind.api_version())).await?;
+    document
+        .and_then(|document| KindSchema::from_openapi(document, &kind.kind))
+        .context("it publishes no schema")
 }
 
+/// The JSON pointer of the field that the kind's `scale` subresource writes.
 async fn replicas_pointer(reader: Reader<'_>, kind: &Kind) -> anyhow::Result<Option<String>> {
     Ok(match reader.definition(&kind.resource()).await? {
         Some(definition) => definition.replicas_pointer(kind.version()),
         None => kind.has_subresource("scale").then(|| "/spec/replicas".to_owned()),
     })
-}
-
-pub fn with_replicas(object: &Value, pointer: &str, replicas: Value) -> Value {
-    let mut scaled = object.clone();
-    let place = pointer.split('/').skip(1).fold(&mut scaled, |place, field| {
-        if !place.is_object() {
-            *place = json!({});
-        }
-        &mut place[field]
-    });
-    *place = replicas;
-    scaled
 }

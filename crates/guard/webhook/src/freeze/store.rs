@@ -6,14 +6,14 @@ use std::time::Duration;
 
 use http::header::CONTENT_TYPE;
 use serde_json::json;
+use stanchion_policy::freeze::{FreezePolicy, policies};
 use tokio::sync::{mpsc, watch};
 use tokio::time::{sleep, timeout};
 
-use super::policy::{Fault, Policy};
-use super::resource::{FreezePolicy, policies};
+use super::policy::{Policy, PolicyError};
 use crate::cluster::{Cluster, Detail, Follower, Reader, Scope, explain};
 
-/// By name.
+/// The stored policies, by name.
 pub type Policies = BTreeMap<String, Arc<Entry>>;
 
 pub struct Entry {
@@ -23,26 +23,21 @@ pub struct Entry {
     fault: Option<(&'static str, String)>,
 }
 
-/// `output` is `None` until the policies have been read once.
+/// Reloads the policies into `output` whenever they or the kinds change. It holds `None` until the first
+/// load.
 pub async fn keep_policies(cluster: Arc<Cluster>, output: watch::Sender<Option<Arc<Policies>>>) {
     let (sender, mut changes) = mpsc::channel(64);
     let mut catalogs = cluster.catalog_changes();
     let mut follower = None;
     loop {
         let installed = catalogs.borrow_and_update().resource(&policies().resource()).cloned();
-        follower = installed.map(|kind| {
-            follower
-                .take()
-                .unwrap_or_else(|| Follower::start(cluster.clone(), kind, Scope::Changes, sender.clone()))
-        });
+        let start = |kind| Follower::start(cluster.clone(), kind, Scope::Changes, sender.clone());
+        follower = installed.map(|kind| follower.take().unwrap_or_else(|| start(kind)));
         let before = output.borrow().clone().unwrap_or_default();
         let mut pause = Duration::from_secs(60);
         match load(&cluster, &before).await {
             Ok(loaded) => {
-                if loaded
-                    .values()
-                    .any(|entry| entry.fault.as_ref().is_some_and(|(reason, _)| *reason == "LookupFailed"))
-                {
+                if loaded.values().any(|entry| entry.lookup_failed()) {
                     pause = Duration::from_secs(5);
                 }
                 output.send_replace(Some(Arc::new(loaded)));
@@ -61,6 +56,7 @@ pub async fn keep_policies(cluster: Arc<Cluster>, output: watch::Sender<Option<A
     }
 }
 
+/// Lists and compiles all stored policies.
 async fn load(cluster: &Cluster, before: &Policies) -> anyhow::Result<Policies> {
     let stored = cluster
         .unhurried()
@@ -76,6 +72,7 @@ async fn load(cluster: &Cluster, before: &Policies) -> anyhow::Result<Policies> 
     Ok(loaded)
 }
 
+/// Compiles one policy, reusing the `known` result if neither it nor its kind has changed.
 async fn load_one(reader: Reader<'_>, written: FreezePolicy, known: Option<&Entry>) -> Entry {
     let kept = known.and_then(|known| known.policy.clone());
     if let (Some(Entry { fault: None, .. }), Some(policy)) = (known, &kept)
@@ -89,16 +86,20 @@ async fn load_one(reader: Reader<'_>, written: FreezePolicy, known: Option<&Entr
             let fault = policy.check_fields(reader).await.err();
             (Some(Arc::new(policy)), fault)
         }
-        Err(fault @ Fault::Lookup(_)) => (kept, Some(fault)),
+        Err(fault @ PolicyError::LookupFailed(_)) => (kept, Some(fault)),
         Err(fault) => (None, Some(fault)),
     };
-    Entry { written, policy, fault: fault.map(|fault| (fault.reason(), fault.message())) }
+    Entry { written, policy, fault: fault.map(|fault| ((&fault).into(), fault.to_string())) }
 }
 
 impl Entry {
-    /// Nothing is known about it yet, so what another replica registered for it must stay.
+    /// Whether a failed lookup kept the policy from loading. The webhooks that it already has must then stay.
     pub fn is_undecided(&self) -> bool {
-        self.policy.is_none() && self.fault.as_ref().is_some_and(|(reason, _)| *reason == "LookupFailed")
+        self.policy.is_none() && self.lookup_failed()
+    }
+
+    fn lookup_failed(&self) -> bool {
+        matches!(self.fault, Some(("LookupFailed", _)))
     }
 
     /// Sets the Ready condition. Call it once the policy's webhooks are registered.

@@ -1,4 +1,4 @@
-//! Finds the protected objects that a deletion would take along. Each is read afresh.
+//! Finds blockers: the protected objects that a deletion would remove. Each is read from the cluster anew.
 
 use std::sync::Arc;
 
@@ -6,40 +6,39 @@ use anyhow::{Context, anyhow};
 use futures::future::join_all;
 use futures::{StreamExt, stream};
 use serde_json::Value;
+use stanchion_policy::protection::wording::MAX_NAMED;
+use stanchion_policy::protection::{Id, LABEL, Node, OwnerGraph, Protection};
+use stanchion_policy::{Cause, Meta};
 
-use super::label::{LABEL, Protection};
-use super::lineage::{Id, Lineage, Node};
+use super::ancestors::{READS_AT_ONCE, read_ancestors, read_metadata};
 use super::listing::Lister;
-use super::trace::{READS_AT_ONCE, trace};
-use super::wording::NAMED;
-use super::{Protector, cascading};
+use super::{DeletionGuard, cascading};
 use crate::cluster::{DEFINITIONS, Detail, Kind, NAMESPACES, Reader};
-use crate::object::Meta;
-use crate::verdict::Cause;
 
 /// A consistent list can wait 100 ms for the API server's cache, and a cluster can have hundreds of kinds.
 pub const KINDS_AT_ONCE: usize = 24;
 
-/// The deletion that is being judged.
+/// The deletion that is being checked.
 pub struct Deletion<'a> {
     pub id: Id,
     pub meta: &'a Meta,
-    /// It leaves the object's dependents alone.
+    /// The deletion leaves the object's dependents alone.
     pub orphans: bool,
     /// The volume that a claim names.
     pub volume: Option<String>,
 }
 
-/// One more blocker than a refusal names is enough.
+/// The blockers found so far, and the first error.
 #[derive(Default)]
-pub struct Findings {
+pub struct BlockerSearch {
     pub blockers: Vec<Id>,
     pub failure: Option<anyhow::Error>,
 }
 
-impl Findings {
+impl BlockerSearch {
+    /// Whether there are more blockers than a refusal names, so that the search can stop.
     fn is_enough(&self) -> bool {
-        self.blockers.len() > NAMED
+        self.blockers.len() > MAX_NAMED
     }
 
     fn add(&mut self, found: anyhow::Result<impl IntoIterator<Item = Id>>) {
@@ -49,43 +48,47 @@ impl Findings {
         }
     }
 
+    /// Records an error, unless there is one already.
     pub fn fail(&mut self, error: anyhow::Error) {
         self.failure.get_or_insert(error);
     }
 }
 
-impl Protector {
-    pub(super) async fn find_blockers(&self, reader: Reader<'_>, deletion: &Deletion<'_>) -> Findings {
+impl DeletionGuard {
+    /// Searches inside the deleted namespace or CRD, and among the deleted object's dependents.
+    pub(super) async fn find_blockers(&self, reader: Reader<'_>, deletion: &Deletion<'_>) -> BlockerSearch {
         let (id, lister) = (&deletion.id, self.listings.lister(reader));
-        let mut findings = Findings::default();
+        let mut search = BlockerSearch::default();
         match self.kinds_inside(reader, id).await {
             Ok(kinds) => {
                 let namespace = if id.resource == NAMESPACES { id.name.as_str() } else { "" };
                 let searches: Vec<_> =
-                    kinds.iter().map(|kind| protected_among(reader, &lister, kind, namespace)).collect();
+                    kinds.iter().map(|kind| list_protected(reader, &lister, kind, namespace)).collect();
                 let mut searches = stream::iter(searches).buffer_unordered(KINDS_AT_ONCE);
                 while let Some(found) = searches.next().await {
-                    findings.add(found);
+                    search.add(found);
                 }
             }
-            Err(error) => findings.fail(error),
+            Err(error) => search.fail(error),
         }
-        if !findings.is_enough() {
-            let candidates = Vec::from_iter(self.candidates(reader, &lister, deletion, &mut findings).await);
-            self.find_dependents(reader, deletion, &candidates, &mut findings).await;
+        if !search.is_enough() {
+            let candidates = Vec::from_iter(self.candidates(reader, &lister, deletion, &mut search).await);
+            self.find_dependents(reader, deletion, &candidates, &mut search).await;
         }
-        findings.blockers.sort();
-        findings.blockers.dedup();
-        findings
+        search.blockers.sort();
+        search.blockers.dedup();
+        search
     }
 
+    /// The searched kinds that a namespace or a CRD can contain. Other objects contain none.
     async fn kinds_inside(&self, reader: Reader<'_>, id: &Id) -> anyhow::Result<Vec<Arc<Kind>>> {
         Ok(match id.resource.as_str() {
             NAMESPACES => {
                 let catalog = reader.discover().await?;
                 catalog.kinds().filter(|kind| kind.namespaced && self.kinds.includes(kind)).cloned().collect()
             }
-            DEFINITIONS if self.kinds.names(&id.name) => match reader.definition(&id.name).await? {
+            DEFINITIONS if self.kinds.includes_resource(&id.name) => match reader.definition(&id.name).await?
+            {
                 Some(definition) if definition.is_established() => vec![Arc::new(definition.kind()?)],
                 _ => Vec::new(),
             },
@@ -93,29 +96,31 @@ impl Protector {
         })
     }
 
+    /// Adds the candidates that the deletion would really remove, and that are still protected.
     async fn find_dependents(
         &self,
         reader: Reader<'_>,
         Deletion { id, meta, orphans, .. }: &Deletion<'_>,
         candidates: &[Id],
-        findings: &mut Findings,
+        search: &mut BlockerSearch,
     ) {
-        let mut lineage = Lineage::default();
-        lineage.nodes.insert(id.clone(), Node::new(meta, &reader.cluster.catalog()));
-        for some in candidates.chunks(READS_AT_ONCE) {
-            if findings.is_enough() {
+        let mut graph = OwnerGraph::default();
+        graph.nodes.insert(id.clone(), Node::new(meta, &reader.cluster.catalog()));
+        for batch in candidates.chunks(READS_AT_ONCE) {
+            if search.is_enough() {
                 return;
             }
-            findings.add(trace(reader, &self.kinds, &mut lineage, some).await.map(|()| None));
-            let doomed = some.iter().filter(|candidate| lineage.takes(id, *orphans, candidate));
-            for found in join_all(doomed.map(|candidate| still_protected(reader, candidate))).await {
-                findings.add(found);
+            search.add(read_ancestors(reader, &self.kinds, &mut graph, batch).await.map(|()| None));
+            let removed = batch.iter().filter(|candidate| graph.would_remove(id, *orphans, candidate));
+            for found in join_all(removed.map(|candidate| id_if_protected(reader, candidate))).await {
+                search.add(found);
             }
         }
     }
 }
 
-async fn protected_among(
+/// Lists a kind's protected objects in a namespace. It may stop once a refusal has enough to name.
+async fn list_protected(
     reader: Reader<'_>,
     lister: &Lister<'_>,
     kind: &Kind,
@@ -124,7 +129,7 @@ async fn protected_among(
     let (resource, labelled) = (kind.resource(), lister.labelled(kind, namespace).await?);
     let always = labelled.iter().filter(|meta| Protection::of(meta) == Some(Protection::Always));
     let mut found: Vec<_> = always.map(|meta| Id::of(&resource, meta)).collect();
-    if found.len() == labelled.len() || found.len() > NAMED {
+    if found.len() == labelled.len() || found.len() > MAX_NAMED {
         return Ok(found);
     }
 
@@ -140,7 +145,7 @@ async fn protected_among(
             if Protection::of(&meta).is_some() && is_in_use(reader, kind, &id, &object).await? {
                 found.push(id);
             }
-            if found.len() > NAMED {
+            if found.len() > MAX_NAMED {
                 return Ok(found);
             }
         }
@@ -148,11 +153,9 @@ async fn protected_among(
     Ok(found)
 }
 
-async fn still_protected(reader: Reader<'_>, id: &Id) -> anyhow::Result<Option<Id>> {
+async fn id_if_protected(reader: Reader<'_>, id: &Id) -> anyhow::Result<Option<Id>> {
     let Some(kind) = reader.cluster.catalog().resource(&id.resource).cloned() else { return Ok(None) };
-    let meta =
-        reader.find(&kind, &id.namespace, &id.name).await.with_context(|| format!("cannot read {id}"))?;
-    let Some(meta) = meta else { return Ok(None) };
+    let Some(meta) = read_metadata(reader, &kind, id).await? else { return Ok(None) };
     Ok(is_protected(reader, &kind, id, &meta).await?.then(|| id.clone()))
 }
 
@@ -160,7 +163,7 @@ async fn still_protected(reader: Reader<'_>, id: &Id) -> anyhow::Result<Option<I
 pub async fn is_protected(reader: Reader<'_>, kind: &Kind, id: &Id, meta: &Meta) -> anyhow::Result<bool> {
     match Protection::of(meta) {
         Some(Protection::Always) => Ok(true),
-        Some(cascading) if cascading.can_hold(kind) => {
+        Some(cascading) if cascading.can_protect(kind) => {
             let object = reader.find_whole(kind, &id.namespace, &id.name).await;
             let Some(object) = object.with_context(|| format!("cannot read {id}"))? else { return Ok(false) };
             is_in_use(reader, kind, id, &object).await
@@ -169,6 +172,7 @@ pub async fn is_protected(reader: Reader<'_>, kind: &Kind, id: &Id, meta: &Meta)
     }
 }
 
+/// Whether a `Cascading` object still has replicas or contents.
 async fn is_in_use(reader: Reader<'_>, kind: &Kind, id: &Id, object: &Value) -> anyhow::Result<bool> {
     match cascading::check(reader, id, kind.version(), object).await {
         Err(refusal) if refusal.cause == Cause::LookupFailed => Err(anyhow!(refusal.message)),

@@ -1,27 +1,26 @@
-//! The protected objects that may go with an owner or a claim. The index names them as far as it is
-//! current, and fresh lists do the rest.
+//! Finds the protected objects that a deletion might remove through an owner or a claim.
 
 use std::collections::BTreeSet;
 
-use anyhow::Context;
 use futures::{StreamExt, stream};
 use http::StatusCode;
+use stanchion_policy::protection::{Id, Protection};
 
-use super::Protector;
-use super::blockers::{Deletion, Findings, KINDS_AT_ONCE};
-use super::label::Protection;
-use super::lineage::Id;
+use super::DeletionGuard;
+use super::ancestors::read_metadata;
+use super::blockers::{BlockerSearch, Deletion, KINDS_AT_ONCE};
 use super::listing::Lister;
 use crate::cluster::{ApiError, Kind, NAMESPACES, Reader, VOLUMES};
 
-impl Protector {
-    /// What could not be searched is noted in `findings`.
+impl DeletionGuard {
+    /// Collects candidates from the index, and from fresh lists where the index is not current. Errors are
+    /// recorded in `search`.
     pub(super) async fn candidates(
         &self,
         reader: Reader<'_>,
         lister: &Lister<'_>,
         deletion: &Deletion<'_>,
-        findings: &mut Findings,
+        search: &mut BlockerSearch,
     ) -> BTreeSet<Id> {
         let id = &deletion.id;
         // An object that was labelled a moment ago may be on its way into the index.
@@ -34,8 +33,9 @@ impl Protector {
         let mut candidates = BTreeSet::new();
         if let Some(snapshot) = snapshot {
             candidates.extend(snapshot.below.get(id).into_iter().flatten().cloned());
-            let untraced = snapshot.untraced.iter().filter(|(_, ancestor)| could_take(id, ancestor));
-            candidates.extend(untraced.map(|(protected, _)| protected.clone()));
+            let unread_ancestors =
+                snapshot.unread_ancestors.iter().filter(|(_, ancestor)| id.could_be_ancestor_of(ancestor));
+            candidates.extend(unread_ancestors.map(|(protected, _)| protected.clone()));
         }
 
         let catalog = reader.cluster.catalog();
@@ -55,8 +55,8 @@ impl Protector {
             let resource = kind.resource();
             match listed {
                 Ok(objects) => {
-                    // A volume that nothing owns can only go with the namespace of its claim, or with something in it.
-                    let namespace = namespace_of(id);
+                    // A volume without an owner can only be removed by a deletion in its claim's namespace.
+                    let namespace = id.own_namespace();
                     let reachable = objects.iter().filter(|meta| {
                         !kind.is_volume()
                             || namespace.is_empty()
@@ -69,38 +69,20 @@ impl Protector {
                 Err(error)
                     if is_down(&error)
                         && snapshot.is_some_and(|snapshot| snapshot.listed.contains(&resource)) => {}
-                Err(error) => findings.fail(error),
+                Err(error) => search.fail(error),
             }
         }
 
         if let Some(name) = &deletion.volume {
             let volume = Id::new(VOLUMES, "", name);
-            let found = reader
-                .find(&Kind::volumes(), "", name)
-                .await
-                .with_context(|| format!("cannot read {volume}"));
-            match found {
+            match read_metadata(reader, &Kind::volumes(), &volume).await {
                 Ok(meta) => candidates.extend(meta.as_ref().and_then(Protection::of).map(|_| volume)),
-                Err(error) => findings.fail(error),
+                Err(error) => search.fail(error),
             }
         }
         candidates.remove(id);
         candidates
     }
-}
-
-/// The namespace that an object is in, or is.
-fn namespace_of(id: &Id) -> &str {
-    if id.resource == NAMESPACES { &id.name } else { &id.namespace }
-}
-
-/// Whether `deleted` can be above `other`. Nothing in a namespace owns anything outside it.
-fn could_take(deleted: &Id, other: &Id) -> bool {
-    let namespace = namespace_of(deleted);
-    namespace.is_empty()
-        || other.namespace == namespace
-        || other.resource == VOLUMES
-        || other.namespace.is_empty() && deleted.resource == NAMESPACES
 }
 
 /// Whether the deletion needs a fresh list of a kind, given whether the index is current for that kind.
@@ -113,6 +95,7 @@ fn needs_listing(deleted: &Id, kind: &Kind, is_current: bool) -> bool {
     }
 }
 
+/// Whether the error says that an aggregated API is unavailable.
 fn is_down(error: &anyhow::Error) -> bool {
     error.downcast_ref::<ApiError>().is_some_and(|error| error.status == StatusCode::SERVICE_UNAVAILABLE)
 }

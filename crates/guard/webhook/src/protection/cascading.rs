@@ -2,28 +2,29 @@
 
 use serde::Deserialize;
 use serde_json::Value;
+use stanchion_policy::protection::wording::{FORBIDDEN, MAX_NAMED};
+use stanchion_policy::protection::{Id, is_container, spec_replicas, wording};
+use stanchion_policy::{Check, Meta, Request};
 use tokio::time::Instant;
 
-use super::label::{FORBIDDEN, LABEL, spec_replicas};
-use super::lineage::Id;
-use super::wording::{NAMED, some_of};
-use crate::cluster::{DEFINITIONS, Detail, Kind, NAMESPACES, Reader};
-use crate::object::Meta;
-use crate::verdict::{Cause, Check, Refusal};
+use crate::cluster::{CLAIMS, DEFINITIONS, Detail, Kind, NAMESPACES, PODS, Reader};
 
-/// `object` is the whole of `id`, in `version`.
+/// Refuses to delete a `Cascading` object that is in use. `object` is the whole of `id`, in `version`.
 pub async fn check(reader: Reader<'_>, id: &Id, version: &str, object: &Value) -> Check {
     match id.resource.as_str() {
         NAMESPACES => check_namespace(reader, id).await,
         DEFINITIONS => check_definition(reader, id).await,
         _ => match replicas(reader, id, version, object).await {
-            Ok(Some(count @ 1..)) => Err(in_use(id, &format!("replicas {count}>0"), None, "scale it to 0")),
+            Ok(Some(count @ 1..)) => {
+                Err(wording::in_use(id, &format!("replicas {count}>0"), None, "scale it to 0"))
+            }
             Ok(_) => Ok(()),
-            Err(error) => Err(failed(id, &format!("{FORBIDDEN} for get CRD error"), &error)),
+            Err(error) => Err(wording::count_failed(id, &format!("{FORBIDDEN} for get CRD error"), &error)),
         },
     }
 }
 
+/// An object's replica count, from `spec.replicas` or from where its CRD's `scale` subresource points.
 pub async fn replicas(
     reader: Reader<'_>,
     id: &Id,
@@ -38,27 +39,26 @@ pub async fn replicas(
     Ok(pointer.and_then(|pointer| object.pointer(&pointer)?.as_i64()))
 }
 
+/// Refuses while the namespace has unfinished pods or bound claims.
 async fn check_namespace(reader: Reader<'_>, id: &Id) -> Check {
     let unfinished = [("fieldSelector", "status.phase!=Succeeded,status.phase!=Failed")];
-    let pods = count(reader, &Kind::named("", "v1", "pods"), &id.name, &unfinished, None).await;
-    pods.map_err(|error| failed(id, &format!("{FORBIDDEN} for list pods error"), &error))?
-        .check(id, "active pods")?;
-
-    let claims =
-        count(reader, &Kind::named("", "v1", "persistentvolumeclaims"), &id.name, &[], Some("Bound")).await;
-    claims
-        .map_err(|error| failed(id, &format!("{FORBIDDEN} for list pvc error"), &error))?
-        .check(id, "\"Bound\" status pvc")
+    let failed =
+        |what, error| wording::count_failed(id, &format!("{FORBIDDEN} for list {what} error"), &error);
+    let pods = count(reader, &Kind::named("", "v1", PODS), &id.name, &unfinished, None).await;
+    pods.map_err(|error| failed("pods", error))?.refuse_if_any(id, "active pods")?;
+    let claims = count(reader, &Kind::named("", "v1", CLAIMS), &id.name, &[], Some("Bound")).await;
+    claims.map_err(|error| failed("pvc", error))?.refuse_if_any(id, "\"Bound\" status pvc")
 }
 
+/// Refuses while the CRD has custom resources.
 async fn check_definition(reader: Reader<'_>, id: &Id) -> Check {
     let definition = reader.definition(&id.name).await;
-    let definition =
-        definition.map_err(|error| failed(id, &format!("failed to list CRs of {}", id.name), &error))?;
+    let definition = definition
+        .map_err(|error| wording::count_failed(id, &format!("failed to list CRs of {}", id.name), &error))?;
     let Some(definition) = definition.filter(|definition| definition.is_established()) else { return Ok(()) };
     let resources = async { count(reader, &definition.kind()?, "", &[], None).await }.await;
     let opening = format!("failed to list CRs of {}", definition.list_kind());
-    resources.map_err(|error| failed(id, &opening, &error))?.check(id, "active CRs")
+    resources.map_err(|error| wording::count_failed(id, &opening, &error))?.refuse_if_any(id, "active CRs")
 }
 
 #[derive(Deserialize)]
@@ -99,7 +99,7 @@ async fn count(
             .filter(|item| !item.metadata.is_terminating() && item.status.phase.as_deref() == phase)
         {
             count.total += 1;
-            if count.first.len() < NAMED {
+            if count.first.len() < MAX_NAMED {
                 count.first.push(Id::of(&kind.resource(), &item.metadata));
             }
         }
@@ -111,26 +111,35 @@ async fn count(
 }
 
 impl Count {
-    fn check(&self, id: &Id, what: &str) -> Check {
+    fn refuse_if_any(&self, id: &Id, what: &str) -> Check {
         if self.total == 0 {
             return Ok(());
         }
         let note = if self.stopped_early { "; counting stopped there" } else { "" };
-        let named = some_of(&self.first, self.total > self.first.len());
-        Err(in_use(id, &format!("{what} {}>0", self.total), Some(&(named + note)), "delete those first"))
+        let named = wording::list_ids(&self.first, self.total > self.first.len());
+        Err(wording::in_use(
+            id,
+            &format!("{what} {}>0", self.total),
+            Some(&(named + note)),
+            "delete those first",
+        ))
     }
 }
 
-fn in_use(id: &Id, state: &str, blockers: Option<&str>, remedy: &str) -> Box<Refusal> {
-    let opening = format!("{FORBIDDEN} for {LABEL}=Cascading and {state}");
-    let advice = format!("; {remedy}, or remove the label: kubectl label {id} {LABEL}-");
-    match blockers {
-        Some(named) => Refusal::with_details(Cause::Protected, &opening, &format!(" ({named}){advice}")),
-        None => Refusal::new(Cause::Protected, opening + &advice),
+/// Whether `Cascading` can protect the request's object: it has contents, or can have replicas.
+pub async fn can_cascade(reader: Reader<'_>, request: &Request<Value>) -> bool {
+    let (resource, version) = (request.resource.qualified(), &request.resource.version);
+    if is_container(&resource) || request.object.as_ref().and_then(spec_replicas).is_some() {
+        return true;
     }
-}
-
-fn failed(id: &Id, opening: &str, error: &anyhow::Error) -> Box<Refusal> {
-    let details = format!(": {error:#}; try again, or remove the label: kubectl label {id} {LABEL}-");
-    Refusal::with_details(Cause::LookupFailed, opening, &details)
+    match reader.definition(&resource).await {
+        Ok(Some(definition)) => {
+            let spec = definition.schema(version).and_then(|schema| schema.properties.get("spec"));
+            definition.replicas_pointer(version).is_some()
+                || spec.is_some_and(|spec| spec.properties.contains_key("replicas"))
+        }
+        Ok(None) => false,
+        // No warning is better than a wrong one.
+        Err(_) => true,
+    }
 }

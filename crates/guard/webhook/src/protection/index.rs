@@ -1,39 +1,59 @@
-//! Follows the protected objects, and only those, to know what holds them.
+//! Watches the protected objects and their ancestors, to know which deletions could remove one.
 //!
-//! The index never gives a verdict. It tells the API server which deletions must not pass unasked,
-//! and tells a verdict on an owner which objects to read afresh.
+//! The index never gives a verdict. It says which deletions the API server must refuse while the guard is
+//! down, and which objects a review should read anew.
 
-use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 use std::sync::Arc;
 use std::time::Duration;
 
+use stanchion_policy::Meta;
+use stanchion_policy::protection::{Holders, Id, Node, OwnerGraph, Protection, SELECTOR, SearchedKinds};
 use tokio::sync::{mpsc, watch};
 use tokio::time::{Instant, sleep, sleep_until};
 
-use super::SearchedKinds;
-use super::holders::{Holders, Snapshot};
-use super::label::{Protection, SELECTOR};
-use super::lineage::{Id, Lineage, Node};
-use super::trace::trace;
+use super::ancestors::read_ancestors;
 use crate::cluster::{Catalog, Change, Cluster, Follower, Kind, Scope};
-use crate::object::Meta;
 
 const RETRY: Duration = Duration::from_secs(5);
 
 /// The index's latest result.
 #[derive(Clone, Default)]
-pub struct Indexed {
+pub struct IndexState {
     /// `None` until every kind has been tried once.
     pub snapshot: Option<Arc<Snapshot>>,
-    /// A newer one is on its way.
+    /// A newer snapshot is being computed.
     pub busy: bool,
 }
 
-/// One searched kind.
-struct Search {
+impl IndexState {
+    /// The latest holders, and whether they are complete.
+    pub fn holders(&self) -> Option<(&Holders, bool)> {
+        self.snapshot.as_ref().map(|snapshot| (&snapshot.holders, snapshot.complete))
+    }
+}
+
+/// What the index knows at one moment.
+pub struct Snapshot {
+    pub holders: Holders,
+    /// The protected objects that depend on each holder, except those directly in a namespace or CRD.
+    pub below: HashMap<Id, Vec<Id>>,
+    pub protected: usize,
+    pub failing_kinds: usize,
+    /// Every kind has been listed, and every ancestor read.
+    pub complete: bool,
+    /// The kinds whose watch is working.
+    pub current: HashSet<String>,
+    /// The kinds that have been listed at some time.
+    pub listed: HashSet<String>,
+    /// Protected objects, each with an ancestor that could not be read.
+    pub unread_ancestors: Vec<(Id, Id)>,
+}
+
+/// The watch on one searched kind, and the protected objects that it has seen.
+struct KindWatch {
     follower: Follower,
     protected: BTreeMap<Id, Meta>,
-    tried: bool,
     listed: bool,
     failing: bool,
 }
@@ -42,21 +62,21 @@ pub struct Index {
     cluster: Arc<Cluster>,
     kinds: SearchedKinds,
     catalog: Arc<Catalog>,
-    searches: HashMap<String, Search>,
-    /// Unprotected objects are only ever dropped from this, and then read again if they still matter.
-    lineage: Lineage,
-    /// One for each kind that is above a protected object, to notice adoptions.
+    watches: HashMap<String, KindWatch>,
+    /// An unprotected object that changes is dropped from the graph, and read again if it still matters.
+    graph: OwnerGraph,
+    /// A watch on each kind that has an ancestor of a protected object, to notice changes of owner.
     ancestors: HashMap<String, Follower>,
     sender: mpsc::Sender<(Arc<Kind>, Scope, Change)>,
 }
 
 impl Index {
-    /// Expects the cluster's catalog to have been read.
-    pub async fn run(cluster: Arc<Cluster>, kinds: SearchedKinds, output: watch::Sender<Indexed>) {
+    /// Publishes a new snapshot to `output` after each relevant change. The catalog must have been read.
+    pub async fn run(cluster: Arc<Cluster>, kinds: SearchedKinds, output: watch::Sender<IndexState>) {
         let (sender, mut changes) = mpsc::channel(64);
         let mut catalogs = cluster.catalog_changes();
-        let (catalog, searches, lineage, ancestors) = Default::default();
-        let mut index = Self { cluster, kinds, catalog, searches, lineage, ancestors, sender };
+        let (catalog, watches, graph, ancestors) = Default::default();
+        let mut index = Self { cluster, kinds, catalog, watches, graph, ancestors, sender };
         index.follow_catalog();
         let (mut batch, mut retry) = (Vec::new(), None);
         loop {
@@ -70,17 +90,17 @@ impl Index {
                 }
                 () = sleep_until(retry.unwrap_or_else(Instant::now)), if retry.is_some() => true,
             };
-            let starting =
-                output.borrow().snapshot.is_none() && index.searches.values().any(|search| !search.tried);
+            let starting = output.borrow().snapshot.is_none()
+                && index.watches.values().any(|watched| !watched.listed && !watched.failing);
             if changed && !starting {
                 output.send_modify(|indexed| indexed.busy = true);
-                let (snapshot, traced) = index.snapshot().await;
-                retry = (!traced).then(|| Instant::now() + RETRY);
+                let (snapshot, ancestors_read) = index.snapshot().await;
+                retry = (!ancestors_read).then(|| Instant::now() + RETRY);
                 // Each snapshot visits every protected object, so with many of them changes gather first.
-                let rest = Duration::from_micros(20) * u32::try_from(snapshot.protected).unwrap_or(u32::MAX);
-                output.send_replace(Indexed { snapshot: Some(Arc::new(snapshot)), busy: false });
-                if rest > Duration::from_millis(5) {
-                    sleep(rest).await;
+                let pause = Duration::from_micros(20) * u32::try_from(snapshot.protected).unwrap_or(u32::MAX);
+                output.send_replace(IndexState { snapshot: Some(Arc::new(snapshot)), busy: false });
+                if pause > Duration::from_millis(5) {
+                    sleep(pause).await;
                 }
                 while let Ok(change) = changes.try_recv() {
                     if index.apply(&change.0, change.1, &change.2) {
@@ -91,73 +111,64 @@ impl Index {
         }
     }
 
+    /// Starts and stops watches to match the kinds that the cluster serves now.
     fn follow_catalog(&mut self) {
         self.catalog = self.cluster.catalog();
-        let mut before = std::mem::take(&mut self.searches);
+        let mut before = std::mem::take(&mut self.watches);
         for kind in self.catalog.kinds().filter(|kind| self.kinds.includes(kind)) {
-            let follow = || {
-                Follower::start(
-                    self.cluster.clone(),
-                    kind.clone(),
-                    Scope::Labelled(SELECTOR),
-                    self.sender.clone(),
-                )
-            };
-            let search = match before.remove(&kind.resource()) {
-                Some(search) if search.follower.kind == *kind => search,
-                Some(search) => Search { follower: follow(), ..search },
-                None => Search {
+            let follow = || self.follow(kind, Scope::Labelled(SELECTOR));
+            let watched = match before.remove(&kind.resource()) {
+                Some(watched) if watched.follower.kind == *kind => watched,
+                Some(watched) => KindWatch { follower: follow(), ..watched },
+                None => KindWatch {
                     follower: follow(),
                     protected: BTreeMap::new(),
-                    tried: false,
                     listed: false,
                     failing: false,
                 },
             };
-            self.searches.insert(kind.resource(), search);
+            self.watches.insert(kind.resource(), watched);
         }
         self.ancestors.retain(|resource, follower| self.catalog.resource(resource) == Some(&follower.kind));
         // Owners of a kind that was unknown may be readable now.
-        self.lineage.nodes.retain(|_, node| {
-            *node != Node::Opaque && node.owners().iter().all(|owner| !owner.id.resource.is_empty())
+        self.graph.nodes.retain(|_, node| {
+            *node != Node::Unreadable && node.owners().iter().all(|owner| !owner.id.resource.is_empty())
         });
     }
 
-    /// Whether the snapshot may have changed.
+    /// Applies one change from a watch, and returns whether the snapshot may have changed.
     fn apply(&mut self, kind: &Kind, scope: Scope, change: &Change) -> bool {
         let resource = kind.resource();
         if scope == Scope::Changes {
             return self.forget_if_changed(&resource, change);
         }
-        let Some(search) = self.searches.get_mut(&resource) else { return false };
-        let is_protected =
-            |meta: &Meta| Protection::of(meta).is_some_and(|protection| protection.can_hold(kind));
+        let Some(watched) = self.watches.get_mut(&resource) else { return false };
+        let is_protected = |meta: &Meta| Protection::may_apply(meta, kind);
         let entry = |meta: &Meta| (Id::of(&resource, meta), meta.clone());
         match change {
-            Change::Failed => {
-                search.tried = true;
-                !std::mem::replace(&mut search.failing, true)
-            }
+            Change::Failed => !std::mem::replace(&mut watched.failing, true),
             Change::Listed(all) => {
-                (search.tried, search.listed, search.failing) = (true, true, false);
-                search.protected = all.iter().filter(|meta| is_protected(meta)).map(entry).collect();
+                (watched.listed, watched.failing) = (true, false);
+                watched.protected = all.iter().filter(|meta| is_protected(meta)).map(entry).collect();
                 true
             }
             Change::Put(meta) if is_protected(meta) => {
-                let before = search.protected.insert(Id::of(&resource, meta), meta.clone());
+                let before = watched.protected.insert(Id::of(&resource, meta), meta.clone());
                 before
                     .is_none_or(|before| Node::new(&before, &self.catalog) != Node::new(meta, &self.catalog))
             }
             Change::Put(meta) | Change::Gone(meta) => {
                 let id = Id::of(&resource, meta);
-                let was_known = self.lineage.nodes.remove(&id).is_some();
-                search.protected.remove(&id).is_some() || was_known
+                let was_known = self.graph.nodes.remove(&id).is_some();
+                watched.protected.remove(&id).is_some() || was_known
             }
         }
     }
 
+    /// Drops changed ancestors from the graph so that they are read again, and returns whether there were
+    /// any.
     fn forget_if_changed(&mut self, resource: &str, change: &Change) -> bool {
-        let nodes = &mut self.lineage.nodes;
+        let nodes = &mut self.graph.nodes;
         let (id, now) = match change {
             Change::Failed => return false,
             Change::Listed(_) => return nodes.extract_if(|id, _| id.resource == resource).count() > 0,
@@ -167,68 +178,60 @@ impl Index {
         nodes.get(&id).is_some_and(|known| *known != now) && nodes.remove(&id).is_some()
     }
 
-    /// With whether every ancestor could be read.
+    /// Computes a snapshot, and returns with it whether every ancestor could be read.
     async fn snapshot(&mut self) -> (Snapshot, bool) {
         let mut protected = Vec::new();
-        for (id, meta) in self.searches.values().flat_map(|search| &search.protected) {
-            self.lineage.nodes.insert(id.clone(), Node::new(meta, &self.catalog));
+        for (id, meta) in self.watches.values().flat_map(|watched| &watched.protected) {
+            self.graph.nodes.insert(id.clone(), Node::new(meta, &self.catalog));
             protected.push(id.clone());
         }
-        // Short, because changes wait meanwhile. What is left over is tried again.
+        // The deadline is short, because changes wait meanwhile. What is left unread is tried again.
         let reader = self.cluster.until(Instant::now() + RETRY);
-        let traced = trace(reader, &self.kinds, &mut self.lineage, &protected).await;
-        if let Err(error) = &traced {
+        let ancestors_read = read_ancestors(reader, &self.kinds, &mut self.graph, &protected).await;
+        if let Err(error) = &ancestors_read {
             tracing::warn!("cannot trace every protected object's owners: {error:#}");
         }
-        let (holders, below, relevant) = Holders::find(&self.lineage, &protected);
+        let (holders, below, relevant) = Holders::find(&self.graph, &protected);
         self.follow_ancestors(
             relevant.iter().filter(|(_, is_above)| **is_above).map(|(id, _)| id.resource.as_str()).collect(),
         );
-        self.lineage.nodes.retain(|id, _| relevant.contains_key(id));
-        let resources_where = |holds: fn(&Search) -> bool| {
-            self.searches
-                .iter()
-                .filter(|(_, search)| holds(search))
-                .map(|(resource, _)| resource.clone())
-                .collect()
+        self.graph.nodes.retain(|id, _| relevant.contains_key(id));
+        let resources_where = |is_wanted: fn(&KindWatch) -> bool| {
+            let wanted = self.watches.iter().filter(|(_, watched)| is_wanted(watched));
+            wanted.map(|(resource, _)| resource.clone()).collect()
         };
-        let mut untraced = Vec::new();
-        if traced.is_err() {
-            for id in &protected {
-                let unread = self
-                    .lineage
-                    .above(id)
-                    .into_iter()
-                    .filter(|above| !self.lineage.nodes.contains_key(above));
-                untraced.extend(unread.map(|ancestor| (id.clone(), ancestor)));
-            }
+        let mut unread_ancestors = Vec::new();
+        for id in protected.iter().filter(|_| ancestors_read.is_err()) {
+            unread_ancestors.extend(self.graph.unread_ancestors(id).map(|ancestor| (id.clone(), ancestor)));
         }
         let snapshot = Snapshot {
-            current: resources_where(|search| search.listed && !search.failing),
-            listed: resources_where(|search| search.listed),
-            untraced,
+            current: resources_where(|watched| watched.listed && !watched.failing),
+            listed: resources_where(|watched| watched.listed),
+            unread_ancestors,
             holders,
             below,
             protected: protected.len(),
-            failing_kinds: self.searches.values().filter(|search| search.failing).count(),
-            complete: traced.is_ok() && self.searches.values().all(|search| search.listed),
+            failing_kinds: self.watches.values().filter(|watched| watched.failing).count(),
+            complete: ancestors_read.is_ok() && self.watches.values().all(|watched| watched.listed),
         };
-        (snapshot, traced.is_ok())
+        (snapshot, ancestors_read.is_ok())
     }
 
+    /// Watches exactly these resources for changes to ancestors.
     fn follow_ancestors(&mut self, resources: BTreeSet<&str>) {
         self.ancestors.retain(|resource, _| resources.contains(resource.as_str()));
         for resource in resources {
-            if let Some(search) = self.searches.get(resource) {
-                self.ancestors.entry(resource.to_owned()).or_insert_with(|| {
-                    Follower::start(
-                        self.cluster.clone(),
-                        search.follower.kind.clone(),
-                        Scope::Changes,
-                        self.sender.clone(),
-                    )
-                });
+            if let Some(watched) =
+                self.watches.get(resource).filter(|_| !self.ancestors.contains_key(resource))
+            {
+                self.ancestors
+                    .insert(resource.to_owned(), self.follow(&watched.follower.kind, Scope::Changes));
             }
         }
+    }
+
+    /// Starts a watch whose changes come to this index.
+    fn follow(&self, kind: &Arc<Kind>, scope: Scope) -> Follower {
+        Follower::start(self.cluster.clone(), kind.clone(), scope, self.sender.clone())
     }
 }

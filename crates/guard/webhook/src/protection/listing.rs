@@ -4,17 +4,19 @@
 //! each kind across all namespaces instead, so the load on the API server does not grow with their number.
 
 use std::collections::HashMap;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::Arc;
 
 use anyhow::Context;
+use parking_lot::Mutex;
 use serde::de::DeserializeOwned;
+use stanchion_policy::protection::{Protection, SELECTOR};
+use stanchion_policy::{Meta, Object, Volume};
 use tokio::time::Instant;
 
-use super::label::{Protection, SELECTOR};
 use crate::cluster::{Detail, Kind, Reader};
-use crate::object::{Meta, Object, Volume};
 
-/// A list across all namespaces costs more than a few narrow ones.
+/// Reviews share lists only above this many, because a list across all namespaces costs more than a few
+/// narrow ones.
 const MAX_UNSHARED: usize = 3;
 
 #[derive(Default)]
@@ -32,7 +34,7 @@ struct SharedList {
     objects: Option<Vec<Meta>>,
 }
 
-/// One review's access to lists. None that it gives was started before the review arrived.
+/// One review's access to lists. Every list that it returns was started after the review arrived.
 pub struct Lister<'a> {
     listings: &'a Listings,
     reader: Reader<'a>,
@@ -41,20 +43,17 @@ pub struct Lister<'a> {
 }
 
 impl Listings {
+    /// Registers a review that is about to list, until the result is dropped.
     pub fn lister<'a>(&'a self, reader: Reader<'a>) -> Lister<'a> {
-        let mut state = self.state();
+        let mut state = self.0.lock();
         state.listers += 1;
         Lister { listings: self, reader, arrived: Instant::now(), shares: state.listers > MAX_UNSHARED }
-    }
-
-    fn state(&self) -> MutexGuard<'_, State> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }
 
 impl Drop for Lister<'_> {
     fn drop(&mut self) {
-        let mut state = self.listings.state();
+        let mut state = self.listings.0.lock();
         state.listers -= 1;
         if state.listers == 0 {
             state.shared.clear();
@@ -63,7 +62,7 @@ impl Drop for Lister<'_> {
 }
 
 impl Lister<'_> {
-    /// The objects whose label may protect them. An empty `namespace` stands for all.
+    /// Lists the objects whose label may protect them. An empty `namespace` stands for all.
     pub async fn labelled(&self, kind: &Kind, namespace: &str) -> anyhow::Result<Vec<Meta>> {
         let selected = if self.shares {
             self.shared(kind, namespace).await
@@ -80,25 +79,22 @@ impl Lister<'_> {
         }
     }
 
+    /// Takes a namespace's objects from the shared list of a kind, which is first read again if it is too
+    /// old.
     async fn shared(&self, kind: &Kind, namespace: &str) -> Option<Vec<Meta>> {
         let reader = self.reader.halfway();
-        let slot = self.listings.state().shared.entry(kind.resource()).or_default().clone();
+        let slot = self.listings.0.lock().shared.entry(kind.resource()).or_default().clone();
         let mut latest = reader.in_time(slot.lock()).await.ok()?;
         if latest.as_ref().is_none_or(|list| list.started < self.arrived) {
             let started = Instant::now();
             *latest = Some(SharedList { started, objects: list(reader, kind, "", SELECTOR).await.ok() });
         }
-        let objects = latest.as_ref()?.objects.as_ref()?;
-        Some(
-            objects
-                .iter()
-                .filter(|meta| namespace.is_empty() || meta.namespace == namespace)
-                .cloned()
-                .collect(),
-        )
+        let objects = latest.as_ref()?.objects.as_ref()?.iter();
+        Some(objects.filter(|meta| namespace.is_empty() || meta.namespace == namespace).cloned().collect())
     }
 }
 
+/// Lists the objects that match `selector` and whose label may protect them.
 async fn list(reader: Reader<'_>, kind: &Kind, namespace: &str, selector: &str) -> anyhow::Result<Vec<Meta>> {
     if kind.is_volume() {
         list_as::<Volume>(reader, kind, namespace, selector, Detail::Whole).await
@@ -115,10 +111,9 @@ async fn list_as<T: DeserializeOwned + Into<Meta>>(
     detail: Detail,
 ) -> anyhow::Result<Vec<Meta>> {
     let mut pages = reader.list(&kind.collection(namespace), &[("labelSelector", selector)], detail);
-    let can_hold = |meta: &Meta| Protection::of(meta).is_some_and(|protection| protection.can_hold(kind));
     let mut labelled = Vec::new();
     while let Some(objects) = pages.next::<T>().await? {
-        labelled.extend(objects.into_iter().map(Into::into).filter(can_hold));
+        labelled.extend(objects.into_iter().map(Into::into).filter(|meta| Protection::may_apply(meta, kind)));
     }
     Ok(labelled)
 }

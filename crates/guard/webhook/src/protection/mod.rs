@@ -1,41 +1,34 @@
-//! Deletion protection: OpenKruise's label, on any kind, and on whatever would take that object along.
+//! Deletion protection: reads from the cluster what a deletion or an eviction would remove.
 
+mod ancestors;
 mod blockers;
 mod candidates;
 mod cascading;
-mod holders;
 mod index;
-mod kinds;
-mod label;
-mod lineage;
 mod listing;
 mod replicas;
-mod trace;
-mod warnings;
-mod wording;
 
 use serde::Deserialize;
 use serde_json::Value;
+use stanchion_policy::protection::{
+    Id, Protection, SearchedKinds, is_container, label_warnings, newly_set_label, orphans_dependents, wording,
+};
+use stanchion_policy::{
+    Cause, Check, DeleteOptions, Meta, Object, Operation, Refusal, Request, Review, Subject, Verdict,
+    or_default,
+};
 use tokio::sync::watch;
 
-pub use holders::Holders;
-pub use index::{Index, Indexed};
-pub use kinds::SearchedKinds;
-pub use label::{COPIES, INGRESS_GROUP, LABEL, Protection};
+pub use index::{Index, IndexState};
 pub use replicas::{BUILT_IN_CONTROLLERS, DAEMON_SETS};
 
 use self::blockers::Deletion;
-use self::label::{FORBIDDEN, is_container};
-use self::lineage::{Id, orphans};
 use self::listing::Listings;
 use crate::cluster::{CLAIMS, Kind, PODS, Reader, VOLUMES};
-use crate::object::{Meta, Object, or_default};
-use crate::review::{DeleteOptions, Operation, Request, Review};
-use crate::verdict::{Cause, Check, Refusal, Subject, Verdict};
 
-pub struct Protector {
+pub struct DeletionGuard {
     pub kinds: SearchedKinds,
-    pub indexed: watch::Receiver<Indexed>,
+    pub indexed: watch::Receiver<IndexState>,
     listings: Listings,
 }
 
@@ -46,37 +39,40 @@ pub struct Eviction {
     delete_options: DeleteOptions,
 }
 
-impl Protector {
-    pub fn new(kinds: SearchedKinds, indexed: watch::Receiver<Indexed>) -> Self {
+impl DeletionGuard {
+    pub fn new(kinds: SearchedKinds, indexed: watch::Receiver<IndexState>) -> Self {
         Self { kinds, indexed, listings: Listings::default() }
     }
 
-    /// `text` is the whole review, from which more than metadata is read for `Cascading` and for a claim.
-    pub async fn judge_deletion(&self, reader: Reader<'_>, request: &Request<Object>, text: &str) -> Verdict {
-        if request.operation != Operation::Delete || !request.sub_resource.is_empty() {
-            return Verdict::Allow;
-        }
-        if let Some(error) = &request.undecodable {
-            return Verdict::refuse(Cause::Undecodable, error);
-        }
+    /// Refuses to delete a protected object, or one whose deletion would remove a protected object. `text` is
+    /// the whole review, from which the spec is read if it is needed.
+    pub async fn validate_deletion(
+        &self,
+        reader: Reader<'_>,
+        request: &Request<Object>,
+        text: &str,
+    ) -> Verdict {
         // The name comes from the object, because a deletecollection's reviews have none.
-        let Some(Object { metadata: meta }) = &request.old_object else { return Verdict::Allow };
+        let meta = match deleted_object(request) {
+            Ok(object) => &object.metadata,
+            Err(verdict) => return verdict,
+        };
         let id = Id::of(&request.resource.qualified(), meta);
         let checked = match Protection::of(meta) {
-            Some(Protection::Always) => Err(wording::always(&id)),
+            Some(Protection::Always) => Err(wording::always_protected(&id)),
             protection => {
-                // Boxed, so that the commonest refusal does not carry the state of every lookup.
+                // This is boxed so that the commonest refusal, above, does not pay for a large future.
                 Box::pin(async {
                     if protection.is_some() {
-                        // A CRD can be megabytes, and only what is in it counts.
+                        // A CRD can be megabytes, and the check needs only the objects in it.
                         let object =
                             if is_container(&id.resource) { Value::Null } else { whole_old_object(text)? };
                         cascading::check(reader, &id, &request.resource.version, &object).await?;
                     }
                     let volume =
                         if id.resource == CLAIMS { volume_name(&whole_old_object(text)?) } else { None };
-                    let orphans = orphans(&request.options, &id.resource, meta);
-                    self.check_holder(reader, &Deletion { id: id.clone(), meta, orphans, volume }).await
+                    let orphans = orphans_dependents(&request.options, &id.resource, meta);
+                    self.check_dependents(reader, &Deletion { id: id.clone(), meta, orphans, volume }).await
                 })
                 .await
             }
@@ -84,8 +80,9 @@ impl Protector {
         checked.map_err(|refusal| refusal.about(Subject::of(request, meta))).into()
     }
 
-    /// An eviction carries nothing of its pod, and no review of the deletion follows it.
-    pub async fn judge_eviction(&self, reader: Reader<'_>, request: &Request<Eviction>) -> Verdict {
+    /// Checks an eviction like a deletion. The pod must be read, because an eviction does not carry it and no
+    /// review of the deletion follows.
+    pub async fn validate_eviction(&self, reader: Reader<'_>, request: &Request<Eviction>) -> Verdict {
         if request.sub_resource != "eviction" {
             return Verdict::Allow;
         }
@@ -93,49 +90,71 @@ impl Protector {
         let options = &request.object.as_ref().unwrap_or(&unspecified).delete_options;
         let id = Id::new(PODS, &request.namespace, &request.name);
         let mut pod = Meta { namespace: id.namespace.clone(), name: id.name.clone(), ..Meta::default() };
-        let checked = match reader.metadata(&Kind::named("", "v1", PODS).path(&id.namespace, &id.name)).await
-        {
-            Err(error) => Err(Refusal::new(
-                Cause::LookupFailed,
-                format!("{FORBIDDEN} for get pod error: {error:#}; try again"),
-            )),
-            Ok(None) => Ok(()),
-            Ok(Some(found)) => {
-                pod = found;
-                match Protection::of(&pod) {
-                    Some(Protection::Always) => Err(wording::always(&id)),
-                    _ => {
-                        let orphans = orphans(options, PODS, &pod);
-                        self.check_holder(reader, &Deletion { id, meta: &pod, orphans, volume: None }).await
-                    }
-                }
+        let checked = async {
+            let found = reader.metadata(&Kind::named("", "v1", PODS).path(&id.namespace, &id.name)).await;
+            let Some(found) = found.map_err(|error| wording::pod_lookup_failed(&error))? else {
+                return Ok(());
+            };
+            pod = found;
+            if Protection::of(&pod) == Some(Protection::Always) {
+                return Err(wording::always_protected(&id));
             }
+            let orphans = orphans_dependents(options, PODS, &pod);
+            self.check_dependents(reader, &Deletion { id, meta: &pod, orphans, volume: None }).await
         };
-        let Err(mut refusal) = checked else { return Verdict::Allow };
+        let Err(mut refusal) = checked.await else { return Verdict::Allow };
         refusal.dry_run = !options.dry_run.is_empty();
         Verdict::Refuse(refusal.about(Subject::new("v1", "Pod", &pod)))
     }
 
-    async fn check_holder(&self, reader: Reader<'_>, deletion: &Deletion<'_>) -> Check {
+    /// Warns about a protection label that will not work as expected. It never refuses.
+    pub async fn validate_label(&self, reader: Reader<'_>, request: &Request<Value>) -> Verdict {
+        let Some(value) = newly_set_label(request) else { return Verdict::Allow };
+        let can_cascade = value == "Cascading" && cascading::can_cascade(reader, request).await;
+        label_warnings(
+            request,
+            &value,
+            can_cascade,
+            self.kinds.includes_resource(&request.resource.qualified()),
+        )
+    }
+
+    /// Refuses a deletion that would also remove protected objects.
+    async fn check_dependents(&self, reader: Reader<'_>, deletion: &Deletion<'_>) -> Check {
         let Deletion { id, meta, orphans, .. } = deletion;
         let can_orphan = !is_container(&id.resource) && id.resource != CLAIMS;
         if meta.is_terminating() || *orphans && can_orphan {
             return Ok(());
         }
-        let findings = self.find_blockers(reader, deletion).await;
-        match findings.failure {
-            _ if !findings.blockers.is_empty() => Err(wording::holds(&findings.blockers, can_orphan)),
+        let search = self.find_blockers(reader, deletion).await;
+        match search.failure {
+            _ if !search.blockers.is_empty() => {
+                Err(wording::has_protected_dependents(&search.blockers, can_orphan))
+            }
             Some(error) if !meta.ignores_failed_lookups() => Err(wording::search_failed(id, &error)),
             _ => Ok(()),
         }
     }
 }
 
-fn volume_name(claim: &Value) -> Option<String> {
-    let name = claim["spec"]["volumeName"].as_str()?;
-    Id::new(VOLUMES, "", name).could_name(&Kind::volumes()).then(|| name.to_owned())
+/// The object that a request deletes, or the verdict if there is none to check.
+fn deleted_object<O>(request: &Request<O>) -> Result<&O, Verdict> {
+    match &request.undecodable {
+        _ if request.operation != Operation::Delete || !request.sub_resource.is_empty() => {
+            Err(Verdict::Allow)
+        }
+        Some(error) => Err(Verdict::refuse(Cause::Undecodable, error)),
+        None => request.old_object.as_ref().ok_or(Verdict::Allow),
+    }
 }
 
+/// The name of the volume that a claim is bound to.
+fn volume_name(claim: &Value) -> Option<String> {
+    let name = claim["spec"]["volumeName"].as_str()?;
+    Id::new(VOLUMES, "", name).is_valid_for(&Kind::volumes()).then(|| name.to_owned())
+}
+
+/// Decodes the whole deleted object from the review's text.
 fn whole_old_object(text: &str) -> Result<Value, Box<Refusal>> {
     let review = serde_json::from_str::<Review<Value>>(text);
     let review = review.map_err(|error| Refusal::new(Cause::Undecodable, error.to_string()))?;

@@ -1,26 +1,24 @@
-//! A protected workload is as good as deleted if the object that runs its replicas is, as a Deployment
-//! is with its live ReplicaSet. Only its controller may delete such an object.
+//! Deleting the object that runs a workload's replicas, such as a Deployment's live ReplicaSet, stops the
+//! workload. If the workload is protected, only its controller may do that.
 
 use std::sync::Arc;
 
 use anyhow::{Context, bail};
 use k8s_openapi::api::authorization::v1::ResourceAttributes;
 use serde_json::Value;
+use stanchion_policy::protection::{Id, wording};
+use stanchion_policy::{Meta, Request, Subject, User, Verdict, split_api_version};
 
+use super::ancestors::{MAX_DEPTH, read_metadata};
 use super::blockers::is_protected;
-use super::lineage::Id;
-use super::trace::MAX_DEPTH;
-use super::{Protector, cascading, wording};
+use super::{DeletionGuard, cascading, deleted_object};
 use crate::cluster::{Kind, Reader};
-use crate::object::Meta;
-use crate::review::{Operation, Request, User, split_api_version};
-use crate::verdict::{Cause, Subject, Verdict};
 
-/// They have no count of replicas, and run pods for as long as they exist.
+/// DaemonSets have no replica count, and run pods for as long as they exist.
 pub const DAEMON_SETS: &str = "daemonsets.apps";
 
-/// The garbage collector deletes only what has lost its owners. The controller manager acts under its own
-/// name where its controllers have no accounts.
+/// The users that may always delete such objects. The garbage collector deletes only what has lost its
+/// owners, and the controller manager uses its own name where its controllers have no accounts.
 pub const BUILT_IN_CONTROLLERS: [&str; 3] = [
     "system:serviceaccount:kube-system:deployment-controller",
     "system:serviceaccount:kube-system:generic-garbage-collector",
@@ -34,15 +32,13 @@ struct Parent {
     meta: Meta,
 }
 
-impl Protector {
-    pub async fn judge_replicas(&self, reader: Reader<'_>, request: &Request<Value>) -> Verdict {
-        if request.operation != Operation::Delete || !request.sub_resource.is_empty() {
-            return Verdict::Allow;
-        }
-        if let Some(error) = &request.undecodable {
-            return Verdict::refuse(Cause::Undecodable, error);
-        }
-        let Some(object) = &request.old_object else { return Verdict::Allow };
+impl DeletionGuard {
+    /// Refuses to delete an object that runs the replicas of a protected workload.
+    pub async fn validate_replicas(&self, reader: Reader<'_>, request: &Request<Value>) -> Verdict {
+        let object = match deleted_object(request) {
+            Ok(object) => object,
+            Err(verdict) => return verdict,
+        };
         let meta = Meta::of(object);
         let id = Id::of(&request.resource.qualified(), &meta);
         let refusal = match self.protected_workload(reader, request, &id, &meta, object).await {
@@ -74,14 +70,14 @@ impl Protector {
         if !is_live {
             return Ok(None);
         }
-        let Some(parent) = self.parent(reader, meta).await? else { return Ok(None) };
+        let Some(parent) = self.find_parent(reader, meta).await? else { return Ok(None) };
         let Some(workload) = self.first_protected(reader, &parent).await? else { return Ok(None) };
         let is_allowed =
             is_controller(reader, user, &parent).await.context("cannot tell who is its controller")?;
         Ok((!is_allowed).then_some((workload, parent)))
     }
 
-    /// Looks at `parent`, and then up its chain of controllers.
+    /// Finds the nearest protected object among `parent` and its chain of controlling owners.
     async fn first_protected(&self, reader: Reader<'_>, parent: &Parent) -> anyhow::Result<Option<Id>> {
         let mut above = None;
         for _ in 0..MAX_DEPTH {
@@ -89,14 +85,15 @@ impl Protector {
             if is_protected(reader, kind, id, meta).await? {
                 return Ok(Some(id.clone()));
             }
-            let Some(next) = self.parent(reader, meta).await? else { return Ok(None) };
+            let Some(next) = self.find_parent(reader, meta).await? else { return Ok(None) };
             above = Some(next);
         }
         bail!("a chain of owners is over the limit of {MAX_DEPTH}")
     }
 
-    /// `None` also for one that is gone, is being deleted, or is of a kind that is not searched.
-    async fn parent(&self, reader: Reader<'_>, meta: &Meta) -> anyhow::Result<Option<Parent>> {
+    /// Reads the controlling owner, unless it is gone, is being deleted, or is of a kind that is not
+    /// searched.
+    async fn find_parent(&self, reader: Reader<'_>, meta: &Meta) -> anyhow::Result<Option<Parent>> {
         let Some(owner) = meta.owner_references.iter().find(|owner| owner.controller == Some(true)) else {
             return Ok(None);
         };
@@ -108,12 +105,11 @@ impl Protector {
         let Some(kind) = catalog.kind(group, &owner.kind).filter(|kind| self.kinds.includes(kind)) else {
             return Ok(None);
         };
-        let id = Id::new(&kind.resource(), if kind.namespaced { &meta.namespace } else { "" }, &owner.name);
-        if !id.could_name(kind) {
+        let id = Id::of_owner(kind, meta, &owner.name);
+        if !id.is_valid_for(kind) {
             return Ok(None);
         }
-        let found =
-            reader.find(kind, &id.namespace, &id.name).await.with_context(|| format!("cannot read {id}"))?;
+        let found = read_metadata(reader, kind, &id).await?;
         let found = found.filter(|found| found.uid == owner.uid && !found.is_terminating());
         Ok(found.map(|meta| Parent { kind: kind.clone(), id, meta }))
     }
@@ -123,8 +119,9 @@ fn is_custom(kind: &Kind) -> bool {
     kind.group.contains('.')
 }
 
-/// Kubernetes does not record who controls a custom kind. Unless the object says, it is taken to be a service
-/// account that may write the object's status. One that may do everything could as well be a pipeline's.
+/// Whether `user` is the parent's controller. Kubernetes does not record that, so unless an annotation says,
+/// it is a service account that may write the parent's status. One that may do everything could be a
+/// pipeline's.
 async fn is_controller(
     reader: Reader<'_>,
     user: &User,

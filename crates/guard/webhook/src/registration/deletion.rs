@@ -1,176 +1,150 @@
-//! The webhooks of deletion protection. The conditions of those on one route exclude each other, so that
-//! route judges a request once.
+//! The webhooks of deletion protection. Those on one route have conditions that exclude each other, so that
+//! the route checks a request only once.
 //!
-//! What is labelled, or known to hold something that is, cannot be deleted without the guard's answer.
-//! For the rest the guard is asked only if it is up, which covers the moment until a new label is known.
+//! A labelled object or a known holder cannot be deleted without the guard's answer. Other deletions are
+//! checked only while the guard is up, which covers the moment until a new label is indexed.
 
 use std::collections::BTreeSet;
 
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::{LabelSelector, LabelSelectorRequirement};
+use stanchion_policy::protection::{Holders, INGRESS_GROUP, LABEL, LABEL_COPIERS};
 
-use super::hook::{BRIEF_SECONDS, Hook, Outage, SECONDS, list, rule};
+use super::hook::{FailurePolicy, Hook, literal, rule};
 use crate::cluster::{CLAIMS, Catalog};
-use crate::protection::{BUILT_IN_CONTROLLERS, COPIES, DAEMON_SETS, Holders, INGRESS_GROUP, LABEL};
+use crate::protection::{BUILT_IN_CONTROLLERS, DAEMON_SETS};
 use crate::route;
 
 const NOT_YET_DELETED: &str = "oldObject != null && !has(oldObject.metadata.deletionTimestamp)";
-/// A volume goes with its claim whatever the policy.
+/// CEL for whether a deletion removes dependents. A volume is removed with its claim whatever the policy.
 const CASCADES: &str = "request.resource.resource == 'persistentvolumeclaims' || \
     !has(request.options) || dyn(request.options) == null || \
     !has(request.options.propagationPolicy) || request.options.propagationPolicy != 'Orphan'";
 
+/// Builds all the webhooks of deletion protection.
 pub fn hooks(holders: &Holders, catalog: &Catalog) -> Vec<Hook> {
-    let deletion = |conditions| Hook {
-        path: route::DELETION.to_owned(),
-        seconds: SECONDS,
-        conditions,
-        ..Hook::default()
-    };
+    let deletion =
+        |prefix, rules, conditions| Hook::new(full_name(prefix), route::DELETION, rules, conditions);
     let live = || ("not-yet-deleted", NOT_YET_DELETED.to_owned());
     let unlabelled = || ("not-protected-itself", format!("!({})", may_be_protected()));
     let delete = |group, resources: &[&str]| rule(&["DELETE"], group, "*", resources);
 
-    let protected = Hook {
-        name: name("protected"),
-        rules: vec![delete("*", &["*"])],
-        objects: labelled("In", &["Always", "Cascading"]),
-        ..deletion(vec![live(), ("may-be-protected", may_be_protected())])
-    };
-    let mut hooks = vec![protected, labels()];
+    let conditions = vec![live(), ("may-be-protected", may_be_protected())];
+    let protected = deletion("protected", vec![delete("*", &["*"])], conditions);
+    let mut hooks =
+        vec![Hook { objects: label_selector("In", &["Always", "Cascading"]), ..protected }, label_hook()];
 
-    let containers = Hook {
-        rules: vec![
-            delete("", &["namespaces"]),
-            delete("apiextensions.k8s.io", &["customresourcedefinitions"]),
-        ],
-        ..deletion(vec![live(), unlabelled()])
-    };
+    let rules =
+        vec![delete("", &["namespaces"]), delete("apiextensions.k8s.io", &["customresourcedefinitions"])];
+    let known = deletion("containers", rules, vec![live(), unlabelled()]);
+    // Searching a namespace takes long, so this one keeps the full time-out.
+    let other = Hook { failure_policy: FailurePolicy::Ignore, ..known.clone() };
     let keys = "[string(oldObject.metadata.name), '*']";
-    hooks.extend(known_and_other("containers", containers.clone(), containers, keys, &holders.containers));
+    hooks.extend(split_by_list(known, other, keys, &holders.containers));
 
     // Only kinds that commonly own things are worth a call for each deletion. Pods are not among them.
     let third_party = catalog.kinds().filter(|kind| kind.is_third_party()).map(|kind| kind.group.as_str());
     let groups: BTreeSet<_> = third_party.chain(["apps", "batch"]).collect();
-    let owners = deletion(vec![live(), unlabelled(), ("cascades", CASCADES.to_owned())]);
     let known_kinds =
         holders.owner_resources.iter().map(|resource| resource.split_once('.').unwrap_or((resource, "")));
-    let known = Hook {
-        rules: known_kinds.map(|(plural, group)| delete(group, &[plural])).collect(),
-        ..owners.clone()
-    };
-    let other = Hook {
-        rules: groups.iter().map(|group| delete(group, &["*"])).chain([delete("", &[CLAIMS])]).collect(),
-        seconds: BRIEF_SECONDS,
-        ..owners
-    };
+    let rules = known_kinds.map(|(plural, group)| delete(group, &[plural])).collect();
+    let known = deletion("owners", rules, vec![live(), unlabelled(), ("cascades", CASCADES.to_owned())]);
+    let rules = groups.iter().map(|group| delete(group, &["*"])).chain([delete("", &[CLAIMS])]).collect();
+    let other = Hook { rules, ..known.clone().fail_open() };
     let keys =
         namespaced_keys("oldObject.metadata.?namespace.orValue('')", "oldObject.metadata.?uid.orValue('')");
-    hooks.extend(known_and_other("owners", known, other, &keys, &holders.owners));
+    hooks.extend(split_by_list(known, other, &keys, &holders.owners));
 
-    hooks.extend(replicas(holders, catalog));
+    hooks.extend(replica_hooks(holders, catalog));
 
     let rules = vec![rule(&["CREATE"], "", "*", &["pods/eviction"])];
-    let known = Hook { path: route::EVICTION.to_owned(), seconds: SECONDS, rules, ..Hook::default() };
-    let other = Hook { seconds: BRIEF_SECONDS, ..known.clone() };
+    let known = Hook::new(full_name("evictions"), route::EVICTION, rules, Vec::new());
     let keys = namespaced_keys("request.namespace", "request.name");
-    hooks.extend(known_and_other("evictions", known, other, &keys, &holders.pods));
+    hooks.extend(split_by_list(known.clone(), known.fail_open(), &keys, &holders.pods));
     hooks
 }
 
-/// For whatever runs replicas on behalf of a controller, as a Deployment's ReplicaSet does.
-fn replicas(holders: &Holders, catalog: &Catalog) -> Vec<Hook> {
+/// The webhooks for deleting an object that runs replicas for a controller, such as a ReplicaSet.
+fn replica_hooks(holders: &Holders, catalog: &Catalog) -> Vec<Hook> {
     const CONTROLLERS: &str = "oldObject.metadata.?ownerReferences.orValue([]).filter(owner, has(owner.controller) && owner.controller == true)";
     const NAMESPACE: &str = "string(oldObject.metadata.?namespace.orValue(''))";
 
     // Only the guard knows where a custom kind keeps its replicas.
     let custom_scaled =
         || catalog.kinds().filter(|kind| kind.group.contains('.') && kind.has_subresource("scale"));
-    let always_asked = custom_scaled().map(|kind| kind.resource()).chain([DAEMON_SETS.to_owned()]).collect();
+    let always_asked: BTreeSet<_> =
+        custom_scaled().map(|kind| kind.resource()).chain([DAEMON_SETS.to_owned()]).collect();
     let may_be_live = format!(
         "request.resource.resource + '.' + request.resource.group in {} || \
          has(oldObject.spec) && type(oldObject.spec) == map && has(oldObject.spec.replicas) && \
          type(oldObject.spec.replicas) == int && oldObject.spec.replicas > 0",
-        list(&always_asked)
+        literal(always_asked)
     );
     let by_another = format!(
         "!(request.userInfo.?username.orValue('') in {})",
-        list(&BUILT_IN_CONTROLLERS.map(str::to_owned).into())
+        literal(BTreeSet::from(BUILT_IN_CONTROLLERS))
     );
     let custom = catalog.kinds().filter(|kind| kind.is_third_party()).chain(custom_scaled());
     let groups: BTreeSet<_> = custom.map(|kind| kind.group.as_str()).chain(["apps"]).collect();
     let rules = groups.iter().map(|group| rule(&["DELETE"], group, "*", &["*"]));
-    let known = Hook {
-        path: route::REPLICAS.to_owned(),
-        seconds: SECONDS,
-        rules: rules.chain([rule(&["DELETE"], "", "*", &["replicationcontrollers"])]).collect(),
-        conditions: vec![
-            ("not-yet-deleted", NOT_YET_DELETED.to_owned()),
-            ("controlled", format!("size({CONTROLLERS}) > 0")),
-            ("may-be-live", may_be_live),
-            ("not-by-a-built-in-controller", by_another),
-        ],
-        ..Hook::default()
-    };
-    let other = Hook { seconds: BRIEF_SECONDS, ..known.clone() };
+    let rules = rules.chain([rule(&["DELETE"], "", "*", &["replicationcontrollers"])]).collect();
+    let conditions = vec![
+        ("not-yet-deleted", NOT_YET_DELETED.to_owned()),
+        ("controlled", format!("size({CONTROLLERS}) > 0")),
+        ("may-be-live", may_be_live),
+        ("not-by-a-built-in-controller", by_another),
+    ];
+    let known = Hook::new(full_name("replicas"), route::REPLICAS, rules, conditions);
     // The controller is in the same namespace, or in none.
     let keys = format!(
         "({CONTROLLERS}.map(owner, {NAMESPACE} + '/' + string(owner.uid)) + \
          {CONTROLLERS}.map(owner, '/' + string(owner.uid)) + [{NAMESPACE} + '/*', '/*', '*'])"
     );
-    known_and_other("replicas", known, other, &keys, &holders.controllers)
+    split_by_list(known.clone(), known.fail_open(), &keys, &holders.controllers)
 }
 
-fn name(first: &str) -> String {
-    format!("{first}{}", crate::WEBHOOK_SUFFIX)
+fn full_name(prefix: &str) -> String {
+    format!("{prefix}{}", crate::WEBHOOK_SUFFIX)
 }
 
-/// `keys` is CEL for the entries of `listed` that would stand for the request's object.
-fn known_and_other(
-    what: &str,
-    mut known: Hook,
-    mut other: Hook,
-    keys: &str,
-    listed: &BTreeSet<String>,
-) -> Vec<Hook> {
-    (known.name, other.name, other.outage) = (name(what), name(&format!("other-{what}")), Outage::Pass);
+/// Restricts `known` to the listed objects, and `other` to the rest. `keys` is CEL for the entries of
+/// `listed` that would match the request's object.
+fn split_by_list(mut known: Hook, mut other: Hook, keys: &str, listed: &BTreeSet<String>) -> Vec<Hook> {
+    other.name = format!("other-{}", known.name);
     if listed.is_empty() {
         return vec![other];
     }
-    let is_listed = format!("{keys}.exists(key, key in {})", list(listed));
+    let is_listed = format!("{keys}.exists(key, key in {})", literal(listed));
     other.conditions.push(("not-listed", format!("!{is_listed}")));
     known.conditions.push(("listed", is_listed));
     vec![known, other]
 }
 
+/// CEL for the list entries that match an object: `namespace/name`, `namespace/*` and `*`.
 fn namespaced_keys(namespace: &str, name: &str) -> String {
     format!("[string({namespace}) + '/' + string({name}), string({namespace}) + '/*', '*']")
 }
 
-/// Warns of a label that will not work. Pods that a controller makes have nobody to read it.
-fn labels() -> Hook {
+/// The webhook that warns of a label that will not work. It skips controllers' pods, whose warnings nobody
+/// reads.
+fn label_hook() -> Hook {
     let changed = format!("oldObject == null || {} != {}", label_of("object"), label_of("oldObject"));
     let by_hand =
         "oldObject != null || request.resource.resource != 'pods' || !has(object.metadata.ownerReferences)";
-    Hook {
-        name: name("labels"),
-        path: route::LABEL.to_owned(),
-        outage: Outage::Pass,
-        seconds: BRIEF_SECONDS,
-        rules: vec![rule(&["CREATE", "UPDATE"], "*", "*", &["*"])],
-        objects: labelled("Exists", &[]),
-        conditions: vec![
-            ("label-set", format!("({changed}) && object.metadata.?labels[?'{LABEL}'].hasValue()")),
-            ("not-a-controllers-pod", by_hand.to_owned()),
-        ],
-        ..Hook::default()
-    }
+    let conditions = vec![
+        ("label-set", format!("({changed}) && object.metadata.?labels[?'{LABEL}'].hasValue()")),
+        ("not-a-controllers-pod", by_hand.to_owned()),
+    ];
+    let rules = vec![rule(&["CREATE", "UPDATE"], "*", "*", &["*"])];
+    let hook = Hook::new(full_name("labels"), route::LABEL, rules, conditions).fail_open();
+    Hook { objects: label_selector("Exists", &[]), ..hook }
 }
 
+/// CEL for the value of an object's protection label.
 pub(super) fn label_of(object: &str) -> String {
     format!("{object}.metadata.?labels[?'{LABEL}'].orValue('')")
 }
 
-/// False where the API server can tell by itself that `Cascading` has nothing to protect.
+/// CEL that is false where the API server can tell by itself that the label protects nothing.
 fn may_be_protected() -> String {
     let label = label_of("oldObject");
     format!(
@@ -180,13 +154,14 @@ fn may_be_protected() -> String {
     )
 }
 
-fn labelled(operator: &str, values: &[&str]) -> LabelSelector {
+/// Selects objects by their protection label, except those to which Kubernetes copied it.
+fn label_selector(operator: &str, values: &[&str]) -> LabelSelector {
     let requirement = |key: &str, operator: &str, values: &[&str]| LabelSelectorRequirement {
         key: key.to_owned(),
         operator: operator.to_owned(),
         values: (!values.is_empty()).then(|| values.iter().map(|&value| value.to_owned()).collect()),
     };
     let mut requirements = vec![requirement(LABEL, operator, values)];
-    requirements.extend(COPIES.map(|(key, managers)| requirement(key, "NotIn", managers)));
+    requirements.extend(LABEL_COPIERS.map(|(key, managers)| requirement(key, "NotIn", managers)));
     LabelSelector { match_expressions: Some(requirements), match_labels: None }
 }

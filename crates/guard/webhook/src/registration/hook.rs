@@ -1,4 +1,4 @@
-use std::collections::BTreeSet;
+//! A short description of a webhook, and its expansion into a `ValidatingWebhook`.
 
 use k8s_openapi::ByteString;
 use k8s_openapi::api::admissionregistration::v1::{
@@ -9,33 +9,36 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::LabelSelector;
 use crate::Settings;
 use crate::caller::with_key;
 
-pub const SECONDS: i32 = 10;
-/// All that an unprotected object can lose to a guard that hangs. Much less would let a newly
-/// labelled one slip by, or refuse a sound eviction, whenever the API server is busy.
-pub const BRIEF_SECONDS: i32 = 5;
+const TIMEOUT_SECONDS: i32 = 10;
+/// The longest that a hanging guard can delay a request for an unprotected object. Much less would miss a
+/// newly labelled object, or refuse a valid eviction, whenever the API server is busy.
+const SHORT_TIMEOUT_SECONDS: i32 = 5;
 
 /// What the API server does with a request when the guard does not answer.
-#[derive(Clone, Copy, Default)]
-pub enum Outage {
-    #[default]
-    Refuse,
-    Pass,
+#[derive(Clone, Copy, strum::Display)]
+pub enum FailurePolicy {
+    Fail,
+    Ignore,
 }
 
-/// A webhook, in the terms that differ between ours.
-#[derive(Clone, Default)]
+type Conditions = Vec<(&'static str, String)>;
+
+/// The settings that differ between the guard's webhooks.
+#[derive(Clone)]
 pub struct Hook {
     pub name: String,
     pub path: String,
-    pub outage: Outage,
+    pub failure_policy: FailurePolicy,
     pub seconds: i32,
     pub rules: Vec<RuleWithOperations>,
     pub objects: LabelSelector,
     pub namespaces: LabelSelector,
-    /// Names and CEL. All must hold for the guard to be asked. One that fails counts as an outage.
-    pub conditions: Vec<(&'static str, String)>,
+    /// Named CEL expressions that must all hold for the guard to be called. An error triggers the failure
+    /// policy.
+    pub conditions: Conditions,
 }
 
+/// A rule that matches these operations on these resources, in any scope.
 pub fn rule(operations: &[&str], group: &str, version: &str, resources: &[&str]) -> RuleWithOperations {
     let owned = |names: &[&str]| Some(names.iter().map(|&name| name.to_owned()).collect());
     RuleWithOperations {
@@ -47,17 +50,34 @@ pub fn rule(operations: &[&str], group: &str, version: &str, resources: &[&str])
     }
 }
 
-/// JSON's strings and lists are also CEL's, so users' text stays text.
-pub fn literal(value: impl Into<serde_json::Value>) -> String {
-    value.into().to_string()
-}
-
-pub fn list(values: &BTreeSet<String>) -> String {
-    literal(Vec::from_iter(values.iter().cloned()))
+/// Writes a string or a list as a CEL literal. JSON's escapes are also CEL's, so users' text stays text.
+pub fn literal(value: impl serde::Serialize) -> String {
+    serde_json::json!(value).to_string()
 }
 
 impl Hook {
-    /// With every default spelt out, so that it equals what the API server stores.
+    /// A webhook for all objects, whose requests the API server refuses if the guard does not answer.
+    pub fn new(name: String, path: &str, rules: Vec<RuleWithOperations>, conditions: Conditions) -> Self {
+        let (path, objects, namespaces) =
+            (path.to_owned(), LabelSelector::default(), LabelSelector::default());
+        Self {
+            name,
+            path,
+            failure_policy: FailurePolicy::Fail,
+            seconds: TIMEOUT_SECONDS,
+            rules,
+            objects,
+            namespaces,
+            conditions,
+        }
+    }
+
+    /// Lets requests pass if the guard does not answer soon.
+    pub fn fail_open(self) -> Self {
+        Self { failure_policy: FailurePolicy::Ignore, seconds: SHORT_TIMEOUT_SECONDS, ..self }
+    }
+
+    /// Builds the webhook with every default spelt out, so that it equals what the API server stores.
     pub fn webhook(self, settings: &Settings, namespace: &str, trust: &str, key: &str) -> ValidatingWebhook {
         let path = with_key(&self.path, key);
         let service = ServiceReference {
@@ -66,14 +86,8 @@ impl Hook {
             path: Some(path.clone()),
             port: Some(settings.service_port.into()),
         };
-        let conditions = self.conditions.into_iter();
-        let conditions: Vec<_> = conditions
-            .map(|(name, expression)| MatchCondition { name: name.to_owned(), expression })
-            .collect();
-        let failure_policy = match self.outage {
-            Outage::Refuse => "Fail",
-            Outage::Pass => "Ignore",
-        };
+        let condition = |(name, expression): (&str, _)| MatchCondition { name: name.to_owned(), expression };
+        let conditions: Vec<_> = self.conditions.into_iter().map(condition).collect();
         ValidatingWebhook {
             name: self.name,
             client_config: WebhookClientConfig {
@@ -82,7 +96,7 @@ impl Hook {
                 url: settings.url.as_ref().map(|url| url.join(&path)),
             },
             admission_review_versions: vec!["v1".to_owned()],
-            failure_policy: Some(failure_policy.to_owned()),
+            failure_policy: Some(self.failure_policy.to_string()),
             match_conditions: (!conditions.is_empty()).then_some(conditions),
             match_policy: Some("Equivalent".to_owned()),
             namespace_selector: Some(self.namespaces),

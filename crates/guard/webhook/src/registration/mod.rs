@@ -1,13 +1,13 @@
-//! Keeps the certificates and the one ValidatingWebhookConfiguration right.
+//! Keeps the certificates and the guard's one ValidatingWebhookConfiguration up to date.
 //!
-//! Every replica does this, and none leads. A replica writes at once when its own view changes. What
-//! another one wrote, it corrects only after a whole period, since the other may simply be ahead.
+//! Every replica does this, and there is no leader. A replica writes at once when its own view changes. It
+//! waits a whole period before it overwrites another replica's version, which may simply be newer.
 
 mod certificates;
 mod deletion;
-mod frozen;
+mod freeze;
 mod hook;
-mod known;
+mod size_limit;
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -17,6 +17,7 @@ use k8s_openapi::api::admissionregistration::v1::{ValidatingWebhook, ValidatingW
 use k8s_openapi::api::rbac::v1::ClusterRole;
 use kube::api::{Patch, PatchParams, PostParams};
 use kube::{Api, Resource, ResourceExt};
+use stanchion_policy::protection::Holders;
 use stanchion_server::Shutdown;
 use tokio::sync::watch;
 use tokio::time::{Instant, sleep, sleep_until, timeout};
@@ -27,17 +28,17 @@ use crate::Settings;
 use crate::caller::{Callers, registered_key};
 use crate::cluster::{Cluster, explain};
 use crate::freeze::Policies;
-use crate::protection::{Holders, Indexed};
+use crate::protection::IndexState;
 use crate::report::Reporter;
 
-/// Between two writes, each of which has every API server compile the conditions again.
-const PACE: Duration = Duration::from_millis(100);
+/// The least time between two writes, each of which makes every API server compile the conditions again.
+const WRITE_INTERVAL: Duration = Duration::from_millis(100);
 
 pub struct Inputs {
     pub cluster: Arc<Cluster>,
     pub settings: Arc<Settings>,
     pub namespace: String,
-    pub indexed: watch::Receiver<Indexed>,
+    pub indexed: watch::Receiver<IndexState>,
     pub policies: watch::Receiver<Option<Arc<Policies>>>,
     pub reporter: Arc<Reporter>,
     pub callers: Arc<Callers>,
@@ -48,32 +49,44 @@ pub struct Registrar {
     inputs: Inputs,
     certificates: Certificates,
     api: Api<ValidatingWebhookConfiguration>,
-    /// What was published before this replica started. It counts until the index is complete.
+    /// The holders that were registered before this replica started. They are kept until the index is
+    /// complete.
     inherited: Option<Holders>,
     /// The webhooks that this replica last wanted, and what the API server made of them.
-    settled: Option<(Vec<ValidatingWebhook>, Option<Vec<ValidatingWebhook>>)>,
-    /// Since when the stored webhooks have been someone else's.
-    disputed: Option<Instant>,
-    /// The API server has webhooks that lead here, and a CA for them.
+    last_written: Option<(Vec<ValidatingWebhook>, Option<Vec<ValidatingWebhook>>)>,
+    /// Since when the stored webhooks have differed from those that this replica wrote.
+    differs_since: Option<Instant>,
+    /// Set once the API server has webhooks that lead here, and a CA for them.
     reachable: watch::Sender<bool>,
 }
 
 impl Registrar {
     pub fn new(inputs: Inputs, certificates: Certificates, reachable: watch::Sender<bool>) -> Self {
         let api = Api::all(inputs.cluster.client.clone());
-        Self { inputs, certificates, api, inherited: None, settled: None, disputed: None, reachable }
+        Self {
+            inputs,
+            certificates,
+            api,
+            inherited: None,
+            last_written: None,
+            differs_since: None,
+            reachable,
+        }
     }
 
+    /// The time between two reconciliations when nothing changes.
     fn period(&self) -> Duration {
-        (self.inputs.settings.schedule.overlap / 4).clamp(PACE, Duration::from_secs(5))
+        (self.inputs.settings.schedule.overlap / 4).clamp(WRITE_INTERVAL, Duration::from_secs(5))
     }
 
+    /// Reconciles periodically, and whenever the holders, the policies or the kinds change.
     pub async fn run(mut self) {
         let mut catalogs = self.inputs.cluster.catalog_changes();
         let mut failures = 0;
         loop {
-            let holders = self.holders();
-            let kept = timeout(Duration::from_secs(20), self.keep(holders.clone())).await;
+            let holders =
+                self.inputs.indexed.borrow().holders().map(|(known, complete)| (known.clone(), complete));
+            let kept = timeout(Duration::from_secs(20), self.reconcile(holders.clone())).await;
             let kept = kept.context("the API server did not answer in time").flatten();
             failures = if kept.is_ok() { 0 } else { failures + 1 };
             self.inputs.reporter.metrics.registered.set((failures < 3).into());
@@ -83,32 +96,23 @@ impl Registrar {
                 tracing::warn!("{}", explain(&error));
             }
             let next = Instant::now()
-                + if failures == 0 { self.period() } else { self.period().min(PACE * failures) };
-            sleep(PACE).await;
-            let has_news = |indexed: &Indexed| {
-                indexed.snapshot.as_ref().map(|it| (&it.holders, it.complete))
-                    != holders.as_ref().map(|it| (&it.0, it.1))
+                + if failures == 0 { self.period() } else { self.period().min(WRITE_INTERVAL * failures) };
+            sleep(WRITE_INTERVAL).await;
+            let has_changed = |indexed: &IndexState| {
+                indexed.holders() != holders.as_ref().map(|(known, complete)| (known, *complete))
             };
             tokio::select! {
                 () = sleep_until(next) => {}
-                _ = self.inputs.indexed.wait_for(has_news) => {}
+                _ = self.inputs.indexed.wait_for(has_changed) => {}
                 _ = self.inputs.policies.changed() => {}
                 _ = catalogs.changed() => {}
             }
         }
     }
 
-    /// With whether they are complete.
-    fn holders(&self) -> Option<(Holders, bool)> {
-        self.inputs
-            .indexed
-            .borrow()
-            .snapshot
-            .as_ref()
-            .map(|snapshot| (snapshot.holders.clone(), snapshot.complete))
-    }
-
-    async fn keep(&mut self, holders: Option<(Holders, bool)>) -> anyhow::Result<()> {
+    /// Refreshes the certificate, writes the webhooks, and then updates the policies' status and the
+    /// APIService.
+    async fn reconcile(&mut self, holders: Option<(Holders, bool)>) -> anyhow::Result<()> {
         let name = &self.inputs.settings.name.clone();
         // Read before the Secret and written against its version, so that a bundle never goes back in time.
         let stored = self.api.get_opt(name).await.context("cannot read the webhook configuration")?;
@@ -117,7 +121,7 @@ impl Registrar {
         let trust = match &refreshed {
             Ok(trust) => trust,
             // Trouble with the Secret must not keep new holders from the API server.
-            Err(_) if self.settled.is_some() && !published.is_empty() => &published,
+            Err(_) if self.last_written.is_some() && !published.is_empty() => &published,
             Err(_) => return refreshed.map(drop),
         };
         let Some((holders, complete)) = holders else { return refreshed.map(drop) };
@@ -143,6 +147,7 @@ impl Registrar {
         refreshed.map(drop)
     }
 
+    /// Adds the inherited holders while the index is incomplete, and applies the size limit.
     fn with_inherited(
         &mut self,
         mut holders: Holders,
@@ -153,12 +158,13 @@ impl Registrar {
             self.inherited = Some(Holders::default());
         }
         holders.extend(self.inherited.get_or_insert_with(|| {
-            let listed = stored.and_then(|stored| stored.annotations().get(known::ANNOTATION));
+            let listed = stored.and_then(|stored| stored.annotations().get(size_limit::ANNOTATION));
             listed.and_then(|listed| serde_json::from_str(listed).ok()).unwrap_or_default()
         }));
-        known::bounded(holders)
+        size_limit::bounded(holders)
     }
 
+    /// Builds all the webhooks that should be registered.
     fn webhooks(
         &self,
         holders: &Holders,
@@ -168,12 +174,12 @@ impl Registrar {
     ) -> Vec<ValidatingWebhook> {
         let Inputs { cluster, settings, namespace, .. } = &self.inputs;
         let mut hooks = deletion::hooks(holders, &cluster.catalog());
-        hooks.extend(settings.install_rules.map(|_| frozen::install_hook()));
-        hooks.push(frozen::policies_hook());
+        hooks.extend(settings.install_rules.map(|_| freeze::install_hook()));
+        hooks.push(freeze::policies_hook());
         for policy in
             policies.iter().flat_map(|policies| policies.values()).filter_map(|entry| entry.policy.as_ref())
         {
-            hooks.extend(frozen::policy_hooks(policy, namespace, &settings.name));
+            hooks.extend(freeze::policy_hooks(policy, namespace, &settings.name));
         }
         let key = self.caller_key(stored);
         let mut webhooks: Vec<_> =
@@ -184,7 +190,7 @@ impl Registrar {
             policies.is_none_or(|policies| policies.get(name).is_some_and(|entry| entry.is_undecided()))
         };
         for webhook in stored.iter().flat_map(|stored| stored.webhooks.iter().flatten()) {
-            if frozen::policy_of(&webhook.name).is_some_and(is_undecided) {
+            if freeze::policy_of(&webhook.name).is_some_and(is_undecided) {
                 let mut kept = webhook.clone();
                 kept.client_config.ca_bundle.clone_from(&webhooks[0].client_config.ca_bundle);
                 webhooks.push(kept);
@@ -193,15 +199,17 @@ impl Registrar {
         webhooks
     }
 
-    /// A replica registers its own key once, and from then on keeps whichever is registered.
+    /// The key for the webhooks' paths. A replica registers its own once, and then keeps whichever is
+    /// registered.
     fn caller_key<'a>(&'a self, stored: Option<&'a ValidatingWebhookConfiguration>) -> &'a str {
         let callers = &self.inputs.callers;
         let registered = stored.and_then(registered_key).inspect(|key| callers.accept(key));
-        let key = registered.filter(|_| self.settled.is_some()).unwrap_or(&callers.own_key);
+        let key = registered.filter(|_| self.last_written.is_some()).unwrap_or(&callers.own_key);
         callers.accept(key);
         key
     }
 
+    /// Writes the wanted webhooks, unless they are stored already or another replica's may be newer.
     async fn publish(
         &mut self,
         stored: Option<ValidatingWebhookConfiguration>,
@@ -210,24 +218,24 @@ impl Registrar {
     ) -> anyhow::Result<()> {
         let current = stored.as_ref().and_then(|stored| stored.webhooks.clone());
         // Some platforms edit webhooks as they are stored, so what came back last time is also right.
-        let unchanged = self.settled.as_ref().filter(|(before, _)| *before == wanted);
+        let unchanged = self.last_written.as_ref().filter(|(before, _)| *before == wanted);
         if current.as_ref() == Some(&wanted)
             || current.is_some() && unchanged.is_some_and(|(_, after)| *after == current)
         {
-            (self.settled, self.disputed) = (Some((wanted, current)), None);
+            (self.last_written, self.differs_since) = (Some((wanted, current)), None);
             return Ok(());
         }
         if current.is_some()
             && unchanged.is_some()
-            && self.disputed.get_or_insert_with(Instant::now).elapsed() < self.period()
+            && self.differs_since.get_or_insert_with(Instant::now).elapsed() < self.period()
         {
             return Ok(());
         }
 
-        // A replica on its way out still adds what it learns, but undoes nobody's work: its successor
-        // may have newer settings, or someone may be removing the guard.
+        // A replica that is shutting down overwrites only its own version: its successor may have newer
+        // settings, or someone may be removing the guard.
         if self.inputs.shutdown.is_draining()
-            && self.settled.as_ref().is_none_or(|(_, after)| *after != current)
+            && self.last_written.as_ref().is_none_or(|(_, after)| *after != current)
         {
             return Ok(());
         }
@@ -235,7 +243,7 @@ impl Registrar {
         let name = &self.inputs.settings.name;
         let mut next = stored.unwrap_or_default();
         next.webhooks = Some(wanted.clone());
-        next.annotations_mut().insert(known::ANNOTATION.to_owned(), serde_json::to_string(holders)?);
+        next.annotations_mut().insert(size_limit::ANNOTATION.to_owned(), serde_json::to_string(holders)?);
         if let Some(role) =
             self.inputs.settings.owner_cluster_role.as_ref().filter(|_| next.owner_references().is_empty())
         {
@@ -250,11 +258,12 @@ impl Registrar {
             self.api.patch(name, &PatchParams::apply("stanchion-guard").force(), &Patch::Apply(&next)).await?
         };
         tracing::debug!("wrote the webhook configuration");
-        (self.settled, self.disputed) = (Some((wanted, written.webhooks)), None);
+        (self.last_written, self.differs_since) = (Some((wanted, written.webhooks)), None);
         Ok(())
     }
 }
 
+/// The CA bundle of the stored webhooks.
 fn bundle_of(stored: &ValidatingWebhookConfiguration) -> Option<String> {
     let bundle =
         stored.webhooks.iter().flatten().find_map(|webhook| webhook.client_config.ca_bundle.as_ref())?;

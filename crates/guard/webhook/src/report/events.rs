@@ -1,7 +1,6 @@
 //! Events for refusals. A review never waits for one, and repeats are counted into one Event.
 
 use std::hash::BuildHasher;
-use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
 use foldhash::HashMap;
@@ -9,17 +8,18 @@ use foldhash::quality::RandomState;
 use k8s_openapi::api::core::v1::Event;
 use kube::api::{Patch, PatchParams, PostParams};
 use kube::{Api, Client};
+use parking_lot::Mutex;
 use serde_json::json;
+use stanchion_policy::{Cause, Refusal, Subject};
 use tokio::sync::Notify;
 use tokio::time::{Instant, sleep, timeout};
 
 use crate::cluster::explain;
-use crate::verdict::{Cause, Refusal, Subject};
 
 const MAX_SERIES: usize = 512;
-/// Between two writes of any Events, and of the same one.
-const PACE: Duration = Duration::from_millis(50);
-const REPEAT: Duration = Duration::from_secs(10);
+/// The least time between any two writes, and between two writes of the same Event.
+const WRITE_INTERVAL: Duration = Duration::from_millis(50);
+const REPEAT_INTERVAL: Duration = Duration::from_secs(10);
 /// The limit of an Event's note.
 const MAX_MESSAGE: usize = 1024;
 
@@ -43,10 +43,10 @@ struct Series {
 }
 
 impl Events {
-    /// False if too many are waiting.
+    /// Queues an Event for a refusal, or counts a repeat. Returns false if it had to be dropped.
     pub fn add(&self, subject: &Subject, refusal: &Refusal, user: &str) -> bool {
         let key = self.hasher.hash_one((subject, refusal.cause, user));
-        let mut all = self.series();
+        let mut all = self.series.lock();
         if let Some(series) = all.get_mut(&key) {
             series.count = series.count.saturating_add(1);
         } else if all.len() < MAX_SERIES && subject.is_plausible() {
@@ -62,51 +62,44 @@ impl Events {
         true
     }
 
+    /// Writes queued Events as they become due.
     pub async fn keep_writing(&self, client: &Client) {
         loop {
             match self.take_next(Instant::now()) {
                 Some(series) => {
                     write(client, series).await;
-                    sleep(PACE).await;
+                    sleep(WRITE_INTERVAL).await;
                 }
-                None => drop(timeout(REPEAT / 2, self.added.notified()).await),
+                None => drop(timeout(REPEAT_INTERVAL / 2, self.added.notified()).await),
             }
         }
     }
 
     /// Writes what is left, for a process that is about to end.
     pub async fn flush(&self, client: &Client) {
-        while let Some(series) = self.take_next(Instant::now() + REPEAT) {
+        while let Some(series) = self.take_next(Instant::now() + REPEAT_INTERVAL) {
             write(client, series).await;
         }
     }
 
+    /// Takes the series that has been due the longest, and marks it as written.
     fn take_next(&self, now: Instant) -> Option<Series> {
-        let mut all = self.series();
-        // A series ends after a quiet spell, which is short while room is scarce.
-        let quiet = if all.len() > MAX_SERIES / 2 { Duration::ZERO } else { 60 * REPEAT };
-        all.retain(|_, series| series.count > series.written || series.due + quiet > now);
+        let mut all = self.series.lock();
+        // An idle series is forgotten after a while, or at once when the table is half full.
+        let idle_timeout = if all.len() > MAX_SERIES / 2 { Duration::ZERO } else { 60 * REPEAT_INTERVAL };
+        all.retain(|_, series| series.count > series.written || series.due + idle_timeout > now);
         let waiting = all.values_mut().filter(|series| series.count > series.written && series.due <= now);
         let series = waiting.min_by_key(|series| series.due)?;
         let taken = series.clone();
-        (series.written, series.due) = (series.count, Instant::now() + REPEAT);
+        (series.written, series.due) = (series.count, Instant::now() + REPEAT_INTERVAL);
         Some(taken)
-    }
-
-    fn series(&self) -> MutexGuard<'_, HashMap<u64, Series>> {
-        self.series.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }
 
+/// Logs a series of refusals, and creates or updates its Event.
 async fn write(client: &Client, series: Series) {
-    let Series {
-        subject: Subject { api_version, kind, namespace, name, uid },
-        cause,
-        message,
-        first,
-        count,
-        ..
-    } = &series;
+    let Series { subject, cause, message, first, count, .. } = &series;
+    let Subject { api_version, kind, namespace, name, uid } = subject;
     let [kind, namespace, name] = [kind, namespace, name].map(|part| part.as_str());
     tracing::info!(kind, namespace, name, cause = cause.name(), count, "{message:?}");
     let events =

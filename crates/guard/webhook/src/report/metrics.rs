@@ -1,17 +1,18 @@
+//! The guard's Prometheus metrics.
+
 use std::hash::BuildHasher;
-use std::sync::{Mutex, PoisonError};
 use std::time::Duration;
 
 use foldhash::HashSet;
 use foldhash::quality::RandomState;
+use parking_lot::Mutex;
 use prometheus::core::Collector;
 use prometheus::{
     HistogramOpts, HistogramVec, IntCounter, IntCounterVec, IntGauge, Opts, Registry, TextEncoder,
 };
+use stanchion_policy::{Refusal, Request, Subject};
 
-use crate::review::Request;
 use crate::route::Route;
-use crate::verdict::{Refusal, Subject};
 
 /// OpenKruise's counters have a series for each object and user. Past this many, the rest share one.
 const MAX_SERIES: usize = 2000;
@@ -44,29 +45,15 @@ impl Metrics {
         let durations = HistogramOpts::new("stanchion_guard_review_duration_seconds", "Time to a verdict")
             .buckets(vec![0.0001, 0.001, 0.01, 0.1, 0.5, 1.0, 2.5, 5.0, 10.0]);
         let dropped = IntCounter::new("stanchion_guard_dropped_events_total", "Refusals that got no Event")?;
+        let (verdict, cause) = (["guard", "verdict"], ["guard", "cause"]);
+        let (name, workload) = (["name", "username"], ["kind_namespace_name", "username"]);
         Ok(Self {
-            reviews: counters(
-                "stanchion_guard_reviews_total",
-                "Reviews, without dry runs",
-                &["guard", "verdict"],
-            )?,
+            reviews: counters("stanchion_guard_reviews_total", "Reviews, without dry runs", &verdict)?,
             durations: add(&registry, HistogramVec::new(durations, &["guard"])?)?,
-            refusals: counters("stanchion_guard_refusals_total", "Refusals by cause", &["guard", "cause"])?,
-            namespaces: counters(
-                "namespace_deletion_protection",
-                "Refused deletions of namespaces",
-                &["name", "username"],
-            )?,
-            definitions: counters(
-                "crd_deletion_protection",
-                "Refused deletions of CRDs",
-                &["name", "username"],
-            )?,
-            workloads: counters(
-                "workload_deletion_protection",
-                "Refused deletions of workloads",
-                &["kind_namespace_name", "username"],
-            )?,
+            refusals: counters("stanchion_guard_refusals_total", "Refusals by cause", &cause)?,
+            namespaces: counters("namespace_deletion_protection", "Refused deletions of namespaces", &name)?,
+            definitions: counters("crd_deletion_protection", "Refused deletions of CRDs", &name)?,
+            workloads: counters("workload_deletion_protection", "Refused deletions of workloads", &workload)?,
             series: Mutex::default(),
             hasher: RandomState::default(),
             dropped_events: add(&registry, dropped)?,
@@ -83,7 +70,7 @@ impl Metrics {
         })
     }
 
-    pub fn text(&self) -> String {
+    pub fn encode(&self) -> String {
         TextEncoder::new().encode_to_string(&self.registry.gather()).unwrap_or_default()
     }
 
@@ -95,6 +82,7 @@ impl Metrics {
         self.durations.with_label_values(&[route.name()]).observe(took.as_secs_f64());
     }
 
+    /// Counts a refusal by its cause, and a refused deletion also in OpenKruise's counters.
     pub fn count_refusal<O, Old>(&self, route: Route<'_>, request: &Request<O, Old>, refusal: &Refusal) {
         self.refusals.with_label_values(&[route.name(), refusal.cause.name()]).inc();
         let (Route::Deletion, Some(Subject { kind, namespace, name, .. })) = (route, &refusal.subject) else {
@@ -110,12 +98,13 @@ impl Metrics {
             _ => return,
         };
         let labels = [object.as_str(), &request.user_info.username];
-        counters.with_label_values(&if self.has_room_for(labels) { labels } else { ["(other)"; 2] }).inc();
+        counters.with_label_values(&if self.reserve_series(labels) { labels } else { ["(other)"; 2] }).inc();
     }
 
-    fn has_room_for(&self, labels: [&str; 2]) -> bool {
+    /// Whether these labels have, or can still get, a series of their own.
+    fn reserve_series(&self, labels: [&str; 2]) -> bool {
         let key = self.hasher.hash_one(labels);
-        let mut series = self.series.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut series = self.series.lock();
         series.contains(&key)
             || series.len() < MAX_SERIES && labels.concat().len() < 1024 && series.insert(key)
     }

@@ -1,4 +1,4 @@
-//! The trace that a verdict leaves: metrics, and for a refusal an Event and a line in the log.
+//! Records verdicts: in metrics, and for a refusal also in an Event and the log.
 
 mod events;
 mod metrics;
@@ -6,13 +6,12 @@ mod metrics;
 use std::borrow::Cow;
 use std::time::Duration;
 
+use stanchion_policy::{Request, Subject, Verdict};
+
 pub use events::Events;
 pub use metrics::Metrics;
 
-use crate::object::Meta;
-use crate::review::Request;
 use crate::route::Route;
-use crate::verdict::{Subject, Verdict};
 
 pub struct Reporter {
     pub metrics: Metrics,
@@ -20,6 +19,7 @@ pub struct Reporter {
 }
 
 impl Reporter {
+    /// Counts a verdict, and queues an Event for a refusal.
     pub fn record<O, Old>(
         &self,
         route: Route<'_>,
@@ -34,17 +34,7 @@ impl Reporter {
             Verdict::Refuse(refusal) => {
                 self.metrics.count_review(route, "refused");
                 self.metrics.count_refusal(route, request, refusal);
-                let named = || {
-                    // A review of a namespace gives its name as its namespace, too.
-                    let namespace =
-                        if request.resource.resource == "namespaces" { "" } else { &request.namespace };
-                    let meta = Meta {
-                        name: request.name.to_string(),
-                        namespace: namespace.to_owned(),
-                        ..Meta::default()
-                    };
-                    Cow::Owned(Subject::of(request, &meta))
-                };
+                let named = || Cow::Owned(Subject::named_in(request));
                 let subject = refusal.subject.as_ref().map_or_else(named, Cow::Borrowed);
                 if !self.events.add(&subject, refusal, &request.user_info.username) {
                     self.metrics.dropped_events.inc();

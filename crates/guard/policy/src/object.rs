@@ -1,0 +1,123 @@
+//! The few fields of an object's metadata that verdicts read.
+
+use serde::{Deserialize, Deserializer};
+
+#[derive(Clone, Default, Deserialize)]
+pub struct Object {
+    #[serde(default, deserialize_with = "or_default")]
+    pub metadata: Meta,
+}
+
+#[derive(Clone, Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Meta {
+    pub name: String,
+    pub namespace: String,
+    pub uid: String,
+    pub resource_version: String,
+    pub deletion_timestamp: Option<String>,
+    #[serde(deserialize_with = "or_default")]
+    pub labels: Labels,
+    #[serde(deserialize_with = "or_default")]
+    pub annotations: Annotations,
+    #[serde(deserialize_with = "or_default")]
+    pub owner_references: Vec<OwnerReference>,
+    #[serde(deserialize_with = "or_default")]
+    pub finalizers: Vec<String>,
+    /// The claim that a PersistentVolume is bound to. It is filled in from a [`Volume`].
+    #[serde(skip)]
+    pub claim: Option<Box<ClaimReference>>,
+}
+
+impl From<Object> for Meta {
+    fn from(object: Object) -> Self {
+        object.metadata
+    }
+}
+
+/// A PersistentVolume, the one kind whose holder is not in its metadata.
+#[derive(Clone, Default, Deserialize)]
+#[serde(default)]
+pub struct Volume {
+    metadata: Meta,
+    spec: VolumeSpec,
+    status: VolumeStatus,
+}
+
+#[derive(Clone, Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct VolumeSpec {
+    claim_ref: Option<Box<ClaimReference>>,
+}
+
+#[derive(Clone, Default, Deserialize)]
+#[serde(default)]
+struct VolumeStatus {
+    phase: String,
+}
+
+#[derive(Clone, Default, Deserialize)]
+#[serde(default)]
+pub struct ClaimReference {
+    pub namespace: String,
+    pub name: String,
+    pub uid: String,
+}
+
+impl From<Volume> for Meta {
+    fn from(Volume { metadata, spec, status }: Volume) -> Self {
+        // A reference without a uid only reserves the volume, and a released volume's claim is gone.
+        let claim = spec.claim_ref.filter(|claim| !claim.uid.is_empty() && status.phase != "Released");
+        Self { claim, ..metadata }
+    }
+}
+
+/// The protection label, and the labels that show that Kubernetes copied it from a Service.
+#[derive(Clone, Default, Deserialize)]
+pub struct Labels {
+    #[serde(rename = "policy.kruise.io/delete-protection")]
+    pub protection: Option<String>,
+    #[serde(rename = "endpoints.kubernetes.io/managed-by")]
+    pub endpoints_manager: Option<String>,
+    #[serde(rename = "endpointslice.kubernetes.io/managed-by")]
+    pub slice_manager: Option<String>,
+}
+
+#[derive(Clone, Default, Deserialize)]
+pub struct Annotations {
+    #[serde(rename = "stanchion.dev/ignore-failed-lookups")]
+    pub ignore_failed_lookups: Option<String>,
+    #[serde(rename = "stanchion.dev/controller")]
+    pub controller: Option<String>,
+}
+
+#[derive(Clone, Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct OwnerReference {
+    pub api_version: String,
+    pub kind: String,
+    pub name: String,
+    pub uid: String,
+    pub controller: Option<bool>,
+}
+
+impl Meta {
+    pub fn is_terminating(&self) -> bool {
+        self.deletion_timestamp.is_some()
+    }
+
+    /// Whether the object is annotated to allow its deletion when the search for protected objects fails.
+    pub fn ignores_failed_lookups(&self) -> bool {
+        self.annotations.ignore_failed_lookups.as_deref() == Some("true")
+    }
+
+    /// Decodes an object's metadata. Malformed metadata gives the default.
+    pub fn of(object: &serde_json::Value) -> Self {
+        Self::deserialize(&object["metadata"]).unwrap_or_default()
+    }
+}
+
+/// Reads `null` as Go does: like an absent field.
+pub fn or_default<'de, D: Deserializer<'de>, T: Deserialize<'de> + Default>(from: D) -> Result<T, D::Error> {
+    Ok(Option::deserialize(from)?.unwrap_or_default())
+}

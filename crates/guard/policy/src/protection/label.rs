@@ -1,0 +1,73 @@
+//! The protection label, and what it means on each kind.
+
+use std::iter::zip;
+
+use serde_json::Value;
+
+use crate::catalog::{DEFINITIONS, Kind, NAMESPACES};
+use crate::object::Meta;
+
+pub const LABEL: &str = "policy.kruise.io/delete-protection";
+pub const SELECTOR: &str = "policy.kruise.io/delete-protection in (Always,Cascading)";
+
+/// Any group with a dot can be a CRD's, whose objects may have replicas. This one is known to have none.
+pub const INGRESS_GROUP: &str = "networking.k8s.io";
+
+/// The `managed-by` labels of the controllers that copy a Service's labels to its endpoints. They must stay
+/// free to delete those.
+pub const LABEL_COPIERS: [(&str, &[&str]); 2] = [
+    ("endpoints.kubernetes.io/managed-by", &["endpoint-controller"]),
+    (
+        "endpointslice.kubernetes.io/managed-by",
+        &["endpointslice-controller.k8s.io", "endpointslicemirroring-controller.k8s.io"],
+    ),
+];
+
+/// The label's values, ordered from the weaker to the stronger.
+#[derive(Clone, Copy, Debug, PartialEq, PartialOrd, strum::EnumString)]
+pub enum Protection {
+    Cascading,
+    Always,
+}
+
+impl Protection {
+    /// Parses the label's value.
+    pub fn named(value: &str) -> Option<Self> {
+        value.parse().ok()
+    }
+
+    /// The protection of an object. One that is being deleted, or whose label is a copy, has none.
+    pub fn of(meta: &Meta) -> Option<Self> {
+        Self::named(meta.labels.protection.as_deref()?)
+            .filter(|_| !meta.is_terminating() && !has_copied_labels(meta))
+    }
+
+    /// Whether the object has a label that would protect it in some state.
+    pub fn may_apply(meta: &Meta, kind: &Kind) -> bool {
+        Self::of(meta).is_some_and(|protection| protection.can_protect(kind))
+    }
+
+    /// Whether some state of an object of this kind would have its deletion refused.
+    pub fn can_protect(self, kind: &Kind) -> bool {
+        self == Self::Always
+            || kind.has_subresource("scale")
+            || kind.group.contains('.') && kind.group != INGRESS_GROUP
+            || is_container(&kind.resource())
+    }
+}
+
+/// Whether Kubernetes copied the object's labels from a Service.
+pub fn has_copied_labels(meta: &Meta) -> bool {
+    let managers = [&meta.labels.endpoints_manager, &meta.labels.slice_manager];
+    zip(managers, LABEL_COPIERS)
+        .any(|(manager, (_, known))| known.contains(&manager.as_deref().unwrap_or_default()))
+}
+
+/// Whether this is the resource of namespaces or CRDs, whose deletion removes everything in them.
+pub fn is_container(resource: &str) -> bool {
+    resource == NAMESPACES || resource == DEFINITIONS
+}
+
+pub fn spec_replicas(object: &Value) -> Option<i64> {
+    object["spec"]["replicas"].as_i64()
+}
