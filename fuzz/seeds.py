@@ -25,8 +25,8 @@ SOURCES = {
     "packages": ["probes/src/packages/*.rs"],
     "template": ["catalog/src/template.rs", "catalog/src/fix.rs"],
     "ignition": ["machine/src/ignition/*.rs"],
-    "review": ["guard/src/install/*.rs", "guard/src/review.rs", "guard/src/object.rs"],
-    "freeze": ["guard/src/freeze/*.rs"],
+    "review": ["guard/policy/src/install/*.rs", "guard/policy/src/review.rs", "guard/policy/src/object.rs"],
+    "freeze": ["guard/policy/src/freeze/*.rs"],
     "cel": ["cel/src/*.rs"],
     "manifests": ["checks/src/yaml.rs", "checks/src/files.rs"],
     "rules": ["checks/src/*.rs", "checks/src/objects/*.rs"],
@@ -120,7 +120,7 @@ def seeds(target: str) -> Iterator[bytes]:
     elif target == "layer":
         yield from layers()
     elif target == "review":
-        yield from (path.read_bytes() for path in sorted(CRATES.glob("guard/reviews/*.json")))
+        yield from (path.read_bytes() for path in sorted(CRATES.glob("guard/policy/reviews/*.json")))
     elif target == "rules":
         for path in sorted(CRATES.glob("checks/benchmark/*.yaml")):
             yield from [text for text in path.read_bytes().split(b"\n---\n") if b"\nexamples:" in text][::4]

@@ -14,7 +14,6 @@ pub const CLAIMS: &str = "persistentvolumeclaims";
 pub const VOLUMES: &str = "persistentvolumes";
 pub const DEFINITIONS: &str = "customresourcedefinitions.apiextensions.k8s.io";
 
-/// One resource type that the cluster serves.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Kind {
     pub group: String,
@@ -66,7 +65,6 @@ impl Kind {
         format!("/{root}/{}/{scope}{}", self.api_version(), self.plural)
     }
 
-    /// The API path of one object.
     pub fn path(&self, namespace: &str, name: &str) -> String {
         format!("{}/{}", self.collection(namespace), segment(name))
     }
@@ -96,8 +94,9 @@ pub struct Catalog {
     by_kind: HashMap<(String, String), Arc<Kind>>,
 }
 
-impl FromIterator<Kind> for Catalog {
-    fn from_iter<I: IntoIterator<Item = Kind>>(kinds: I) -> Self {
+impl Catalog {
+    /// Indexes the kinds, merging the versions of each resource.
+    fn new(kinds: Vec<Kind>) -> Self {
         let mut by_resource = BTreeMap::<String, Arc<Kind>>::new();
         for kind in kinds {
             match by_resource.get_mut(&kind.resource()) {
@@ -110,9 +109,7 @@ impl FromIterator<Kind> for Catalog {
         let by_kind = stored.map(|kind| ((kind.group.clone(), kind.kind.clone()), kind.clone())).collect();
         Self { by_resource, by_kind }
     }
-}
 
-impl Catalog {
     pub fn kinds(&self) -> impl Iterator<Item = &Arc<Kind>> {
         self.by_resource.values()
     }
@@ -149,7 +146,7 @@ impl Catalog {
                 }));
             }
         }
-        kinds.into_iter().collect()
+        Self::new(kinds)
     }
 }
 

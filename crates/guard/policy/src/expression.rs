@@ -1,7 +1,7 @@
 //! The CEL conditions of a FreezePolicy's phases, whose one variable is `object`.
 
 use serde::Deserialize;
-use stanchion_cel::{Budget, CompileError, EvalError, Program, Shape, Value};
+use stanchion_cel::{Budget, CompileError, EvalError, Program, Value};
 
 use crate::schema::SchemaCursor;
 
@@ -36,19 +36,5 @@ impl Condition {
     pub fn holds(&self, object: &serde_json::Value) -> Result<bool, EvalError> {
         let object = Value::deserialize(object).map_err(|error| EvalError::Other(error.to_string()))?;
         self.0.holds(&mut vec![object], &mut Budget::new(MAX_STEPS))
-    }
-}
-
-impl Shape for SchemaCursor<'_> {
-    fn field(self, name: &str) -> Result<Self, CompileError> {
-        SchemaCursor::field(self, name).map_err(|error| CompileError::UnknownField(error.to_string()))
-    }
-
-    fn entry(self) -> Option<Self> {
-        SchemaCursor::entry(self)
-    }
-
-    fn may_be_boolean(self) -> bool {
-        SchemaCursor::may_be_boolean(self)
     }
 }

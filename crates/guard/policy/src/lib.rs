@@ -12,17 +12,17 @@ pub mod freeze;
 #[cfg(any(test, fuzzing))]
 pub mod fuzz;
 pub mod install;
-pub mod object;
+mod object;
 pub mod protection;
 mod response;
-pub mod review;
+mod review;
 pub mod schema;
 mod verdict;
 
 pub use object::{Meta, Object, Volume, or_default};
 pub use response::encode_response;
-pub use review::{DeleteOptions, Operation, Request, Review, User, api_version, split_api_version};
-pub use verdict::{Cause, Check, Refusal, Subject, Verdict};
+pub use review::{DeleteOptions, Operation, Request, Review, User, split_api_version};
+pub use verdict::{Cause, Check, Refusal, Subject, Verdict, check_decoded};
 
 #[cfg(test)]
 fn seeded() -> proptest::test_runner::Config {

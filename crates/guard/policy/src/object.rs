@@ -1,5 +1,6 @@
 //! The few fields of an object's metadata that verdicts read.
 
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::OwnerReference;
 use serde::{Deserialize, Deserializer};
 
 #[derive(Clone, Default, Deserialize)]
@@ -89,16 +90,6 @@ pub struct Annotations {
     pub ignore_failed_lookups: Option<String>,
     #[serde(rename = "stanchion.dev/controller")]
     pub controller: Option<String>,
-}
-
-#[derive(Clone, Default, Deserialize)]
-#[serde(default, rename_all = "camelCase")]
-pub struct OwnerReference {
-    pub api_version: String,
-    pub kind: String,
-    pub name: String,
-    pub uid: String,
-    pub controller: Option<bool>,
 }
 
 impl Meta {

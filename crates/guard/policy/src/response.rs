@@ -51,7 +51,7 @@ pub fn encode_response<O, Old>(review: &Review<O, Old>, verdict: &Verdict, echo:
             let (code, reason) = refusal.cause.code_and_reason();
             response.allowed = false;
             response.status = Some(Status { status: "Failure", code, reason, message: &refusal.message });
-            response.audit_annotations = (!verdict.is_dry_run(&review.request))
+            response.audit_annotations = (!review.request.dry_run)
                 .then(|| AuditAnnotations { refused: refusal.cause.name(), message: refusal.summary() });
         }
     }

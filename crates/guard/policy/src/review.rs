@@ -125,7 +125,6 @@ impl<'a, O: Deserialize<'a>, Old: Deserialize<'a>> Review<O, Old> {
 }
 
 impl ResourceName {
-    /// The resource's name with its group, as in `deployments.apps`.
     pub fn qualified(&self) -> String {
         qualified(&self.resource, &self.group)
     }

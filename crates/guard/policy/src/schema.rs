@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 
 use itertools::Itertools;
 use serde::Deserialize;
+use stanchion_cel::{CompileError, Shape};
 
 use crate::review::KindName;
 
@@ -98,7 +99,6 @@ impl<'a> SchemaCursor<'a> {
         Self { schema: None, ..self }
     }
 
-    /// Moves to the named field.
     pub fn field(self, name: &str) -> Result<Self, UnknownField> {
         let Some(schema) = self.schema else { return Ok(self) };
         match (schema.properties.get(name), &schema.additional_properties) {
@@ -114,21 +114,8 @@ impl<'a> SchemaCursor<'a> {
         }
     }
 
-    /// Moves to the entries of a list, or returns `None` if this cannot be a list.
-    pub fn entry(self) -> Option<Self> {
-        match self.schema {
-            Some(Schema { items: Some(entry), .. }) => Some(self.resolve(entry)),
-            Some(schema) if !(schema.preserves_unknown && schema.r#type.is_empty()) => None,
-            _ => Some(self.anything()),
-        }
-    }
-
     pub fn is_text(self) -> bool {
         self.schema.is_some_and(|schema| schema.r#type == "string")
-    }
-
-    pub fn may_be_boolean(self) -> bool {
-        self.schema.is_none_or(|schema| matches!(schema.r#type.as_str(), "" | "boolean"))
     }
 
     /// Moves to `schema`, following its `$ref` if it has one.
@@ -145,5 +132,24 @@ impl<'a> SchemaCursor<'a> {
             None => Some(schema),
         };
         Self { schema, ..self }
+    }
+}
+
+/// Lets CEL check an expression's fields against the schema.
+impl Shape for SchemaCursor<'_> {
+    fn field(self, name: &str) -> Result<Self, CompileError> {
+        SchemaCursor::field(self, name).map_err(|error| CompileError::UnknownField(error.to_string()))
+    }
+
+    fn entry(self) -> Option<Self> {
+        match self.schema {
+            Some(Schema { items: Some(entry), .. }) => Some(self.resolve(entry)),
+            Some(schema) if !(schema.preserves_unknown && schema.r#type.is_empty()) => None,
+            _ => Some(self.anything()),
+        }
+    }
+
+    fn may_be_boolean(self) -> bool {
+        self.schema.is_none_or(|schema| matches!(schema.r#type.as_str(), "" | "boolean"))
     }
 }

@@ -18,8 +18,6 @@ pub struct Refusal {
     /// The first line goes to Events, logs and the audit log, so it must hold no value from the object.
     pub message: String,
     pub subject: Option<Subject>,
-    /// An eviction can ask for a dry run in its body, where the API server does not look for it.
-    pub dry_run: bool,
     /// The length of the message's opening, if what follows it was read from the cluster.
     opening_length: Option<usize>,
 }
@@ -66,7 +64,7 @@ impl Cause {
 
 impl Refusal {
     pub fn new(cause: Cause, message: impl Into<String>) -> Box<Self> {
-        Box::new(Self { cause, message: message.into(), subject: None, dry_run: false, opening_length: None })
+        Box::new(Self { cause, message: message.into(), subject: None, opening_length: None })
     }
 
     /// A refusal whose `details` were read from the cluster, and so are shown only to the API server.
@@ -88,7 +86,7 @@ impl Refusal {
         self.message.extend(["; ", WITHHELD]);
     }
 
-    /// Names the object that the refusal's Event and metrics are about.
+    /// Names the object that the refusal is about.
     pub fn about(mut self: Box<Self>, subject: Subject) -> Box<Self> {
         self.subject = Some(subject);
         self
@@ -137,6 +135,11 @@ impl Subject {
 /// The result of one step of a check, in which `Ok` lets the request pass.
 pub type Check = Result<(), Box<Refusal>>;
 
+/// Refuses a request whose objects could not be decoded.
+pub fn check_decoded<O, Old>(request: &Request<O, Old>) -> Check {
+    request.undecodable.as_ref().map_or(Ok(()), |error| Err(Refusal::new(Cause::Undecodable, error)))
+}
+
 impl From<Check> for Verdict {
     fn from(check: Check) -> Self {
         check.map_or_else(Self::Refuse, |()| Self::Allow)
@@ -155,9 +158,5 @@ impl Verdict {
             Self::Warn(warnings) => *warnings = vec![format!("this draws a warning; {WITHHELD}")],
             Self::Refuse(refusal) => refusal.withhold_details(),
         }
-    }
-
-    pub fn is_dry_run<O, Old>(&self, request: &Request<O, Old>) -> bool {
-        request.dry_run || matches!(self, Self::Refuse(refusal) if refusal.dry_run)
     }
 }

@@ -7,7 +7,6 @@ pub const PATH: &str = "/apis/admission.agentinstall.openshift.io/v1/agentcluste
 
 const GROUP: &str = "admission.agentinstall.openshift.io";
 
-/// The discovery document at this path, if there is one.
 pub fn discovery_document(path: &str) -> Option<Value> {
     let group_version = format!("{GROUP}/v1");
     let version = json!({"groupVersion": group_version, "version": "v1"});

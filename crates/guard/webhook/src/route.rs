@@ -27,8 +27,7 @@ pub enum Route<'a> {
 }
 
 impl<'a> Route<'a> {
-    /// The route for a request's path.
-    pub fn of(path: &'a str) -> Option<Self> {
+    pub fn from_path(path: &'a str) -> Option<Self> {
         Some(match path {
             REPLICAS => Self::Replicas,
             // OpenKruise has a path of this form for each kind.

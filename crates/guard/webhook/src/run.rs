@@ -101,7 +101,7 @@ async fn serve(settings: Arc<Settings>, reviews: Handle) -> anyhow::Result<()> {
     let server = Arc::new(Server {
         body_budget: review_memory_budget(),
         cluster: cluster.clone(),
-        deletion_guard: DeletionGuard::new(settings.kinds.clone(), indexed),
+        protection: DeletionGuard::new(settings.kinds.clone(), indexed),
         install_rules: settings.install_rules.unwrap_or(InstallRules::Reference),
         policies,
         reporter: reporter.clone(),

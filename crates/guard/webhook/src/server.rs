@@ -34,7 +34,7 @@ pub fn review_memory_budget() -> BodyRoom {
 pub struct Server {
     pub body_budget: BodyRoom,
     pub cluster: Arc<Cluster>,
-    pub deletion_guard: DeletionGuard,
+    pub protection: DeletionGuard,
     pub install_rules: InstallRules,
     pub policies: watch::Receiver<Option<Arc<Policies>>>,
     pub reporter: Arc<Reporter>,
@@ -43,7 +43,6 @@ pub struct Server {
     pub callers: Option<Arc<Callers>>,
 }
 
-/// One review that is being handled.
 #[derive(Clone, Copy)]
 struct Call<'a> {
     route: Route<'a>,
@@ -65,7 +64,7 @@ impl Server {
             let scrape = self.metrics_access.answer(&self.cluster.client, &head.headers, || self.metrics());
             return Box::pin(scrape).await;
         }
-        let Some(route) = Route::of(path) else {
+        let Some(route) = Route::from_path(path) else {
             return match api_service::discovery_document(head.uri.path()) {
                 Some(document) if head.method == Method::GET => {
                     reply(StatusCode::OK, JSON, document.to_string())
@@ -101,15 +100,16 @@ impl Server {
 
     /// Decodes the review and runs its route's check. The rarer checks are boxed, to keep this future small.
     async fn validate(&self, call: Call<'_>, reader: Reader<'_>) -> serde_json::Result<Reply> {
+        let policies = || self.policies.borrow().clone().unwrap_or_default();
         Ok(match call.route {
             Route::Deletion | Route::Ping => {
                 let review = Review::decode(call.text)?;
-                let verdict = self.deletion_guard.validate_deletion(reader, &review.request, call.text).await;
+                let verdict = self.protection.check_deletion(reader, &review.request, call.text).await;
                 self.respond(call, &review, verdict)
             }
             Route::Replicas => {
                 let review = Box::new(Review::decode(call.text)?);
-                let verdict = Box::pin(self.deletion_guard.validate_replicas(reader, &review.request)).await;
+                let verdict = Box::pin(self.protection.check_replicas(reader, &review.request)).await;
                 self.respond(call, &review, verdict)
             }
             Route::Install => {
@@ -117,53 +117,48 @@ impl Server {
                 self.respond(call, &review, install::validate(self.install_rules, &review.request, call.text))
             }
             Route::Eviction => {
-                let review = Box::new(Review::decode(call.text)?);
-                let verdict = Box::pin(self.deletion_guard.validate_eviction(reader, &review.request)).await;
+                let mut review = Box::new(Review::decode(call.text)?);
+                let verdict = Box::pin(self.protection.check_eviction(reader, &mut review.request)).await;
                 self.respond(call, &review, verdict)
             }
             Route::Label => {
                 let review = Box::new(Review::decode(call.text)?);
-                let verdict = Box::pin(self.deletion_guard.validate_label(reader, &review.request)).await;
+                let verdict = Box::pin(self.protection.check_label(reader, &review.request)).await;
                 self.respond(call, &review, verdict)
             }
             Route::Policy => {
                 let review = Box::new(Review::decode(call.text)?);
-                let verdict =
-                    Box::pin(freeze::validate_policy(reader, &self.policies(), &review.request)).await;
+                let verdict = Box::pin(freeze::check_policy(reader, &policies(), &review.request)).await;
                 self.respond(call, &review, verdict)
             }
             Route::Freeze(name) => {
                 let mut review = Box::new(Review::<Value>::decode(call.text)?);
                 let verdict =
-                    Box::pin(freeze::validate_update(reader, &self.policies(), name, &mut review.request))
-                        .await;
+                    Box::pin(freeze::check_update(reader, &policies(), name, &mut review.request)).await;
                 self.respond(call, &review, verdict)
             }
         })
     }
 
-    fn policies(&self) -> Arc<Policies> {
-        self.policies.borrow().clone().unwrap_or_default()
-    }
-
     /// Updates the index's gauges, and encodes all metrics.
     fn metrics(&self) -> String {
         let metrics = &self.reporter.metrics;
-        if let Some(snapshot) = &self.deletion_guard.indexed.borrow().snapshot {
+        if let Some(snapshot) = &self.protection.indexed.borrow().snapshot {
             metrics.protected_objects.set(snapshot.protected.try_into().unwrap_or(i64::MAX));
             metrics.failing_kinds.set(snapshot.failing_kinds.try_into().unwrap_or(i64::MAX));
         }
         metrics.encode()
     }
 
-    /// Records the verdict and builds the reply. Anyone can forge a review, so only the API server's are
-    /// recorded and get details.
-    fn respond<O, Old>(&self, call: Call<'_>, review: &Review<O, Old>, mut verdict: Verdict) -> Reply {
+    /// Replies with the verdict. Reviews can be forged, so only the API server's are recorded or get details.
+    fn respond<O, Old>(&self, call: Call<'_>, review: &Review<O, Old>, verdict: impl Into<Verdict>) -> Reply {
+        let mut verdict = verdict.into();
         if !call.trusted {
             self.reporter.metrics.count_review(call.route, "unverified");
             verdict.withhold_details();
-        } else if !verdict.is_dry_run(&review.request) {
-            self.reporter.record(call.route, &review.request, &verdict, call.started.elapsed());
+        } else if !review.request.dry_run {
+            self.reporter.metrics.time_review(call.route, call.started.elapsed());
+            self.reporter.record(call.route, &review.request, &verdict);
         }
         // An aggregated API answers as if it had created a resource: with 201, and the request included.
         let status = if call.aggregated { StatusCode::CREATED } else { StatusCode::OK };
@@ -187,8 +182,7 @@ fn status_reply(status: StatusCode, message: &str) -> Reply {
     reply(status, JSON, body.to_string())
 }
 
-/// How long a review may read the cluster: most of the API server's time-out, so that a refusal still arrives
-/// in time.
+/// The time for a review's reads: most of the API server's time-out, so that a refusal arrives in time.
 fn lookup_timeout(query: Option<&str>) -> Duration {
     let stated = query.and_then(|query| query.split('&').find_map(|pair| pair.strip_prefix("timeout=")));
     let seconds = stated.and_then(|stated| stated.strip_suffix('s')?.parse().ok()).unwrap_or(10_u64);

@@ -34,8 +34,7 @@ pub fn align(
         return (start..old_end.max(new_end)).map(pair).collect();
     }
 
-    // Each cell holds the fewest edits for the rest of both lists, and the first step to take. A tie prefers
-    // a change, and then a removal.
+    // A cell holds the fewest edits from there, and their first step. Ties prefer a change, then a removal.
     let cell = |old: usize, new: usize| old * (new_count + 1) + new;
     let mut best = vec![(0, (0, 0)); cell(old_count, new_count) + 1];
     for (old, new) in (0..=old_count).rev().flat_map(|old| (0..=new_count).rev().map(move |new| (old, new))) {

@@ -40,11 +40,9 @@ pub fn compare<'a>(
     differ.found
 }
 
-/// The children of two values, paired for comparison.
 enum Children<'a> {
     Leaf(Shape),
-    Record(&'static [Field]),
-    Members(BTreeMap<&'a str, (&'a Value<'a>, &'a Value<'a>)>),
+    Fields(Vec<(&'a str, Shape, &'a Value<'a>, &'a Value<'a>)>),
     Entries(Shape, &'a [Value<'a>], &'a [Value<'a>]),
 }
 
@@ -52,14 +50,17 @@ enum Children<'a> {
 fn children<'a>(shape: Shape, old: &'a Value<'a>, new: &'a Value<'a>) -> Children<'a> {
     match (shape, old, new) {
         (Shape::Pointer(target), ..) if !old.is_null() && !new.is_null() => children(*target, old, new),
-        (Shape::Record(fields), ..) => Children::Record(fields),
+        (Shape::Record(fields), ..) => {
+            let pair = |field: &Field| (field.name, field.shape, old.get(field.key), new.get(field.key));
+            Children::Fields(fields.iter().map(pair).collect())
+        }
         (Shape::Any, Value::Object(before), Value::Object(after)) => {
             let mut fields: BTreeMap<_, _> =
                 before.iter().map(|(key, old)| (key, (old, &Value::Null))).collect();
             for (key, new) in after.iter() {
                 fields.entry(key).or_insert((&Value::Null, new)).1 = new;
             }
-            Children::Members(fields)
+            Children::Fields(fields.into_iter().map(|(name, (old, new))| (name, shape, old, new)).collect())
         }
         (Shape::List(entry), Value::Array(old), Value::Array(new)) => Children::Entries(*entry, old, new),
         (Shape::Any, Value::Array(old), Value::Array(new)) => Children::Entries(shape, old, new),
@@ -75,7 +76,6 @@ struct Differ<'a> {
 }
 
 impl<'a> Differ<'a> {
-    /// Records the differences between two values at the current path.
     fn compare(&mut self, shape: Shape, old: &'a Value<'a>, new: &'a Value<'a>) {
         if self.found.len() >= self.limit || old == new {
             return;
@@ -83,15 +83,12 @@ impl<'a> Differ<'a> {
         match children(shape, old, new) {
             Children::Leaf(shape) if shape.same(old, new) => {}
             Children::Leaf(shape) => self.record(shape, Some(old), Some(new)),
-            Children::Record(fields) => {
-                fields.iter().for_each(|field| {
-                    self.compare_field(field.name, field.shape, old.get(field.key), new.get(field.key))
-                });
-            }
-            Children::Members(members) => {
-                members
-                    .into_iter()
-                    .for_each(|(name, (old, new))| self.compare_field(name, Shape::Any, old, new));
+            Children::Fields(fields) => {
+                for (name, shape, old, new) in fields {
+                    self.path.push(Step::Field(name));
+                    self.compare(shape, old, new);
+                    self.path.pop();
+                }
             }
             Children::Entries(shape, old, new) => {
                 for (before, after) in align(old.len(), new.len(), |x, y| similarity(shape, &old[x], &new[y]))
@@ -107,12 +104,6 @@ impl<'a> Differ<'a> {
         }
     }
 
-    fn compare_field(&mut self, name: &'a str, shape: Shape, old: &'a Value<'a>, new: &'a Value<'a>) {
-        self.path.push(Step::Field(name));
-        self.compare(shape, old, new);
-        self.path.pop();
-    }
-
     fn record(&mut self, shape: Shape, old: Option<&'a Value<'a>>, new: Option<&'a Value<'a>>) {
         if self.found.len() < self.limit {
             self.found.push(Difference { path: self.path.clone(), shape, old, new });
@@ -120,8 +111,7 @@ impl<'a> Differ<'a> {
     }
 }
 
-/// Rates two list entries as assisted-service's diff does: they are similar unless the differing leaves
-/// outnumber the equal ones by two or more.
+/// As in assisted-service's diff, entries are similar unless differing leaves lead equal ones by two or more.
 fn similarity(shape: Shape, old: &Value, new: &Value) -> Similarity {
     match count_leaves(shape, old, new) {
         (_, 0) => Similarity::Equal,
@@ -136,12 +126,8 @@ fn count_leaves(shape: Shape, old: &Value, new: &Value) -> (usize, usize) {
     match children(shape, old, new) {
         Children::Leaf(shape) if shape.same(old, new) => (1, 0),
         Children::Leaf(_) => (0, 1),
-        Children::Record(fields) => fields
-            .iter()
-            .map(|field| count_leaves(field.shape, old.get(field.key), new.get(field.key)))
-            .fold((0, 0), add),
-        Children::Members(members) => {
-            members.into_values().map(|(old, new)| count_leaves(Shape::Any, old, new)).fold((0, 0), add)
+        Children::Fields(fields) => {
+            fields.into_iter().map(|(_, shape, old, new)| count_leaves(shape, old, new)).fold((0, 0), add)
         }
         Children::Entries(shape, old, new) => {
             let unpaired = (0, old.len().abs_diff(new.len()));

@@ -41,12 +41,8 @@ impl Shape {
     /// Checks the value's types. The error has the path of the first wrong value, and the expected type.
     pub fn check(self, value: &Value) -> Result<(), (String, &'static str)> {
         let expected = match (self, value) {
-            (Self::Any, _)
-            | (_, Value::Null)
-            | (Self::Text, Value::Str(_))
-            | (Self::Boolean, Value::Bool(_)) => {
-                return Ok(());
-            }
+            (Self::Any, _) | (_, Value::Null) => return Ok(()),
+            (Self::Text, Value::Str(_)) | (Self::Boolean, Value::Bool(_)) => return Ok(()),
             (Self::Integer, _) if value.is_i64() => return Ok(()),
             (Self::Pointer(target), _) => return target.check(value),
             (Self::List(entry), Value::Array(items)) => {

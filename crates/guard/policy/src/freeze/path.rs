@@ -4,6 +4,7 @@ use std::fmt::Write;
 use std::str::FromStr;
 
 use serde_json::{Map, Value};
+use stanchion_cel::Shape;
 
 use crate::compare::Step;
 use crate::schema::{SchemaCursor, UnknownField};

@@ -66,7 +66,7 @@ impl Rules {
         if spec.immutable.is_empty() && spec.phases.is_empty() {
             return Err(RuleError::Empty);
         }
-        let immutable: Vec<_> = spec.immutable.iter().map(|text| immutable_path(text)).try_collect()?;
+        let immutable: Vec<_> = spec.immutable.iter().map(|text| parse_immutable_path(text)).try_collect()?;
         if spec.target.is_secret()
             && immutable.iter().any(|path| path.leading_fields().next() == Some("stringData"))
         {
@@ -75,7 +75,8 @@ impl Rules {
         let mut phases = Vec::new();
         for phase in &spec.phases {
             let when = at(format!("phase {}: when", phase.name), Condition::compile(&phase.when))?;
-            let mutable = phase.mutable.iter().map(|text| mutable_path(&phase.name, text)).try_collect()?;
+            let mutable =
+                phase.mutable.iter().map(|text| parse_mutable_path(&phase.name, text)).try_collect()?;
             phases.push(Phase { when, mutable });
         }
         at("spec.target.namespaceSelector".to_owned(), selector::compile(&spec.target.namespace_selector))?;
@@ -179,7 +180,7 @@ impl Rules {
 /// removal, but not its addition.
 fn with_stronger_protection(old: &Value, new: &Value) -> Option<Value> {
     let label = |object: &Value| object["metadata"]["labels"][LABEL].clone();
-    let protection = |object| label(object).as_str().and_then(Protection::named);
+    let protection = |object| label(object).as_str()?.parse::<Protection>().ok();
     if protection(new) <= protection(old) {
         return None;
     }
@@ -190,8 +191,7 @@ fn with_stronger_protection(old: &Value, new: &Value) -> Option<Value> {
     Some(strengthened)
 }
 
-/// Parses an entry of `spec.immutable`.
-fn immutable_path(text: &str) -> Result<Path, RuleError> {
+fn parse_immutable_path(text: &str) -> Result<Path, RuleError> {
     let path = at(format!("spec.immutable: {text}"), text.parse::<Path>())?;
     let fields: Vec<_> = path.leading_fields().collect();
     // Freezing finalizers or owners would stop deletion and garbage collection.
@@ -201,8 +201,7 @@ fn immutable_path(text: &str) -> Result<Path, RuleError> {
     Ok(path)
 }
 
-/// Parses an entry of a phase's `mutable` list.
-fn mutable_path(phase: &str, text: &str) -> Result<Path, RuleError> {
+fn parse_mutable_path(phase: &str, text: &str) -> Result<Path, RuleError> {
     let path = at(format!("phase {phase}: {text}"), text.parse::<Path>())?;
     let in_spec = path.leading_fields().next() == Some("spec");
     in_spec.then_some(path).ok_or_else(|| RuleError::OutsideSpec { phase: phase.into(), path: text.into() })

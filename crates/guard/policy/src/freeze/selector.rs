@@ -15,15 +15,14 @@ pub enum SelectorError {
     Parse(#[from] ParseExpressionError),
 }
 
-/// Compiles a selector as strictly as the API server, which would reject the whole webhook configuration for
-/// one invalid selector.
+/// Compiles as strictly as the API server, where one invalid selector would fail the whole configuration.
 pub fn compile(selector: &LabelSelector) -> Result<Selector, SelectorError> {
     for (key, value) in selector.match_labels.iter().flatten() {
-        check_label(key, std::slice::from_ref(value))?;
+        check_label_syntax(key, std::slice::from_ref(value))?;
     }
     for requirement in selector.match_expressions.iter().flatten() {
         let values = requirement.values.as_deref().unwrap_or_default();
-        check_label(&requirement.key, values)?;
+        check_label_syntax(&requirement.key, values)?;
         if !matches!(
             (requirement.operator.as_str(), values),
             ("In" | "NotIn", [_, ..]) | ("Exists" | "DoesNotExist", [])
@@ -34,8 +33,7 @@ pub fn compile(selector: &LabelSelector) -> Result<Selector, SelectorError> {
     Ok(selector.clone().try_into()?)
 }
 
-/// Checks the syntax of a label's key and values.
-fn check_label(key: &str, values: &[String]) -> Result<(), SelectorError> {
+fn check_label_syntax(key: &str, values: &[String]) -> Result<(), SelectorError> {
     let is_word = |word: &str, inner: &str| {
         let is_alphanumeric = |letter: char| letter.is_ascii_alphanumeric();
         word.starts_with(is_alphanumeric)

@@ -7,16 +7,15 @@ mod spec;
 #[cfg(test)]
 mod tests;
 
-use compact_str::CompactString;
 use serde::Deserialize;
 use serde_json_borrow::Value;
 
 use self::phase::Phase;
 use self::spec::{Fields, SPEC};
 use crate::compare::compare;
-use crate::object::or_default;
-use crate::review::{Operation, Request, Review, api_version};
-use crate::verdict::{Cause, Check, Refusal, Subject, Verdict};
+use crate::object::{Meta, or_default};
+use crate::review::{Operation, Request, Review};
+use crate::verdict::{Cause, Check, Refusal, Subject, Verdict, check_decoded};
 
 pub const GROUP: &str = "extensions.hive.openshift.io";
 pub const VERSION: &str = "v1beta1";
@@ -38,7 +37,7 @@ pub enum InstallRules {
 #[serde(default)]
 pub struct Install<'a> {
     #[serde(deserialize_with = "or_default")]
-    metadata: Identity,
+    metadata: Meta,
     #[serde(borrow, deserialize_with = "Value::deserialize")]
     spec: Value<'a>,
     #[serde(deserialize_with = "or_default")]
@@ -50,15 +49,6 @@ pub struct Install<'a> {
 pub struct OldInstall<'a> {
     #[serde(borrow, default, deserialize_with = "Value::deserialize")]
     spec: Value<'a>,
-}
-
-#[derive(Default, Deserialize)]
-#[serde(default, rename_all = "camelCase")]
-struct Identity {
-    namespace: CompactString,
-    name: CompactString,
-    uid: CompactString,
-    deletion_timestamp: Option<CompactString>,
 }
 
 #[derive(Default, Deserialize)]
@@ -79,27 +69,15 @@ pub fn validate(rules: InstallRules, request: &Request<Install, OldInstall>, tex
     }
     let Err(refusal) = check(rules, request) else { return Verdict::Allow };
     match request.object.as_ref().map(|new| &new.metadata) {
-        meta if meta.is_none_or(|meta| meta.deletion_timestamp.is_some())
-            && only_removes_finalizers(text) =>
-        {
-            Verdict::Allow
-        }
-        Some(Identity { namespace, name, uid, .. }) => Verdict::Refuse(refusal.about(Subject {
-            api_version: api_version(GROUP, VERSION).into(),
-            kind: request.kind.kind.clone(),
-            namespace: namespace.clone(),
-            name: name.clone(),
-            uid: uid.clone(),
-        })),
+        meta if meta.is_none_or(Meta::is_terminating) && only_removes_finalizers(text) => Verdict::Allow,
+        Some(meta) => Verdict::Refuse(refusal.about(Subject::of(request, meta))),
         None => Verdict::Refuse(refusal),
     }
 }
 
 /// Runs the rules in assisted-service's order, and stops at the first refusal.
 fn check(rules: InstallRules, request: &Request<Install, OldInstall>) -> Check {
-    if let Some(error) = &request.undecodable {
-        return Err(Refusal::new(Cause::Undecodable, error));
-    }
+    check_decoded(request)?;
     let empty = || Refusal::new(Cause::Undecodable, "there is no content to decode");
     let new = request.object.as_ref().ok_or_else(empty)?;
     let after = decode_spec(&new.spec)?;
@@ -119,10 +97,8 @@ fn check(rules: InstallRules, request: &Request<Install, OldInstall>) -> Check {
     if new.spec.get("networking").get("userManagedNetworking").as_bool() == Some(false)
         && (agents("controlPlaneAgents"), agents("workerAgents")) == (1, 0)
     {
-        return Err(Refusal::new(
-            Cause::InstallConflict,
-            "UserManagedNetworking must be set to true with SNO",
-        ));
+        let message = "UserManagedNetworking must be set to true with SNO";
+        return Err(Refusal::new(Cause::InstallConflict, message));
     }
     if rules == InstallRules::Current
         && let Some(message) = platform::conflict(old.map_or(&Value::Null, |old| &old.spec), &new.spec)
@@ -152,23 +128,18 @@ fn decode_spec<'a>(spec: &'a Value<'a>) -> Result<Fields<'a>, Box<Refusal>> {
 
 /// Refuses changes to the fields that are immutable in this phase, with a diff of them.
 fn check_frozen(rules: InstallRules, old: &Fields, new: &Fields, phase: Phase) -> Check {
-    let mutable = match rules {
+    let mutable: &[_] = match rules {
         _ if phase == Phase::Preparing => return Ok(()),
-        InstallRules::Reference => "ClusterMetadata",
-        InstallRules::Current => "ClusterMetadata,IgnitionEndpoint",
+        InstallRules::Reference => &["ClusterMetadata"],
+        InstallRules::Current => &["ClusterMetadata", "IgnitionEndpoint"],
     };
-    let is_mutable = |name| match name {
-        "ClusterMetadata" => true,
-        "IgnitionEndpoint" => rules == InstallRules::Current,
-        "ProvisionRequirements" => phase == Phase::Finished,
-        _ => false,
-    };
-    let mut message = String::with_capacity(512);
-    message.extend([
-        "Attempted to change AgentClusterInstall.Spec which is immutable after install started, except for ",
-        mutable,
-        " fields. Unsupported change: ",
-    ]);
+    let is_mutable =
+        |name| mutable.contains(&name) || name == "ProvisionRequirements" && phase == Phase::Finished;
+    let mut message = format!(
+        "Attempted to change AgentClusterInstall.Spec which is immutable after install started, except for {} \
+         fields. Unsupported change: ",
+        mutable.join(",")
+    );
     let opening = message.len();
     for (index, field) in
         SPEC.iter().enumerate().filter(|(index, field)| old[*index] != new[*index] && !is_mutable(field.name))
@@ -183,8 +154,7 @@ fn check_frozen(rules: InstallRules, old: &Fields, new: &Fields, phase: Phase) -
     if message.len() == opening { Ok(()) } else { Err(Refusal::new(Cause::InstallFrozen, message)) }
 }
 
-/// Whether the update only removes finalizers from an object that is being deleted. Refusing that would make
-/// an invalid object undeletable.
+/// Such an update must pass for an object that is being deleted, or an invalid one could never go away.
 fn only_removes_finalizers(text: &str) -> bool {
     use serde_json::Value;
 

@@ -1,5 +1,4 @@
-//! The fields of an AgentClusterInstall's spec, with the names and in the order of assisted-service's Go
-//! types.
+//! The fields of an AgentClusterInstall's spec, named and ordered as in assisted-service's Go types.
 
 use crate::compare::Shape::{Boolean, Integer, List, Pointer, Record, Text};
 use crate::compare::{Field, Shape};

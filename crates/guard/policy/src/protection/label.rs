@@ -31,15 +31,10 @@ pub enum Protection {
 }
 
 impl Protection {
-    /// Parses the label's value.
-    pub fn named(value: &str) -> Option<Self> {
-        value.parse().ok()
-    }
-
     /// The protection of an object. One that is being deleted, or whose label is a copy, has none.
     pub fn of(meta: &Meta) -> Option<Self> {
-        Self::named(meta.labels.protection.as_deref()?)
-            .filter(|_| !meta.is_terminating() && !has_copied_labels(meta))
+        let protection = meta.labels.protection.as_ref()?.parse().ok();
+        protection.filter(|_| !meta.is_terminating() && !has_copied_labels(meta))
     }
 
     /// Whether the object has a label that would protect it in some state.
@@ -56,7 +51,6 @@ impl Protection {
     }
 }
 
-/// Whether Kubernetes copied the object's labels from a Service.
 pub fn has_copied_labels(meta: &Meta) -> bool {
     let managers = [&meta.labels.endpoints_manager, &meta.labels.slice_manager];
     zip(managers, LABEL_COPIERS)

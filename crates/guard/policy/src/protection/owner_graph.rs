@@ -8,7 +8,6 @@ use crate::catalog::{CLAIMS, Catalog, DEFINITIONS, Kind, NAMESPACES, VOLUMES, co
 use crate::object::Meta;
 use crate::review::{DeleteOptions, split_api_version};
 
-/// Identifies an object in the cluster.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Id {
     /// The resource with its group, as in `deployments.apps`.
@@ -149,8 +148,7 @@ impl OwnerGraph {
         if let Some(Node::Live { claim, .. }) = self.nodes.get(id) { claim.as_deref() } else { None }
     }
 
-    /// Whether deleting `deleted` would remove `id`. With `orphans`, the deletion leaves direct dependents
-    /// alone.
+    /// Whether deleting `deleted` would remove `id`. With `orphans`, its direct dependents are left alone.
     pub fn would_remove(&self, deleted: &Id, orphans: bool, id: &Id) -> bool {
         let mut remaining = self.with_ancestors(id);
         let mut removed = BTreeSet::from_iter(remaining.take(deleted));

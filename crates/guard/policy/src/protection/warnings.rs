@@ -2,6 +2,7 @@
 
 use serde_json::Value;
 
+use super::SearchedKinds;
 use super::label::{LABEL, Protection, has_copied_labels};
 use crate::{Meta, Request, Verdict};
 
@@ -17,11 +18,11 @@ pub fn label_warnings(
     request: &Request<Value>,
     value: &str,
     can_cascade: bool,
-    is_searched: bool,
+    kinds: &SearchedKinds,
 ) -> Verdict {
     let (resource, kind) = (request.resource.qualified(), &request.kind.kind);
     let mut warnings = Vec::new();
-    match Protection::named(value) {
+    match value.parse().ok() {
         None => warnings.push(format!(
             "{LABEL}={value} protects nothing: the values are Always and Cascading, in that letter case"
         )),
@@ -30,7 +31,7 @@ pub fn label_warnings(
                 "{LABEL}=Cascading protects nothing on kind {kind}, which has no replicas: use Always"
             ));
         }
-        Some(_) if !is_searched => warnings.push(format!(
+        Some(_) if !kinds.includes_resource(&resource) => warnings.push(format!(
             "{LABEL} will not stop the deletion of this object's namespace, CRD or owner: \
              the guard does not search {resource} (see its --kinds)"
         )),

@@ -28,7 +28,7 @@ pub fn always_protected(id: &Id) -> Box<Refusal> {
 }
 
 /// Refuses a deletion that would also remove the protected `blockers`, of which there is at least one.
-pub fn has_protected_dependents(blockers: &[Id], can_orphan: bool) -> Box<Refusal> {
+pub fn holds_protected(blockers: &[Id], can_orphan: bool) -> Box<Refusal> {
     let named = list_ids(&blockers[..blockers.len().min(MAX_NAMED)], blockers.len() > MAX_NAMED);
     let orphan = if can_orphan { ", or keep them with --cascade=orphan" } else { "" };
     let opening = format!("{FORBIDDEN} for {LABEL} on objects that would be deleted with it");
@@ -80,7 +80,6 @@ pub fn count_failed(id: &Id, opening: &str, error: &impl Display) -> Box<Refusal
     Refusal::with_details(Cause::LookupFailed, opening, &details)
 }
 
-/// Refuses an eviction because the pod could not be read.
 pub fn pod_lookup_failed(error: &impl Display) -> Box<Refusal> {
     Refusal::new(Cause::LookupFailed, format!("{FORBIDDEN} for get pod error: {error:#}; try again"))
 }

@@ -6,13 +6,13 @@ mod store;
 use std::sync::Arc;
 use std::time::Duration;
 
-use anyhow::{Context, anyhow, bail};
+use anyhow::{Context, bail};
 use kube::core::SelectorExt;
 use serde::Deserialize;
 use serde_json::Value;
 use stanchion_policy::freeze::{Action, FreezePolicy, policies, verdict_for, with_replicas};
 use stanchion_policy::protection::spec_replicas;
-use stanchion_policy::{Cause, Meta, Operation, Refusal, Request, Subject, Verdict};
+use stanchion_policy::{Cause, Check, Meta, Operation, Refusal, Request, Subject, Verdict, check_decoded};
 use tokio::time::sleep;
 
 pub use policy::Policy;
@@ -25,37 +25,24 @@ use crate::cluster::Reader;
 const MAX_POLICIES: usize = 100;
 
 /// Refuses a FreezePolicy that could not be enforced.
-pub async fn validate_policy(
-    reader: Reader<'_>,
-    known: &Policies,
-    request: &Request<FreezePolicy>,
-) -> Verdict {
-    if let Some(error) = &request.undecodable {
-        return Verdict::refuse(Cause::Undecodable, error);
-    }
-    let Some(written) = &request.object else { return Verdict::Allow };
-    let checked = async {
-        if known.len() >= MAX_POLICIES && request.operation == Operation::Create {
-            return Err(PolicyError::Invalid(anyhow!(
-                "the cluster has reached the limit of {MAX_POLICIES} policies"
-            )));
-        }
-        bind_with_retries(reader, written).await?.check_fields(reader).await
-    };
-    let Err(error) = checked.await else { return Verdict::Allow };
-    let cause = if matches!(error, PolicyError::LookupFailed(_)) {
-        Cause::LookupFailed
-    } else {
-        Cause::InvalidPolicy
-    };
+pub async fn check_policy(reader: Reader<'_>, known: &Policies, request: &Request<FreezePolicy>) -> Check {
+    check_decoded(request)?;
+    let Some(written) = &request.object else { return Ok(()) };
     let (name, uid) = (written.name(), written.metadata.uid.clone().unwrap_or_default());
     let subject = Subject::of(request, &Meta { name: name.to_owned(), uid, ..Meta::default() });
-    let message = format!("FreezePolicy {name} cannot be enforced: {error}");
-    Verdict::Refuse(Refusal::new(cause, message).about(subject))
+    let (cause, problem) = if known.len() >= MAX_POLICIES && request.operation == Operation::Create {
+        (Cause::InvalidPolicy, format!("the cluster has reached the limit of {MAX_POLICIES} policies"))
+    } else {
+        match async { bind_with_retries(reader, written).await?.check_fields(reader).await }.await {
+            Ok(()) => return Ok(()),
+            Err(error @ PolicyError::LookupFailed(_)) => (Cause::LookupFailed, error.to_string()),
+            Err(error) => (Cause::InvalidPolicy, error.to_string()),
+        }
+    };
+    Err(Refusal::new(cause, format!("FreezePolicy {name} cannot be enforced: {problem}")).about(subject))
 }
 
-/// Binds a policy, retrying while its kind is unknown. Discovery takes a moment to show a CRD that was
-/// applied just before.
+/// Binds a policy, retrying while its kind is unknown, because discovery is slow to show a new CRD.
 async fn bind_with_retries(reader: Reader<'_>, written: &FreezePolicy) -> Result<Policy, PolicyError> {
     let mut pauses = [0, 100, 300, 600].map(Duration::from_millis).into_iter();
     loop {
@@ -70,7 +57,7 @@ async fn bind_with_retries(reader: Reader<'_>, written: &FreezePolicy) -> Result
 }
 
 /// Checks an update against the policy called `name`.
-pub async fn validate_update(
+pub async fn check_update(
     reader: Reader<'_>,
     known: &Policies,
     name: &str,

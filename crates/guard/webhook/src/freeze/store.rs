@@ -23,8 +23,7 @@ pub struct Entry {
     fault: Option<(&'static str, String)>,
 }
 
-/// Reloads the policies into `output` whenever they or the kinds change. It holds `None` until the first
-/// load.
+/// Reloads the policies into `output` when they or the kinds change. It is `None` until the first load.
 pub async fn keep_policies(cluster: Arc<Cluster>, output: watch::Sender<Option<Arc<Policies>>>) {
     let (sender, mut changes) = mpsc::channel(64);
     let mut catalogs = cluster.catalog_changes();

@@ -57,7 +57,6 @@ async fn read_node(
     }
 }
 
-/// Reads an object's metadata, and names the object in any error.
 pub async fn read_metadata(reader: Reader<'_>, kind: &Kind, id: &Id) -> anyhow::Result<Option<Meta>> {
     reader.find(kind, &id.namespace, &id.name).await.with_context(|| format!("cannot read {id}"))
 }

@@ -63,7 +63,7 @@ impl DeletionGuard {
             Ok(kinds) => {
                 let namespace = if id.resource == NAMESPACES { id.name.as_str() } else { "" };
                 let searches: Vec<_> =
-                    kinds.iter().map(|kind| list_protected(reader, &lister, kind, namespace)).collect();
+                    kinds.iter().map(|kind| list_protected(&lister, kind, namespace)).collect();
                 let mut searches = stream::iter(searches).buffer_unordered(KINDS_AT_ONCE);
                 while let Some(found) = searches.next().await {
                     search.add(found);
@@ -72,7 +72,7 @@ impl DeletionGuard {
             Err(error) => search.fail(error),
         }
         if !search.is_enough() {
-            let candidates = Vec::from_iter(self.candidates(reader, &lister, deletion, &mut search).await);
+            let candidates = Vec::from_iter(self.candidates(&lister, deletion, &mut search).await);
             self.find_dependents(reader, deletion, &candidates, &mut search).await;
         }
         search.blockers.sort();
@@ -120,13 +120,9 @@ impl DeletionGuard {
 }
 
 /// Lists a kind's protected objects in a namespace. It may stop once a refusal has enough to name.
-async fn list_protected(
-    reader: Reader<'_>,
-    lister: &Lister<'_>,
-    kind: &Kind,
-    namespace: &str,
-) -> anyhow::Result<Vec<Id>> {
-    let (resource, labelled) = (kind.resource(), lister.labelled(kind, namespace).await?);
+async fn list_protected(lister: &Lister<'_>, kind: &Kind, namespace: &str) -> anyhow::Result<Vec<Id>> {
+    let (reader, resource, labelled) =
+        (lister.reader, kind.resource(), lister.labelled(kind, namespace).await?);
     let always = labelled.iter().filter(|meta| Protection::of(meta) == Some(Protection::Always));
     let mut found: Vec<_> = always.map(|meta| Id::of(&resource, meta)).collect();
     if found.len() == labelled.len() || found.len() > MAX_NAMED {

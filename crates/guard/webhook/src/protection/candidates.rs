@@ -10,19 +10,18 @@ use super::DeletionGuard;
 use super::ancestors::read_metadata;
 use super::blockers::{BlockerSearch, Deletion, KINDS_AT_ONCE};
 use super::listing::Lister;
-use crate::cluster::{ApiError, Kind, NAMESPACES, Reader, VOLUMES};
+use crate::cluster::{ApiError, Kind, NAMESPACES, VOLUMES};
 
 impl DeletionGuard {
     /// Collects candidates from the index, and from fresh lists where the index is not current. Errors are
     /// recorded in `search`.
     pub(super) async fn candidates(
         &self,
-        reader: Reader<'_>,
         lister: &Lister<'_>,
         deletion: &Deletion<'_>,
         search: &mut BlockerSearch,
     ) -> BTreeSet<Id> {
-        let id = &deletion.id;
+        let (id, reader) = (&deletion.id, lister.reader);
         // An object that was labelled a moment ago may be on its way into the index.
         let mut indexed = self.indexed.clone();
         let settling = async { indexed.wait_for(|indexed| !indexed.busy).await.is_ok() };

@@ -165,8 +165,7 @@ impl Index {
         }
     }
 
-    /// Drops changed ancestors from the graph so that they are read again, and returns whether there were
-    /// any.
+    /// Drops changed ancestors from the graph, to be read again, and returns whether there were any.
     fn forget_if_changed(&mut self, resource: &str, change: &Change) -> bool {
         let nodes = &mut self.graph.nodes;
         let (id, now) = match change {

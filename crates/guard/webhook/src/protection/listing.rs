@@ -37,7 +37,7 @@ struct SharedList {
 /// One review's access to lists. Every list that it returns was started after the review arrived.
 pub struct Lister<'a> {
     listings: &'a Listings,
-    reader: Reader<'a>,
+    pub reader: Reader<'a>,
     arrived: Instant,
     shares: bool,
 }
@@ -79,8 +79,7 @@ impl Lister<'_> {
         }
     }
 
-    /// Takes a namespace's objects from the shared list of a kind, which is first read again if it is too
-    /// old.
+    /// Takes a namespace's objects from a kind's shared list, which is first read again if it is too old.
     async fn shared(&self, kind: &Kind, namespace: &str) -> Option<Vec<Meta>> {
         let reader = self.reader.halfway();
         let slot = self.listings.0.lock().shared.entry(kind.resource()).or_default().clone();

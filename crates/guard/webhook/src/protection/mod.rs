@@ -15,7 +15,7 @@ use stanchion_policy::protection::{
 };
 use stanchion_policy::{
     Cause, Check, DeleteOptions, Meta, Object, Operation, Refusal, Request, Review, Subject, Verdict,
-    or_default,
+    check_decoded, or_default,
 };
 use tokio::sync::watch;
 
@@ -46,48 +46,37 @@ impl DeletionGuard {
 
     /// Refuses to delete a protected object, or one whose deletion would remove a protected object. `text` is
     /// the whole review, from which the spec is read if it is needed.
-    pub async fn validate_deletion(
-        &self,
-        reader: Reader<'_>,
-        request: &Request<Object>,
-        text: &str,
-    ) -> Verdict {
+    pub async fn check_deletion(&self, reader: Reader<'_>, request: &Request<Object>, text: &str) -> Check {
         // The name comes from the object, because a deletecollection's reviews have none.
-        let meta = match deleted_object(request) {
-            Ok(object) => &object.metadata,
-            Err(verdict) => return verdict,
-        };
+        let Some(Object { metadata: meta }) = deleted_object(request)? else { return Ok(()) };
         let id = Id::of(&request.resource.qualified(), meta);
-        let checked = match Protection::of(meta) {
-            Some(Protection::Always) => Err(wording::always_protected(&id)),
-            protection => {
-                // This is boxed so that the commonest refusal, above, does not pay for a large future.
-                Box::pin(async {
-                    if protection.is_some() {
-                        // A CRD can be megabytes, and the check needs only the objects in it.
-                        let object =
-                            if is_container(&id.resource) { Value::Null } else { whole_old_object(text)? };
-                        cascading::check(reader, &id, &request.resource.version, &object).await?;
-                    }
-                    let volume =
-                        if id.resource == CLAIMS { volume_name(&whole_old_object(text)?) } else { None };
-                    let orphans = orphans_dependents(&request.options, &id.resource, meta);
-                    self.check_dependents(reader, &Deletion { id: id.clone(), meta, orphans, volume }).await
-                })
-                .await
+        let protection = Protection::of(meta);
+        let name_subject = |refusal: Box<Refusal>| refusal.about(Subject::of(request, meta));
+        if protection == Some(Protection::Always) {
+            return Err(name_subject(wording::always_protected(&id)));
+        }
+        // This is boxed so that the commonest refusal, above, does not pay for a large future.
+        let checked = Box::pin(async {
+            if protection.is_some() {
+                // A CRD can be megabytes, and the check needs only the objects in it.
+                let object = if is_container(&id.resource) { Value::Null } else { whole_old_object(text)? };
+                cascading::check(reader, &id, &request.resource.version, &object).await?;
             }
-        };
-        checked.map_err(|refusal| refusal.about(Subject::of(request, meta))).into()
+            let volume =
+                if id.resource == CLAIMS { bound_volume_name(&whole_old_object(text)?) } else { None };
+            let orphans = orphans_dependents(&request.options, &id.resource, meta);
+            self.check_dependents(reader, &Deletion { id, meta, orphans, volume }).await
+        });
+        checked.await.map_err(name_subject)
     }
 
     /// Checks an eviction like a deletion. The pod must be read, because an eviction does not carry it and no
     /// review of the deletion follows.
-    pub async fn validate_eviction(&self, reader: Reader<'_>, request: &Request<Eviction>) -> Verdict {
+    pub async fn check_eviction(&self, reader: Reader<'_>, request: &mut Request<Eviction>) -> Check {
         if request.sub_resource != "eviction" {
-            return Verdict::Allow;
+            return Ok(());
         }
-        let unspecified = Eviction::default();
-        let options = &request.object.as_ref().unwrap_or(&unspecified).delete_options;
+        let options = request.object.take().unwrap_or_default().delete_options;
         let id = Id::new(PODS, &request.namespace, &request.name);
         let mut pod = Meta { namespace: id.namespace.clone(), name: id.name.clone(), ..Meta::default() };
         let checked = async {
@@ -99,24 +88,20 @@ impl DeletionGuard {
             if Protection::of(&pod) == Some(Protection::Always) {
                 return Err(wording::always_protected(&id));
             }
-            let orphans = orphans_dependents(options, PODS, &pod);
+            let orphans = orphans_dependents(&options, PODS, &pod);
             self.check_dependents(reader, &Deletion { id, meta: &pod, orphans, volume: None }).await
         };
-        let Err(mut refusal) = checked.await else { return Verdict::Allow };
-        refusal.dry_run = !options.dry_run.is_empty();
-        Verdict::Refuse(refusal.about(Subject::new("v1", "Pod", &pod)))
+        let Err(refusal) = checked.await else { return Ok(()) };
+        // An eviction can ask for a dry run in its body, where the API server does not look for it.
+        request.dry_run |= !options.dry_run.is_empty();
+        Err(refusal.about(Subject::new("v1", "Pod", &pod)))
     }
 
     /// Warns about a protection label that will not work as expected. It never refuses.
-    pub async fn validate_label(&self, reader: Reader<'_>, request: &Request<Value>) -> Verdict {
+    pub async fn check_label(&self, reader: Reader<'_>, request: &Request<Value>) -> Verdict {
         let Some(value) = newly_set_label(request) else { return Verdict::Allow };
         let can_cascade = value == "Cascading" && cascading::can_cascade(reader, request).await;
-        label_warnings(
-            request,
-            &value,
-            can_cascade,
-            self.kinds.includes_resource(&request.resource.qualified()),
-        )
+        label_warnings(request, &value, can_cascade, &self.kinds)
     }
 
     /// Refuses a deletion that would also remove protected objects.
@@ -128,28 +113,22 @@ impl DeletionGuard {
         }
         let search = self.find_blockers(reader, deletion).await;
         match search.failure {
-            _ if !search.blockers.is_empty() => {
-                Err(wording::has_protected_dependents(&search.blockers, can_orphan))
-            }
+            _ if !search.blockers.is_empty() => Err(wording::holds_protected(&search.blockers, can_orphan)),
             Some(error) if !meta.ignores_failed_lookups() => Err(wording::search_failed(id, &error)),
             _ => Ok(()),
         }
     }
 }
 
-/// The object that a request deletes, or the verdict if there is none to check.
-fn deleted_object<O>(request: &Request<O>) -> Result<&O, Verdict> {
-    match &request.undecodable {
-        _ if request.operation != Operation::Delete || !request.sub_resource.is_empty() => {
-            Err(Verdict::Allow)
-        }
-        Some(error) => Err(Verdict::refuse(Cause::Undecodable, error)),
-        None => request.old_object.as_ref().ok_or(Verdict::Allow),
+/// The object that a request deletes, if it is a deletion.
+fn deleted_object<O>(request: &Request<O>) -> Result<Option<&O>, Box<Refusal>> {
+    if request.operation != Operation::Delete || !request.sub_resource.is_empty() {
+        return Ok(None);
     }
+    check_decoded(request).map(|()| request.old_object.as_ref())
 }
 
-/// The name of the volume that a claim is bound to.
-fn volume_name(claim: &Value) -> Option<String> {
+fn bound_volume_name(claim: &Value) -> Option<String> {
     let name = claim["spec"]["volumeName"].as_str()?;
     Id::new(VOLUMES, "", name).is_valid_for(&Kind::volumes()).then(|| name.to_owned())
 }

@@ -7,7 +7,7 @@ use anyhow::{Context, bail};
 use k8s_openapi::api::authorization::v1::ResourceAttributes;
 use serde_json::Value;
 use stanchion_policy::protection::{Id, wording};
-use stanchion_policy::{Meta, Request, Subject, User, Verdict, split_api_version};
+use stanchion_policy::{Check, Meta, Request, Subject, User, split_api_version};
 
 use super::ancestors::{MAX_DEPTH, read_metadata};
 use super::blockers::is_protected;
@@ -34,22 +34,19 @@ struct Parent {
 
 impl DeletionGuard {
     /// Refuses to delete an object that runs the replicas of a protected workload.
-    pub async fn validate_replicas(&self, reader: Reader<'_>, request: &Request<Value>) -> Verdict {
-        let object = match deleted_object(request) {
-            Ok(object) => object,
-            Err(verdict) => return verdict,
-        };
+    pub async fn check_replicas(&self, reader: Reader<'_>, request: &Request<Value>) -> Check {
+        let Some(object) = deleted_object(request)? else { return Ok(()) };
         let meta = Meta::of(object);
         let id = Id::of(&request.resource.qualified(), &meta);
         let refusal = match self.protected_workload(reader, request, &id, &meta, object).await {
-            Ok(None) => return Verdict::Allow,
-            Err(_) if meta.ignores_failed_lookups() => return Verdict::Allow,
+            Ok(None) => return Ok(()),
+            Err(_) if meta.ignores_failed_lookups() => return Ok(()),
             Ok(Some((workload, parent))) => {
                 wording::runs_replicas(&workload, is_custom(&parent.kind).then_some(&parent.id))
             }
             Err(error) => wording::search_failed(&id, &error),
         };
-        Verdict::Refuse(refusal.about(Subject::of(request, &meta)))
+        Err(refusal.about(Subject::of(request, &meta)))
     }
 
     /// The protected object that this deletion would stop, and the deleted object's own parent.
@@ -91,8 +88,7 @@ impl DeletionGuard {
         bail!("a chain of owners is over the limit of {MAX_DEPTH}")
     }
 
-    /// Reads the controlling owner, unless it is gone, is being deleted, or is of a kind that is not
-    /// searched.
+    /// Reads the controlling owner, unless it is gone, is being deleted, or its kind is not searched.
     async fn find_parent(&self, reader: Reader<'_>, meta: &Meta) -> anyhow::Result<Option<Parent>> {
         let Some(owner) = meta.owner_references.iter().find(|owner| owner.controller == Some(true)) else {
             return Ok(None);
@@ -119,9 +115,8 @@ fn is_custom(kind: &Kind) -> bool {
     kind.group.contains('.')
 }
 
-/// Whether `user` is the parent's controller. Kubernetes does not record that, so unless an annotation says,
-/// it is a service account that may write the parent's status. One that may do everything could be a
-/// pipeline's.
+/// Whether `user` is the parent's controller. Unless an annotation names that, it is taken to be a service
+/// account that may write the parent's status, but not an all-powerful one, which could be a pipeline's.
 async fn is_controller(
     reader: Reader<'_>,
     user: &User,

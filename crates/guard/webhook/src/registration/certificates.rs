@@ -44,7 +44,7 @@ impl Certificates {
                 Credentials::ephemeral(&self.names).context("cannot make a certificate")?
             }
         };
-        Tls::check(&credentials, self.client_ca()?.as_deref())
+        Tls::check(&credentials, self.read_client_ca()?.as_deref())
     }
 
     /// Loads the current certificate, and returns the CA bundle that should replace `published`.
@@ -55,13 +55,12 @@ impl Certificates {
         };
         // A new certificate is served only once the API server has its CA.
         if !self.tls.is_loaded() || published.contains(&credentials.trust) || is_ours {
-            self.tls.load(&credentials, self.client_ca()?.as_deref())?;
+            self.tls.load(&credentials, self.read_client_ca()?.as_deref())?;
         }
         Ok(if is_ours { credentials.trust } else { extend_bundle(published, &credentials.trust) })
     }
 
-    /// Reads the CA that callers' certificates must come from, if one is configured.
-    fn client_ca(&self) -> anyhow::Result<Option<String>> {
+    fn read_client_ca(&self) -> anyhow::Result<Option<String>> {
         let read = |path: &PathBuf| {
             std::fs::read_to_string(path).with_context(|| format!("cannot read {}", path.display()))
         };

@@ -9,7 +9,7 @@ use std::collections::BTreeSet;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::{LabelSelector, LabelSelectorRequirement};
 use stanchion_policy::protection::{Holders, INGRESS_GROUP, LABEL, LABEL_COPIERS};
 
-use super::hook::{FailurePolicy, Hook, literal, rule};
+use super::hook::{Hook, literal, rule};
 use crate::cluster::{CLAIMS, Catalog};
 use crate::protection::{BUILT_IN_CONTROLLERS, DAEMON_SETS};
 use crate::route;
@@ -20,7 +20,6 @@ const CASCADES: &str = "request.resource.resource == 'persistentvolumeclaims' ||
     !has(request.options) || dyn(request.options) == null || \
     !has(request.options.propagationPolicy) || request.options.propagationPolicy != 'Orphan'";
 
-/// Builds all the webhooks of deletion protection.
 pub fn hooks(holders: &Holders, catalog: &Catalog) -> Vec<Hook> {
     let deletion =
         |prefix, rules, conditions| Hook::new(full_name(prefix), route::DELETION, rules, conditions);
@@ -37,7 +36,7 @@ pub fn hooks(holders: &Holders, catalog: &Catalog) -> Vec<Hook> {
         vec![delete("", &["namespaces"]), delete("apiextensions.k8s.io", &["customresourcedefinitions"])];
     let known = deletion("containers", rules, vec![live(), unlabelled()]);
     // Searching a namespace takes long, so this one keeps the full time-out.
-    let other = Hook { failure_policy: FailurePolicy::Ignore, ..known.clone() };
+    let other = Hook { fails_open: true, ..known.clone() };
     let keys = "[string(oldObject.metadata.name), '*']";
     hooks.extend(split_by_list(known, other, keys, &holders.containers));
 
@@ -124,8 +123,7 @@ fn namespaced_keys(namespace: &str, name: &str) -> String {
     format!("[string({namespace}) + '/' + string({name}), string({namespace}) + '/*', '*']")
 }
 
-/// The webhook that warns of a label that will not work. It skips controllers' pods, whose warnings nobody
-/// reads.
+/// The webhook that warns of an ineffective label. It skips controllers' pods, whose warnings nobody reads.
 fn label_hook() -> Hook {
     let changed = format!("oldObject == null || {} != {}", label_of("object"), label_of("oldObject"));
     let by_hand =

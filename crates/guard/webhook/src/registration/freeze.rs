@@ -19,7 +19,6 @@ const WHOLE_SUBRESOURCES: [&str; 4] = ["status", "resize", "ephemeralcontainers"
 const COMPARED_LEVELS: usize = 3;
 const MAX_CONDITION: usize = 8000;
 
-/// The webhook for AgentClusterInstalls.
 pub fn install_hook() -> Hook {
     let same = ["spec", "metadata.?labels", "metadata.?annotations", "metadata.?ownerReferences"]
         .map(|field| format!("object.?{field} == oldObject.?{field}"))

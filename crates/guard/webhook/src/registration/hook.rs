@@ -14,31 +14,23 @@ const TIMEOUT_SECONDS: i32 = 10;
 /// newly labelled object, or refuse a valid eviction, whenever the API server is busy.
 const SHORT_TIMEOUT_SECONDS: i32 = 5;
 
-/// What the API server does with a request when the guard does not answer.
-#[derive(Clone, Copy, strum::Display)]
-pub enum FailurePolicy {
-    Fail,
-    Ignore,
-}
-
 type Conditions = Vec<(&'static str, String)>;
 
 /// The settings that differ between the guard's webhooks.
-#[derive(Clone)]
+#[derive(Clone, Default)]
 pub struct Hook {
     pub name: String,
     pub path: String,
-    pub failure_policy: FailurePolicy,
+    /// Whether the API server lets a request pass when the guard does not answer.
+    pub fails_open: bool,
     pub seconds: i32,
     pub rules: Vec<RuleWithOperations>,
     pub objects: LabelSelector,
     pub namespaces: LabelSelector,
-    /// Named CEL expressions that must all hold for the guard to be called. An error triggers the failure
-    /// policy.
+    /// Named CEL expressions that must all hold for the guard to be called. An error counts as no answer.
     pub conditions: Conditions,
 }
 
-/// A rule that matches these operations on these resources, in any scope.
 pub fn rule(operations: &[&str], group: &str, version: &str, resources: &[&str]) -> RuleWithOperations {
     let owned = |names: &[&str]| Some(names.iter().map(|&name| name.to_owned()).collect());
     RuleWithOperations {
@@ -58,23 +50,12 @@ pub fn literal(value: impl serde::Serialize) -> String {
 impl Hook {
     /// A webhook for all objects, whose requests the API server refuses if the guard does not answer.
     pub fn new(name: String, path: &str, rules: Vec<RuleWithOperations>, conditions: Conditions) -> Self {
-        let (path, objects, namespaces) =
-            (path.to_owned(), LabelSelector::default(), LabelSelector::default());
-        Self {
-            name,
-            path,
-            failure_policy: FailurePolicy::Fail,
-            seconds: TIMEOUT_SECONDS,
-            rules,
-            objects,
-            namespaces,
-            conditions,
-        }
+        Self { name, path: path.to_owned(), seconds: TIMEOUT_SECONDS, rules, conditions, ..Self::default() }
     }
 
     /// Lets requests pass if the guard does not answer soon.
     pub fn fail_open(self) -> Self {
-        Self { failure_policy: FailurePolicy::Ignore, seconds: SHORT_TIMEOUT_SECONDS, ..self }
+        Self { fails_open: true, seconds: SHORT_TIMEOUT_SECONDS, ..self }
     }
 
     /// Builds the webhook with every default spelt out, so that it equals what the API server stores.
@@ -96,7 +77,7 @@ impl Hook {
                 url: settings.url.as_ref().map(|url| url.join(&path)),
             },
             admission_review_versions: vec!["v1".to_owned()],
-            failure_policy: Some(self.failure_policy.to_string()),
+            failure_policy: Some(if self.fails_open { "Ignore" } else { "Fail" }.to_owned()),
             match_conditions: (!conditions.is_empty()).then_some(conditions),
             match_policy: Some("Equivalent".to_owned()),
             namespace_selector: Some(self.namespaces),

@@ -49,8 +49,7 @@ pub struct Registrar {
     inputs: Inputs,
     certificates: Certificates,
     api: Api<ValidatingWebhookConfiguration>,
-    /// The holders that were registered before this replica started. They are kept until the index is
-    /// complete.
+    /// The holders registered before this replica started. They are kept until the index is complete.
     inherited: Option<Holders>,
     /// The webhooks that this replica last wanted, and what the API server made of them.
     last_written: Option<(Vec<ValidatingWebhook>, Option<Vec<ValidatingWebhook>>)>,
@@ -110,13 +109,12 @@ impl Registrar {
         }
     }
 
-    /// Refreshes the certificate, writes the webhooks, and then updates the policies' status and the
-    /// APIService.
+    /// Refreshes the certificate, writes the webhooks, and updates the policies' status and the APIService.
     async fn reconcile(&mut self, holders: Option<(Holders, bool)>) -> anyhow::Result<()> {
         let name = &self.inputs.settings.name.clone();
         // Read before the Secret and written against its version, so that a bundle never goes back in time.
         let stored = self.api.get_opt(name).await.context("cannot read the webhook configuration")?;
-        let published = stored.as_ref().and_then(bundle_of).unwrap_or_default();
+        let published = stored.as_ref().and_then(ca_bundle_of).unwrap_or_default();
         let refreshed = self.certificates.refresh(&published).await;
         let trust = match &refreshed {
             Ok(trust) => trust,
@@ -199,8 +197,7 @@ impl Registrar {
         webhooks
     }
 
-    /// The key for the webhooks' paths. A replica registers its own once, and then keeps whichever is
-    /// registered.
+    /// The key for the webhooks' paths. A replica registers its own once, and then keeps the stored one.
     fn caller_key<'a>(&'a self, stored: Option<&'a ValidatingWebhookConfiguration>) -> &'a str {
         let callers = &self.inputs.callers;
         let registered = stored.and_then(registered_key).inspect(|key| callers.accept(key));
@@ -263,8 +260,7 @@ impl Registrar {
     }
 }
 
-/// The CA bundle of the stored webhooks.
-fn bundle_of(stored: &ValidatingWebhookConfiguration) -> Option<String> {
+fn ca_bundle_of(stored: &ValidatingWebhookConfiguration) -> Option<String> {
     let bundle =
         stored.webhooks.iter().flatten().find_map(|webhook| webhook.client_config.ca_bundle.as_ref())?;
     Some(String::from_utf8_lossy(&bundle.0).into_owned())

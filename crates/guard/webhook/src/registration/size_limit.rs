@@ -4,10 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use stanchion_policy::protection::Holders;
 
-use stanchion_policy::protection::Holders;
-
-/// The limit for each list. A CEL expression may have 100,000 characters, and an object's annotations 256
-/// KiB.
+/// The limit for each list. A CEL expression may have 100,000 characters, and annotations 256 KiB.
 const MAX_BYTES: usize = 50_000;
 
 /// Holds the lists as JSON, for a replica that starts and cannot read every kind.
@@ -29,7 +26,7 @@ fn widen(mut keys: BTreeSet<String>) -> BTreeSet<String> {
         return keys;
     }
     let mut by_namespace = BTreeMap::<String, usize>::new();
-    for (key, wide) in keys.iter().filter_map(|key| Some((key, namespace_wide(key)?))) {
+    for (key, wide) in keys.iter().filter_map(|key| Some((key, namespace_wildcard(key)?))) {
         *by_namespace.entry(wide).or_default() += bytes(key);
     }
     let mut fullest: Vec<_> = by_namespace.into_iter().collect();
@@ -40,13 +37,12 @@ fn widen(mut keys: BTreeSet<String>) -> BTreeSet<String> {
         total = total - size + bytes(&wide);
         widened.insert(wide);
     }
-    keys.retain(|key| namespace_wide(key).is_none_or(|wide| !widened.contains(&wide)));
+    keys.retain(|key| namespace_wildcard(key).is_none_or(|wide| !widened.contains(&wide)));
     keys.append(&mut widened);
     keys
 }
 
-/// Turns `namespace/name` into `namespace/*`.
-fn namespace_wide(key: &str) -> Option<String> {
+fn namespace_wildcard(key: &str) -> Option<String> {
     key.split_once('/').map(|(namespace, _)| format!("{namespace}/*"))
 }
 

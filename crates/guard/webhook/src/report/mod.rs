@@ -4,7 +4,6 @@ mod events;
 mod metrics;
 
 use std::borrow::Cow;
-use std::time::Duration;
 
 use stanchion_policy::{Request, Subject, Verdict};
 
@@ -20,14 +19,7 @@ pub struct Reporter {
 
 impl Reporter {
     /// Counts a verdict, and queues an Event for a refusal.
-    pub fn record<O, Old>(
-        &self,
-        route: Route<'_>,
-        request: &Request<O, Old>,
-        verdict: &Verdict,
-        took: Duration,
-    ) {
-        self.metrics.time_review(route, took);
+    pub fn record<O, Old>(&self, route: Route<'_>, request: &Request<O, Old>, verdict: &Verdict) {
         match verdict {
             Verdict::Allow => self.metrics.count_review(route, "allowed"),
             Verdict::Warn(_) => self.metrics.count_review(route, "warned"),
