@@ -36,7 +36,7 @@ impl From<Object> for Meta {
     }
 }
 
-/// A PersistentVolume, the one kind whose holder is not in its metadata.
+/// A PersistentVolume. Unlike other kinds it is read beyond its metadata, to find its claim.
 #[derive(Clone, Default, Deserialize)]
 #[serde(default)]
 pub struct Volume {

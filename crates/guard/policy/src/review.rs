@@ -96,7 +96,7 @@ pub struct DeleteOptions {
 impl<'a, O: Deserialize<'a>, Old: Deserialize<'a>> Review<O, Old> {
     /// Decodes a review. One whose objects are malformed still decodes, so that it can get a verdict.
     pub fn decode(text: &'a str) -> serde_json::Result<Self> {
-        // serde would take a list for a struct, too.
+        // Without this, serde would also decode a JSON array as a struct.
         if !text.trim_start().starts_with('{') {
             return Err(serde_json::Error::custom("expected an object"));
         }

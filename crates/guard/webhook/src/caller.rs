@@ -1,4 +1,4 @@
-//! Tells the API server from anyone else who can reach the port.
+//! Distinguishes the API server from anyone else who can reach the port.
 //!
 //! By default the API server shows a webhook no credentials. The registered paths therefore end in a random
 //! key, which only those who may read the webhook configuration can look up. The API server quotes the path

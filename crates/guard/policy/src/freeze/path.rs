@@ -4,7 +4,6 @@ use std::fmt::Write;
 use std::str::FromStr;
 
 use serde_json::{Map, Value};
-use stanchion_cel::Shape;
 
 use crate::compare::Step;
 use crate::schema::{SchemaCursor, UnknownField};
@@ -124,7 +123,7 @@ impl Path {
                     return Err(SchemaMismatch::InString(name.clone()));
                 }
                 Segment::Field(name) => place.field(name)?,
-                Segment::EveryEntry => place.entry().ok_or(SchemaMismatch::NotAList)?,
+                Segment::EveryEntry => stanchion_cel::Shape::entry(place).ok_or(SchemaMismatch::NotAList)?,
             };
         }
         Ok(())

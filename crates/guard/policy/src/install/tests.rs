@@ -1,3 +1,5 @@
+//! Tests of the AgentClusterInstall check against the behaviour of assisted-service.
+
 use serde_json::{Value, json};
 
 use super::InstallRules::{Current, Reference};

@@ -42,7 +42,7 @@ impl Protection {
         Self::of(meta).is_some_and(|protection| protection.can_protect(kind))
     }
 
-    /// Whether some state of an object of this kind would have its deletion refused.
+    /// Whether this value can protect an object of this kind. `Cascading` needs replicas or contents.
     pub fn can_protect(self, kind: &Kind) -> bool {
         self == Self::Always
             || kind.has_subresource("scale")

@@ -1,4 +1,4 @@
-//! Refusals open with OpenKruise's words, then name what is in the way and what to do about it.
+//! The refusals of deletion protection. Each opens with OpenKruise's words, and then says what to do.
 
 use std::fmt::Display;
 

@@ -132,7 +132,7 @@ impl Entry {
                 .header(CONTENT_TYPE, "application/merge-patch+json")
                 .body(patch.to_string().into())?;
             match timeout(Duration::from_secs(5), cluster.client.request_text(request)).await? {
-                // Another replica or a user came first, and that change brings another round.
+                // Another replica or a user changed the policy first, which triggers another load.
                 Err(kube::Error::Api(status)) if matches!(status.code, 404 | 409) => anyhow::Ok(()),
                 sent => Ok(sent.map(drop)?),
             }

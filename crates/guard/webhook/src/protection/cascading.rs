@@ -88,7 +88,7 @@ async fn count(
     selectors: &[(&str, &str)],
     phase: Option<&str>,
 ) -> anyhow::Result<Count> {
-    // One object settles the verdict. The exact number is only worth half of the time that is left.
+    // One object is enough to refuse, so an exact count gets only half of the remaining time.
     let enough = reader.halfway().deadline;
     let detail = if phase.is_some() { Detail::Whole } else { Detail::Metadata };
     let mut pages = reader.list(&kind.collection(namespace), selectors, detail);
@@ -139,7 +139,7 @@ pub async fn can_cascade(reader: Reader<'_>, request: &Request<Value>) -> bool {
                 || spec.is_some_and(|spec| spec.properties.contains_key("replicas"))
         }
         Ok(None) => false,
-        // No warning is better than a wrong one.
+        // If the CRD cannot be read, stay silent rather than risk a wrong warning.
         Err(_) => true,
     }
 }

@@ -96,7 +96,7 @@ impl Index {
                 output.send_modify(|indexed| indexed.busy = true);
                 let (snapshot, ancestors_read) = index.snapshot().await;
                 retry = (!ancestors_read).then(|| Instant::now() + RETRY);
-                // Each snapshot visits every protected object, so with many of them changes gather first.
+                // A snapshot visits every protected object, so with many of them, pause to batch changes.
                 let pause = Duration::from_micros(20) * u32::try_from(snapshot.protected).unwrap_or(u32::MAX);
                 output.send_replace(IndexState { snapshot: Some(Arc::new(snapshot)), busy: false });
                 if pause > Duration::from_millis(5) {

@@ -112,13 +112,13 @@ impl Registrar {
     /// Refreshes the certificate, writes the webhooks, and updates the policies' status and the APIService.
     async fn reconcile(&mut self, holders: Option<(Holders, bool)>) -> anyhow::Result<()> {
         let name = &self.inputs.settings.name.clone();
-        // Read before the Secret and written against its version, so that a bundle never goes back in time.
+        // This is read before the Secret and written with its version, so an old CA never replaces a new one.
         let stored = self.api.get_opt(name).await.context("cannot read the webhook configuration")?;
         let published = stored.as_ref().and_then(ca_bundle_of).unwrap_or_default();
         let refreshed = self.certificates.refresh(&published).await;
         let trust = match &refreshed {
             Ok(trust) => trust,
-            // Trouble with the Secret must not keep new holders from the API server.
+            // New holders must still be registered while the Secret cannot be refreshed.
             Err(_) if self.last_written.is_some() && !published.is_empty() => &published,
             Err(_) => return refreshed.map(drop),
         };
