@@ -2,8 +2,8 @@
 
 use std::collections::BTreeMap;
 
-pub use stanchion_model::sha256;
 use serde::{Deserialize, Serialize};
+pub use stanchion_model::sha256;
 
 pub const SELINUX_LABEL: &str = "security.selinux";
 

@@ -5,8 +5,8 @@ use stanchion_oval::{Datatype, Item, Query, REDACTED, Sink, Value};
 use stanchion_yaml::{Node, Typed};
 
 use super::{Text, yaml_path, yaml_tree};
-use crate::files::item_for_path;
 use crate::error::{ProbeError, Result};
+use crate::files::item_for_path;
 use crate::secrets::{self, Access, Redactor};
 
 /// The name of the record field for a value that has no key.
@@ -145,8 +145,9 @@ impl Records<'_> {
             }
             Node::List(_) => self.push(fields(self.redactor, SCALAR, self.last_key, node)?),
             Node::Map(_) => {
-                let members =
-                    node.members().map(|(key, value)| fields(self.redactor, &oval_field_name(key), key, value));
+                let members = node
+                    .members()
+                    .map(|(key, value)| fields(self.redactor, &oval_field_name(key), key, value));
                 self.push(members.collect::<Result<Vec<_>, _>>()?.concat());
             }
         }

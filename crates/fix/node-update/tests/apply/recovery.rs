@@ -1,6 +1,6 @@
 use serde_json::{Value, json};
-use stanchion_model::sha256;
 use stanchion_machine_config::rollout::State;
+use stanchion_model::sha256;
 
 use crate::support::*;
 

@@ -7,9 +7,9 @@ use std::collections::{BTreeMap, BTreeSet};
 use itertools::Itertools;
 use kube::ResourceExt;
 use stanchion_crds::node_files::{FileState, NodeFiles, line_digests, short_digest};
-use stanchion_model::clip;
 use stanchion_crds::{RemediationState, keys};
 use stanchion_machine_config::abridge;
+use stanchion_model::clip;
 
 use super::{Assessment, EXCEPTED, FILES_UNREAD, Hold, WOULD_DROP_SETTINGS};
 use crate::machines::{Members, list_names, replaced_files};

@@ -3,10 +3,11 @@
 use anyhow::Context;
 use serde::Deserialize;
 use stanchion_crds::Conditions;
+use stanchion_policy::catalog::could_be_custom;
+use stanchion_policy::or_default;
+use stanchion_policy::schema::Schema;
 
 use super::{Kind, Reader};
-use crate::object::or_default;
-use crate::schema::Schema;
 
 #[derive(Deserialize)]
 pub struct Definition {
@@ -67,7 +68,7 @@ struct Status {
 impl Reader<'_> {
     /// The CRD behind a resource such as `widgets.example.com`; `None` for a built-in one.
     pub async fn definition(self, resource: &str) -> anyhow::Result<Option<Definition>> {
-        if !Definition::could_be_named(resource) {
+        if !could_be_custom(resource) {
             return Ok(None);
         }
         self.get(&Kind::definitions().path("", resource)).await
@@ -75,11 +76,6 @@ impl Reader<'_> {
 }
 
 impl Definition {
-    /// Whether a CRD could have this name. A CRD's group must have a dot in it.
-    pub fn could_be_named(resource: &str) -> bool {
-        resource.matches('.').count() >= 2
-    }
-
     /// Whether the CRD is established. Until then it can have no objects.
     pub fn is_established(&self) -> bool {
         self.status.conditions.holds("Established")

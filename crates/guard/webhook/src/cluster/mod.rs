@@ -5,7 +5,6 @@ mod catalog;
 mod definition;
 mod find;
 mod follow;
-mod kind;
 mod pages;
 
 use std::sync::Arc;
@@ -17,15 +16,12 @@ use http::header::ACCEPT;
 use http_body_util::BodyExt;
 use serde::de::DeserializeOwned;
 use stanchion_client::Backoff;
+use stanchion_policy::{Meta, Object};
 use tokio::sync::{Mutex, Semaphore, watch};
 use tokio::time::{Instant, sleep, timeout_at};
 
-pub use catalog::Catalog;
-pub use definition::Definition;
 pub use follow::{Change, Follower, Scope};
-pub use kind::{CLAIMS, DEFINITIONS, Kind, NAMESPACES, PODS, VOLUMES};
-
-use crate::object::{Meta, Object};
+pub use stanchion_policy::catalog::{CLAIMS, Catalog, DEFINITIONS, Kind, NAMESPACES, PODS, VOLUMES};
 
 /// How much of each object to ask for.
 #[derive(Clone, Copy)]

@@ -6,7 +6,6 @@ use serde::de::DeserializeOwned;
 use stanchion_client::{METADATA_LIST, Pager, encode_query};
 
 use super::{Detail, JSON, Reader};
-use crate::object::or_default;
 
 /// About a megabyte of real pods' metadata.
 const PAGE_SIZE: usize = 250;
