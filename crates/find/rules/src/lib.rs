@@ -9,7 +9,7 @@
 //!
 //! Nothing here talks to a cluster.
 
-mod {NODE_BENCHMARK_ID, data_stream};
+mod data_stream;
 mod exception;
 mod files;
 #[cfg(any(test, fuzzing))]
@@ -24,7 +24,7 @@ mod schema;
 mod set;
 mod spelling;
 
-pub use data_stream::data_stream;
+pub use data_stream::{NODE_BENCHMARK_ID, data_stream};
 pub use exception::{Exception, Exceptions};
 pub use ids::same_id;
 pub use manifests::Manifests;

@@ -8,7 +8,6 @@ use rustix::fs::{FlockOperation, Mode};
 use rustix::process::{getegid, geteuid};
 use serde::{Deserialize, Serialize};
 pub use stanchion_machine_config::protocol::HOME;
-use stanchion_model::sha256;
 
 use crate::entry::{Entry, FileEntry, sha256};
 use crate::root::Root;

@@ -8,7 +8,7 @@ mod target;
 
 use itertools::Itertools;
 
-pub use resource::{Action, FreezePolicy, policies};
+pub use resource::{Action, FreezePolicy, PolicyCondition, policies};
 pub use rules::{RuleError, Rules, Violation};
 pub use target::{TargetError, with_replicas};
 

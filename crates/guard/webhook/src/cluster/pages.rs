@@ -4,6 +4,7 @@ use anyhow::ensure;
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use stanchion_client::{METADATA_LIST, Pager, encode_query};
+use stanchion_policy::or_default;
 
 use super::{Detail, JSON, Reader};
 

@@ -112,7 +112,7 @@ impl Entry {
         };
         let reported = self.written.status.conditions.first();
         let previous = reported.map(|reported| &reported.condition);
-        let ready = super::resource::PolicyCondition {
+        let ready = stanchion_policy::freeze::PolicyCondition {
             condition: stanchion_crds::Condition::new("Ready", holds, reason, message, previous, now()),
             observed_generation: self.written.metadata.generation,
         };
