@@ -212,7 +212,7 @@ fn a_jq_error_spoils_only_its_rules(cluster: &Cluster, content: &Path) {
 #[ignore = "needs a control plane, OpenSCAP and the SCAP Security Guide"]
 fn scans_a_cluster_through_its_api() {
     let (cluster, content) = (Cluster::start(), stream("trixie", "ocp4"));
-    let plain = run(scan(&cluster.kubeconfig(), &content).args(["--rule", ENCRYPTION])).exits(0);
+    let plain = run(scan(&cluster.kubeconfig(), &content).args(["--rule", ENCRYPTION])).exits(1);
     assert!(plain.stderr.contains("no rule applies"), "{}", plain.stderr);
     dress(&cluster);
     ["bookworm", "trixie", "sid"]
