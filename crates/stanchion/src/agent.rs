@@ -2,13 +2,12 @@
 
 use std::net::SocketAddr;
 use std::path::PathBuf;
-use std::process::ExitCode;
 use std::time::Duration;
 
 use stanchion_agent::{Node, Settings};
 
-use crate::connect::{ClusterArgs, block_on};
-use crate::operator::seconds_or_more;
+use crate::connect::ClusterArgs;
+use crate::flags::bounded_duration;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -42,15 +41,15 @@ struct PoolArgs {
     #[arg(long, value_name = "COMMAND", requires = "pools")]
     health_command: Option<String>,
     /// How long the node may take to go down for a reboot, and then to become healthy
-    #[arg(long, value_name = "TIME", default_value = "10m", value_parser = seconds_or_more)]
+    #[arg(long, value_name = "TIME", default_value = "10m", value_parser = bounded_duration)]
     health_timeout: Duration,
 }
 
 impl PoolArgs {
     fn settings(self, node: &NodeArgs) -> Option<stanchion_node_update::Settings> {
-        // For a directory, the usual commands would act on the machine that holds it.
-        let command = |given: Option<String>, usual: &str| {
-            given.or(node.live.then(|| usual.into())).filter(|line| !line.trim().is_empty())
+        // Without --live the default commands would act on this machine, and not on the root directory.
+        let command = |given: Option<String>, default: &str| {
+            given.or(node.live.then(|| default.into())).filter(|line| !line.trim().is_empty())
         };
         self.pools.then(|| stanchion_node_update::Settings {
             root: node.root.clone(),
@@ -82,10 +81,9 @@ impl From<NodeArgs> for Node {
     }
 }
 
-pub fn run(args: Args) -> anyhow::Result<ExitCode> {
+pub fn run(args: Args) -> anyhow::Result<()> {
     stanchion_server::init_logging()?;
-    block_on(async {
-        let client = args.cluster.connect().await?;
+    args.cluster.with_client(async |client| {
         let settings = Settings {
             pools: args.pools.settings(&args.node),
             node: args.node.into(),
@@ -94,8 +92,7 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
             health_listen: args.health_listen,
         };
         stanchion_agent::run(client, settings).await
-    })?;
-    Ok(ExitCode::SUCCESS)
+    })
 }
 
 /// The processes that an agent starts.
@@ -111,14 +108,14 @@ pub enum Child {
     Rescue { root: PathBuf },
 }
 
-pub fn run_child(child: Child) -> anyhow::Result<ExitCode> {
+pub fn run_child(child: Child) -> anyhow::Result<()> {
     match child {
-        Child::Scan(node) => stanchion_agent::scan_as_child(&node.into()).map(|()| ExitCode::SUCCESS),
+        Child::Scan(node) => stanchion_agent::scan_as_child(&node.into()),
         Child::Sshd { root } => match stanchion_agent::become_sshd(&root)? {},
         Child::Enter { root, command } => match stanchion_node_update::become_command(&root, &command)? {},
         Child::Rescue { root } => {
             stanchion_server::init_logging()?;
-            Ok(stanchion_node_update::rescue(&root).map(|()| ExitCode::SUCCESS)?)
+            Ok(stanchion_node_update::rescue(&root)?)
         }
     }
 }

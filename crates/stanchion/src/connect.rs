@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use kube::{Client, Config};
 
-#[derive(Clone, clap::Args)]
+#[derive(clap::Args)]
 pub struct ClusterArgs {
     /// The operator's namespace [default: that of the pod or the kubeconfig]
     #[arg(short, long)]
@@ -18,14 +18,15 @@ pub struct ClusterArgs {
 }
 
 impl ClusterArgs {
-    /// A client whose default namespace is the chosen one.
-    pub async fn connect(self) -> anyhow::Result<Client> {
-        stanchion_client::connect(self.config().await?)
+    /// Connects to the cluster and runs `work` with a client whose default namespace is the chosen one.
+    pub fn with_client<T>(&self, work: impl AsyncFnOnce(Client) -> anyhow::Result<T>) -> anyhow::Result<T> {
+        block_on(async { work(stanchion_client::connect(self.load_config().await?)?).await })
     }
 
-    pub async fn config(self) -> anyhow::Result<Config> {
-        let mut config = stanchion_client::load_config(self.kubeconfig.as_deref(), self.context).await?;
-        config.default_namespace = self.namespace.unwrap_or(config.default_namespace);
+    pub async fn load_config(&self) -> anyhow::Result<Config> {
+        let mut config =
+            stanchion_client::load_config(self.kubeconfig.as_deref(), self.context.clone()).await?;
+        config.default_namespace = self.namespace.clone().unwrap_or(config.default_namespace);
         Ok(config)
     }
 }

@@ -2,13 +2,14 @@
 
 use std::net::SocketAddr;
 use std::path::PathBuf;
-use std::process::ExitCode;
 use std::time::Duration;
 
 use anyhow::ensure;
 use clap::ValueEnum;
 use stanchion_server::Schedule;
 use stanchion_webhook::{BaseUrl, InstallRules, SearchedKinds, Settings};
+
+use crate::flags::duration;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -69,11 +70,7 @@ enum ClusterInstall {
     Off,
 }
 
-fn duration(text: &str) -> anyhow::Result<Duration> {
-    Ok(text.parse::<jiff::SignedDuration>()?.try_into()?)
-}
-
-pub fn run(args: Args) -> anyhow::Result<ExitCode> {
+pub fn run(args: Args) -> anyhow::Result<()> {
     ensure!(args.cert_overlap >= Duration::from_secs(1), "--cert-overlap must be at least 1s");
     ensure!(
         args.cert_lifetime / 12 >= args.cert_overlap,
@@ -98,6 +95,5 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
             ClusterInstall::Off => None,
         },
         shutdown_delay: args.shutdown_delay,
-    })?;
-    Ok(ExitCode::SUCCESS)
+    })
 }

@@ -4,6 +4,7 @@ mod agent;
 mod connect;
 mod diff;
 mod fetch_raw;
+mod flags;
 mod guard;
 mod objects;
 mod operator;
@@ -70,41 +71,43 @@ enum Command {
 }
 
 fn main() -> ExitCode {
-    let cli = match plugin::parse::<Cli>() {
-        Ok(cli) => cli,
-        Err(error) => {
-            // clap's own status for a usage error is 2, which here means a failed check.
-            let said = error.to_string();
-            let safe = stanchion_model::redact::addresses(&said);
-            // clap repeats the value that it refuses, which can be an address with a password in it.
-            let _ = if error.use_stderr() && safe != said {
-                write!(std::io::stderr(), "{safe}")
-            } else {
-                error.print()
-            };
-            return ExitCode::from(u8::from(error.use_stderr()));
-        }
-    };
-    let outcome = match cli.command {
-        Command::Scan(args) => scan::run(args),
-        Command::Report(args) => report::run(args),
-        Command::Diff(args) => diff::run(args),
-        Command::Plugin(command) => plugin::run(command, Cli::command),
-        Command::Xccdf(command) => oscap::xccdf::run(command),
-        Command::Oval(command) => oscap::oval::run(command),
-        Command::Rule(command) => rule::run(command),
-        Command::Info(args) => oscap::info::run(args),
-        Command::Guard(args) => guard::run(args),
-        Command::Operator(args) => operator::run(*args),
-        Command::Agent(args) => agent::run(args),
-        Command::Plan(args) => plan::run(args),
-        Command::FetchRaw(args) => fetch_raw::run(args),
-        Command::Crds => operator::print_definitions(),
-        Command::Uninstall(args) => uninstall::run(args),
-        Command::AgentChild(child) => agent::run_child(child),
-    };
-    outcome.unwrap_or_else(|error| {
-        terminal::complain(stanchion_client::describe(&error));
-        ExitCode::FAILURE
-    })
+    match plugin::parse::<Cli>() {
+        Ok(cli) => run(cli.command).unwrap_or_else(|error| {
+            terminal::print_notice(stanchion_client::describe(&error));
+            ExitCode::FAILURE
+        }),
+        Err(error) => print_usage(&error),
+    }
+}
+
+/// Prints the help or a usage error. An error exits with 1, because clap's 2 means a failed check here.
+fn print_usage(error: &clap::Error) -> ExitCode {
+    let message = error.to_string();
+    // clap repeats the value that it refuses, which can be an address with a password in it.
+    let redacted = stanchion_model::redact::addresses(&message);
+    let has_secret = error.use_stderr() && redacted != message;
+    let _ = if has_secret { write!(std::io::stderr(), "{redacted}") } else { error.print() };
+    ExitCode::from(u8::from(error.use_stderr()))
+}
+
+fn run(command: Command) -> anyhow::Result<ExitCode> {
+    match command {
+        Command::Scan(args) => return scan::run(args),
+        Command::Diff(args) => return diff::run(args),
+        Command::Xccdf(command) => return oscap::xccdf::run(command),
+        Command::Rule(command) => return rule::run(command),
+        Command::FetchRaw(args) => return fetch_raw::run(args),
+        Command::Report(args) => report::run(args)?,
+        Command::Plugin(command) => plugin::run(command, Cli::command)?,
+        Command::Oval(command) => oscap::oval::run(command)?,
+        Command::Info(args) => oscap::info::run(args)?,
+        Command::Guard(args) => guard::run(args)?,
+        Command::Operator(args) => operator::run(*args)?,
+        Command::Agent(args) => agent::run(args)?,
+        Command::Plan(args) => plan::run(args)?,
+        Command::Crds => operator::print_definitions()?,
+        Command::Uninstall(args) => uninstall::run(args)?,
+        Command::AgentChild(child) => agent::run_child(child)?,
+    }
+    Ok(ExitCode::SUCCESS)
 }

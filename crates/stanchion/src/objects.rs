@@ -3,6 +3,7 @@
 use std::fmt::Debug;
 
 use anyhow::{Context, bail, ensure};
+use itertools::Itertools;
 use k8s_openapi::NamespaceResourceScope;
 use kube::api::ListParams;
 use kube::{Api, Client, Resource, ResourceExt};
@@ -13,20 +14,24 @@ use stanchion_crds::{ComplianceScan, ComplianceSuite, names};
 pub trait Object: Resource<DynamicType = ()> + Clone + Debug + DeserializeOwned {}
 impl<K: Resource<DynamicType = ()> + Clone + Debug + DeserializeOwned> Object for K {}
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, strum::Display)]
+#[strum(serialize_all = "lowercase")]
 pub enum Kind {
     Scan,
     Suite,
+    #[strum(to_string = "scansettingbinding")]
     Binding,
     Profile,
     TailoredProfile,
     Rule,
+    #[strum(to_string = "complianceremediation")]
     Remediation,
+    #[strum(to_string = "compliancecheckresult")]
     CheckResult,
 }
 
 impl Kind {
-    /// As kubectl reads it: in any case, singular, plural or short, with or without its group.
+    /// Parses a kind as kubectl does: in any case, singular, plural or short, with or without its group.
     pub fn parse(word: &str) -> Option<Self> {
         let word = word.to_lowercase();
         let word = word.split('.').next().unwrap_or_default();
@@ -42,34 +47,21 @@ impl Kind {
             _ => return None,
         })
     }
-
-    pub fn word(self) -> &'static str {
-        match self {
-            Self::Scan => "scan",
-            Self::Suite => "suite",
-            Self::Binding => "scansettingbinding",
-            Self::Profile => "profile",
-            Self::TailoredProfile => "tailoredprofile",
-            Self::Rule => "rule",
-            Self::Remediation => "complianceremediation",
-            Self::CheckResult => "compliancecheckresult",
-        }
-    }
 }
 
-/// The kinds that stand for scans.
-pub const SCANS: [Kind; 3] = [Kind::Scan, Kind::Suite, Kind::Binding];
+/// The kinds whose objects are a scan or a group of scans.
+pub const SCAN_KINDS: [Kind; 3] = [Kind::Scan, Kind::Suite, Kind::Binding];
 
 #[derive(Clone, Debug, PartialEq)]
-pub struct Named {
+pub struct ObjectName {
     pub kind: Kind,
     pub name: String,
 }
 
-impl Named {
-    /// From `KIND NAME` or `KIND/NAME`.
+impl ObjectName {
+    /// Parses `KIND NAME` or `KIND/NAME`.
     pub fn parse(first: &str, second: Option<&str>, allowed: &[Kind]) -> anyhow::Result<Self> {
-        let kinds = || allowed.iter().map(|kind| kind.word()).collect::<Vec<_>>().join(", ");
+        let kinds = || allowed.iter().join(", ");
         let (word, name) = match (first.split_once('/'), second) {
             (Some(pair), None) => pair,
             (None, Some(name)) => (first, name),
@@ -81,12 +73,12 @@ impl Named {
         Ok(Self { kind, name: name.into() })
     }
 
-    /// For one of [`SCANS`].
+    /// Lists the scans that this scan, suite or binding consists of.
     pub async fn scan_names(&self, client: &Client) -> anyhow::Result<Vec<String>> {
         if self.kind == Kind::Scan {
             return Ok(vec![self.name.clone()]);
         }
-        // A binding's suite has its name.
+        // A binding and its suite have the same name.
         let suite: ComplianceSuite = get(client, &self.name).await?;
         Ok(suite.spec.scans.into_iter().map(|scan| scan.name).filter(|name| names::is_valid(name)).collect())
     }
@@ -108,7 +100,7 @@ pub async fn find<K: Object<Scope = NamespaceResourceScope>>(
     Api::<K>::default_namespaced(client.clone()).get_opt(name).await.map_err(in_words)
 }
 
-/// If it is not there, the error names the nearest that are.
+/// Gets an object. If it does not exist, the error suggests similar names.
 pub async fn get<K: Object<Scope = NamespaceResourceScope>>(
     client: &Client,
     name: &str,
@@ -123,18 +115,17 @@ pub async fn get<K: Object<Scope = NamespaceResourceScope>>(
             K::plural(&())
         );
     }
-    let mut nearest: Vec<_> = listed.iter().flat_map(|list| &list.items).map(ResourceExt::name_any).collect();
-    nearest.sort_by_cached_key(|other| strsim::levenshtein(name, other));
-    nearest.truncate(3);
+    let others = listed.iter().flat_map(|list| &list.items).map(ResourceExt::name_any);
+    let nearest = others.sorted_by_cached_key(|other| strsim::levenshtein(name, other)).take(3).join(", ");
     let advice = match nearest.is_empty() {
         true => "choose another with -n, such as openshift-compliance".into(),
-        false => format!("the nearest names are {}", nearest.join(", ")),
+        false => format!("the nearest names are {nearest}"),
     };
     let kind = K::kind(&()).trim_start_matches("Compliance").to_lowercase();
     bail!("there is no {kind} {name} in namespace {}; {advice}", client.default_namespace())
 }
 
-/// In the chosen namespace.
+/// Lists the objects in the chosen namespace that match a label selector.
 pub async fn list<K: Object<Scope = NamespaceResourceScope>>(
     client: &Client,
     labels: &str,
@@ -142,8 +133,7 @@ pub async fn list<K: Object<Scope = NamespaceResourceScope>>(
     list_all(&Api::default_namespaced(client.clone()), labels).await.map_err(in_words)
 }
 
-/// What a scan produced.
-pub async fn of_scan<K: Object<Scope = NamespaceResourceScope>>(
+pub async fn list_for_scan<K: Object<Scope = NamespaceResourceScope>>(
     client: &Client,
     scan: &str,
 ) -> anyhow::Result<Vec<K>> {
@@ -156,18 +146,18 @@ mod tests {
 
     #[test]
     fn kubectls_spellings_name_one_object() {
-        let expected = Named { kind: Kind::Suite, name: "a".into() };
+        let expected = ObjectName { kind: Kind::Suite, name: "a".into() };
         for (first, second) in [
             ("suite/a", None),
             ("ComplianceSuites", Some("a")),
             ("compliancesuite.compliance.openshift.io/a", None),
         ] {
-            assert_eq!(Named::parse(first, second, &SCANS).unwrap(), expected);
+            assert_eq!(ObjectName::parse(first, second, &SCAN_KINDS).unwrap(), expected);
         }
         for (wrong, cause) in
             [("rule/a", "scan, suite"), ("suite/../a", "not an object's name"), ("a", "KIND/NAME")]
         {
-            assert!(Named::parse(wrong, None, &SCANS).unwrap_err().to_string().contains(cause));
+            assert!(ObjectName::parse(wrong, None, &SCAN_KINDS).unwrap_err().to_string().contains(cause));
         }
     }
 }

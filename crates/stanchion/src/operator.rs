@@ -2,7 +2,6 @@
 
 use std::net::{IpAddr, SocketAddr};
 use std::path::PathBuf;
-use std::process::ExitCode;
 use std::time::Duration;
 
 use anyhow::{Context, ensure};
@@ -15,6 +14,7 @@ use stanchion_results::Location;
 use stanchion_state::Kinds;
 
 use crate::connect::{ClusterArgs, block_on};
+use crate::flags::bounded_duration;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -57,7 +57,7 @@ pub struct Args {
     #[arg(long, value_name = "FILE")]
     trusted_ca: Vec<PathBuf>,
     /// How often to ask whether a bundle's tag has moved
-    #[arg(long, value_name = "TIME", default_value = "5m", value_parser = seconds_or_more)]
+    #[arg(long, value_name = "TIME", default_value = "5m", value_parser = bounded_duration)]
     image_poll_interval: Duration,
     /// Keep raw results in this folder, or in s3://BUCKET/PREFIX with the AWS_* variables
     #[arg(long, value_name = "PLACE")]
@@ -66,7 +66,7 @@ pub struct Args {
     #[arg(long)]
     policy_reports: bool,
     /// How long a standby waits for a silent leader
-    #[arg(long, value_name = "TIME", default_value = "30s", value_parser = seconds_or_more)]
+    #[arg(long, value_name = "TIME", default_value = "30s", value_parser = bounded_duration)]
     lease_duration: Duration,
     /// Serve MachineConfigs and MachineConfigPools, on a cluster without the Machine Config Operator
     #[arg(long)]
@@ -76,15 +76,9 @@ pub struct Args {
     remediation_kinds: Kinds,
 }
 
-pub fn seconds_or_more(text: &str) -> anyhow::Result<Duration> {
-    let duration: Duration = text.parse::<jiff::SignedDuration>()?.try_into()?;
-    ensure!((1..=365 * 86_400).contains(&duration.as_secs()), "it must be between a second and a year");
-    Ok(duration)
-}
-
-pub fn run(args: Args) -> anyhow::Result<ExitCode> {
-    return_freed_memory();
-    allow_all_open_files().context("cannot raise the limit of open files")?;
+pub fn run(args: Args) -> anyhow::Result<()> {
+    tune_allocator();
+    raise_open_file_limit().context("cannot raise the limit of open files")?;
     stanchion_server::init_logging()?;
     // The registry and bucket clients take their cryptography from the process.
     let _ = stanchion_server::crypto_provider().as_ref().clone().install_default();
@@ -96,7 +90,7 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
         authorities.extend(found.iter().map(|der| der.to_vec()));
     }
     block_on(async {
-        let cluster = args.cluster.config().await?;
+        let cluster = args.cluster.load_config().await?;
         let client = stanchion_client::connect(cluster.clone())?;
         let settings = Settings {
             namespace: client.default_namespace().into(),
@@ -122,29 +116,27 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
             remediation_kinds: args.remediation_kinds,
         };
         stanchion_operator::run(client, settings).await
-    })?;
-    Ok(ExitCode::SUCCESS)
+    })
 }
 
-pub fn print_definitions() -> anyhow::Result<ExitCode> {
+pub fn print_definitions() -> anyhow::Result<()> {
     let mut text = String::from("# Written by `stanchion crds`, from the types in crates/core/crds.\n");
     for definition in stanchion_crds::definitions() {
         text += "---\n";
         text += &serde_saphyr::to_string(&definition)?;
     }
-    crate::terminal::print(|out| out.write_all(text.as_bytes()))?;
-    Ok(ExitCode::SUCCESS)
+    crate::terminal::print_bytes(text.as_bytes())
 }
 
 /// Every agent holds connections, and containerd 2 starts a container with a soft limit of 1,024.
-fn allow_all_open_files() -> rustix::io::Result<()> {
+fn raise_open_file_limit() -> rustix::io::Result<()> {
     let maximum = getrlimit(Resource::Nofile).maximum;
     setrlimit(Resource::Nofile, Rlimit { current: maximum, maximum })
 }
 
 /// By default glibc keeps each thread's largest freed blocks, which here are whole data streams.
 #[allow(unsafe_code, reason = "the allocator has no other interface")]
-fn return_freed_memory() {
+fn tune_allocator() {
     // SAFETY: mallopt takes plain numbers, and no other thread is running yet.
     #[cfg(target_env = "gnu")]
     unsafe {

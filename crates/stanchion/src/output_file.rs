@@ -1,4 +1,4 @@
-//! Writing output files so that a failed write leaves the earlier file as it was.
+//! Writing output files so that a failed write leaves the old file as it was.
 
 use std::fs::{self, File, Permissions};
 use std::io::{self, BufWriter, Write};
@@ -14,7 +14,7 @@ const MAX_LINKS: usize = 40;
 /// Writes to a path that the user named. A link is followed, and a pipe or a device is written in place.
 pub fn write_file(path: &Path, write: impl FnOnce(&mut dyn Write) -> io::Result<()>) -> anyhow::Result<()> {
     let written = match replaceable_file(path) {
-        Some(file) => replace(&file, write),
+        Some(file) => replace_atomically(&file, write),
         None => File::create(path).and_then(|stream| write_buffered(&stream, write)),
     };
     written.with_context(|| format!("cannot write {}", path.display()))
@@ -22,16 +22,19 @@ pub fn write_file(path: &Path, write: impl FnOnce(&mut dyn Write) -> io::Result<
 
 /// Writes to a path whose name came from the cluster. A link there is replaced, and never followed.
 pub fn replace_file(path: &Path, write: impl FnOnce(&mut dyn Write) -> io::Result<()>) -> anyhow::Result<()> {
-    replace(path, write).with_context(|| format!("cannot write {}", path.display()))
+    replace_atomically(path, write).with_context(|| format!("cannot write {}", path.display()))
 }
 
 /// Refuses to write results over a file that is being read.
-pub fn keep_inputs_safe<'p>(
+pub fn ensure_not_inputs<'p>(
     inputs: impl IntoIterator<Item = &'p Path>,
     outputs: impl IntoIterator<Item = &'p PathBuf>,
 ) -> anyhow::Result<()> {
     let identity = |path: &Path| {
-        path.metadata().ok().filter(|about| about.is_file()).map(|about| (about.dev(), about.ino()))
+        path.metadata()
+            .ok()
+            .filter(|metadata| metadata.is_file())
+            .map(|metadata| (metadata.dev(), metadata.ino()))
     };
     let inputs: Vec<_> = inputs.into_iter().filter_map(identity).collect();
     match outputs.into_iter().find(|output| identity(output).is_some_and(|file| inputs.contains(&file))) {
@@ -40,7 +43,7 @@ pub fn keep_inputs_safe<'p>(
     }
 }
 
-/// Where the path's links lead, unless that is a pipe, a device or an open descriptor such as `/dev/stdout`.
+/// Follows links to the file to replace. Gives `None` for a pipe, a device or a descriptor like `/dev/stdout`.
 fn replaceable_file(path: &Path) -> Option<PathBuf> {
     if path.metadata().is_ok_and(|metadata| !metadata.is_file()) {
         return None;
@@ -58,16 +61,17 @@ fn replaceable_file(path: &Path) -> Option<PathBuf> {
     None
 }
 
-fn replace(path: &Path, write: impl FnOnce(&mut dyn Write) -> io::Result<()>) -> io::Result<()> {
-    let earlier = fs::symlink_metadata(path).ok().filter(fs::Metadata::is_file);
+/// Writes a temporary file with the old file's owner and mode, then renames it over `path`.
+fn replace_atomically(path: &Path, write: impl FnOnce(&mut dyn Write) -> io::Result<()>) -> io::Result<()> {
+    let existing = fs::symlink_metadata(path).ok().filter(fs::Metadata::is_file);
     // The umask narrows this mode, as it does for any new file.
-    let mode = Permissions::from_mode(if earlier.is_some() { 0o600 } else { 0o666 });
+    let mode = Permissions::from_mode(if existing.is_some() { 0o600 } else { 0o666 });
     let partial =
         tempfile::Builder::new().prefix(".stanchion-").permissions(mode).tempfile_in(folder_of(path))?;
-    if let Some(earlier) = earlier {
+    if let Some(existing) = existing {
         // Only root can give a file away, so for anyone else it becomes their own.
-        let _ = fchown(partial.as_file(), Some(earlier.uid()), Some(earlier.gid()));
-        partial.as_file().set_permissions(earlier.permissions())?;
+        let _ = fchown(partial.as_file(), Some(existing.uid()), Some(existing.gid()));
+        partial.as_file().set_permissions(existing.permissions())?;
     }
     write_buffered(partial.as_file(), write)?;
     partial.as_file().sync_data()?;

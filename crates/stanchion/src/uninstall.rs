@@ -1,13 +1,12 @@
-//! `stanchion uninstall`: what deleting the chart's objects would leave undone.
+//! `stanchion uninstall`: cleans up what deleting the chart's objects would leave behind.
 
-use std::process::ExitCode;
 use std::time::Duration;
 
 use stanchion_uninstall::Uninstall;
 
-use crate::connect::{ClusterArgs, block_on};
-use crate::operator::seconds_or_more;
-use crate::terminal::{self, Plain};
+use crate::connect::ClusterArgs;
+use crate::flags::bounded_duration;
+use crate::terminal;
 
 #[derive(clap::Args)]
 #[command(after_help = "\
@@ -19,19 +18,17 @@ pub struct Args {
     #[command(flatten)]
     cluster: ClusterArgs,
     /// How long to wait for nodes that are in the middle of an update
-    #[arg(long, value_name = "TIME", default_value = "30m", value_parser = seconds_or_more)]
+    #[arg(long, value_name = "TIME", default_value = "30m", value_parser = bounded_duration)]
     timeout: Duration,
     /// Do not wait for such nodes. They stay cordoned, and may roll back and reboot by themselves
     #[arg(long)]
     force: bool,
 }
 
-pub fn run(args: Args) -> anyhow::Result<ExitCode> {
+pub fn run(args: Args) -> anyhow::Result<()> {
     // A closed terminal is no reason to stop half-way.
-    let print = |line: &str| drop(terminal::print(|out| writeln!(out, "{}", Plain(line))));
-    block_on(async {
-        let client = args.cluster.connect().await?;
+    let print = |line: &str| drop(terminal::print_line(line));
+    args.cluster.with_client(async |client| {
         Uninstall { client, timeout: args.timeout, force: args.force, print: &print }.run().await
-    })?;
-    Ok(ExitCode::SUCCESS)
+    })
 }

@@ -11,6 +11,7 @@ mod examples;
 mod grid;
 mod html;
 mod junit;
+mod matching;
 mod oscal;
 mod runs;
 mod sarif;
@@ -19,6 +20,7 @@ mod words;
 
 pub use assessment::{Assessment, PastRun, Scan};
 pub use changes::{Change, ChangeKind, Changes};
+pub use matching::{MatchError, compare_runs, previous_runs};
 pub use runs::Runs;
 pub use status::Status;
 pub use words::{natural_sort_key, some_of};

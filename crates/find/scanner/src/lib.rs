@@ -11,6 +11,7 @@
 //! the verdicts. They differ only in how they reach their target and in what they do with the report.
 
 mod error;
+mod examples;
 mod objects;
 mod rule_set;
 mod selection;
@@ -19,6 +20,7 @@ mod target;
 mod warnings;
 
 pub use error::ScanError;
+pub use examples::{ExampleError, ExampleRun, run_examples};
 pub use objects::{ObjectRules, ObjectScan, scan_objects};
 pub use rule_set::{describe_rule_set, node_content};
 pub use selection::plan;

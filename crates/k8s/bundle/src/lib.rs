@@ -8,6 +8,7 @@ pub mod cel;
 mod checklist;
 #[cfg(any(test, fuzzing))]
 pub mod fuzz;
+pub mod manifests;
 
 pub use bundle::{Parsed, parse};
 pub use checklist::{CheckTemplate, Checklist, checklist};

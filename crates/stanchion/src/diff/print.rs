@@ -1,4 +1,4 @@
-//! A difference, for a terminal.
+//! Formats the changes between runs or content versions for a terminal.
 
 use std::collections::BTreeMap;
 use std::io::{self, Write};
@@ -8,11 +8,11 @@ use stanchion_render::ContentChanges;
 use stanchion_report::{ChangeKind, Changes, Status, some_of};
 use stanchion_scap::short_id;
 
-use crate::terminal::{BOLD, DIM, Plain};
+use crate::terminal::{BOLD, DIM, Escaped};
 
 const NAMES_SHOWN: usize = 5;
 
-pub fn runs(scans: &BTreeMap<String, Changes>, out: &mut dyn Write) -> io::Result<()> {
+pub fn write_run_changes(scans: &BTreeMap<String, Changes>, out: &mut dyn Write) -> io::Result<()> {
     if scans.values().all(|changes| changes.rules.is_empty()) {
         return writeln!(out, "No result changed.");
     }
@@ -24,18 +24,20 @@ pub fn runs(scans: &BTreeMap<String, Changes>, out: &mut dyn Write) -> io::Resul
                 _ => BOLD,
             };
             let place = if scans.len() > 1 { format!(" in {scan}") } else { String::new() };
-            heading(style, &format!("{}{place}", group[0].kind.heading()), group.len(), out)?;
+            write_heading(style, &format!("{}{place}", group[0].kind.heading()), group.len(), out)?;
             for change in group {
                 let [before, after] = [change.before, change.after]
                     .map(|status| status.as_ref().map_or("absent".into(), Status::to_string).to_lowercase());
-                writeln!(out, "  {BOLD}{}{BOLD:#}  {}", Plain(short_id(&change.id)), Plain(&change.title))?;
-                let targets = Plain(some_of(&change.targets, NAMES_SHOWN));
                 writeln!(
                     out,
-                    "    {DIM}{before} -> {after}, {} severity, on {targets}{DIM:#}",
-                    change.severity
+                    "  {BOLD}{}{BOLD:#}  {}",
+                    Escaped(short_id(&change.id)),
+                    Escaped(&change.title)
                 )?;
-                change.objects.iter().try_for_each(|object| writeln!(out, "    {}", Plain(object)))?;
+                let targets = Escaped(some_of(&change.targets, NAMES_SHOWN));
+                let severity = change.severity;
+                writeln!(out, "    {DIM}{before} -> {after}, {severity} severity, on {targets}{DIM:#}")?;
+                change.objects.iter().try_for_each(|object| writeln!(out, "    {}", Escaped(object)))?;
             }
             writeln!(out)?;
         }
@@ -43,10 +45,10 @@ pub fn runs(scans: &BTreeMap<String, Changes>, out: &mut dyn Write) -> io::Resul
     Ok(())
 }
 
-pub fn content(changes: &ContentChanges, out: &mut dyn Write) -> io::Result<()> {
+pub fn write_content_changes(changes: &ContentChanges, out: &mut dyn Write) -> io::Result<()> {
     let named = |ids: &[String]| Vec::from_iter(ids.iter().map(|id| short_id(id).to_owned()));
     let titled = |rules: &BTreeMap<String, String>| {
-        rules.iter().map(|(id, it)| format!("{}  {it}", short_id(id))).collect()
+        rules.iter().map(|(id, title)| format!("{}  {title}", short_id(id))).collect()
     };
     let fixes = changes
         .outdated_fixes
@@ -60,11 +62,11 @@ pub fn content(changes: &ContentChanges, out: &mut dyn Write) -> io::Result<()> 
         ("Fixes that would turn Outdated where they are applied", fixes.collect()),
     ];
     for (name, lines) in lists.iter().filter(|(_, lines)| !lines.is_empty()) {
-        heading(BOLD, name, lines.len(), out)?;
-        lines.iter().try_for_each(|line| writeln!(out, "  {}", Plain(line)))?;
+        write_heading(BOLD, name, lines.len(), out)?;
+        lines.iter().try_for_each(|line| writeln!(out, "  {}", Escaped(line)))?;
         writeln!(out)?;
     }
-    let [before, after] = changes.versions.each_ref().map(Plain);
+    let [before, after] = changes.versions.each_ref().map(Escaped);
     let (added, removed) = (changes.added_rules.len(), changes.removed_rules.len());
     let outdated = changes.outdated_fixes.len();
     writeln!(
@@ -73,6 +75,6 @@ pub fn content(changes: &ContentChanges, out: &mut dyn Write) -> io::Result<()> 
     )
 }
 
-fn heading(style: Style, text: &str, count: usize, out: &mut dyn Write) -> io::Result<()> {
-    writeln!(out, "{style}{} ({count}){style:#}", Plain(text))
+fn write_heading(style: Style, text: &str, count: usize, out: &mut dyn Write) -> io::Result<()> {
+    writeln!(out, "{style}{} ({count}){style:#}", Escaped(text))
 }

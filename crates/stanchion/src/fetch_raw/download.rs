@@ -1,4 +1,4 @@
-//! One scan's download, under a RawResultRequest.
+//! Downloads one scan's raw results from the operator, authorized by a RawResultRequest.
 
 use std::time::Duration;
 
@@ -10,12 +10,11 @@ use kube::{Api, Client, ResourceExt};
 use stanchion_crds::node_files::NodeFiles;
 use stanchion_crds::{RawRequestSpec, RawResultRequest};
 use stanchion_protocol::{self as protocol, Endpoint, SECRET_HEADER};
-use stanchion_results::Stream;
-use stanchion_results::{RawFile, RawRun};
+
+use stanchion_results::{RawFile, RawRun, Stream};
 
 use crate::objects::in_words;
 
-/// The Service also leads to standby replicas, which refuse.
 const ATTEMPTS: u32 = 30;
 
 pub struct Download {
@@ -30,6 +29,7 @@ pub struct Download {
 }
 
 impl Download {
+    /// Creates a RawResultRequest for the scan, and finds the route to the operator.
     pub async fn begin(client: &Client, scan: &str) -> anyhow::Result<Self> {
         let namespace = client.default_namespace();
         let endpoint = Endpoint::read(client.clone(), namespace).await.map_err(in_words)?;
@@ -57,35 +57,32 @@ impl Download {
     }
 
     pub async fn runs(&self) -> anyhow::Result<Vec<RawRun>> {
-        Ok(serde_json::from_slice(&self.get("").await?)?)
+        Ok(serde_json::from_slice(&self.get("raw", "").await?)?)
     }
 
-    /// What the nodes have in the files that the fixes of the scan's suite would replace.
+    /// Downloads the nodes' copies of the files that the suite's fixes would replace.
     pub async fn node_files(&self) -> anyhow::Result<NodeFiles> {
-        Ok(serde_json::from_slice(&self.get_from("files", "").await?)?)
+        Ok(serde_json::from_slice(&self.get("files", "").await?)?)
     }
 
-    /// A packed result, and its data stream.
+    /// Downloads a packed result, and the data stream that is needed to unpack it.
     pub async fn result(&mut self, index: i64, file: &RawFile) -> anyhow::Result<(Bytes, &[u8])> {
         let path = format!("/{index}/{}/{}", file.stream, file.target);
         if self.stream.0 != file.stream {
-            let compressed = self.get(&format!("{path}/stream")).await?;
+            let compressed = self.get("raw", &format!("{path}/stream")).await?;
             let stream = Stream { digest: file.stream.clone(), compressed }.expand()?;
             self.stream = (file.stream.clone(), stream);
         }
-        Ok((self.get(&path).await?, &self.stream.1))
+        Ok((self.get("raw", &path).await?, &self.stream.1))
     }
 
-    /// If this fails the operator deletes the request when it expires.
+    /// Deletes the request. If that fails, the operator deletes it when it expires.
     pub async fn end(self) {
         let _ = self.requests.delete(&self.request, &Default::default()).await;
     }
 
-    async fn get(&self, path: &str) -> anyhow::Result<Bytes> {
-        self.get_from("raw", path).await
-    }
-
-    async fn get_from(&self, area: &str, path: &str) -> anyhow::Result<Bytes> {
+    /// Sends a GET to the operator, and tries again if a standby replica answers.
+    async fn get(&self, area: &str, path: &str) -> anyhow::Result<Bytes> {
         let (uri, mut attempt) = (format!("{}/v1/{area}/{}{path}", self.proxy, self.request), 1);
         loop {
             let request = Request::get(&uri).header(SECRET_HEADER, &self.secret).body(Bytes::new().into())?;

@@ -12,8 +12,8 @@ use stanchion_crds::{ComplianceScan, names};
 use stanchion_results::RawRun;
 
 pub use self::download::Download;
-use crate::connect::{ClusterArgs, block_on};
-use crate::objects::{self, Named, SCANS};
+use crate::connect::ClusterArgs;
+use crate::objects::{self, ObjectName, SCAN_KINDS};
 use crate::output_file::replace_file;
 use crate::report;
 use crate::terminal;
@@ -45,13 +45,12 @@ pub struct Args {
 }
 
 pub fn run(args: Args) -> anyhow::Result<ExitCode> {
-    let named = Named::parse(&args.kind, args.name.as_deref(), &SCANS)?;
-    block_on(async {
-        let client = args.cluster.clone().connect().await?;
+    let subject = ObjectName::parse(&args.kind, args.name.as_deref(), &SCAN_KINDS)?;
+    args.cluster.with_client(async |client| {
         let mut status = ExitCode::SUCCESS;
-        for scan in named.scan_names(&client).await? {
-            if let Err(error) = fetch(&client, &scan, &args).await {
-                terminal::complain(format_args!("scan {scan}: {error:#}"));
+        for scan in subject.scan_names(&client).await? {
+            if let Err(error) = fetch_scan(&client, &scan, &args).await {
+                terminal::print_notice(format_args!("scan {scan}: {error:#}"));
                 status = ExitCode::FAILURE;
             }
         }
@@ -59,14 +58,14 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
     })
 }
 
-async fn fetch(client: &Client, name: &str, args: &Args) -> anyhow::Result<()> {
+async fn fetch_scan(client: &Client, name: &str, args: &Args) -> anyhow::Result<()> {
     let scan: ComplianceScan = objects::get(client, name).await?;
     let mut download = Download::begin(client, name).await?;
     let saved = async {
-        for run in choose(&scan, download.runs().await?, args.index, args.all)? {
+        for run in choose_runs(&scan, download.runs().await?, args.index, args.all)? {
             let mut folder = args.output.join(name);
             folder.extend(args.all.then(|| run.index.to_string()));
-            save(&mut download, &run, &folder, args.html).await?;
+            save_run(&mut download, &run, &folder, args.html).await?;
         }
         anyhow::Ok(())
     };
@@ -75,8 +74,8 @@ async fn fetch(client: &Client, name: &str, args: &Args) -> anyhow::Result<()> {
     saved
 }
 
-/// Never an earlier run in place of the one asked for, or one that is still being written.
-fn choose(
+/// Picks the requested runs. It never substitutes an earlier run, or picks one that is still being written.
+fn choose_runs(
     scan: &ComplianceScan,
     mut runs: Vec<RawRun>,
     index: Option<i64>,
@@ -101,7 +100,7 @@ fn choose(
     Ok(runs)
 }
 
-async fn save(download: &mut Download, run: &RawRun, folder: &Path, html: bool) -> anyhow::Result<()> {
+async fn save_run(download: &mut Download, run: &RawRun, folder: &Path, html: bool) -> anyhow::Result<()> {
     std::fs::create_dir_all(folder).with_context(|| format!("cannot make {}", folder.display()))?;
     for file in &run.files {
         ensure!(names::is_valid(&file.target), "the store lists a result named {:?}", file.target);

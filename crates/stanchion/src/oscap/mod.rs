@@ -1,4 +1,4 @@
-//! The engine under OpenSCAP's spelling, for existing scripts.
+//! Commands with OpenSCAP's flags and output, for existing scripts.
 
 pub mod info;
 pub mod oval;
@@ -47,7 +47,8 @@ impl Common {
     }
 }
 
-fn open(path: &Path, locator: Locator) -> anyhow::Result<Content> {
+/// Opens content, and warns of each remote component that has no local copy.
+fn open_content(path: &Path, locator: Locator) -> anyhow::Result<Content> {
     let content = Content::open_with(path, locator)?;
     for reference in content.references("checks") {
         if let Err(missing @ Missing::Remote(_)) = content.component(reference) {
@@ -57,8 +58,8 @@ fn open(path: &Path, locator: Locator) -> anyhow::Result<Content> {
     Ok(content)
 }
 
-/// The directory in `OSCAP_PROBE_ROOT`, or this host.
-fn target() -> anyhow::Result<SystemTarget> {
+/// Opens the directory in `OSCAP_PROBE_ROOT`, or else this host.
+fn probe_target() -> anyhow::Result<SystemTarget> {
     let root = std::env::var_os("OSCAP_PROBE_ROOT").filter(|root| !root.is_empty());
     Ok(SystemTarget::local(root.as_deref().map(Path::new))?)
 }

@@ -1,14 +1,16 @@
+//! `stanchion oval eval`: evaluates definitions as `oscap oval eval` does.
+
 use std::path::{Path, PathBuf};
-use std::process::ExitCode;
 
 use anyhow::{Context, bail};
+use itertools::Itertools;
 use stanchion_oval::{Bindings, Definitions, Detail, Evaluation};
 use stanchion_scap::{Content, Element, read_document};
 
 use super::Common;
-use crate::output_file::{keep_inputs_safe, write_file};
+use crate::output_file::{ensure_not_inputs, write_file};
 use crate::scan::Spinner;
-use crate::terminal::{self, Plain};
+use crate::terminal::{self, Escaped};
 
 #[derive(clap::Subcommand)]
 pub enum Command {
@@ -40,47 +42,44 @@ pub struct Args {
     common: Common,
 }
 
-/// Like OpenSCAP, this exits with 0 whatever the definitions come to.
-pub fn run(Command::Eval(args): Command) -> anyhow::Result<ExitCode> {
-    keep_inputs_safe([args.input.as_path()].into_iter().chain(args.variables.as_deref()), &args.results)?;
-    let content = super::open(&args.input, args.common.locator())?;
-    let definitions = Definitions::new(document(&content, args.oval_id.as_deref())?)?;
+/// Like OpenSCAP, this exits with 0 whatever the results are.
+pub fn run(Command::Eval(args): Command) -> anyhow::Result<()> {
+    ensure_not_inputs([args.input.as_path()].into_iter().chain(args.variables.as_deref()), &args.results)?;
+    let content = super::open_content(&args.input, args.common.locator())?;
+    let definitions = Definitions::new(find_definitions(&content, args.oval_id.as_deref())?)?;
+    let missing = |id| format!("{} has no definition {id}", args.input.display());
     let wanted: Vec<_> = match &args.id {
-        Some(id) => vec![
-            definitions
-                .get(id)
-                .with_context(|| format!("{} has no definition {id}", args.input.display()))?,
-        ],
+        Some(id) => vec![definitions.get(id).with_context(|| missing(id))?],
         None => definitions.all().collect(),
     };
     let bindings = args.variables.as_deref().map(read_variables).transpose()?.unwrap_or_default();
-    let (system, spinner) = (super::target()?.system, Spinner::start());
-    spinner.follow(system.progress());
+    let (system, spinner) = (super::probe_target()?.system, Spinner::start());
+    spinner.show("scanning", system.progress());
     let probes = system.probes();
     let evaluation = Evaluation::run(&definitions, &wanted, &bindings, &probes, jiff::Timestamp::now())?;
     drop(spinner);
     terminal::print(|out| {
-        wanted.iter().try_for_each(|one| {
-            writeln!(out, "Definition {}: {}", Plain(one.id), evaluation.outcome(one.id))
+        wanted.iter().try_for_each(|definition| {
+            writeln!(out, "Definition {}: {}", Escaped(definition.id), evaluation.outcome(definition.id))
         })?;
         writeln!(out, "Evaluation done.")
     })?;
-    let problems =
-        wanted.iter().flat_map(|one| evaluation.evidence(one.id, true)).filter_map(|test| test.problem);
-    problems
-        .chain(probes.warnings())
-        .collect::<std::collections::BTreeSet<_>>()
+    let problems = wanted
         .iter()
-        .for_each(terminal::warn);
+        .flat_map(|definition| evaluation.evidence(definition.id, true))
+        .filter_map(|test| test.problem);
+    problems.chain(probes.warnings()).sorted().dedup().for_each(terminal::warn);
     if let Some(path) = &args.results {
         let detail = if args.without_syschar { Detail::WithoutItems } else { Detail::Full };
         write_file(path, |out| evaluation.write_results(&probes.system_info(), detail, out))?;
     }
-    Ok(ExitCode::SUCCESS)
+    Ok(())
 }
 
-fn document<'c>(content: &'c Content, id: Option<&str>) -> anyhow::Result<Element<'c>> {
-    let mut components = content.references("checks").into_iter().filter_map(|r| content.component(r).ok());
+/// Finds the OVAL component with this id, or else the first definition, or else the document itself.
+fn find_definitions<'c>(content: &'c Content, id: Option<&str>) -> anyhow::Result<Element<'c>> {
+    let mut components =
+        content.references("checks").into_iter().filter_map(|reference| content.component(reference).ok());
     Ok(match id {
         Some(id) => content.listed("checks", id)?,
         None => components.find(|root| root.name() == "oval_definitions").unwrap_or(content.root()),
@@ -94,10 +93,8 @@ fn read_variables(path: &Path) -> anyhow::Result<Bindings> {
         bail!(root.error(format!("expected OVAL variables, found <{}>", root.name())));
     }
     let binding = |variable: Element| {
-        Ok((
-            variable.required("id")?.to_owned(),
-            variable.named("value").map(|value| value.text().into()).collect(),
-        ))
+        let values = variable.named("value").map(|value| value.text().into()).collect();
+        Ok((variable.required("id")?.to_owned(), values))
     };
     root.named("variables").flat_map(Element::children).map(binding).collect()
 }

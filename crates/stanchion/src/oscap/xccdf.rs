@@ -1,16 +1,18 @@
+//! `stanchion xccdf eval`: evaluates a benchmark as `oscap xccdf eval` does.
+
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
-use anyhow::{Context, bail};
+use anyhow::{Context, ensure};
 use stanchion_model::Finding;
 use stanchion_oval::Detail;
 use stanchion_scap::{Locator, Plan, Request};
 
 use super::Common;
 use crate::output_file::write_file;
-use crate::scan::{Job, Spinner, add_details, assess, exit_code, write_page};
-use crate::terminal::{self, Plain};
+use crate::scan::{ScanFlags, Spinner, add_details, assess, exit_code, write_page};
+use crate::terminal::{self, Escaped};
 
 #[derive(clap::Subcommand)]
 pub enum Command {
@@ -28,7 +30,7 @@ pub struct Args {
     /// OVAL files to use in place of those of the same name beside an XCCDF file
     oval_files: Vec<PathBuf>,
     #[command(flatten)]
-    job: Job,
+    flags: ScanFlags,
     /// Check only rules with this reference
     #[arg(long, value_name = "NAME:ID")]
     reference: Option<String>,
@@ -71,9 +73,7 @@ pub struct Args {
 }
 
 pub fn run(Command::Eval(args): Command) -> anyhow::Result<ExitCode> {
-    if args.remediate {
-        bail!("--remediate is not supported: scripts in content are never run");
-    }
+    ensure!(!args.remediate, "--remediate is not supported: scripts in content are never run");
     let locator = Locator {
         checklist_id: args.xccdf_id.clone(),
         benchmark_id: args.benchmark_id.clone(),
@@ -81,10 +81,10 @@ pub fn run(Command::Eval(args): Command) -> anyhow::Result<ExitCode> {
         check_files: args.oval_files.clone(),
         ..args.common.locator()
     };
-    let content = super::open(&args.input, locator)?;
-    args.job.keep_inputs_safe(&content)?;
-    let tailoring = args.job.tailoring()?;
-    let mut request = Request { reference: args.reference.clone(), ..args.job.request(tailoring.as_ref()) };
+    let content = super::open_content(&args.input, locator)?;
+    args.flags.check_result_paths(&content)?;
+    let tailoring = args.flags.open_tailoring()?;
+    let mut request = Request { reference: args.reference.clone(), ..args.flags.request(tailoring.as_ref()) };
     if let Some(id) = &args.tailoring_id {
         request.tailoring = Some(content.listed("checklists", id)?);
     }
@@ -92,8 +92,9 @@ pub fn run(Command::Eval(args): Command) -> anyhow::Result<ExitCode> {
     plan.benchmark()
         .with_context(|| format!("{} is OVAL; use `stanchion oval eval`", args.input.display()))?;
 
-    let (target, spinner) = (super::target()?.renamed(args.job.target_name.clone()), Spinner::start());
-    spinner.follow(target.system.progress());
+    let (target, spinner) =
+        (super::probe_target()?.renamed(args.flags.target_name.clone()), Spinner::start());
+    spinner.show("scanning", target.system.progress());
     let scanned = stanchion_scanner::scan_system(&plan, target)?;
     drop(spinner);
     terminal::print(|out| {
@@ -110,10 +111,10 @@ pub fn run(Command::Eval(args): Command) -> anyhow::Result<ExitCode> {
         _ => Detail::Full,
     };
     let writer = scanned.result_writer(detail);
-    args.job.write_results(&writer)?;
+    args.flags.write_results(&writer)?;
     if let Some(path) = &args.report {
         let mut report = scanned.report(&Default::default(), None);
-        // As in OpenSCAP's page, a root goes by its host name.
+        // As in OpenSCAP's report, a root directory is named by its host name.
         report.target.name.clone_from(&scanned.info.host_name);
         add_details(&mut report, &plan);
         write_page(assess(report), &[], path)?;
@@ -133,7 +134,7 @@ pub fn run(Command::Eval(args): Command) -> anyhow::Result<ExitCode> {
 }
 
 fn print_finding(args: &Args, plan: &Plan, finding: &Finding, out: &mut dyn Write) -> io::Result<()> {
-    let (id, title, result) = (Plain(&finding.id), Plain(&finding.title), finding.result);
+    let (id, title, result) = (Escaped(&finding.id), Escaped(&finding.title), finding.result);
     if args.progress_full {
         return writeln!(out, "{id}|{title}|{result}");
     }
@@ -144,8 +145,8 @@ fn print_finding(args: &Args, plan: &Plan, finding: &Finding, out: &mut dyn Writ
     writeln!(out, "Title\r\t{title}\nRule\r\t{id}")?;
     let rule = plan.benchmark().and_then(|benchmark| benchmark.item(&finding.id));
     for identifier in rule.into_iter().flat_map(|rule| rule.identifiers()) {
-        writeln!(out, "Ident\r\t{}", Plain(identifier.text))?;
+        writeln!(out, "Ident\r\t{}", Escaped(identifier.text))?;
     }
-    finding.check.iter().try_for_each(|id| writeln!(out, "OVAL Definition ID\t{}", Plain(id)))?;
+    finding.check.iter().try_for_each(|id| writeln!(out, "OVAL Definition ID\t{}", Escaped(id)))?;
     writeln!(out, "Result\r\t{result}\n")
 }

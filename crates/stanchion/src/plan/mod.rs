@@ -2,8 +2,6 @@
 
 mod text;
 
-use std::process::ExitCode;
-
 use anyhow::Context;
 use kube::ResourceExt;
 use stanchion_crds::node_files::NodeFiles;
@@ -11,9 +9,9 @@ use stanchion_crds::{ComplianceScan, ComplianceSuite, keys};
 use stanchion_planner::World;
 use stanchion_protocol::Endpoint;
 
-use crate::connect::{ClusterArgs, block_on};
+use crate::connect::ClusterArgs;
 use crate::fetch_raw::Download;
-use crate::objects::{self, Kind, Named};
+use crate::objects::{self, Kind, ObjectName};
 use crate::terminal;
 
 #[derive(clap::Args)]
@@ -39,11 +37,10 @@ enum Format {
     Json,
 }
 
-pub fn run(args: Args) -> anyhow::Result<ExitCode> {
-    // A binding's suite has its name.
-    let suite = Named::parse(&args.kind, args.name.as_deref(), &[Kind::Suite, Kind::Binding])?.name;
-    let preview = block_on(async {
-        let client = args.cluster.connect().await?;
+pub fn run(args: Args) -> anyhow::Result<()> {
+    // A binding and its suite have the same name.
+    let suite = ObjectName::parse(&args.kind, args.name.as_deref(), &[Kind::Suite, Kind::Binding])?.name;
+    let preview = args.cluster.with_client(async |client| {
         objects::get::<ComplianceSuite>(&client, &suite).await?;
         let namespace = client.default_namespace();
         let endpoint = Endpoint::read(client.clone(), namespace).await.map_err(objects::in_words)?;
@@ -53,7 +50,7 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
             stanchion_state::observe(&client, &endpoint.remediation_kinds.parse()?, Some(&suite)).await;
         let mut world =
             observed.map_err(|error| error.downcast().map_or_else(|other| other, objects::in_words))?.world;
-        match node_files(&client, &world, &suite).await {
+        match fetch_node_files(&client, &world, &suite).await {
             Ok(files) => world.node_files = Some(files),
             Err(error) => terminal::warn(format_args!(
                 "the nodes' files were not read, so the plan does not show what they would lose: {error:#}"
@@ -62,24 +59,21 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
         Ok(stanchion_planner::preview(&world, &suite, jiff::Timestamp::now()))
     })?;
     match args.output {
-        Format::Text => terminal::print_styled(|out| text::write(out, &preview, args.brief))?,
-        Format::Json => terminal::print(|out| {
-            serde_json::to_writer_pretty(&mut *out, &preview)?;
-            writeln!(out)
-        })?,
+        Format::Text => terminal::print_styled(|out| text::write(out, &preview, args.brief)),
+        Format::Json => terminal::print(|out| terminal::write_json(&preview, out)),
     }
-    Ok(ExitCode::SUCCESS)
 }
 
-/// Only the operator can reach the agents, so it is asked, if any fix would replace a file.
-async fn node_files(client: &kube::Client, world: &World, suite: &str) -> anyhow::Result<NodeFiles> {
-    let mut asked = world.clone();
-    asked.assume_apply_requested(suite);
-    if stanchion_planner::questions(&asked, jiff::Timestamp::now()).pools.is_empty() {
+/// Fetches the node files that the suite's fixes would replace. Only the operator can reach the agents.
+async fn fetch_node_files(client: &kube::Client, world: &World, suite: &str) -> anyhow::Result<NodeFiles> {
+    let mut assumed = world.clone();
+    assumed.assume_apply_requested(suite);
+    if stanchion_planner::questions(&assumed, jiff::Timestamp::now()).pools.is_empty() {
         return Ok(NodeFiles::default());
     }
-    let is_own = |scan: &&ComplianceScan| scan.labels().get(keys::SUITE).is_some_and(|own| own == suite);
-    let scan = world.scans.iter().find(is_own).context("the suite has no scan")?;
+    let is_in_suite =
+        |scan: &&ComplianceScan| scan.labels().get(keys::SUITE).is_some_and(|label| label == suite);
+    let scan = world.scans.iter().find(is_in_suite).context("the suite has no scan")?;
     let download = Download::begin(client, &scan.name_any()).await?;
     let files = download.node_files().await;
     download.end().await;

@@ -1,17 +1,17 @@
-//! A plan, for a person.
+//! Formats a plan for a terminal.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 use std::io::{self, Write};
 use std::time::Duration;
 
 use anstyle::{AnsiColor, Style};
+use itertools::Itertools;
 use similar::{ChangeTag, TextDiff};
 use stanchion_crds::keys;
 use stanchion_planner::{FixPreview, PoolPreview, Preview, Rewrite};
 
-use crate::terminal::Plain;
+use crate::terminal::{BOLD, Escaped};
 
-const BOLD: Style = Style::new().bold();
 const NAMED_NODES: usize = 8;
 const ACTIONS: [(&str, &str); 6] = [
     ("apply", "to apply"),
@@ -22,23 +22,21 @@ const ACTIONS: [(&str, &str); 6] = [
     ("none", "written"),
 ];
 
-/// The summary comes last, where a long plan leaves the reader.
+/// Writes each fix, and then the summary, so that it stays on screen after a long plan.
 pub fn write(out: &mut dyn Write, preview: &Preview, brief: bool) -> io::Result<()> {
-    // What many fixes wait for is said once.
+    // A reason to wait that several fixes share is printed once, in the summary.
     let mut waits = BTreeMap::<&str, usize>::new();
     let is_routine = |fix: &FixPreview| !["hold", "skip"].contains(&fix.action);
     for fix in preview.fixes.iter().filter(|fix| is_routine(fix)) {
-        fix.waiting.iter().for_each(|why| *waits.entry(why).or_default() += 1);
+        fix.waiting.iter().for_each(|reason| *waits.entry(reason).or_default() += 1);
     }
     let mut counts = Vec::new();
     for (action, words) in ACTIONS {
         let fixes: Vec<_> = preview.fixes.iter().filter(|fix| fix.action == action).collect();
         counts.extend((!fixes.is_empty()).then(|| format!("{} {words}", fixes.len())));
         for fix in fixes {
-            let own_wait = fix
-                .waiting
-                .as_deref()
-                .filter(|why| !is_routine(fix) || waits[why] == 1 || fix.is_ineffective);
+            let is_specific = |reason: &&str| !is_routine(fix) || waits[reason] == 1 || fix.is_ineffective;
+            let own_wait = fix.waiting.as_deref().filter(is_specific);
             if action != "none" || own_wait.is_some() || !fix.conflicts.is_empty() {
                 write_fix(out, fix, own_wait, brief)?;
             }
@@ -46,44 +44,40 @@ pub fn write(out: &mut dyn Write, preview: &Preview, brief: bool) -> io::Result<
     }
 
     let counts = if counts.is_empty() { "no remediations".into() } else { counts.join(", ") };
-    let gap = if preview.fixes.is_empty() { "" } else { "\n" };
-    writeln!(out, "{gap}{BOLD}Suite {}:{BOLD:#} {counts}", Plain(&preview.suite))?;
-    for (why, count) in waits.into_iter().filter(|(_, count)| *count > 1) {
-        writeln!(out, "  {count} fixes: {}", Plain(why))?;
+    let blank_line = if preview.fixes.is_empty() { "" } else { "\n" };
+    writeln!(out, "{blank_line}{BOLD}Suite {}:{BOLD:#} {counts}", Escaped(&preview.suite))?;
+    for (reason, count) in waits.into_iter().filter(|(_, count)| *count > 1) {
+        writeln!(out, "  {count} fixes: {}", Escaped(reason))?;
     }
-    let codes: BTreeSet<_> =
-        preview.fixes.iter().flat_map(|fix| &fix.accept_loss).map(String::as_str).collect();
+    let codes = preview.fixes.iter().flat_map(|fix| &fix.accept_loss).sorted().dedup().join(",");
     if !codes.is_empty() {
-        writeln!(
-            out,
-            "  To accept every loss above: kubectl annotate --overwrite suite/{} {}={}",
-            Plain(&preview.suite),
-            keys::ACCEPT_LOSS,
-            Vec::from_iter(codes).join(",")
-        )?;
+        let command = format!("kubectl annotate --overwrite suite/{} {}", preview.suite, keys::ACCEPT_LOSS);
+        writeln!(out, "  To accept every loss above: {}={codes}", Escaped(command))?;
     }
     preview.pools.iter().try_for_each(|pool| write_pool(out, pool))
 }
 
 fn write_fix(out: &mut dyn Write, fix: &FixPreview, waiting: Option<&str>, brief: bool) -> io::Result<()> {
     let action = if fix.action == "none" { "written" } else { fix.action };
-    writeln!(out, "{BOLD}{action} {}{BOLD:#}", Plain(&fix.name))?;
-    waiting.iter().try_for_each(|why| writeln!(out, "  {}", Plain(why)))?;
+    writeln!(out, "{BOLD}{action} {}{BOLD:#}", Escaped(&fix.name))?;
+    waiting.iter().try_for_each(|reason| writeln!(out, "  {}", Escaped(reason)))?;
     let warning = AnsiColor::Yellow.on_default();
-    fix.conflicts.iter().try_for_each(|it| writeln!(out, "  {warning}conflict:{warning:#} {}", Plain(it)))?;
+    fix.conflicts
+        .iter()
+        .try_for_each(|conflict| writeln!(out, "  {warning}conflict:{warning:#} {}", Escaped(conflict)))?;
     fix.rewrites.iter().filter(|_| !brief).try_for_each(|rewrite| write_diff(out, rewrite))
 }
 
 fn write_diff(out: &mut dyn Write, rewrite: &Rewrite) -> io::Result<()> {
     let note = match (&rewrite.before, &rewrite.after) {
-        (None, _) if !rewrite.nodes.is_empty() => format!(" (new on {})", some_nodes(&rewrite.nodes)),
-        _ if !rewrite.nodes.is_empty() => format!(" (on {})", some_nodes(&rewrite.nodes)),
+        (None, _) if !rewrite.nodes.is_empty() => format!(" (new on {})", abbreviate_nodes(&rewrite.nodes)),
+        _ if !rewrite.nodes.is_empty() => format!(" (on {})", abbreviate_nodes(&rewrite.nodes)),
         _ if !rewrite.what.starts_with('/') => String::new(),
         (None, _) => " (replaces what each node has, which was not read)".into(),
         (_, None) => " (goes back to what it was without the fix)".into(),
         _ => " (as the pool's config has it)".into(),
     };
-    writeln!(out, "  {}{}", Plain(&rewrite.what), Plain(note))?;
+    writeln!(out, "  {}{}", Escaped(&rewrite.what), Escaped(note))?;
     let [before, after] = [&rewrite.before, &rewrite.after].map(|text| text.as_deref().unwrap_or_default());
     let diff = TextDiff::configure().timeout(Duration::from_secs(1)).diff_lines(before, after);
     for (index, group) in diff.grouped_ops(2).iter().enumerate() {
@@ -96,13 +90,13 @@ fn write_diff(out: &mut dyn Write, rewrite: &Rewrite) -> io::Result<()> {
                 ChangeTag::Insert => ('+', AnsiColor::Green.on_default()),
                 ChangeTag::Equal => (' ', Style::new()),
             };
-            writeln!(out, "    {style}{sign} {}{style:#}", Plain(change.value().trim_end_matches('\n')))?;
+            writeln!(out, "    {style}{sign} {}{style:#}", Escaped(change.value().trim_end_matches('\n')))?;
         }
     }
     Ok(())
 }
 
-fn some_nodes(nodes: &[String]) -> String {
+fn abbreviate_nodes(nodes: &[String]) -> String {
     let mut named: Vec<_> = nodes.iter().take(NAMED_NODES).cloned().collect();
     named.extend((nodes.len() > NAMED_NODES).then(|| format!("{} more", nodes.len() - NAMED_NODES)));
     named.join(", ")
@@ -120,12 +114,9 @@ fn write_pool(out: &mut dyn Write, pool: &PoolPreview) -> io::Result<()> {
             (1, _) => "1 drain and reboot".into(),
             (count, _) => format!("{count} drains and reboots"),
         };
-        format!(
-            "one rollout to {}, {} at a time; {disruption}",
-            some_nodes(&pool.nodes),
-            pool.max_unavailable
-        )
+        let nodes = abbreviate_nodes(&pool.nodes);
+        format!("one rollout to {nodes}, {} at a time; {disruption}", pool.max_unavailable)
     };
-    writeln!(out, "{BOLD}Pool {}:{BOLD:#} {}", Plain(&pool.name), Plain(effect))?;
-    pool.waiting.iter().try_for_each(|why| writeln!(out, "  {}", Plain(why)))
+    writeln!(out, "{BOLD}Pool {}:{BOLD:#} {}", Escaped(&pool.name), Escaped(effect))?;
+    pool.waiting.iter().try_for_each(|reason| writeln!(out, "  {}", Escaped(reason)))
 }

@@ -1,7 +1,5 @@
 //! `bind`: creates a ScanSettingBinding.
 
-use std::process::ExitCode;
-
 use anyhow::{anyhow, bail};
 use kube::api::ObjectMeta;
 use kube::{Api, Client};
@@ -9,9 +7,9 @@ use stanchion_crds::{
     API_VERSION, Profile, Reference, ScanSetting, ScanSettingBinding, TailoredProfile, names,
 };
 
-use crate::connect::{ClusterArgs, block_on};
-use crate::objects::{self, Kind, Named};
-use crate::terminal::{self, Style};
+use crate::connect::ClusterArgs;
+use crate::objects::{self, Kind, ObjectName};
+use crate::terminal::{self, OutputFormat};
 
 const EXAMPLES: &str = "\
 Examples:
@@ -35,39 +33,39 @@ pub struct Args {
     dry_run: Option<String>,
     /// Print the binding, as json or yaml
     #[arg(short, long, value_name = "FORMAT", ignore_case = true)]
-    output: Option<Style>,
+    output: Option<OutputFormat>,
     #[command(flatten)]
     cluster: ClusterArgs,
 }
 
-pub fn run(args: Args) -> anyhow::Result<ExitCode> {
+pub fn run(args: Args) -> anyhow::Result<()> {
     names::check_label("binding", &args.name).map_err(|why| anyhow!(why))?;
     let reference = |kind: &str, name| Reference { name, kind: kind.into(), api_group: API_VERSION.into() };
     let profile = |word: &String| {
-        let Named { kind, name } = Named::parse(word, None, &[Kind::Profile, Kind::TailoredProfile])?;
+        let ObjectName { kind, name } =
+            ObjectName::parse(word, None, &[Kind::Profile, Kind::TailoredProfile])?;
         Ok(reference(if kind == Kind::Profile { "Profile" } else { "TailoredProfile" }, name))
     };
+    let (name, namespace) = (Some(args.name.clone()), args.cluster.namespace.clone());
     let binding = ScanSettingBinding {
-        metadata: ObjectMeta {
-            name: Some(args.name.clone()),
-            namespace: args.cluster.namespace.clone(),
-            ..ObjectMeta::default()
-        },
+        metadata: ObjectMeta { name, namespace, ..ObjectMeta::default() },
         profiles: args.profiles.iter().map(profile).collect::<anyhow::Result<_>>()?,
         settings_ref: reference("ScanSetting", args.settings),
         ..ScanSettingBinding::default()
     };
     if args.dry_run.is_none() {
-        block_on(async { create(&args.cluster.connect().await?, &binding, &args.name).await })?;
+        args.cluster.with_client(async |client| create_binding(&client, &binding, &args.name).await)?;
     }
-    let style = args.output.filter(|style| *style != Style::Table).or(args.dry_run.map(|_| Style::Yaml));
+    let style = args
+        .output
+        .filter(|style| *style != OutputFormat::Table)
+        .or(args.dry_run.map(|_| OutputFormat::Yaml));
     style
-        .unwrap_or(Style::Table)
-        .print(&binding, |out| writeln!(out, "Creating ScanSettingBinding {}", args.name))?;
-    Ok(ExitCode::SUCCESS)
+        .unwrap_or(OutputFormat::Table)
+        .print(&binding, |out| writeln!(out, "Creating ScanSettingBinding {}", args.name))
 }
 
-async fn create(client: &Client, binding: &ScanSettingBinding, name: &str) -> anyhow::Result<()> {
+async fn create_binding(client: &Client, binding: &ScanSettingBinding, name: &str) -> anyhow::Result<()> {
     match Api::default_namespaced(client.clone()).create(&Default::default(), binding).await {
         Err(kube::Error::Api(status)) if status.is_already_exists() => {
             bail!(
@@ -82,16 +80,16 @@ async fn create(client: &Client, binding: &ScanSettingBinding, name: &str) -> an
         }
         created => created.map_err(objects::in_words)?,
     };
-    // No error, because a bundle that was just installed has no profiles yet.
+    // These are only warnings, because a bundle that was just installed has no profiles yet.
     for Reference { name, kind, .. } in binding.profiles.iter().chain([&binding.settings_ref]) {
         let missing = match kind.as_str() {
             "Profile" => objects::get::<Profile>(client, name).await.err(),
             "TailoredProfile" => objects::get::<TailoredProfile>(client, name).await.err(),
             _ => objects::get::<ScanSetting>(client, name).await.err(),
         };
-        missing
-            .into_iter()
-            .for_each(|why| terminal::warn(format_args!("the binding may have to wait: {why}")));
+        if let Some(error) = missing {
+            terminal::warn(format_args!("the binding may have to wait: {error}"));
+        }
     }
     Ok(())
 }

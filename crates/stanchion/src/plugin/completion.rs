@@ -1,13 +1,12 @@
 //! `completion`: scripts for shells, and answers for kubectl, which completes a plugin by asking it.
 
-use std::process::ExitCode;
-
 use clap::Command;
 use clap_complete::Shell;
+use itertools::Itertools;
 
 use crate::terminal;
 
-/// In the last line of an answer: whether the shell should go on to offer file names.
+// kubectl's completion directives, which say whether the shell should also offer file names.
 const WITH_FILES: u8 = 0;
 const WITHOUT_FILES: u8 = 4;
 
@@ -23,7 +22,7 @@ pub struct Args {
     words: Vec<String>,
 }
 
-pub fn run(args: Args, mut command: Command) -> anyhow::Result<ExitCode> {
+pub fn run(args: Args, mut command: Command) -> anyhow::Result<()> {
     let mut text = Vec::new();
     match args.shell {
         Some(shell) => clap_complete::generate(shell, &mut command, "stanchion", &mut text),
@@ -31,38 +30,34 @@ pub fn run(args: Args, mut command: Command) -> anyhow::Result<ExitCode> {
             command.build();
             let found = suggestions(&command, &args.words);
             let ending = if found.is_empty() { WITH_FILES } else { WITHOUT_FILES };
-            text = found
-                .into_iter()
-                .chain([format!(":{ending}")])
-                .map(|line| line + "\n")
-                .collect::<String>()
-                .into();
+            text = format!("{}\n", found.into_iter().chain([format!(":{ending}")]).join("\n")).into();
         }
     }
-    terminal::print(|out| out.write_all(&text))?;
-    Ok(ExitCode::SUCCESS)
+    terminal::print_bytes(&text)
 }
 
+/// Lists the subcommands, flags or flag values that could complete the last word.
 fn suggestions(root: &Command, words: &[String]) -> Vec<String> {
     let (unfinished, typed) = words.split_last().map_or(("", words), |(last, typed)| (last.as_str(), typed));
     let command = typed.iter().fold(root, |command, word| command.find_subcommand(word).unwrap_or(command));
     let flags = || command.get_arguments().filter(|flag| !flag.is_hide_set());
     let spellings = |flag: &clap::Arg| {
-        [flag.get_long().map(|it| format!("--{it}")), flag.get_short().map(|it| format!("-{it}"))]
+        [flag.get_long().map(|long| format!("--{long}")), flag.get_short().map(|short| format!("-{short}"))]
     };
-    let awaiting = flags().find(|flag| {
+    let flag_before = flags().find(|flag| {
         flag.get_action().takes_values()
-            && spellings(flag).iter().flatten().any(|it| Some(it) == typed.last())
+            && spellings(flag).iter().flatten().any(|spelling| Some(spelling) == typed.last())
     });
-    let all: Vec<String> = match awaiting {
+    let all: Vec<String> = match flag_before {
         Some(flag) => flag.get_possible_values().iter().map(|value| value.get_name().into()).collect(),
         None if unfinished.starts_with('-') => {
             flags().filter_map(|flag| Some(format!("--{}", flag.get_long()?))).collect()
         }
         None => {
-            let shown =
-                |it: &&Command| !it.is_hide_set() && !super::NOT_FOR_A_PLUGIN.contains(&it.get_name());
-            command.get_subcommands().filter(shown).map(|it| it.get_name().into()).collect()
+            let shown = |subcommand: &&Command| {
+                !subcommand.is_hide_set() && !super::NOT_FOR_A_PLUGIN.contains(&subcommand.get_name())
+            };
+            command.get_subcommands().filter(shown).map(|subcommand| subcommand.get_name().into()).collect()
         }
     };
     all.into_iter().filter(|word| word.starts_with(unfinished)).collect()

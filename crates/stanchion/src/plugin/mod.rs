@@ -1,4 +1,4 @@
-//! The commands for a person at a cluster, and what it takes to be `kubectl stanchion` or `oc compliance`.
+//! The commands that work on a cluster, and their use as `kubectl stanchion` or `oc compliance`.
 
 mod bind;
 mod completion;
@@ -11,11 +11,10 @@ mod view_result;
 
 use std::ffi::OsString;
 use std::path::Path;
-use std::process::ExitCode;
 
-/// Those that mean nothing behind kubectl. They still work.
+/// The commands that a plugin's help hides. They still work.
 const NOT_FOR_A_PLUGIN: [&str; 7] = ["agent", "crds", "guard", "info", "operator", "oval", "xccdf"];
-/// kubectl's habit is that these can also come before the command.
+/// As in kubectl, these flags can also come before the command.
 const CLUSTER_FLAGS: [&str; 4] = ["-n", "--namespace", "--context", "--kubeconfig"];
 
 #[derive(clap::Subcommand)]
@@ -36,7 +35,7 @@ pub enum Command {
     Completion(completion::Args),
 }
 
-pub fn run(command: Command, whole: impl FnOnce() -> clap::Command) -> anyhow::Result<ExitCode> {
+pub fn run(command: Command, root_command: impl FnOnce() -> clap::Command) -> anyhow::Result<()> {
     match command {
         Command::Status(args) => status::run(args),
         Command::Bind(args) => bind::run(args),
@@ -44,19 +43,15 @@ pub fn run(command: Command, whole: impl FnOnce() -> clap::Command) -> anyhow::R
         Command::ViewResult(args) => view_result::run(args),
         Command::Controls(args) => controls::run(args),
         Command::FetchFixes(args) => fetch_fixes::run(args),
-        Command::Completion(args) => completion::run(args, whole()),
+        Command::Completion(args) => completion::run(args, root_command()),
     }
 }
 
 /// Parses the command line, as a plugin if the program has a plugin's name.
 pub fn parse<Cli: clap::Parser>() -> Result<Cli, clap::Error> {
     let mut words: Vec<OsString> = std::env::args_os().collect();
-    let program = words
-        .first()
-        .and_then(|it| Path::new(it).file_name())
-        .unwrap_or_default()
-        .to_string_lossy()
-        .into_owned();
+    let program = words.first().and_then(|path| Path::new(path).file_name());
+    let program = program.unwrap_or_default().to_string_lossy().into_owned();
     let mut command = Cli::command();
     match program.split_once('-') {
         Some((host @ ("kubectl" | "oc"), name)) => {
@@ -71,17 +66,19 @@ pub fn parse<Cli: clap::Parser>() -> Result<Cli, clap::Error> {
     Cli::from_arg_matches(&command.try_get_matches_from(words)?)
 }
 
+/// Rewrites the help to use the plugin's name, and hides the commands that do not apply.
 fn as_plugin(command: clap::Command, spelling: String) -> clap::Command {
-    let respell = |command: clap::Command| {
+    let rename_in_help = |command: clap::Command| {
         let examples = command
             .get_after_help()
-            .map(|it| it.to_string().replace("  stanchion ", &format!("  {spelling} ")));
+            .map(|help| help.to_string().replace("  stanchion ", &format!("  {spelling} ")));
         let is_hidden = command.is_hide_set() || NOT_FOR_A_PLUGIN.contains(&command.get_name());
         examples.into_iter().fold(command.hide(is_hidden), clap::Command::after_help)
     };
-    command.mut_subcommands(respell).bin_name(spelling)
+    command.mut_subcommands(rename_in_help).bin_name(spelling)
 }
 
+/// Moves the command in front of any cluster flags, where clap expects it.
 fn put_command_first(words: &mut [OsString]) {
     let mut position = 1;
     while let Some(word) = words.get(position).and_then(|word| word.to_str()) {

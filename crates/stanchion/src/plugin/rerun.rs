@@ -1,14 +1,12 @@
 //! `rerun-now`: asks for another run of each scan.
 
-use std::process::ExitCode;
-
 use kube::api::Patch;
 use kube::{Api, ResourceExt};
 use serde_json::json;
 use stanchion_crds::{ComplianceScan, keys};
 
-use crate::connect::{ClusterArgs, block_on};
-use crate::objects::{self, Named, SCANS};
+use crate::connect::ClusterArgs;
+use crate::objects::{self, ObjectName, SCAN_KINDS};
 use crate::terminal;
 
 #[derive(clap::Args)]
@@ -22,18 +20,17 @@ pub struct Args {
     cluster: ClusterArgs,
 }
 
-pub fn run(args: Args) -> anyhow::Result<ExitCode> {
-    let named = Named::parse(&args.kind, args.name.as_deref(), &SCANS)?;
-    block_on(async {
-        let client = args.cluster.connect().await?;
+pub fn run(args: Args) -> anyhow::Result<()> {
+    let subject = ObjectName::parse(&args.kind, args.name.as_deref(), &SCAN_KINDS)?;
+    args.cluster.with_client(async |client| {
         let api = Api::<ComplianceScan>::default_namespaced(client.clone());
-        let ask = Patch::Merge(json!({"metadata": {"annotations": {keys::RESCAN: ""}}}));
-        for scan in named.scans(&client).await? {
+        let rescan = Patch::Merge(json!({"metadata": {"annotations": {keys::RESCAN: ""}}}));
+        for scan in subject.scans(&client).await? {
             let (namespace, name) = (client.default_namespace(), scan.name_any());
-            api.patch(&name, &Default::default(), &ask).await.map_err(objects::in_words)?;
+            api.patch(&name, &Default::default(), &rescan).await.map_err(objects::in_words)?;
             let when = if scan.status.is_done() { "" } else { " once its current run has ended" };
-            terminal::print(|out| writeln!(out, "Re-running scan '{namespace}/{name}'{when}"))?;
+            terminal::print_line(format_args!("Re-running scan '{namespace}/{name}'{when}"))?;
         }
-        Ok(ExitCode::SUCCESS)
+        Ok(())
     })
 }

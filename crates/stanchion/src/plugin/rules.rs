@@ -5,29 +5,31 @@ use std::collections::BTreeSet;
 use kube::{Client, ResourceExt};
 use stanchion_crds::{Profile, Rule, RuleChoice, TailoredProfile, keys};
 
-use crate::objects::{self, Kind, Named};
+use crate::objects::{self, Kind, ObjectName};
 use crate::terminal;
 
 pub const PROFILES: [Kind; 2] = [Kind::Profile, Kind::TailoredProfile];
 
-#[derive(Default)]
 pub struct Selected {
     pub rules: Vec<Rule>,
     /// What a tailoring sets, by the Variable's name.
     pub values: Vec<(String, String)>,
 }
 
-/// For one of [`PROFILES`].
-pub async fn selected(client: &Client, named: &Named) -> anyhow::Result<Selected> {
-    let tailoring = match named.kind {
-        Kind::TailoredProfile => objects::get::<TailoredProfile>(client, &named.name).await?.spec,
-        _ => stanchion_crds::TailoringSpec { extends: named.name.clone(), ..Default::default() },
+/// Reads the rules that a Profile or TailoredProfile selects.
+pub async fn selected_rules(client: &Client, subject: &ObjectName) -> anyhow::Result<Selected> {
+    let tailoring = match subject.kind {
+        Kind::TailoredProfile => objects::get::<TailoredProfile>(client, &subject.name).await?.spec,
+        _ => stanchion_crds::TailoringSpec { extends: subject.name.clone(), ..Default::default() },
     };
     let (mut names, mut labels) = (BTreeSet::new(), String::new());
     if !tailoring.extends.is_empty() {
         let profile: Profile = objects::get(client, &tailoring.extends).await?;
         labels.extend(
-            profile.labels().get(keys::PROFILE_BUNDLE).map(|it| format!("{}={it}", keys::PROFILE_BUNDLE)),
+            profile
+                .labels()
+                .get(keys::PROFILE_BUNDLE)
+                .map(|bundle| format!("{}={bundle}", keys::PROFILE_BUNDLE)),
         );
         names.extend(profile.rules);
     }
@@ -39,5 +41,8 @@ pub async fn selected(client: &Client, named: &Named) -> anyhow::Result<Selected
     let mut rules: Vec<Rule> = objects::list(client, &labels).await?;
     rules.retain(|rule| names.remove(&rule.name_any()));
     names.iter().for_each(|name| terminal::warn(format_args!("the profile's rule {name} does not exist")));
-    Ok(Selected { rules, values: tailoring.set_values.into_iter().map(|it| (it.name, it.value)).collect() })
+    Ok(Selected {
+        rules,
+        values: tailoring.set_values.into_iter().map(|setting| (setting.name, setting.value)).collect(),
+    })
 }

@@ -1,16 +1,14 @@
 //! `view-result`: all that is known about one check result.
 
-use std::process::ExitCode;
-
 use kube::{Client, ResourceExt};
 use serde::Serialize;
 use stanchion_crds::*;
 use stanchion_model::RuleInfo;
 use stanchion_report::some_of;
 
-use crate::connect::{ClusterArgs, block_on};
-use crate::objects::{self, Kind, Named};
-use crate::terminal::{self, Style};
+use crate::connect::ClusterArgs;
+use crate::objects::{self, Kind, ObjectName};
+use crate::terminal::{self, OutputFormat};
 
 /// Prose is wrapped at this many characters.
 const WIDTH: usize = 90;
@@ -22,7 +20,7 @@ pub struct Args {
     name: String,
     /// How to print it
     #[arg(short, long, value_name = "FORMAT", default_value = "table", ignore_case = true)]
-    output: Style,
+    output: OutputFormat,
     #[command(flatten)]
     cluster: ClusterArgs,
 }
@@ -41,24 +39,23 @@ struct View {
     info: RuleInfo,
 }
 
-pub fn run(args: Args) -> anyhow::Result<ExitCode> {
+pub fn run(args: Args) -> anyhow::Result<()> {
     let name = match args.name.contains('/') {
-        true => Named::parse(&args.name, None, &[Kind::CheckResult])?.name,
+        true => ObjectName::parse(&args.name, None, &[Kind::CheckResult])?.name,
         false => args.name,
     };
-    let view = block_on(async { read(&args.cluster.connect().await?, name).await })?;
-    args.output.print(&view, |out| terminal::table(["KEY", "VALUE"], &rows(&view), out))?;
-    Ok(ExitCode::SUCCESS)
+    let view = args.cluster.with_client(async |client| read_view(&client, name).await)?;
+    args.output.print(&view, |out| terminal::write_table(["KEY", "VALUE"], &table_rows(&view), out))
 }
 
-async fn read(client: &Client, name: String) -> anyhow::Result<View> {
+async fn read_view(client: &Client, name: String) -> anyhow::Result<View> {
     let result: ComplianceCheckResult = objects::get(client, &name).await?;
     let scan = result.labels().get(keys::SCAN_NAME).map_or("", String::as_str);
-    let mut info = stanchion_results::rule_info(&result, &objects::of_scan(client, scan).await?);
+    let mut info = stanchion_results::rule_info(&result, &objects::list_for_scan(client, scan).await?);
     info.instructions.clone_from(&result.instructions);
-    let rule = if scan.is_empty() { None } else { rule(client, scan, &result.id).await? };
+    let rule = if scan.is_empty() { None } else { find_rule(client, scan, &result.id).await? };
     if let Some(rule) = rule.as_ref().filter(|_| info.fixes.is_empty()) {
-        let objects = super::fetch_fixes::filled_in(client, rule).await?;
+        let objects = super::fetch_fixes::fixes_with_defaults(client, rule).await?;
         info.fixes =
             objects.iter().map(|object| stanchion_render::readable(&rule.name_any(), object)).collect();
     }
@@ -73,17 +70,18 @@ async fn read(client: &Client, name: String) -> anyhow::Result<View> {
     })
 }
 
-async fn rule(client: &Client, scan: &str, id: &str) -> anyhow::Result<Option<Rule>> {
+/// Finds the check's Rule in the bundle that has the scan's content file, preferring the same image.
+async fn find_rule(client: &Client, scan: &str, id: &str) -> anyhow::Result<Option<Rule>> {
     let Some(ComplianceScan { spec, .. }) = objects::find(client, scan).await? else { return Ok(None) };
     let bundles: Vec<ProfileBundle> = objects::list(client, "").await?;
-    let holding = bundles.iter().filter(|bundle| bundle.spec.content_file == spec.content);
-    match holding.min_by_key(|bundle| bundle.spec.content_image != spec.content_image) {
+    let with_same_file = bundles.iter().filter(|bundle| bundle.spec.content_file == spec.content);
+    match with_same_file.min_by_key(|bundle| bundle.spec.content_image != spec.content_image) {
         Some(bundle) => objects::find(client, &names::child(&bundle.name_any(), id)).await,
         None => Ok(None),
     }
 }
 
-fn rows(view: &View) -> Vec<[String; 2]> {
+fn table_rows(view: &View) -> Vec<[String; 2]> {
     let (info, mut rows) = (&view.info, Vec::new());
     let mut add = |key: &str, text: &str| {
         let keys = [key].into_iter().chain(std::iter::repeat(""));
@@ -98,8 +96,8 @@ fn rows(view: &View) -> Vec<[String; 2]> {
         let unnamed = *node_count - nodes.len() as i64;
         let more = if unnamed > 0 { format!(" and {unnamed} more") } else { String::new() };
         let place = (!nodes.is_empty()).then(|| format!("{status} on {}{more}", some_of(nodes, nodes.len())));
-        // A line break in a node's text must not pass for another finding.
-        let lines = findings.iter().map(|finding| terminal::Plain(finding).to_string());
+        // A line break in a node's text must not look like another finding.
+        let lines = findings.iter().map(|finding| terminal::Escaped(finding).to_string());
         add("evidence", &place.into_iter().chain(lines).collect::<Vec<_>>().join("\n"));
     }
     add("description", &wrapped(&info.description));
@@ -111,20 +109,16 @@ fn rows(view: &View) -> Vec<[String; 2]> {
     }
     add("Available Fix", yes_or_no(!info.fixes.is_empty()));
     for part in info.fixes.iter().flat_map(|fix| &fix.parts) {
-        add(
-            "Fix Object",
-            format!("{}\n{}", part.title, textwrap::indent(&part.text, "  ")).trim_start_matches('\n'),
-        );
+        let text = format!("{}\n{}", part.title, textwrap::indent(&part.text, "  "));
+        add("Fix Object", text.trim_start_matches('\n'));
     }
     add("Result Object Name", &view.name);
     add("Rule Object Name", view.rule.as_deref().unwrap_or_default());
     add("Remediation Created", yes_or_no(info.fixes.iter().any(|fix| fix.state.is_some())));
     for (fix, state) in info.fixes.iter().filter_map(|fix| Some((fix, fix.state.as_ref()?))) {
         add("Remediation Name", &fix.name);
-        add(
-            "Remediation Status",
-            &fix.problem.as_ref().map_or_else(|| state.clone(), |why| format!("{state}: {why}")),
-        );
+        let problem = fix.problem.as_ref().map(|problem| format!("{state}: {problem}"));
+        add("Remediation Status", problem.as_ref().unwrap_or(state));
     }
     rows
 }

@@ -1,4 +1,4 @@
-//! A scan's runs, from its check results, its remediations and the operator's record of its runs.
+//! Reads a scan's runs from its check results, its remediations and the operator's run records.
 
 use anyhow::{Context, ensure};
 use k8s_openapi::api::core::v1::ConfigMap;
@@ -7,45 +7,49 @@ use stanchion_crds::{ComplianceCheckResult, ComplianceRemediation, ComplianceSca
 use stanchion_report::{Runs, Scan};
 use stanchion_results::{self as results, RunRecord};
 
-use crate::objects::{self, Named};
+use crate::objects::{self, ObjectName};
 
-pub async fn read(client: &Client, named: &Named) -> anyhow::Result<Vec<Runs>> {
+/// Reads the runs of each scan of a scan, suite or binding. It is an error if none has results.
+pub async fn read(client: &Client, subject: &ObjectName) -> anyhow::Result<Vec<Runs>> {
     let mut all = Vec::new();
-    for scan in named.scans(client).await? {
-        all.push(runs(client, &scan).await.with_context(|| format!("scan {}", scan.name_any()))?);
+    for scan in subject.scans(client).await? {
+        all.push(read_runs(client, &scan).await.with_context(|| format!("scan {}", scan.name_any()))?);
     }
     ensure!(
         all.iter().any(|runs| !runs.latest.reports.is_empty()),
         "{} {} has no results yet; `stanchion status` shows how far it is{}",
-        named.kind.word(),
-        named.name,
-        all.iter().flat_map(|runs| &runs.latest.warnings).map(|it| format!("\n{it}")).collect::<String>()
+        subject.kind,
+        subject.name,
+        all.iter()
+            .flat_map(|runs| &runs.latest.warnings)
+            .map(|warning| format!("\n{warning}"))
+            .collect::<String>()
     );
     Ok(all)
 }
 
-async fn runs(client: &Client, scan: &ComplianceScan) -> anyhow::Result<Runs> {
+async fn read_runs(client: &Client, scan: &ComplianceScan) -> anyhow::Result<Runs> {
     let (name, status) = (scan.name_any(), &scan.status);
     ensure!(
         status.phase != Some(Phase::Aggregating),
         "it is writing its results; try again in a few seconds"
     );
-    let results: Vec<ComplianceCheckResult> = objects::of_scan(client, &name).await?;
-    let remediations: Vec<ComplianceRemediation> = objects::of_scan(client, &name).await?;
+    let results: Vec<ComplianceCheckResult> = objects::list_for_scan(client, &name).await?;
+    let remediations: Vec<ComplianceRemediation> = objects::list_for_scan(client, &name).await?;
     let mut warnings: Vec<_> = status.warnings.lines().map(str::to_owned).collect();
     if !status.errormsg.is_empty() {
         warnings.push(format!("The latest run ended in an error: {}", status.errormsg));
     }
-    let mut records = records(client, scan).await.unwrap_or_else(|error| {
+    let mut records = read_run_records(client, scan).await.unwrap_or_else(|error| {
         warnings.push(format!("The record of its runs cannot be read: {error:#}"));
         Vec::new()
     });
 
-    let is_behind = |record: &RunRecord| {
+    let produced_results = |record: &RunRecord| {
         let started = record.started.to_string();
         results.iter().all(|result| result.annotations().get(keys::LAST_SCANNED) == Some(&started))
     };
-    let (record, recorded) = match records.pop_if(|record| is_behind(record)) {
+    let (record, was_recorded) = match records.pop_if(|record| produced_results(record)) {
         Some(record) => (Some(record), true),
         None => ((!results.is_empty()).then(|| results::record_from_results(scan, &results)), false),
     };
@@ -59,8 +63,8 @@ async fn runs(client: &Client, scan: &ComplianceScan) -> anyhow::Result<Runs> {
         }
         Some(_) => {}
     }
-    if record.is_some() && !recorded {
-        // Its targets are not theirs, so nothing could be compared.
+    if record.is_some() && !was_recorded {
+        // A rebuilt record does not name its targets, so it cannot be compared with the stored ones.
         records.clear();
         warnings.push(
             "The operator kept no record of this run, so nodes are not told apart. Run the scan again."
@@ -68,7 +72,7 @@ async fn runs(client: &Client, scan: &ComplianceScan) -> anyhow::Result<Runs> {
         );
     }
 
-    // Without the cluster's id, the scan's own still tells these nodes from another cluster's.
+    // If the cluster's id is unknown, the scan's UID distinguishes these nodes from another cluster's.
     let scan_id = scan.uid().map(|uid| format!("scan:{uid}"));
     let record = record.map(|record| RunRecord { cluster_id: record.cluster_id.or(scan_id), ..record });
     let reports = record.map(|record| results::reports(&record, &results)).unwrap_or_default();
@@ -79,13 +83,14 @@ async fn runs(client: &Client, scan: &ComplianceScan) -> anyhow::Result<Runs> {
     Ok(Runs { latest, earlier: Box::new(records.into_iter().map(|record| results::reports(&record, &[]))) })
 }
 
-/// The oldest first.
-async fn records(client: &Client, scan: &ComplianceScan) -> anyhow::Result<Vec<RunRecord>> {
+/// Reads the run records from the ConfigMap that the scan owns, oldest first.
+async fn read_run_records(client: &Client, scan: &ComplianceScan) -> anyhow::Result<Vec<RunRecord>> {
     let map: Option<ConfigMap> = objects::find(client, &RunRecord::config_map(&scan.name_any())).await?;
-    let own = map.filter(|map| {
+    let owned = map.filter(|map| {
         map.owner_references().iter().any(|owner| Some(&owner.uid) == scan.metadata.uid.as_ref())
     });
-    own.and_then(|map| map.binary_data)
+    owned
+        .and_then(|map| map.binary_data)
         .unwrap_or_default()
         .values()
         .map(|run| Ok(RunRecord::open(&run.0)?))

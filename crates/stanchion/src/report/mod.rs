@@ -4,7 +4,6 @@ mod cluster;
 
 use std::io::{self, IsTerminal, Write};
 use std::path::{Path, PathBuf};
-use std::process::ExitCode;
 
 use anyhow::{bail, ensure};
 use clap::ValueEnum;
@@ -12,9 +11,9 @@ use stanchion_import::ResultFiles;
 use stanchion_report::{Assessment, Runs};
 
 pub use self::cluster::read as read_cluster;
-use crate::connect::{ClusterArgs, block_on};
-use crate::objects::{Kind, Named, SCANS};
-use crate::output_file::{keep_inputs_safe, write_file};
+use crate::connect::ClusterArgs;
+use crate::objects::{Kind, ObjectName, SCAN_KINDS};
+use crate::output_file::{ensure_not_inputs, write_file};
 use crate::terminal;
 
 /// Where the page goes when standard output is a terminal.
@@ -83,26 +82,23 @@ fn destination(text: &str) -> anyhow::Result<Destination> {
     }
 }
 
-pub fn run(args: Args) -> anyhow::Result<ExitCode> {
+pub fn run(args: Args) -> anyhow::Result<()> {
     let Args { sources, output, report, title, cluster } = args;
     let mut destinations: Vec<_> = output.into_iter().chain(report.map(Destination::Page)).collect();
-    if destinations.is_empty() && io::stdout().is_terminal() {
-        destinations.push(Destination::Page(DEFAULT_PAGE.into()));
-    } else if destinations.is_empty() {
-        destinations.push(Destination::Print(Format::Html));
+    if destinations.is_empty() {
+        let page = io::stdout().is_terminal().then(|| Destination::Page(DEFAULT_PAGE.into()));
+        destinations.push(page.unwrap_or(Destination::Print(Format::Html)));
     }
-    let mut assessment = match in_cluster(&sources)? {
-        Some(named) => {
-            let scans = block_on(async { read_cluster(&cluster.connect().await?, &named).await })?;
-            Assessment::new(named.name, scans.into_iter().map(Runs::into_scan).collect())
+    let mut assessment = match as_cluster_object(&sources)? {
+        Some(subject) => {
+            let scans = cluster.with_client(async |client| read_cluster(&client, &subject).await)?;
+            Assessment::new(subject.name, scans.into_iter().map(Runs::into_scan).collect())
         }
         None => {
             let assessment = read_files(&sources)?.into_assessment();
             for scan in assessment.scans.iter().filter(|scan| !scan.history.is_empty()) {
-                let name = terminal::Plain(&scan.name);
-                terminal::complain(format_args!(
-                    "{name}: each target's newest result is reported; older ones make the trend"
-                ));
+                let note = "each target's newest result is reported; older ones make the trend";
+                terminal::print_notice(format_args!("{}: {note}", terminal::Escaped(&scan.name)));
             }
             assessment
         }
@@ -115,13 +111,13 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
         match destination {
             Destination::Print(format) => terminal::print(|out| format.write(&assessment, out))?,
             Destination::Page(path) => {
-                keep_inputs_safe(sources.iter().map(PathBuf::as_path), [&path])?;
+                ensure_not_inputs(sources.iter().map(PathBuf::as_path), [&path])?;
                 write_page(&assessment, &path)?;
-                terminal::complain(format_args!("wrote {}", path.display()));
+                terminal::print_notice(format_args!("wrote {}", path.display()));
             }
         }
     }
-    Ok(ExitCode::SUCCESS)
+    Ok(())
 }
 
 /// Reads result files, and describes their rules from the content that they embed.
@@ -133,16 +129,14 @@ pub fn write_page(assessment: &Assessment, path: &Path) -> anyhow::Result<()> {
     write_file(path, |out| Format::Html.write(assessment, out))
 }
 
-/// The object that the words name, unless they are files.
-pub fn in_cluster(sources: &[PathBuf]) -> anyhow::Result<Option<Named>> {
+/// Parses the arguments as KIND/NAME or KIND NAME. Returns `None` if they are files.
+pub fn as_cluster_object(sources: &[PathBuf]) -> anyhow::Result<Option<ObjectName>> {
     let words: Vec<_> = sources.iter().map(|source| source.to_string_lossy()).collect();
-    let kind = words
-        .first()
-        .and_then(|word| word.split('/').next())
-        .filter(|it| !it.ends_with(".xml") && !it.ends_with(".json"));
+    let first = words.first().and_then(|word| word.split('/').next());
+    let kind = first.filter(|first| !first.ends_with(".xml") && !first.ends_with(".json"));
     if sources.iter().all(|source| source.exists()) || kind.and_then(Kind::parse).is_none() {
         return Ok(None);
     }
     ensure!(words.len() <= 2, "give one scan, suite or scansettingbinding");
-    Named::parse(&words[0], words.get(1).map(AsRef::as_ref), &SCANS).map(Some)
+    ObjectName::parse(&words[0], words.get(1).map(AsRef::as_ref), &SCAN_KINDS).map(Some)
 }

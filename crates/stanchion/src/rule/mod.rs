@@ -1,4 +1,4 @@
-//! `stanchion rule`: for those who read and write rules.
+//! `stanchion rule`: lists, shows and tests rules.
 
 mod test;
 
@@ -8,7 +8,7 @@ use std::process::ExitCode;
 use anyhow::Context;
 use stanchion_rules::{RuleSet, builtin};
 
-use crate::terminal::{self, Plain};
+use crate::terminal::{self, Escaped};
 
 #[derive(clap::Subcommand)]
 pub enum Command {
@@ -32,11 +32,10 @@ pub fn run(command: Command) -> anyhow::Result<ExitCode> {
         Command::List { paths } => {
             let rules = RuleSet::open(&paths)?.rules;
             let width = rules.iter().map(|rule| rule.id.len()).max().unwrap_or(0).min(80);
-            terminal::print(|out| {
-                rules.iter().try_for_each(|rule| {
-                    writeln!(out, "{:width$}  {:7} {}", Plain(&rule.id), rule.severity(), Plain(&rule.title))
-                })
-            })?;
+            for rule in &rules {
+                let (id, severity) = (Escaped(&rule.id), rule.severity());
+                terminal::print_line(format_args!("{id:width$}  {severity:7} {}", rule.title))?;
+            }
         }
         Command::Show { id } => {
             let unknown = || format!("there is no built-in rule {id:?}; `stanchion rule list` names them");

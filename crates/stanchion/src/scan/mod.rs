@@ -1,6 +1,6 @@
-//! `stanchion scan`.
+//! `stanchion scan`: checks a host, a root directory, a cluster or manifests.
 
-mod job;
+mod flags;
 mod output;
 mod table;
 
@@ -16,9 +16,11 @@ use stanchion_scanner::{self as scanner, ObjectRules, SystemTarget, listed};
 use stanchion_scap::{Content, Request};
 use stanchion_sources::{Needs, Objects};
 
-use crate::output_file::keep_inputs_safe;
+use crate::connect::block_on;
+use crate::flags::variable_assignment;
+use crate::output_file::ensure_not_inputs;
 use crate::terminal;
-pub(crate) use job::{Job, Spinner, exit_code};
+pub(crate) use flags::{ScanFlags, Spinner, exit_code};
 pub(crate) use output::{add_details, assess, write_page};
 
 const EXAMPLES: &str = "\
@@ -50,9 +52,9 @@ pub struct Args {
     #[arg(long, value_name = "PATH", num_args = 1.., conflicts_with_all = ["root", "cluster"])]
     manifests: Vec<PathBuf>,
     #[command(flatten)]
-    job: Job,
+    flags: ScanFlags,
     /// A variable's value, for CEL rules; can be repeated
-    #[arg(long = "set", value_name = "NAME=VALUE", value_parser = variable)]
+    #[arg(long = "set", value_name = "NAME=VALUE", value_parser = variable_assignment)]
     values: Vec<(String, String)>,
     /// A file or folder of RuleExceptions; can be repeated
     #[arg(long, value_name = "PATH")]
@@ -86,15 +88,10 @@ fn severity(text: &str) -> anyhow::Result<Severity> {
         .context("choose info, low, medium or high")
 }
 
-pub fn variable(text: &str) -> anyhow::Result<(String, String)> {
-    let (name, value) = text.split_once('=').context("write it as var_name=value")?;
-    Ok((name.replace('-', "_"), value.to_owned()))
-}
-
 impl Args {
     /// Refuses to write results over files that are being read.
-    fn keep_safe<'p>(&'p self, inputs: impl Iterator<Item = &'p Path>) -> anyhow::Result<()> {
-        keep_inputs_safe(inputs, self.job.result_files().chain(&self.output.report))
+    fn protect_inputs<'p>(&'p self, inputs: impl Iterator<Item = &'p Path>) -> anyhow::Result<()> {
+        ensure_not_inputs(inputs, self.flags.result_files().chain(&self.output.report))
     }
 
     /// Writes the report, and returns the exit status. `set` holds the rule files that were scanned with, if any.
@@ -102,12 +99,12 @@ impl Args {
         if let Some(set) = set {
             scanner::describe_rule_set(&mut report, set);
             report.content.file = listed(&self.content);
-            report.content.profile = report.content.profile.or_else(|| self.job.profile.clone());
+            report.content.profile = report.content.profile.or_else(|| self.flags.profile.clone());
         }
         // A rule of unknown severity could be of any, so it always counts.
-        let counts = |severity| severity >= self.fail_on || severity == Severity::Unknown;
+        let is_severe = |severity| severity >= self.fail_on || severity == Severity::Unknown;
         let code = match report.checked_anything() || self.allow_empty {
-            true => exit_code(report.findings.iter().filter(|finding| counts(finding.severity))),
+            true => exit_code(report.findings.iter().filter(|finding| is_severe(finding.severity))),
             false => ExitCode::FAILURE,
         };
         self.output.write(report).map(|()| code)
@@ -116,7 +113,7 @@ impl Args {
 
 pub fn run(args: Args) -> anyhow::Result<ExitCode> {
     let exceptions = Exceptions::open(&args.exceptions, jiff::Timestamp::now())?;
-    args.keep_safe(args.exceptions.iter().map(PathBuf::as_path))?;
+    args.protect_inputs(args.exceptions.iter().map(PathBuf::as_path))?;
     if !args.content.iter().all(|path| is_rule_files(path)) {
         ensure!(
             args.manifests.is_empty(),
@@ -126,21 +123,17 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
         return scan_system(&args, &Content::open(&args.content[0])?, None, &exceptions);
     }
     let set = RuleSet::open(&args.content)?;
-    args.keep_safe(set.files.iter().map(PathBuf::as_path))?;
+    args.protect_inputs(set.files.iter().map(PathBuf::as_path))?;
     if args.cluster || !args.manifests.is_empty() {
         return scan_objects(&args, &set, &exceptions);
     }
-    // A tailoring chooses for itself, among all the node rules.
-    let chosen = match args.job.tailoring_file {
+    // A tailoring makes its own selection, so it needs all the node rules.
+    let chosen = match args.flags.tailoring_file {
         Some(_) => set.select(true, None, &[], &[])?,
-        None => args.job.select(&set, true)?,
+        None => args.flags.select_rules(&set, true)?,
     };
-    scan_system(
-        &args,
-        &scanner::node_content(&listed(&args.content), &chosen, &set)?,
-        Some(&set),
-        &exceptions,
-    )
+    let content = scanner::node_content(&listed(&args.content), &chosen, &set)?;
+    scan_system(&args, &content, Some(&set), &exceptions)
 }
 
 /// Whether a `--content` names rule files rather than SCAP.
@@ -158,28 +151,27 @@ fn scan_system(
     set: Option<&RuleSet>,
     exceptions: &Exceptions,
 ) -> anyhow::Result<ExitCode> {
-    args.job.keep_inputs_safe(content)?;
+    args.flags.check_result_paths(content)?;
     ensure!(
         args.values.is_empty(),
         "--set is for CEL rules; set the values of SCAP content in a --tailoring-file"
     );
-    let tailoring = args.job.tailoring()?;
-    let is_selected = set.is_some() && tailoring.is_none();
-    let plan = scanner::plan(
-        content,
-        if is_selected { Request::default() } else { args.job.request(tailoring.as_ref()) },
-    )?;
+    let tailoring = args.flags.open_tailoring()?;
+    let is_preselected = set.is_some() && tailoring.is_none();
+    let request = if is_preselected { Request::default() } else { args.flags.request(tailoring.as_ref()) };
+    let plan = scanner::plan(content, request)?;
     let spinner = Spinner::start();
     let target = if args.cluster {
-        let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
-        let (cluster, api) = runtime.block_on(connect(args))?;
-        let fetched = runtime.block_on(Needs::of(&plan).fetch(api));
-        SystemTarget::cluster(cluster, fetched.files, fetched.warnings)
+        block_on(async {
+            let (cluster, api) = connect(args).await?;
+            let fetched = Needs::of(&plan).fetch(api).await;
+            Ok(SystemTarget::cluster(cluster, fetched.files, fetched.warnings))
+        })?
     } else {
         SystemTarget::local(args.root.as_deref())?
     };
-    spinner.follow(target.system.progress());
-    let scanned = scanner::scan_system(&plan, target.renamed(args.job.target_name.clone()))?;
+    spinner.show("scanning", target.system.progress());
+    let scanned = scanner::scan_system(&plan, target.renamed(args.flags.target_name.clone()))?;
     drop(spinner);
 
     let mut report = scanned.report(exceptions, set);
@@ -187,18 +179,18 @@ fn scan_system(
         add_details(&mut report, &plan);
     }
     let exit_code = args.finish(report, set)?;
-    args.job.write_results(&scanned.result_writer(Detail::Full))?;
+    args.flags.write_results(&scanned.result_writer(Detail::Full))?;
     Ok(exit_code)
 }
 
 /// Scans a cluster or manifests with CEL rules. A broken manifest makes the exit status 1.
 fn scan_objects(args: &Args, set: &RuleSet, exceptions: &Exceptions) -> anyhow::Result<ExitCode> {
-    args.job.refuse_scap_flags()?;
-    let (rules, values) = (args.job.select(set, false)?, args.values.iter().cloned().collect());
+    args.flags.refuse_scap_flags()?;
+    let (rules, values) = (args.flags.select_rules(set, false)?, args.values.iter().cloned().collect());
     let selected = ObjectRules { rules, values: &values, exceptions, max_listed: usize::MAX };
     selected.validate()?;
     let scan = |source: &mut dyn Source, target: Target| {
-        let target = args.job.target_name.iter().cloned().fold(target, Target::renamed);
+        let target = args.flags.target_name.iter().cloned().fold(target, Target::renamed);
         let mut report = scanner::scan_objects(&selected, source, target).report;
         report.warnings.extend(exceptions.for_unknown_rules(set.names()));
         report
@@ -217,23 +209,23 @@ fn scan_objects(args: &Args, set: &RuleSet, exceptions: &Exceptions) -> anyhow::
     let skipped = format!("files that hold no Kubernetes object were skipped: {}", manifests.skipped);
     let unread = manifests.broken.iter().map(|broken| format!("not checked: {broken}"));
     report.warnings.splice(..0, unread.chain((manifests.skipped > 0).then_some(skipped)));
-    let is_whole = manifests.broken.is_empty();
+    let all_parsed = manifests.broken.is_empty();
     drop(manifests);
-    args.finish(report, Some(set)).map(|code| if is_whole { code } else { ExitCode::FAILURE })
+    args.finish(report, Some(set)).map(|code| if all_parsed { code } else { ExitCode::FAILURE })
 }
 
 /// Reads `--manifests`. No objects at all is an error: that is more likely a failed `helm template` than a clean chart.
 fn read_manifests(args: &Args) -> anyhow::Result<Manifests> {
     let manifests = Manifests::read(&args.manifests);
-    args.keep_safe(manifests.files.iter().map(PathBuf::as_path))?;
+    args.protect_inputs(manifests.files.iter().map(PathBuf::as_path))?;
     if manifests.count() == 0 {
-        manifests.broken.iter().for_each(terminal::complain);
+        manifests.broken.iter().for_each(terminal::print_notice);
         bail!("there is no Kubernetes object to check in {}", listed(&args.manifests));
     }
     Ok(manifests)
 }
 
-/// The cluster, named by its API server's address, and a client that it accepts.
+/// Connects to the cluster and checks the login. The target is named after the API server's address.
 async fn connect(args: &Args) -> anyhow::Result<(Target, stanchion_sources::Api)> {
     let config = stanchion_client::load_config(args.kubeconfig.as_deref(), args.context.clone()).await?;
     let address = config.cluster_url.to_string().trim_end_matches('/').to_owned();

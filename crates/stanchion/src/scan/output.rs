@@ -1,14 +1,13 @@
-//! How a scan's findings leave the program, whatever was scanned.
+//! Prints a scan's findings in the chosen format, and writes its HTML report.
 
 use std::path::{Path, PathBuf};
 
-use anyhow::{bail, ensure};
 use stanchion_model::{ContentSource, Report, sha256};
 use stanchion_report::{Assessment, Scan};
 use stanchion_scap::Plan;
 
 use super::table;
-use crate::output_file::keep_inputs_safe;
+use crate::output_file::ensure_not_inputs;
 use crate::report;
 use crate::terminal;
 
@@ -56,10 +55,7 @@ impl Output {
         let assessment = assess(report);
         format.iter().try_for_each(|format| terminal::print(|out| format.write(&assessment, out)))?;
         assessment.reports().flat_map(|(_, report)| &report.warnings).for_each(terminal::warn);
-        match &self.report {
-            Some(path) => write_page(assessment, &self.previous, path),
-            None => Ok(()),
-        }
+        self.report.as_ref().map_or(Ok(()), |path| write_page(assessment, &self.previous, path))
     }
 }
 
@@ -80,42 +76,27 @@ pub fn assess(report: Report) -> Assessment {
     Assessment::untitled(vec![Scan::new(Scan::name_for(&report), vec![report])])
 }
 
-/// Writes the page of what [`assess`] gave, with the changes since the `previous` runs.
+/// Writes the HTML report of one scan, with the changes since the `previous` runs.
 pub fn write_page(mut assessment: Assessment, previous: &[PathBuf], path: &PathBuf) -> anyhow::Result<()> {
     let scan = &mut assessment.scans[0];
     let report = &scan.reports[0];
     let content = [&report.content.file].into_iter().chain(&report.content.tailoring_file).map(Path::new);
-    keep_inputs_safe(content.chain(previous.iter().map(PathBuf::as_path)), [path])?;
+    ensure_not_inputs(content.chain(previous.iter().map(PathBuf::as_path)), [path])?;
     let earlier = earlier_runs(report, previous)?;
     scan.add_history(earlier.into_iter().map(|run| vec![run]));
     report::write_page(&assessment, path)
 }
 
-/// The oldest first. A target's name can differ from run to run, as that of a build's folder does.
+/// Reads the `--previous` runs of the report's target, oldest first.
 fn earlier_runs(report: &Report, paths: &[PathBuf]) -> anyhow::Result<Vec<Report>> {
-    let name = Scan::name_for(report);
-    let Some(runs) = report::read_files(paths)?.into_runs().into_iter().find(|runs| runs.latest.name == name)
-    else {
-        ensure!(
-            paths.is_empty(),
-            "--previous names no run of {name}; compare different profiles with `stanchion diff`"
-        );
+    if paths.is_empty() {
         return Ok(Vec::new());
-    };
-    let mut reports: Vec<_> = runs.earlier.flatten().chain(runs.latest.reports).collect();
-    reports.retain(|earlier| !earlier.target.is_other_than(&report.target));
-    if reports.is_empty() {
+    }
+    let runs = stanchion_report::previous_runs(report, report::read_files(paths)?.into_runs())?;
+    if runs.is_empty() {
         terminal::warn(
             "--previous names only runs of other machines or clusters, so the page shows no changes",
         );
     }
-    if reports.iter().any(|earlier| earlier.target.name == report.target.name) {
-        reports.retain(|earlier| earlier.target.name == report.target.name);
-    } else if reports.iter().any(|earlier| earlier.target.name != reports[0].target.name) {
-        bail!("--previous names runs of several targets, and none is {}", report.target.name);
-    }
-    reports.sort_by_key(|earlier| earlier.finished);
-    // The user said that these are this target's runs, so no label needs an id.
-    reports.iter_mut().for_each(|earlier| earlier.target.qualify(&Default::default()));
-    Ok(reports)
+    Ok(runs)
 }

@@ -4,40 +4,44 @@ use std::collections::BTreeMap;
 use std::io::{self, Write};
 
 use anstyle::{AnsiColor, Style};
+use itertools::Itertools;
 use stanchion_model::{Evidence, FailingObject, Finding, Report, Severity, Verdict};
 use stanchion_scap::short_id;
 
-use crate::terminal::Plain;
+use crate::terminal::{BOLD, DIM, Escaped};
 
-/// JSON and the ARF have the rest.
+// The table shows this many of each. JSON and ARF results hold them all.
 const TESTS_SHOWN: usize = 2;
 const SEEN_SHOWN: usize = 3;
 const OBJECTS_SHOWN: usize = 10;
 const RULES_SHOWN: usize = 6;
-const BOLD: Style = Style::new().bold();
-const DIM: Style = Style::new().dimmed();
 
 pub(super) fn write(report: &Report, out: &mut dyn Write) -> io::Result<()> {
-    let open = || report.findings.iter().filter(|f| f.result == Verdict::Fail && !f.is_excepted());
-    let failures = |severity| open().filter(move |f| f.severity == severity);
+    let failed =
+        report.findings.iter().filter(|finding| finding.result == Verdict::Fail && !finding.is_excepted());
+
     let mut counts = Vec::new();
-    for severity in Severity::ALL.into_iter().rev().filter(|&severity| failures(severity).next().is_some()) {
-        let (count, style) = (failures(severity).count(), style_of(severity));
+    for severity in Severity::ALL.into_iter().rev() {
+        let failures = failed.clone().filter(|finding| finding.severity == severity).collect_vec();
+        let (count, style) = (failures.len(), severity_style(severity));
+        if count == 0 {
+            continue;
+        }
         writeln!(out, "{style}Failed, {severity} severity ({count}){style:#}\n")?;
-        failures(severity).try_for_each(|finding| failure(finding, report, out))?;
+        failures.iter().try_for_each(|finding| write_failure(finding, report, out))?;
         counts.push(format!("{count} {severity}"));
     }
     counts.extend((report.excepted() > 0).then(|| format!("{} excepted", report.excepted())));
-    excepted(&report.findings, out)?;
-    by_cause("Could not be decided", &[Verdict::Error, Verdict::Unknown], &report.findings, out)?;
-    // In SCAP content these are the many rules that never have a check.
+    write_exceptions(&report.findings, out)?;
+    write_by_cause("Could not be decided", &[Verdict::Error, Verdict::Unknown], &report.findings, out)?;
+    // SCAP content has too many rules without a check to list them.
     if report.content.benchmark.is_none() {
-        by_cause("To check by hand", &[Verdict::NotChecked], &report.findings, out)?;
+        write_by_cause("To check by hand", &[Verdict::NotChecked], &report.findings, out)?;
     }
-    summary(report, &counts, out)
+    write_summary(report, &counts, out)
 }
 
-fn style_of(severity: Severity) -> Style {
+fn severity_style(severity: Severity) -> Style {
     match severity {
         Severity::High => AnsiColor::Red.on_default().bold(),
         Severity::Medium => AnsiColor::Yellow.on_default().bold(),
@@ -45,44 +49,44 @@ fn style_of(severity: Severity) -> Style {
     }
 }
 
-fn failure(finding: &Finding, report: &Report, out: &mut dyn Write) -> io::Result<()> {
-    writeln!(out, "  {BOLD}{}{BOLD:#}  {}", Plain(short_id(&finding.id)), Plain(&finding.title))?;
-    finding.evidence.iter().take(TESTS_SHOWN).try_for_each(|evidence| test(evidence, out))?;
-    if finding.evidence.len() > TESTS_SHOWN {
-        writeln!(
-            out,
-            "    {DIM}further tests: {}, shown by -o json{DIM:#}",
-            finding.evidence.len() - TESTS_SHOWN
-        )?;
+fn write_failure(finding: &Finding, report: &Report, out: &mut dyn Write) -> io::Result<()> {
+    writeln!(out, "  {BOLD}{}{BOLD:#}  {}", Escaped(short_id(&finding.id)), Escaped(&finding.title))?;
+    finding.evidence.iter().take(TESTS_SHOWN).try_for_each(|evidence| write_evidence(evidence, out))?;
+    if let more @ 1.. = finding.evidence.len().saturating_sub(TESTS_SHOWN) {
+        writeln!(out, "    {DIM}further tests: {more}, shown by -o json{DIM:#}")?;
     }
-    objects(finding.objects.iter().filter(|object| object.exception.is_none()).collect(), out)?;
+    write_objects(finding.objects.iter().filter(|object| object.exception.is_none()).collect(), out)?;
     if let Some(rule) = report.rules.get(&finding.id).filter(|rule| !rule.remedy.is_empty()) {
-        writeln!(out, "    {DIM}{:<9}{DIM:#}{}", "remedy", Plain(rule.remedy.trim()))?;
+        writeln!(out, "    {DIM}{:<9}{DIM:#}{}", "remedy", Escaped(rule.remedy.trim()))?;
     }
     writeln!(out)
 }
 
-fn objects(objects: Vec<&FailingObject>, out: &mut dyn Write) -> io::Result<()> {
+fn write_objects(objects: Vec<&FailingObject>, out: &mut dyn Write) -> io::Result<()> {
     for object in objects.iter().take(OBJECTS_SHOWN) {
         let place = match (&object.file, object.line) {
             (Some(file), Some(line)) => format!("{file}:{line} {}", object.field),
             _ => object.field.clone(),
         };
-        let (identity, message) = (Plain(object.identity()), Plain(&object.message));
-        writeln!(out, "    {identity}: {message}  {DIM}{}{DIM:#}", Plain(place))?;
+        let (identity, message) = (Escaped(object.identity()), Escaped(&object.message));
+        writeln!(out, "    {identity}: {message}  {DIM}{}{DIM:#}", Escaped(place))?;
     }
-    match objects.len().saturating_sub(OBJECTS_SHOWN) {
+    write_omitted_count(objects.len(), OBJECTS_SHOWN, out)
+}
+
+fn write_omitted_count(total: usize, shown: usize, out: &mut dyn Write) -> io::Result<()> {
+    match total.saturating_sub(shown) {
         0 => Ok(()),
         more => writeln!(out, "    {DIM}{more} more with -o json{DIM:#}"),
     }
 }
 
-/// By exception, each with the rules that it covers and how many of their objects.
-fn excepted(findings: &[Finding], out: &mut dyn Write) -> io::Result<()> {
+/// Lists each exception, with the rules that it covers and how many of their objects.
+fn write_exceptions(findings: &[Finding], out: &mut dyn Write) -> io::Result<()> {
     let mut covered: BTreeMap<_, BTreeMap<_, usize>> = BTreeMap::new();
     for finding in findings {
         let of_objects = finding.objects.iter().filter_map(|object| Some((object.exception.as_ref()?, 1)));
-        for (exception, count) in of_objects.chain(finding.exception.iter().map(|it| (it, 0))) {
+        for (exception, count) in of_objects.chain(finding.exception.iter().map(|exception| (exception, 0))) {
             let rules = covered.entry((exception.expires, &exception.name, &exception.reason)).or_default();
             *rules.entry(short_id(&finding.id)).or_default() += count;
         }
@@ -91,18 +95,18 @@ fn excepted(findings: &[Finding], out: &mut dyn Write) -> io::Result<()> {
         writeln!(out, "{BOLD}Excepted{BOLD:#}\n")?;
     }
     for ((expires, name, reason), rules) in covered {
-        writeln!(out, "  {BOLD}{}{BOLD:#}  until {expires}: {}", Plain(name), Plain(reason))?;
+        writeln!(out, "  {BOLD}{}{BOLD:#}  until {expires}: {}", Escaped(name), Escaped(reason))?;
         for (rule, count) in rules {
             let count = if count > 0 { format!(" ({count})") } else { String::new() };
-            writeln!(out, "    {}{count}", Plain(rule))?;
+            writeln!(out, "    {}{count}", Escaped(rule))?;
         }
         writeln!(out)?;
     }
     Ok(())
 }
 
-fn test(evidence: &Evidence, out: &mut dyn Write) -> io::Result<()> {
-    let mut line = |label: &str, text: &str| writeln!(out, "    {DIM}{label:<9}{DIM:#}{}", Plain(text));
+fn write_evidence(evidence: &Evidence, out: &mut dyn Write) -> io::Result<()> {
+    let mut line = |label: &str, text: &str| writeln!(out, "    {DIM}{label:<9}{DIM:#}{}", Escaped(text));
     line("checked", &evidence.subject)?;
     if let Some(problem) = &evidence.problem {
         return line("problem", problem);
@@ -116,8 +120,8 @@ fn test(evidence: &Evidence, out: &mut dyn Write) -> io::Result<()> {
     }
 }
 
-/// By cause, since one unreadable file or missing permission is behind many rules.
-fn by_cause(
+/// Lists the rules with these verdicts, grouped by cause: one unreadable file can affect many rules.
+fn write_by_cause(
     heading: &str,
     verdicts: &[Verdict],
     findings: &[Finding],
@@ -127,10 +131,8 @@ fn by_cause(
     for finding in findings.iter().filter(|finding| verdicts.contains(&finding.result)) {
         let problem = finding.evidence.iter().find_map(|evidence| {
             // A CEL rule's problem does not name the object that it arose in.
-            evidence
-                .problem
-                .clone()
-                .map(|it| if evidence.test == finding.id { evidence.to_string() } else { it })
+            let problem = evidence.problem.clone()?;
+            Some(if evidence.test == finding.id { evidence.to_string() } else { problem })
         });
         let cause = problem.or(finding.reason.clone()).unwrap_or("the content has no way to decide".into());
         by_cause.entry((finding.result, cause)).or_default().push(short_id(&finding.id));
@@ -139,18 +141,16 @@ fn by_cause(
         writeln!(out, "{BOLD}{heading} ({}){BOLD:#}\n", by_cause.values().map(Vec::len).sum::<usize>())?;
     }
     for ((verdict, cause), rules) in by_cause {
-        writeln!(out, "  {BOLD}{verdict}{BOLD:#}  {}", Plain(cause))?;
-        rules.iter().take(RULES_SHOWN).try_for_each(|rule| writeln!(out, "    {}", Plain(rule)))?;
-        if rules.len() > RULES_SHOWN {
-            writeln!(out, "    {DIM}{} more with -o json{DIM:#}", rules.len() - RULES_SHOWN)?;
-        }
+        writeln!(out, "  {BOLD}{verdict}{BOLD:#}  {}", Escaped(cause))?;
+        rules.iter().take(RULES_SHOWN).try_for_each(|rule| writeln!(out, "    {}", Escaped(rule)))?;
+        write_omitted_count(rules.len(), RULES_SHOWN, out)?;
         writeln!(out)?;
     }
     Ok(())
 }
 
-fn summary(report: &Report, failures: &[String], out: &mut dyn Write) -> io::Result<()> {
-    let mut line = |label: &str, text: &str| writeln!(out, "{BOLD}{label:<9}{BOLD:#}{}", Plain(text));
+fn write_summary(report: &Report, failures: &[String], out: &mut dyn Write) -> io::Result<()> {
+    let mut line = |label: &str, text: &str| writeln!(out, "{BOLD}{label:<9}{BOLD:#}{}", Escaped(text));
     let content = &report.content;
     line("Target", &report.target.name)?;
     line("Content", format!("{} {}", content.file, content.version.as_deref().unwrap_or("")).trim_end())?;
@@ -159,7 +159,7 @@ fn summary(report: &Report, failures: &[String], out: &mut dyn Write) -> io::Res
         Verdict::Fail => format!("{count} fail ({})", failures.join(", ")),
         _ => format!("{count} {verdict}"),
     };
-    line("Rules", &report.summary.iter().map(count).collect::<Vec<_>>().join(", "))?;
+    line("Rules", &report.summary.iter().map(count).join(", "))?;
     match report.score {
         Some(score) => line("Score", &format!("{score:.1} of 100")),
         None => line("Score", "none: no rule applies"),

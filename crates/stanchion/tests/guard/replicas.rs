@@ -30,7 +30,7 @@ fn rotation_and_restarts_lose_no_request() {
     let start = |port| Guard::start(&kubeconfig, port, Some(service.port), FLAGS);
     // Together, so that they race for the Secret and the configuration.
     let mut guards = thread::scope(|scope| {
-        ports.map(|port| scope.spawn(move || start(port))).map(|it| it.join().unwrap())
+        ports.map(|port| scope.spawn(move || start(port))).map(|thread| thread.join().unwrap())
     });
     world.await_guard();
 

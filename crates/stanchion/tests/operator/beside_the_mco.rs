@@ -79,9 +79,11 @@ fn generation(world: &World, name: &str) -> i64 {
 fn the_whole_profile_is_accepted(world: &World) {
     let scan = json!({"contentImage": world.push("rhcos4:1", &[stream(RHCOS4)]), "content": RHCOS4, "profile": MODERATE});
     world.suite("all", scan, json!({"autoApplyRemediations": true}));
-    world.until("suite/all", |it| it["status"]["phase"] == "DONE");
+    world.until("suite/all", |suite| suite["status"]["phase"] == "DONE");
     let states = || world.kubectl(&["get", "rems", "-ojsonpath={.items[*].status.applicationState}"]);
-    wait_until("every fix is handled", || !["NotApplied", "Pending"].iter().any(|it| states().contains(it)));
+    wait_until("every fix is handled", || {
+        !["NotApplied", "Pending"].iter().any(|state| states().contains(state))
+    });
     let applied = states().split(' ').filter(|state| *state == "Applied").count();
     assert!(applied > 50 && !states().contains("Error"), "{}", states());
     assert_eq!(world.list("machineconfigs", &key("suite")).len(), applied);
@@ -91,7 +93,7 @@ fn the_whole_profile_is_accepted(world: &World) {
         assert!(is_paused(&held));
         assert_contains(text(&held["metadata"]["annotations"][PAUSE]), "openshift-compliance/suite/all");
         render(world, name);
-        world.until(&pool(name), |it| !is_paused(it) && it["metadata"]["annotations"][PAUSE].is_null());
+        world.until(&pool(name), |pool| !is_paused(pool) && pool["metadata"]["annotations"][PAUSE].is_null());
         assert_eq!(generation(world, name), 4, "created, paused, rendered, released");
     }
 }
@@ -102,7 +104,7 @@ fn generate(world: &World, kubelet_config: &str, suffix: &str) {
     let contents = source["spec"]["kubeletConfig"].to_string().replace("\"5m\"", "\"5m0s\"");
     let mut config = file_fix(
         "/etc/kubernetes/kubelet.conf",
-        &contents.bytes().map(|it| format!("%{it:02X}")).collect::<String>(),
+        &contents.bytes().map(|byte| format!("%{byte:02X}")).collect::<String>(),
     );
     config["metadata"]["name"] = format!("99-worker-generated-kubelet{suffix}").into();
     config["metadata"]["ownerReferences"] = json!([{"apiVersion": API, "kind": "KubeletConfig", "name": kubelet_config, "uid": source["metadata"]["uid"]}]);
@@ -125,7 +127,7 @@ fn a_kubelet_fix_patches_the_config_that_counts(world: &World) {
     );
     assert!(is_paused(&world.get(&pool("worker"))));
     generate(world, "compliance-operator-kubelet-worker", "");
-    world.until(&pool("worker"), |it| !is_paused(it));
+    world.until(&pool("worker"), |pool| !is_paused(pool));
 
     let spec = json!({"machineConfigPoolSelector": selector, "kubeletConfig": {"maxPods": 100}});
     world.apply(
@@ -141,7 +143,7 @@ fn a_kubelet_fix_patches_the_config_that_counts(world: &World) {
     world.set_apply("kubelet", false);
     world.until_state("kubelet", "NotApplied");
     assert_eq!(settings("kubeletconfig/theirs"), json!({"maxPods": 100}));
-    POOLS.iter().for_each(|name| drop(world.until(&pool(name), |it| !is_paused(it))));
+    POOLS.iter().for_each(|name| drop(world.until(&pool(name), |pool| !is_paused(pool))));
 }
 
 fn a_pause_that_an_administrator_takes_over_stays(world: &World) {
@@ -153,8 +155,10 @@ fn a_pause_that_an_administrator_takes_over_stays(world: &World) {
     let apply = ["apply", "--server-side", "--field-manager=administrator", "--filename", "-"];
     assert_eq!(run_with_input(world.command("kubectl").args(apply), &paused.to_string()).exits(0).stderr, "");
     POOLS.iter().for_each(|name| render(world, name));
-    world.until(&pool("infra"), |it| !is_paused(it));
-    assert!(is_paused(&world.until(&pool("worker"), |it| it["metadata"]["annotations"][PAUSE].is_null())));
+    world.until(&pool("infra"), |pool| !is_paused(pool));
+    assert!(is_paused(
+        &world.until(&pool("worker"), |pool| pool["metadata"]["annotations"][PAUSE].is_null())
+    ));
 }
 
 fn a_pause_that_leaves_no_trace_is_answered_with_a_way_to_hold_it(world: &World) {

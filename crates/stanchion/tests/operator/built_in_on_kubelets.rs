@@ -27,7 +27,7 @@ fn findings_are_fixed_and_a_fix_that_waits_takes_one_more_rollout() {
     the_kubelets_own_settings_are_read(&world);
 
     world.apply(&binding(SUITE, "Profile", "stanchion-node"));
-    let suite = world.until(&format!("suite/{SUITE}"), |it| it["status"]["phase"] == "DONE");
+    let suite = world.until(&format!("suite/{SUITE}"), |suite| suite["status"]["phase"] == "DONE");
     assert_eq!(suite["status"]["result"], "NON-COMPLIANT");
     let scan = text(&suite["status"]["scanStatuses"][0]["name"]);
     let result = |rule: &str| format!("{scan}-node-{rule}");
@@ -63,15 +63,15 @@ fn stop_posing_as_openshift(world: &World) {
     let mut helm = world.command("helm");
     helm.args(["upgrade", "stanchion", "--namespace", NAMESPACE, "--reuse-values", "--wait"]);
     run(helm.args(["--set", "operator.platform="]).arg(repository("deploy/chart"))).ok();
-    world.until("scansetting/default", |it| it["roles"] == json!(["@all"]));
+    world.until("scansetting/default", |setting| setting["roles"] == json!(["@all"]));
 }
 
 fn the_kubelets_own_settings_are_read(world: &World) {
     world.apply(&binding("cluster", "Profile", "stanchion-cluster"));
     world.done("stanchion-cluster", 0);
     let results = world.list("ccr", &format!("{}=stanchion-cluster", key("scan-name")));
-    let kubelet = results.iter().filter(|it| text(&it["id"]).starts_with("kubelet-"));
-    let statuses = std::collections::BTreeSet::from_iter(kubelet.map(|it| text(&it["status"])));
+    let kubelet = results.iter().filter(|result| text(&result["id"]).starts_with("kubelet-"));
+    let statuses = std::collections::BTreeSet::from_iter(kubelet.map(|result| text(&result["status"])));
     assert_eq!(Vec::from_iter(statuses), ["FAIL", "PASS"]);
-    assert!(results.iter().all(|it| it["status"] != "ERROR"));
+    assert!(results.iter().all(|result| result["status"] != "ERROR"));
 }

@@ -91,16 +91,16 @@ fn custom_rules_run_through_a_tailored_profile(world: &World) {
         world.apply(&object("CustomRule", name, json!({"spec": spec})));
     };
     custom("holds", "size(al.items) == 1");
-    let broken = world.until("customrule/holds", |it| it["status"]["phase"] == "Error");
+    let broken = world.until("customrule/holds", |rule| rule["status"]["phase"] == "Error");
     assert_contains(text(&broken["status"]["errorMessage"]), "no variable \"al\"");
 
     let choices = rules.map(|(name, ..)| json!({"kind": "CustomRule", "name": name, "rationale": "ours"}));
     let spec = json!({"title": "Ours", "description": "Ours", "enableRules": choices});
     world.apply(&object("TailoredProfile", "ours", json!({"spec": spec})));
     world.apply(&binding("ours", "TailoredProfile", "ours"));
-    world.until("tp/ours", |it| it["status"]["state"] == "ERROR");
+    world.until("tp/ours", |profile| profile["status"]["state"] == "ERROR");
     rules.iter().for_each(|(name, expression, _)| custom(name, expression));
-    world.until("customrule/holds", |it| it["status"]["phase"] == "Ready");
+    world.until("customrule/holds", |rule| rule["status"]["phase"] == "Ready");
     assert_eq!(world.done("ours", 0)["status"]["result"], "NON-COMPLIANT");
     for (name, _, status) in rules {
         assert_eq!(world.get(&format!("ccr/ours-{name}"))["status"], status, "{name}");

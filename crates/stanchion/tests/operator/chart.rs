@@ -25,7 +25,10 @@ fn rendered(arguments: &[&str]) -> Vec<Value> {
 }
 
 fn find<'a>(objects: &'a [Value], kind: &str, name: &str) -> &'a Value {
-    objects.iter().find(|it| it["kind"] == kind && it["metadata"]["name"] == name).unwrap_or(&Value::Null)
+    objects
+        .iter()
+        .find(|object| object["kind"] == kind && object["metadata"]["name"] == name)
+        .unwrap_or(&Value::Null)
 }
 
 #[test]
@@ -39,8 +42,9 @@ fn the_charts_crds_are_the_generated_ones() {
 #[ignore = "needs helm"]
 fn each_component_can_be_switched_off() {
     for component in ["operator", "agent", "guard"] {
-        let has_it =
-            |objects: Vec<Value>| objects.iter().any(|it| text(&it["metadata"]["name"]).contains(component));
+        let has_it = |objects: Vec<Value>| {
+            objects.iter().any(|object| text(&object["metadata"]["name"]).contains(component))
+        };
         assert!(has_it(rendered(&[])));
         assert!(!has_it(rendered(&["--set", &format!("{component}.enabled=false")])), "{component}");
     }
@@ -134,7 +138,10 @@ fn only_pools_let_the_agent_write_and_even_they_give_it_no_rights() {
         assert_eq!(agent(objects)["securityContext"]["privileged"] == true, writes);
         assert_eq!(agent(objects)["args"].to_string().contains("--pools"), writes);
         assert_eq!(find(objects, "ClusterRole", "stanchion-pools").is_object(), writes);
-        assert_eq!(objects.iter().filter(|it| it["subjects"][0]["name"] == "stanchion-agent").count(), 1);
+        assert_eq!(
+            objects.iter().filter(|binding| binding["subjects"][0]["name"] == "stanchion-agent").count(),
+            1
+        );
     }
     assert_eq!(find(&on, "Role", "stanchion-agent"), find(&off, "Role", "stanchion-agent"));
     assert_contains(&agent(&on)["args"].to_string(), "--health-command=test $$(a)");

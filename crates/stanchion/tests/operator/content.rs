@@ -72,9 +72,9 @@ fn settle(world: &World, image: &str, file: &str, state: &str) -> Value {
         "eks",
         json!({"spec": {"contentImage": image, "contentFile": file}}),
     ));
-    world.until("pb/eks", |it| {
-        it["status"]["observedGeneration"] == it["metadata"]["generation"]
-            && it["status"]["dataStreamStatus"] == state
+    world.until("pb/eks", |bundle| {
+        bundle["status"]["observedGeneration"] == bundle["metadata"]["generation"]
+            && bundle["status"]["dataStreamStatus"] == state
     })
 }
 
@@ -140,7 +140,7 @@ fn a_moved_tag_is_noticed(world: &World, image: &str, first: &Value) {
     world.kubectl(&["label", "profile.compliance/eks-cis", "team=platform"]);
     world.push("eks:latest", &[installed(&format!("sid/content/{EKS}"))]);
     let second =
-        world.until("pb/eks", |it| it["status"]["contentDigest"] != first["status"]["contentDigest"]);
+        world.until("pb/eks", |bundle| bundle["status"]["contentDigest"] != first["status"]["contentDigest"]);
     assert_ne!(second["status"]["objectCount"], first["status"]["objectCount"]);
     let is_whole =
         || Some(versions(world).split(' ').count() as i64) == second["status"]["objectCount"].as_i64();

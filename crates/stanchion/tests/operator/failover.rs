@@ -27,8 +27,15 @@ fn results_survive_the_operator() {
 
 /// What the results and remediations say.
 fn outcome(world: &World) -> Vec<Value> {
-    let essence =
-        |it: &Value| json!([it["kind"], it["metadata"]["name"], it["status"], it["evidence"], it["spec"]]);
+    let essence = |object: &Value| {
+        json!([
+            object["kind"],
+            object["metadata"]["name"],
+            object["status"],
+            object["evidence"],
+            object["spec"]
+        ])
+    };
     world.list("ccr,cr", "").iter().map(essence).collect()
 }
 
@@ -67,7 +74,7 @@ fn killed_in_each_phase(world: &World, expected: &[Value]) -> Process {
             world
                 .list("ccr", "")
                 .iter()
-                .all(|it| it["metadata"]["annotations"][key("last-scanned-timestamp")] == *started)
+                .all(|result| result["metadata"]["annotations"][key("last-scanned-timestamp")] == *started)
         );
         let announced = "--field-selector=involvedObject.name=scan,reason=ResultAvailable";
         let counts = world.kubectl(&["get", "events", announced, "-ojsonpath={.items[*].count}"]);
@@ -95,7 +102,7 @@ fn a_standby_replaces_a_frozen_leader(world: &World, mut leader: Process) {
     assert_eq!(without_renewal(renewed), without_renewal(lease), "a healthy pair only renews the Lease");
 
     leader.signal("STOP");
-    world.until("configmap/stanchion-operator", |it| it["data"]["address"] == address);
+    world.until("configmap/stanchion-operator", |endpoint| endpoint["data"]["address"] == address);
     leader.signal("CONT");
     assert_eq!(leader.0.wait().unwrap().code(), Some(1), "the old leader stops itself");
 

@@ -139,11 +139,11 @@ fn a_rules_documents_are_switched_together(world: &World) {
         world.apply(&object("ComplianceRemediation", name, json!({"metadata": metadata, "spec": spec})));
     }
     world.set_apply("doc-1", true);
-    world.until(CLUSTER, |it| {
-        it["spec"]["audit"] == json!({"profile": "Default", "doc": true, "doc-1": true})
+    world.until(CLUSTER, |object| {
+        object["spec"]["audit"] == json!({"profile": "Default", "doc": true, "doc-1": true})
     });
     world.set_apply("doc", false);
-    world.until(CLUSTER, |it| it["spec"]["audit"] == json!({"profile": "Default"}));
+    world.until(CLUSTER, |object| object["spec"]["audit"] == json!({"profile": "Default"}));
 
     assert_contains(&world.plan(&["suite/rules"]), "apply doc-2\n");
     world.kubectl(&["label", "ccr/another", &format!("{}=MANUAL", key("check-status"))]);
@@ -156,9 +156,9 @@ fn a_rules_documents_are_switched_together(world: &World) {
 fn a_fix_is_repaired_but_not_fought_over(world: &World) {
     world.set_apply("b", true);
     for round in 0..4 {
-        world.until("rems/b", |it| {
-            it["status"]["applicationState"] == "Applied"
-                && it["status"]["repairs"].as_array().map_or(0, Vec::len) == round
+        world.until("rems/b", |remediation| {
+            remediation["status"]["applicationState"] == "Applied"
+                && remediation["status"]["repairs"].as_array().map_or(0, Vec::len) == round
         });
         assert_eq!(world.get(CLUSTER)["spec"]["encryption"]["type"], "aesgcm");
         world.patch(CLUSTER, json!({"spec": {"encryption": {"type": "identity"}}}));

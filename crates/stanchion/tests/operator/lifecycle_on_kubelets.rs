@@ -135,7 +135,7 @@ fn nothing_is_in_the_way(world: &World) {
         "validatingwebhookconfigurations,mutatingwebhookconfigurations,validatingadmissionpolicies";
     assert_eq!(world.kubectl(&["get", admission, "-oname"]), "");
     let stored = world.list("pb,suites,scans,ccr,rems", "");
-    assert!(stored.len() >= 4 && stored.iter().all(|it| it["metadata"]["finalizers"].is_null()));
+    assert!(stored.len() >= 4 && stored.iter().all(|object| object["metadata"]["finalizers"].is_null()));
     let worker = world.get("mcp/worker");
     assert!(!is_paused(&worker) && worker["metadata"]["annotations"][PAUSE].is_null());
     assert!(is_paused(&world.get("mcp/master")), "an administrator's pause stays");
@@ -160,7 +160,7 @@ fn reinstall_from_a_release(world: &World, values: &str) {
         &json!({"apiVersion": "policy/v1", "kind": "PodDisruptionBudget", "metadata": {"name": "precious"},
         "spec": {"minAvailable": 2, "selector": {"matchLabels": labels}}}),
     );
-    world.until("pdb/precious", |it| it["status"]["currentHealthy"] == 2);
+    world.until("pdb/precious", |budget| budget["status"]["currentHealthy"] == 2);
     world.patch("mcp/worker", json!({"spec": {"drain": {"deletePodsWithoutController": true}}}));
 
     let file = |name: &str| world.path("release").join(name).display().to_string();

@@ -24,7 +24,7 @@ fn a_node_counts_only_by_its_own_report() {
 }
 
 fn until_only_node_two_is_awaited(world: &World) {
-    world.until("scan/scan", |it| text(&it["status"]["warnings"]).starts_with("Waiting for node-2 ("));
+    world.until("scan/scan", |scan| text(&scan["status"]["warnings"]).starts_with("Waiting for node-2 ("));
 }
 
 fn only_node_twos_token_can_answer_for_it(world: &World) {

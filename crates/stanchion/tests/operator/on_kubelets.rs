@@ -86,10 +86,10 @@ fn bind(world: &World) {
         bundle("ocp4", OCP4),
     ]}));
 
-    let suite = world.until("suite/all", |it| it["status"]["phase"] == "DONE");
+    let suite = world.until("suite/all", |suite| suite["status"]["phase"] == "DONE");
     assert_eq!(suite["status"]["result"], "INCONSISTENT");
     let scans: Vec<_> =
-        suite["status"]["scanStatuses"].as_array().unwrap().iter().map(|it| text(&it["name"])).collect();
+        suite["status"]["scanStatuses"].as_array().unwrap().iter().map(|scan| text(&scan["name"])).collect();
     assert_eq!(scans, ["ours-master", SCAN, "ocp4-cis"]);
     assert_eq!(world.get("ssb/all")["status"]["phase"], "READY");
     assert_eq!(world.list("pods", "").len(), 5, "an operator, two agents and two guards");
@@ -98,7 +98,10 @@ fn bind(world: &World) {
 /// By rule id without its prefix.
 fn statuses(world: &World) -> BTreeMap<String, String> {
     let results = world.list("ccr", &format!("{}={SCAN}", key("scan-name")));
-    results.iter().map(|it| (text(&it["id"]).replace(PREFIX, ""), text(&it["status"]).into())).collect()
+    results
+        .iter()
+        .map(|result| (text(&result["id"]).replace(PREFIX, ""), text(&result["status"]).into()))
+        .collect()
 }
 
 fn verdicts(file: PathBuf) -> BTreeMap<String, String> {
@@ -106,7 +109,7 @@ fn verdicts(file: PathBuf) -> BTreeMap<String, String> {
     lines
         .lines()
         .filter_map(|line| line.split_once(' '))
-        .map(|(id, it)| (id.replace(PREFIX, ""), it.into()))
+        .map(|(id, verdict)| (id.replace(PREFIX, ""), verdict.into()))
         .collect()
 }
 
@@ -148,8 +151,8 @@ fn results_equal_openscaps(world: &World, results: &BTreeMap<String, String>) {
         let ours = verdicts(world.path(&format!("fetched/{SCAN}/{node}.xml")));
         let differing: Vec<_> = theirs
             .iter()
-            .filter(|(id, it)| ours.get(*id) != Some(it))
-            .map(|(id, it)| (id, it, ours.get(id)))
+            .filter(|(id, verdict)| ours.get(*id) != Some(verdict))
+            .map(|(id, verdict)| (id, verdict, ours.get(id)))
             .collect();
         assert_eq!((differing, ours.len()), (Vec::new(), theirs.len()), "on {node}: rule, OpenSCAP's, ours");
     }
@@ -270,12 +273,12 @@ fn a_mistake_in_the_tailoring_keeps_the_suite(world: &World) {
         "tp/ours",
         json!({"spec": {"enableRules": [{"name": "rhcos4-misspelt", "rationale": "ours"}]}}),
     );
-    let binding = world.until("ssb/all", |it| it["status"]["phase"] == "INVALID");
+    let binding = world.until("ssb/all", |binding| binding["status"]["phase"] == "INVALID");
     assert_contains(text(&condition(&binding, "Ready")["message"]), "Rule rhcos4-misspelt was not found");
     assert!(world.get("configmap/ours-tp").is_null());
 
     world.patch("scansetting/default", json!({"suspend": true}));
-    assert_eq!(scans(world.until("suite/all", |it| it["spec"]["suspend"] == true)), before);
+    assert_eq!(scans(world.until("suite/all", |suite| suite["spec"]["suspend"] == true)), before);
     world.patch("tp/ours", json!({"spec": {"enableRules": null}}));
-    world.until("ssb/all", |it| it["status"]["phase"] == "SUSPENDED");
+    world.until("ssb/all", |binding| binding["status"]["phase"] == "SUSPENDED");
 }

@@ -32,13 +32,13 @@ fn a_suite_scans_rescans_and_goes() {
 
 fn set_scans(world: &World, scan: Value) {
     world.patch("suite/nightly", json!({"spec": {"scans": [scan]}}));
-    world.until("scan/workers", |it| {
-        ["rule", "contentImage"].iter().all(|field| it["spec"][field] == scan[field])
+    world.until("scan/workers", |live| {
+        ["rule", "contentImage"].iter().all(|field| live["spec"][field] == scan[field])
     });
 }
 
 fn a_failure_has_evidence_and_a_remediation(world: &World, listed: &Value) {
-    let suite = world.until("suite/nightly", |it| it["status"]["phase"] == "DONE");
+    let suite = world.until("suite/nightly", |suite| suite["status"]["phase"] == "DONE");
     let scan = world.get("scan/workers");
     assert_eq!(suite["status"]["result"], "NON-COMPLIANT");
     assert_eq!(
@@ -155,17 +155,17 @@ fn raw_results_rotate_and_need_the_callers_rights(world: &World) {
 
 fn the_schedule_runs_until_it_is_suspended(world: &World) {
     world.patch("suite/nightly", json!({"spec": {"schedule": "@every 2s"}}));
-    world.until("scan/workers", |it| it["status"]["currentIndex"].as_i64() >= Some(6));
+    world.until("scan/workers", |scan| scan["status"]["currentIndex"].as_i64() >= Some(6));
     world.patch("suite/nightly", json!({"spec": {"schedule": "sometimes"}}));
-    let suite = world.until("suite/nightly", |it| it["status"]["result"] == "ERROR");
+    let suite = world.until("suite/nightly", |suite| suite["status"]["result"] == "ERROR");
     assert_contains(text(&suite["status"]["errorMessage"]), "\"sometimes\" is not valid");
 
-    let is_at_rest = |it: &Value| {
-        it["status"]["phase"] == "DONE" && it["metadata"]["annotations"][key("rescan")].is_null()
+    let is_at_rest = |object: &Value| {
+        object["status"]["phase"] == "DONE" && object["metadata"]["annotations"][key("rescan")].is_null()
     };
     let scan = world.until("scan/workers", is_at_rest);
     world.patch("suite/nightly", json!({"spec": {"schedule": "@every 1s", "suspend": true}}));
-    world.until("suite/nightly", |it| it["status"]["result"] == "COMPLIANT");
+    world.until("suite/nightly", |suite| suite["status"]["result"] == "COMPLIANT");
     assert_eq!(world.get("scan/workers"), scan);
 }
 
@@ -195,8 +195,9 @@ fn mistakes_end_in_an_error_that_names_them(world: &World, image: &str) {
         assert_contains(text(&status["errormsg"]), cause);
     }
     world.apply(&scan("mistyped", &json!({"contentImage": format!("{}/a", free_address())})));
-    world
-        .until("scan/mistyped", |it| text(&it["status"]["warnings"]).starts_with("Waiting for the registry"));
+    world.until("scan/mistyped", |scan| {
+        text(&scan["status"]["warnings"]).starts_with("Waiting for the registry")
+    });
     world.patch("scan/mistyped", json!({"spec": {"contentImage": format!("{image}-absent")}}));
     assert_contains(text(&world.done("mistyped", 0)["status"]["errormsg"]), "manifest unknown");
 

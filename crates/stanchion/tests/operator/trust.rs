@@ -120,7 +120,8 @@ fn a_node_cannot_start_an_update_or_read_results(world: &World) {
 fn a_node_cannot_read_another_pools_config(world: &World) {
     world.patch("mcp/worker", json!({"spec": {"paused": true}}));
     for (pool, answer) in [("master", 410), ("worker", 200)] {
-        let pool = world.until(&format!("mcp/{pool}"), |it| it["spec"]["configuration"]["name"].is_string());
+        let pool =
+            world.until(&format!("mcp/{pool}"), |pool| pool["spec"]["configuration"]["name"].is_string());
         let config = text(&pool["spec"]["configuration"]["name"]);
         // As its kubelet may.
         let claim = json!({keys::DESIRED_CONFIG: config, keys::STATE: "Working"});

@@ -42,9 +42,9 @@ fn every_format_is_valid_and_has_the_same_counts() {
     let (ours, theirs) = real_results(&folder);
     let verdicts = |assessment: &Value| {
         let findings = assessment["scans"][0]["reports"][0]["findings"].as_array().unwrap().iter();
-        Vec::from_iter(
-            findings.map(|it| [&it["id"], &it["title"], &it["result"], &it["severity"]].map(Value::clone)),
-        )
+        Vec::from_iter(findings.map(|finding| {
+            [&finding["id"], &finding["title"], &finding["result"], &finding["severity"]].map(Value::clone)
+        }))
     };
     assert!(verdicts(&ours).len() > 30);
     assert_eq!(verdicts(&ours), verdicts(&theirs));
@@ -104,7 +104,7 @@ fn another_scanners_evidence_quotes_no_file() {
     let page = folder.stanchion("report arf.xml").ok();
     ["no password", "filepath /etc/app", "openscap 1.3.7", "2020-01-02 03:04"]
         .iter()
-        .for_each(|it| assert_contains(&page, it));
+        .for_each(|expected| assert_contains(&page, expected));
     assert!(!page.contains("hunter2"));
 }
 

@@ -24,7 +24,7 @@ struct Plugin<'a> {
 impl Plugin<'_> {
     fn command(&self, program: &str) -> Command {
         let path = [self.folder.path("bin"), installed("openshift/bin")]
-            .map(|it| it.display().to_string())
+            .map(|path| path.display().to_string())
             .join(":");
         let mut command = Command::new(program);
         command.env("PATH", format!("{path}:{}", std::env::var("PATH").unwrap()));
@@ -71,7 +71,7 @@ fn each_command_works_through_kubectl_and_oc() {
         json!({"contentImage": world.push("small:1", &[folder.path("ds.xml")]), "contentFile": "ds.xml"});
     world.apply(&object("ProfileBundle", "small", json!({"spec": spec})));
     world.apply(&object("ScanSetting", "workers", json!({"roles": ["worker"]})));
-    world.until("pb/small", |it| it["status"]["dataStreamStatus"] == "VALID");
+    world.until("pb/small", |bundle| bundle["status"]["dataStreamStatus"] == "VALID");
     for node in ["node-1", "node-2"] {
         world.write(node, "etc/telnet", &format!("on {PLANTED}\n"));
     }
@@ -113,7 +113,7 @@ fn bind([kubectl, oc]: &[Plugin; 2]) {
         &oc.run("bind -N typo -S workers profiles/smal-base").exits(0).stderr,
         "nearest names are small-base",
     );
-    world.until("ssb/typo", |it| it["status"]["phase"].is_string());
+    world.until("ssb/typo", |binding| binding["status"]["phase"].is_string());
     world.done(SCAN, 0);
 }
 
@@ -297,7 +297,7 @@ fn argocd_hooks_leave_anothers_pause(plugin: &Plugin) {
         let job = plugin.manifest(&format!("argo/mcp-{hook}-hook.yaml"));
         let container = &job["spec"]["template"]["spec"]["containers"][0];
         let words = Vec::from_iter(
-            ["command", "args"].iter().flat_map(|it| container[it].as_array().unwrap()).map(text),
+            ["command", "args"].iter().flat_map(|field| container[field].as_array().unwrap()).map(text),
         );
         run(plugin.command(words[0]).args(&words[1..])).ok();
         assert_eq!(

@@ -33,7 +33,10 @@ fn kubernetes_own_objects_raise_no_alarm_and_what_is_hidden_is_not_judged(cluste
                 assert_eq!(finding["result"], "notchecked");
                 assert_contains(text(&finding["reason"]), "managed cluster");
             }
-            _ => assert!(all(&finding["objects"]).iter().all(|it| it["name"] == "default"), "{finding}"),
+            _ => assert!(
+                all(&finding["objects"]).iter().all(|object| object["name"] == "default"),
+                "{finding}"
+            ),
         }
     }
 }

@@ -41,7 +41,7 @@ fn changes() -> Vec<(&'static str, Value)> {
         {"configMap": {"name": "a"}}, {"secret": {"secretName": "a"}}, {"csi": {"driver": "a"}}, {"downwardAPI": {}},
         {"projected": {}}, {"persistentVolumeClaim": {"claimName": "a"}}, {"gitRepo": {"repository": "a"}}, {"image": {"reference": "a"}}]);
     let named = |volume: &Value| json!([set(volume.clone(), "name", json!("volume"))]);
-    let annotation = |it: &str| json!({"container.apparmor.security.beta.kubernetes.io/a": it});
+    let annotation = |profile: &str| json!({"container.apparmor.security.beta.kubernetes.io/a": profile});
     vec![
         ("spec/hostNetwork", switch()),
         ("spec/hostPID", switch()),
@@ -55,7 +55,7 @@ fn changes() -> Vec<(&'static str, Value)> {
         ("S/runAsUser", json!([0, 1000, null])),
         ("S/seccompProfile", profile()),
         ("S/appArmorProfile", profile()),
-        ("S/seLinuxOptions", each(types, |it| json!({"type": it}))),
+        ("S/seLinuxOptions", each(types, |name| json!({"type": name}))),
         ("S/seLinuxOptions", json!([{"user": "a"}, {"role": "a"}, {"level": "s0"}, {"type": ""}])),
         ("S/windowsOptions/hostProcess", switch()),
         (

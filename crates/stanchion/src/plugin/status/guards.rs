@@ -3,6 +3,7 @@
 use std::io::{self, Write};
 
 use futures::{StreamExt, stream};
+use itertools::Itertools;
 use k8s_openapi::api::admissionregistration::v1::{ValidatingWebhookConfiguration, WebhookClientConfig};
 use k8s_openapi::api::discovery::v1::EndpointSlice;
 use kube::api::{ApiResource, DynamicObject, GroupVersionKind, ListParams};
@@ -10,7 +11,7 @@ use kube::{Api, Client, Discovery, ResourceExt};
 use serde::Serialize;
 use stanchion_webhook::{LABEL, WEBHOOK_SUFFIX};
 
-use super::section;
+use super::write_section;
 use crate::objects::{in_words, list_all};
 
 /// Events cannot be protected. Kubernetes copies a Service's label to the others, where it means nothing.
@@ -44,45 +45,37 @@ pub struct Protected {
     protection: String,
 }
 
-pub async fn guards(client: &Client) -> kube::Result<Vec<Guard>> {
+pub async fn read_guards(client: &Client) -> kube::Result<Vec<Guard>> {
     let mut guards = Vec::new();
     for configuration in list_all(&Api::<ValidatingWebhookConfiguration>::all(client.clone()), "").await? {
         let hooks = configuration.webhooks.as_deref().unwrap_or_default();
         if let Some(hook) = hooks.iter().find(|hook| hook.name.ends_with(WEBHOOK_SUFFIX)) {
-            let (endpoint, ready_replicas) = endpoint(client, &hook.client_config).await;
-            guards.push(Guard {
-                name: configuration.name_any(),
-                webhooks: hooks.len(),
-                endpoint,
-                ready_replicas,
-            });
+            let (endpoint, ready_replicas) = describe_endpoint(client, &hook.client_config).await;
+            let (name, webhooks) = (configuration.name_any(), hooks.len());
+            guards.push(Guard { name, webhooks, endpoint, ready_replicas });
         }
     }
     Ok(guards)
 }
 
-async fn endpoint(client: &Client, config: &WebhookClientConfig) -> (String, Option<usize>) {
+/// Returns a webhook's address and, for a Service, its number of ready pods.
+async fn describe_endpoint(client: &Client, config: &WebhookClientConfig) -> (String, Option<usize>) {
     let Some(service) = &config.service else {
-        return (
-            config.url.iter().flat_map(|url| url.split('/').take(3)).collect::<Vec<_>>().join("/"),
-            None,
-        );
+        return (config.url.iter().flat_map(|url| url.split('/').take(3)).join("/"), None);
     };
     let api = Api::<EndpointSlice>::namespaced(client.clone(), &service.namespace);
     let slices = list_all(&api, &format!("kubernetes.io/service-name={}", service.name)).await.ok();
     let ready = slices.map(|slices| {
         let endpoints = slices.iter().flat_map(|slice| &slice.endpoints);
-        let ready = endpoints.filter(|it| it.conditions.as_ref().is_none_or(|it| it.ready != Some(false)));
+        let ready = endpoints
+            .filter(|endpoint| endpoint.conditions.as_ref().and_then(|state| state.ready) != Some(false));
         // A pod with two address families is in two slices.
-        ready
-            .map(|it| it.target_ref.as_ref().map(|pod| &pod.name))
-            .collect::<std::collections::BTreeSet<_>>()
-            .len()
+        ready.unique_by(|endpoint| endpoint.target_ref.as_ref().map(|pod| &pod.name)).count()
     });
     (format!("service {}/{}", service.namespace, service.name), ready)
 }
 
-pub async fn policies(client: &Client) -> kube::Result<Vec<Policy>> {
+pub async fn read_policies(client: &Client) -> kube::Result<Vec<Policy>> {
     let resource = ApiResource::from_gvk(&GroupVersionKind::gvk("stanchion.dev", "v1", "FreezePolicy"));
     let policy = |policy: DynamicObject| {
         let spec = &policy.data["spec"];
@@ -102,17 +95,18 @@ pub async fn policies(client: &Client) -> kube::Result<Vec<Policy>> {
     Ok(list_all(&Api::all_with(client.clone(), &resource), "").await?.into_iter().map(policy).collect())
 }
 
-/// In every namespace, and what kept the list from being whole.
-pub async fn protected(client: &Client) -> (Vec<Protected>, Option<String>) {
+/// Searches every kind and namespace for protected objects. Also returns what could not be searched.
+pub async fn find_protected(client: &Client) -> (Vec<Protected>, Option<String>) {
     let discovery = match Discovery::new(client.clone()).run_aggregated().await {
         Ok(discovery) => discovery,
         Err(error) => return (Vec::new(), Some(format!("protected objects: {:#}", in_words(error)))),
     };
-    let kinds = discovery.groups().flat_map(|group| group.resources_by_stability()).filter(|(kind, able)| {
-        able.supports_operation("list")
-            && able.supports_operation("delete")
-            && !NOT_SEARCHED.contains(&kind.kind.as_str())
-    });
+    let kinds =
+        discovery.groups().flat_map(|group| group.resources_by_stability()).filter(|(kind, capabilities)| {
+            capabilities.supports_operation("list")
+                && capabilities.supports_operation("delete")
+                && !NOT_SEARCHED.contains(&kind.kind.as_str())
+        });
     let labelled = &ListParams::default().labels(&format!("{LABEL} in (Always,Cascading)"));
     let search = |(kind, _): (ApiResource, _)| async move {
         let listed = Api::<DynamicObject>::all_with(client.clone(), &kind).list_metadata(labelled).await;
@@ -134,11 +128,8 @@ pub async fn protected(client: &Client) -> (Vec<Protected>, Option<String>) {
     }
     found.sort();
     failed.sort();
-    (
-        found,
-        (!failed.is_empty())
-            .then(|| format!("protected objects among {}", stanchion_report::some_of(&failed, 3))),
-    )
+    let error = format!("protected objects among {}", stanchion_report::some_of(&failed, 3));
+    (found, (!failed.is_empty()).then_some(error))
 }
 
 pub fn write(
@@ -147,21 +138,19 @@ pub fn write(
     objects: &[Protected],
     out: &mut dyn Write,
 ) -> io::Result<()> {
-    let guard = |it: &Guard| {
-        let ready = it.ready_replicas.map_or_else(|| "unknown".into(), |count| count.to_string());
-        [it.name.clone(), it.webhooks.to_string(), ready, it.endpoint.clone()]
+    let guard = |guard: &Guard| {
+        let ready = guard.ready_replicas.map_or_else(|| "unknown".into(), |count| count.to_string());
+        [guard.name.clone(), guard.webhooks.to_string(), ready, guard.endpoint.clone()]
     };
-    section(["GUARD", "WEBHOOKS", "READY", "ENDPOINT"], guards.iter().map(guard), out)?;
-    let policy = |it: &Policy| [&it.name, &it.kind, &it.action, &it.ready].map(String::clone);
-    section(["FREEZE POLICY", "KIND", "ACTION", "READY"], policies.iter().map(policy), out)?;
-    let object = |it: &Protected| {
-        [format!("{}/{}", it.resource, it.name), it.namespace.clone(), it.protection.clone()]
+    write_section(["GUARD", "WEBHOOKS", "READY", "ENDPOINT"], guards.iter().map(guard), out)?;
+    let policy =
+        |policy: &Policy| [&policy.name, &policy.kind, &policy.action, &policy.ready].map(String::clone);
+    write_section(["FREEZE POLICY", "KIND", "ACTION", "READY"], policies.iter().map(policy), out)?;
+    let object = |object: &Protected| {
+        [format!("{}/{}", object.resource, object.name), object.namespace.clone(), object.protection.clone()]
     };
-    section(
-        ["PROTECTED OBJECT", "NAMESPACE", "PROTECTION"],
-        objects.iter().take(OBJECTS_SHOWN).map(object),
-        out,
-    )?;
+    let shown = objects.iter().take(OBJECTS_SHOWN).map(object);
+    write_section(["PROTECTED OBJECT", "NAMESPACE", "PROTECTION"], shown, out)?;
     if objects.len() > OBJECTS_SHOWN {
         writeln!(out, "  {} more with -o json", objects.len() - OBJECTS_SHOWN)?;
     }

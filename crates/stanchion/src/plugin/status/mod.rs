@@ -5,16 +5,15 @@ mod pools;
 mod suites;
 
 use std::io::{self, ErrorKind, IsTerminal, Write};
-use std::process::ExitCode;
 use std::time::Duration;
 
 use kube::Client;
 use serde::Serialize;
 use tokio::time::Instant;
 
-use crate::connect::{ClusterArgs, block_on};
+use crate::connect::ClusterArgs;
 use crate::objects::in_words;
-use crate::terminal::{self, DIM, Plain, Style};
+use crate::terminal::{self, DIM, Escaped, OutputFormat};
 
 const POLL: Duration = Duration::from_secs(2);
 /// Finding protected objects takes a request for each kind in the cluster.
@@ -29,7 +28,7 @@ pub struct Args {
     watch: bool,
     /// How to print the status
     #[arg(short, long, value_name = "FORMAT", default_value = "table", ignore_case = true)]
-    output: Style,
+    output: OutputFormat,
     #[command(flatten)]
     cluster: ClusterArgs,
 }
@@ -47,42 +46,43 @@ struct Status {
     unreadable: Vec<String>,
 }
 
-pub fn run(args: Args) -> anyhow::Result<ExitCode> {
-    block_on(async {
-        let client = args.cluster.connect().await?;
+pub fn run(args: Args) -> anyhow::Result<()> {
+    args.cluster.with_client(async |client| {
         client.apiserver_version().await.map_err(in_words)?;
         let (mut protected, mut searched, mut shown) =
-            (guards::protected(&client).await, Instant::now(), Vec::new());
+            (guards::find_protected(&client).await, Instant::now(), Vec::new());
         loop {
-            let status = read(&client, protected.clone()).await;
+            let status = read_status(&client, protected.clone()).await;
             let text = args.output.render(&status, |out| write(&status, out))?;
             if !args.watch {
-                terminal::print(|out| out.write_all(&text))?;
-                return Ok(ExitCode::SUCCESS);
+                return terminal::print_bytes(&text);
             }
             if text != shown {
                 let separator = match args.output {
-                    Style::Table if io::stdout().is_terminal() => CLEAR_SCREEN,
-                    Style::Table | Style::Yaml if !shown.is_empty() => "---\n",
+                    OutputFormat::Table if io::stdout().is_terminal() => CLEAR_SCREEN,
+                    OutputFormat::Table | OutputFormat::Yaml if !shown.is_empty() => "---\n",
                     _ => "",
                 };
                 match io::stdout().write_all(&[separator.as_bytes(), &text].concat()) {
-                    Err(error) if error.kind() == ErrorKind::BrokenPipe => return Ok(ExitCode::SUCCESS),
+                    Err(error) if error.kind() == ErrorKind::BrokenPipe => return Ok(()),
                     written => written?,
                 }
                 shown = text;
             }
             tokio::time::sleep(POLL).await;
             if searched.elapsed() > SLOW_POLL {
-                (protected, searched) = (guards::protected(&client).await, Instant::now());
+                (protected, searched) = (guards::find_protected(&client).await, Instant::now());
             }
         }
     })
 }
 
-/// Few people may read everything, so a part that fails leaves the others.
-async fn read(client: &Client, (protected_objects, gap): (Vec<guards::Protected>, Option<String>)) -> Status {
-    fn part<T>(name: &str, rows: kube::Result<Vec<T>>, unreadable: &mut Vec<String>) -> Vec<T> {
+/// Reads every part of the status. Few users may read them all, so a failed part is only noted.
+async fn read_status(
+    client: &Client,
+    (protected_objects, search_error): (Vec<guards::Protected>, Option<String>),
+) -> Status {
+    fn rows_or_note<T>(name: &str, rows: kube::Result<Vec<T>>, unreadable: &mut Vec<String>) -> Vec<T> {
         rows.unwrap_or_else(|error| {
             if !matches!(&error, kube::Error::Api(status) if status.code == 404) {
                 unreadable.push(format!("{name}: {:#}", in_words(error)));
@@ -93,40 +93,38 @@ async fn read(client: &Client, (protected_objects, gap): (Vec<guards::Protected>
     let (scans, pools, guards, policies) = tokio::join!(
         suites::read(client),
         pools::read(client),
-        guards::guards(client),
-        guards::policies(client)
+        guards::read_guards(client),
+        guards::read_policies(client)
     );
-    let mut unreadable = Vec::from_iter(gap);
+    let mut unreadable = Vec::from_iter(search_error);
     Status {
         namespace: client.default_namespace().into(),
-        scans: part("suites", scans, &mut unreadable),
-        pools: part("pools", pools, &mut unreadable),
-        guards: part("guards", guards, &mut unreadable),
-        freeze_policies: part("freeze policies", policies, &mut unreadable),
+        scans: rows_or_note("suites", scans, &mut unreadable),
+        pools: rows_or_note("pools", pools, &mut unreadable),
+        guards: rows_or_note("guards", guards, &mut unreadable),
+        freeze_policies: rows_or_note("freeze policies", policies, &mut unreadable),
         protected_objects,
         unreadable,
     }
 }
 
 fn write(status: &Status, out: &mut dyn Write) -> io::Result<()> {
-    match status.scans.is_empty() {
-        true => writeln!(
-            out,
-            "Found no suite in namespace {}; choose another with -n, or start one with bind.",
-            Plain(&status.namespace)
-        )?,
-        false => suites::write(&status.scans, out)?,
+    if status.scans.is_empty() {
+        let advice = "choose another with -n, or start one with bind";
+        writeln!(out, "Found no suite in namespace {}; {advice}.", Escaped(&status.namespace))?;
+    } else {
+        suites::write(&status.scans, out)?;
     }
     pools::write(&status.pools, out)?;
     guards::write(&status.guards, &status.freeze_policies, &status.protected_objects, out)?;
     for (index, part) in status.unreadable.iter().enumerate() {
-        writeln!(out, "{}{DIM}Cannot read {}{DIM:#}", if index == 0 { "\n" } else { "" }, Plain(part))?;
+        writeln!(out, "{}{DIM}Cannot read {}{DIM:#}", if index == 0 { "\n" } else { "" }, Escaped(part))?;
     }
     Ok(())
 }
 
-/// A table after a blank line, unless it has no rows.
-fn section<const N: usize>(
+/// Writes a blank line and a table, unless there are no rows.
+fn write_section<const N: usize>(
     header: [&str; N],
     rows: impl Iterator<Item = [String; N]>,
     out: &mut dyn Write,
@@ -136,5 +134,5 @@ fn section<const N: usize>(
         return Ok(());
     }
     writeln!(out)?;
-    terminal::table(header, &rows, out)
+    terminal::write_table(header, &rows, out)
 }

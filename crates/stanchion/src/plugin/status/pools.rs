@@ -7,7 +7,7 @@ use serde::Serialize;
 use stanchion_machine_config::MachineConfigPool;
 
 use crate::objects::list_all;
-use crate::terminal::Plain;
+use crate::terminal::Escaped;
 
 #[derive(Serialize)]
 #[serde(rename_all = "camelCase")]
@@ -24,18 +24,14 @@ pub struct Row {
 pub async fn read(client: &Client) -> kube::Result<Vec<Row>> {
     let row = |pool: MachineConfigPool| {
         let conditions = ["RenderDegraded", "NodeDegraded"].map(|name| pool.status.conditions.get(name));
+        let degraded = conditions.into_iter().flatten().find(|condition| condition.status == "True");
         Row {
             name: pool.name().into(),
             nodes: pool.status.machine_count,
             updated: pool.status.updated_machine_count,
             degraded: pool.status.degraded_machine_count,
             pause: stanchion_planner::pause::describe(&pool),
-            problem: conditions
-                .into_iter()
-                .flatten()
-                .find(|it| it.status == "True")
-                .map(|it| it.message.clone())
-                .unwrap_or_default(),
+            problem: degraded.map(|condition| condition.message.clone()).unwrap_or_default(),
         }
     };
     Ok(list_all(&Api::all(client.clone()), "").await?.into_iter().map(row).collect())
@@ -46,7 +42,7 @@ pub fn write(rows: &[Row], out: &mut dyn Write) -> io::Result<()> {
         let pause = row.pause.clone().unwrap_or_else(|| "-".into());
         [row.name.clone(), format!("{}/{}", row.updated, row.nodes), row.degraded.to_string(), pause]
     };
-    super::section(["POOL", "UPDATED", "DEGRADED", "PAUSE"], rows.iter().map(cells), out)?;
-    let mut troubled = rows.iter().filter(|row| !row.problem.is_empty());
-    troubled.try_for_each(|row| writeln!(out, "  {}: {}", Plain(&row.name), Plain(&row.problem)))
+    super::write_section(["POOL", "UPDATED", "DEGRADED", "PAUSE"], rows.iter().map(cells), out)?;
+    let mut degraded = rows.iter().filter(|row| !row.problem.is_empty());
+    degraded.try_for_each(|row| writeln!(out, "  {}: {}", Escaped(&row.name), Escaped(&row.problem)))
 }

@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::io::{self, Write};
 
+use itertools::Itertools;
 use jiff::Timestamp;
 use kube::api::ListParams;
 use kube::{Api, Client, ResourceExt};
@@ -10,7 +11,7 @@ use serde::Serialize;
 use stanchion_crds::*;
 
 use crate::objects::{Object, list_all};
-use crate::terminal::{self, Plain};
+use crate::terminal::{self, Escaped};
 
 #[derive(Default, Serialize)]
 #[serde(rename_all = "camelCase")]
@@ -26,20 +27,21 @@ pub struct Row {
     problem: String,
 }
 
-async fn all<K: Object<Scope = k8s_openapi::NamespaceResourceScope>>(
+async fn list_in_namespace<K: Object<Scope = k8s_openapi::NamespaceResourceScope>>(
     client: &Client,
 ) -> kube::Result<Vec<K>> {
     list_all(&Api::default_namespaced(client.clone()), "").await
 }
 
+/// Builds a row for each scan, and for each suite or binding that has a problem or no scan.
 pub async fn read(client: &Client) -> kube::Result<Vec<Row>> {
     let (results, everything) =
         (Api::<ComplianceCheckResult>::default_namespaced(client.clone()), ListParams::default());
     let (bindings, suites, scans, remediations, results) = tokio::try_join!(
-        all::<ScanSettingBinding>(client),
-        all::<ComplianceSuite>(client),
-        all::<ComplianceScan>(client),
-        all::<ComplianceRemediation>(client),
+        list_in_namespace::<ScanSettingBinding>(client),
+        list_in_namespace::<ComplianceSuite>(client),
+        list_in_namespace::<ComplianceScan>(client),
+        list_in_namespace::<ComplianceRemediation>(client),
         results.list_metadata(&everything),
     )?;
     let label = |labels: &BTreeMap<String, String>, key| labels.get(key).cloned().unwrap_or_default();
@@ -49,11 +51,10 @@ pub async fn read(client: &Client) -> kube::Result<Vec<Row>> {
         phase: scan.status.phase.unwrap_or_default().into(),
         result: scan.status.result.unwrap_or_default().into(),
         finished: scan.status.end_timestamp,
-        problem: [&scan.status.errormsg, &scan.status.warnings]
-            .into_iter()
-            .find(|it| !it.is_empty())
-            .cloned()
-            .unwrap_or_default(),
+        problem: match scan.status.errormsg.as_str() {
+            "" => scan.status.warnings.clone(),
+            error => error.into(),
+        },
         ..Row::default()
     };
     let mut by_scan: BTreeMap<_, _> = scans.iter().map(|scan| (scan.name_any(), row(scan))).collect();
@@ -77,7 +78,8 @@ pub async fn read(client: &Client) -> kube::Result<Vec<Row>> {
         }
     }
     for binding in bindings.iter().filter(|binding| binding.status.phase != Some(BindingPhase::Ready)) {
-        let problem = binding.status.conditions.get("Ready").map(|it| it.message.clone()).unwrap_or_default();
+        let problem =
+            binding.status.conditions.get("Ready").map(|ready| ready.message.clone()).unwrap_or_default();
         let phase = binding.status.phase.unwrap_or_default().into();
         rows.push(Row { suite: binding.name_any(), phase, problem, ..Row::default() });
     }
@@ -88,22 +90,21 @@ pub async fn read(client: &Client) -> kube::Result<Vec<Row>> {
 pub fn write(rows: &[Row], out: &mut dyn Write) -> io::Result<()> {
     let or_dash = |text: &str| if text.is_empty() { "-".to_owned() } else { text.to_owned() };
     let counts = |counts: &BTreeMap<String, usize>| {
-        or_dash(&counts.iter().map(|(word, count)| format!("{count} {word}")).collect::<Vec<_>>().join(", "))
+        or_dash(&counts.iter().map(|(word, count)| format!("{count} {word}")).join(", "))
     };
     let cells = |row: &Row| {
         let finished = row.finished.map(|time| time.to_string()).unwrap_or_default();
         let [suite, scan, phase, result, finished] =
-            [&row.suite, &row.scan, &row.phase, &row.result, &finished].map(|it| or_dash(it));
+            [&row.suite, &row.scan, &row.phase, &row.result, &finished].map(|cell| or_dash(cell));
         [suite, scan, phase, result, finished, counts(&row.checks), counts(&row.remediations)]
     };
     let header = ["SUITE", "SCAN", "PHASE", "RESULT", "FINISHED", "CHECKS", "REMEDIATIONS"];
-    terminal::table(header, &rows.iter().map(cells).collect::<Vec<_>>(), out)?;
+    terminal::write_table(header, &rows.iter().map(cells).collect::<Vec<_>>(), out)?;
     for row in rows {
         let name = if row.scan.is_empty() { &row.suite } else { &row.scan };
-        row.problem
-            .lines()
-            .take(3)
-            .try_for_each(|line| writeln!(out, "  {}: {}", Plain(name), Plain(line)))?;
+        for line in row.problem.lines().take(3) {
+            writeln!(out, "  {}: {}", Escaped(name), Escaped(line))?;
+        }
     }
     Ok(())
 }

@@ -101,5 +101,5 @@ fn expired_certificate(world: &World, [short, long]: &[String; 2]) -> [String; 3
     );
     run(Command::new("sh").args(["-ec", &script]).current_dir(world.path("pki"))).ok();
     ["ca.crt", "expired.crt", "expired.key"]
-        .map(|it| std::fs::read_to_string(world.path("pki").join(it)).unwrap())
+        .map(|file| std::fs::read_to_string(world.path("pki").join(file)).unwrap())
 }

@@ -73,7 +73,8 @@ pub fn outlast_the_health_time_out(trial: &mut Trial) -> Recovery {
     let usual = trial.world.get("daemonset/stanchion-agent")["spec"]["template"]["spec"]["containers"].take();
     let mut hasty = usual.clone();
     let mut arguments = hasty[0]["args"].as_array_mut().unwrap().iter_mut();
-    *arguments.find(|it| text(it).starts_with("--health-timeout")).unwrap() = "--health-timeout=75s".into();
+    *arguments.find(|argument| text(argument).starts_with("--health-timeout")).unwrap() =
+        "--health-timeout=75s".into();
     let run_agents = |world: &World, containers| {
         world.patch(
             "daemonset/stanchion-agent",

@@ -179,8 +179,9 @@ impl Round<'_> {
         let (world, number) = (self.world, self.number);
         let verdict = |passes| if passes { "PASS" } else { "FAIL" };
         let logins = [HOME, WORKER].map(|node| format!("{node}:{}", verdict(node == locked_node(number))));
-        let essence =
-            |it: &Value| json!([it["status"], it["metadata"]["annotations"][key("inconsistent-source")]]);
+        let essence = |result: &Value| {
+            json!([result["status"], result["metadata"]["annotations"][key("inconsistent-source")]])
+        };
         let found: Vec<_> = world.list("ccr", "").iter().map(essence).collect();
         let passwords = json!([verdict(number.is_multiple_of(2)), null]);
         assert_eq!(found, [passwords, json!(["INCONSISTENT", logins.join(",")])]);

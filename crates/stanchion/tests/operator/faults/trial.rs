@@ -76,7 +76,8 @@ fn make_pauses_holdable(world: &World) {
 fn scan_once(world: &World) {
     // Only newer content asks sshd. Without its platforms, it applies to these nodes.
     let whole = std::fs::read_to_string(installed(&format!("sid/content/{RHCOS4}"))).unwrap();
-    let kept: String = whole.split_inclusive('\n').filter(|it| !it.contains(":platform idref=")).collect();
+    let kept: String =
+        whole.split_inclusive('\n').filter(|line| !line.contains(":platform idref=")).collect();
     std::fs::write(world.path(RHCOS4), kept).unwrap();
     world.apply(&json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": SCAN},
         "data": {"tailoring.xml": TAILORING}}));

@@ -106,7 +106,7 @@ impl Bench {
 
     fn copy(&self, from: &str, to: &str) {
         let _ = fs::remove_dir_all(self.world.path(to));
-        run(Command::new("cp").arg("-a").args([from, to].map(|it| self.world.path(it)))).ok();
+        run(Command::new("cp").arg("-a").args([from, to].map(|name| self.world.path(name)))).ok();
     }
 
     fn journal(&self) -> Value {

@@ -27,9 +27,11 @@ fn machine_config(name: &str, spec: Value) -> Value {
 /// Updated, Updating and Degraded, then the counts of all, ready, updated and degraded nodes.
 fn row(pool: &Value) -> String {
     let conditions =
-        ["Updated", "Updating", "Degraded"].map(|it| text(&condition(pool, it)["status"]).to_owned());
+        ["Updated", "Updating", "Degraded"].map(|name| text(&condition(pool, name)["status"]).to_owned());
     let counts = ["machine", "readyMachine", "updatedMachine", "degradedMachine"];
-    [&conditions[..], &counts.map(|it| pool["status"][format!("{it}Count")].to_string())].concat().join(" ")
+    [&conditions[..], &counts.map(|prefix| pool["status"][format!("{prefix}Count")].to_string())]
+        .concat()
+        .join(" ")
 }
 
 fn annotation<'a>(node: &'a Value, name: &str) -> &'a str {

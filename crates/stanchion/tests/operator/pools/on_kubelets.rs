@@ -36,7 +36,7 @@ fn real_nodes_are_drained_rebooted_and_rolled_back() {
     world.patch("mcp/worker", json!({"spec": {"maxUnavailable": 2}}));
     world.pool_shows("True False False 2 1 2 0");
     assert_eq!(world.reboots(), ["node-2", "node-1"]);
-    let cordons = ["node/node-1", "node/node-2"].map(|it| world.get(it)["spec"]["unschedulable"].take());
+    let cordons = ["node/node-1", "node/node-2"].map(|node| world.get(node)["spec"]["unschedulable"].take());
     assert_eq!(cordons, [Value::Null, true.into()]);
     assert_contains(&on_node(&world, "node-1", "cat /boot/grub/grub.cfg"), " mds=full\n");
     assert_contains(&on_node(&world, "node-1", "cat /var/log/stanchion-rescue.service"), "agent-rescue /");
@@ -67,7 +67,7 @@ fn a_budget_holds_the_rollout_up(world: &World) {
         &json!({"apiVersion": "policy/v1", "kind": "PodDisruptionBudget", "metadata": {"name": "precious"},
         "spec": {"minAvailable": 1, "selector": {"matchLabels": labels}}}),
     );
-    world.until("pdb/precious", |it| it["status"]["currentHealthy"] == 1);
+    world.until("pdb/precious", |budget| budget["status"]["currentHealthy"] == 1);
     world.patch("mcp/worker", json!({"spec": {"drain": {"deletePodsWithoutController": true}}}));
     world.kubectl(&["cordon", "node-2"]);
 

@@ -66,7 +66,7 @@ fn a_paused_batch_is_one_rollout(world: &World) {
         assert_contains(&read(world, name, "/boot/loader/entries/ostree-1-rhcos.conf"), " mds=full\n");
         assert_contains(&tree["/etc/systemd/system/autofs.service"], "/dev/null");
         let node = world.get(&format!("node/{name}"));
-        assert_eq!(["currentConfig", "state"].map(|it| annotation(&node, it)), [target.as_str(), "Done"]);
+        assert_eq!(["currentConfig", "state"].map(|name| annotation(&node, name)), [target.as_str(), "Done"]);
         assert_eq!(annotation(&node, "lastAppliedDrain"), format!("uncordon-{target}"));
         assert!(node["spec"]["unschedulable"].is_null());
     }
@@ -154,7 +154,8 @@ fn an_invalid_config_changes_nothing(world: &World) {
 }
 
 fn an_agent_speaks_only_for_its_node_and_in_its_turn(world: &World) {
-    let versions = || ["mcp/worker", "node/node-1", "node/node-2"].map(|it| world.get(it)["metadata"].take());
+    let versions =
+        || ["mcp/worker", "node/node-1", "node/node-2"].map(|object| world.get(object)["metadata"].take());
     let (before, node) = (versions(), world.get("node/node-1"));
     let token = format!(
         "Authorization: Bearer {}",
@@ -181,8 +182,8 @@ fn rendered_configs_do_not_pile_up(world: &World) {
     });
     assert!(!world.get(&format!("mc/{running}")).is_null());
     world.patch(&format!("mc/{target}"), json!({"spec": {"fips": true}}));
-    world.until(&format!("mc/{target}"), |it| {
-        it["spec"]["config"].is_object() && it["spec"]["fips"].is_null()
+    world.until(&format!("mc/{target}"), |config| {
+        config["spec"]["config"].is_object() && config["spec"]["fips"].is_null()
     });
 }
 

@@ -47,12 +47,14 @@ impl World {
 
     #[track_caller]
     pub fn until_state(&self, remediation: &str, state: &str) -> Value {
-        self.until(&format!("rems/{remediation}"), |it| it["status"]["applicationState"] == state)
+        self.until(&format!("rems/{remediation}"), |remediation| {
+            remediation["status"]["applicationState"] == state
+        })
     }
 
     #[track_caller]
     pub fn until_reason(&self, remediation: &str, r#type: &str, wanted: &str) -> Value {
-        self.until(&format!("rems/{remediation}"), |it| reason(it, r#type) == wanted)
+        self.until(&format!("rems/{remediation}"), |remediation| reason(remediation, r#type) == wanted)
     }
 
     /// The files of a node with a real kubelet.

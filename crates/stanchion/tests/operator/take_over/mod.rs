@@ -33,7 +33,7 @@ fn no_remediation_turns_outdated_and_no_node_reboots() {
     let _operator = world.operator(&free_address(), &["--pools", "--platform=OpenShift"], &[]);
 
     for bundle in of_kind(&inherited, "ProfileBundle") {
-        world.until(&address(bundle), |it| it["status"]["contentDigest"].is_string());
+        world.until(&address(bundle), |bundle| bundle["status"]["contentDigest"].is_string());
     }
     remediations_are_as_they_were(&world, &inherited, held);
     for scan in of_kind(&inherited, "ComplianceScan") {
@@ -41,7 +41,7 @@ fn no_remediation_turns_outdated_and_no_node_reboots() {
         let status = world.rescan(text(&scan["metadata"]["name"]))["status"].take();
         assert!(text(&status["result"]).ends_with("COMPLIANT"), "{status}");
     }
-    inherited.retain(|it| it["metadata"]["name"] != upstream::UNWANTED);
+    inherited.retain(|remediation| remediation["metadata"]["name"] != upstream::UNWANTED);
     remediations_are_as_they_were(&world, &inherited, held);
     for old in &inherited {
         let new = world.get(&address(old));
@@ -51,7 +51,7 @@ fn no_remediation_turns_outdated_and_no_node_reboots() {
         }
     }
     for pool in world.list("mcp", "") {
-        world.until(&address(&pool), |it| !is_paused(it));
+        world.until(&address(&pool), |pool| !is_paused(pool));
     }
     assert_eq!(machines(&world), before);
 
@@ -66,14 +66,18 @@ fn no_remediation_turns_outdated_and_no_node_reboots() {
             &format!("complianceremediation/{}", upstream::SHRINKING),
             json!({"spec": {"outdated": null}}),
         );
-        world
-            .until(&format!("mc/75-{}", upstream::SHRINKING), |it| it["spec"]["config"]["systemd"].is_null());
+        world.until(&format!("mc/75-{}", upstream::SHRINKING), |config| {
+            config["spec"]["config"]["systemd"].is_null()
+        });
     }
 }
 
 fn remediations_are_as_they_were(world: &World, inherited: &[Value], held: &[&str]) {
     let remediations: Vec<_> = of_kind(inherited, "ComplianceRemediation").collect();
-    assert!(remediations.iter().any(|it| it["spec"]["apply"] == true), "no fix is in force");
+    assert!(
+        remediations.iter().any(|remediation| remediation["spec"]["apply"] == true),
+        "no fix is in force"
+    );
     for old in remediations {
         let name = text(&old["metadata"]["name"]);
         let mut state = text(&old["status"]["applicationState"]);
@@ -95,9 +99,9 @@ fn remediations_are_as_they_were(world: &World, inherited: &[Value], held: &[&st
 /// How often each config has changed, each pool's target, and what each node was told to do.
 fn machines(world: &World) -> BTreeMap<String, Value> {
     let configs = world.list("mc,kubeletconfigs", "!stanchion.dev/rendered-for");
-    let configs = configs.iter().map(|it| (address(it), it["metadata"]["generation"].clone()));
+    let configs = configs.iter().map(|config| (address(config), config["metadata"]["generation"].clone()));
     let pools = world.list("mcp", "");
-    let pools = pools.iter().map(|it| (address(it), it["spec"]["configuration"]["name"].clone()));
+    let pools = pools.iter().map(|pool| (address(pool), pool["spec"]["configuration"]["name"].clone()));
     let log = |node: &str| std::fs::read_to_string(world.path(&format!("roots/{node}/run/test-node.log")));
     let nodes = ["node-1", "node-2"].map(|node| (node.into(), json!(log(node).unwrap_or_default())));
     configs.chain(pools).chain(nodes).collect()

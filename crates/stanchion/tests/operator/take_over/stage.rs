@@ -19,14 +19,14 @@ pub fn address(object: &Value) -> String {
 }
 
 pub fn of_kind<'a>(objects: &'a [Value], kind: &'a str) -> impl Iterator<Item = &'a Value> {
-    objects.iter().filter(move |it| it["kind"] == kind)
+    objects.iter().filter(move |object| object["kind"] == kind)
 }
 
 /// Adds the bundle and the MachineConfigs that the objects imply, if the folder has none.
 pub fn read(folder: &Path) -> Vec<Value> {
     let mut objects = Vec::new();
     for file in std::fs::read_dir(folder).unwrap().map(|entry| entry.unwrap().path()) {
-        if file.extension().is_some_and(|it| it == "yaml") {
+        if file.extension().is_some_and(|extension| extension == "yaml") {
             objects.extend(
                 serde_saphyr::from_multiple::<Value>(&std::fs::read_to_string(file).unwrap()).unwrap(),
             );
@@ -39,10 +39,11 @@ pub fn read(folder: &Path) -> Vec<Value> {
         let config = |fix: &Value| {
             let name = &fix["metadata"]["labels"][key("scan-name")];
             let scan =
-                of_kind(&objects, "ComplianceScan").find(|it| it["metadata"]["name"] == *name).unwrap();
+                of_kind(&objects, "ComplianceScan").find(|scan| scan["metadata"]["name"] == *name).unwrap();
             upstream::machine_config(fix, role(scan))
         };
-        let wanted = of_kind(&objects, "ComplianceRemediation").filter(|it| it["spec"]["apply"] == true);
+        let wanted = of_kind(&objects, "ComplianceRemediation")
+            .filter(|remediation| remediation["spec"]["apply"] == true);
         let configs: Vec<_> = wanted.map(config).collect();
         objects.extend(configs);
     }
@@ -76,7 +77,7 @@ pub fn stage(world: &World, mut objects: Vec<Value>, folder: Option<&Path>) -> V
         let sources = pool["status"]["configuration"]["source"].to_string();
         pool["status"]["readyMachineCount"] == 2
             && of_kind(&objects, "MachineConfig")
-                .all(|it| sources.contains(&it["metadata"]["name"].to_string()))
+                .all(|config| sources.contains(&config["metadata"]["name"].to_string()))
     });
 
     world.signal("operator", "KILL");
@@ -88,7 +89,7 @@ pub fn stage(world: &World, mut objects: Vec<Value>, folder: Option<&Path>) -> V
 
 /// Takes out what ties an object to another cluster, or to the day on which it was saved.
 fn relocate(object: &mut Value, stock: &str, scanned: &str) {
-    let remove = |from: &mut Value, name: &str| drop(from.as_object_mut().and_then(|it| it.remove(name)));
+    let remove = |from: &mut Value, name: &str| drop(from.as_object_mut().and_then(|map| map.remove(name)));
     for name in ["uid", "resourceVersion", "creationTimestamp", "generation", "managedFields"] {
         remove(&mut object["metadata"], name);
     }
@@ -110,13 +111,13 @@ fn relocate(object: &mut Value, stock: &str, scanned: &str) {
 fn replace_definitions(world: &World, objects: &[Value]) {
     let (mut names, mut theirs) = (Vec::new(), Vec::new());
     for mut crd in
-        stanchion_crds::definitions().into_iter().filter(|it| it["spec"]["group"] == stanchion_crds::GROUP)
+        stanchion_crds::definitions().into_iter().filter(|crd| crd["spec"]["group"] == stanchion_crds::GROUP)
     {
         crd["metadata"] = json!({"name": crd["metadata"]["name"]});
         crd["spec"]["versions"][0]["schema"] =
             json!({"openAPIV3Schema": {"type": "object", "x-kubernetes-preserve-unknown-fields": true}});
         names.push(address(&crd));
-        theirs.push(objects.iter().find(|it| address(it) == address(&crd)).cloned().unwrap_or(crd));
+        theirs.push(objects.iter().find(|object| address(object) == address(&crd)).cloned().unwrap_or(crd));
     }
     run(world.command("kubectl").arg("delete").args(&names)).ok();
     create(world, &json!({"apiVersion": "v1", "kind": "List", "items": theirs}), "catalog");
@@ -135,9 +136,10 @@ fn create_all(world: &World, objects: &[Value], kinds: &str, stored: &mut Vec<Va
         for owner in
             object["metadata"].get_mut("ownerReferences").and_then(Value::as_array_mut).into_iter().flatten()
         {
-            let found =
-                of_kind(stored, text(&owner["kind"])).find(|it| it["metadata"]["name"] == owner["name"]);
-            owner["uid"] = found.map(|it| it["metadata"]["uid"].clone()).expect("the owner of each object");
+            let found = of_kind(stored, text(&owner["kind"]))
+                .find(|object| object["metadata"]["name"] == owner["name"]);
+            owner["uid"] =
+                found.map(|found| found["metadata"]["uid"].clone()).expect("the owner of each object");
         }
         let mut made = create(world, &object, MANAGER);
         if object["status"].is_object() {

@@ -49,7 +49,8 @@ pub fn bundle() -> Value {
 pub fn machine_config(remediation: &Value, role: &str) -> Value {
     let Value::Object(labels) = &remediation["metadata"]["labels"] else { panic!("it has no labels") };
     let spec = &remediation["spec"];
-    let payload = [&spec["outdated"], &spec["current"]].into_iter().find_map(|it| it.get("object")).unwrap();
+    let payload =
+        [&spec["outdated"], &spec["current"]].into_iter().find_map(|payload| payload.get("object")).unwrap();
     let labels = json!({key("scan-name"): labels[&key("scan-name")], key("suite"): labels[&key("suite")],
         "machineconfiguration.openshift.io/role": role});
     let name = format!("75-{}", text(&remediation["metadata"]["name"]));

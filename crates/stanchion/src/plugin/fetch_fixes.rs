@@ -1,25 +1,22 @@
 //! `fetch-fixes`: fixes as manifests, for a Git repository.
 
-mod argocd;
-mod manifests;
-
 use std::fs;
 use std::path::{Path, PathBuf};
-use std::process::ExitCode;
 
-use anyhow::{Context, ensure};
+use anyhow::{Context, bail, ensure};
+use itertools::Itertools;
 use kube::api::{ApiResource, DynamicObject, GroupVersionKind};
 use kube::{Api, Client, ResourceExt};
 use serde_json::Value;
+use stanchion_bundle::manifests::{FixSource, add_argocd_hooks};
 use stanchion_crds::{ComplianceRemediation, Rule, Variable, names};
 use stanchion_render::Versions;
 
-use self::manifests::{Manifest, Source};
-use super::rules::{Selected, selected};
-use crate::connect::{ClusterArgs, block_on};
-use crate::objects::{self, Kind, Named};
+use super::rules::{Selected, selected_rules};
+use crate::connect::ClusterArgs;
+use crate::objects::{self, Kind, ObjectName};
 use crate::output_file::replace_file;
-use crate::terminal::{self, Plain};
+use crate::terminal;
 
 const KINDS: [Kind; 7] = [
     Kind::Rule,
@@ -63,56 +60,49 @@ enum Preparation {
     ArgoCd,
 }
 
-pub fn run(args: Args) -> anyhow::Result<ExitCode> {
-    let named = Named::parse(&args.kind, args.name.as_deref(), &KINDS)?;
+pub fn run(args: Args) -> anyhow::Result<()> {
+    let subject = ObjectName::parse(&args.kind, args.name.as_deref(), &KINDS)?;
     for role in &args.mc_roles {
         ensure!(names::is_valid(role), "--mc-roles: {role:?} is not the name of a pool");
     }
-    let sources = block_on(async {
-        let client = args.cluster.connect().await?;
-        applicable(&client, sources(&client, &named).await?).await
-    })?;
+    let sources = args
+        .cluster
+        .with_client(async |client| keep_applicable(&client, read_fixes(&client, &subject).await?).await)?;
     let mut manifests: Vec<_> = sources.iter().flat_map(|source| source.manifests(&args.mc_roles)).collect();
     if args.manifest_prepare == Preparation::ArgoCd {
-        argocd::prepare(&mut manifests);
+        add_argocd_hooks(&mut manifests);
     }
     if manifests.is_empty() {
-        terminal::print(|out| {
-            writeln!(out, "No fixes to persist for {} '{}'", named.kind.word(), named.name)
-        })?;
-        return Ok(ExitCode::SUCCESS);
+        let ObjectName { kind, name } = subject;
+        return terminal::print_line(format_args!("No fixes to persist for {kind} '{name}'"));
     }
-    let mut files = std::collections::BTreeSet::new();
-    for Manifest { file, .. } in &manifests {
-        ensure!(
-            files.insert(file),
-            "two fixes would be written to {file}.yaml; fetch their rules into two folders"
-        );
+    if let Some(file) = manifests.iter().map(|manifest| &manifest.file).duplicates().next() {
+        bail!("two fixes would be written to {file}.yaml; fetch their rules into two folders");
     }
     fs::create_dir_all(&args.output).with_context(|| format!("cannot make {}", args.output.display()))?;
     for manifest in &manifests {
         let path = args.output.join(format!("{}.yaml", names::fit(&manifest.file, 240)));
-        save(&path, &manifest.objects)?;
-        terminal::print(|out| writeln!(out, "Persisted fix to {}", Plain(path.display())))?;
+        write_yaml(&path, &manifest.objects)?;
+        terminal::print_line(format_args!("Persisted fix to {}", path.display()))?;
     }
-    Ok(ExitCode::SUCCESS)
+    Ok(())
 }
 
-fn save(path: &Path, objects: &[Value]) -> anyhow::Result<()> {
+fn write_yaml(path: &Path, objects: &[Value]) -> anyhow::Result<()> {
     let documents = objects.iter().map(serde_saphyr::to_string).collect::<Result<Vec<_>, _>>()?;
     replace_file(path, |out| documents.iter().try_for_each(|document| write!(out, "---\n{document}")))
 }
 
 /// Leaves out, with a warning, what the operator would not apply.
-async fn applicable(client: &Client, mut sources: Vec<Source>) -> anyhow::Result<Vec<Source>> {
-    let versions = match sources.iter().any(Source::depends_on_versions) {
+async fn keep_applicable(client: &Client, mut sources: Vec<FixSource>) -> anyhow::Result<Vec<FixSource>> {
+    let versions = match sources.iter().any(FixSource::depends_on_versions) {
         true => cluster_versions(client).await.context(
             "cannot read the cluster's version, which decides between fixes; fetch those of a scan instead",
         )?,
         false => Versions::default(),
     };
     sources.retain(|source| {
-        let Some(why) = source.obstacle(&versions) else { return true };
+        let Some(why) = source.why_not_applicable(&versions) else { return true };
         terminal::warn(format_args!("left out {}: {why}", source.name));
         false
     });
@@ -127,35 +117,39 @@ async fn cluster_versions(client: &Client) -> anyhow::Result<Versions> {
         found => found?.data,
     };
     let mut listed = operator["status"]["versions"].as_array().into_iter().flatten();
-    let own = listed.find(|it| it["name"] == "operator");
-    let openshift = own.and_then(|own| own["version"].as_str()).map(str::to_owned);
+    let entry = listed.find(|version| version["name"] == "operator");
+    let openshift = entry.and_then(|entry| entry["version"].as_str()).map(str::to_owned);
     Ok(Versions { openshift, kubernetes: Some(client.apiserver_version().await?.git_version) })
 }
 
-async fn sources(client: &Client, named: &Named) -> anyhow::Result<Vec<Source>> {
-    let Selected { rules, values } = match named.kind {
-        Kind::Rule => Selected { rules: vec![objects::get(client, &named.name).await?], values: Vec::new() },
-        Kind::Profile | Kind::TailoredProfile => selected(client, named).await?,
+async fn read_fixes(client: &Client, subject: &ObjectName) -> anyhow::Result<Vec<FixSource>> {
+    let Selected { rules, values } = match subject.kind {
+        Kind::Rule => {
+            Selected { rules: vec![objects::get(client, &subject.name).await?], values: Vec::new() }
+        }
+        Kind::Profile | Kind::TailoredProfile => selected_rules(client, subject).await?,
         Kind::Remediation => {
-            let remediation: ComplianceRemediation = objects::get(client, &named.name).await?;
+            let remediation: ComplianceRemediation = objects::get(client, &subject.name).await?;
             let scan = match remediation.labels().get(stanchion_crds::keys::SCAN_NAME) {
                 Some(scan) => objects::find(client, scan).await?,
                 None => None,
             };
-            return Ok(Vec::from_iter(Source::of_remediation(&remediation, scan.as_ref())));
+            return Ok(Vec::from_iter(FixSource::of_remediation(&remediation, scan.as_ref())));
         }
         _ => {
             let mut sources = Vec::new();
-            for scan in named.scans(client).await? {
+            for scan in subject.scans(client).await? {
                 let remediations: Vec<ComplianceRemediation> =
-                    objects::of_scan(client, &scan.name_any()).await?;
-                sources.extend(remediations.iter().filter_map(|it| Source::of_remediation(it, Some(&scan))));
+                    objects::list_for_scan(client, &scan.name_any()).await?;
+                sources.extend(
+                    remediations.iter().filter_map(|fix| FixSource::of_remediation(fix, Some(&scan))),
+                );
             }
             return Ok(sources);
         }
     };
     let variables: Vec<Variable> = objects::list(client, "").await?;
-    let of_rule = |rule: &Rule| match Source::of_rule(rule, &variables, &values) {
+    let of_rule = |rule: &Rule| match FixSource::of_rule(rule, &variables, &values) {
         Ok((sources, defaults)) => {
             if !defaults.is_empty() {
                 let (name, defaults) = (rule.name_any(), defaults.join(", "));
@@ -165,20 +159,20 @@ async fn sources(client: &Client, named: &Named) -> anyhow::Result<Vec<Source>> 
             }
             sources
         }
-        Err(why) => {
-            terminal::warn(format_args!("left out {}: {why:#}", rule.name_any()));
+        Err(error) => {
+            terminal::warn(format_args!("left out {}: {:#}", rule.name_any(), anyhow::Error::from(error)));
             Vec::new()
         }
     };
     Ok(rules.iter().flat_map(of_rule).collect())
 }
 
-/// A rule's fixes with the default values, or as they are written if those do not do.
-pub async fn filled_in(client: &Client, rule: &Rule) -> anyhow::Result<Vec<Value>> {
+/// Renders a rule's fixes with the default values, or returns them unrendered if that fails.
+pub async fn fixes_with_defaults(client: &Client, rule: &Rule) -> anyhow::Result<Vec<Value>> {
     let written: Vec<_> =
         rule.definition.available_fixes.iter().filter_map(|fix| fix.fix_object.clone()).collect();
     let variables: Vec<Variable> =
         if written.is_empty() { Vec::new() } else { objects::list(client, "").await? };
-    let filled = Source::of_rule(rule, &variables, &[]);
+    let filled = FixSource::of_rule(rule, &variables, &[]);
     Ok(filled.map_or(written, |(sources, _)| sources.into_iter().map(|source| source.object).collect()))
 }

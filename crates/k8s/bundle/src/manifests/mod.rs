@@ -1,138 +1,139 @@
-//! From a fix to objects that can be applied. A file is named after the Rule or remediation, never after
-//! anything in the fix.
+//! Turns fixes into manifests. A file is named after its Rule or remediation, never after the fix's content.
+
+mod argocd;
 
 use std::collections::BTreeMap;
 
-use anyhow::ensure;
 use kube::ResourceExt;
 use serde_json::{Value, json};
 use stanchion_crds::{ComplianceRemediation, ComplianceScan, RemediationType, Rule, Variable, keys, names};
 use stanchion_machine_config::keys::{POOL_LABEL_PREFIX, ROLE};
 use stanchion_render::{Fix, Versions};
 
+pub use self::argocd::add_argocd_hooks;
+
 const DEFAULT_ROLES: [&str; 2] = ["worker", "master"];
 
-pub struct Source {
+#[derive(Debug, thiserror::Error)]
+pub enum FixError {
+    #[error("its fix is not a Kubernetes object")]
+    NotAnObject,
+    #[error(transparent)]
+    Render(Box<dyn std::error::Error + Send + Sync>),
+}
+
+/// One fix of a Rule or a remediation, with the conditions for applying it.
+pub struct FixSource {
     pub name: String,
     pub object: Value,
     /// The roles of the nodes that were scanned, if it is known.
     roles: Vec<String>,
     has_dependencies: bool,
     /// A policy for another operator to enforce.
-    enforces: bool,
+    is_enforcement: bool,
     /// The variables that it needs and that nobody set.
     unset: Vec<String>,
     /// The versions that it is for, under a remediation's keys. A scan has already chosen by them.
-    ranges: BTreeMap<String, String>,
+    version_ranges: BTreeMap<String, String>,
 }
 
+#[derive(Default)]
 pub struct Manifest {
-    /// Without its extension.
+    /// The file name, without its extension.
     pub file: String,
     pub objects: Vec<Value>,
     pub role: Option<String>,
     pub has_dependencies: bool,
 }
 
-impl Source {
+impl FixSource {
     pub fn of_remediation(
         remediation: &ComplianceRemediation,
         scan: Option<&ComplianceScan>,
     ) -> Option<Self> {
         let labels = scan.into_iter().flat_map(|scan| scan.spec.node_selector.keys());
+        let roles = labels.filter_map(|key| key.strip_prefix(keys::NODE_ROLE_PREFIX));
         Some(Self {
             name: remediation.name_any(),
             object: remediation.spec.current.object.clone().filter(is_object)?,
-            roles: labels
-                .filter_map(|key| key.strip_prefix(keys::NODE_ROLE_PREFIX))
-                .map(Into::into)
-                .collect(),
+            roles: roles.map(Into::into).collect(),
             has_dependencies: remediation.annotations().keys().any(|key| key.contains("depends-on")),
-            enforces: remediation.spec.r#type == RemediationType::Enforcement,
+            is_enforcement: remediation.spec.r#type == RemediationType::Enforcement,
             unset: variable_names(remediation.annotations().get(keys::UNSET_VALUE).map(String::as_str)),
-            ranges: BTreeMap::new(),
+            version_ranges: BTreeMap::new(),
         })
     }
 
-    /// Also gives the variables whose defaults it took. `tailored` holds values by the Variable's name.
+    /// Renders a rule's fixes, and lists the variables left at their defaults. `tailored` is by Variable name.
     pub fn of_rule(
         rule: &Rule,
         variables: &[Variable],
         tailored: &[(String, String)],
-    ) -> anyhow::Result<(Vec<Self>, Vec<String>)> {
+    ) -> Result<(Vec<Self>, Vec<String>), FixError> {
         let objects: Vec<_> =
             rule.definition.available_fixes.iter().filter_map(|fix| fix.fix_object.as_ref()).collect();
         let bundle = rule.labels().get(keys::PROFILE_BUNDLE);
         let (mut values, mut set) = (BTreeMap::new(), Vec::new());
-        for variable in variables
-            .iter()
-            .filter(|it| !objects.is_empty() && it.labels().get(keys::PROFILE_BUNDLE) == bundle)
-        {
-            let own = tailored.iter().find(|(name, _)| *name == variable.name_any()).map(|(_, value)| value);
-            values.insert(
-                stanchion_scap::short_id(&variable.id).to_owned(),
-                own.unwrap_or(&variable.value).clone(),
-            );
-            set.extend(own.map(|_| names::slug(&variable.id)));
+        let is_in_bundle = |variable: &&Variable| variable.labels().get(keys::PROFILE_BUNDLE) == bundle;
+        for variable in variables.iter().filter(|_| !objects.is_empty()).filter(is_in_bundle) {
+            let tailored_value =
+                tailored.iter().find(|(name, _)| *name == variable.name_any()).map(|(_, value)| value);
+            let id = stanchion_scap::short_id(&variable.id).to_owned();
+            values.insert(id, tailored_value.unwrap_or(&variable.value).clone());
+            set.extend(tailored_value.map(|_| names::slug(&variable.id)));
         }
         let (mut sources, mut used) = (Vec::new(), Vec::new());
         for (position, object) in objects.iter().enumerate() {
             let mut object = (*object).clone();
-            ensure!(is_object(&object), "its fix is not a Kubernetes object");
-            used.extend(stanchion_render::fill_in(&mut object, &values)?);
-            let notes = object["metadata"]["annotations"].as_object().cloned().unwrap_or_default();
-            let note = |name: &str| notes.get(&format!("complianceascode.io/{name}")).and_then(Value::as_str);
-            let kind = note("remediation-type");
-            let mut unset = variable_names(note("value-input-required"));
+            if !is_object(&object) {
+                return Err(FixError::NotAnObject);
+            }
+            let rendered = stanchion_render::fill_in(&mut object, &values);
+            used.extend(rendered.map_err(|error| FixError::Render(error.into()))?);
+            let annotations = object["metadata"]["annotations"].as_object().cloned().unwrap_or_default();
+            let annotation =
+                |name: &str| annotations.get(&format!("complianceascode.io/{name}")).and_then(Value::as_str);
+            let kind = annotation("remediation-type");
+            let mut unset = variable_names(annotation("value-input-required"));
             unset.retain(|name| !set.contains(name));
-            let ranges = [("ocp-version", keys::OCP_VERSION), ("k8s-version", keys::K8S_VERSION)]
+            let version_ranges = [("ocp-version", keys::OCP_VERSION), ("k8s-version", keys::K8S_VERSION)]
                 .into_iter()
-                .filter_map(|(name, key)| Some((key.to_owned(), note(name)?.to_owned())))
+                .filter_map(|(name, key)| Some((key.to_owned(), annotation(name)?.to_owned())))
                 .collect();
+            let suffix = if objects.len() > 1 { format!("-{position}") } else { String::new() };
             sources.push(Self {
-                name: if objects.len() > 1 {
-                    format!("{}-{position}", rule.name_any())
-                } else {
-                    rule.name_any()
-                },
+                name: rule.name_any() + &suffix,
                 object,
                 roles: Vec::new(),
-                has_dependencies: notes.keys().any(|key| key.contains("depends-on")),
-                enforces: kind.is_some_and(|kind| kind.eq_ignore_ascii_case("Enforcement")),
+                has_dependencies: annotations.keys().any(|key| key.contains("depends-on")),
+                is_enforcement: kind.is_some_and(|kind| kind.eq_ignore_ascii_case("Enforcement")),
                 unset,
-                ranges,
+                version_ranges,
             });
         }
-        used.retain(|name| !set.contains(name));
         // A fix that is YAML only once it is rendered was stored with the defaults in it.
         let stated = rule.annotations().get(keys::RULE_VARIABLE).filter(|_| !sources.is_empty());
-        used.extend(
-            stated
-                .into_iter()
-                .flat_map(|it| it.split(','))
-                .filter(|it| !set.iter().any(|set| set == it))
-                .map(Into::into),
-        );
+        used.extend(stated.into_iter().flat_map(|list| list.split(',')).map(Into::into));
+        used.retain(|name| !set.contains(name));
         used.sort();
         used.dedup();
         Ok((sources, used))
     }
 
     pub fn depends_on_versions(&self) -> bool {
-        !self.ranges.is_empty()
+        !self.version_ranges.is_empty()
     }
 
     /// Why the operator would not apply it to a cluster of these versions.
-    pub fn obstacle(&self, versions: &Versions) -> Option<String> {
+    pub fn why_not_applicable(&self, versions: &Versions) -> Option<String> {
         if !self.unset.is_empty() {
-            return Some(format!(
-                "it needs a value for {}; set that in a TailoredProfile",
-                self.unset.join(", ")
-            ));
+            let unset = self.unset.join(", ");
+            return Some(format!("it needs a value for {unset}; set that in a TailoredProfile"));
         }
-        Fix { annotations: self.ranges.clone(), ..Fix::default() }.suits(versions).err()
+        Fix { annotations: self.version_ranges.clone(), ..Fix::default() }.suits(versions).err()
     }
 
+    /// Returns one manifest, or one for each role if the fix is a MachineConfig or KubeletConfig.
     pub fn manifests(&self, chosen_roles: &[String]) -> Vec<Manifest> {
         let manifest = |file, object, role| Manifest {
             file,
@@ -141,7 +142,7 @@ impl Source {
             has_dependencies: self.has_dependencies,
         };
         let kind = self.object["kind"].as_str().unwrap_or_default();
-        if self.enforces {
+        if self.is_enforcement {
             return Vec::new();
         }
         if !matches!(kind, "MachineConfig" | "KubeletConfig") {
@@ -175,7 +176,7 @@ fn variable_names(list: Option<&str>) -> Vec<String> {
     listed.filter(|name| !name.is_empty()).map(|name| name.replace('_', "-")).collect()
 }
 
-/// Whether the places that are written to above are maps, or missing.
+/// Whether this is a map whose metadata, labels, annotations and spec are maps or absent.
 fn is_object(object: &Value) -> bool {
     let metadata = &object["metadata"];
     let places = [metadata, &metadata["labels"], &metadata["annotations"], &object["spec"]];
@@ -186,7 +187,7 @@ fn is_object(object: &Value) -> bool {
 mod tests {
     use super::*;
 
-    fn of_rule_with(annotation: &str, value: &str, tailored: &[(String, String)]) -> Source {
+    fn of_rule_with(annotation: &str, value: &str, tailored: &[(String, String)]) -> FixSource {
         let key = format!("complianceascode.io/{annotation}");
         let object = json!({"apiVersion": "v1", "kind": "A", "metadata": {"annotations": {key: value}}});
         let mut rule = Rule::default();
@@ -195,32 +196,33 @@ mod tests {
         let mut variable =
             Variable { id: "xccdf_org.ssgproject.content_value_var_a".into(), ..Variable::default() };
         variable.metadata.name = Some("b-var-a".into());
-        Source::of_rule(&rule, &[variable], tailored).unwrap().0.remove(0)
+        FixSource::of_rule(&rule, &[variable], tailored).unwrap().0.remove(0)
     }
 
     #[test]
     fn a_fix_is_only_for_its_versions() {
         let versions = Versions { openshift: Some("4.16.1".into()), kubernetes: Some("v1.29.0".into()) };
-        let obstacle =
-            |annotation: &str, range: &str| of_rule_with(annotation, range, &[]).obstacle(&versions);
-        assert_eq!(obstacle("ocp-version", ">=4.13.0"), None);
-        assert!(obstacle("ocp-version", "<4.13.0").unwrap().contains("OpenShift <4.13.0"));
-        assert!(obstacle("k8s-version", ">=1.30.0").unwrap().contains("Kubernetes >=1.30.0"));
+        let why_not_applicable = |annotation: &str, range: &str| {
+            of_rule_with(annotation, range, &[]).why_not_applicable(&versions)
+        };
+        assert_eq!(why_not_applicable("ocp-version", ">=4.13.0"), None);
+        assert!(why_not_applicable("ocp-version", "<4.13.0").unwrap().contains("OpenShift <4.13.0"));
+        assert!(why_not_applicable("k8s-version", ">=1.30.0").unwrap().contains("Kubernetes >=1.30.0"));
     }
 
     #[test]
     fn a_fix_waits_for_its_values() {
         let versions = Versions::default();
         let untailored = of_rule_with("value-input-required", "var_a", &[]);
-        assert!(untailored.obstacle(&versions).unwrap().contains("var-a"));
+        assert!(untailored.why_not_applicable(&versions).unwrap().contains("var-a"));
         let tailored = of_rule_with("value-input-required", "var_a", &[("b-var-a".into(), "5".into())]);
-        assert_eq!(tailored.obstacle(&versions), None);
+        assert_eq!(tailored.why_not_applicable(&versions), None);
 
         let mut remediation = ComplianceRemediation::default();
         remediation.metadata.name = Some("r".into());
         remediation.spec.current.object = Some(json!({"apiVersion": "v1", "kind": "A"}));
         remediation.annotations_mut().insert(keys::UNSET_VALUE.into(), "var-b".into());
-        let source = Source::of_remediation(&remediation, None).unwrap();
-        assert!(source.obstacle(&versions).unwrap().contains("var-b"));
+        let source = FixSource::of_remediation(&remediation, None).unwrap();
+        assert!(source.why_not_applicable(&versions).unwrap().contains("var-b"));
     }
 }

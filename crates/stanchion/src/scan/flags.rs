@@ -12,10 +12,10 @@ use stanchion_probes::Progress;
 use stanchion_rules::{Rule, RuleSet};
 use stanchion_scap::{Content, Request, ResultWriter, Tailoring};
 
-use crate::output_file::{keep_inputs_safe, write_file};
+use crate::output_file::{ensure_not_inputs, write_file};
 
 #[derive(clap::Args)]
-pub struct Job {
+pub struct ScanFlags {
     /// The profile, by its full or short id; `stanchion info FILE` lists them
     #[arg(long, value_name = "ID")]
     pub profile: Option<String>,
@@ -39,17 +39,18 @@ pub struct Job {
     pub target_name: Option<String>,
 }
 
-impl Job {
-    pub fn keep_inputs_safe(&self, content: &Content) -> anyhow::Result<()> {
+impl ScanFlags {
+    /// Refuses result files that would overwrite the content, the tailoring or each other.
+    pub fn check_result_paths(&self, content: &Content) -> anyhow::Result<()> {
         let [results, arf] =
             [&self.results, &self.results_arf].map(|path| std::path::absolute(path.as_ref()?).ok());
         if results.is_some() && results == arf {
             bail!("--results and --results-arf name the same file");
         }
-        keep_inputs_safe(content.files().chain(self.tailoring_file.as_deref()), results.iter().chain(&arf))
+        ensure_not_inputs(content.files().chain(self.tailoring_file.as_deref()), results.iter().chain(&arf))
     }
 
-    pub fn select<'s>(&self, set: &'s RuleSet, for_nodes: bool) -> anyhow::Result<Vec<&'s Rule>> {
+    pub fn select_rules<'s>(&self, set: &'s RuleSet, for_nodes: bool) -> anyhow::Result<Vec<&'s Rule>> {
         set.select(for_nodes, self.profile.as_deref(), &self.rules, &self.skipped)
     }
 
@@ -64,7 +65,7 @@ impl Job {
         self.results.iter().chain(&self.results_arf)
     }
 
-    pub fn tailoring(&self) -> anyhow::Result<Option<Tailoring>> {
+    pub fn open_tailoring(&self) -> anyhow::Result<Option<Tailoring>> {
         Ok(self.tailoring_file.as_deref().map(Tailoring::open).transpose()?)
     }
 
@@ -84,40 +85,35 @@ impl Job {
     }
 }
 
+/// Returns 2 if a rule failed or could not be decided, and 0 otherwise.
 pub fn exit_code<'f>(findings: impl IntoIterator<Item = &'f Finding>) -> ExitCode {
     ExitCode::from(if findings.into_iter().any(Finding::is_problem) { 2 } else { 0 })
 }
 
 /// Shows on a terminal that a scan is going on, until it is dropped.
-pub struct Spinner(Option<ProgressBar>);
+pub struct Spinner(ProgressBar);
 
 impl Spinner {
     pub fn start() -> Self {
-        let spinner = Self(
-            io::stderr()
-                .is_terminal()
-                .then(|| ProgressBar::new_spinner().with_finish(ProgressFinish::AndClear)),
-        );
+        let bar = if io::stderr().is_terminal() { ProgressBar::new_spinner() } else { ProgressBar::hidden() };
+        let spinner = Self(bar.with_finish(ProgressFinish::AndClear));
         spinner.show("reading the target", Progress::default());
-        spinner.0.iter().for_each(|bar| bar.enable_steady_tick(Duration::from_millis(120)));
+        if !spinner.0.is_hidden() {
+            spinner.0.enable_steady_tick(Duration::from_millis(120));
+        }
         spinner
     }
 
-    pub fn follow(&self, progress: Progress) {
-        self.show("scanning", progress);
-    }
-
-    fn show(&self, activity: &str, progress: Progress) {
+    /// Shows the activity, and the number of files that `progress` has counted.
+    pub fn show(&self, activity: &str, progress: Progress) {
         let walked = move |_: &ProgressState, out: &mut dyn std::fmt::Write| {
             if progress.files_walked() > 0 {
                 let _ = write!(out, ", {} files so far", HumanCount(progress.files_walked()));
             }
         };
-        if let (Some(bar), Ok(style)) = (
-            &self.0,
-            ProgressStyle::with_template(&format!("{{spinner}} {activity}{{walked}} ({{elapsed}})")),
-        ) {
-            bar.set_style(style.with_key("walked", walked));
+        let template = format!("{{spinner}} {activity}{{walked}} ({{elapsed}})");
+        if let Ok(style) = ProgressStyle::with_template(&template) {
+            self.0.set_style(style.with_key("walked", walked));
         }
     }
 }

@@ -1,17 +1,17 @@
-//! For Argo CD: fixes in order, and one rollout for a whole sync instead of one for each MachineConfig.
+//! Adds Argo CD sync waves and hooks, so that a whole sync causes one rollout and not one for each fix.
 
 use std::collections::BTreeSet;
 
 use serde_json::{Value, json};
 
-use super::manifests::Manifest;
+use super::Manifest;
 
 const NAME: &str = "stanchion-pool-hooks";
 const NAMESPACE: &str = "openshift-gitops";
 const IMAGE: &str = "image-registry.openshift-image-registry.svc:5000/openshift/cli:latest";
 const WAVE: &str = "argocd.argoproj.io/sync-wave";
 
-/// Both take the pools as arguments. The mark keeps them from lifting a pause that is someone else's.
+/// Both scripts take the pools as arguments. The annotation keeps them from lifting someone else's pause.
 const PAUSE: &str = r#"for pool; do
   paused=$(oc get machineconfigpool "$pool" -o 'jsonpath={.spec.paused}')
   [ "$paused" = true ] || oc patch machineconfigpool "$pool" --type merge \
@@ -25,32 +25,28 @@ const RESUME: &str = r#"for pool; do
 done
 "#;
 
-/// Waves: -2 the hooks' rights, -1 pause, 0 fixes, 2 fixes that depend on others, 3 resume.
-pub fn prepare(manifests: &mut Vec<Manifest>) {
-    for object in manifests.iter_mut().filter(|it| it.has_dependencies).flat_map(|it| &mut it.objects) {
+/// Orders a sync in waves: -2 the hooks' RBAC, -1 pause, 0 fixes, 2 fixes that depend on others, 3 resume.
+pub fn add_argocd_hooks(manifests: &mut Vec<Manifest>) {
+    let dependent = manifests.iter_mut().filter(|manifest| manifest.has_dependencies);
+    for object in dependent.flat_map(|manifest| &mut manifest.objects) {
         object["metadata"]["annotations"][WAVE] = "2".into();
     }
     let pools: BTreeSet<_> = manifests.iter().filter_map(|manifest| manifest.role.clone()).collect();
     if pools.is_empty() {
         return;
     }
+    let resume = hook_job("resume", "Sync", "3", RESUME, &pools);
     let files = [
-        ("sa-and-perms", rights(&pools)),
-        ("mcp-pre-hook", vec![hook("pause", "Sync", "-1", PAUSE, &pools)]),
-        (
-            "mcp-post-hook",
-            vec![hook("resume", "Sync", "3", RESUME, &pools), hook("abort", "SyncFail", "0", RESUME, &pools)],
-        ),
+        ("sa-and-perms", hook_rbac(&pools)),
+        ("mcp-pre-hook", vec![hook_job("pause", "Sync", "-1", PAUSE, &pools)]),
+        ("mcp-post-hook", vec![resume, hook_job("abort", "SyncFail", "0", RESUME, &pools)]),
     ];
-    manifests.extend(files.map(|(file, objects)| Manifest {
-        file: file.into(),
-        objects,
-        role: None,
-        has_dependencies: false,
-    }));
+    let manifest =
+        |(file, objects): (&str, _)| Manifest { file: file.into(), objects, ..Manifest::default() };
+    manifests.extend(files.map(manifest));
 }
 
-fn rights(pools: &BTreeSet<String>) -> Vec<Value> {
+fn hook_rbac(pools: &BTreeSet<String>) -> Vec<Value> {
     const RBAC: &str = "rbac.authorization.k8s.io";
     let (metadata, version) = (json!({"name": NAME, "annotations": {WAVE: "-2"}}), format!("{RBAC}/v1"));
     let mut account = json!({"apiVersion": "v1", "kind": "ServiceAccount", "metadata": metadata});
@@ -67,7 +63,7 @@ fn rights(pools: &BTreeSet<String>) -> Vec<Value> {
     vec![account, role, binding]
 }
 
-fn hook(name: &str, phase: &str, wave: &str, script: &str, pools: &BTreeSet<String>) -> Value {
+fn hook_job(name: &str, phase: &str, wave: &str, script: &str, pools: &BTreeSet<String>) -> Value {
     let annotations = json!({
         WAVE: wave,
         "argocd.argoproj.io/hook": phase,
