@@ -39,8 +39,20 @@ enum Command {
     Report(report::Args),
     /// Compare two runs, or two versions of content
     Diff(diff::Args),
-    #[command(flatten)]
-    Plugin(plugin::Command),
+    /// Show suites, pools and their pauses, guards and protected objects
+    Status(plugin::status::Args),
+    /// Start scanning with some profiles, by creating a ScanSettingBinding
+    Bind(plugin::bind::Args),
+    /// Run a scan, suite or binding again
+    RerunNow(plugin::rerun::Args),
+    /// Explain one check result: its rule, evidence, controls and fix
+    ViewResult(plugin::view_result::Args),
+    /// List the controls of each standard that a profile's rules serve
+    Controls(plugin::controls::Args),
+    /// Write the fixes of a rule, profile, remediation or scan as manifests
+    FetchFixes(plugin::fetch_fixes::Args),
+    /// Print a script that completes commands and flags in a shell
+    Completion(plugin::completion::Args),
     /// Evaluate XCCDF content, with OpenSCAP's flags and output
     #[command(subcommand)]
     Xccdf(oscap::xccdf::Command),
@@ -98,7 +110,13 @@ fn run(command: Command) -> anyhow::Result<ExitCode> {
         Command::Rule(command) => return rule::run(command),
         Command::FetchRaw(args) => return fetch_raw::run(args),
         Command::Report(args) => report::run(args)?,
-        Command::Plugin(command) => plugin::run(command, Cli::command)?,
+        Command::Status(args) => plugin::status::run(args)?,
+        Command::Bind(args) => plugin::bind::run(args)?,
+        Command::RerunNow(args) => plugin::rerun::run(args)?,
+        Command::ViewResult(args) => plugin::view_result::run(args)?,
+        Command::Controls(args) => plugin::controls::run(args)?,
+        Command::FetchFixes(args) => plugin::fetch_fixes::run(args)?,
+        Command::Completion(args) => plugin::completion::run(args, Cli::command())?,
         Command::Oval(command) => oscap::oval::run(command)?,
         Command::Info(args) => oscap::info::run(args)?,
         Command::Guard(args) => guard::run(args)?,

@@ -1,18 +1,16 @@
 //! Finding the operator's objects by the names that people give them, with errors that say what to do.
 
-use std::fmt::Debug;
-
 use anyhow::{Context, bail, ensure};
 use itertools::Itertools;
 use k8s_openapi::NamespaceResourceScope;
 use kube::api::ListParams;
-use kube::{Api, Client, Resource, ResourceExt};
-use serde::de::DeserializeOwned;
+use kube::{Api, Client, ResourceExt};
+use stanchion_client::{Object, has_code};
 pub use stanchion_client::{in_words, list_all};
-use stanchion_crds::{ComplianceScan, ComplianceSuite, names};
+use stanchion_crds::{ComplianceScan, ComplianceSuite, keys, names};
 
-pub trait Object: Resource<DynamicType = ()> + Clone + Debug + DeserializeOwned {}
-impl<K: Resource<DynamicType = ()> + Clone + Debug + DeserializeOwned> Object for K {}
+pub trait Namespaced: Object<Scope = NamespaceResourceScope> {}
+impl<K: Object<Scope = NamespaceResourceScope>> Namespaced for K {}
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, strum::Display)]
 #[strum(serialize_all = "lowercase")]
@@ -92,28 +90,20 @@ impl ObjectName {
     }
 }
 
-pub async fn find<K: Object<Scope = NamespaceResourceScope>>(
-    client: &Client,
-    name: &str,
-) -> anyhow::Result<Option<K>> {
+pub async fn find<K: Namespaced>(client: &Client, name: &str) -> anyhow::Result<Option<K>> {
     ensure!(names::is_valid(name), "{name:?} is not an object's name");
     Api::<K>::default_namespaced(client.clone()).get_opt(name).await.map_err(in_words)
 }
 
 /// Gets an object. If it does not exist, the error suggests similar names.
-pub async fn get<K: Object<Scope = NamespaceResourceScope>>(
-    client: &Client,
-    name: &str,
-) -> anyhow::Result<K> {
+pub async fn get<K: Namespaced>(client: &Client, name: &str) -> anyhow::Result<K> {
     if let Some(object) = find(client, name).await? {
         return Ok(object);
     }
     let listed = Api::<K>::default_namespaced(client.clone()).list_metadata(&ListParams::default()).await;
-    if matches!(&listed, Err(kube::Error::Api(status)) if status.code == 404) {
-        bail!(
-            "this cluster does not serve {}; install the operator, or choose another --context",
-            K::plural(&())
-        );
+    if listed.as_ref().is_err_and(|error| has_code(error, 404)) {
+        let plural = K::plural(&());
+        bail!("this cluster does not serve {plural}; install the operator, or choose another --context");
     }
     let others = listed.iter().flat_map(|list| &list.items).map(ResourceExt::name_any);
     let nearest = others.sorted_by_cached_key(|other| strsim::levenshtein(name, other)).take(3).join(", ");
@@ -126,18 +116,12 @@ pub async fn get<K: Object<Scope = NamespaceResourceScope>>(
 }
 
 /// Lists the objects in the chosen namespace that match a label selector.
-pub async fn list<K: Object<Scope = NamespaceResourceScope>>(
-    client: &Client,
-    labels: &str,
-) -> anyhow::Result<Vec<K>> {
+pub async fn list<K: Namespaced>(client: &Client, labels: &str) -> anyhow::Result<Vec<K>> {
     list_all(&Api::default_namespaced(client.clone()), labels).await.map_err(in_words)
 }
 
-pub async fn list_for_scan<K: Object<Scope = NamespaceResourceScope>>(
-    client: &Client,
-    scan: &str,
-) -> anyhow::Result<Vec<K>> {
-    list(client, &format!("{}={}", stanchion_crds::keys::SCAN_NAME, names::fit(scan, names::MAX_LABEL))).await
+pub async fn list_for_scan<K: Namespaced>(client: &Client, scan: &str) -> anyhow::Result<Vec<K>> {
+    list(client, &format!("{}={}", keys::SCAN_NAME, names::fit(scan, names::MAX_LABEL))).await
 }
 
 #[cfg(test)]

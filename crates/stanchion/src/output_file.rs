@@ -30,12 +30,8 @@ pub fn ensure_not_inputs<'p>(
     inputs: impl IntoIterator<Item = &'p Path>,
     outputs: impl IntoIterator<Item = &'p PathBuf>,
 ) -> anyhow::Result<()> {
-    let identity = |path: &Path| {
-        path.metadata()
-            .ok()
-            .filter(|metadata| metadata.is_file())
-            .map(|metadata| (metadata.dev(), metadata.ino()))
-    };
+    let identity =
+        |path: &Path| path.metadata().ok().filter(fs::Metadata::is_file).map(|file| (file.dev(), file.ino()));
     let inputs: Vec<_> = inputs.into_iter().filter_map(identity).collect();
     match outputs.into_iter().find(|output| identity(output).is_some_and(|file| inputs.contains(&file))) {
         Some(output) => bail!("{} is an input; write the results to another file", output.display()),

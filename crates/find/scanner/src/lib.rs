@@ -11,18 +11,18 @@
 //! the verdicts. They differ only in how they reach their target and in what they do with the report.
 
 mod error;
-mod examples;
 mod objects;
 mod rule_set;
+mod rule_test;
 mod selection;
 mod system;
 mod target;
 mod warnings;
 
 pub use error::ScanError;
-pub use examples::{ExampleError, ExampleRun, run_examples};
 pub use objects::{ObjectRules, ObjectScan, scan_objects};
 pub use rule_set::{describe_rule_set, node_content};
+pub use rule_test::{ExampleError, ExampleRun, run_examples};
 pub use selection::plan;
 pub use system::{SystemScan, scan_system};
 pub use target::{SystemTarget, listed, manifests_target};

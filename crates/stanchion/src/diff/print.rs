@@ -28,12 +28,8 @@ pub fn write_run_changes(scans: &BTreeMap<String, Changes>, out: &mut dyn Write)
             for change in group {
                 let [before, after] = [change.before, change.after]
                     .map(|status| status.as_ref().map_or("absent".into(), Status::to_string).to_lowercase());
-                writeln!(
-                    out,
-                    "  {BOLD}{}{BOLD:#}  {}",
-                    Escaped(short_id(&change.id)),
-                    Escaped(&change.title)
-                )?;
+                let (id, title) = (Escaped(short_id(&change.id)), Escaped(&change.title));
+                writeln!(out, "  {BOLD}{id}{BOLD:#}  {title}")?;
                 let targets = Escaped(some_of(&change.targets, NAMES_SHOWN));
                 let severity = change.severity;
                 writeln!(out, "    {DIM}{before} -> {after}, {severity} severity, on {targets}{DIM:#}")?;
@@ -50,10 +46,8 @@ pub fn write_content_changes(changes: &ContentChanges, out: &mut dyn Write) -> i
     let titled = |rules: &BTreeMap<String, String>| {
         rules.iter().map(|(id, title)| format!("{}  {title}", short_id(id))).collect()
     };
-    let fixes = changes
-        .outdated_fixes
-        .iter()
-        .map(|(id, under)| format!("{id}  under {}", some_of(&named(under), NAMES_SHOWN)));
+    let fix_line = |(id, under): (_, &Vec<_>)| format!("{id}  under {}", some_of(&named(under), NAMES_SHOWN));
+    let fixes = changes.outdated_fixes.iter().map(fix_line);
     let lists: [(_, Vec<String>); 5] = [
         ("Profiles added", named(&changes.added_profiles)),
         ("Profiles removed", named(&changes.removed_profiles)),

@@ -77,7 +77,8 @@ fn child_text(element: Element, child: &str) -> String {
     element.child(child).map(|child| child.text().split_whitespace().join(" ")).unwrap_or_default()
 }
 
-fn attribute_or_null<'d>(element: Element<'d>, name: &str) -> &'d str {
+/// Returns the attribute, or `(null)` as OpenSCAP prints for one that is absent.
+fn attribute<'d>(element: Element<'d>, name: &str) -> &'d str {
     element.attribute(name).unwrap_or("(null)")
 }
 
@@ -86,7 +87,7 @@ impl InfoWriter<'_> {
         writeln!(self.out, "{}{}", "\t".repeat(depth), Escaped(text))
     }
 
-    fn field(&mut self, depth: usize, label: &str, value: impl Display) -> io::Result<()> {
+    fn field(&mut self, depth: usize, label: impl Display, value: impl Display) -> io::Result<()> {
         self.line(depth, format_args!("{label}: {value}"))
     }
 
@@ -112,14 +113,14 @@ impl InfoWriter<'_> {
     fn write_stream(&mut self, collection: Element, stream: Element) -> io::Result<()> {
         self.line(0, "")?;
         for (label, name) in [("Stream", "id"), ("Generated", "timestamp"), ("Version", "scap-version")] {
-            self.line(0, format_args!("{label}: {}", attribute_or_null(stream, name)))?;
+            self.field(0, label, attribute(stream, name))?;
         }
         for (label, list) in
             [("Checklists:", "checklists"), ("Checks:", "checks"), ("Dictionaries:", "dictionaries")]
         {
             self.line(0, label)?;
             for reference in stream.named(list).flat_map(Element::children) {
-                self.line(1, format_args!("Ref-Id: {}", attribute_or_null(reference, "id")))?;
+                self.field(1, "Ref-Id", attribute(reference, "id"))?;
                 let id = reference.prefixed_attribute("href").and_then(|href| href.strip_prefix('#'));
                 let component =
                     collection.children().find(|child| list == "checklists" && child.attribute("id") == id);
@@ -141,17 +142,14 @@ impl InfoWriter<'_> {
         if self.references {
             self.line(depth, "References:")?;
             for reference in benchmark.named("reference") {
-                self.line(
-                    depth + 1,
-                    format_args!("{}: {}", reference.text(), attribute_or_null(reference, "href")),
-                )?;
+                self.field(depth + 1, reference.text(), attribute(reference, "href"))?;
             }
         }
         self.line(depth, "Referenced check files:")?;
         let references = benchmark.descendants().filter(|element| element.name() == "check-content-ref");
-        for reference in references.unique_by(|reference| attribute_or_null(*reference, "href")) {
-            self.line(depth + 1, attribute_or_null(reference, "href"))?;
-            let system = reference.parent().map_or("", |check| attribute_or_null(check, "system"));
+        for reference in references.unique_by(|reference| attribute(*reference, "href")) {
+            self.line(depth + 1, attribute(reference, "href"))?;
+            let system = reference.parent().map_or("", |check| attribute(check, "system"));
             self.field(depth + 2, "system", system)?;
         }
         self.write_results(benchmark, depth)
@@ -175,12 +173,11 @@ impl InfoWriter<'_> {
 
     fn write_results(&mut self, owner: Element, depth: usize) -> io::Result<()> {
         for result in owner.descendants().filter(|element| element.name() == "TestResult") {
-            self.field(depth, "Result ID", attribute_or_null(result, "id"))?;
-            let profile =
-                result.child("profile").map_or("(default)", |profile| attribute_or_null(profile, "idref"));
+            self.field(depth, "Result ID", attribute(result, "id"))?;
+            let profile = result.child("profile").map_or("(default)", |profile| attribute(profile, "idref"));
             self.line(depth + 1, format_args!("Source profile: {profile}"))?;
-            self.field(depth + 1, "Evaluation started", attribute_or_null(result, "start-time"))?;
-            self.field(depth + 1, "Evaluation finished", attribute_or_null(result, "end-time"))?;
+            self.field(depth + 1, "Evaluation started", attribute(result, "start-time"))?;
+            self.field(depth + 1, "Evaluation finished", attribute(result, "end-time"))?;
         }
         Ok(())
     }

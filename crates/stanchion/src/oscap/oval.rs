@@ -59,15 +59,13 @@ pub fn run(Command::Eval(args): Command) -> anyhow::Result<()> {
     let evaluation = Evaluation::run(&definitions, &wanted, &bindings, &probes, jiff::Timestamp::now())?;
     drop(spinner);
     terminal::print(|out| {
-        wanted.iter().try_for_each(|definition| {
-            writeln!(out, "Definition {}: {}", Escaped(definition.id), evaluation.outcome(definition.id))
-        })?;
+        for definition in &wanted {
+            writeln!(out, "Definition {}: {}", Escaped(definition.id), evaluation.outcome(definition.id))?;
+        }
         writeln!(out, "Evaluation done.")
     })?;
-    let problems = wanted
-        .iter()
-        .flat_map(|definition| evaluation.evidence(definition.id, true))
-        .filter_map(|test| test.problem);
+    let tests = wanted.iter().flat_map(|definition| evaluation.evidence(definition.id, true));
+    let problems = tests.filter_map(|test| test.problem);
     problems.chain(probes.warnings()).sorted().dedup().for_each(terminal::warn);
     if let Some(path) = &args.results {
         let detail = if args.without_syschar { Detail::WithoutItems } else { Detail::Full };

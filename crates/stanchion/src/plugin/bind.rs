@@ -56,13 +56,9 @@ pub fn run(args: Args) -> anyhow::Result<()> {
     if args.dry_run.is_none() {
         args.cluster.with_client(async |client| create_binding(&client, &binding, &args.name).await)?;
     }
-    let style = args
-        .output
-        .filter(|style| *style != OutputFormat::Table)
-        .or(args.dry_run.map(|_| OutputFormat::Yaml));
-    style
-        .unwrap_or(OutputFormat::Table)
-        .print(&binding, |out| writeln!(out, "Creating ScanSettingBinding {}", args.name))
+    let default = if args.dry_run.is_some() { OutputFormat::Yaml } else { OutputFormat::Table };
+    let format = args.output.filter(|format| *format != OutputFormat::Table).unwrap_or(default);
+    format.print(&binding, |out| writeln!(out, "Creating ScanSettingBinding {}", args.name))
 }
 
 async fn create_binding(client: &Client, binding: &ScanSettingBinding, name: &str) -> anyhow::Result<()> {
@@ -73,10 +69,8 @@ async fn create_binding(client: &Client, binding: &ScanSettingBinding, name: &st
             )
         }
         Err(kube::Error::Api(status)) if status.code == 404 => {
-            bail!(
-                "{}; see that the operator is installed, and choose its namespace with -n",
-                status.message.trim()
-            )
+            let message = status.message.trim();
+            bail!("{message}; see that the operator is installed, and choose its namespace with -n")
         }
         created => created.map_err(objects::in_words)?,
     };

@@ -2,7 +2,6 @@
 
 use clap::Command;
 use clap_complete::Shell;
-use itertools::Itertools;
 
 use crate::terminal;
 
@@ -23,17 +22,15 @@ pub struct Args {
 }
 
 pub fn run(args: Args, mut command: Command) -> anyhow::Result<()> {
-    let mut text = Vec::new();
-    match args.shell {
-        Some(shell) => clap_complete::generate(shell, &mut command, "stanchion", &mut text),
-        None => {
-            command.build();
-            let found = suggestions(&command, &args.words);
-            let ending = if found.is_empty() { WITH_FILES } else { WITHOUT_FILES };
-            text = format!("{}\n", found.into_iter().chain([format!(":{ending}")]).join("\n")).into();
-        }
+    if let Some(shell) = args.shell {
+        let mut script = Vec::new();
+        clap_complete::generate(shell, &mut command, "stanchion", &mut script);
+        return terminal::print_bytes(&script);
     }
-    terminal::print_bytes(&text)
+    command.build();
+    let found = suggestions(&command, &args.words);
+    let directive = if found.is_empty() { WITH_FILES } else { WITHOUT_FILES };
+    found.into_iter().chain([format!(":{directive}")]).try_for_each(terminal::print_line)
 }
 
 /// Lists the subcommands, flags or flag values that could complete the last word.

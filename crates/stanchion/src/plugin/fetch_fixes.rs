@@ -5,8 +5,8 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, bail, ensure};
 use itertools::Itertools;
-use kube::api::{ApiResource, DynamicObject, GroupVersionKind};
-use kube::{Api, Client, ResourceExt};
+
+use kube::{Client, ResourceExt};
 use serde_json::Value;
 use stanchion_bundle::manifests::{FixSource, add_argocd_hooks};
 use stanchion_crds::{ComplianceRemediation, Rule, Variable, names};
@@ -65,9 +65,8 @@ pub fn run(args: Args) -> anyhow::Result<()> {
     for role in &args.mc_roles {
         ensure!(names::is_valid(role), "--mc-roles: {role:?} is not the name of a pool");
     }
-    let sources = args
-        .cluster
-        .with_client(async |client| keep_applicable(&client, read_fixes(&client, &subject).await?).await)?;
+    let read = async |client: Client| keep_applicable(&client, read_fixes(&client, &subject).await?).await;
+    let sources = args.cluster.with_client(read)?;
     let mut manifests: Vec<_> = sources.iter().flat_map(|source| source.manifests(&args.mc_roles)).collect();
     if args.manifest_prepare == Preparation::ArgoCd {
         add_argocd_hooks(&mut manifests);
@@ -110,12 +109,8 @@ async fn keep_applicable(client: &Client, mut sources: Vec<FixSource>) -> anyhow
 }
 
 async fn cluster_versions(client: &Client) -> anyhow::Result<Versions> {
-    let kind = ApiResource::from_gvk(&GroupVersionKind::gvk("config.openshift.io", "v1", "ClusterOperator"));
-    let operators = Api::<DynamicObject>::all_with(client.clone(), &kind);
-    let operator = match operators.get("openshift-apiserver").await {
-        Err(kube::Error::Api(status)) if status.code == 404 => Value::Null,
-        found => found?.data,
-    };
+    let path = "/apis/config.openshift.io/v1/clusteroperators/openshift-apiserver";
+    let operator: Value = stanchion_client::get_path(client, path).await?.unwrap_or_default();
     let mut listed = operator["status"]["versions"].as_array().into_iter().flatten();
     let entry = listed.find(|version| version["name"] == "operator");
     let openshift = entry.and_then(|entry| entry["version"].as_str()).map(str::to_owned);
@@ -139,40 +134,35 @@ async fn read_fixes(client: &Client, subject: &ObjectName) -> anyhow::Result<Vec
         _ => {
             let mut sources = Vec::new();
             for scan in subject.scans(client).await? {
-                let remediations: Vec<ComplianceRemediation> =
-                    objects::list_for_scan(client, &scan.name_any()).await?;
-                sources.extend(
-                    remediations.iter().filter_map(|fix| FixSource::of_remediation(fix, Some(&scan))),
-                );
+                let fixes = objects::list_for_scan(client, &scan.name_any()).await?;
+                sources.extend(fixes.iter().filter_map(|fix| FixSource::of_remediation(fix, Some(&scan))));
             }
             return Ok(sources);
         }
     };
     let variables: Vec<Variable> = objects::list(client, "").await?;
-    let of_rule = |rule: &Rule| match FixSource::of_rule(rule, &variables, &values) {
-        Ok((sources, defaults)) => {
-            if !defaults.is_empty() {
-                let (name, defaults) = (rule.name_any(), defaults.join(", "));
-                terminal::warn(format_args!(
-                    "{name} has the default of {defaults}; a scan's remediation has the profile's"
-                ));
+    let mut sources = Vec::new();
+    for rule in &rules {
+        let name = rule.name_any();
+        match FixSource::of_rule(rule, &variables, &values) {
+            Ok((fixes, defaults)) => {
+                sources.extend(fixes);
+                if !defaults.is_empty() {
+                    let note = "a scan's remediation has the profile's";
+                    terminal::warn(format_args!("{name} has the default of {}; {note}", defaults.join(", ")));
+                }
             }
-            sources
+            Err(error) => terminal::warn(format_args!("left out {name}: {:#}", anyhow::Error::from(error))),
         }
-        Err(error) => {
-            terminal::warn(format_args!("left out {}: {:#}", rule.name_any(), anyhow::Error::from(error)));
-            Vec::new()
-        }
-    };
-    Ok(rules.iter().flat_map(of_rule).collect())
+    }
+    Ok(sources)
 }
 
 /// Renders a rule's fixes with the default values, or returns them unrendered if that fails.
 pub async fn fixes_with_defaults(client: &Client, rule: &Rule) -> anyhow::Result<Vec<Value>> {
     let written: Vec<_> =
         rule.definition.available_fixes.iter().filter_map(|fix| fix.fix_object.clone()).collect();
-    let variables: Vec<Variable> =
-        if written.is_empty() { Vec::new() } else { objects::list(client, "").await? };
+    let variables = if written.is_empty() { Vec::new() } else { objects::list(client, "").await? };
     let filled = FixSource::of_rule(rule, &variables, &[]);
     Ok(filled.map_or(written, |(sources, _)| sources.into_iter().map(|source| source.object).collect()))
 }

@@ -1,13 +1,13 @@
 //! The commands that work on a cluster, and their use as `kubectl stanchion` or `oc compliance`.
 
-mod bind;
-mod completion;
-mod controls;
-mod fetch_fixes;
-mod rerun;
+pub mod bind;
+pub mod completion;
+pub mod controls;
+pub mod fetch_fixes;
+pub mod rerun;
 mod rules;
-mod status;
-mod view_result;
+pub mod status;
+pub mod view_result;
 
 use std::ffi::OsString;
 use std::path::Path;
@@ -16,36 +16,6 @@ use std::path::Path;
 const NOT_FOR_A_PLUGIN: [&str; 7] = ["agent", "crds", "guard", "info", "operator", "oval", "xccdf"];
 /// As in kubectl, these flags can also come before the command.
 const CLUSTER_FLAGS: [&str; 4] = ["-n", "--namespace", "--context", "--kubeconfig"];
-
-#[derive(clap::Subcommand)]
-pub enum Command {
-    /// Show suites, pools and their pauses, guards and protected objects
-    Status(status::Args),
-    /// Start scanning with some profiles, by creating a ScanSettingBinding
-    Bind(bind::Args),
-    /// Run a scan, suite or binding again
-    RerunNow(rerun::Args),
-    /// Explain one check result: its rule, evidence, controls and fix
-    ViewResult(view_result::Args),
-    /// List the controls of each standard that a profile's rules serve
-    Controls(controls::Args),
-    /// Write the fixes of a rule, profile, remediation or scan as manifests
-    FetchFixes(fetch_fixes::Args),
-    /// Print a script that completes commands and flags in a shell
-    Completion(completion::Args),
-}
-
-pub fn run(command: Command, root_command: impl FnOnce() -> clap::Command) -> anyhow::Result<()> {
-    match command {
-        Command::Status(args) => status::run(args),
-        Command::Bind(args) => bind::run(args),
-        Command::RerunNow(args) => rerun::run(args),
-        Command::ViewResult(args) => view_result::run(args),
-        Command::Controls(args) => controls::run(args),
-        Command::FetchFixes(args) => fetch_fixes::run(args),
-        Command::Completion(args) => completion::run(args, root_command()),
-    }
-}
 
 /// Parses the command line, as a plugin if the program has a plugin's name.
 pub fn parse<Cli: clap::Parser>() -> Result<Cli, clap::Error> {

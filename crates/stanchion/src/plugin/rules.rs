@@ -25,12 +25,8 @@ pub async fn selected_rules(client: &Client, subject: &ObjectName) -> anyhow::Re
     let (mut names, mut labels) = (BTreeSet::new(), String::new());
     if !tailoring.extends.is_empty() {
         let profile: Profile = objects::get(client, &tailoring.extends).await?;
-        labels.extend(
-            profile
-                .labels()
-                .get(keys::PROFILE_BUNDLE)
-                .map(|bundle| format!("{}={bundle}", keys::PROFILE_BUNDLE)),
-        );
+        let bundle = profile.labels().get(keys::PROFILE_BUNDLE);
+        labels.extend(bundle.map(|bundle| format!("{}={bundle}", keys::PROFILE_BUNDLE)));
         names.extend(profile.rules);
     }
     let is_from_a_bundle = |choice: &&RuleChoice| choice.kind != "CustomRule";
@@ -41,8 +37,6 @@ pub async fn selected_rules(client: &Client, subject: &ObjectName) -> anyhow::Re
     let mut rules: Vec<Rule> = objects::list(client, &labels).await?;
     rules.retain(|rule| names.remove(&rule.name_any()));
     names.iter().for_each(|name| terminal::warn(format_args!("the profile's rule {name} does not exist")));
-    Ok(Selected {
-        rules,
-        values: tailoring.set_values.into_iter().map(|setting| (setting.name, setting.value)).collect(),
-    })
+    let values = tailoring.set_values.into_iter().map(|setting| (setting.name, setting.value)).collect();
+    Ok(Selected { rules, values })
 }

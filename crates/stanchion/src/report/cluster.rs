@@ -15,15 +15,12 @@ pub async fn read(client: &Client, subject: &ObjectName) -> anyhow::Result<Vec<R
     for scan in subject.scans(client).await? {
         all.push(read_runs(client, &scan).await.with_context(|| format!("scan {}", scan.name_any()))?);
     }
+    let ObjectName { kind, name } = subject;
+    let warnings = all.iter().flat_map(|runs| &runs.latest.warnings);
     ensure!(
         all.iter().any(|runs| !runs.latest.reports.is_empty()),
-        "{} {} has no results yet; `stanchion status` shows how far it is{}",
-        subject.kind,
-        subject.name,
-        all.iter()
-            .flat_map(|runs| &runs.latest.warnings)
-            .map(|warning| format!("\n{warning}"))
-            .collect::<String>()
+        "{kind} {name} has no results yet; `stanchion status` shows how far it is{}",
+        warnings.map(|warning| format!("\n{warning}")).collect::<String>()
     );
     Ok(all)
 }
@@ -49,19 +46,16 @@ async fn read_runs(client: &Client, scan: &ComplianceScan) -> anyhow::Result<Run
         let started = record.started.to_string();
         results.iter().all(|result| result.annotations().get(keys::LAST_SCANNED) == Some(&started))
     };
-    let (record, was_recorded) = match records.pop_if(|record| produced_results(record)) {
-        Some(record) => (Some(record), true),
-        None => ((!results.is_empty()).then(|| results::record_from_results(scan, &results)), false),
-    };
-    match &record {
+    let stored = records.pop_if(|record| produced_results(record));
+    let was_recorded = stored.is_some();
+    let record =
+        stored.or_else(|| (!results.is_empty()).then(|| results::record_from_results(scan, &results)));
+    match record.as_ref().map(|record| record.started) {
         None => warnings.push("It has no results.".into()),
-        Some(record) if Some(record.started) != status.start_timestamp => {
-            warnings.push(format!(
-                "These results are from the run of {}; a later one has given none.",
-                record.started
-            ));
+        started if started == status.start_timestamp => {}
+        Some(started) => {
+            warnings.push(format!("These results are from the run of {started}; a later one has given none."))
         }
-        Some(_) => {}
     }
     if record.is_some() && !was_recorded {
         // A rebuilt record does not name its targets, so it cannot be compared with the stored ones.
@@ -89,10 +83,6 @@ async fn read_run_records(client: &Client, scan: &ComplianceScan) -> anyhow::Res
     let owned = map.filter(|map| {
         map.owner_references().iter().any(|owner| Some(&owner.uid) == scan.metadata.uid.as_ref())
     });
-    owned
-        .and_then(|map| map.binary_data)
-        .unwrap_or_default()
-        .values()
-        .map(|run| Ok(RunRecord::open(&run.0)?))
-        .collect()
+    let runs = owned.and_then(|map| map.binary_data).unwrap_or_default();
+    runs.values().map(|run| Ok(RunRecord::open(&run.0)?)).collect()
 }

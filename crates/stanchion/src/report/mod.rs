@@ -2,7 +2,7 @@
 
 mod cluster;
 
-use std::io::{self, IsTerminal, Write};
+use std::io::{self, IsTerminal};
 use std::path::{Path, PathBuf};
 
 use anyhow::{bail, ensure};
@@ -47,24 +47,27 @@ pub struct Args {
 
 #[derive(Clone, Copy, PartialEq, ValueEnum)]
 pub enum Format {
-    Html,
+    Table,
     Json,
     Sarif,
     Junit,
     Csv,
     Oscal,
+    Html,
 }
 
 impl Format {
-    pub fn write(self, assessment: &Assessment, out: &mut dyn Write) -> io::Result<()> {
-        match self {
-            Self::Html => stanchion_report::write_html(assessment, out),
+    /// Prints the assessment. Only `scan` has a table, and prints that itself.
+    pub fn print(self, assessment: &Assessment) -> anyhow::Result<()> {
+        terminal::print(|out| match self {
+            Self::Table => Ok(()),
             Self::Json => terminal::write_json(assessment, out),
             Self::Sarif => stanchion_report::write_sarif(assessment, out),
             Self::Junit => stanchion_report::write_junit(assessment, out),
             Self::Csv => stanchion_report::write_csv(assessment, out),
             Self::Oscal => stanchion_report::write_oscal(assessment, out),
-        }
+            Self::Html => stanchion_report::write_html(assessment, out),
+        })
     }
 }
 
@@ -76,9 +79,9 @@ enum Destination {
 
 fn destination(text: &str) -> anyhow::Result<Destination> {
     match Format::from_str(text, true) {
-        Ok(format) => Ok(Destination::Print(format)),
-        Err(_) if text.to_lowercase().ends_with(".html") => Ok(Destination::Page(text.into())),
-        Err(_) => bail!("choose html, json, sarif, junit, csv or oscal, or a file whose name ends in .html"),
+        Ok(format) if format != Format::Table => Ok(Destination::Print(format)),
+        _ if text.to_lowercase().ends_with(".html") => Ok(Destination::Page(text.into())),
+        _ => bail!("choose html, json, sarif, junit, csv or oscal, or a file whose name ends in .html"),
     }
 }
 
@@ -109,7 +112,7 @@ pub fn run(args: Args) -> anyhow::Result<()> {
     }
     for destination in destinations {
         match destination {
-            Destination::Print(format) => terminal::print(|out| format.write(&assessment, out))?,
+            Destination::Print(format) => format.print(&assessment)?,
             Destination::Page(path) => {
                 ensure_not_inputs(sources.iter().map(PathBuf::as_path), [&path])?;
                 write_page(&assessment, &path)?;
@@ -126,7 +129,7 @@ pub fn read_files(paths: &[PathBuf]) -> anyhow::Result<ResultFiles> {
 }
 
 pub fn write_page(assessment: &Assessment, path: &Path) -> anyhow::Result<()> {
-    write_file(path, |out| Format::Html.write(assessment, out))
+    write_file(path, |out| stanchion_report::write_html(assessment, out))
 }
 
 /// Parses the arguments as KIND/NAME or KIND NAME. Returns `None` if they are files.

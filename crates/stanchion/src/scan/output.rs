@@ -8,7 +8,7 @@ use stanchion_scap::Plan;
 
 use super::table;
 use crate::output_file::ensure_not_inputs;
-use crate::report;
+use crate::report::{self, Format};
 use crate::terminal;
 
 #[derive(clap::Args)]
@@ -24,17 +24,6 @@ pub struct Output {
     previous: Vec<PathBuf>,
 }
 
-#[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
-enum Format {
-    Table,
-    Json,
-    Sarif,
-    Junit,
-    Csv,
-    Oscal,
-    Html,
-}
-
 impl Output {
     /// Whether anything will show [`Report::rules`] and the content's digest, which take time to work out.
     pub fn wants_details(&self) -> bool {
@@ -43,17 +32,15 @@ impl Output {
 
     /// Prints the findings and the warnings, and writes the page.
     pub fn write(&self, report: Report) -> anyhow::Result<()> {
-        let format = match self.output {
-            Format::Table => terminal::print_styled(|out| table::write(&report, out)).map(|()| None)?,
-            Format::Json => terminal::print(|out| terminal::write_json(&report, out)).map(|()| None)?,
-            Format::Sarif => Some(report::Format::Sarif),
-            Format::Junit => Some(report::Format::Junit),
-            Format::Csv => Some(report::Format::Csv),
-            Format::Oscal => Some(report::Format::Oscal),
-            Format::Html => Some(report::Format::Html),
-        };
+        match self.output {
+            Format::Table => terminal::print_styled(|out| table::write(&report, out))?,
+            Format::Json => terminal::print(|out| terminal::write_json(&report, out))?,
+            _ => {}
+        }
         let assessment = assess(report);
-        format.iter().try_for_each(|format| terminal::print(|out| format.write(&assessment, out)))?;
+        if self.output != Format::Json {
+            self.output.print(&assessment)?;
+        }
         assessment.reports().flat_map(|(_, report)| &report.warnings).for_each(terminal::warn);
         self.report.as_ref().map_or(Ok(()), |path| write_page(assessment, &self.previous, path))
     }

@@ -29,11 +29,11 @@ pub struct FixSource {
     /// The roles of the nodes that were scanned, if it is known.
     roles: Vec<String>,
     has_dependencies: bool,
-    /// A policy for another operator to enforce.
+    /// Whether it is a policy for another operator to enforce.
     is_enforcement: bool,
     /// The variables that it needs and that nobody set.
     unset: Vec<String>,
-    /// The versions that it is for, under a remediation's keys. A scan has already chosen by them.
+    /// The version ranges that it needs, by annotation key. Empty for a remediation: its scan checked them.
     version_ranges: BTreeMap<String, String>,
 }
 
@@ -111,7 +111,7 @@ impl FixSource {
                 version_ranges,
             });
         }
-        // A fix that is YAML only once it is rendered was stored with the defaults in it.
+        // A template that is not valid YAML was stored already rendered, so the rule lists its variables.
         let stated = rule.annotations().get(keys::RULE_VARIABLE).filter(|_| !sources.is_empty());
         used.extend(stated.into_iter().flat_map(|list| list.split(',')).map(Into::into));
         used.retain(|name| !set.contains(name));

@@ -84,7 +84,7 @@ async fn read_status(
 ) -> Status {
     fn rows_or_note<T>(name: &str, rows: kube::Result<Vec<T>>, unreadable: &mut Vec<String>) -> Vec<T> {
         rows.unwrap_or_else(|error| {
-            if !matches!(&error, kube::Error::Api(status) if status.code == 404) {
+            if !stanchion_client::has_code(&error, 404) {
                 unreadable.push(format!("{name}: {:#}", in_words(error)));
             }
             Vec::new()

@@ -10,7 +10,7 @@ use kube::{Api, Client, ResourceExt};
 use serde::Serialize;
 use stanchion_crds::*;
 
-use crate::objects::{Object, list_all};
+use crate::objects::{Namespaced, list_all};
 use crate::terminal::{self, Escaped};
 
 #[derive(Default, Serialize)]
@@ -27,9 +27,7 @@ pub struct Row {
     problem: String,
 }
 
-async fn list_in_namespace<K: Object<Scope = k8s_openapi::NamespaceResourceScope>>(
-    client: &Client,
-) -> kube::Result<Vec<K>> {
+async fn list_in_namespace<K: Namespaced>(client: &Client) -> kube::Result<Vec<K>> {
     list_all(&Api::default_namespaced(client.clone()), "").await
 }
 
