@@ -4,6 +4,7 @@ mod agent;
 mod connect;
 mod diff;
 mod fetch_raw;
+mod flags;
 mod guard;
 mod objects;
 mod operator;
@@ -38,8 +39,20 @@ enum Command {
     Report(report::Args),
     /// Compare two runs, or two versions of content
     Diff(diff::Args),
-    #[command(flatten)]
-    Plugin(plugin::Command),
+    /// Show suites, pools and their pauses, guards and protected objects
+    Status(plugin::status::Args),
+    /// Start scanning with some profiles, by creating a ScanSettingBinding
+    Bind(plugin::bind::Args),
+    /// Run a scan, suite or binding again
+    RerunNow(plugin::rerun::Args),
+    /// Explain one check result: its rule, evidence, controls and fix
+    ViewResult(plugin::view_result::Args),
+    /// List the controls of each standard that a profile's rules serve
+    Controls(plugin::controls::Args),
+    /// Write the fixes of a rule, profile, remediation or scan as manifests
+    FetchFixes(plugin::fetch_fixes::Args),
+    /// Print a script that completes commands and flags in a shell
+    Completion(plugin::completion::Args),
     /// Evaluate XCCDF content, with OpenSCAP's flags and output
     #[command(subcommand)]
     Xccdf(oscap::xccdf::Command),
@@ -70,41 +83,49 @@ enum Command {
 }
 
 fn main() -> ExitCode {
-    let cli = match plugin::parse::<Cli>() {
-        Ok(cli) => cli,
-        Err(error) => {
-            // clap's own status for a usage error is 2, which here means a failed check.
-            let said = error.to_string();
-            let safe = stanchion_model::redact::addresses(&said);
-            // clap repeats the value that it refuses, which can be an address with a password in it.
-            let _ = if error.use_stderr() && safe != said {
-                write!(std::io::stderr(), "{safe}")
-            } else {
-                error.print()
-            };
-            return ExitCode::from(u8::from(error.use_stderr()));
-        }
-    };
-    let outcome = match cli.command {
-        Command::Scan(args) => scan::run(args),
-        Command::Report(args) => report::run(args),
-        Command::Diff(args) => diff::run(args),
-        Command::Plugin(command) => plugin::run(command, Cli::command),
-        Command::Xccdf(command) => oscap::xccdf::run(command),
-        Command::Oval(command) => oscap::oval::run(command),
-        Command::Rule(command) => rule::run(command),
-        Command::Info(args) => oscap::info::run(args),
-        Command::Guard(args) => guard::run(args),
-        Command::Operator(args) => operator::run(*args),
-        Command::Agent(args) => agent::run(args),
-        Command::Plan(args) => plan::run(args),
-        Command::FetchRaw(args) => fetch_raw::run(args),
-        Command::Crds => operator::print_definitions(),
-        Command::Uninstall(args) => uninstall::run(args),
-        Command::AgentChild(child) => agent::run_child(child),
-    };
-    outcome.unwrap_or_else(|error| {
-        terminal::complain(stanchion_client::describe(&error));
-        ExitCode::FAILURE
-    })
+    match plugin::parse::<Cli>() {
+        Ok(cli) => run(cli.command).unwrap_or_else(|error| {
+            terminal::print_notice(stanchion_client::describe(&error));
+            ExitCode::FAILURE
+        }),
+        Err(error) => print_usage(&error),
+    }
+}
+
+/// Prints the help or a usage error. An error exits with 1, because clap's 2 means a failed check here.
+fn print_usage(error: &clap::Error) -> ExitCode {
+    let message = error.to_string();
+    // clap repeats the value that it refuses, which can be an address with a password in it.
+    let redacted = stanchion_model::redact::addresses(&message);
+    let has_secret = error.use_stderr() && redacted != message;
+    let _ = if has_secret { write!(std::io::stderr(), "{redacted}") } else { error.print() };
+    ExitCode::from(u8::from(error.use_stderr()))
+}
+
+fn run(command: Command) -> anyhow::Result<ExitCode> {
+    match command {
+        Command::Scan(args) => return scan::run(args),
+        Command::Diff(args) => return diff::run(args),
+        Command::Xccdf(command) => return oscap::xccdf::run(command),
+        Command::Rule(command) => return rule::run(command),
+        Command::FetchRaw(args) => return fetch_raw::run(args),
+        Command::Report(args) => report::run(args)?,
+        Command::Status(args) => plugin::status::run(args)?,
+        Command::Bind(args) => plugin::bind::run(args)?,
+        Command::RerunNow(args) => plugin::rerun::run(args)?,
+        Command::ViewResult(args) => plugin::view_result::run(args)?,
+        Command::Controls(args) => plugin::controls::run(args)?,
+        Command::FetchFixes(args) => plugin::fetch_fixes::run(args)?,
+        Command::Completion(args) => plugin::completion::run(args, Cli::command())?,
+        Command::Oval(command) => oscap::oval::run(command)?,
+        Command::Info(args) => oscap::info::run(args)?,
+        Command::Guard(args) => guard::run(args)?,
+        Command::Operator(args) => operator::run(*args)?,
+        Command::Agent(args) => agent::run(args)?,
+        Command::Plan(args) => plan::run(args)?,
+        Command::Crds => operator::print_definitions()?,
+        Command::Uninstall(args) => uninstall::run(args)?,
+        Command::AgentChild(child) => agent::run_child(child)?,
+    }
+    Ok(ExitCode::SUCCESS)
 }

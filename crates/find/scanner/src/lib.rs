@@ -13,6 +13,7 @@
 mod error;
 mod objects;
 mod rule_set;
+mod rule_test;
 mod selection;
 mod system;
 mod target;
@@ -21,6 +22,7 @@ mod warnings;
 pub use error::ScanError;
 pub use objects::{ObjectRules, ObjectScan, scan_objects};
 pub use rule_set::{describe_rule_set, node_content};
+pub use rule_test::{ExampleError, ExampleRun, run_examples};
 pub use selection::plan;
 pub use system::{SystemScan, scan_system};
 pub use target::{SystemTarget, listed, manifests_target};

@@ -2,9 +2,8 @@
 
 mod cluster;
 
-use std::io::{self, IsTerminal, Write};
+use std::io::{self, IsTerminal};
 use std::path::{Path, PathBuf};
-use std::process::ExitCode;
 
 use anyhow::{bail, ensure};
 use clap::ValueEnum;
@@ -12,9 +11,9 @@ use stanchion_import::ResultFiles;
 use stanchion_report::{Assessment, Runs};
 
 pub use self::cluster::read as read_cluster;
-use crate::connect::{ClusterArgs, block_on};
-use crate::objects::{Kind, Named, SCANS};
-use crate::output_file::{keep_inputs_safe, write_file};
+use crate::connect::ClusterArgs;
+use crate::objects::{Kind, ObjectName, SCAN_KINDS};
+use crate::output_file::{ensure_not_inputs, write_file};
 use crate::terminal;
 
 /// Where the page goes when standard output is a terminal.
@@ -48,24 +47,27 @@ pub struct Args {
 
 #[derive(Clone, Copy, PartialEq, ValueEnum)]
 pub enum Format {
-    Html,
+    Table,
     Json,
     Sarif,
     Junit,
     Csv,
     Oscal,
+    Html,
 }
 
 impl Format {
-    pub fn write(self, assessment: &Assessment, out: &mut dyn Write) -> io::Result<()> {
-        match self {
-            Self::Html => stanchion_report::write_html(assessment, out),
+    /// Prints the assessment. Only `scan` has a table, and prints that itself.
+    pub fn print(self, assessment: &Assessment) -> anyhow::Result<()> {
+        terminal::print(|out| match self {
+            Self::Table => Ok(()),
             Self::Json => terminal::write_json(assessment, out),
             Self::Sarif => stanchion_report::write_sarif(assessment, out),
             Self::Junit => stanchion_report::write_junit(assessment, out),
             Self::Csv => stanchion_report::write_csv(assessment, out),
             Self::Oscal => stanchion_report::write_oscal(assessment, out),
-        }
+            Self::Html => stanchion_report::write_html(assessment, out),
+        })
     }
 }
 
@@ -77,32 +79,29 @@ enum Destination {
 
 fn destination(text: &str) -> anyhow::Result<Destination> {
     match Format::from_str(text, true) {
-        Ok(format) => Ok(Destination::Print(format)),
-        Err(_) if text.to_lowercase().ends_with(".html") => Ok(Destination::Page(text.into())),
-        Err(_) => bail!("choose html, json, sarif, junit, csv or oscal, or a file whose name ends in .html"),
+        Ok(format) if format != Format::Table => Ok(Destination::Print(format)),
+        _ if text.to_lowercase().ends_with(".html") => Ok(Destination::Page(text.into())),
+        _ => bail!("choose html, json, sarif, junit, csv or oscal, or a file whose name ends in .html"),
     }
 }
 
-pub fn run(args: Args) -> anyhow::Result<ExitCode> {
+pub fn run(args: Args) -> anyhow::Result<()> {
     let Args { sources, output, report, title, cluster } = args;
     let mut destinations: Vec<_> = output.into_iter().chain(report.map(Destination::Page)).collect();
-    if destinations.is_empty() && io::stdout().is_terminal() {
-        destinations.push(Destination::Page(DEFAULT_PAGE.into()));
-    } else if destinations.is_empty() {
-        destinations.push(Destination::Print(Format::Html));
+    if destinations.is_empty() {
+        let page = io::stdout().is_terminal().then(|| Destination::Page(DEFAULT_PAGE.into()));
+        destinations.push(page.unwrap_or(Destination::Print(Format::Html)));
     }
-    let mut assessment = match in_cluster(&sources)? {
-        Some(named) => {
-            let scans = block_on(async { read_cluster(&cluster.connect().await?, &named).await })?;
-            Assessment::new(named.name, scans.into_iter().map(Runs::into_scan).collect())
+    let mut assessment = match as_cluster_object(&sources)? {
+        Some(subject) => {
+            let scans = cluster.with_client(async |client| read_cluster(&client, &subject).await)?;
+            Assessment::new(subject.name, scans.into_iter().map(Runs::into_scan).collect())
         }
         None => {
             let assessment = read_files(&sources)?.into_assessment();
             for scan in assessment.scans.iter().filter(|scan| !scan.history.is_empty()) {
-                let name = terminal::Plain(&scan.name);
-                terminal::complain(format_args!(
-                    "{name}: each target's newest result is reported; older ones make the trend"
-                ));
+                let note = "each target's newest result is reported; older ones make the trend";
+                terminal::print_notice(format_args!("{}: {note}", terminal::Escaped(&scan.name)));
             }
             assessment
         }
@@ -113,15 +112,15 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
     }
     for destination in destinations {
         match destination {
-            Destination::Print(format) => terminal::print(|out| format.write(&assessment, out))?,
+            Destination::Print(format) => format.print(&assessment)?,
             Destination::Page(path) => {
-                keep_inputs_safe(sources.iter().map(PathBuf::as_path), [&path])?;
+                ensure_not_inputs(sources.iter().map(PathBuf::as_path), [&path])?;
                 write_page(&assessment, &path)?;
-                terminal::complain(format_args!("wrote {}", path.display()));
+                terminal::print_notice(format_args!("wrote {}", path.display()));
             }
         }
     }
-    Ok(ExitCode::SUCCESS)
+    Ok(())
 }
 
 /// Reads result files, and describes their rules from the content that they embed.
@@ -130,19 +129,17 @@ pub fn read_files(paths: &[PathBuf]) -> anyhow::Result<ResultFiles> {
 }
 
 pub fn write_page(assessment: &Assessment, path: &Path) -> anyhow::Result<()> {
-    write_file(path, |out| Format::Html.write(assessment, out))
+    write_file(path, |out| stanchion_report::write_html(assessment, out))
 }
 
-/// The object that the words name, unless they are files.
-pub fn in_cluster(sources: &[PathBuf]) -> anyhow::Result<Option<Named>> {
+/// Parses the arguments as KIND/NAME or KIND NAME. Returns `None` if they are files.
+pub fn as_cluster_object(sources: &[PathBuf]) -> anyhow::Result<Option<ObjectName>> {
     let words: Vec<_> = sources.iter().map(|source| source.to_string_lossy()).collect();
-    let kind = words
-        .first()
-        .and_then(|word| word.split('/').next())
-        .filter(|it| !it.ends_with(".xml") && !it.ends_with(".json"));
+    let first = words.first().and_then(|word| word.split('/').next());
+    let kind = first.filter(|first| !first.ends_with(".xml") && !first.ends_with(".json"));
     if sources.iter().all(|source| source.exists()) || kind.and_then(Kind::parse).is_none() {
         return Ok(None);
     }
     ensure!(words.len() <= 2, "give one scan, suite or scansettingbinding");
-    Named::parse(&words[0], words.get(1).map(AsRef::as_ref), &SCANS).map(Some)
+    ObjectName::parse(&words[0], words.get(1).map(AsRef::as_ref), &SCAN_KINDS).map(Some)
 }
