@@ -41,7 +41,6 @@ impl Budget {
         Self { steps, allocated: 0, stopped: STOPPED.with_borrow(Clone::clone) }
     }
 
-    /// Adds steps to the budget.
     pub fn grant(&mut self, steps: usize) {
         self.steps = self.steps.saturating_add(steps);
     }

@@ -113,7 +113,6 @@ impl Evaluator<'_> {
         }
     }
 
-    /// Evaluates a list literal.
     fn list(&mut self, operands: &[Node]) -> EvalResult {
         operands.iter().filter_map(|operand| self.entry(operand).transpose()).collect()
     }

@@ -24,7 +24,6 @@ pub(crate) struct Function {
 }
 
 impl Function {
-    /// Looks up a function by name.
     pub fn named(name: &str, is_method: bool) -> Option<Self> {
         (LOCAL_FUNCTIONS.contains(&name) || library::has(name)).then(|| Self { name: name.into(), is_method })
     }

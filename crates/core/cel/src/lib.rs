@@ -75,7 +75,6 @@ impl EvalError {
 
 type EvalResult<T = Value> = Result<T, EvalError>;
 
-/// A compiled expression.
 pub struct Program(tree::Node);
 
 impl Program {

@@ -17,7 +17,6 @@ const STEPS_PER_CALL: usize = 30;
 
 static FUNCTIONS: LazyLock<Context<'static>> = LazyLock::new(|| Context::default().with_all());
 
-/// Wraps an expression as a node of the library's syntax tree.
 fn node(expr: Expr) -> IdedExpr {
     IdedExpr { id: 0, expr }
 }
@@ -105,10 +104,8 @@ fn export(value: &Value, budget: &mut Budget) -> EvalResult<LibraryValue> {
         Value::Map(entries) => {
             let entry = |(key, value): &(Value, Value)| {
                 let exported = TryInto::<Key>::try_into(export(key, budget)?);
-                Ok((
-                    exported.map_err(|_| EvalError::mismatch("a map's key", &[key]))?,
-                    export(value, budget)?,
-                ))
+                let key = exported.map_err(|_| EvalError::mismatch("a map's key", &[key]))?;
+                Ok((key, export(value, budget)?))
             };
             entries.iter().map(entry).collect::<EvalResult<HashMap<_, _>>>()?.into()
         }

@@ -5,7 +5,7 @@ use std::cmp::Ordering;
 use crate::Value::{self, *};
 use crate::{Budget, EvalError, EvalResult, library};
 
-#[derive(Clone, Copy, PartialEq)]
+#[derive(Clone, Copy, PartialEq, strum::FromRepr)]
 pub(crate) enum Binary {
     Equal,
     Unequal,
@@ -21,35 +21,25 @@ pub(crate) enum Binary {
     Remainder,
 }
 
-/// Each operator's symbol and precedence, in the order of [`Binary`]'s variants.
-const OPERATORS: [(Binary, &str, u8); 12] = [
-    (Binary::Equal, "==", 0),
-    (Binary::Unequal, "!=", 0),
-    (Binary::Less, "<", 0),
-    (Binary::AtMost, "<=", 0),
-    (Binary::Greater, ">", 0),
-    (Binary::AtLeast, ">=", 0),
-    (Binary::In, "in", 0),
-    (Binary::Add, "+", 1),
-    (Binary::Subtract, "-", 1),
-    (Binary::Multiply, "*", 2),
-    (Binary::Divide, "/", 2),
-    (Binary::Remainder, "%", 2),
-];
+/// The operators' symbols, in the order of [`Binary`]'s variants.
+const SYMBOLS: [&str; 12] = ["==", "!=", "<", "<=", ">", ">=", "in", "+", "-", "*", "/", "%"];
 
 impl Binary {
     pub fn from_symbol(word: &str) -> Option<Self> {
-        OPERATORS.iter().find(|(_, symbol, _)| *symbol == word).map(|(operator, ..)| *operator)
+        Self::from_repr(SYMBOLS.iter().position(|symbol| *symbol == word)?)
     }
 
     /// Returns how tightly the operator binds. Comparisons bind least, at 0.
     pub fn precedence(self) -> u8 {
-        OPERATORS[self as usize].2
+        match self {
+            Self::Multiply | Self::Divide | Self::Remainder => 2,
+            Self::Add | Self::Subtract => 1,
+            _ => 0,
+        }
     }
 
-    /// Applies the operator to two values.
     pub fn apply(self, left: &Value, right: &Value, budget: &mut Budget) -> EvalResult {
-        let symbol = OPERATORS[self as usize].1;
+        let symbol = SYMBOLS[self as usize];
         let mismatch = || EvalError::mismatch(symbol, &[left, right]);
         let is = |wanted: fn(Ordering) -> bool| order(left, right).map(wanted).map(Bool).ok_or_else(mismatch);
         let overflow = |_| EvalError::Other(format!("the result of {symbol} does not fit its type"));
@@ -144,7 +134,6 @@ fn equal(left: &Value, right: &Value, budget: &mut Budget) -> EvalResult<bool> {
     }
 }
 
-/// Whether a list has an item equal to `wanted`.
 pub(crate) fn contains(items: &[Value], wanted: &Value, budget: &mut Budget) -> EvalResult<bool> {
     items.iter().map(|item| equal(item, wanted, budget)).find(|same| *same != Ok(false)).unwrap_or(Ok(false))
 }

@@ -66,7 +66,6 @@ impl<'s> Parser<'s> {
         if self.take(word) { Ok(()) } else { self.fail(format!("Syntax error: expected {word:?}")) }
     }
 
-    /// Consumes an identifier.
     fn name(&mut self) -> Parsed<&'s str> {
         let word = self.word(0);
         if !word.starts_with(|c: char| c.is_ascii_alphabetic() || c == '_') {
@@ -82,11 +81,11 @@ impl<'s> Parser<'s> {
         Err(ParseError { problem: problem.into(), offset })
     }
 
-    /// Fails if `depth` is over the limit on nesting.
     fn check_depth(&self, depth: usize) -> Parsed<()> {
-        match depth {
-            0..=MAX_DEPTH => Ok(()),
-            _ => self.fail(format!("it is over the limit of {MAX_DEPTH} levels")),
+        if depth > MAX_DEPTH {
+            self.fail(format!("it is over the limit of {MAX_DEPTH} levels"))
+        } else {
+            Ok(())
         }
     }
 
@@ -100,7 +99,6 @@ impl<'s> Parser<'s> {
         self.check_depth(height).map(|()| Node { operation, operands, height, wrapping })
     }
 
-    /// Builds a node for a constant value.
     fn constant(&self, value: Value) -> Parsed {
         self.node(Operation::Constant(value), Vec::new())
     }
@@ -217,10 +215,7 @@ impl<'s> Parser<'s> {
                 self.expect(",")?;
             }
         }
-        let known = |node: &Node| match &node.operation {
-            Operation::Constant(value) => Some(value.clone()),
-            _ => None,
-        };
+        let known = |node: &Node| node.constant().cloned();
         match (&operation, operands.iter().map(known).collect()) {
             (Operation::List, Some(list)) => self.constant(list),
             _ => self.node(operation, operands),
@@ -319,20 +314,17 @@ impl<'s> Parser<'s> {
             return self.fail(format!("{name}() has too many arguments"));
         }
 
-        match &operands[..] {
-            [_, Node { operation: Operation::Constant(Value::Text(pattern)), .. }] if name == "matches" => {
-                let (pattern, bytes) =
-                    pattern::compile(pattern).or_else(|error| self.fail(error.to_string()))?;
-                self.pattern_bytes += bytes;
-                if self.pattern_bytes > MAX_PATTERN_BYTES {
-                    let limit = MAX_PATTERN_BYTES >> 20;
-                    return self.fail(format!("its patterns are over the limit of {limit} MiB"));
-                }
-                operands.pop();
-                self.node(Operation::Matches(pattern, bytes), operands)
-            }
-            _ => self.node(Operation::Call(function), operands),
+        let pattern = operands.get(1).and_then(Node::constant).and_then(Value::as_str);
+        let Some(pattern) = pattern.filter(|_| name == "matches") else {
+            return self.node(Operation::Call(function), operands);
+        };
+        let (pattern, bytes) = pattern::compile(pattern).or_else(|error| self.fail(error.to_string()))?;
+        self.pattern_bytes += bytes;
+        if self.pattern_bytes > MAX_PATTERN_BYTES {
+            return self.fail(format!("its patterns are over the limit of {} MiB", MAX_PATTERN_BYTES >> 20));
         }
+        operands.pop();
+        self.node(Operation::Matches(pattern, bytes), operands)
     }
 
     /// Builds the node for `has(a.b)` from its argument, which must be one field selection.

@@ -1,6 +1,5 @@
 //! Which parts of a variable an expression can read.
 
-use crate::Value;
 use crate::tree::{Node, Operation};
 
 /// Adds the keys that each use of the variable selects from it, outermost first.
@@ -15,10 +14,7 @@ fn path(node: &Node, variable: usize) -> Option<Vec<&str>> {
     let key: &str = match (&node.operation, &node.operands[..]) {
         (Operation::Variable(position), _) => return (*position == variable).then(Vec::new),
         (Operation::Field(name) | Operation::OptionalField(name) | Operation::Has(name), _) => name,
-        (
-            Operation::Index | Operation::OptionalIndex,
-            [_, Node { operation: Operation::Constant(Value::Text(key)), .. }],
-        ) => key,
+        (Operation::Index | Operation::OptionalIndex, [_, key]) => key.constant()?.as_str()?,
         _ => return None,
     };
     let mut keys = path(node.operands.first()?, variable)?;

@@ -67,9 +67,7 @@ fn visit<S: Shape>(node: &Node, scope: &mut Vec<S>, unknown: S) -> Result<S, Com
     match (&node.operation, others) {
         (Operation::Field(name) | Operation::OptionalField(name), _) => first.field(name),
         (Operation::Has(name), _) => first.field(name).map(|_| unknown),
-        (Operation::Index, [Node { operation: Operation::Constant(Value::Text(key)), .. }]) => {
-            first.field(key)
-        }
+        (Operation::Index, [key]) if let Some(Value::Text(key)) = key.constant() => first.field(key),
         (Operation::Index, _) => Ok(entry),
         _ => Ok(unknown),
     }

@@ -72,10 +72,8 @@ fn number(text: &str) -> Option<(Token<'_>, usize)> {
     let mut length = word_length(text);
     for separators in [&['.'][..], &['+', '-']] {
         let may_join = !is_hexadecimal && (separators == ['.'] || text[..length].ends_with(['e', 'E']));
-        if let Some(more) = text[length..].strip_prefix(separators)
-            && may_join
-            && more.starts_with(|c: char| c.is_ascii_digit())
-        {
+        let starts_with_digit = |more: &&str| more.starts_with(|c: char| c.is_ascii_digit());
+        if may_join && let Some(more) = text[length..].strip_prefix(separators).filter(starts_with_digit) {
             length += 1 + word_length(more);
         }
     }

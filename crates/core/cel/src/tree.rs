@@ -12,6 +12,12 @@ pub(crate) struct Node {
     pub wrapping: usize,
 }
 
+impl Node {
+    pub fn constant(&self) -> Option<&Value> {
+        if let Operation::Constant(value) = &self.operation { Some(value) } else { None }
+    }
+}
+
 pub(crate) enum Operation {
     Constant(Value),
     /// An index into the variables in scope: the program's own, then those of the enclosing loops.
@@ -52,7 +58,6 @@ pub(crate) enum Operation {
 }
 
 impl Operation {
-    /// Computes [`Node::wrapping`] for a node with this operation and these operands.
     pub fn wrapping(&self, operands: &[Node]) -> usize {
         let most = |nodes: &[Node]| nodes.iter().map(|node| node.wrapping).max().unwrap_or(0);
         match self {

@@ -50,7 +50,6 @@ fn escaped(path: &str) -> String {
 }
 
 impl Url {
-    /// Returns the URL that a value holds, if it holds one.
     pub fn from_value(value: &Value) -> Option<&Self> {
         let Value::Foreign(value) = value else { return None };
         if let LibraryValue::Opaque(opaque) = &**value { opaque.downcast_ref() } else { None }

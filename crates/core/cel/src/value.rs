@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use serde::de::{Deserialize, Deserializer, MapAccess, SeqAccess, Visitor};
 
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, derive_more::From)]
 pub enum Value {
     #[default]
     Null,
@@ -14,6 +14,7 @@ pub enum Value {
     Int(i64),
     Uint(u64),
     Double(f64),
+    #[from(&str)]
     Text(Arc<str>),
     List(Arc<[Value]>),
     /// Sorted by key, with no key twice: make one with [`Value::map`].
@@ -51,13 +52,11 @@ impl Value {
         }
     }
 
-    /// Returns the index of a key in [`Self::entries`].
     pub fn position(&self, key: &str) -> Option<usize> {
         let order = |(known, _): &(Self, Self)| known.as_str().map_or(Ordering::Less, |known| known.cmp(key));
         self.entries().binary_search_by(order).ok()
     }
 
-    /// Returns a map's value for a key.
     pub fn get(&self, key: &str) -> Option<&Self> {
         self.position(key).map(|index| &self.entries()[index].1)
     }
@@ -125,15 +124,8 @@ impl Value {
         }
     }
 
-    /// Builds a CEL optional.
     pub(crate) fn optional(value: Option<Self>) -> Self {
         Self::Optional(value.map(Arc::new))
-    }
-}
-
-impl From<&str> for Value {
-    fn from(text: &str) -> Self {
-        Self::Text(text.into())
     }
 }
 

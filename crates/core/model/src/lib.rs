@@ -18,5 +18,5 @@ pub use object::{Exception, FailingObject};
 pub use report::{ContentSource, Finding, Report};
 pub use rule::{FixInfo, FixPart, RuleInfo, short_id};
 pub use target::{Target, TargetKind};
-pub use text::{clip, sha256};
+pub use text::{clip, count, sha256, some_of};
 pub use verdict::{Severity, Verdict};

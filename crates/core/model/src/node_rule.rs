@@ -17,28 +17,11 @@ pub const MODULE_SETTINGS: &str = "/run/stanchion/module-settings/";
 /// The ids of the groups that have no member but root, one to a line.
 pub const EMPTY_GROUPS: &str = "/run/stanchion/empty-groups";
 
-/// The placeholders with which a rule's path may begin.
-pub const PLACES: [&str; 19] = [
-    "$kubelet-config",
-    "$kubelet-kubeconfig",
-    "$kubelet-keys",
-    "$kubelet-certificates",
-    "$kubelet-folders",
-    "$static-pods",
-    "$service-files",
-    "$control-plane-kubeconfigs",
-    "$control-plane-keys",
-    "$control-plane-certificates",
-    "$etcd-data",
-    "$rancher-data",
-    "$k0s-data",
-    "$runtime-config",
-    "$runtime-socket",
-    "$cni-config",
-    "$sshd-config",
-    "$sshd-folders",
-    "$sshd-host-keys",
-];
+/// The placeholders with which a rule's path may begin, separated by spaces.
+pub const PLACES: &str = "$kubelet-config $kubelet-kubeconfig $kubelet-keys $kubelet-certificates \
+    $kubelet-folders $static-pods $service-files $control-plane-kubeconfigs $control-plane-keys \
+    $control-plane-certificates $etcd-data $rancher-data $k0s-data $runtime-config $runtime-socket \
+    $cni-config $sshd-config $sshd-folders $sshd-host-keys";
 
 /// Spells a keyword as `sshd -T` prints it: in lower case, and by its current name.
 pub fn sshd_keyword(written: &str) -> String {

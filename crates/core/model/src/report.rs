@@ -100,7 +100,7 @@ impl Report {
             started: time.start,
             finished: time.end,
             score: None,
-            summary: Self::summarize(&findings),
+            summary: crate::count(findings.iter().map(|finding| finding.result)),
             warnings: Vec::new(),
             findings,
             rules: BTreeMap::new(),
@@ -115,15 +115,6 @@ impl Report {
     /// Whether any rule was evaluated. A scan in which none was says nothing about its target.
     pub fn checked_anything(&self) -> bool {
         self.findings.iter().any(|finding| finding.result.is_evaluated())
-    }
-
-    /// Counts the findings of each verdict.
-    fn summarize(findings: &[Finding]) -> BTreeMap<Verdict, usize> {
-        let mut counts = BTreeMap::new();
-        for finding in findings {
-            *counts.entry(finding.result).or_default() += 1;
-        }
-        counts
     }
 }
 

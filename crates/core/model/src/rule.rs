@@ -8,7 +8,6 @@ use serde::{Deserialize, Serialize};
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase", default)]
 pub struct RuleInfo {
-    /// What the rule asks for.
     #[serde(skip_serializing_if = "String::is_empty")]
     pub description: String,
     /// Why it matters.
@@ -33,7 +32,6 @@ pub struct RuleInfo {
     pub fixes: Vec<FixInfo>,
 }
 
-/// A fix, for a person to read.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase", default)]
 pub struct FixInfo {
@@ -61,9 +59,8 @@ pub struct FixPart {
 
 /// Strips the XCCDF prefix from an id, so that `xccdf_org.example_rule_no_root` becomes `no_root`.
 pub fn short_id(id: &str) -> &str {
-    let kinds = ["_rule_", "_profile_", "_value_", "_group_", "_benchmark_"].iter();
-    let start = kinds
-        .filter_map(|kind| Some((id.strip_prefix("xccdf_")?.find(kind)? + "xccdf_".len(), kind.len())))
-        .min();
+    let (kinds, prefix) = (["_rule_", "_profile_", "_value_", "_group_", "_benchmark_"], "xccdf_");
+    let find = |kind: &str| Some((id.strip_prefix(prefix)?.find(kind)? + prefix.len(), kind.len()));
+    let start = kinds.into_iter().filter_map(find).min();
     start.map_or(id, |(at, length)| &id[at + length..])
 }

@@ -116,7 +116,6 @@ impl Document {
         Ok(Self { name: name.to_owned(), text, nodes, attributes, decoded, line_marks: OnceLock::new() })
     }
 
-    /// Returns the name by which errors refer to this document.
     pub fn name(&self) -> &str {
         &self.name
     }
@@ -131,7 +130,6 @@ impl Document {
         marks[mark] + line_breaks(&bytes[mark * BYTES_PER_LINE_MARK..offset])
     }
 
-    /// Returns an attribute's decoded value.
     pub(crate) fn value(&self, attribute: &Attribute) -> &str {
         let Range { start, end } = attribute.value.range();
         match start.checked_sub(self.text.len()) {
@@ -146,7 +144,6 @@ fn line_at(text: &str, offset: usize) -> usize {
     1 + line_breaks(&text.as_bytes()[..offset.min(text.len())])
 }
 
-/// Counts the line breaks in `bytes`.
 fn line_breaks(bytes: &[u8]) -> usize {
     bytes.iter().filter(|&&byte| byte == b'\n').count()
 }

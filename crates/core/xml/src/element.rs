@@ -1,7 +1,6 @@
 //! Navigates a parsed document, and reads or copies its elements.
 
 use std::borrow::Cow;
-use std::cmp::Ordering;
 use std::io::{self, Write};
 
 use quick_xml::events::Event;
@@ -23,7 +22,6 @@ pub enum Piece<'d> {
 }
 
 impl Document {
-    /// Returns the root element.
     pub fn root(&self) -> Element<'_> {
         Element::new(self, 0)
     }
@@ -35,7 +33,6 @@ impl<'d> Element<'d> {
         Self { document, index }
     }
 
-    /// Returns the document's record of this element.
     #[inline]
     fn node(self) -> &'d Node {
         &self.document.nodes[self.index as usize]
@@ -73,12 +70,11 @@ impl<'d> Element<'d> {
     /// Returns each attribute's name, with any prefix, and its value.
     pub fn attributes(self) -> impl Iterator<Item = (&'d str, &'d str)> {
         let document = self.document;
-        self.own_attributes()
-            .iter()
-            .map(|attribute| (&document.text[attribute.name.range()], document.value(attribute)))
+        let pair =
+            |attribute: &Attribute| (&document.text[attribute.name.range()], document.value(attribute));
+        self.own_attributes().iter().map(pair)
     }
 
-    /// Returns the document's records of this element's attributes.
     #[inline]
     fn own_attributes(self) -> &'d [Attribute] {
         let next = self.document.nodes.get(self.index as usize + 1);
@@ -123,11 +119,14 @@ impl<'d> Element<'d> {
     }
 
     /// Parses an attribute that must be one of `words`, and returns the value paired with that word.
-    pub fn choice<T: Copy>(self, name: &str, words: &[(&str, T)]) -> Result<Option<T>, Error> {
+    pub fn choice<T, W>(self, name: &str, words: W) -> Result<Option<T>, Error>
+    where
+        W: IntoIterator<Item = (&'static str, T)> + Clone,
+    {
         let Some(given) = self.attribute(name) else { return Ok(None) };
-        let found = words.iter().find(|(word, _)| *word == given.trim());
-        found.map(|(_, meaning)| Some(*meaning)).ok_or_else(|| {
-            let allowed: Vec<_> = words.iter().map(|(word, _)| *word).collect();
+        let found = words.clone().into_iter().find(|(word, _)| *word == given.trim());
+        found.map(|(_, meaning)| Some(meaning)).ok_or_else(|| {
+            let allowed: Vec<_> = words.into_iter().map(|(word, _)| word).collect();
             self.error(format!("{name}=\"{given}\" is not one of: {}", allowed.join(", ")))
         })
     }
@@ -218,7 +217,6 @@ impl<'d> Element<'d> {
         self.write_end_tag(out)
     }
 
-    /// Returns the element's name with its prefix.
     fn qualified_name(self) -> &'d str {
         let node = self.node();
         self.document.text.get(node.outer.0 as usize + 1..node.local_name.1 as usize).unwrap_or_default()
@@ -229,33 +227,15 @@ impl<'d> Element<'d> {
         let line = self.document.line_at(self.node().outer.0 as usize);
         Error::new(format!("{}:{line}", self.document.name()), problem)
     }
-
-    /// Returns a key that identifies this element among those of all loaded documents.
-    fn identity(self) -> (usize, u32) {
-        (std::ptr::from_ref(self.document).addr(), self.index)
-    }
 }
 
 impl PartialEq for Element<'_> {
     fn eq(&self, other: &Self) -> bool {
-        self.identity() == other.identity()
+        std::ptr::eq(self.document, other.document) && self.index == other.index
     }
 }
 
 impl Eq for Element<'_> {}
-
-/// Elements of one document sort in document order.
-impl Ord for Element<'_> {
-    fn cmp(&self, other: &Self) -> Ordering {
-        self.identity().cmp(&other.identity())
-    }
-}
-
-impl PartialOrd for Element<'_> {
-    fn partial_cmp(&self, other: &Self) -> Option<Ordering> {
-        Some(self.cmp(other))
-    }
-}
 
 /// Decodes the text between two tags. Parsing has already shown that it is well formed.
 fn decode(source: &str) -> Cow<'_, str> {

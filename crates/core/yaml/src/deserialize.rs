@@ -63,16 +63,11 @@ impl<'n> NodeDeserializer<'n> {
     fn visit_plain<'de, V: Visitor<'de>>(self, text: &str, visitor: V) -> Result<V::Value, Error> {
         let unsigned = text.strip_prefix(['-', '+']).unwrap_or(text);
         let is_zero_padded = unsigned.len() > 1 && unsigned.starts_with('0');
+        let is_decimal = is_zero_padded && !self.like_kubernetes;
         match Typed::yaml_1_1(text) {
             Some(Typed::Null) => visitor.visit_unit(),
             Some(Typed::Bool(value)) => visitor.visit_bool(value),
-            Some(Typed::Int(_))
-                if is_zero_padded
-                    && !self.like_kubernetes
-                    && let Ok(number) = text.parse() =>
-            {
-                visitor.visit_f64(number)
-            }
+            Some(Typed::Int(_)) if is_decimal && let Ok(number) = text.parse() => visitor.visit_f64(number),
             Some(Typed::Int(number)) => visitor.visit_i64(number),
             Some(Typed::Float(_)) if let Ok(large) = text.parse() => visitor.visit_u64(large),
             Some(Typed::Float(number)) => visitor.visit_f64(number),

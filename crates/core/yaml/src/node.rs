@@ -32,7 +32,6 @@ impl Node {
         read(text, limits, &mut NodeBuilder, &mut documents).map(|()| documents)
     }
 
-    /// Returns the text of a scalar.
     pub fn text(&self) -> Option<&str> {
         if let Self::Scalar { text, .. } = self { Some(text) } else { None }
     }

@@ -36,7 +36,6 @@ impl fmt::Display for Digest {
 }
 
 impl Digest {
-    /// Computes the SHA-256 digest of `bytes`.
     pub fn of(bytes: &[u8]) -> Self {
         Self { text: format!("sha256:{}", hex::encode(digest::digest(&SHA256, bytes))), algorithm: &SHA256 }
     }
@@ -45,14 +44,12 @@ impl Digest {
         &self.text
     }
 
-    /// Starts verifying content against this digest.
     pub fn check(&self) -> Verifier<'_> {
         Verifier(self, digest::Context::new(self.algorithm))
     }
 }
 
 impl Verifier<'_> {
-    /// Hashes the next piece of the content.
     pub fn add(&mut self, bytes: &[u8]) {
         self.1.update(bytes);
     }
@@ -60,10 +57,8 @@ impl Verifier<'_> {
     /// Fails unless the content had the expected digest.
     pub fn finish(self) -> anyhow::Result<()> {
         let Self(expected, hash) = self;
-        ensure!(
-            expected.text.ends_with(&hex::encode(hash.finish())),
-            "it does not have the digest {expected}"
-        );
+        let is_intact = expected.text.ends_with(&hex::encode(hash.finish()));
+        ensure!(is_intact, "it does not have the digest {expected}");
         Ok(())
     }
 }

@@ -96,7 +96,6 @@ pub(crate) fn search(
     Ok(if removed { Found::Removed } else { Found::Nothing })
 }
 
-/// Whether a tar entry is a whiteout that deletes `wanted` from lower layers.
 fn whites_out(entry: &Path, wanted: &Path) -> bool {
     match entry.file_name().and_then(|name| name.as_bytes().strip_prefix(b".wh.")) {
         Some(b".wh..opq") => entry.parent().is_some_and(|folder| wanted.starts_with(folder)),

@@ -14,7 +14,6 @@ pub enum PullError {
     Permanent(String),
 }
 
-/// Whether an HTTP status says that the server is overloaded or failing.
 pub(crate) fn is_busy(status: StatusCode) -> bool {
     matches!(status.as_u16(), 429 | 500 | 502..=504)
 }
@@ -28,7 +27,6 @@ pub(crate) fn is_outage(error: &anyhow::Error) -> bool {
         || kinds.any(|kind| unreachable.contains(&kind))
 }
 
-/// Builds the error for an outage or for a permanent failure.
 pub(crate) fn failure(is_outage: bool, message: String) -> PullError {
     if is_outage { PullError::Outage(message) } else { PullError::Permanent(message) }
 }

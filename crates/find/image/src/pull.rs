@@ -6,7 +6,7 @@ use std::io::{BufReader, Seek, Write};
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use anyhow::{Context, bail, ensure};
+use anyhow::{Context, Result, bail, ensure};
 use oci_spec::distribution::Reference;
 use reqwest::{Certificate, Client};
 
@@ -60,7 +60,7 @@ impl Registries {
     }
 
     /// Asks one registry, with one login, for a reference's digest.
-    async fn resolve_at(&self, reference: &Reference, login: Option<Login>) -> anyhow::Result<Image> {
+    async fn resolve_at(&self, reference: &Reference, login: Option<Login>) -> Result<Image> {
         let plain = self.plain_http.iter().any(|listed| listed == reference.registry());
         let authorities = self.authorities.iter().map(|der| Certificate::from_der(der));
         let client = Client::builder()
@@ -88,7 +88,7 @@ impl Image {
     }
 
     /// Fetches the image's list of layers, following indexes to the manifest for this machine.
-    async fn layers(&self) -> anyhow::Result<Vec<Descriptor>> {
+    async fn layers(&self) -> Result<Vec<Descriptor>> {
         let mut digest = self.digest.clone();
         for _ in 0..=MAX_NESTED_INDEXES {
             match manifest::read(&self.repository.manifest(&digest).await?)? {
@@ -100,7 +100,7 @@ impl Image {
     }
 
     /// Searches the layers from the top for `path`, following links, and copies the file to `out`.
-    async fn find(&self, path: &str, out: &File) -> anyhow::Result<()> {
+    async fn find(&self, path: &str, out: &File) -> Result<()> {
         let layers = with_timeout(REQUEST_TIMEOUT, self.layers()).await?;
         ensure!(layers.len() <= MAX_LAYERS, "it has {} layers, over the limit of {MAX_LAYERS}", layers.len());
 
@@ -133,7 +133,7 @@ impl Image {
     }
 
     /// Downloads a layer to a temporary file and verifies its digest. Its size is taken from `allowance`.
-    async fn download(&self, layer: &Descriptor, allowance: &mut u64) -> anyhow::Result<File> {
+    async fn download(&self, layer: &Descriptor, allowance: &mut u64) -> Result<File> {
         let (digest, mut expected) = (layer.digest.parse::<Digest>()?, layer.size);
         let limit = MAX_DOWNLOAD_BYTES >> 30;
         let too_large = || format!("its {expected} bytes take the download over the limit of {limit} GiB");
@@ -156,7 +156,7 @@ async fn search(
     wanted: PathBuf,
     mut folders: BTreeSet<PathBuf>,
     mut out: File,
-) -> anyhow::Result<(Found, BTreeSet<PathBuf>)> {
+) -> Result<(Found, BTreeSet<PathBuf>)> {
     file.rewind()?;
     let reader = BufReader::with_capacity(1 << 16, file);
     let search = move || Ok((layer::search(reader, &wanted, &mut folders, &mut out)?, folders));
@@ -164,10 +164,7 @@ async fn search(
 }
 
 /// Runs `work` under a timeout. Running out of time counts as an outage.
-async fn with_timeout<T>(
-    limit: Duration,
-    work: impl Future<Output = anyhow::Result<T>>,
-) -> anyhow::Result<T> {
+async fn with_timeout<T>(limit: Duration, work: impl Future<Output = Result<T>>) -> Result<T> {
     let timed_out = |_| PullError::Outage(format!("no complete answer within {limit:?}"));
     tokio::time::timeout(limit, work).await.map_err(timed_out)?
 }

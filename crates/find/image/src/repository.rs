@@ -2,7 +2,7 @@
 
 use std::sync::{Mutex, PoisonError};
 
-use anyhow::{Context, bail, ensure};
+use anyhow::{Context, Result, bail, ensure};
 use oci_spec::distribution::Reference;
 use reqwest::header::{ACCEPT, WWW_AUTHENTICATE};
 use reqwest::{Client, Method, RequestBuilder, Response, StatusCode, Url};
@@ -35,19 +35,14 @@ pub(crate) struct Repository {
 }
 
 impl Repository {
-    pub fn new(
-        client: Client,
-        scheme: &str,
-        image: &Reference,
-        login: Option<Login>,
-    ) -> anyhow::Result<Self> {
+    pub fn new(client: Client, scheme: &str, image: &Reference, login: Option<Login>) -> Result<Self> {
         let name = image.repository().to_owned();
         let url = format!("{scheme}://{}/v2/{name}/", image.resolve_registry()).parse()?;
         Ok(Self { client, name, url, login, auth: Auth::None.into() })
     }
 
     /// Returns the digest of a tag or digest. It tries HEAD first, which registries do not count as a pull.
-    pub async fn digest_of(&self, version: &str) -> anyhow::Result<Digest> {
+    pub async fn digest_of(&self, version: &str) -> Result<Digest> {
         let path = format!("manifests/{version}");
         let head = self.request(Method::HEAD, &path).await?;
         match head.headers().get("docker-content-digest").filter(|_| head.status().is_success()) {
@@ -57,7 +52,7 @@ impl Repository {
     }
 
     /// Downloads a manifest and verifies its digest.
-    pub async fn manifest(&self, digest: &Digest) -> anyhow::Result<Vec<u8>> {
+    pub async fn manifest(&self, digest: &Digest) -> Result<Vec<u8>> {
         let bytes = read(self.get(&format!("manifests/{digest}")).await?).await?;
         let mut check = digest.check();
         check.add(&bytes);
@@ -66,18 +61,18 @@ impl Repository {
 
     /// Starts downloading a blob by its digest. A descriptor's `urls` are ignored, because they would let an
     /// image direct requests to any host.
-    pub async fn blob(&self, digest: &Digest) -> anyhow::Result<Response> {
+    pub async fn blob(&self, digest: &Digest) -> Result<Response> {
         self.get(&format!("blobs/{digest}")).await
     }
 
     /// Sends a GET request, and fails unless it succeeds.
-    async fn get(&self, path: &str) -> anyhow::Result<Response> {
+    async fn get(&self, path: &str) -> Result<Response> {
         successful(self.request(Method::GET, path).await?).await
     }
 
     /// Sends a request, and repeats it once with new credentials if the registry challenges it. Tokens are
     /// short-lived, so any request may be challenged.
-    async fn request(&self, method: Method, path: &str) -> anyhow::Result<Response> {
+    async fn request(&self, method: Method, path: &str) -> Result<Response> {
         let request = || {
             let request = self.client.request(method.clone(), format!("{}{path}", self.url));
             let request = request.header(ACCEPT, MANIFEST_TYPES);
@@ -99,7 +94,7 @@ impl Repository {
 
     /// Answers an authentication challenge: fetches a bearer token if it asks for one, or else uses the
     /// login.
-    async fn authenticate(&self, challenge: &Response) -> anyhow::Result<Auth> {
+    async fn authenticate(&self, challenge: &Response) -> Result<Auth> {
         let headers = challenge.headers().get_all(WWW_AUTHENTICATE);
         let parsed =
             headers.iter().filter_map(|value| http_auth::parse_challenges(value.to_str().ok()?).ok());
@@ -114,10 +109,8 @@ impl Repository {
             parameter("realm").and_then(|url| url.parse().ok()).context("it names no token service")?;
         let service = format!("its token service at {}", realm.origin().ascii_serialization());
         ensure!(realm.scheme() == "https" || self.url.scheme() == "http", "{service} has no TLS");
-        realm
-            .query_pairs_mut()
-            .append_pair("scope", &format!("repository:{}:pull", self.name))
-            .extend_pairs(parameter("service").map(|service| ("service", service)));
+        let (scope, name) = (format!("repository:{}:pull", self.name), parameter("service"));
+        realm.query_pairs_mut().append_pair("scope", &scope).extend_pairs(name.map(|name| ("service", name)));
         let granted =
             async { read(successful(send(self.with_login(self.client.get(realm))).await?).await?).await };
         let granted = granted.await.with_context(|| service.clone())?;
@@ -128,20 +121,18 @@ impl Repository {
 
     /// Adds the login to a request as basic authentication, if there is one.
     fn with_login(&self, request: RequestBuilder) -> RequestBuilder {
-        match &self.login {
-            Some(Login { user, password }) => request.basic_auth(user, Some(password)),
-            None => request,
-        }
+        let Some(Login { user, password }) = &self.login else { return request };
+        request.basic_auth(user, Some(password))
     }
 }
 
 /// Sends a request. Errors leave out the URL, because a redirect's URL may be signed.
-async fn send(request: RequestBuilder) -> anyhow::Result<Response> {
+async fn send(request: RequestBuilder) -> Result<Response> {
     Ok(request.send().await.map_err(reqwest::Error::without_url)?)
 }
 
 /// Returns a successful response, and turns any other into an error that quotes the registry's message.
-async fn successful(response: Response) -> anyhow::Result<Response> {
+async fn successful(response: Response) -> Result<Response> {
     let status = response.status();
     if status.is_success() {
         return Ok(response);
@@ -156,7 +147,7 @@ async fn successful(response: Response) -> anyhow::Result<Response> {
 }
 
 /// Reads a response's body, up to [`MAX_REPLY_BYTES`].
-async fn read(mut response: Response) -> anyhow::Result<Vec<u8>> {
+async fn read(mut response: Response) -> Result<Vec<u8>> {
     let mut bytes = Vec::new();
     while let Some(chunk) = response.chunk().await.map_err(reqwest::Error::without_url)? {
         let fits = bytes.len() + chunk.len() <= MAX_REPLY_BYTES;

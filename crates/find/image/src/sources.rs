@@ -12,7 +12,6 @@ pub struct Mirror {
     mirror: String,
 }
 
-/// Why a text is not a valid [`Mirror`].
 #[derive(Debug, thiserror::Error)]
 pub enum InvalidMirror {
     #[error("write SOURCE=MIRROR without a scheme, as in ghcr.io=mirror.example:5000/ghcr")]

@@ -4,56 +4,46 @@ use std::borrow::Cow;
 use std::cmp::Ordering;
 use std::net::Ipv6Addr;
 
+use strum::{EnumIter, EnumMessage, IntoEnumIterator};
+
 use crate::EvalError::Compare;
 use crate::{Datatype, EvalError, Pattern, Value};
 
-/// An operation. `Display` gives the form that evidence uses.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, strum::Display)]
+/// An operation. `Display` gives the form that evidence uses, and `message` is OVAL's word for it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, strum::Display, EnumIter, EnumMessage)]
 pub(crate) enum Operation {
-    #[strum(to_string = "=")]
+    #[strum(to_string = "=", message = "equals")]
     Equals,
-    #[strum(to_string = "!=")]
+    #[strum(to_string = "!=", message = "not equal")]
     NotEqual,
-    #[strum(to_string = "= (in any case)")]
+    #[strum(to_string = "= (in any case)", message = "case insensitive equals")]
     EqualsIgnoringCase,
-    #[strum(to_string = "!= (in any case)")]
+    #[strum(to_string = "!= (in any case)", message = "case insensitive not equal")]
     NotEqualIgnoringCase,
-    #[strum(to_string = ">")]
+    #[strum(to_string = ">", message = "greater than")]
     Greater,
-    #[strum(to_string = "<")]
+    #[strum(to_string = "<", message = "less than")]
     Less,
-    #[strum(to_string = ">=")]
+    #[strum(to_string = ">=", message = "greater than or equal")]
     AtLeast,
-    #[strum(to_string = "<=")]
+    #[strum(to_string = "<=", message = "less than or equal")]
     AtMost,
-    #[strum(to_string = "has the bits")]
+    #[strum(to_string = "has the bits", message = "bitwise and")]
     BitwiseAnd,
-    #[strum(to_string = "has only bits of")]
+    #[strum(to_string = "has only bits of", message = "bitwise or")]
     BitwiseOr,
-    #[strum(to_string = "matching")]
+    #[strum(to_string = "matching", message = "pattern match")]
     Matches,
-    #[strum(to_string = "within")]
+    #[strum(to_string = "within", message = "subset of")]
     SubsetOf,
-    #[strum(to_string = "containing")]
+    #[strum(to_string = "containing", message = "superset of")]
     SupersetOf,
 }
 
 impl Operation {
-    pub const WORDS: &[(&str, Self)] = &[
-        ("equals", Self::Equals),
-        ("not equal", Self::NotEqual),
-        ("case insensitive equals", Self::EqualsIgnoringCase),
-        ("case insensitive not equal", Self::NotEqualIgnoringCase),
-        ("greater than", Self::Greater),
-        ("less than", Self::Less),
-        ("greater than or equal", Self::AtLeast),
-        ("less than or equal", Self::AtMost),
-        ("bitwise and", Self::BitwiseAnd),
-        ("bitwise or", Self::BitwiseOr),
-        ("pattern match", Self::Matches),
-        ("subset of", Self::SubsetOf),
-        ("superset of", Self::SupersetOf),
-    ];
+    pub fn words() -> impl Iterator<Item = (&'static str, Self)> + Clone {
+        Self::iter().filter_map(|operation| Some((operation.get_message()?, operation)))
+    }
 
     /// Returns the operation's result for values that can only be equal or not.
     fn of_equality(self, equal: bool) -> Option<bool> {
@@ -176,7 +166,6 @@ impl Operand {
         }
     }
 
-    /// Whether a collected value satisfies `operation` with this operand.
     pub fn holds_for(&self, collected: &Cast, operation: Operation) -> Result<bool, EvalError> {
         match (self, collected) {
             (Self::Pattern(pattern), Cast::Text(text)) => Some(pattern.is_match(text)?),

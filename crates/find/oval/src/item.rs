@@ -57,7 +57,6 @@ impl Item {
         Self { line, ..self }
     }
 
-    /// Adds one value of the entity `name`.
     pub fn with(self, name: &'static str, value: impl Into<Value<'static>>) -> Self {
         self.with_each(name, [value])
     }
@@ -129,7 +128,6 @@ pub struct Collection {
 }
 
 impl Collection {
-    /// Builds a complete collection of these items.
     pub(crate) fn of(items: Vec<Item>) -> Self {
         let flag = if items.is_empty() { Flag::DoesNotExist } else { Flag::Complete };
         Self { flag, items, omitted: 0, problem: None }

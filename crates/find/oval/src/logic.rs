@@ -40,9 +40,9 @@ pub(crate) enum Quantifier {
 }
 
 impl Quantifier {
-    pub const OPERATORS: &[(&str, Self)] =
-        &[("AND", Self::All), ("OR", Self::Any), ("ONE", Self::One), ("XOR", Self::Odd)];
-    pub const CHECKS: &[(&str, Self)] = &[
+    pub const OPERATORS: [(&str, Self); 4] =
+        [("AND", Self::All), ("OR", Self::Any), ("ONE", Self::One), ("XOR", Self::Odd)];
+    pub const CHECKS: [(&str, Self); 5] = [
         ("all", Self::All),
         ("at least one", Self::Any),
         ("only one", Self::One),
@@ -122,7 +122,7 @@ pub(crate) enum Existence {
 
 impl Existence {
     /// Probes report no item for what is absent, which makes `all_exist` the same as at least one.
-    pub const WORDS: &[(&str, Self)] = &[
+    pub const WORDS: [(&str, Self); 5] = [
         ("at_least_one_exists", Self::AtLeastOne),
         ("all_exist", Self::AtLeastOne),
         ("any_exist", Self::Any),

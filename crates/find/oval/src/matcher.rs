@@ -39,8 +39,8 @@ enum Operands {
 
 impl Condition {
     pub fn new(entity: Element, variables: &Variables) -> Result<Self, EvalError> {
-        let operation = entity.choice("operation", Operation::WORDS)?.unwrap_or(Operation::Equals);
-        let mut datatype = entity.choice("datatype", Datatype::WORDS)?.unwrap_or(Datatype::String);
+        let operation = entity.choice("operation", Operation::words())?.unwrap_or(Operation::Equals);
+        let mut datatype = entity.choice("datatype", Datatype::words())?.unwrap_or(Datatype::String);
         let quantifier = entity.choice("var_check", Quantifier::CHECKS)?.unwrap_or(Quantifier::All);
         let values = match entity.attribute("var_ref") {
             Some(id) => {
@@ -76,7 +76,6 @@ impl Matcher {
         })
     }
 
-    /// Returns the stated values.
     pub fn values(&self) -> &[Value<'static>] {
         &self.condition.values
     }
@@ -102,7 +101,6 @@ impl Matcher {
         self.accepts(&Value::Text(text.into()))
     }
 
-    /// Whether a collected value satisfies the condition.
     pub fn accepts(&self, collected: &Value) -> Result<bool, EvalError> {
         // A package's version may be stated as an rpm version, though dpkg orders it.
         if self.condition.datatype == Datatype::Evr && collected.datatype() == Datatype::DebianEvr {
@@ -114,8 +112,8 @@ impl Matcher {
             (Operands::List(operands), _) => return self.accepts_by_list(operands, &collected),
             (Operands::Texts(counts), Cast::Text(text)) => counts.get(&**text).copied().unwrap_or(0),
             (Operands::SortedInts(sorted), Cast::Int(number)) => {
-                sorted.partition_point(|other| other <= number)
-                    - sorted.partition_point(|other| other < number)
+                let end = sorted.partition_point(|other| other <= number);
+                end - sorted.partition_point(|other| other < number)
             }
             _ => 0,
         };
@@ -126,7 +124,6 @@ impl Matcher {
         Ok(quantifier.over(&tally) == Outcome::True)
     }
 
-    /// Compares the value with each operand in turn.
     fn accepts_by_list(&self, operands: &[Prepared], collected: &Cast) -> Result<bool, EvalError> {
         let mut context = MatchContext::default();
         let outcome = self.condition.quantifier.of(operands.iter().map(|operand| match operand {
@@ -202,9 +199,7 @@ impl fmt::Display for Condition {
             Quantifier::None => "none",
         };
         let mut shown: Vec<_> = self.values.iter().take(SHOWN).map(Value::to_string).collect();
-        if self.values.len() > SHOWN {
-            shown.push(format!("{} more", self.values.len() - SHOWN));
-        }
+        shown.extend((self.values.len() > SHOWN).then(|| format!("{} more", self.values.len() - SHOWN)));
         write!(out, "{symbol} {how_many} of ({})", shown.join(", "))
     }
 }
@@ -225,7 +220,7 @@ mod tests {
             collected in 0..6i64,
             operation in prop::sample::select(vec![Operation::Equals, Operation::NotEqual]),
             datatype in prop::sample::select(vec![Datatype::Int, Datatype::String]),
-            (_, quantifier) in prop::sample::select(Quantifier::CHECKS),
+            (_, quantifier) in prop::sample::select(&Quantifier::CHECKS),
         ) {
             let each = stated.iter().map(|&value| ((value == collected) == (operation == Operation::Equals)).into());
             let expected = quantifier.of(each) == Outcome::True;

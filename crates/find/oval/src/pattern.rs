@@ -116,8 +116,8 @@ impl Pattern {
 
     /// Whether `prefix` can be continued into a text that matches from its first character.
     pub fn can_begin_with(&self, prefix: &str) -> Result<bool, EvalError> {
-        Ok(Search::new(self, prefix)?.find_from(0, PCRE2_ANCHORED | PCRE2_PARTIAL_HARD)?
-            != PCRE2_ERROR_NOMATCH)
+        let options = PCRE2_ANCHORED | PCRE2_PARTIAL_HARD;
+        Ok(Search::new(self, prefix)?.find_from(0, options)? != PCRE2_ERROR_NOMATCH)
     }
 
     /// Finds up to `limit` matches, each starting where the last one ended.

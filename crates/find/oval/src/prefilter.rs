@@ -9,7 +9,6 @@ const MAX_NESTING: usize = 32;
 /// Inline flags that do not change how the rest of a pattern is read.
 const FLAGS: &str = "ims-";
 
-/// Tells the texts that a pattern cannot match.
 pub(crate) struct Prefilter {
     required: Required,
     ignores_case: bool,
@@ -115,9 +114,8 @@ fn required_word(run: &str) -> Option<Required> {
 }
 
 fn skip_quantifier(text: &str) -> &str {
-    let inside = text
-        .strip_prefix('{')
-        .map(|inside| inside.trim_start_matches(|c: char| c.is_ascii_digit() || c == ','));
+    let is_count = |letter: char| letter.is_ascii_digit() || letter == ',';
+    let inside = text.strip_prefix('{').map(|inside| inside.trim_start_matches(is_count));
     let after = inside.and_then(|rest| rest.strip_prefix('}')).or_else(|| text.strip_prefix(['*', '+', '?']));
     after.map_or(text, |after| after.strip_prefix(['+', '?']).unwrap_or(after))
 }

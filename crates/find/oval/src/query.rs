@@ -19,7 +19,6 @@ const MAX_ITEMS: usize = 100_000;
 const MAX_WITH_SAME_OUTCOMES: usize = 100;
 
 pub trait Collector {
-    /// Answers each query, in order.
     fn collect(&self, queries: &[Query]) -> Vec<Collection>;
 }
 
@@ -51,7 +50,6 @@ pub(crate) struct Filter<'d> {
 }
 
 impl Filter<'_> {
-    /// Whether an item passes this filter.
     pub fn keeps(&self, item: &dyn Fields) -> Result<bool, EvalError> {
         let mut context = MatchContext { is_filter: true, problem: None };
         match self.state.evaluate(item, &mut context) {
@@ -123,9 +121,8 @@ impl<'d> Query<'d> {
             let mut vocabulary = Vocabulary::default();
             for (name, matcher) in &self.entities {
                 // A file's name says nothing of what it holds, and may have come from a listing.
-                if let Some(matcher) = matcher
-                    && !matches!(*name, "filepath" | "path" | "filename" | "content")
-                {
+                let is_about_content = !matches!(*name, "filepath" | "path" | "filename" | "content");
+                if is_about_content && let Some(matcher) = matcher {
                     vocabulary.add_condition(&matcher.condition, *name == "pattern");
                 }
             }
@@ -149,16 +146,9 @@ impl<'d> Query<'d> {
         stated.fold(problem, |problem, value| value.redact_in(problem))
     }
 
-    /// Creates the sink that receives this query's items.
     pub fn sink(&self) -> Sink<'_, 'd> {
-        Sink {
-            query: self,
-            items: Vec::new(),
-            counts: HashMap::new(),
-            omitted: 0,
-            full: false,
-            problem: None,
-        }
+        let (items, counts) = Default::default();
+        Sink { query: self, items, counts, omitted: 0, full: false, problem: None }
     }
 }
 

@@ -30,7 +30,6 @@ pub(crate) fn entities(element: Element<'_>) -> impl Iterator<Item = Element<'_>
     element.children().filter(|child| !matches!(child.name(), "notes" | "Signature" | "behaviors" | "filter"))
 }
 
-/// Whether an entity is marked `xsi:nil`.
 pub(crate) fn is_nil(entity: Element) -> bool {
     matches!(entity.prefixed_attribute("nil"), Some("true" | "1"))
 }
@@ -164,10 +163,8 @@ fn check_children(holder: Element, allowed: &[&str]) -> Result<(), Error> {
 
 fn check_own_attributes(element: Element, known: &str) -> Result<(), Error> {
     let is_stray = |name: &str| !is_listed(known, name) && !name.contains(':') && name != "xmlns";
-    match element.attributes().find(|(name, _)| is_stray(name)) {
-        Some((name, _)) => Err(element.error(format!("<{}> has no attribute named {name}", element.name()))),
-        None => Ok(()),
-    }
+    let Some((name, _)) = element.attributes().find(|(name, _)| is_stray(name)) else { return Ok(()) };
+    Err(element.error(format!("<{}> has no attribute named {name}", element.name())))
 }
 
 fn check_attributes(element: Element, known: &str) -> Result<(), Error> {
@@ -181,10 +178,10 @@ fn check_behaviors(stated: Element, known: &str) -> Result<(), Error> {
     check_own_attributes(stated, known)?;
     let is_flag = |value: &str| is_listed("true false 1 0", &value.trim().to_lowercase());
     let is_boolean = |name: &str| is_listed(known, name) && !is_listed(WALK_BEHAVIORS, name);
-    match stated.attributes().find(|(name, value)| is_boolean(name) && !is_flag(value)) {
-        Some((name, value)) => Err(stated.error(format!("{name}=\"{value}\" must be true or false"))),
-        None => Ok(()),
-    }
+    let wrong = stated.attributes().find(|(name, value)| is_boolean(name) && !is_flag(value));
+    wrong.map_or(Ok(()), |(name, value)| {
+        Err(stated.error(format!("{name}=\"{value}\" must be true or false")))
+    })
 }
 
 /// Fails unless the object's items can have these entities. Schema validation misses this mistake, so
@@ -195,10 +192,8 @@ pub(crate) fn check_entities<'n>(
 ) -> Result<(), EvalError> {
     let Some(known) = type_of(object) else { return Ok(()) };
     let is_known = |name| is_listed(known.object_entities, name) || is_listed(known.item_entities, name);
-    match names.find(|&name| !is_known(name)) {
-        Some(name) => Err(Content(format!("the items of a {} have no entity named {name}", object.name()))),
-        None => Ok(()),
-    }
+    let Some(name) = names.find(|&name| !is_known(name)) else { return Ok(()) };
+    Err(Content(format!("the items of a {} have no entity named {name}", object.name())))
 }
 
 /// Fails if the type of a set or variable object is unknown. Collectors check the types of other objects.

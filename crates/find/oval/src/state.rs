@@ -38,7 +38,6 @@ impl<'d> State<'d> {
         Ok(Self { operator, entities: entities.try_collect()? })
     }
 
-    /// Returns whether the item satisfies the state.
     pub fn evaluate(&self, item: &dyn Fields, context: &mut MatchContext) -> Outcome {
         if self.entities.is_empty() {
             return Outcome::True;
@@ -146,10 +145,8 @@ impl fmt::Display for State<'_> {
         let mut parts: Vec<_> = others.map(Entity::to_string).collect();
         for (set, word) in [(true, "set"), (false, "clear")] {
             let bits = self.entities.iter().filter_map(Entity::mode_bit).filter(|(_, wanted)| *wanted == set);
-            match bits.fold(0, |all, (bit, _)| all | bit) {
-                0 => {}
-                bits => parts.push(format!("{how_many}mode bits {bits:04o} {word}")),
-            }
+            let bits = bits.fold(0, |all, (bit, _)| all | bit);
+            parts.extend((bits != 0).then(|| format!("{how_many}mode bits {bits:04o} {word}")));
         }
         out.write_str(&parts.join(joint))
     }

@@ -7,7 +7,8 @@ use std::hash::{Hash, Hasher};
 /// What stands in every output for a secret.
 pub const REDACTED: &str = "[redacted]";
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, strum::Display, strum::EnumIter, strum::IntoStaticStr)]
+#[strum(serialize_all = "snake_case")]
 pub enum Datatype {
     String,
     Int,
@@ -15,7 +16,9 @@ pub enum Datatype {
     Boolean,
     Binary,
     Version,
+    #[strum(to_string = "evr_string")]
     Evr,
+    #[strum(to_string = "debian_evr_string")]
     DebianEvr,
     Ipv4Address,
     Ipv6Address,
@@ -23,36 +26,26 @@ pub enum Datatype {
 }
 
 impl Datatype {
-    pub(crate) const WORDS: &[(&str, Self)] = &[
-        ("string", Self::String),
-        ("int", Self::Int),
-        ("float", Self::Float),
-        ("boolean", Self::Boolean),
-        ("binary", Self::Binary),
-        ("version", Self::Version),
-        ("evr_string", Self::Evr),
-        ("debian_evr_string", Self::DebianEvr),
-        ("ipv4_address", Self::Ipv4Address),
-        ("ipv6_address", Self::Ipv6Address),
-        ("record", Self::Record),
-    ];
-}
-
-impl fmt::Display for Datatype {
-    fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
-        out.write_str(Self::WORDS.iter().find(|(_, datatype)| datatype == self).map_or("", |(word, _)| word))
+    pub(crate) fn words() -> impl Iterator<Item = (&'static str, Self)> + Clone {
+        <Self as strum::IntoEnumIterator>::iter().map(|datatype| (datatype.into(), datatype))
     }
 }
 
 /// A collected or computed value. `Display` and `Debug` never show a secret; comparisons see it.
-#[derive(Clone)]
+#[derive(Clone, derive_more::From)]
 pub enum Value<'a> {
+    #[from(String)]
     Text(Cow<'a, str>),
+    #[from]
     Int(i64),
+    #[from]
     Bool(bool),
     Typed(Datatype, Box<str>),
     Record(Vec<(String, Value<'a>)>),
-    Secret { real: Box<Value<'a>>, shown: Box<str> },
+    Secret {
+        real: Box<Value<'a>>,
+        shown: Box<str>,
+    },
 }
 
 impl<'a> Value<'a> {
@@ -100,10 +93,7 @@ impl<'a> Value<'a> {
 
     /// Returns the real value behind a secret, or the value itself.
     pub(crate) fn revealed(&self) -> &Self {
-        match self {
-            Self::Secret { real, .. } => real,
-            plain => plain,
-        }
+        if let Self::Secret { real, .. } = self { real } else { self }
     }
 
     /// Returns the real text, even of a secret. Use it to compare and look up, never for output.
@@ -136,11 +126,8 @@ impl fmt::Display for Value<'_> {
             Self::Record(fields) => fields.iter().enumerate().try_for_each(|(index, (name, value))| {
                 let separator = if index == 0 { "" } else { ", " };
                 // A YAML scalar has no key, and is given this name.
-                if name == "#" {
-                    write!(out, "{separator}{value}")
-                } else {
-                    write!(out, "{separator}{name}={value}")
-                }
+                let (name, equals) = if name == "#" { ("", "") } else { (name.as_str(), "=") };
+                write!(out, "{separator}{name}{equals}{value}")
             }),
         }
     }
@@ -174,12 +161,6 @@ impl Hash for Value<'_> {
     }
 }
 
-impl From<String> for Value<'_> {
-    fn from(text: String) -> Self {
-        Self::Text(Cow::Owned(text))
-    }
-}
-
 impl From<&str> for Value<'_> {
     fn from(text: &str) -> Self {
         text.to_owned().into()
@@ -189,17 +170,5 @@ impl From<&str> for Value<'_> {
 impl From<Cow<'_, str>> for Value<'_> {
     fn from(text: Cow<str>) -> Self {
         text.into_owned().into()
-    }
-}
-
-impl From<i64> for Value<'_> {
-    fn from(number: i64) -> Self {
-        Self::Int(number)
-    }
-}
-
-impl From<bool> for Value<'_> {
-    fn from(holds: bool) -> Self {
-        Self::Bool(holds)
     }
 }

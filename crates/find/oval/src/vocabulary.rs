@@ -34,11 +34,8 @@ impl Vocabulary {
 
     /// Whether the content spells out this word, in any letter case.
     pub fn has(&self, word: &str) -> bool {
-        if word.bytes().any(|byte| byte.is_ascii_uppercase()) {
-            self.words.contains(&word.to_ascii_lowercase())
-        } else {
-            self.words.contains(word)
-        }
+        let has_capitals = word.bytes().any(|byte| byte.is_ascii_uppercase());
+        if has_capitals { self.words.contains(&word.to_ascii_lowercase()) } else { self.words.contains(word) }
     }
 
     /// Whether a state or a variable uses the value of this entity.

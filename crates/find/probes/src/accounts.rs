@@ -39,9 +39,7 @@ pub(crate) fn password(reader: &Reader, query: &Query, sink: &mut Sink) -> Resul
     for_each_entry(reader, "/etc/passwd", |columns, password| {
         let column = |index| columns.get(index).copied().unwrap_or("");
         // The C library skips such a line too, so it is no account.
-        let [Ok(user), Ok(group)] = [2, 3].map(|index| column(index).parse::<i64>()) else {
-            return Ok(());
-        };
+        let [Ok(user), Ok(group)] = [2, 3].map(|at| column(at).parse::<i64>()) else { return Ok(()) };
         let item = Item::default().with("username", name_value(column(0))).with("password", password);
         let item =
             item.with("user_id", user).with("group_id", group).with("gcos", redactor.setting("", column(4)));

@@ -1,7 +1,5 @@
 //! What a root says about itself: its distribution, and which machine or image it is.
 
-use sha2::{Digest, Sha256};
-
 use crate::files::Root;
 
 /// The fields that tell one image from another, and stay the same when an image is built again.
@@ -42,5 +40,5 @@ pub(crate) fn target_id(root: &Root, release: &OsRelease) -> String {
 }
 
 fn short_digest(text: &str) -> String {
-    hex::encode(&Sha256::digest(format!("stanchion {text}"))[..16])
+    stanchion_model::sha256(format!("stanchion {text}").as_bytes())[..32].to_owned()
 }

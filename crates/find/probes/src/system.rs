@@ -101,7 +101,6 @@ impl Progress {
         self.0.load(Ordering::Relaxed)
     }
 
-    /// Counts files that the walk has listed.
     pub(crate) fn add(&self, files: u64) {
         self.0.fetch_add(files, Ordering::Relaxed);
     }

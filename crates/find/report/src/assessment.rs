@@ -71,12 +71,10 @@ impl Assessment {
         self.scans.iter().flat_map(|scan| scan.reports.iter().map(move |report| (scan, report)))
     }
 
-    /// Returns when the last report finished.
     pub(crate) fn finished(&self) -> Timestamp {
         self.reports().map(|(_, report)| report.finished).max().unwrap_or_default()
     }
 
-    /// Counts the failures that an exception covers, over all reports.
     pub(crate) fn excepted(&self) -> usize {
         self.reports().map(|(_, report)| report.excepted()).sum()
     }
@@ -127,7 +125,6 @@ impl Scan {
 }
 
 impl PastRun {
-    /// Summarises the reports of one run.
     pub(crate) fn of(reports: &[Report]) -> Self {
         Self {
             finished: reports.iter().map(|report| report.finished).max().unwrap_or_default(),

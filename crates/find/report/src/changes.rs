@@ -49,7 +49,6 @@ pub enum ChangeKind {
 }
 
 impl ChangeKind {
-    /// Returns the heading under which changes of this kind are listed.
     pub fn heading(self) -> &'static str {
         match self {
             Self::NewFailure => "New failures",
@@ -88,9 +87,9 @@ impl Changes {
             pairs.insert(after.target.label(), [Some(before), Some(after)]);
         } else {
             for (side, reports) in [before, after].into_iter().enumerate() {
-                reports
-                    .iter()
-                    .for_each(|report| pairs.entry(report.target.label()).or_default()[side] = Some(report));
+                for report in reports {
+                    pairs.entry(report.target.label()).or_default()[side] = Some(report);
+                }
             }
         }
         let mut worst = HashMap::new();
@@ -145,18 +144,14 @@ fn on_new_target(worst: Option<&Finding>, new: &Finding) -> Vec<Change> {
 /// Describes an object's failure for comparison. Its field is left out, because that changes with its place
 /// in a list and can name a pod.
 fn failure(object: &FailingObject) -> String {
-    match object.message.as_str() {
-        "" => object.identity(),
-        message => format!("{}: {message}", object.identity()),
-    }
+    let separator = if object.message.is_empty() { "" } else { ": " };
+    format!("{}{separator}{}", object.identity(), object.message)
 }
 
-/// Returns the failing objects that no exception covers.
 fn unexcepted(finding: &Finding) -> impl Iterator<Item = &FailingObject> {
     finding.objects.iter().filter(|object| object.exception.is_none())
 }
 
-/// Returns the failures of objects that `new` has and `old` does not.
 fn new_failures(old: &Finding, new: &Finding) -> Vec<String> {
     let [old, new] = [old, new].map(|finding| unexcepted(finding).map(failure).collect::<BTreeSet<_>>());
     Vec::from_iter(&new - &old)
@@ -185,22 +180,14 @@ fn compare(old: Option<&Finding>, new: Option<&Finding>) -> Vec<Change> {
         targets: Vec::new(),
         objects,
     };
-    match (old, new) {
-        // Some sources do not list objects, so objects are compared only if both findings have some.
-        (Some(old), Some(new))
-            if [old, new].iter().all(|side| Status::of(side) == Status::Fail && !side.objects.is_empty()) =>
-        {
-            [
-                (ChangeKind::NewFailure, new_failures(old, new)),
-                (ChangeKind::FewerFailures, resolved_failures(old, new)),
-            ]
-            .into_iter()
-            .filter(|(_, objects)| !objects.is_empty())
-            .map(|(kind, objects)| change(kind, objects))
-            .collect()
-        }
-        _ => ChangeKind::of(before, after).map(|kind| change(kind, Vec::new())).into_iter().collect(),
-    }
+    // Some sources do not list objects, so objects are compared only if both findings have some.
+    let lists_failures = |side: &&Finding| Status::of(side) == Status::Fail && !side.objects.is_empty();
+    let (Some(old), Some(new)) = (old.filter(lists_failures), new.filter(lists_failures)) else {
+        return Vec::from_iter(ChangeKind::of(before, after).map(|kind| change(kind, Vec::new())));
+    };
+    let began = change(ChangeKind::NewFailure, new_failures(old, new));
+    let ceased = change(ChangeKind::FewerFailures, resolved_failures(old, new));
+    [began, ceased].into_iter().filter(|change| !change.objects.is_empty()).collect()
 }
 
 #[cfg(test)]

@@ -7,33 +7,19 @@ use itertools::Itertools;
 use crate::{Assessment, words};
 
 /// Add new columns only at the end, because readers may rely on their positions.
-const COLUMNS: [&str; 13] = [
-    "scan",
-    "target",
-    "rule",
-    "check",
-    "title",
-    "severity",
-    "result",
-    "exception",
-    "evidence",
-    "controls",
-    "fix",
-    "fix_state",
-    "finished",
-];
+const COLUMNS: &str =
+    "scan target rule check title severity result exception evidence controls fix fix_state finished";
 /// This stays under Excel's limit of 32,767 UTF-16 units in a cell.
 const MAX_CELL_BYTES: usize = 32_000;
 
-/// Writes the assessment as CSV.
 pub fn write(assessment: &Assessment, out: &mut dyn Write) -> io::Result<()> {
     let mut rows = csv::WriterBuilder::new().quote_style(csv::QuoteStyle::Always).from_writer(out);
-    rows.write_record(COLUMNS).map_err(as_io)?;
+    rows.write_record(COLUMNS.split(' ')).map_err(as_io)?;
     for (scan, report) in assessment.reports() {
         for finding in &report.findings {
             let rule = scan.rules.get(&finding.id);
             let fixes = || rule.into_iter().flat_map(|rule| &rule.fixes);
-            let row: [&str; COLUMNS.len()] = [
+            let row: [&str; _] = [
                 &scan.name,
                 report.target.label(),
                 &finding.id,

@@ -1,14 +1,15 @@
 //! Arranges a run's findings as a table, with a row for each rule and a column for each target.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::HashMap;
 
 use stanchion_model::{Finding, Report};
+
+pub(crate) use stanchion_model::count;
 
 use crate::Status;
 
 /// One rule's findings on every target.
 pub(crate) struct Row<'r> {
-    /// The finding with the worst status.
     pub worst: &'r Finding,
     /// A cell for each report. It is `None` if that target's scan did not have the rule.
     pub cells: Vec<Option<&'r Finding>>,
@@ -39,7 +40,6 @@ impl Row<'_> {
         Status::of(self.worst)
     }
 
-    /// Returns the rule's status on each target.
     pub fn statuses(&self) -> impl Iterator<Item = Option<Status>> {
         self.cells.iter().map(|cell| cell.map(Status::of))
     }
@@ -69,13 +69,4 @@ pub(crate) fn keyed(report: &Report) -> impl Iterator<Item = (Key<'_>, &Finding)
         *repeats += 1;
         ((id, check, *repeats), finding)
     })
-}
-
-/// Counts how often each item occurs.
-pub(crate) fn count<T: Ord>(items: impl IntoIterator<Item = T>) -> BTreeMap<T, usize> {
-    let mut counts = BTreeMap::new();
-    for item in items {
-        *counts.entry(item).or_default() += 1;
-    }
-    counts
 }

@@ -9,7 +9,6 @@ use stanchion_xml::Escaped;
 use crate::grid::count;
 use crate::{Assessment, Scan, Status, words};
 
-/// Writes the assessment as JUnit XML.
 pub fn write(assessment: &Assessment, out: &mut dyn Write) -> io::Result<()> {
     writeln!(out, r#"<?xml version="1.0" encoding="UTF-8"?>"#)?;
     let without_results = || assessment.scans.iter().filter(|scan| scan.reports.is_empty());
@@ -40,7 +39,6 @@ fn totals(elements: impl IntoIterator<Item = Option<&'static str>>) -> String {
     format!(r#"tests="{tests}" failures="{failures}" errors="{errors}" skipped="{skipped}""#)
 }
 
-/// Writes the test suite for one target.
 fn suite(scan: &Scan, report: &Report, out: &mut dyn Write) -> io::Result<()> {
     let name = Escaped(format!("{} on {}", scan.name, report.target.label()));
     let seconds = report.finished.duration_since(report.started).as_secs_f64().max(0.0);

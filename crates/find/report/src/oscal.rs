@@ -6,7 +6,7 @@ use std::io::{self, Write};
 
 use itertools::Itertools;
 use serde_json::{Value, json};
-use stanchion_model::{Finding, Report};
+use stanchion_model::{ContentSource, Finding, Report};
 use uuid::Uuid;
 
 use crate::{Assessment, Scan, Status, words};
@@ -14,7 +14,6 @@ use crate::{Assessment, Scan, Status, words};
 const NAMESPACE: &str = "https://stanchion.dev/ns/oscal";
 const NIST: &str = "NIST-800-53";
 
-/// Writes the assessment as OSCAL JSON.
 pub fn write(assessment: &Assessment, out: &mut dyn Write) -> io::Result<()> {
     // The same findings give the same ids, and any others give different ones.
     let document = Uuid::new_v5(&Uuid::NAMESPACE_OID, &serde_json::to_vec(assessment)?);
@@ -49,7 +48,6 @@ fn child_id(whole: Uuid, name: &str) -> Uuid {
 /// The statuses and observation ids of the rules that name one control.
 type ControlResults = (BTreeSet<Status>, Vec<Uuid>);
 
-/// Builds the OSCAL result for one scan.
 fn result(scan: &Scan, id: Uuid) -> Value {
     let (mut targets, mut observations, mut controls) =
         (Vec::new(), Vec::new(), BTreeMap::<_, ControlResults>::new());
@@ -60,9 +58,7 @@ fn result(scan: &Scan, id: Uuid) -> Value {
             let observed = child_id(id, &format!("observation {}", observations.len()));
             observations.push(observation(report, finding, observed, target));
             let named = scan.rules.get(&finding.id).and_then(|rule| rule.controls.get(NIST));
-            for control in
-                BTreeSet::from_iter(named.into_iter().flatten().filter_map(|name| control_id(name)))
-            {
+            for control in named.into_iter().flatten().filter_map(|name| control_id(name)).unique() {
                 let (statuses, observed_ids) = controls.entry(control).or_default();
                 statuses.insert(Status::of(finding));
                 observed_ids.push(observed);
@@ -84,11 +80,8 @@ fn result(scan: &Scan, id: Uuid) -> Value {
         "end": format!("{:.0}", scan.reports.iter().map(|report| report.finished).max().unwrap_or_default()),
         "reviewed-controls": {"control-selections": [selection]},
     });
-    let about = [
-        ("profile", content.profile),
-        ("content-version", content.version),
-        ("content-sha256", content.digest),
-    ];
+    let ContentSource { profile, version, digest, .. } = content;
+    let about = [("profile", profile), ("content-version", version), ("content-sha256", digest)];
     let findings =
         controls.iter().filter_map(|(control, rules)| control_finding(id, control, rules)).collect();
     // OSCAL allows no empty list.
@@ -109,7 +102,6 @@ fn result(scan: &Scan, id: Uuid) -> Value {
     result
 }
 
-/// Builds the OSCAL observation for one finding on one target.
 fn observation(report: &Report, finding: &Finding, id: Uuid, target: Uuid) -> Value {
     let mut observation = json!({
         "uuid": id.to_string(),

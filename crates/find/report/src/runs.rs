@@ -19,9 +19,6 @@ impl Runs {
 
     /// The run that came `steps` before the latest, if it is kept.
     pub fn back(mut self, steps: usize) -> Option<Vec<Report>> {
-        match steps.checked_sub(1) {
-            None => Some(self.latest.reports),
-            Some(skipped) => self.earlier.nth_back(skipped),
-        }
+        if steps == 0 { Some(self.latest.reports) } else { self.earlier.nth_back(steps - 1) }
     }
 }

@@ -58,7 +58,6 @@ fn problems(assessment: &Assessment) -> impl Iterator<Item = (&Scan, &Report, &F
     })
 }
 
-/// Writes the assessment as SARIF.
 pub fn write(assessment: &Assessment, out: &mut dyn Write) -> io::Result<()> {
     let (mut rules, mut rule_indices) = (Vec::new(), BTreeMap::new());
     for (scan, _, finding) in problems(assessment) {
@@ -92,7 +91,6 @@ fn message(text: &str) -> Value {
     json!({"text": text.replace('{', "{{").replace('}', "}}").replace("](", "] (")})
 }
 
-/// Maps a severity to SARIF's level.
 fn level(severity: Severity) -> &'static str {
     match severity {
         Severity::High => "error",
@@ -101,7 +99,6 @@ fn level(severity: Severity) -> &'static str {
     }
 }
 
-/// Builds the SARIF description of a rule.
 fn rule(finding: &Finding, info: Option<&RuleInfo>) -> Value {
     // Code scanning services rank by this number, on the scale of CVSS.
     let rank = match finding.severity {
@@ -158,9 +155,8 @@ fn result(
         // The standard wants this on every result or on none.
         "suppressions": [],
     });
-    if let Some(exception) =
-        object.and_then(|object| object.exception.as_ref()).or(finding.exception.as_ref())
-    {
+    let own_exception = object.and_then(|object| object.exception.as_ref());
+    if let Some(exception) = own_exception.or(finding.exception.as_ref()) {
         result["suppressions"] =
             json!([{"kind": "external", "status": "accepted", "justification": words::excepted(exception)}]);
     }

@@ -7,7 +7,7 @@ use stanchion_model::{Finding, Verdict};
 /// targets.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
-#[derive(strum::Display)]
+#[derive(strum::Display, strum::EnumIter)]
 pub enum Status {
     Fail,
     /// `error` or `unknown`.
@@ -22,17 +22,6 @@ pub enum Status {
 }
 
 impl Status {
-    pub const ALL: [Self; 7] = [
-        Self::Fail,
-        Self::Undecided,
-        Self::Excepted,
-        Self::Manual,
-        Self::Informational,
-        Self::Pass,
-        Self::NotApplicable,
-    ];
-
-    /// Returns a finding's status.
     pub fn of(finding: &Finding) -> Self {
         match finding.result {
             Verdict::Fail if finding.is_excepted() => Self::Excepted,

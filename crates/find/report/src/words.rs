@@ -1,6 +1,7 @@
 //! Wording that several formats share.
 
 use itertools::Itertools;
+pub use stanchion_model::some_of;
 use stanchion_model::{Exception, FailingObject, Finding, RuleInfo};
 
 /// Explains a finding, with a line for its reason, each test and each failing object.
@@ -34,15 +35,6 @@ pub(crate) fn controls(rule: Option<&RuleInfo>) -> impl Iterator<Item = String> 
 /// Formats a count with its noun, such as `1 rule` or `2 rules`.
 pub(crate) fn counted(count: usize, noun: &str) -> String {
     format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
-}
-
-/// Joins the first `limit` names with commas, and says how many more there are.
-pub fn some_of(names: &[impl AsRef<str>], limit: usize) -> String {
-    let shown = names.iter().take(limit).map(|name| name.as_ref()).join(", ");
-    match names.len().saturating_sub(limit) {
-        0 => shown,
-        more => format!("{shown} and {more} more"),
-    }
 }
 
 /// Returns a key that sorts numbers by value, so that `AC-2` comes before `AC-10`.

@@ -17,7 +17,6 @@ pub(crate) fn nearest_id<'i>(typed: &str, ids: impl IntoIterator<Item = &'i str>
     ids.into_iter().max_by_key(|id| (strsim::jaro_winkler(&typed, &normalize(id)) * 1e6) as u32)
 }
 
-/// Whether an id matches a pattern, once both are normalized.
 pub(crate) fn matches_id(pattern: &str, id: &str) -> bool {
     matches_wildcard(&normalize(pattern), &normalize(id))
 }

@@ -26,7 +26,6 @@ pub(crate) struct Located {
 }
 
 impl Located {
-    /// Locates a value and everything in it at one line.
     pub fn at_line(value: Value, line: u32) -> Self {
         Self { value, position: Position { line, children: None } }
     }

@@ -113,7 +113,6 @@ impl Manifests {
     }
 }
 
-/// Returns the object's API group and kind, in lower case.
 fn group_and_kind(object: &Object) -> (String, String) {
     (schema::group_of(object.value().text_at(&["apiVersion"])).to_lowercase(), object.kind().to_lowercase())
 }
@@ -132,12 +131,8 @@ enum InvalidObject {
 /// error, so that it is not skipped silently.
 fn is_object(Located { value, .. }: &Located) -> Result<bool, InvalidObject> {
     let missing = ["apiVersion", "kind"].into_iter().find(|key| value.text_at(&[key]).is_empty());
-    let has = |wanted: &str| {
-        value
-            .entries()
-            .iter()
-            .any(|(key, _)| key.as_str().is_some_and(|key| key.eq_ignore_ascii_case(wanted)))
-    };
+    let keys = || value.entries().iter().filter_map(|(key, _)| key.as_str());
+    let has = |wanted: &str| keys().any(|key| key.eq_ignore_ascii_case(wanted));
     let usual_keys = ["apiVersion", "kind", "metadata", "spec"].into_iter().filter(|key| has(key)).count();
     let is_plain = |key, punctuation: &str| {
         value.text_at(&[key]).chars().all(|c| c.is_ascii_alphanumeric() || punctuation.contains(c))
@@ -173,10 +168,8 @@ impl Source for Manifests {
                 "no object is of {resource}, but some are of kind {kind} in {api_version}; check the rule's spelling"
             )));
         }
-        lists
-            .flat_map(|(_, objects)| objects)
-            .filter(|object| object.is_selected_by(resource))
-            .for_each(visit);
+        let objects = lists.flat_map(|(_, objects)| objects);
+        objects.filter(|object| object.is_selected_by(resource)).for_each(visit);
         Ok(())
     }
 

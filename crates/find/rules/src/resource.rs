@@ -16,7 +16,7 @@ pub enum ResourceError {
 }
 
 /// A list of objects, or one of them.
-#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Deserialize, Serialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, PartialOrd, Ord, Deserialize, Serialize)]
 #[serde(rename_all = "camelCase", default, deny_unknown_fields)]
 pub struct Resource {
     pub group: String,
@@ -47,11 +47,11 @@ impl Resource {
         if !schema::has_resource(group, &normalized.resource)
             && let Some(meant) = schema::intended_kind(&group.to_lowercase(), &normalized.resource)
         {
-            let path = normalized.whole_list().path();
+            let schema::Kind { api_version, plural, .. } = meant;
             return Err(ResourceError::Misspelt {
-                path,
-                api_version: meant.api_version,
-                plural: meant.plural,
+                path: normalized.whole_list().path(),
+                api_version,
+                plural,
             });
         }
         Ok(normalized)

@@ -55,7 +55,7 @@ impl<'c> CheckReader<'_, 'c> {
     fn read(&mut self, check: Element<'c>) -> Result<Check<'c>, Error> {
         let negate = check.flag("negate")?.unwrap_or(false);
         if check.name() == "complex-check" {
-            let all = check.choice("operator", &[("AND", true), ("OR", false)])?.unwrap_or(true);
+            let all = check.choice("operator", [("AND", true), ("OR", false)])?.unwrap_or(true);
             let parts = check.children().map(|part| self.read(part)).collect::<Result<_, _>>()?;
             return Ok(Check::Combined { all, negate, parts });
         }
@@ -113,7 +113,6 @@ impl<'c> CheckReader<'_, 'c> {
 }
 
 impl<'c> Check<'c> {
-    /// Builds a check that is never evaluated, for the reason given.
     pub fn not_checked(reason: impl Into<String>) -> Self {
         Self::Fixed(Verdict::NotChecked, reason.into())
     }
@@ -165,10 +164,8 @@ impl<'c> Check<'c> {
         };
         let verdict = negated_if(self.verdict(evaluated), negate);
         let deciding = parts.iter().filter(|part| part.verdict(evaluated) == verdict);
-        deciding
-            .flat_map(|part| part.evidence(evaluated, should_pass != negate))
-            .take(Evidence::MAX_TESTS)
-            .collect()
+        let evidence = deciding.flat_map(|part| part.evidence(evaluated, should_pass != negate));
+        evidence.take(Evidence::MAX_TESTS).collect()
     }
 
     /// The text that the failing parts object to. `should_pass` is as for [`Self::evidence`].
@@ -177,9 +174,8 @@ impl<'c> Check<'c> {
             Self::Fixed(..) => return Vec::new(),
             Self::Oval { query, negate, .. } => {
                 let wanted = should_pass == (*negate == query.definition.is_vulnerability_or_patch());
-                let evaluation = evaluations.of(*query);
-                return evaluation
-                    .map_or_else(Vec::new, |found| found.objections(query.definition.id, wanted));
+                let Some(evaluation) = evaluations.of(*query) else { return Vec::new() };
+                return evaluation.objections(query.definition.id, wanted);
             }
             Self::Combined { parts, negate, .. } => (parts, *negate),
             Self::Separate(parts) => (parts, false),
@@ -199,7 +195,6 @@ impl<'c> Check<'c> {
     }
 }
 
-/// Swaps pass and fail if `negate` is set.
 fn negated_if(verdict: Verdict, negate: bool) -> Verdict {
     match verdict {
         Verdict::Pass if negate => Verdict::Fail,

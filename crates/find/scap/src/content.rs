@@ -111,7 +111,6 @@ impl Content {
         documents.map(|document| Path::new(document.name()))
     }
 
-    /// Returns the root element of the main document.
     pub fn root(&self) -> Element<'_> {
         self.main.root()
     }
@@ -173,13 +172,10 @@ impl Content {
         // The referring component's catalog comes first. The others are a fallback for incomplete catalogs.
         let mut catalogs =
             references().filter(contains_from).chain(references()).flat_map(Element::descendants);
-        let uri = catalogs
-            .find(|entry| entry.attribute("name") == Some(href))
-            .and_then(|entry| entry.attribute("uri"));
-        let id = uri.unwrap_or(href).trim_start_matches('#');
-        references()
-            .find(|reference| reference.attribute("id") == Some(id))
-            .map_or_else(|| self.file(href), |r| self.component(r))
+        let entry = catalogs.find(|entry| entry.attribute("name") == Some(href));
+        let id = entry.and_then(|entry| entry.attribute("uri")).unwrap_or(href).trim_start_matches('#');
+        let found = references().find(|reference| reference.attribute("id") == Some(id));
+        found.map_or_else(|| self.file(href), |reference| self.component(reference))
     }
 
     /// Indexes the chosen benchmark. Returns `None` if the content is only an OVAL file.

@@ -34,13 +34,11 @@ impl<'c> Library<'c> {
         id: Option<&str>,
         bindings: &Bindings,
     ) -> Result<Vec<Query<'c>>, Error> {
-        let document = match self.documents.iter().position(|known| known.root() == root) {
-            Some(index) => index,
-            None => {
-                self.documents.push(Definitions::new(root)?);
-                self.documents.len() - 1
-            }
-        };
+        let known = self.documents.iter().position(|known| known.root() == root);
+        let document = known.unwrap_or(self.documents.len());
+        if known.is_none() {
+            self.documents.push(Definitions::new(root)?);
+        }
         let agrees = |bound: &Bindings| {
             bindings.iter().all(|(name, value)| bound.get(name).is_none_or(|v| v == value))
         };
@@ -58,7 +56,6 @@ impl<'c> Library<'c> {
         })
     }
 
-    /// Groups the queries' definitions by session, in the order of the sessions.
     fn by_session(queries: &[Query<'c>]) -> impl Iterator<Item = (usize, Vec<Definition<'c>>)> {
         let pairs = queries.iter().map(|query| (query.session, query.definition));
         pairs.into_group_map().into_iter().sorted_by_key(|(session, _)| *session)
@@ -87,7 +84,6 @@ impl<'c> Library<'c> {
 }
 
 impl<'c> Evaluations<'c> {
-    /// Returns the evaluation of a query's session.
     pub fn of(&self, query: Query) -> Option<&Evaluation<'c>> {
         self.0.iter().find(|(session, _)| *session == query.session).map(|(_, evaluation)| evaluation)
     }

@@ -57,17 +57,19 @@ pub(crate) struct Step<'c> {
 impl<'c> Plan<'c> {
     /// Plans a scan of `content`, and checks that all the OVAL it needs is present.
     pub fn new(content: &'c Content, request: &Request<'c>) -> Result<Self, Error> {
+        let (benchmark, profile, settings, steps, platforms, library, oval, warnings) = Default::default();
+        let tailoring = request.tailoring;
         let mut plan = Self {
             content,
-            tailoring: request.tailoring,
-            benchmark: None,
-            profile: None,
-            settings: Vec::new(),
-            steps: Vec::new(),
-            platforms: Platforms::default(),
-            library: Library::default(),
-            oval: Vec::new(),
-            warnings: Vec::new(),
+            tailoring,
+            benchmark,
+            profile,
+            settings,
+            steps,
+            platforms,
+            library,
+            oval,
+            warnings,
         };
         match content.benchmark()? {
             Some(benchmark) => {
@@ -115,7 +117,6 @@ impl<'c> Plan<'c> {
         self.tailoring
     }
 
-    /// Whether there is nothing to check.
     pub fn is_empty(&self) -> bool {
         self.steps.is_empty()
     }
@@ -143,9 +144,8 @@ impl<'c> Plan<'c> {
 
     /// Returns the text of a fix or description, with the profile's values filled in for `<sub>`.
     pub fn text(&self, element: Element) -> String {
-        self.benchmark()
-            .map(|benchmark| benchmark.substituted(element, &|value| self.value(value)))
-            .unwrap_or_default()
+        let Some(benchmark) = self.benchmark() else { return String::new() };
+        benchmark.substituted(element, &|value| self.value(value))
     }
 
     /// Returns the absolute paths, and pieces of paths, that appear literally in the plan's OVAL.

@@ -31,7 +31,6 @@ enum Condition<'c> {
 pub(crate) struct PlatformReader<'a, 'c> {
     pub content: &'c Content,
     pub library: &'a mut Library<'c>,
-    /// Dictionaries and platform specifications.
     pub sources: Vec<Element<'c>>,
 }
 
@@ -51,7 +50,7 @@ impl<'c> PlatformReader<'_, 'c> {
             "fact-ref" => self.name(element.required("name")?),
             "check-fact-ref" => self.query(element, element.required("id-ref")?),
             "logical-test" => Ok(Condition::Logic {
-                all: element.choice("operator", &[("AND", true), ("OR", false)])?.unwrap_or(true),
+                all: element.choice("operator", [("AND", true), ("OR", false)])?.unwrap_or(true),
                 negate: element.flag("negate")?.unwrap_or(false),
                 parts: element.children().map(|part| self.expression(part)).collect::<Result<_, _>>()?,
             }),
@@ -139,7 +138,6 @@ impl<'c> Platforms<'c> {
 }
 
 impl<'c> Condition<'c> {
-    /// Returns the OVAL definitions that this condition needs evaluated.
     fn queries(&self) -> Vec<Query<'c>> {
         match self {
             Self::Query(query) => vec![*query],

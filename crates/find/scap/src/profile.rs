@@ -168,7 +168,7 @@ impl<'c> Settings<'c> {
         Ok(Self {
             selected: item.element_with("selected").flag("selected")?.unwrap_or(true),
             severity: item.severity(),
-            role: item.element_with("role").choice("role", &Role::WORDS)?.unwrap_or(Role::Full),
+            role: item.element_with("role").choice("role", Role::WORDS)?.unwrap_or(Role::Full),
             weight: weight(item.element_with("weight"))?.unwrap_or(1.0),
             selector: "",
             set_value: None,
@@ -186,8 +186,8 @@ impl<'c> Settings<'c> {
             _ => {
                 let severities = Severity::ALL.map(|severity| (severity.as_str(), severity));
                 self.selector = setting.attribute("selector").unwrap_or(self.selector);
-                self.severity = setting.choice("severity", &severities)?.unwrap_or(self.severity);
-                self.role = setting.choice("role", &Role::WORDS)?.unwrap_or(self.role);
+                self.severity = setting.choice("severity", severities)?.unwrap_or(self.severity);
+                self.role = setting.choice("role", Role::WORDS)?.unwrap_or(self.role);
                 self.weight = weight(setting)?.unwrap_or(self.weight);
             }
         }
@@ -195,7 +195,6 @@ impl<'c> Settings<'c> {
     }
 }
 
-/// Parses an element's `weight` attribute.
 fn weight(element: Element) -> Result<Option<f64>, Error> {
     let parse =
         |text: &str| text.trim().parse().ok().filter(|weight: &f64| weight.is_finite() && *weight >= 0.0);

@@ -37,9 +37,8 @@ impl<'a> ResultWriter<'a> {
     pub fn results(&self, out: &mut dyn Write) -> io::Result<()> {
         writeln!(out, r#"<?xml version="1.0" encoding="UTF-8"?>"#)?;
         let Some(benchmark) = self.scan.plan.benchmark() else {
-            return self
-                .evaluations()
-                .try_for_each(|(_, oval)| oval.write_results(self.system, self.detail, out));
+            let mut all = self.evaluations();
+            return all.try_for_each(|(_, oval)| oval.write_results(self.system, self.detail, out));
         };
         benchmark.element().write_start_tag(out)?;
         // A signature would no longer hold, and an earlier result would clash with this one's id.
@@ -78,9 +77,9 @@ impl<'a> ResultWriter<'a> {
     pub fn arf_after_content(&self, out: &mut dyn Write) -> io::Result<()> {
         let plan = self.scan.plan;
         writeln!(out, "\n</arf:content></arf:report-request>")?;
-        if let Some(tailoring) =
-            plan.tailoring.filter(|t| !std::ptr::eq(t.document(), plan.content.root().document()))
-        {
+        let is_separate =
+            |tailoring: &Element| !std::ptr::eq(tailoring.document(), plan.content.root().document());
+        if let Some(tailoring) = plan.tailoring.filter(is_separate) {
             writeln!(out, r#"<arf:report-request id="tailoring1"><arf:content>"#)?;
             tailoring.write(out)?;
             writeln!(out, "</arf:content></arf:report-request>")?;
@@ -108,7 +107,6 @@ impl<'a> ResultWriter<'a> {
         self.scan.rule_oval.0.iter().chain(&self.scan.platform_oval.0).map(|(_, one)| one).enumerate()
     }
 
-    /// Writes the XCCDF `<TestResult>` element.
     fn test_result(&self, benchmark: &Benchmark, in_arf: bool, out: &mut dyn Write) -> io::Result<()> {
         let Scan { plan, started, finished, .. } = self.scan;
         let profile = plan.profile.map(|profile| Escaped(profile.id));
@@ -202,10 +200,8 @@ impl<'a> ResultWriter<'a> {
             let shown = verdict.is_problem() && self.detail == Detail::Full;
             if shown && !finding.evidence.is_empty() {
                 let json = Escaped(serde_json::to_string(&finding.evidence)?);
-                writeln!(
-                    out,
-                    r#"<metadata><evidence xmlns="{EVIDENCE_NAMESPACE}">{json}</evidence></metadata>"#
-                )?;
+                write!(out, r#"<metadata><evidence xmlns="{EVIDENCE_NAMESPACE}">"#)?;
+                writeln!(out, "{json}</evidence></metadata>")?;
             }
             let evidence = finding.evidence.iter().filter(|_| shown).map(ToString::to_string);
             for message in finding.reason.clone().into_iter().chain(evidence) {
@@ -230,9 +226,8 @@ impl<'a> ResultWriter<'a> {
                     writeln!(out, r#"<check-export export-name="{name}" value-id="{id}"/>"#)?;
                 }
                 let report = self.scan.rule_oval.0.iter().position(|(session, _)| *session == query.session);
-                let href = report
-                    .filter(|_| in_arf)
-                    .map_or_else(|| (*href).to_owned(), |number| format!("#oval{number}"));
+                let href =
+                    report.filter(|_| in_arf).map_or((*href).into(), |number| format!("#oval{number}"));
                 let (name, href) = (Escaped(query.definition.id), Escaped(href));
                 return writeln!(out, r#"<check-content-ref name="{name}" href="{href}"/></check>"#);
             }

@@ -17,7 +17,6 @@ pub struct Reference<'c> {
     pub text: String,
 }
 
-/// A rule's `<fix>` element.
 #[derive(Clone, Copy)]
 pub struct Fix<'c> {
     pub id: Option<&'c str>,
@@ -33,7 +32,6 @@ impl<'c> Item<'_, 'c> {
         self.attribute("severity").and_then(Severity::named).unwrap_or_default()
     }
 
-    /// Returns the controls of standards that the rule refers to.
     pub fn references(self) -> Vec<Reference<'c>> {
         self.read_references("reference", "href")
     }
@@ -68,7 +66,6 @@ impl<'c> Item<'_, 'c> {
         inside.filter(move |element| element.attribute("class") == Some(class))
     }
 
-    /// Returns the fixes that are Kubernetes objects.
     pub fn object_fixes(self) -> impl Iterator<Item = Fix<'c>> + use<'c> {
         self.fixes().into_iter().filter(|fix| OBJECT_FIX_SYSTEMS.contains(&fix.system))
     }

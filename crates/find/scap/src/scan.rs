@@ -105,15 +105,9 @@ impl<'c> Plan<'c> {
     /// Builds a step's finding with this verdict and no evidence yet.
     fn finding(&self, step: &Step, result: Verdict) -> Finding {
         Finding {
-            id: step.id.to_owned(),
             title: self.rule_of(step).map(|rule| rule.title()).unwrap_or_default(),
             severity: step.item.map(|index| self.settings[index].severity).unwrap_or_default(),
-            result,
-            check: None,
-            reason: None,
-            evidence: Vec::new(),
-            objects: Vec::new(),
-            exception: None,
+            ..Finding::new(step.id, result)
         }
     }
 }

@@ -32,9 +32,8 @@ pub fn document(name: &str, bytes: Vec<u8>) -> Result<Document, Error> {
     let limit = bytes.len().saturating_mul(MAX_RATIO).clamp(ALLOWED_AT_ANY_RATIO, MAX_BYTES);
     let mut unpacked = Vec::new();
     let mut decoder = bzip2::read::MultiBzDecoder::new(&*bytes).take(limit as u64 + 1);
-    decoder
-        .read_to_end(&mut unpacked)
-        .map_err(|error| Error::new(name, format!("damaged bzip2 data: {error}")))?;
+    let damaged = |error| Error::new(name, format!("damaged bzip2 data: {error}"));
+    decoder.read_to_end(&mut unpacked).map_err(damaged)?;
     if unpacked.len() > limit {
         let problem = format!("unpacks to more than the limit of {} MiB for a file of its size", limit >> 20);
         return Err(Error::new(name, problem));

@@ -44,12 +44,9 @@ impl Abilities {
     }
 
     fn is_read_only(&self, path: &str) -> bool {
+        let is_below = |folder: &String| path.strip_prefix(folder).is_some_and(|rest| rest.starts_with('/'));
         // Image-based systems link /usr/local to /var, which is writable.
-        !path.starts_with("/usr/local/")
-            && self
-                .read_only
-                .iter()
-                .any(|folder| path.strip_prefix(folder).is_some_and(|rest| rest.starts_with('/')))
+        !path.starts_with("/usr/local/") && self.read_only.iter().any(is_below)
     }
 }
 

@@ -2,7 +2,6 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-/// Why a MachineConfig cannot be decoded.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 #[error("{0}")]
 pub struct Invalid(pub String);
@@ -34,7 +33,6 @@ pub struct File {
     pub overwrite: bool,
 }
 
-/// A user or a group.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Owner {
     Id(u32),

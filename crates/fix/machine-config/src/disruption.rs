@@ -10,56 +10,24 @@ pub enum Disruption {
     None,
     /// These units reload if they are running. The node is not drained.
     Reload(BTreeSet<&'static str>),
-    /// A drain and a reboot.
     Reboot,
 }
 
 // In both lists, a path that ends in a slash stands for all below it. Any other file needs a reboot.
 
 /// Files that are read on every use, such as every login, so that a change needs no reload.
-const READ_AT_EACH_USE: &[&str] = &[
-    "/etc/bash.bashrc",
-    "/etc/bashrc",
-    "/etc/containers/registries.d/",
-    "/etc/cron.allow",
-    "/etc/cron.d/",
-    "/etc/cron.daily/",
-    "/etc/cron.deny",
-    "/etc/csh.cshrc",
-    "/etc/issue",
-    "/etc/issue.d/",
-    "/etc/issue.net",
-    "/etc/kubernetes/kubelet-ca.crt",
-    "/etc/login.defs",
-    "/etc/logrotate.conf",
-    "/etc/logrotate.d/",
-    "/etc/motd",
-    "/etc/motd.d/",
-    "/etc/pam.d/",
-    "/etc/profile",
-    "/etc/profile.d/",
-    "/etc/securetty",
-    "/etc/security/",
-    "/etc/shells",
-    "/etc/ssh/ssh_config",
-    "/etc/ssh/ssh_config.d/",
-    "/etc/sudoers",
-    "/etc/sudoers.d/",
-    "/var/lib/kubelet/config.json",
-];
+const READ_AT_EACH_USE: &str = "/etc/bash.bashrc /etc/bashrc /etc/containers/registries.d/ /etc/cron.allow \
+    /etc/cron.d/ /etc/cron.daily/ /etc/cron.deny /etc/csh.cshrc /etc/issue /etc/issue.d/ /etc/issue.net \
+    /etc/kubernetes/kubelet-ca.crt /etc/login.defs /etc/logrotate.conf /etc/logrotate.d/ /etc/motd \
+    /etc/motd.d/ /etc/pam.d/ /etc/profile /etc/profile.d/ /etc/securetty /etc/security/ /etc/shells \
+    /etc/ssh/ssh_config /etc/ssh/ssh_config.d/ /etc/sudoers /etc/sudoers.d/ /var/lib/kubelet/config.json";
 
-const READ_BY_ONE_UNIT: &[(&str, &[&str])] = &[
-    ("chronyd.service", &["/etc/chrony.conf", "/etc/chrony.d/", "/etc/chrony/"]),
-    (
-        "crio.service",
-        &[
-            "/etc/containers/policy.json",
-            "/etc/containers/registries.conf",
-            "/etc/containers/registries.conf.d/",
-        ],
-    ),
-    ("rsyslog.service", &["/etc/rsyslog.conf", "/etc/rsyslog.d/"]),
-    ("sshd.service", &["/etc/ssh/sshd_config", "/etc/ssh/sshd_config.d/"]),
+const READ_BY_ONE_UNIT: &[(&str, &str)] = &[
+    ("chronyd.service", "/etc/chrony.conf /etc/chrony.d/ /etc/chrony/"),
+    ("crio.service", "/etc/containers/policy.json"),
+    ("crio.service", "/etc/containers/registries.conf /etc/containers/registries.conf.d/"),
+    ("rsyslog.service", "/etc/rsyslog.conf /etc/rsyslog.d/"),
+    ("sshd.service", "/etc/ssh/sshd_config /etc/ssh/sshd_config.d/"),
 ];
 
 /// Returns what going from `old` to `new` costs a node. The Machine Config Operator instead reboots for nearly
@@ -85,10 +53,10 @@ impl Disruption {
     pub fn of_paths<'a>(paths: impl IntoIterator<Item = &'a str>) -> Self {
         let mut units = BTreeSet::new();
         for path in paths {
-            let covers = |known: &&str| path == *known || (known.ends_with('/') && path.starts_with(known));
-            match READ_BY_ONE_UNIT.iter().find(|(_, known)| known.iter().any(covers)) {
+            let covers = |known: &str| path == known || (known.ends_with('/') && path.starts_with(known));
+            match READ_BY_ONE_UNIT.iter().find(|(_, known)| known.split(' ').any(covers)) {
                 Some((unit, _)) => drop(units.insert(*unit)),
-                None if READ_AT_EACH_USE.iter().any(covers) => {}
+                None if READ_AT_EACH_USE.split(' ').any(covers) => {}
                 None => return Self::Reboot,
             }
         }

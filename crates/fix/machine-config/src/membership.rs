@@ -5,7 +5,7 @@ use kube::api::ObjectMeta;
 use serde_json::json;
 use stanchion_crds::keys::NODE_ROLE_PREFIX;
 
-use crate::{Labels, MachineConfig, MachineConfigPool, MachineConfigSpec, PoolSpec, Selector, keys};
+use crate::{Labels, MachineConfig, MachineConfigPool, PoolSpec, Selector, keys};
 
 pub const MASTER: &str = "master";
 pub const WORKER: &str = "worker";
@@ -60,24 +60,17 @@ pub fn default_pools() -> [(MachineConfigPool, MachineConfig); 2] {
             labels: Some([(key, value.into())].into()),
             ..ObjectMeta::default()
         };
-        let mut pool = MachineConfigPool {
-            metadata: metadata(role.into(), format!("{}{role}", keys::POOL_LABEL_PREFIX), ""),
-            spec: PoolSpec {
-                machine_config_selector: Selector::of(keys::ROLE, role),
-                node_selector: Selector::of(&format!("{NODE_ROLE_PREFIX}{role}"), ""),
-                ..PoolSpec::default()
-            },
-            ..MachineConfigPool::default()
+        let spec = PoolSpec {
+            machine_config_selector: Selector::of(keys::ROLE, role),
+            node_selector: Selector::of(&format!("{NODE_ROLE_PREFIX}{role}"), ""),
+            ..PoolSpec::default()
         };
+        let labelled = metadata(role.into(), format!("{}{role}", keys::POOL_LABEL_PREFIX), "");
+        let mut pool = MachineConfigPool { metadata: labelled, spec, ..Default::default() };
         pool.annotations_mut().insert(keys::FALLBACK.into(), "true".into());
-        let base = MachineConfig {
-            metadata: metadata(format!("00-{role}"), keys::ROLE.into(), role),
-            spec: MachineConfigSpec {
-                config: json!({"ignition": {"version": "3.2.0"}}),
-                ..Default::default()
-            },
-            ..MachineConfig::default()
-        };
+        let metadata = metadata(format!("00-{role}"), keys::ROLE.into(), role);
+        let mut base = MachineConfig { metadata, ..Default::default() };
+        base.spec.config = json!({"ignition": {"version": "3.2.0"}});
         (pool, base)
     })
 }

@@ -63,10 +63,7 @@ impl Entry {
     }
 
     pub fn digest(&self) -> Option<&str> {
-        match self {
-            Self::File(file) => Some(&file.sha256),
-            _ => None,
-        }
+        if let Self::File(file) = self { Some(&file.sha256) } else { None }
     }
 }
 

@@ -9,22 +9,15 @@ use crate::host::Host;
 use crate::store::Change;
 
 /// The units that are checked after every reboot.
-const UNITS: [&str; 7] = [
-    "auditd.service",
-    "chronyd.service",
-    "containerd.service",
-    "crio.service",
-    "kubelet.service",
-    "ssh.service",
-    "sshd.service",
-];
+const UNITS: &str = "auditd.service chronyd.service containerd.service crio.service kubelet.service \
+    ssh.service sshd.service";
 /// Commands that validate files in which a mistake locks the administrator out without failing any unit.
 const VALIDATORS: [(&str, &[&str]); 2] =
     [("/etc/ssh/sshd_config", &["sshd", "-t"]), ("/etc/sudoers", &["visudo", "-c"])];
 
 /// Records in `change` the units and validators that work now, and so must still work after the update.
 pub fn record_baseline(host: &Host, config: &Config, change: &mut Change) {
-    let after_reboot = UNITS.map(String::from).into_iter().chain(config.units.keys().cloned());
+    let after_reboot = UNITS.split(' ').map(String::from).chain(config.units.keys().cloned());
     let units = after_reboot.filter(|_| change.reboot).chain(change.reload.clone());
     change.units = units.sorted().dedup().filter(|unit| !host.is_broken(unit)).collect();
 

@@ -15,7 +15,6 @@ use crate::root::Root;
 /// A copy is neither set-id nor writable by all, or the node's next scan would fail over it.
 const SAFE_MODE: u32 = 0o775;
 
-/// Makes one batch of copies.
 pub struct CopyBatch<'a> {
     root: &'a Root,
     /// The batch's folder, once it has a copy.
@@ -32,12 +31,10 @@ impl<'a> CopyBatch<'a> {
         let copy = match entry {
             Entry::Absent | Entry::Folder => return Ok(()),
             Entry::Link { .. } => entry.clone(),
-            Entry::File(file) => Entry::File(FileEntry {
-                mode: file.mode & SAFE_MODE,
-                attributes: BTreeMap::new(),
-                hard_links: Vec::new(),
-                ..file.clone()
-            }),
+            Entry::File(file) => {
+                let (mode, attributes) = (file.mode & SAFE_MODE, BTreeMap::new());
+                Entry::File(FileEntry { mode, attributes, hard_links: Vec::new(), ..file.clone() })
+            }
         };
         self.write(path, &copy, bytes).with_context(|| format!("cannot keep a copy of {path}"))
     }
@@ -66,7 +63,6 @@ fn batches(root: &Root, top: &str) -> Result<Vec<u64>> {
     Ok(root.list(top)?.iter().filter_map(|name| name.parse().ok()).sorted().rev().collect())
 }
 
-/// The paths of the newest copies, up to `limit`.
 pub fn newest(root: &Root, limit: usize) -> Result<Vec<String>> {
     let (top, mut copies) = (root.resolve(KEPT_COPIES)?, Vec::new());
     let mut pending: Vec<_> = batches(root, &top)?.iter().rev().map(|number| format!("/{number}")).collect();

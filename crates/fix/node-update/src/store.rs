@@ -56,7 +56,6 @@ pub struct ManagedPath {
     pub name: String,
     /// What was there before any config.
     pub original: Entry,
-    /// Whether the original was as its package shipped it.
     #[serde(default, rename = "originalIsPackaged", skip_serializing_if = "std::ops::Not::not")]
     pub original_is_packaged: bool,
     pub written: Entry,
@@ -185,11 +184,7 @@ impl<'a> Store<'a> {
     }
 
     pub fn save_blob(&self, digest: &str, bytes: &[u8]) -> Result<()> {
-        if self.blob(digest).is_ok() {
-            Ok(())
-        } else {
-            self.write_private_file(&format!("blobs/{digest}"), bytes)
-        }
+        self.blob(digest).map(drop).or_else(|_| self.write_private_file(&format!("blobs/{digest}"), bytes))
     }
 
     pub fn blob(&self, digest: &str) -> Result<Vec<u8>> {

@@ -2,25 +2,16 @@
 
 use rustix::io::Errno;
 
-const TRANSIENT: [Errno; 12] = [
-    Errno::AGAIN,
-    Errno::BUSY,
-    Errno::DQUOT,
-    Errno::INTR,
-    Errno::IO,
-    Errno::MFILE,
-    Errno::NFILE,
-    Errno::NOMEM,
-    Errno::NOSPC,
-    Errno::STALE,
-    Errno::TIMEDOUT,
-    Errno::TXTBSY,
-];
+const EXHAUSTED: [Errno; 5] = [Errno::DQUOT, Errno::MFILE, Errno::NFILE, Errno::NOMEM, Errno::NOSPC];
+const BUSY: [Errno; 4] = [Errno::AGAIN, Errno::BUSY, Errno::INTR, Errno::TXTBSY];
+const FLAKY: [Errno; 3] = [Errno::IO, Errno::STALE, Errno::TIMEDOUT];
 
 pub fn is_transient(error: &anyhow::Error) -> bool {
     error.chain().any(|cause| {
         let errno = cause.downcast_ref().copied().or_else(|| Errno::from_io_error(cause.downcast_ref()?));
-        errno.is_some_and(|errno| TRANSIENT.contains(&errno))
+        errno.is_some_and(|errno| {
+            EXHAUSTED.contains(&errno) || BUSY.contains(&errno) || FLAKY.contains(&errno)
+        })
     })
 }
 

@@ -2,7 +2,6 @@
 
 use std::collections::BTreeMap;
 
-use itertools::Itertools;
 use jiff::SignedDuration;
 use serde::Deserialize;
 use serde_json::Value;
@@ -88,13 +87,12 @@ fn selects(pool: &MachineConfigPool, address: &Address, object: &Value) -> bool 
 
 /// Whether the object applies to the pool. A custom pool without a KubeletConfig inherits its parent's.
 pub fn applies_to(world: &World, pool: &MachineConfigPool, address: &Address, object: &Value) -> bool {
+    let is_parent =
+        |parent: &MachineConfigPool| selects(parent, address, object) && selects_role(pool, parent.name());
     let keeps_inherited = || {
         let own = format!("99-{}-generated-kubelet", pool.name());
         !pool.spec.configuration.source.iter().any(|source| source.name.starts_with(&own))
-            && world
-                .pools
-                .iter()
-                .any(|parent| selects(parent, address, object) && selects_role(pool, parent.name()))
+            && world.pools.iter().any(is_parent)
     };
     selects(pool, address, object) || (is_kubelet_config(address) && keeps_inherited())
 }
@@ -118,11 +116,8 @@ impl<'a> Members<'a> {
         for node in &world.nodes {
             let Ok(Some(pool)) = machine::pool_of(&node.labels, &world.pools) else { continue };
             members.by_pool.entry(pool.name()).or_default().push(&node.name);
-            if let Some(own) = &node.abilities
-                && !members
-                    .abilities
-                    .iter()
-                    .any(|(other, known, _)| other.name() == pool.name() && *known == own)
+            let Some(own) = &node.abilities else { continue };
+            if !members.abilities.iter().any(|(other, known, _)| other.name() == pool.name() && *known == own)
             {
                 members.abilities.push((pool, own, &node.name));
             }
@@ -162,11 +157,8 @@ impl<'a> Members<'a> {
 }
 
 /// Lists the first five names, and how many more there are.
-pub fn list_names<'n>(names: impl ExactSizeIterator<Item = &'n str>) -> String {
-    const MAX_LISTED: usize = 5;
-    let more = names.len().saturating_sub(MAX_LISTED);
-    let listed = names.take(MAX_LISTED).join(", ");
-    if more == 0 { listed } else { format!("{listed} and {more} more") }
+pub fn list_names<'n>(names: impl Iterator<Item = &'n str>) -> String {
+    stanchion_model::some_of(&Vec::from_iter(names), 5)
 }
 
 /// What a MachineConfig puts at each path, its units included.
@@ -240,10 +232,8 @@ pub fn settings(config: &Config) -> impl Iterator<Item = (Setting<'_>, Content<'
             ("mask", unit.mask.map(Content::Flag)),
         ];
         let dropins = unit.dropins.iter().map(|(file, text)| (file.as_str(), Some(Content::Text(text))));
-        fields
-            .into_iter()
-            .chain(dropins)
-            .filter_map(|(field, value)| Some((Setting::Unit(name, field), value?)))
+        let fields = fields.into_iter().chain(dropins);
+        fields.filter_map(|(field, value)| Some((Setting::Unit(name, field), value?)))
     });
     files.chain(units)
 }
@@ -264,20 +254,14 @@ pub struct PoolConfigs<'a> {
 }
 
 /// Two writers of one thing that disagree.
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, thiserror::Error)]
+#[error("{what} is written differently by {loser} and {winner}; {winner} wins")]
 pub struct Conflict {
     /// Whether the fix at hand is the loser.
     pub lost: bool,
     pub what: String,
     pub winner: String,
     pub loser: String,
-}
-
-impl std::fmt::Display for Conflict {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        let Self { what, winner, loser, .. } = self;
-        write!(f, "{what} is written differently by {loser} and {winner}; {winner} wins")
-    }
 }
 
 impl PoolConfigs<'_> {

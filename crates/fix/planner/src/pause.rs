@@ -73,11 +73,9 @@ pub fn describe(pool: &MachineConfigPool) -> Option<String> {
             Some(format!("paused for an uninstall, until {}", record.until))
         }
         Some(record) => {
-            let holders = record
-                .holders
-                .iter()
-                .map(|holder| holder.split_once('/').map_or(&**holder, |(_, name)| name))
-                .join(", ");
+            let holders = record.holders.iter().map(String::as_str);
+            let holders =
+                holders.map(|holder| holder.split_once('/').map_or(holder, |(_, name)| name)).join(", ");
             Some(format!("paused by {holders} until its fixes are rendered, or {}", record.until))
         }
         None => pool.spec.paused.then(|| "paused by an administrator".into()),

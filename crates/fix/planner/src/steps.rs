@@ -84,9 +84,8 @@ pub fn plan(world: &World, now: Timestamp) -> Plan<'_> {
     for (assessment, status) in &fixes {
         steps.extend(next_steps(world, assessment, status, &mut written));
     }
-    steps.extend(
-        world.suites.iter().filter(|suite| is_request_handled(&index, suite, &fixes)).map(Step::Acknowledge),
-    );
+    let handled = world.suites.iter().filter(|suite| is_request_handled(&index, suite, &fixes));
+    steps.extend(handled.map(Step::Acknowledge));
 
     let mut recheck = if world.objects.is_empty() { IDLE_RECHECK } else { POLL_INTERVAL };
     for scan in &world.scans {

@@ -15,7 +15,6 @@ use crate::address::is_machine_config;
 /// Everything that the planner reads. Any part may be out of date.
 #[derive(Clone, Debug, Default)]
 pub struct World {
-    /// The operator's namespace.
     pub namespace: String,
     pub suites: Vec<ComplianceSuite>,
     pub scans: Vec<ComplianceScan>,
@@ -109,7 +108,6 @@ impl World {
     }
 }
 
-/// Whether the fix is wanted, or ever was.
 pub fn was_ever_wanted(remediation: &ComplianceRemediation) -> bool {
     remediation.spec.apply
         || remediation.status.application_state != RemediationState::NotApplied
@@ -129,12 +127,10 @@ impl<'a> Index<'a> {
         let scans = by_name(world.scans.iter().filter(is_alive));
         // A suite's own status lags behind a scan that has started again.
         let is_finished = |suite: &&ComplianceSuite| {
-            let is_done = |listed: &NamedScan| {
-                let scan = scans.get(listed.name.as_str());
-                scan.is_some_and(|scan| {
-                    scan.status.is_done() && !scan.annotations().contains_key(keys::RESCAN)
-                })
+            let is_over = |scan: &&ComplianceScan| {
+                scan.status.is_done() && !scan.annotations().contains_key(keys::RESCAN)
             };
+            let is_done = |listed: &NamedScan| scans.get(listed.name.as_str()).is_some_and(is_over);
             suite.status.phase == Some(Phase::Done) && suite.spec.scans.iter().all(is_done)
         };
         let finished_suites = by_name(world.suites.iter().filter(is_alive).filter(is_finished));

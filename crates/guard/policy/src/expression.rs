@@ -32,7 +32,6 @@ impl Condition {
         self.0.check_condition(&[object], object.anything())
     }
 
-    /// Evaluates the condition on an object.
     pub fn holds(&self, object: &serde_json::Value) -> Result<bool, EvalError> {
         let object = Value::deserialize(object).map_err(|error| EvalError::Other(error.to_string()))?;
         self.0.holds(&mut vec![object], &mut Budget::new(MAX_STEPS))

@@ -94,7 +94,6 @@ impl KindSchema {
 }
 
 impl<'a> SchemaCursor<'a> {
-    /// A cursor that allows any value.
     pub fn anything(self) -> Self {
         Self { schema: None, ..self }
     }
@@ -122,13 +121,10 @@ impl<'a> SchemaCursor<'a> {
     fn resolve(self, schema: &'a Schema) -> Self {
         // Built-in schemas wrap a reference in allOf, to give it a description.
         let reference = schema.all_of.first().map_or(&schema.reference, |wrapped| &wrapped.reference);
+        // A named object without fields is a RawExtension or the like.
+        let is_described = |target: &&Schema| target.r#type != "object" || !target.properties.is_empty();
         let schema = match reference.rsplit_once('/') {
-            // A named object without fields is a RawExtension or the like.
-            Some((_, name)) => self
-                .fields
-                .named
-                .get(name)
-                .filter(|target| target.r#type != "object" || !target.properties.is_empty()),
+            Some((_, name)) => self.fields.named.get(name).filter(is_described),
             None => Some(schema),
         };
         Self { schema, ..self }

@@ -50,7 +50,6 @@ impl Cause {
         self.into()
     }
 
-    /// The HTTP code and the `reason` of the Status that the user gets.
     pub fn code_and_reason(self) -> (u16, Option<&'static str>) {
         match self {
             // OpenKruise gives no reason.
@@ -86,7 +85,6 @@ impl Refusal {
         self.message.extend(["; ", WITHHELD]);
     }
 
-    /// Names the object that the refusal is about.
     pub fn about(mut self: Box<Self>, subject: Subject) -> Box<Self> {
         self.subject = Some(subject);
         self
@@ -124,11 +122,8 @@ impl Subject {
     pub fn named_in<O, Old>(request: &Request<O, Old>) -> Self {
         // A review of a namespace gives its name as its namespace, too.
         let namespace = if request.resource.resource == "namespaces" { "" } else { &request.namespace };
-        Self {
-            namespace: namespace.into(),
-            name: request.name.clone(),
-            ..Self::of(request, &Meta::default())
-        }
+        let unnamed = Self::of(request, &Meta::default());
+        Self { namespace: namespace.into(), name: request.name.clone(), ..unnamed }
     }
 }
 

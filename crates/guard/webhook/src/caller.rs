@@ -22,7 +22,6 @@ const KEY_LIFETIME: Duration = Duration::from_secs(60);
 
 #[derive(Default)]
 pub struct Callers {
-    /// The name of the webhook configuration.
     name: String,
     /// The key that this replica registers when it starts.
     pub own_key: String,
@@ -81,7 +80,6 @@ pub fn split_key(path: &str) -> (&str, Option<&str>) {
     split.map_or((path, None), |(route, key)| (route, Some(key)))
 }
 
-/// The key in the paths of the stored webhooks.
 pub fn registered_key(stored: &ValidatingWebhookConfiguration) -> Option<&str> {
     let client = &stored.webhooks.as_ref()?.first()?.client_config;
     split_key(client.url.as_ref().or_else(|| client.service.as_ref()?.path.as_ref())?).1

@@ -74,9 +74,9 @@ pub async fn put_owned<K: Object>(api: &Api<K>, object: &K, owner: &str) -> anyh
     let what = || format!("{} {}", K::kind(&()), object.name_any());
     match put(api, object).await {
         Err(kube::Error::Api(status)) if status.is_already_exists() => {
+            let what = what();
             bail!(
-                "{} already exists and is not this {owner}'s; delete it, or give the {owner} another name",
-                what()
+                "{what} already exists and is not this {owner}'s; delete it, or give the {owner} another name"
             )
         }
         written => written.with_context(|| format!("cannot write {}", what())),
@@ -162,7 +162,6 @@ pub async fn delete_unchanged<K: Object>(api: &Api<K>, object: &K) -> kube::Resu
     }
 }
 
-/// Whether the deletion of the object has begun.
 pub fn is_deleted(object: &impl Object) -> bool {
     object.meta().deletion_timestamp.is_some()
 }

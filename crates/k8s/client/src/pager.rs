@@ -43,7 +43,6 @@ impl Pager {
     }
 }
 
-/// Encodes names and values as the query of a URI.
 pub fn encode_query(pairs: &[(&str, &str)]) -> String {
     form_urlencoded::Serializer::new(String::new()).extend_pairs(pairs).finish()
 }

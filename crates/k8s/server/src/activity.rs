@@ -57,7 +57,6 @@ impl Activity {
     }
 }
 
-/// A stream that reports its traffic to a [`Activity`].
 pub(crate) struct TrackedStream<S> {
     pub stream: S,
     pub activity: Activity,

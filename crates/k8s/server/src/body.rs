@@ -13,12 +13,15 @@ use tokio::time;
 /// A response that is held whole in memory.
 pub type Reply = Response<Full<Bytes>>;
 
-/// Builds a response with this status, content type and body.
 pub fn reply(status: StatusCode, content_type: &'static str, body: impl Into<Bytes>) -> Reply {
     let mut response = Response::new(Full::new(body.into()));
     *response.status_mut() = status;
     response.headers_mut().insert(CONTENT_TYPE, HeaderValue::from_static(content_type));
     response
+}
+
+pub(crate) fn text_reply(status: StatusCode, text: impl Into<Bytes>) -> Reply {
+    reply(status, "text/plain; charset=utf-8", text)
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -34,7 +37,6 @@ pub enum BodyError {
 }
 
 impl BodyError {
-    /// The HTTP status to answer with.
     pub fn status(&self) -> StatusCode {
         match self {
             Self::TooLarge(_) => StatusCode::PAYLOAD_TOO_LARGE,

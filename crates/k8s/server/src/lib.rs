@@ -19,7 +19,7 @@ pub use body::{BodyBudget, BodyError, Reply, read_body, reply};
 pub use certificates::{Credentials, Schedule, SecretKeeper};
 pub use health::serve_health;
 pub use hyper::body::Incoming;
-pub use listen::{Limits, serve_tls};
+pub use listen::{Limits, serve as serve_tls};
 pub use logging::init_logging;
 pub use metrics::{METRICS_PATH, MetricsAccess};
 pub use shutdown::Shutdown;

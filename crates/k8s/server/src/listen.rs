@@ -47,25 +47,10 @@ impl Default for Limits {
     }
 }
 
-/// Serves HTTP/1.1 over TLS until `shutdown` stops it and the requests in flight are answered.
-pub async fn serve_tls<H, F, B>(
+/// Serves HTTP/1.1, over TLS if `tls` is given, until `shutdown` stops it and the requests in flight are answered.
+pub async fn serve<H, F, B>(
     listener: TcpListener,
-    tls: Tls,
-    limits: Limits,
-    shutdown: Shutdown,
-    handler: H,
-) where
-    H: Fn(Request<Incoming>) -> F + Send + Sync + 'static,
-    F: Future<Output = Response<B>> + Send + 'static,
-    B: Body<Data: Send, Error: Into<Box<dyn std::error::Error + Send + Sync>>> + Send + 'static,
-{
-    serve(listener, Some(tls), limits, shutdown, handler).await;
-}
-
-/// Accepts connections until `shutdown` stops it, and then waits for the requests in flight.
-pub(crate) async fn serve<H, F, B>(
-    listener: TcpListener,
-    tls: Option<Tls>,
+    tls: impl Into<Option<Tls>>,
     limits: Limits,
     shutdown: Shutdown,
     handler: H,
@@ -75,7 +60,7 @@ pub(crate) async fn serve<H, F, B>(
     B: Body<Data: Send, Error: Into<Box<dyn std::error::Error + Send + Sync>>> + Send + 'static,
 {
     let slots = Arc::new(Semaphore::new(limits.connections.into()));
-    let server = Arc::new(Server { tls, limits, shutdown, slots: slots.clone(), handler });
+    let server = Arc::new(Server { tls: tls.into(), limits, shutdown, slots: slots.clone(), handler });
     let accept = async {
         while let Ok(slot) = slots.clone().acquire_owned().await {
             match listener.accept().await {

@@ -16,7 +16,7 @@ use ring::digest::{SHA256, digest};
 use tokio::sync::Semaphore;
 use tokio::time::timeout;
 
-use crate::{Reply, reply};
+use crate::body::{Reply, reply, text_reply};
 
 /// The non-resource URL that a reader must be allowed to `get`, as for Kubernetes' own components.
 pub const METRICS_PATH: &str = "/metrics";
@@ -75,7 +75,6 @@ impl MetricsAccess {
         headers: &HeaderMap,
         render: impl FnOnce() -> String,
     ) -> Reply {
-        const TEXT: &str = "text/plain; charset=utf-8";
         let decided = match bearer_token(headers) {
             Some(token) => timeout(REVIEW_TIMEOUT, self.decide(client, token)).await,
             None => Ok(Ok(Decision::Unauthenticated)),
@@ -86,20 +85,19 @@ impl MetricsAccess {
             }
             Ok(Ok(Decision::Unauthenticated)) => {
                 let message = "metrics need a bearer token that the API server accepts\n";
-                let mut refusal = reply(StatusCode::UNAUTHORIZED, TEXT, message);
+                let mut refusal = text_reply(StatusCode::UNAUTHORIZED, message);
                 refusal.headers_mut().insert(WWW_AUTHENTICATE, HeaderValue::from_static("Bearer"));
                 refusal
             }
-            Ok(Ok(Decision::Forbidden)) => reply(
+            Ok(Ok(Decision::Forbidden)) => text_reply(
                 StatusCode::FORBIDDEN,
-                TEXT,
                 "metrics need the right to get the non-resource URL /metrics\n",
             ),
             Ok(Err(error)) => {
                 tracing::warn!("cannot check the token of a reader of metrics: {error}");
-                reply(StatusCode::SERVICE_UNAVAILABLE, TEXT, "cannot check the token; see the log\n")
+                text_reply(StatusCode::SERVICE_UNAVAILABLE, "cannot check the token; see the log\n")
             }
-            Err(_) => reply(StatusCode::SERVICE_UNAVAILABLE, TEXT, "cannot check the token in time\n"),
+            Err(_) => text_reply(StatusCode::SERVICE_UNAVAILABLE, "cannot check the token in time\n"),
         }
     }
 
@@ -148,11 +146,8 @@ async fn review(client: &Client, token: &str) -> kube::Result<Decision> {
     };
     let access = SubjectAccessReview { spec, ..SubjectAccessReview::default() };
     let access = Api::all(client.clone()).create(&PostParams::default(), &access).await?;
-    Ok(if access.status.is_some_and(|status| status.allowed) {
-        Decision::Allowed
-    } else {
-        Decision::Forbidden
-    })
+    let is_allowed = access.status.is_some_and(|status| status.allowed);
+    Ok(if is_allowed { Decision::Allowed } else { Decision::Forbidden })
 }
 
 #[cfg(test)]

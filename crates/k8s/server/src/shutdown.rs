@@ -49,12 +49,10 @@ impl Shutdown {
         self.draining.is_cancelled()
     }
 
-    /// Waits until the process is draining.
     pub async fn draining(&self) {
         self.draining.cancelled().await;
     }
 
-    /// Waits until the process is stopping.
     pub async fn stopping(&self) {
         self.stopping.cancelled().await;
     }

@@ -91,7 +91,6 @@ fn server_config(credentials: &Credentials, client_ca: Option<&str>) -> anyhow::
     Ok(config)
 }
 
-/// Parses one or more certificates in PEM.
 fn certificates(pem: &str) -> anyhow::Result<Vec<CertificateDer<'static>>> {
     let found = CertificateDer::pem_slice_iter(pem.as_bytes()).collect::<Result<Vec<_>, _>>()?;
     ensure!(!found.is_empty(), "it holds no certificate in PEM");

@@ -24,10 +24,8 @@ impl Kinds {
     /// Checks that fixes may write this resource.
     pub(crate) fn permit(&self, resource: &str, group: &str) -> Result<(), KindNotAllowed> {
         let full = if group.is_empty() { resource.into() } else { format!("{resource}.{group}") };
-        match self.0.iter().any(|allowed| *allowed == full || allowed.strip_prefix("*.") == Some(group)) {
-            true => Ok(()),
-            false => Err(KindNotAllowed(full)),
-        }
+        let allows = |allowed: &String| *allowed == full || allowed.strip_prefix("*.") == Some(group);
+        if self.0.iter().any(allows) { Ok(()) } else { Err(KindNotAllowed(full)) }
     }
 }
 

@@ -51,18 +51,14 @@ impl From<Node> for ObservedNode {
             slot: text(keys::TURN).parse().unwrap_or_default(),
             retry: annotations.contains_key(keys::RETRY),
         };
+        let pods = text(keys::CONTROL_PLANE_PODS);
+        let node_info = status.and_then(|status| status.node_info.as_ref());
         Self {
             state,
             abilities,
-            control_plane_pods: text(keys::CONTROL_PLANE_PODS)
-                .split_terminator(',')
-                .map(Into::into)
-                .collect(),
+            control_plane_pods: pods.split_terminator(',').map(Into::into).collect(),
             kept_copies: serde_json::from_str(&text(keys::KEPT_COPIES)).unwrap_or_default(),
-            boot_id: status
-                .and_then(|status| status.node_info.as_ref())
-                .map(|info| info.boot_id.clone())
-                .unwrap_or_default(),
+            boot_id: node_info.map(|info| info.boot_id.clone()).unwrap_or_default(),
             resource_version: node.metadata.resource_version.unwrap_or_default(),
             labels: node.metadata.labels.unwrap_or_default(),
         }

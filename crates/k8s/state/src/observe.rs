@@ -105,9 +105,8 @@ impl Observed {
             if !plan::is_written_by_compliance_operator(&config) {
                 config["metadata"].as_object_mut().map(|metadata| metadata.remove("managedFields"));
             }
-            self.world
-                .machine_configs
-                .insert(config["metadata"]["name"].as_str().unwrap_or_default().into(), config);
+            let name = config["metadata"]["name"].as_str().unwrap_or_default().to_owned();
+            self.world.machine_configs.insert(name, config);
         }
         let nodes = list_metadata(&Api::<Node>::all(client.clone()), "").await?;
         let node = |meta: Meta| plan::Node {
@@ -141,12 +140,9 @@ impl Observed {
             }
         }
         for address in wanted {
-            read_only.extend(
-                kinds
-                    .permit(MACHINE_CONFIGS, machine::GROUP)
-                    .err()
-                    .map(|error| (address.clone(), error.to_string())),
-            );
+            if let Err(error) = kinds.permit(MACHINE_CONFIGS, machine::GROUP) {
+                read_only.insert(address.clone(), error.to_string());
+            }
             self.collections.insert(address, collection.clone());
         }
         Ok(())
@@ -182,9 +178,8 @@ impl Observed {
         self.world.read_only.extend(forbidden.map(|error| (address.clone(), error.to_string())));
         let collection = kinds::collection_path(address, resource)
             .ok_or_else(|| Obstacle::Refused(format!("{address} has no metadata.namespace")))?;
-        let found = get_path(client, &format!("{collection}/{}", address.name))
-            .await
-            .map_err(|error| obstacle(&error))?;
+        let path = format!("{collection}/{}", address.name);
+        let found = get_path(client, &path).await.map_err(|error| obstacle(&error))?;
         self.collections.insert(address.clone(), collection);
         // A dependency need only exist, and may be a Secret.
         Ok(found.map(|object| if is_read_only { Value::Null } else { object }))

@@ -54,7 +54,6 @@ impl Uninstall<'_> {
         Ok(())
     }
 
-    /// Deletes the admission policy for pool pauses, and its binding.
     pub(crate) async fn remove_pause_policy(&self) -> anyhow::Result<()> {
         self.remove_if_ours::<ValidatingAdmissionPolicyBinding>(PAUSE_POLICY).await?;
         self.remove_if_ours::<ValidatingAdmissionPolicy>(PAUSE_POLICY).await
@@ -63,12 +62,8 @@ impl Uninstall<'_> {
     /// Deletes a cluster-scoped object if its annotation says that it belongs to this install.
     async fn remove_if_ours<K: Object>(&self, name: &str) -> anyhow::Result<()> {
         let api = Api::<K>::all(self.client.clone());
-        if let Some(found) = api.get_metadata_opt(name).await?
-            && found
-                .annotations()
-                .get(INSTALLED_IN)
-                .is_some_and(|home| home == self.client.default_namespace())
-        {
+        let Some(found) = api.get_metadata_opt(name).await? else { return Ok(()) };
+        if found.annotations().get(INSTALLED_IN).is_some_and(|home| home == self.client.default_namespace()) {
             client::delete(&api, name, &found.uid().unwrap_or_default(), DeleteParams::default()).await?;
             (self.print)(&format!("Deleted {} {name}", K::kind(&())));
         }
@@ -81,7 +76,6 @@ impl Uninstall<'_> {
         self.remove_finalizer::<ComplianceScan>(keys::SCAN_FINALIZER).await
     }
 
-    /// Removes a finalizer from every object of one kind.
     async fn remove_finalizer<K: Object<Scope = NamespaceResourceScope>>(
         &self,
         finalizer: &str,

@@ -9,7 +9,7 @@ mod workloads;
 
 use std::time::Duration;
 
-use anyhow::{Context as _, anyhow, bail};
+use anyhow::{Context as _, Result, anyhow, bail};
 use k8s_openapi::NamespaceResourceScope;
 use k8s_openapi::api::core::v1::{ConfigMap, Namespace};
 use kube::api::ListParams;
@@ -22,7 +22,6 @@ const POLL: Duration = Duration::from_secs(1);
 /// Limits one attempt at a step, and each whole step but the wait for nodes.
 const STEP_TIMEOUT: Duration = Duration::from_secs(120);
 
-/// One run of `stanchion uninstall`.
 pub struct Uninstall<'a> {
     /// Its default namespace is Stanchion's.
     pub client: Client,
@@ -35,16 +34,16 @@ pub struct Uninstall<'a> {
 }
 
 /// What a step is waiting for, if anything.
-type WaitingFor = anyhow::Result<Option<String>>;
+type WaitingFor = Result<Option<String>>;
 
 impl Uninstall<'_> {
     /// Removes Stanchion from the namespace of the client.
-    pub async fn run(&self) -> anyhow::Result<()> {
+    pub async fn run(&self) -> Result<()> {
         self.steps().await.map_err(|error| anyhow!(client::describe_briefly(&error)))
     }
 
     /// Takes every step of the removal, in order.
-    async fn steps(&self) -> anyhow::Result<()> {
+    async fn steps(&self) -> Result<()> {
         if self.namespace_is_terminating().await? {
             return self.free_namespace().await;
         }
@@ -74,7 +73,7 @@ impl Uninstall<'_> {
         self.retry(async || self.remove_runtime_objects().await).await
     }
 
-    async fn namespace_is_terminating(&self) -> anyhow::Result<bool> {
+    async fn namespace_is_terminating(&self) -> Result<bool> {
         match Api::<Namespace>::all(self.client.clone()).get(self.client.default_namespace()).await {
             Ok(namespace) => Ok(client::is_deleted(&namespace)),
             Err(error) if client::has_code(&error, 404) || client::has_code(&error, 403) => Ok(false),
@@ -84,7 +83,7 @@ impl Uninstall<'_> {
 
     /// Cleans up while the namespace is being deleted. That deletion takes the processes and their objects with it,
     /// so nothing can finish a node's update, and nothing else would remove the finalizers that hold the namespace.
-    async fn free_namespace(&self) -> anyhow::Result<()> {
+    async fn free_namespace(&self) -> Result<()> {
         (self.print)(&format!("Namespace {} is being deleted", self.client.default_namespace()));
         // A webhook whose guard is gone could refuse to let the pods go.
         self.retry(async || self.remove_webhooks().await).await?;
@@ -99,7 +98,7 @@ impl Uninstall<'_> {
         self.retry(async || self.release_pools().await).await
     }
 
-    async fn has_operator_elsewhere(&self) -> anyhow::Result<bool> {
+    async fn has_operator_elsewhere(&self) -> Result<bool> {
         let endpoints = ListParams::default().fields(&format!("metadata.name={ENDPOINT_CONFIG_MAP}"));
         let found = Api::<ConfigMap>::all(self.client.clone()).list_metadata(&endpoints).await;
         let found = found.context("cannot look for an operator in another namespace")?;
@@ -107,16 +106,12 @@ impl Uninstall<'_> {
     }
 
     /// Runs a step that waits for nothing, and repeats it after a transient error.
-    async fn retry(&self, step: impl AsyncFn() -> anyhow::Result<()>) -> anyhow::Result<()> {
+    async fn retry(&self, step: impl AsyncFn() -> Result<()>) -> Result<()> {
         self.poll_until_done(STEP_TIMEOUT, async || step().await.map(|()| None)).await
     }
 
     /// Repeats a step until it waits for nothing more. Conflicts and outages of the API server are retried too.
-    async fn poll_until_done(
-        &self,
-        within: Duration,
-        step: impl AsyncFn() -> WaitingFor,
-    ) -> anyhow::Result<()> {
+    async fn poll_until_done(&self, within: Duration, step: impl AsyncFn() -> WaitingFor) -> Result<()> {
         let (deadline, mut printed) = (Instant::now() + within, String::new());
         loop {
             let awaited = match timeout(STEP_TIMEOUT, step()).await {
@@ -143,7 +138,7 @@ impl Uninstall<'_> {
 }
 
 /// Treats a kind that the cluster does not serve as having no objects.
-fn default_if_not_found<T: Default>(listed: anyhow::Result<T>) -> anyhow::Result<T> {
+fn default_if_not_found<T: Default>(listed: Result<T>) -> Result<T> {
     match listed {
         Err(error) if client::status_code(&error) == Some(404) => Ok(T::default()),
         other => other,

@@ -16,15 +16,10 @@ use stanchion_state::{ObservedNode, write_node};
 use super::{Uninstall, WaitingFor, default_if_not_found};
 
 /// Keeps nothing else of a Node, which is large.
-#[derive(Deserialize)]
+#[derive(Deserialize, derive_more::From)]
 #[serde(from = "Node")]
+#[from(Node)]
 struct Listed(ObservedNode);
-
-impl From<Node> for Listed {
-    fn from(node: Node) -> Self {
-        Self(node.into())
-    }
-}
 
 /// The node's state once all that has not begun is cancelled: an update slot that it was `given` but has not
 /// used, or an update that still awaits its drain.
@@ -70,9 +65,8 @@ impl Uninstall<'_> {
     /// Uncordons the healthy nodes that a rollout cordoned, and reports those that stay cordoned.
     pub(crate) async fn release_nodes(&self) -> anyhow::Result<()> {
         // Pods are better kept off a node that is not known to be healthy.
-        for node in
-            self.cancel_pending_updates(&BTreeMap::new()).await?.iter().filter(|node| node.cordon_is_ours)
-        {
+        let nodes = self.cancel_pending_updates(&BTreeMap::new()).await?;
+        for node in nodes.iter().filter(|node| node.cordon_is_ours) {
             let NodeState { name, reason, .. } = node;
             let why = if node.state.is_in_progress() { "its update has not ended" } else { reason };
             (self.print)(&format!(
@@ -101,10 +95,8 @@ impl Uninstall<'_> {
             new.state = cancelled(&old.state, given.get(&old.state.name).copied().unwrap_or(0));
             write_node(&self.client, &old, &new).await?;
             if old.state.state != new.state.state {
-                (self.print)(&format!(
-                    "Called off the update of {}, whose files are untouched",
-                    new.state.name
-                ));
+                let name = &new.state.name;
+                (self.print)(&format!("Called off the update of {name}, whose files are untouched"));
             }
             states.push(new.state);
         }
@@ -121,7 +113,6 @@ impl Uninstall<'_> {
         default_if_not_found(client::list_as(&Api::<MachineConfigPool>::all(self.client.clone()), "").await)
     }
 
-    /// Applies a change to a pool's pause.
     async fn edit_pause(&self, pool: &MachineConfigPool, edit: &Edit) -> anyhow::Result<()> {
         let parameters = PatchParams { field_manager: Some(pause::MANAGER.into()), ..PatchParams::default() };
         let pools = Api::<MachineConfigPool>::all(self.client.clone());

@@ -25,7 +25,6 @@ impl<'p, 'd> Dependents<'p, 'd> {
         Self { parts, of, vulnerability_inputs: OnceCell::new(), sign_test_inputs: OnceCell::new() }
     }
 
-    /// Whether a definition of a vulnerability or a patch depends on this part.
     pub fn feeds_vulnerability_or_patch(&self, index: usize) -> bool {
         let is_fault = |part: &Part| part.role == Role::Definition && is_vulnerability_or_patch(part.element);
         self.vulnerability_inputs.get_or_init(|| mark_with_dependencies(self.parts, is_fault))[index]
@@ -39,7 +38,6 @@ impl<'p, 'd> Dependents<'p, 'd> {
         self.sign_test_inputs.get_or_init(|| mark_with_dependencies(self.parts, tests_a_sign))[index]
     }
 
-    /// Returns the parts that refer to a part.
     pub fn of_part(&self, part: usize) -> impl Iterator<Item = &'p Part<'d>> {
         self.of[part].iter().map(|&reader| &self.parts[reader])
     }

@@ -201,7 +201,6 @@ impl<'d> Evaluation<'d> {
 /// A test or extended definition in some criteria, with the outcome that was wanted of it.
 type Leaf<'c> = (&'c CriterionKind<'c>, bool);
 
-/// Adds the leaves that gave `criterion` its outcome to `leaves`.
 fn gather_deciding_leaves<'c>(criterion: &'c Criterion<'c>, wanted: bool, leaves: &mut Vec<Leaf<'c>>) {
     let wanted = wanted != criterion.negate;
     let CriterionKind::Criteria(operator, inner) = &criterion.kind else {
@@ -249,10 +248,7 @@ fn describe_item(item: &Item, mentioned: &[&str]) -> String {
         Some((_, place)) => format!("{place}: {}", details.join(", ")),
         None => details.join(", "),
     });
-    match item.line {
-        Some(line) => format!("{seen} (line {line})"),
-        None => seen,
-    }
+    if let Some(line) = item.line { format!("{seen} (line {line})") } else { seen }
 }
 
 /// Returns the last line of a match that holds its first subexpression, or else the whole match. Patterns

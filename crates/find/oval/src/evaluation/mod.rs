@@ -47,7 +47,6 @@ pub struct Evaluation<'d> {
     budget: MemoryBudget,
 }
 
-/// A node of a definition's criteria.
 struct Criterion<'d> {
     kind: CriterionKind<'d>,
     negate: bool,
@@ -71,17 +70,21 @@ impl<'d> Evaluation<'d> {
         now: Timestamp,
     ) -> Result<Self, Error> {
         let parts = definitions.sorted_parts(wanted)?;
+        let elements = parts.iter().map(|part| (part.id, part.element)).collect();
+        let budget = MemoryBudget::new(1024, "the scan's items and variables");
+        let (root, (variables, states, objects, tests, definitions)) =
+            (definitions.root(), Default::default());
         let mut evaluation = Self {
-            root: definitions.root(),
+            root,
             now,
             parts: Vec::new(),
-            variables: Variables::default(),
-            states: HashMap::default(),
-            objects: HashMap::default(),
-            elements: parts.iter().map(|part| (part.id, part.element)).collect(),
-            tests: HashMap::default(),
-            definitions: HashMap::default(),
-            budget: MemoryBudget::new(1024, "the scan's items and variables"),
+            variables,
+            states,
+            objects,
+            elements,
+            tests,
+            definitions,
+            budget,
         };
         let dependents = Dependents::new(&parts);
         let (mut done, mut uncollected) = (vec![false; parts.len()], vec![false; parts.len()]);
@@ -113,17 +116,14 @@ impl<'d> Evaluation<'d> {
         Ok(Self { parts, ..evaluation })
     }
 
-    /// Returns the `oval_definitions` element.
     pub fn document(&self) -> Element<'d> {
         self.root
     }
 
     /// Returns a definition's outcome, which is [`Outcome::NotEvaluated`] if it was not asked for.
     pub fn outcome(&self, definition: &str) -> Outcome {
-        match self.definitions.get(definition) {
-            Some(Some(criteria)) => criteria.outcome,
-            _ => Outcome::NotEvaluated,
-        }
+        let criteria = self.definitions.get(definition).and_then(Option::as_ref);
+        criteria.map_or(Outcome::NotEvaluated, |criteria| criteria.outcome)
     }
 
     fn state(&self, id: &str) -> Result<Arc<State<'d>>, EvalError> {
@@ -135,12 +135,9 @@ impl<'d> Evaluation<'d> {
         let Part { id, element, role, .. } = graph.parts[at];
         match role {
             Role::Variable => {
-                let evaluator = VariableEvaluator {
-                    evaluation: self,
-                    bindings,
-                    is_sign_tested: &|| graph.feeds_sign_test(at),
-                    budget: MemoryBudget::new(512, "a variable's functions"),
-                };
+                let (is_sign_tested, budget) =
+                    (&|| graph.feeds_sign_test(at), MemoryBudget::new(512, "a variable's functions"));
+                let evaluator = VariableEvaluator { evaluation: self, bindings, is_sign_tested, budget };
                 let values = evaluator.evaluate(id, element);
                 self.variables.0.insert(id, values);
             }

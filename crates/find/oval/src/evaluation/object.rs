@@ -46,7 +46,7 @@ impl<'d> Evaluation<'d> {
     /// Reads the `filter` children of an object or a set.
     pub(super) fn filters(&self, owner: Element<'d>) -> Result<Vec<Filter<'d>>, EvalError> {
         let filter = |filter: Element| {
-            let include = filter.choice("action", &[("include", true), ("exclude", false)])?.unwrap_or(false);
+            let include = filter.choice("action", [("include", true), ("exclude", false)])?.unwrap_or(false);
             let state = self.state(filter.text().trim())?;
             let object = owner.ancestors().find(|holder| holder.name() != "set").unwrap_or(owner);
             schema::check_entities(object, state.entity_names())?;
@@ -76,7 +76,7 @@ impl<'d> Evaluation<'d> {
     fn evaluate_set(&self, set: Element<'d>) -> Result<Collection, EvalError> {
         use SetOperator::*;
         let words = [("UNION", Union), ("INTERSECTION", Intersection), ("COMPLEMENT", Complement)];
-        let operator = set.choice("set_operator", &words)?.unwrap_or(Union);
+        let operator = set.choice("set_operator", words)?.unwrap_or(Union);
         let items_of = |member: Element<'d>| {
             if member.name() == "set" {
                 return self.evaluate_set(member);
@@ -109,7 +109,6 @@ fn flag_if_empty(mut collection: Collection) -> Collection {
 }
 
 impl SetOperator {
-    /// Combines two collections by this set operator.
     fn apply(self, first: Collection, second: Collection) -> Collection {
         let mut items = first.items;
         match self {

@@ -42,10 +42,8 @@ pub enum Detail {
 impl<'d> Evaluation<'d> {
     /// Writes an `oval_results` element that holds the parts that were evaluated, and no others.
     pub fn write_results(&self, system: &SystemInfo, detail: Detail, out: &mut dyn Write) -> io::Result<()> {
-        writeln!(
-            out,
-            r#"<oval_results xmlns="{SCHEMAS}/oval-results-5" xmlns:oval="{SCHEMAS}/oval-common-5">"#
-        )?;
+        let namespaces = format!(r#"xmlns="{SCHEMAS}/oval-results-5" xmlns:oval="{SCHEMAS}/oval-common-5""#);
+        writeln!(out, "<oval_results {namespaces}>")?;
         self.write_generator(out)?;
         let content = if detail == Detail::Thin { "thin" } else { "full" };
         writeln!(out, "<directives>")?;
@@ -151,15 +149,11 @@ impl<'d> Evaluation<'d> {
         }
         writeln!(out, ">")?;
         self.write_generator(out)?;
-        writeln!(
-            out,
-            "<system_info><os_name>{}</os_name><os_version>{}</os_version><architecture>{}</architecture>\
-             <primary_host_name>{}</primary_host_name><interfaces/></system_info>",
-            Escaped(&system.os_name),
-            Escaped(&system.os_version),
-            Escaped(&system.architecture),
-            Escaped(&system.host_name),
-        )?;
+        let SystemInfo { os_name, os_version, architecture, host_name, .. } = system;
+        let [name, release, architecture, host] = [os_name, os_version, architecture, host_name].map(Escaped);
+        write!(out, "<system_info><os_name>{name}</os_name><os_version>{release}</os_version>")?;
+        write!(out, "<architecture>{architecture}</architecture>")?;
+        writeln!(out, "<primary_host_name>{host}</primary_host_name><interfaces/></system_info>")?;
         write_section(out, "collected_objects", objects.iter(), |object, out| {
             let Collection { flag, problem, omitted, .. } = object.collection;
             let (id, version) = (Escaped(object.id), version(object.element));
@@ -231,7 +225,7 @@ fn write_criterion(node: &Criterion, versions: &HashMap<&str, u64>, out: &mut dy
         CriterionKind::Test(id) => ("criterion test_ref", id),
         CriterionKind::Definition(id) => ("extend_definition definition_ref", id),
         CriterionKind::Criteria(operator, inner) => {
-            let named = Quantifier::OPERATORS.iter().find(|(_, known)| known == operator);
+            let named = Quantifier::OPERATORS.into_iter().find(|(_, known)| known == operator);
             let operator = named.map_or("AND", |(word, _)| word);
             writeln!(out, r#"<criteria operator="{operator}" negate="{negate}" result="{outcome}">"#)?;
             inner.iter().try_for_each(|child| write_criterion(child, versions, out))?;

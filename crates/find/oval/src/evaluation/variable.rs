@@ -32,7 +32,7 @@ pub(super) struct VariableEvaluator<'a, 'd> {
 
 impl VariableEvaluator<'_, '_> {
     pub fn evaluate(&self, id: &str, variable: Element) -> Result<(Datatype, Values), EvalError> {
-        let datatype = variable.choice("datatype", Datatype::WORDS)?.unwrap_or(Datatype::String);
+        let datatype = variable.choice("datatype", Datatype::words())?.unwrap_or(Datatype::String);
         let values: Vec<Value> = match variable.name() {
             "constant_variable" => variable.named("value").map(|value| value.text().into()).collect(),
             "external_variable" => self.external_values(id, variable, datatype)?,
@@ -59,7 +59,7 @@ impl VariableEvaluator<'_, '_> {
         let given = self.bindings.get(id).ok_or_else(unbound)?;
         let satisfies = |value: &Value, limit: Element| {
             let operation =
-                limit.choice("operation", Operation::WORDS).ok().flatten().unwrap_or(Operation::Equals);
+                limit.choice("operation", Operation::words()).ok().flatten().unwrap_or(Operation::Equals);
             let (quantifier, values) = (Quantifier::All, Arc::from([limit.text().into()]));
             let condition = Condition { operation, datatype, quantifier, values };
             Outcome::from(Matcher::new(condition).accepts(value) == Ok(true))
@@ -136,15 +136,13 @@ impl VariableEvaluator<'_, '_> {
             }
             "begin" => {
                 let start = attribute("character")?;
-                self.map_values(component, |text| {
-                    Ok(format!("{}{text}", if text.starts_with(start) { "" } else { start }))
-                })
+                let prefix = |text: &str| if text.starts_with(start) { "" } else { start };
+                self.map_values(component, |text| Ok([prefix(text), text].concat()))
             }
             "end" => {
                 let end = attribute("character")?;
-                self.map_values(component, |text| {
-                    Ok(format!("{text}{}", if text.ends_with(end) { "" } else { end }))
-                })
+                let suffix = |text: &str| if text.ends_with(end) { "" } else { end };
+                self.map_values(component, |text| Ok([text, suffix(text)].concat()))
             }
             "substring" => {
                 let skipped = usize::try_from(number("substring_start")?.max(1) - 1).unwrap_or(usize::MAX);
@@ -225,7 +223,6 @@ impl VariableEvaluator<'_, '_> {
     }
 }
 
-/// Builds the error for a function element that is used wrongly.
 fn content_error(element: Element, problem: &str) -> EvalError {
     element.error(format!("<{}> {problem}", element.name())).into()
 }

@@ -210,9 +210,8 @@ impl<'t> xpath_eval::Node<'t> for Node<'t> {
         if !self.tree.charge(self.slot().after - self.index) {
             return String::new();
         }
-        let inside = self.tree.slots[self.index + 1..self.slot().after]
-            .iter()
-            .filter(|slot| slot.kind == NodeKind::Text);
+        let inside = self.tree.slots[self.index + 1..self.slot().after].iter();
+        let inside = inside.filter(|slot| slot.kind == NodeKind::Text);
         let texts = [self.slot()].into_iter().chain(inside).map(|slot| &*slot.text);
         texts.take_while(|text| self.tree.charge(text.len() / BYTES_PER_STEP)).collect()
     }

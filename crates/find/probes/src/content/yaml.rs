@@ -32,14 +32,8 @@ pub(super) fn read(query: &Query, text: &Text, access: Access, sink: &mut Sink) 
             }
         }
     }
-    collect_items(
-        query,
-        documents,
-        &item_for_path(&text.path),
-        access,
-        secrets::is_secret_resource(&text.path),
-        sink,
-    )
+    let is_secret = secrets::is_secret_resource(&text.path);
+    collect_items(query, documents, &item_for_path(&text.path), access, is_secret, sink)
 }
 
 /// Collects the items of a query that holds its YAML in `content`, and names no file.
@@ -66,24 +60,17 @@ fn collect_items(
         let steps = yaml_path::parse(&stated.text())?;
         let last_key =
             steps.iter().rev().find_map(|step| if let Step::Key(key) = step { Some(&**key) } else { None });
-        let mut records = Records {
-            redactor: Redactor::new(query, access),
-            last_key: last_key.unwrap_or(""),
-            finished: Vec::new(),
-            scalars: Vec::new(),
-        };
+        let (redactor, last_key) = (Redactor::new(query, access), last_key.unwrap_or(""));
+        let mut records = Records { redactor, last_key, finished: Vec::new(), scalars: Vec::new() };
         for selected in documents.iter().filter_map(|document| yaml_path::select(document, &steps)) {
-            records
-                .add(&selected)
-                .map_err(|shape| ProbeError::Query(format!("the YAML path {stated} selects {shape}")))?;
+            let unusable = |shape| ProbeError::Query(format!("the YAML path {stated} selects {shape}"));
+            records.add(&selected).map_err(unusable)?;
         }
         records.end_scalar_record();
         let is_secret = is_secret || documents.iter().any(holds_a_secret);
-        let redactor = records.redactor;
-        let values = records
-            .finished
-            .into_iter()
-            .map(|record| redact_unknown_keys(if is_secret { record.concealed() } else { record }, redactor));
+        let values =
+            records.finished.into_iter().map(|record| if is_secret { record.concealed() } else { record });
+        let values = values.map(|record| redact_unknown_keys(record, redactor));
         if values.len() > 0 {
             sink.push(item.clone().with("yamlpath", stated.clone()).with_each("value", values));
         }
@@ -108,14 +95,11 @@ fn redact_unknown_keys(record: Value<'static>, redactor: Redactor) -> Value<'sta
 
 /// Whether a document is or lists a Kubernetes object whose values are all secret.
 fn holds_a_secret(node: &Node) -> bool {
-    match node {
-        Node::List(nodes) => nodes.iter().any(holds_a_secret),
-        _ => {
-            matches!(
-                node.get("kind").and_then(Node::text),
-                Some("Secret" | "SecretList" | "EncryptionConfiguration")
-            ) || node.get("items").is_some_and(holds_a_secret)
-        }
+    let kind = node.get("kind").and_then(Node::text);
+    match (node, kind) {
+        (Node::List(nodes), _) => nodes.iter().any(holds_a_secret),
+        (_, Some("Secret" | "SecretList" | "EncryptionConfiguration")) => true,
+        _ => node.get("items").is_some_and(holds_a_secret),
     }
 }
 
@@ -145,10 +129,8 @@ impl Records<'_> {
             }
             Node::List(_) => self.push(fields(self.redactor, SCALAR, self.last_key, node)?),
             Node::Map(_) => {
-                let members = node
-                    .members()
-                    .map(|(key, value)| fields(self.redactor, &oval_field_name(key), key, value));
-                self.push(members.collect::<Result<Vec<_>, _>>()?.concat());
+                let member = |(key, value)| fields(self.redactor, &oval_field_name(key), key, value);
+                self.push(node.members().map(member).collect::<Result<Vec<_>, _>>()?.concat());
             }
         }
         Ok(())

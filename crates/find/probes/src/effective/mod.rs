@@ -23,7 +23,6 @@ pub(crate) fn file(root: &Root, path: &str) -> Option<Result<String>> {
     }
 }
 
-/// Formats one line of a derived file.
 fn setting_line(name: &str, value: &str, source: &str) -> String {
     // Two spaces and a # end the value, so it must not hold them itself.
     format!("{name} {}  # {source}\n", value.replace("  #", " \t#"))

@@ -126,8 +126,6 @@ fn normalize_number(value: &str) -> String {
         Some(digits) => u64::from_str_radix(digits, 16).ok(),
         None => u64::from_str_radix(first, if first.starts_with('0') { 8 } else { 10 }).ok(),
     });
-    match number.filter(|_| words.next().is_none_or(|next| next.starts_with(['#', ';']))) {
-        Some(number) => number.to_string(),
-        None => value.to_owned(),
-    }
+    let number = number.filter(|_| words.next().is_none_or(|next| next.starts_with(['#', ';'])));
+    number.map_or_else(|| value.to_owned(), |number| number.to_string())
 }

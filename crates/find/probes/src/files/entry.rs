@@ -38,7 +38,6 @@ impl<'a> Entry<'a> {
         Self { path, as_directory: false, place: None, status: Ok(Some(status)).into() }
     }
 
-    /// Marks the entry as a directory that was asked for as such.
     pub fn into_directory(self) -> Self {
         Self { as_directory: true, ..self }
     }
@@ -62,14 +61,10 @@ impl<'a> Entry<'a> {
     }
 
     fn location_item(&self) -> Item {
-        if self.as_directory {
-            Item::default().with("path", self.path.to_string_lossy())
-        } else {
-            item_for_path(self.path)
-        }
+        let directory = || Item::default().with("path", self.path.to_string_lossy());
+        if self.as_directory { directory() } else { item_for_path(self.path) }
     }
 
-    /// Builds the `file_item`.
     pub fn item(&self) -> Item {
         let numbers = ["type", "group_id", "user_id", "a_time", "c_time", "m_time", "size"];
         let names =
@@ -143,7 +138,6 @@ pub(crate) fn item_for_path(path: &Path) -> Item {
     Item::default().with("filepath", &*filepath).with("path", folder).with("filename", name)
 }
 
-/// Splits a path into its directory and its file name.
 pub(crate) fn split_path(filepath: &str) -> (&str, &str) {
     match filepath.rsplit_once('/') {
         Some(("", name)) => ("/", name),

@@ -219,7 +219,6 @@ impl Root {
         paths.iter().find_map(existing).transpose()
     }
 
-    /// Returns the ids of the processes in `/proc`, in ascending order.
     pub fn process_ids(&self) -> Result<Vec<i64>> {
         Ok(self.list("/proc")?.iter().filter_map(|name| name.parse().ok()).sorted().collect())
     }

@@ -14,50 +14,22 @@ use crate::programs::{Program, absolute, file_name, substitute, words};
 type Paths = Result<Vec<String>>;
 
 const MICROK8S: &str = "/var/snap/microk8s/current";
-const KUBELET_PROGRAMS: [&str; 6] = [
-    "/usr/bin/kubelet",
-    "/usr/local/bin/kubelet",
-    "/opt/bin/kubelet",
-    "/home/kubernetes/bin/kubelet",
-    "/var/lib/k0s/bin/kubelet",
-    "/var/lib/rancher/rke2/bin/kubelet",
-];
+const KUBELET_PROGRAMS: &str = "/usr/bin/kubelet /usr/local/bin/kubelet /opt/bin/kubelet \
+    /home/kubernetes/bin/kubelet /var/lib/k0s/bin/kubelet /var/lib/rancher/rke2/bin/kubelet";
 /// Those of kubeadm, EKS, GKE, AKS and k0s.
-const KUBELET_CONFIGS: [&str; 10] = [
-    "/var/lib/kubelet/config.yaml",
-    "/var/lib/kubelet/instance-config.yaml",
-    "/etc/kubernetes/kubelet.yaml",
-    "/etc/kubernetes/kubelet-config.yaml",
-    "/etc/kubernetes/kubelet/*.json",
-    "/etc/kubernetes/kubelet/config.json.d/*.conf",
-    "/home/kubernetes/kubelet-config.yaml",
-    "/etc/default/kubeletconfig.json",
-    "/var/lib/k0s/kubelet-config.yaml",
-    "/run/k0s/kubelet/config.yaml",
-];
+const KUBELET_CONFIGS: &str = "/var/lib/kubelet/config.yaml /var/lib/kubelet/instance-config.yaml \
+    /etc/kubernetes/kubelet.yaml /etc/kubernetes/kubelet-config.yaml /etc/kubernetes/kubelet/*.json \
+    /etc/kubernetes/kubelet/config.json.d/*.conf /home/kubernetes/kubelet-config.yaml \
+    /etc/default/kubeletconfig.json /var/lib/k0s/kubelet-config.yaml /run/k0s/kubelet/config.yaml";
 /// Files that set the kubelet's flags, or from which its configuration is made.
-const KUBELET_OPTIONS: [&str; 10] = [
-    "/var/lib/kubelet/kubeadm-flags.env",
-    "/etc/default/kubelet",
-    "/etc/sysconfig/kubelet",
-    "/etc/eks/kubelet/environment",
-    "/etc/openshift/kubelet.conf.d/*.conf",
-    "/etc/rancher/k3s/config.yaml",
-    "/etc/rancher/k3s/config.yaml.d/*",
-    "/etc/rancher/rke2/config.yaml",
-    "/etc/rancher/rke2/config.yaml.d/*",
-    "/etc/k0s/k0s.yaml",
-];
+const KUBELET_OPTIONS: &str = "/var/lib/kubelet/kubeadm-flags.env /etc/default/kubelet \
+    /etc/sysconfig/kubelet /etc/eks/kubelet/environment /etc/openshift/kubelet.conf.d/*.conf \
+    /etc/rancher/k3s/config.yaml /etc/rancher/k3s/config.yaml.d/* /etc/rancher/rke2/config.yaml \
+    /etc/rancher/rke2/config.yaml.d/* /etc/k0s/k0s.yaml";
 /// On OpenShift, the first of these is the kubelet's configuration.
-const KUBELET_KUBECONFIGS: [&str; 7] = [
-    "/etc/kubernetes/kubelet.conf",
-    "/etc/kubernetes/bootstrap-kubelet.conf",
-    "/etc/kubernetes/kubeconfig",
-    "/etc/kubernetes/kubelet/kubeconfig",
-    "/var/lib/kubelet/kubeconfig",
-    "/var/lib/kubelet/bootstrap-kubeconfig",
-    "/var/snap/microk8s/current/credentials/kubelet.config",
-];
+const KUBELET_KUBECONFIGS: &str = "/etc/kubernetes/kubelet.conf /etc/kubernetes/bootstrap-kubelet.conf \
+    /etc/kubernetes/kubeconfig /etc/kubernetes/kubelet/kubeconfig /var/lib/kubelet/kubeconfig \
+    /var/lib/kubelet/bootstrap-kubeconfig /var/snap/microk8s/current/credentials/kubelet.config";
 const CONTROL_PLANE: [&str; 4] = ["kube-apiserver", "kube-controller-manager", "kube-scheduler", "etcd"];
 
 pub(super) struct Node<'n> {
@@ -68,7 +40,7 @@ pub(super) struct Node<'n> {
 impl Node<'_> {
     /// Finds the files that configure the kubelet. Like every place here, it returns wildcard patterns.
     pub fn kubelet_config(&self) -> Paths {
-        let mut patterns = owned(&KUBELET_OPTIONS);
+        let mut patterns = paths_in(KUBELET_OPTIONS);
         patterns.extend(escaped(&self.config_files()?));
         for program in self.kubelets()? {
             self.require_if_named("configuration", program.path(&["--config"]))?;
@@ -98,10 +70,8 @@ impl Node<'_> {
         patterns.extend(self.kubelet_setting("--tls-private-key-file", &["tlsPrivateKeyFile"])?);
         for path in self.kubeconfig_files()? {
             for user in self.kubeconfig_entries(&path, "users", "user")? {
-                let files = ["client-key", "tokenFile"].map(|key| text_at(&user, &[key]));
-                patterns.extend(
-                    files.into_iter().flatten().map(|named| glob::escape(&relative_to(&path, named))),
-                );
+                let files = ["client-key", "tokenFile"].into_iter().filter_map(|key| text_at(&user, &[key]));
+                patterns.extend(files.map(|named| glob::escape(&relative_to(&path, named))));
                 if ["client-key-data", "token"].iter().any(|key| text_at(&user, &[*key]).is_some()) {
                     patterns.push(glob::escape(&path));
                 }
@@ -135,7 +105,7 @@ impl Node<'_> {
 
     /// Finds the folders and files from which the kubelet reads static pods.
     pub fn static_pods(&self) -> Paths {
-        let mut patterns = owned(&["/etc/kubernetes/manifests"]);
+        let mut patterns = paths_in("/etc/kubernetes/manifests");
         patterns.extend(below(&self.rancher_data()?, &["agent/pod-manifests"]));
         patterns.extend(self.kubelet_setting("--pod-manifest-path", &["staticPodPath"])?);
         Ok(patterns)
@@ -143,9 +113,9 @@ impl Node<'_> {
 
     /// Finds the unit files and environment files of Kubernetes' programs.
     pub fn service_files(&self) -> Vec<String> {
-        let files =
-            self.programs.iter().flat_map(|program| program.unit_files.iter().chain(&program.option_files));
-        escaped(files)
+        escaped(
+            self.programs.iter().flat_map(|program| program.unit_files.iter().chain(&program.option_files)),
+        )
     }
 
     pub fn control_plane_kubeconfigs(&self) -> Paths {
@@ -184,9 +154,8 @@ impl Node<'_> {
         Ok(patterns)
     }
 
-    /// Returns the data folders of k3s and RKE2.
     pub fn rancher_data(&self) -> Paths {
-        let mut patterns = owned(&["/var/lib/rancher/k3s", "/var/lib/rancher/rke2"]);
+        let mut patterns = paths_in("/var/lib/rancher/k3s /var/lib/rancher/rke2");
         for program in self.rancher_programs()? {
             let variable = program.environment.get(&format!("{}_DATA_DIR", program.name.to_uppercase()));
             patterns.extend(escaped(program.path(&["--data-dir", "-d"]).iter().chain(variable)));
@@ -195,7 +164,7 @@ impl Node<'_> {
     }
 
     pub fn k0s_data(&self) -> Paths {
-        Ok([owned(&["/var/lib/k0s"]), self.flag_paths(&["k0s"], &["--data-dir"])?].concat())
+        Ok([paths_in("/var/lib/k0s"), self.flag_paths(&["k0s"], &["--data-dir"])?].concat())
     }
 
     pub fn runtime_config(&self) -> Paths {
@@ -216,13 +185,12 @@ impl Node<'_> {
 
     /// Returns the folders from which the runtime reads the pod network's configuration.
     pub fn cni_config(&self) -> Paths {
-        let mut patterns = owned(&["/etc/cni/net.d", "/etc/kubernetes/cni/net.d"]);
+        let mut patterns = paths_in("/etc/cni/net.d /etc/kubernetes/cni/net.d");
         patterns.push(format!("{MICROK8S}/args/cni-network"));
         patterns.extend(below(&self.rancher_data()?, &["agent/etc/cni/net.d"]));
-        patterns.extend(
-            self.flag_paths(&["kubelet", "cri-dockerd", "crio"], &["--cni-conf-dir", "--cni-config-dir"])?,
-        );
-        let usual = owned(&["/etc/containerd/config.toml", "/etc/crio/crio.conf", "/etc/crio/crio.conf.d/*"]);
+        let flags = ["--cni-conf-dir", "--cni-config-dir"];
+        patterns.extend(self.flag_paths(&["kubelet", "cri-dockerd", "crio"], &flags)?);
+        let usual = paths_in("/etc/containerd/config.toml /etc/crio/crio.conf /etc/crio/crio.conf.d/*");
         for path in self.existing(&[usual, self.runtime_config()?].concat())? {
             for line in self.root.read_or_empty(path)?.lines() {
                 let words = words(&line.replace(['=', ',', '{', '}'], " "));
@@ -321,7 +289,7 @@ impl Node<'_> {
         let ranchers = self.rancher_programs()?;
         let has_no_agent = ranchers.iter().any(|program| !runs_one(program));
         let mut programs = self.programs.iter().filter(|program| !(has_no_agent && program.name == "k3s"));
-        Ok(programs.any(runs_one) || !self.existing(&owned(&KUBELET_PROGRAMS))?.is_empty())
+        Ok(programs.any(runs_one) || !self.existing(&paths_in(KUBELET_PROGRAMS))?.is_empty())
     }
 
     /// Returns `patterns`, but fails if there is a kubelet and none of them exists.
@@ -342,9 +310,8 @@ impl Node<'_> {
         self.root.find(&path, true)?.map(|_| true).ok_or_else(missing)
     }
 
-    /// Returns the files that hold a KubeletConfiguration.
     fn config_files(&self) -> Paths {
-        let mut patterns = owned(&KUBELET_CONFIGS);
+        let mut patterns = paths_in(KUBELET_CONFIGS);
         patterns.extend(below(&self.rancher_data()?, &["agent/etc/kubelet.conf.d/*.conf"]));
         patterns.extend(below(&self.k0s_data()?, &["kubelet-config.yaml"]));
         patterns.extend(self.kubelet_paths("--config")?);
@@ -353,7 +320,7 @@ impl Node<'_> {
     }
 
     fn kubeconfig_files(&self) -> Paths {
-        let mut patterns = owned(&KUBELET_KUBECONFIGS);
+        let mut patterns = paths_in(KUBELET_KUBECONFIGS);
         patterns.extend(below(&self.rancher_data()?, &["agent/*.kubeconfig"]));
         patterns.extend(below(&self.k0s_data()?, &["kubelet.conf", "kubelet-bootstrap.conf"]));
         patterns.extend(self.kubelet_paths("--kubeconfig")?);
@@ -368,7 +335,7 @@ impl Node<'_> {
     }
 
     fn certificate_folders(&self) -> Paths {
-        let mut patterns = owned(&["/var/lib/kubelet/pki"]);
+        let mut patterns = paths_in("/var/lib/kubelet/pki");
         patterns.extend(below(&self.k0s_data()?, &["kubelet/pki"]));
         patterns.extend(self.kubelet_paths("--cert-dir")?);
         patterns.extend(below(&self.kubelet_paths("--root-dir")?, &["pki"]));
@@ -474,8 +441,9 @@ fn relative_to(file: &str, named: &str) -> String {
     absolute(file.rsplit_once('/').map_or("", |(folder, _)| folder), named)
 }
 
-fn owned(patterns: &[&str]) -> Vec<String> {
-    patterns.iter().map(|pattern| (*pattern).to_owned()).collect()
+/// Splits a list of paths at its spaces.
+fn paths_in(list: &str) -> Vec<String> {
+    list.split(' ').map(String::from).collect()
 }
 
 /// Turns each path into a pattern that matches only that path.
@@ -483,7 +451,6 @@ pub(super) fn escaped<'p>(paths: impl IntoIterator<Item = &'p String>) -> Vec<St
     paths.into_iter().map(|path| glob::escape(path)).collect()
 }
 
-/// Joins each folder with each pattern.
 fn below(folders: &[String], patterns: &[&str]) -> Vec<String> {
     itertools::iproduct!(folders, patterns).map(|(folder, pattern)| format!("{folder}/{pattern}")).collect()
 }

@@ -75,12 +75,11 @@ pub(crate) fn files<'p>(
     Ok(())
 }
 
-/// Returns a pattern for the folder of each path.
 fn folders_of(paths: &[String]) -> Vec<String> {
     paths.iter().filter_map(|path| Path::new(path).parent()?.to_str()).map(glob::escape).collect()
 }
 
 #[test]
 fn every_place_that_a_rule_may_name_has_a_finder() {
-    assert_eq!(PLACES.map(|(name, _)| name), stanchion_model::node_rule::PLACES);
+    assert_eq!(PLACES.map(|(name, _)| name).join(" "), stanchion_model::node_rule::PLACES);
 }

@@ -12,31 +12,8 @@ use crate::system::Kind;
 
 const OWN_TABLE: &str = "/proc/self/mounts";
 /// What `recurse_file_system="local"` leaves out.
-const NOT_LOCAL: [&str; 23] = [
-    "proc",
-    "sysfs",
-    "autofs",
-    "afs",
-    "ceph",
-    "cifs",
-    "smb3",
-    "smbfs",
-    "sshfs",
-    "ncpfs",
-    "ncp",
-    "nfs",
-    "nfs4",
-    "gfs",
-    "gfs2",
-    "glusterfs",
-    "gpfs",
-    "pvfs2",
-    "ocfs2",
-    "lustre",
-    "davfs",
-    "9p",
-    "ceph-fuse",
-];
+const NOT_LOCAL: &str = "proc sysfs autofs afs ceph cifs smb3 smbfs sshfs ncpfs ncp nfs nfs4 gfs gfs2 \
+    glusterfs gpfs pvfs2 ocfs2 lustre davfs 9p ceph-fuse";
 
 #[derive(Clone, Debug, PartialEq)]
 struct Mount {
@@ -86,7 +63,8 @@ impl MountTable {
 
 impl Mount {
     fn is_local(&self) -> bool {
-        !NOT_LOCAL.contains(&self.file_system.trim_start_matches("fuse."))
+        let file_system = self.file_system.trim_start_matches("fuse.");
+        !NOT_LOCAL.split(' ').any(|remote| remote == file_system)
     }
 }
 

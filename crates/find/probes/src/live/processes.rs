@@ -21,10 +21,8 @@ pub(super) fn proc_file(root: &Root, pid: i64, name: &str) -> Result<Option<Stri
 /// Adds an item for each process whose command line and id the query selects.
 pub(crate) fn process(root: &Root, query: &Query, sink: &mut Sink) -> Result<()> {
     for pid in root.process_ids()? {
-        let (Some(stat), Some(arguments)) = (proc_file(root, pid, "stat")?, proc_file(root, pid, "cmdline")?)
-        else {
-            continue;
-        };
+        let files = (proc_file(root, pid, "stat")?, proc_file(root, pid, "cmdline")?);
+        let (Some(stat), Some(arguments)) = files else { continue };
         let stat = Stat::from_read(stat.as_bytes())
             .map_err(|error| ProbeError::Parse(format!("/proc/{pid}/stat: {error}")))?;
         let command_line = match arguments.trim_end_matches('\0') {
@@ -102,9 +100,9 @@ pub(crate) fn process_context(root: &Root, query: &Query, sink: &mut Sink) -> Re
     for pid in root.process_ids()? {
         if query.required("pid")?.accepts(&pid.into())? {
             let label = proc_file(root, pid, "attr/current")?.unwrap_or_default();
-            if let Some(item) = security_context(Item::default().with("pid", pid), &label) {
-                sink.push(item);
-            }
+            security_context(Item::default().with("pid", pid), &label)
+                .into_iter()
+                .for_each(|item| sink.push(item));
         }
     }
     Ok(())

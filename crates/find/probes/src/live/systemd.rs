@@ -33,7 +33,6 @@ pub(crate) struct Bus {
 }
 
 impl Bus {
-    /// Connects to the root's system bus, and lists the units.
     pub fn connect(root: &Root) -> Result<Self> {
         let found = SOCKETS.iter().find_map(|path| root.find(path, true).transpose());
 
@@ -79,8 +78,8 @@ impl Bus {
         }
         let mut state = self.connection.borrow_mut();
         let connection = state.as_mut().map_err(|cause| cause.clone())?;
-        let sent = connection
-            .send_message(&mut message)
+        let sending = connection.send_message(&mut message);
+        let sent = sending
             .and_then(|sending| sending.write(Timeout::Duration(TIMEOUT)).map_err(force_finish_on_error));
         let reply = sent.and_then(|serial| connection.wait_response(serial, Timeout::Duration(TIMEOUT)));
         let reply = reply.map_err(|error| failed(&error)).inspect_err(|cause| *state = Err(cause.clone()))?;

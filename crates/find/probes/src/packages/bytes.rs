@@ -7,7 +7,6 @@ use std::os::unix::fs::FileExt;
 
 pub(super) type Result<T, E = DatabaseError> = std::result::Result<T, E>;
 
-/// Why an rpm database cannot be read.
 #[derive(Debug, thiserror::Error)]
 pub(crate) enum DatabaseError {
     #[error("it is damaged")]

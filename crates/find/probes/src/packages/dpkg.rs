@@ -11,7 +11,6 @@ pub(crate) const DPKG_STATUS: &str = "/var/lib/dpkg/status";
 /// Distroless images have the second, with a file for each package.
 const SIGNS_OF_A_DPKG_SYSTEM: [&str; 2] = ["/etc/debian_version", "/var/lib/dpkg/status.d"];
 
-/// Reads an item for each installed package from dpkg's database.
 pub(crate) fn installed_debs(root: &Root) -> Result<Vec<Item>> {
     match root.read_text(DPKG_STATUS)? {
         status if status.as_ref().is_none_or(String::is_empty) && is_built_without_dpkg(root)? => {

@@ -134,19 +134,15 @@ impl<'b> FileColumns<'b> {
         use Tag::*;
         // A header that names no algorithm means MD5, whose number is 1.
         let algorithm = header.numbers(FileDigestAlgorithm).first().copied().unwrap_or(1);
-        let numbers = [
-            FileSizes,
-            LongFileSizes,
-            FileStates,
-            FileModes,
-            FileDevices,
-            FileTimes,
-            FileFlags,
-            FileVerifyFlags,
-        ];
+        let sizes = [FileSizes, LongFileSizes];
+        let numbers = [FileStates, FileModes, FileDevices, FileTimes, FileFlags, FileVerifyFlags];
         let texts = [FileDigests, FileLinks, FileUsers, FileGroups, FileCapabilities];
         Self {
-            numbers: numbers.map(|tag| (tag as usize, header.numbers(tag))).into(),
+            numbers: sizes
+                .into_iter()
+                .chain(numbers)
+                .map(|tag| (tag as usize, header.numbers(tag)))
+                .collect(),
             texts: texts.map(|tag| (tag as usize, header.texts(tag))).into(),
             algorithm: Algorithm::from_rpm_number(algorithm),
         }

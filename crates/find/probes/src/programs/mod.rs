@@ -11,21 +11,8 @@ use crate::error::{ProbeError, Result};
 use crate::files::Root;
 
 /// The programs whose command lines say where Kubernetes keeps its files.
-const KUBERNETES: [&str; 13] = [
-    "kubelet",
-    "kubelite",
-    "k3s",
-    "rke2",
-    "k0s",
-    "kube-apiserver",
-    "kube-controller-manager",
-    "kube-scheduler",
-    "etcd",
-    "containerd",
-    "crio",
-    "dockerd",
-    "cri-dockerd",
-];
+const KUBERNETES: &str = "kubelet kubelite k3s rke2 k0s kube-apiserver kube-controller-manager \
+    kube-scheduler etcd containerd crio dockerd cri-dockerd";
 
 #[derive(Clone, Default)]
 pub(crate) struct Program {
@@ -91,7 +78,7 @@ pub(crate) fn kubernetes_program(word: &str) -> Option<&'static str> {
         "docker" => "dockerd",
         name => name.rsplit_once("microk8s.daemon-").map_or(name, |(_, daemon)| daemon),
     };
-    KUBERNETES.into_iter().find(|known| *known == name)
+    KUBERNETES.split(' ').find(|known| *known == name)
 }
 
 /// Splits at white space, with the quotes and backslashes of a unit or a shell.

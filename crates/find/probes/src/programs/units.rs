@@ -3,24 +3,20 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
 
+use itertools::Itertools;
+
 use super::{Program, file_name, kubernetes_program, substitute, words};
 use crate::error::Result;
 use crate::files::{Root, drop_ins, glob};
 
 /// The folders of unit files, highest precedence first.
-const FOLDERS: [&str; 6] = [
-    "/etc/systemd/system",
-    "/run/systemd/system",
-    "/run/systemd/generator",
-    "/usr/local/lib/systemd/system",
-    "/usr/lib/systemd/system",
-    "/lib/systemd/system",
-];
+const FOLDERS: &str = "/etc/systemd/system /run/systemd/system /run/systemd/generator \
+    /usr/local/lib/systemd/system /usr/lib/systemd/system /lib/systemd/system";
 
 /// Returns the services that start one of Kubernetes' programs, under whatever name.
 pub(super) fn kubernetes(root: &Root) -> Result<Vec<Program>> {
     let mut names = BTreeSet::new();
-    for folder in FOLDERS {
+    for folder in FOLDERS.split(' ') {
         for entry in root.list(folder)? {
             names.extend(entry.trim_end_matches(".d").strip_suffix(".service").map(str::to_owned));
         }
@@ -52,9 +48,7 @@ fn is_program_file(root: &Root, word: &str) -> bool {
 pub(crate) fn sshd(root: &Root) -> Result<Option<Program>> {
     for unit in ["sshd", "ssh"] {
         let Some(mut service) = read_service(root, unit)? else { continue };
-        if let Some(problem) = service.problem.take() {
-            return Err(problem);
-        }
+        service.problem.take().map_or(Ok(()), Err)?;
         if let Some(index) = service.arguments.iter().position(|word| file_name(word) == "sshd") {
             service.arguments.drain(..=index);
             return Ok(Some(service));
@@ -66,14 +60,16 @@ pub(crate) fn sshd(root: &Root) -> Result<Option<Program>> {
 /// Returns a service with its whole command as the arguments. `None` if there is none, or it is masked.
 fn read_service(root: &Root, name: &str) -> Result<Option<Program>> {
     let mut service = Program::default();
-    let paths = FOLDERS.map(|folder| format!("{folder}/{name}.service"));
-    if let Some(path) = root.first_existing(&paths.each_ref().map(String::as_str), false)? {
+    let in_each_folder =
+        |end| FOLDERS.split(' ').map(|folder| format!("{folder}/{name}.{end}")).collect_vec();
+    let paths = in_each_folder("service");
+    if let Some(path) = root.first_existing(&paths.iter().map(String::as_str).collect_vec(), false)? {
         if root.destination(path)?.as_deref() == Some(Path::new("/dev/null")) {
             return Ok(None);
         }
         service.unit_files.push(path.to_owned());
     }
-    match drop_ins(root, &FOLDERS.map(|folder| format!("{folder}/{name}.service.d"))) {
+    match drop_ins(root, &in_each_folder("service.d")) {
         Ok(files) => service.unit_files.extend(files.into_values()),
         Err(problem) => service.problem = Some(problem),
     }

@@ -121,12 +121,8 @@ impl<'q, 'd> Selection<'q, 'd> {
     /// Returns the directories in which to start searching for a location that is a pattern.
     pub(super) fn search_starts(&self) -> Vec<PathBuf> {
         let Some(patterns) = &self.patterns else { return vec!["/".into()] };
-        patterns
-            .iter()
-            .map(|pattern| PathBuf::from(fixed_directory(pattern.as_str())))
-            .sorted()
-            .dedup()
-            .collect()
+        let starts = patterns.iter().map(|pattern| PathBuf::from(fixed_directory(pattern.as_str())));
+        starts.sorted().dedup().collect()
     }
 
     /// Whether the location can be this directory or lie below it.

@@ -112,7 +112,6 @@ pub(super) fn walk<'q, 'd>(
 }
 
 impl Walk<'_, '_, '_> {
-    /// Locks the queue that the threads share.
     fn work(&self) -> MutexGuard<'_, Work> {
         self.work.lock().unwrap_or_else(PoisonError::into_inner)
     }
@@ -215,7 +214,6 @@ impl<'w, 'q, 'd> Walker<'w, 'q, 'd> {
         }
     }
 
-    /// Records an error for the selection of each cursor.
     fn fail(&mut self, cursors: &[Cursor], problem: &impl Display) {
         cursors.iter().for_each(|cursor| self.matches[cursor.selection].sink.fail(problem));
     }
@@ -236,9 +234,8 @@ impl<'w, 'q, 'd> Walker<'w, 'q, 'd> {
             work.busy += 1;
             drop(work);
             let _busy = BusyGuard(walk);
-            if let Some(visit) =
-                visit.or_else(|| start.and_then(|(path, cursors)| self.first_visit(path.into(), cursors)))
-            {
+            let first = || start.and_then(|(path, cursors)| self.first_visit(path.into(), cursors));
+            if let Some(visit) = visit.or_else(first) {
                 self.visit(visit, &mut buffer);
             }
         }
@@ -312,11 +309,7 @@ impl<'w, 'q, 'd> Walker<'w, 'q, 'd> {
         Ok(())
     }
 
-    fn visit_entries(
-        &mut self,
-        visit: &Visit,
-        buffer: &mut [MaybeUninit<u8>],
-    ) -> Result<(), rustix::io::Errno> {
+    fn visit_entries(&mut self, visit: &Visit, buffer: &mut [MaybeUninit<u8>]) -> rustix::io::Result<()> {
         let directory = Arc::new(open_directory(visit.directory.parent.as_fd(), &visit.directory.name)?);
         let mut entries = RawDir::new(&directory, buffer);
         let mut path = visit.path.join("").into_os_string().into_encoded_bytes();

@@ -47,7 +47,6 @@ fn compile(patterns: &[&str]) -> Vec<Pattern> {
     patterns.iter().map(|pattern| Pattern::new(pattern).expect("a valid pattern")).collect()
 }
 
-/// The secrets of a text.
 pub(crate) struct Secrets {
     /// In order and without overlaps.
     ranges: Vec<Range<usize>>,
@@ -77,7 +76,6 @@ impl Secrets {
         Self::find(IN_ANY_FILE.iter(), text)
     }
 
-    /// Treats the whole text as one secret.
     fn everything(text: &str) -> Self {
         Self::from_ranges(std::iter::once(0..text.len()).collect())
     }
@@ -117,10 +115,9 @@ impl Secrets {
             from = secret.end.min(at.end);
         }
         if shown.is_empty() {
-            real
-        } else {
-            Value::Secret { real: Box::new(real), shown: (shown + &text[from..at.end]).into() }
+            return real;
         }
+        Value::Secret { real: Box::new(real), shown: (shown + &text[from..at.end]).into() }
     }
 }
 

@@ -66,7 +66,6 @@ fn details_of(finding: &Finding) -> Markup {
     }
 }
 
-/// Renders an exception's name, expiry and reason.
 fn exception(exception: &Exception) -> Markup {
     html! { b { "Excepted" } " by " code { (exception.name) } " until " (time(exception.expires)) ": " (exception.reason) }
 }
@@ -92,7 +91,6 @@ fn test(evidence: &Evidence) -> Markup {
     }
 }
 
-/// Renders the list of failing objects, up to [`MAX_OBJECTS`].
 fn objects(objects: &[FailingObject]) -> Markup {
     html! {
         ul.objects.small {

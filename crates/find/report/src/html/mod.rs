@@ -44,7 +44,6 @@ struct Page<'a> {
     entries: Vec<Entry<'a>>,
 }
 
-/// Writes the assessment as an HTML page.
 pub fn write(assessment: &Assessment, out: &mut dyn Write) -> io::Result<()> {
     out.write_all(Page::of(assessment).render().0.as_bytes())
 }
@@ -74,12 +73,10 @@ impl<'a> Page<'a> {
         self.assessment.scans.len() > 1
     }
 
-    /// Returns the rules of one scan.
     fn entries_of(&self, scan_number: usize) -> impl Iterator<Item = &Entry<'a>> {
         self.entries.iter().filter(move |entry| entry.scan_number == scan_number)
     }
 
-    /// Renders the whole page.
     fn render(&self) -> Markup {
         let Assessment { title, scans, .. } = self.assessment;
         let digest = BASE64_STANDARD.encode(ring::digest::digest(&ring::digest::SHA256, SCRIPT.as_bytes()));
@@ -137,17 +134,14 @@ impl<'a> Page<'a> {
     }
 }
 
-/// Renders a time in UTC.
 fn time(time: Timestamp) -> Markup {
     html! { time datetime=(format!("{time:.0}")) { (time.strftime("%Y-%m-%d %H:%M UTC")) } }
 }
 
-/// Renders a status as a coloured badge.
 fn badge(status: Status) -> Markup {
     html! { span class={ "badge " (status.letter()) } { (status) } }
 }
 
-/// Renders a severity as a coloured label.
 fn severity(severity: Severity) -> Markup {
     html! { span class={ "severity " (severity) } { (severity) } }
 }

@@ -7,6 +7,7 @@ use std::fmt::Write;
 
 use itertools::Itertools;
 use maud::{Markup, html};
+use strum::IntoEnumIterator;
 
 use super::{Entry, Page};
 use crate::{Scan, Status, words};
@@ -35,7 +36,7 @@ pub(super) fn render(page: &Page) -> Option<Markup> {
         html! {
             p.muted.small {
                 "Each column is a rule. A tall, solid mark is a result that differs from that of most nodes. "
-                @for status in Status::ALL { span.key { i class=(status.letter()) {} (status) } " " }
+                @for status in Status::iter() { span.key { i class=(status.letter()) {} (status) } " " }
             }
             @for (number, scan) in scans {
                 @if page.has_several_scans() { h3 { (scan.name) } }

@@ -2,6 +2,7 @@
 
 use maud::{Markup, html};
 use stanchion_model::{FixInfo, RuleInfo, Severity, short_id};
+use strum::IntoEnumIterator;
 
 use super::{Entry, Page, badge, evidence, severity};
 use crate::Status;
@@ -16,7 +17,7 @@ pub(super) fn render(page: &Page, targets: &[&str]) -> Markup {
             input name="text" type="search" aria-label="Search" placeholder="Search rules, evidence and controls  ( / )";
             select name="status" aria-label="Result" {
                 option value="" { "Any result" }
-                @for status in Status::ALL { option value=(status.letter()) { (status) } }
+                @for status in Status::iter() { option value=(status.letter()) { (status) } }
                 @if targets.len() > 1 { option value="mixed" { "Nodes differ" } }
             }
             select name="severity" aria-label="Severity" {
@@ -86,17 +87,14 @@ fn rule(page: &Page, entry: &Entry) -> Markup {
     }
 }
 
-/// Renders a heading and a paragraph, or nothing if the text is empty.
 fn prose(heading: &str, text: &str) -> Markup {
     html! { @if !text.is_empty() { h4 { (heading) } p.prose { (text) } } }
 }
 
-/// Renders text in a collapsible block, or nothing if the text is empty.
 fn collapsible(heading: &str, is_open: bool, text: &str) -> Markup {
     html! { @if !text.is_empty() { details.collapsible open[is_open] { summary { (heading) } p.prose { (text) } } } }
 }
 
-/// Renders a fix with its state and its parts.
 fn fix(fix: &FixInfo) -> Markup {
     html! {
         h4 { "Fix" }

@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 use maud::{Markup, html};
 use stanchion_model::{Severity, short_id};
+use strum::IntoEnumIterator;
 
 use super::{Page, badge, bar, severity, time};
 use crate::grid::count;
@@ -25,7 +26,7 @@ pub(super) fn render(page: &Page) -> Markup {
             div.card { (since(page)) }
         }
         div.tiles {
-            @for (status, count) in Status::ALL.map(|status| (status, counts.get(&status).unwrap_or(&0))) {
+            @for (status, count) in Status::iter().map(|status| (status, counts.get(&status).unwrap_or(&0))) {
                 @if *count > 0 || status.is_problem() {
                     a class={ "tile " (status.letter()) } href="#rules" data-status=(status.letter()) {
                         b { (count) } " " (status)
@@ -61,7 +62,6 @@ fn percent(counts: &Counts) -> String {
     (passed * 100).checked_div(all).map_or_else(|| "–".into(), |share| format!("{share}%"))
 }
 
-/// Renders the card with the share of rules that pass.
 fn score(page: &Page, counts: &Counts) -> Markup {
     let (passed, all) = passed(counts);
     let reports: Vec<_> = page.assessment.reports().collect();
@@ -78,7 +78,6 @@ fn score(page: &Page, counts: &Counts) -> Markup {
     }
 }
 
-/// Renders the card that counts failed rules by severity.
 fn by_severity(page: &Page) -> Markup {
     let failed = page.entries.iter().filter(|entry| entry.row.status() == Status::Fail);
     let counts = count(failed.map(|entry| entry.row.worst.severity));
@@ -152,7 +151,6 @@ fn trend(scan: &Scan) -> Markup {
     }
 }
 
-/// Renders a table with a row for each scan.
 fn scans(page: &Page) -> Markup {
     html! {
         div.scroll { table.scans {
@@ -176,12 +174,9 @@ fn scans(page: &Page) -> Markup {
 pub(super) fn changes(page: &Page) -> Option<Markup> {
     page.assessment.scans.iter().find(|scan| scan.changes.is_some())?;
     let changes = all_changes(page);
-    let anchors: HashMap<_, _> = page
-        .entries
-        .iter()
-        .rev()
-        .map(|rule| ((rule.scan_number, &rule.row.worst.id), &rule.anchor))
-        .collect();
+    let entries = page.entries.iter().rev();
+    let anchors: HashMap<_, _> =
+        entries.map(|rule| ((rule.scan_number, &rule.row.worst.id), &rule.anchor)).collect();
     let side = |status: Option<Status>| html! { @if let Some(status) = status { (badge(status)) } @else { span.badge.n { "Absent" } } };
     Some(html! {
         @if changes.is_empty() { p.muted { "No result changed since the previous run." } }

@@ -5,7 +5,7 @@ mod oval;
 
 use std::collections::BTreeMap;
 
-use anyhow::{Context, ensure};
+use anyhow::{Context, Result, ensure};
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use stanchion_xml::Escaped;
 
@@ -21,7 +21,6 @@ const NIST_800_53: &str = "http://nvlpubs.nist.gov/nistpubs/SpecialPublications/
 const ESCAPED_IN_DATA: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'_').remove(b'.');
 
 impl NodeFix {
-    /// Returns the MachineConfig that writes this file.
     fn machine_config(&self) -> serde_json::Value {
         let text = format!("# Written by Stanchion.\n{}\n", self.contents.trim_end());
         let source = format!("data:,{}", utf8_percent_encode(&text, ESCAPED_IN_DATA));
@@ -43,12 +42,7 @@ fn rule_id(rule: &Rule) -> String {
 
 /// Writes the node rules among `rules` as a data stream, in which all are selected unless a profile is
 /// chosen. `all` supplies the `sysctl` rules that `sysctlsInForce` checks.
-pub fn data_stream(
-    rules: &[&Rule],
-    all: &[Rule],
-    profiles: &[Profile],
-    version: &str,
-) -> anyhow::Result<String> {
+pub fn data_stream(rules: &[&Rule], all: &[Rule], profiles: &[Profile], version: &str) -> Result<String> {
     let mut oval = Oval::default();
     let (mut platforms, mut written) = (BTreeMap::new(), String::new());
     for (rule, check) in rules.iter().filter_map(|rule| Some((rule, rule.node.as_ref()?))) {
@@ -124,12 +118,8 @@ fn rule_element(rule: &Rule, check: &NodeCheck, definition: &str, platform: Opti
     let reference =
         |control: &String| format!(r#"<reference href="{NIST_800_53}">{}</reference>"#, Escaped(control));
     let fix = |fix: &NodeFix| {
-        let object = format!("{:#}", fix.machine_config());
-        format!(
-            r#"<fix id="{}" system="urn:xccdf:fix:script:kubernetes">{}</fix>"#,
-            Escaped(&rule.id),
-            Escaped(&object)
-        )
+        let (id, object) = (Escaped(&rule.id), Escaped(format!("{:#}", fix.machine_config())));
+        format!(r#"<fix id="{id}" system="urn:xccdf:fix:script:kubernetes">{object}</fix>"#)
     };
     format!(
         r#"<Rule id="{}" selected="true" severity="{}"><title>{}</title><description>{}</description>{}<rationale>{}</rationale>{}{}<check system="{OVAL}"><check-content-ref href="oval.xml" name="{definition}"/></check></Rule>

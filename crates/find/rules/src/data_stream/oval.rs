@@ -1,6 +1,6 @@
 //! Translates node checks into OVAL.
 
-use anyhow::{Context, bail, ensure};
+use anyhow::{Context, Result, bail, ensure};
 use stanchion_model::node_rule::{
     BOOT_SETTINGS, EMPTY_GROUPS, MODULE_SETTINGS, NODE_RULE_ID, PLACES, SSHD_SETTINGS, sshd_keyword,
 };
@@ -16,10 +16,7 @@ const SOME: &str = "at_least_one_exists";
 const NONE: &str = "none_exist";
 const ANY: &str = "any_exist";
 /// OVAL's names for the bits of a file's mode, from 0o4000 down to 0o1.
-const MODE_BITS: [&str; 12] = [
-    "suid", "sgid", "sticky", "uread", "uwrite", "uexec", "gread", "gwrite", "gexec", "oread", "owrite",
-    "oexec",
-];
+const MODE_BITS: &str = "suid sgid sticky uread uwrite uexec gread gwrite gexec oread owrite oexec";
 
 /// An OVAL document that is being written. Its methods add elements, and return their ids or criteria.
 #[derive(Default)]
@@ -42,12 +39,7 @@ fn combine(operator: &str, parts: impl IntoIterator<Item = String>) -> String {
 
 impl Oval {
     /// Adds a rule's definition. Returns its id, and the name and definition id of its platform.
-    pub fn define(
-        &mut self,
-        rule: &Rule,
-        check: &NodeCheck,
-        all: &[Rule],
-    ) -> anyhow::Result<(String, Platform)> {
+    pub fn define(&mut self, rule: &Rule, check: &NodeCheck, all: &[Rule]) -> Result<(String, Platform)> {
         let (criteria, platform) = match check {
             NodeCheck { files: Some(files), .. } => self.files(files, &rule.id)?,
             NodeCheck { text: Some(text), .. } => self.text(text, &rule.id)?,
@@ -65,11 +57,9 @@ impl Oval {
         &mut self,
         Files { paths, max_mode, owner, empty_group }: &Files,
         id: &str,
-    ) -> anyhow::Result<(String, Platform)> {
-        ensure!(
-            max_mode.or(*owner).is_some() && !paths.is_empty(),
-            "files needs paths, and a maxMode or an owner"
-        );
+    ) -> Result<(String, Platform)> {
+        let is_complete = max_mode.or(*owner).is_some() && !paths.is_empty();
+        ensure!(is_complete, "files needs paths, and a maxMode or an owner");
         let owner = owner.map(|user| format!(r#"<unix:user_id datatype="int">{user}</unix:user_id>"#));
         let state =
             self.state(FILE, &(owner.unwrap_or_default() + &no_bits_beyond(max_mode.unwrap_or(0o7777))));
@@ -77,11 +67,8 @@ impl Oval {
         let (mut criteria, mut present) = (Vec::new(), Vec::new());
         for path in paths {
             let start = path.split('/').next().unwrap_or_default();
-            ensure!(
-                path.starts_with('/') || PLACES.contains(&start),
-                "{path} must start with /, or with one of {}",
-                PLACES.join(", ")
-            );
+            let is_valid = path.starts_with('/') || PLACES.split(' ').any(|place| place == start);
+            ensure!(is_valid, "{path} must start with /, or with one of {}", PLACES.replace(' ', ", "));
             // The object's id tells the probes to expand this path's placeholder and wildcards.
             let filepath = format!("<unix:filepath>{}</unix:filepath>", Escaped(path));
             let object = self.object(FILE, &filepath);
@@ -117,11 +104,7 @@ impl Oval {
     }
 
     /// Tests that no file contains the forbidden pattern, or that some file contains the required one.
-    fn text(
-        &mut self,
-        Text { paths, forbid, require }: &Text,
-        id: &str,
-    ) -> anyhow::Result<(String, Platform)> {
+    fn text(&mut self, Text { paths, forbid, require }: &Text, id: &str) -> Result<(String, Platform)> {
         let (pattern, existence) = match (forbid, require) {
             (Some(pattern), None) if !paths.is_empty() => (pattern, NONE),
             (None, Some(pattern)) if !paths.is_empty() => (pattern, SOME),
@@ -160,19 +143,12 @@ impl Oval {
         let file = boot_setting(&setting.name);
         let set = self.setting_test(&file, &name, SOME, allowed);
         let unset = self.setting_test(&file, &name, NONE, None);
-        let running = self.running_value_test(
-            &setting.name,
-            if setting.default_is_allowed { ANY } else { SOME },
-            allowed,
-        );
-        let known = [
-            self.running_value_test(&setting.name, SOME, None),
-            self.running_value_test("kernel.ostype", NONE, None),
-        ];
-        (
-            combine("OR", [set, combine("AND", [unset, running])]),
-            Some((format!("with-{}", setting.name), combine("OR", known))),
-        )
+        let existence = if setting.default_is_allowed { ANY } else { SOME };
+        let running = self.running_value_test(&setting.name, existence, allowed);
+        let exists = self.running_value_test(&setting.name, SOME, None);
+        let no_kernel = self.running_value_test("kernel.ostype", NONE, None);
+        let platform = (format!("with-{}", setting.name), combine("OR", [exists, no_kernel]));
+        (combine("OR", [set, combine("AND", [unset, running])]), Some(platform))
     }
 
     /// Tests that each kernel setting with an allowed value for the next boot also has one now.
@@ -181,10 +157,8 @@ impl Oval {
         let each = settings.map(|Setting { name, allowed, .. }| {
             let file = format!("<ind:filepath>{}</ind:filepath>", boot_setting(name));
             let set = format!("^{} (?:{allowed})  # .*$", regex::escape(name));
-            combine(
-                "OR",
-                [self.running_value_test(name, ANY, Some(allowed)), self.search_test(&file, &set, NONE)],
-            )
+            let running = self.running_value_test(name, ANY, Some(allowed));
+            combine("OR", [running, self.search_test(&file, &set, NONE)])
         });
         (combine("AND", each.chain([kernel.clone()])), Some(("with-a-running-kernel".to_owned(), kernel)))
     }
@@ -257,7 +231,6 @@ impl Oval {
         id
     }
 
-    /// Writes the whole OVAL document.
     pub fn document(self) -> String {
         let Self { definitions, tests, objects, states, variables, .. } = self;
         // The schema allows no empty list.
@@ -279,7 +252,7 @@ fn boot_setting(name: &str) -> String {
 
 /// Writes the state entities that forbid each permission bit that `mode` lacks.
 fn no_bits_beyond(mode: u32) -> String {
-    let forbidden = MODE_BITS.iter().enumerate().filter(|(bit, _)| mode & (0o4000 >> bit) == 0);
+    let forbidden = MODE_BITS.split(' ').enumerate().filter(|(bit, _)| mode & (0o4000 >> bit) == 0);
     forbidden.map(|(_, name)| format!(r#"<unix:{name} datatype="boolean">false</unix:{name}>"#)).collect()
 }
 
@@ -289,7 +262,7 @@ fn pattern(element: &str, pattern: &str) -> String {
 }
 
 /// Writes the entities that select a file, or the files in a folder whose names match a `*`.
-fn file_entities(path: &str) -> anyhow::Result<String> {
+fn file_entities(path: &str) -> Result<String> {
     let parts = path
         .rsplit_once('/')
         .filter(|(folder, name)| path.starts_with('/') && !folder.contains('*') && !name.is_empty());

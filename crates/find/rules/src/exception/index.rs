@@ -2,6 +2,8 @@
 
 use std::collections::{BTreeSet, HashMap};
 
+use itertools::Itertools;
+
 use crate::ids::matches_wildcard;
 
 /// Patterns for a kind, a namespace and a name, in lower case.
@@ -26,10 +28,7 @@ pub(super) struct Index {
 impl Index {
     /// Indexes patterns, which must be sorted by rank.
     pub fn new(patterns: Vec<(usize, Pattern)>) -> Self {
-        let mut counts = HashMap::<_, usize>::new();
-        for literal in patterns.iter().flat_map(|(_, pattern)| literals(pattern)) {
-            *counts.entry(literal).or_default() += 1;
-        }
+        let counts = patterns.iter().flat_map(|(_, pattern)| literals(pattern)).counts();
         let mut index = Self::default();
         for (rank, pattern) in patterns {
             let literal =
@@ -54,10 +53,8 @@ impl Index {
         let fits = |pattern: &Pattern| {
             pattern.iter().zip(fields).all(|(pattern, text)| matches_wildcard(pattern, text))
         };
-        buckets
-            .filter_map(|bucket| bucket.iter().find(|(_, pattern)| fits(pattern)))
-            .map(|(rank, _)| *rank)
-            .min()
+        let first_in_each = buckets.filter_map(|bucket| bucket.iter().find(|(_, pattern)| fits(pattern)));
+        first_in_each.map(|(rank, _)| *rank).min()
     }
 }
 

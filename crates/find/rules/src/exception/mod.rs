@@ -14,7 +14,7 @@ use serde::Deserialize;
 use stanchion_model::{self as findings, FailingObject, Finding, Verdict};
 
 use self::index::Index;
-use crate::ids::{matches_id, matches_wildcard, nearest_id, normalize};
+use crate::ids::{matches_wildcard, nearest_id, normalize};
 use crate::{builtin, files};
 
 const KIND: &str = "RuleException";
@@ -67,11 +67,6 @@ impl Exception {
         let granted =
             findings::Exception { name: name.to_owned(), reason: reason.trim().to_owned(), expires };
         Ok(Self { rule, objects, nodes, granted })
-    }
-
-    /// Whether this exception's `rule`, which may have wildcards, matches a rule's id or name.
-    pub fn is_for(&self, rule: &str) -> bool {
-        matches_id(&self.rule, rule)
     }
 }
 
@@ -155,11 +150,8 @@ impl Exceptions {
 
     /// Returns a warning for each expired exception whose rule fails, to explain why the failure is back.
     pub fn lapsed(&self, findings: &[Finding]) -> Vec<String> {
-        let failing: Vec<_> = findings
-            .iter()
-            .filter(|finding| finding.is_problem())
-            .map(|finding| normalize(&finding.id))
-            .collect();
+        let problems = findings.iter().filter(|finding| finding.is_problem());
+        let failing: Vec<_> = problems.map(|finding| normalize(&finding.id)).collect();
         let is_for_failing_rule = |exception: &&Exception| {
             let pattern = normalize(&exception.rule);
             failing.iter().any(|id| matches_wildcard(&pattern, id))
@@ -221,7 +213,6 @@ impl Exceptions {
         })
     }
 
-    /// Finds the exception that covers a node.
     pub fn for_node(&self, node: &str) -> Option<&findings::Exception> {
         let fields = to_lowercase(["", "", node]);
         self.last_to_expire(|group| group.nodes.first(&fields))
@@ -247,6 +238,7 @@ mod tests {
     use serde_json::json;
 
     use super::*;
+    use crate::ids::matches_id;
 
     #[test]
     fn patterns() {

@@ -104,7 +104,6 @@ pub(super) struct FieldCheck {
 }
 
 impl Compiled {
-    /// Compiles a rule's expressions with the given values for its variables.
     pub fn new(rule: &Rule, values: &Values) -> Result<Self, CompileError> {
         let mut names = if rule.for_each.is_some() { BUILT_IN_VARIABLES.to_vec() } else { Vec::new() };
         for input in &rule.inputs {

@@ -10,14 +10,8 @@ use crate::located::Located;
 pub(super) const COMPONENTS: [&str; 4] =
     ["kube-apiserver", "kube-controller-manager", "kube-scheduler", "etcd"];
 /// Repeating one of these flags adds to its list. For any other flag, the last value wins.
-const LIST_FLAGS: [&str; 6] = [
-    "authorization-mode",
-    "disable-admission-plugins",
-    "enable-admission-plugins",
-    "feature-gates",
-    "listen-client-urls",
-    "tls-cipher-suites",
-];
+const LIST_FLAGS: &str = "authorization-mode disable-admission-plugins enable-admission-plugins \
+    feature-gates listen-client-urls tls-cipher-suites";
 
 /// Returns the pod as an object with `kind`, `metadata` and `flags`, if it runs `component`.
 pub(super) fn flags_of(pod: &Object, component: &str) -> Option<Object> {
@@ -42,7 +36,7 @@ pub(super) fn flags_of(pod: &Object, component: &str) -> Option<Object> {
             || words.next_if(|next| !next.starts_with(['-', '\\', '>']) && !next.contains('>'));
         let (name, value) = flag.split_once('=').unwrap_or_else(|| (flag, next_word().unwrap_or("true")));
         let (name, value) = (name.replace('_', "-"), value.trim_matches(['"', '\'']));
-        let before = flags.get(&name).filter(|_| LIST_FLAGS.contains(&name.as_str()));
+        let before = flags.get(&name).filter(|_| LIST_FLAGS.split(' ').any(|flag| flag == name));
         let value = before.map_or_else(|| value.to_owned(), |before| format!("{before},{value}"));
         flags.insert(name, value);
     }

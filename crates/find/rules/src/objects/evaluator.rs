@@ -207,15 +207,13 @@ impl<'r> Evaluator<'r> {
         };
         let test = |evidence| Evidence { test: self.rule.id.clone(), ..evidence };
         let finding = Finding {
-            id: self.rule.id.clone(),
             title: self.rule.title.clone(),
             severity: self.rule.severity(),
-            result,
-            check: None,
             reason,
             evidence: failure.into_iter().chain(problems).map(test).collect(),
             objects,
             exception: exception.filter(|_| result == Verdict::Fail && unexcepted == 0),
+            ..Finding::new(&self.rule.id, result)
         };
         Checked { finding, failures: unexcepted + excepted }
     }
@@ -232,9 +230,8 @@ impl Tally {
 
     /// Records a problem if the API server would refuse the object.
     fn add_violation(&mut self, object: &Object, violation: Option<&Violation>) {
-        if let Some(Violation { path, problem }) =
-            violation.filter(|_| self.problems.len() < Evidence::MAX_TESTS)
-        {
+        let has_room = self.problems.len() < Evidence::MAX_TESTS;
+        if has_room && let Some(Violation { path, problem }) = violation {
             let subject = describe_location(object, None, path);
             self.add_problem(subject, format!("Kubernetes would refuse this: {problem}"));
         }
@@ -337,10 +334,8 @@ impl PodCheck<'_> {
 
     /// Returns the result of the check's `messageExpression`, or else its fixed message.
     fn message(&mut self, check: &FieldCheck) -> String {
-        let computed = check
-            .message_expression
-            .as_ref()
-            .and_then(|program| program.evaluate(&mut self.variables, self.budget).ok());
+        let program = check.message_expression.as_ref();
+        let computed = program.and_then(|program| program.evaluate(&mut self.variables, self.budget).ok());
         computed.as_ref().and_then(Value::as_str).unwrap_or(&check.message).to_owned()
     }
 }

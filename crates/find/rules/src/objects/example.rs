@@ -24,10 +24,8 @@ pub fn example_objects(rule: &Rule, example: &Value) -> Result<Vec<Value>, NotAn
         example.clone()
     } else if example.get("kubelet").is_some() {
         let (version, kind) = ("kubelet.config.k8s.io/v1beta1".into(), "KubeletConfiguration".into());
-        with_defaults(
-            part("kubelet"),
-            [("apiVersion", version), ("kind", kind), ("metadata", named("example"))],
-        )
+        let defaults = [("apiVersion", version), ("kind", kind), ("metadata", named("example"))];
+        with_defaults(part("kubelet"), defaults)
     } else if example.get("flags").is_some() {
         let component =
             rule.for_each.iter().flat_map(|each| &each.resources).next().map_or("", String::as_str);
@@ -38,10 +36,8 @@ pub fn example_objects(rule: &Rule, example: &Value) -> Result<Vec<Value>, NotAn
             map_of([("containers", [container].into_iter().collect())]),
         )
     } else if example.get("pod").or(example.get("container")).is_some() {
-        let container = with_defaults(
-            part("container"),
-            [("name", "app".into()), ("image", "example.org/app:1.0".into())],
-        );
+        let defaults = [("name", "app".into()), ("image", "example.org/app:1.0".into())];
+        let container = with_defaults(part("container"), defaults);
         let spec = with_defaults(part("pod"), [("containers", [container].into_iter().collect())]);
         pod(with_defaults(part("metadata"), [("name", "example".into())]), spec)
     } else {
@@ -49,7 +45,6 @@ pub fn example_objects(rule: &Rule, example: &Value) -> Result<Vec<Value>, NotAn
     }])
 }
 
-/// Returns `map` with those of `defaults` that it lacks.
 fn with_defaults<const N: usize>(map: &Value, defaults: [(&str, Value); N]) -> Value {
     Value::map(defaults.into_iter().map(|(key, value)| (key.into(), value)).chain(map.entries().to_vec()))
 }

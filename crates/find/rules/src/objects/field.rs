@@ -84,17 +84,15 @@ fn walk(
         }
         (Step::Each, Value::List(_) | Value::Map(_) | Value::Null) => {
             let items = value.items().iter().zip(0..).map(|(item, index)| (Value::Int(index), item));
-            items.chain(value.entries().iter().map(|(key, item)| (key.clone(), item))).try_for_each(
-                |(key, item)| {
-                    (location.key, location.item) = (key.clone(), item.clone());
-                    descend(key, item, location)
-                },
-            )
+            let members = value.entries().iter().map(|(key, item)| (key.clone(), item));
+            items.chain(members).try_for_each(|(key, item)| {
+                (location.key, location.item) = (key.clone(), item.clone());
+                descend(key, item, location)
+            })
         }
         (Step::Containers, Value::Map(_) | Value::Null) => {
-            for (name, list) in
-                CONTAINER_LISTS.iter().filter_map(|name| Some(&value.entries()[value.position(name)?]))
-            {
+            for index in CONTAINER_LISTS.iter().filter_map(|name| value.position(name)) {
+                let (name, list) = &value.entries()[index];
                 location.path.push(name.clone());
                 if !matches!(list, Value::List(_) | Value::Null) {
                     return Err("it is not a list");

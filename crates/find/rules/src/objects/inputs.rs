@@ -3,6 +3,7 @@
 use std::cell::RefCell;
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 
+use itertools::Itertools;
 use stanchion_cel::Value;
 
 use super::{ListError, Object, Source};
@@ -39,7 +40,6 @@ impl InputCache {
         Ok(())
     }
 
-    /// Returns the objects of a resource that was fetched.
     pub fn objects(&self, resource: &Resource) -> Result<&[Object], ListError> {
         self.0[resource].as_deref().map_err(Clone::clone)
     }
@@ -114,8 +114,7 @@ impl Input {
         };
         let (mut shared, mut by_namespace, mut elsewhere) = (Vec::new(), HashMap::new(), whole.clone());
         if *resource == resource.whole_list() {
-            let mut groups = HashMap::<_, Vec<_>>::new();
-            read.for_each(|object| groups.entry(object.namespace()).or_default().push(object.clone()));
+            let mut groups = read.map(|object| (object.namespace(), object.clone())).into_group_map();
             shared = groups.remove("").unwrap_or_default();
             elsewhere = usage.list(shared.iter());
             for (namespace, own) in groups {

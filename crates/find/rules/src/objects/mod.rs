@@ -18,6 +18,8 @@ use std::cell::LazyCell;
 use std::collections::BTreeSet;
 use std::iter::repeat;
 
+use itertools::Itertools;
+
 use self::compiled::Subjects;
 pub use self::compiled::{CompileError, Compiled, Values};
 pub use self::evaluator::Checked;
@@ -46,12 +48,8 @@ pub fn scan(
 
     let wanted: BTreeSet<_> = evaluators.iter().flat_map(Evaluator::subjects).cloned().collect();
     let wants_workloads = wanted.contains(&Subjects::Workloads);
-    let mut lists = if wants_workloads { workload::resources() } else { Vec::new() };
-    for list in wanted.iter().filter_map(Subjects::list) {
-        if !lists.contains(&list) {
-            lists.push(list);
-        }
-    }
+    let workloads = if wants_workloads { workload::resources() } else { Vec::new() };
+    let lists = workloads.into_iter().chain(wanted.iter().filter_map(Subjects::list)).unique().collect_vec();
 
     let mut owners = Owners::default();
     if wants_workloads {

@@ -56,7 +56,6 @@ impl Pod {
         self.origin(path).is_none_or(|(origin, _)| origin.is_complete)
     }
 
-    /// Translates a path in the pod to the path in the object.
     pub fn path_in_object(&self, path: &[Value]) -> Vec<Value> {
         let (start, rest) = match (&self.layout, self.origin(path)) {
             (Layout::Template(start), _) => (&start[..], path),

@@ -60,11 +60,11 @@ impl Object {
         self.value().text_at(&["kind"])
     }
 
-    /// Returns the object's name, or else its `generateName`.
     pub fn namespace(&self) -> &str {
         self.value().text_at(&["metadata", "namespace"])
     }
 
+    /// Returns the object's name, or else its `generateName`.
     pub fn name(&self) -> &str {
         let metadata = self.value().at(&["metadata"]);
         metadata.at(&["name"]).as_str().unwrap_or_else(|| metadata.text_at(&["generateName"]))

@@ -9,24 +9,23 @@ use crate::Resource;
 
 /// Returns the built-in workload resources, with owners before the objects that they make.
 pub(super) fn resources() -> Vec<Resource> {
-    let lists = [
-        ("apps", "deployments"),
-        ("apps", "statefulsets"),
-        ("apps", "daemonsets"),
-        ("batch", "cronjobs"),
-        ("", "podtemplates"),
-        ("", "replicationcontrollers"),
-        ("apps", "replicasets"),
-        ("batch", "jobs"),
-        ("", "pods"),
+    let groups: [(_, &[_]); _] = [
+        ("apps", &["deployments", "statefulsets", "daemonsets"]),
+        ("batch", &["cronjobs"]),
+        ("", &["podtemplates", "replicationcontrollers"]),
+        ("apps", &["replicasets"]),
+        ("batch", &["jobs"]),
+        ("", &["pods"]),
     ];
-    lists.map(|(group, plural)| Resource::all(group, "v1", plural)).into()
+    groups
+        .iter()
+        .flat_map(|(group, all)| all.iter().map(|plural| Resource::all(group, "v1", plural)))
+        .collect()
 }
 
 /// A kind and a name, in the namespace of what it owns.
 pub(super) type Owner = (String, String);
 
-/// The topmost owner of each ReplicaSet, Job and the like, by its namespace, kind and name.
 pub(super) struct Ownership {
     /// The topmost owner, if a controller made the object from a template.
     pub owner: Option<Owner>,

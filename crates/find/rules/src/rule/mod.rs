@@ -48,8 +48,7 @@ pub struct Rule {
 
 impl Rule {
     pub fn severity(&self) -> Severity {
-        let is_named = |severity: &Severity| severity.as_str().eq_ignore_ascii_case(&self.severity);
-        Severity::ALL.into_iter().find(is_named).unwrap_or_default()
+        Severity::named(&self.severity).unwrap_or_default()
     }
 
     /// Returns the description followed by the remedy.
@@ -124,7 +123,6 @@ pub struct Profile {
 }
 
 impl Profile {
-    /// Whether the profile lists the rule.
     pub fn has(&self, rule: &Rule) -> bool {
         self.rules.iter().any(|pattern| matches_id(pattern, &rule.name))
     }

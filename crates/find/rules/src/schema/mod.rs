@@ -11,33 +11,13 @@ use crate::spelling::{resembles_group, typo_distance};
 pub(crate) const POD_SPEC: &str = "core.v1.PodSpec";
 pub(crate) const CONTAINER: &str = "core.v1.Container";
 
-/// kubectl's abbreviations, which the API server does not accept in a path.
-const SHORT_NAMES: [(&str, &str); 22] = [
-    ("cj", "cronjobs"),
-    ("cm", "configmaps"),
-    ("crd", "customresourcedefinitions"),
-    ("crds", "customresourcedefinitions"),
-    ("deploy", "deployments"),
-    ("ds", "daemonsets"),
-    ("ep", "endpoints"),
-    ("hpa", "horizontalpodautoscalers"),
-    ("ing", "ingresses"),
-    ("limits", "limitranges"),
-    ("netpol", "networkpolicies"),
-    ("no", "nodes"),
-    ("ns", "namespaces"),
-    ("pdb", "poddisruptionbudgets"),
-    ("pv", "persistentvolumes"),
-    ("pvc", "persistentvolumeclaims"),
-    ("quota", "resourcequotas"),
-    ("rs", "replicasets"),
-    ("sa", "serviceaccounts"),
-    ("sc", "storageclasses"),
-    ("sts", "statefulsets"),
-    ("svc", "services"),
-];
+/// kubectl's abbreviations, which the API server does not accept in a path, each as `SHORT=PLURAL`.
+const SHORT_NAMES: &str = "cj=cronjobs cm=configmaps crd=customresourcedefinitions \
+    crds=customresourcedefinitions deploy=deployments ds=daemonsets ep=endpoints \
+    hpa=horizontalpodautoscalers ing=ingresses limits=limitranges netpol=networkpolicies no=nodes \
+    ns=namespaces pdb=poddisruptionbudgets pv=persistentvolumes pvc=persistentvolumeclaims \
+    quota=resourcequotas rs=replicasets sa=serviceaccounts sc=storageclasses sts=statefulsets svc=services";
 
-/// One version of a built-in kind.
 #[derive(Clone, Copy)]
 pub(crate) struct Kind {
     pub api_version: &'static str,
@@ -94,7 +74,6 @@ pub(crate) fn kind(api_version: &str, name: &str) -> Option<Kind> {
     versions.min_by_key(|kind| kind.api_version != api_version).copied()
 }
 
-/// Whether Kubernetes has a built-in resource with this group and plural.
 pub(crate) fn has_resource(group: &str, plural: &str) -> bool {
     kinds_in(group).iter().any(|kind| kind.plural == plural)
 }
@@ -112,7 +91,8 @@ pub(crate) fn intended_kind(group: &str, name: &str) -> Option<Kind> {
             || resembles_group(group, known)
             || group.strip_suffix(".k8s.io").is_some_and(|start| known.split('.').next() == Some(start))
     };
-    let name = SHORT_NAMES.iter().find(|(short, _)| *short == name).map_or(name, |&(_, plural)| plural);
+    let name =
+        SHORT_NAMES.split(' ').find_map(|pair| pair.strip_prefix(name)?.strip_prefix('=')).unwrap_or(name);
     let candidates = SCHEMA.kinds.iter().filter(|(known, _)| could_mean(known)).flat_map(|(_, kinds)| kinds);
     let ranked = candidates.filter_map(|kind| {
         let edits =
@@ -122,7 +102,6 @@ pub(crate) fn intended_kind(group: &str, name: &str) -> Option<Kind> {
     ranked.min_by_key(|(rank, _)| *rank).map(|(_, kind)| kind)
 }
 
-/// Returns the type of a field of a Kubernetes type, if it has that field.
 pub(crate) fn field_type(type_name: &str, field: &str) -> Option<&'static str> {
     SCHEMA.types.get(type_name)?.get(field).copied()
 }

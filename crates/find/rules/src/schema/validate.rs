@@ -15,24 +15,19 @@ const CHOICES: [(&str, &str, &[&str]); 3] = [
     ("networking.v1.NetworkPolicySpec", "policyTypes", &["Ingress", "Egress"]),
 ];
 
-/// By type, the field without which there would be nothing to check.
-const REQUIRED: [(&str, &str); 15] = [
-    ("apps.v1.DaemonSet", "spec"),
-    ("apps.v1.DaemonSetSpec", "template"),
-    ("apps.v1.Deployment", "spec"),
-    ("apps.v1.DeploymentSpec", "template"),
-    ("apps.v1.StatefulSet", "spec"),
-    ("apps.v1.StatefulSetSpec", "template"),
-    ("batch.v1.CronJob", "spec"),
-    ("batch.v1.CronJobSpec", "jobTemplate"),
-    ("batch.v1.Job", "spec"),
-    ("batch.v1.JobSpec", "template"),
-    ("batch.v1.JobTemplateSpec", "spec"),
-    ("core.v1.HostPathVolumeSource", "path"),
-    ("core.v1.Pod", "spec"),
-    ("core.v1.PodSpec", "containers"),
-    ("core.v1.PodTemplateSpec", "spec"),
-];
+/// Returns the field without which there would be nothing to check in a value of this type.
+fn required_field(type_name: &str) -> Option<&'static str> {
+    Some(match type_name {
+        "apps.v1.DaemonSet" | "apps.v1.Deployment" | "apps.v1.StatefulSet" | "batch.v1.CronJob" => "spec",
+        "batch.v1.Job" | "batch.v1.JobTemplateSpec" | "core.v1.Pod" | "core.v1.PodTemplateSpec" => "spec",
+        "apps.v1.DaemonSetSpec" | "apps.v1.DeploymentSpec" | "apps.v1.StatefulSetSpec" => "template",
+        "batch.v1.JobSpec" => "template",
+        "batch.v1.CronJobSpec" => "jobTemplate",
+        "core.v1.HostPathVolumeSource" => "path",
+        "core.v1.PodSpec" => "containers",
+        _ => return None,
+    })
+}
 
 /// Something that the API server would refuse. It never quotes a value, since values may be secret.
 #[derive(Clone, Debug)]
@@ -117,34 +112,30 @@ fn violation_in_fields(
         }
         None => unknown_field(name, type_name, fields, strictness),
     };
-    let mut members = value.entries().iter();
-    members
-        .find_map(|(key, member)| Some(violation_in(key.as_str()?, member)?.nested_in(key.clone())))
-        .or_else(|| {
-            let &(_, required) = REQUIRED.iter().find(|(owner, _)| *owner == type_name)?;
-            let is_missing = match value.at(&[required]) {
-                Value::List(items) => items.iter().all(Value::is_null),
-                member => member.is_null(),
-            };
-            (is_missing && strictness != Strictness::Partial)
-                .then(|| Violation::new("it is missing or empty").nested_in(required.into()))
-        })
+    let in_member =
+        |(key, member): &(Value, Value)| Some(violation_in(key.as_str()?, member)?.nested_in(key.clone()));
+    value.entries().iter().find_map(in_member).or_else(|| {
+        let required = required_field(type_name).filter(|_| strictness != Strictness::Partial)?;
+        let is_missing = match value.at(&[required]) {
+            Value::List(items) => items.iter().all(Value::is_null),
+            member => member.is_null(),
+        };
+        is_missing.then(|| Violation::new("it is missing or empty").nested_in(required.into()))
+    })
 }
 
 /// Reports a value that is not one of the [`CHOICES`] for its field.
 fn bad_choice(type_name: &str, field: &str, value: &Value) -> Option<Violation> {
     let (.., choices) = CHOICES.iter().find(|(owner, name, _)| *name == field && *owner == type_name)?;
     let mut texts = value.items().iter().chain([value]).filter_map(Value::as_str);
-    texts
-        .any(|text| !choices.contains(&text))
-        .then(|| Violation::new(format!("it must be one of {}", choices.join(", "))))
+    let is_wrong = texts.any(|text| !choices.contains(&text));
+    is_wrong.then(|| Violation::new(format!("it must be one of {}", choices.join(", "))))
 }
 
 /// Decides whether a field that the type does not have is a violation.
 fn unknown_field(name: &str, type_name: &str, fields: &Fields, strictness: Strictness) -> Option<Violation> {
-    if let Some((_, meant)) =
-        fields.keys().filter_map(|known| Some((typo_distance(name, known)?, known))).min()
-    {
+    let misspelt = fields.keys().filter_map(|known| Some((typo_distance(name, known)?, known)));
+    if let Some((_, meant)) = misspelt.min() {
         return Some(Violation::new(format!("there is no such field; did you mean {meant}?")));
     }
     let is_security_field = SECURITY_CONTEXTS.iter().any(|context| field_type(context, name).is_some())

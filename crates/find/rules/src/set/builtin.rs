@@ -24,7 +24,6 @@ pub(crate) const FILES: &[(&str, &str)] = &embedded![
     "node-kernel.yaml"
 ];
 
-/// Parses the built-in rules and profiles.
 pub fn rules() -> anyhow::Result<RuleSet> {
     RuleSet::from_texts(FILES.iter().copied())
 }

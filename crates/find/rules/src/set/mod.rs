@@ -4,7 +4,7 @@ pub mod builtin;
 
 use std::path::PathBuf;
 
-use anyhow::{Context, bail, ensure};
+use anyhow::{Context, Result, bail, ensure};
 use itertools::Itertools;
 use stanchion_model::Severity;
 
@@ -29,24 +29,21 @@ impl RuleSet {
     }
 
     /// Loads the rules in files and folders. The path [`builtin::NAME`] stands for the built-in benchmark.
-    pub fn open(paths: &[PathBuf]) -> anyhow::Result<Self> {
+    pub fn open(paths: &[PathBuf]) -> Result<Self> {
         let (built_in, own): (Vec<_>, _) =
             paths.iter().cloned().partition(|path| path.as_os_str() == builtin::NAME);
         let (embedded, files) =
             (if built_in.is_empty() { &[] } else { builtin::FILES }, files::read_all(&own)?);
         let texts = files.iter().map(|(name, text)| (name.as_str(), text.as_str()));
         let set = Self::from_texts(embedded.iter().copied().chain(texts))?;
-        ensure!(
-            !set.rules.is_empty(),
-            "there is no rule in {}",
-            paths.iter().map(|path| path.display()).join(", ")
-        );
+        let named = paths.iter().map(|path| path.display()).format(", ");
+        ensure!(!set.rules.is_empty(), "there is no rule in {named}");
         Ok(Self { files: files.into_iter().map(|(name, _)| name.into()).collect(), ..set })
     }
 
     /// Loads rules from pairs of a file's name and text, and checks that ids are unique and profiles name
     /// known rules.
-    pub fn from_texts<'a>(texts: impl IntoIterator<Item = (&'a str, &'a str)>) -> anyhow::Result<Self> {
+    pub fn from_texts<'a>(texts: impl IntoIterator<Item = (&'a str, &'a str)>) -> Result<Self> {
         let (mut set, mut digest) = (Self::default(), ring::digest::Context::new(&ring::digest::SHA256));
         for (name, text) in texts {
             digest.update(text.as_bytes());
@@ -67,7 +64,7 @@ impl RuleSet {
 
     /// Adds the rules and profiles of a document: a bare rule, a Rule or CustomRule resource, or lists named
     /// `rules` and `profiles`.
-    fn add_document(&mut self, file: &str, document: &Located) -> anyhow::Result<()> {
+    fn add_document(&mut self, file: &str, document: &Located) -> Result<()> {
         let location = |part: &Located| format!("{file}:{}", part.position.line);
         let value = &document.value;
         let (kind, name) = (value.text_at(&["kind"]).to_lowercase(), value.text_at(&["metadata", "name"]));
@@ -79,10 +76,8 @@ impl RuleSet {
             "" => {
                 let mut keys = value.entries().iter().filter_map(|(key, _)| key.as_str());
                 if let Some(key) = keys.find(|key| !["version", "rules", "profiles"].contains(key)) {
-                    bail!(
-                        "{}: unknown field `{key}`, expected `version`, `rules` or `profiles`",
-                        location(document)
-                    );
+                    let at = location(document);
+                    bail!("{at}: unknown field `{key}`, expected `version`, `rules` or `profiles`");
                 }
                 self.version.extend(value.at(&["version"]).as_str().filter(|_| self.version.is_empty()));
                 for profile in lists[1].iter().cloned().flat_map(files::flatten_lists) {
@@ -104,12 +99,7 @@ impl RuleSet {
 
     /// Returns the rules that `only` names, or else those of the profile, or else all, without the skipped
     /// ones.
-    pub fn choose(
-        &self,
-        profile: Option<&str>,
-        only: &[String],
-        skipped: &[String],
-    ) -> anyhow::Result<Vec<&Rule>> {
+    pub fn choose(&self, profile: Option<&str>, only: &[String], skipped: &[String]) -> Result<Vec<&Rule>> {
         let profile = profile.map(|typed| self.profile(typed)).transpose()?;
         let is_named =
             |typed: &String, rule: &Rule| matches_id(typed, &rule.id) || matches_id(typed, &rule.name);
@@ -136,7 +126,7 @@ impl RuleSet {
         profile: Option<&str>,
         only: &[String],
         skipped: &[String],
-    ) -> anyhow::Result<Vec<&Rule>> {
+    ) -> Result<Vec<&Rule>> {
         let mut chosen = self.choose(profile, only, skipped)?;
         chosen.retain(|rule| rule.node.is_some() == for_nodes);
         match (chosen.is_empty(), for_nodes) {
@@ -146,41 +136,32 @@ impl RuleSet {
         }
     }
 
-    /// Finds a profile by its name or id.
-    fn profile(&self, typed: &str) -> anyhow::Result<&Profile> {
+    fn profile(&self, typed: &str) -> Result<&Profile> {
         let is_named = |profile: &&Profile| same_id(&profile.name, typed) || same_id(&profile.id, typed);
         self.profiles.iter().find(is_named).with_context(|| {
             let names = self.profiles.iter().map(|profile| &profile.name).join(", ");
-            format!(
-                "there is no profile \"{typed}\"; these rules have: {}",
-                if names.is_empty() { "none" } else { &names }
-            )
+            let names = if names.is_empty() { "none" } else { &names };
+            format!("there is no profile \"{typed}\"; these rules have: {names}")
         })
     }
 }
 
 /// Reads and validates one rule. `resource_name` names it if it has no name of its own.
-fn parse_rule(written: &Located, resource_name: &str) -> anyhow::Result<Rule> {
+fn parse_rule(written: &Located, resource_name: &str) -> Result<Rule> {
     let mut fields: serde_json::Map<_, _> = written.read().context("this is not a rule")?;
     fields.retain(|key, _| !["apiVersion", "kind", "metadata"].contains(&key.as_str()));
     let mut rule: Rule = serde_json::from_value(fields.into())?;
     default_name_and_id(&mut rule.name, &mut rule.id, resource_name)?;
-    ensure!(
-        rule.severity() != Severity::Unknown || ["", "unknown"].contains(&&*rule.severity.to_lowercase()),
-        "the severity of {} must be info, low, medium or high",
-        rule.id
-    );
+    let is_known = Severity::named(&rule.severity).is_some() || rule.severity.is_empty();
+    ensure!(is_known, "the severity of {} must be info, low, medium or high", rule.id);
     let forms = [!rule.expression.is_empty(), rule.for_each.is_some(), rule.node.is_some()];
-    ensure!(
-        forms.iter().filter(|is_set| **is_set).count() <= 1,
-        "{} may have only one of expression, forEach and node",
-        rule.id
-    );
+    let forms = forms.iter().filter(|is_set| **is_set).count();
+    ensure!(forms <= 1, "{} may have only one of expression, forEach and node", rule.id);
     Ok(rule)
 }
 
 /// Fills in an empty name from `fallback` or the id, and an empty id from the name.
-fn default_name_and_id(name: &mut String, id: &mut String, fallback: &str) -> anyhow::Result<()> {
+fn default_name_and_id(name: &mut String, id: &mut String, fallback: &str) -> Result<()> {
     if name.is_empty() {
         *name = if fallback.is_empty() { id.clone() } else { fallback.to_owned() };
     }

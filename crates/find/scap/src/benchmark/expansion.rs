@@ -43,10 +43,7 @@ pub(crate) fn check(benchmark: &Benchmark) -> Result<(), Error> {
             break;
         }
     }
-    if added > MAX_ADDED_BYTES {
-        let limit = MAX_ADDED_BYTES >> 20;
-        let problem = format!("<sub>, <check-export> and extends add more than the limit of {limit} MiB");
-        return Err(root.error(problem));
-    }
-    Ok(())
+    let limit = MAX_ADDED_BYTES >> 20;
+    let problem = || format!("<sub>, <check-export> and extends add more than the limit of {limit} MiB");
+    if added > MAX_ADDED_BYTES { Err(root.error(problem())) } else { Ok(()) }
 }

@@ -33,14 +33,12 @@ struct Entry<'c> {
     extends: Option<usize>,
 }
 
-/// A group, rule or value.
 #[derive(Clone, Copy)]
 pub struct Item<'b, 'c> {
     pub(crate) benchmark: &'b Benchmark<'c>,
     pub(crate) index: usize,
 }
 
-/// Fails unless the element has this name and is in XCCDF 1.2's namespace.
 pub(crate) fn expect_xccdf(element: Element, name: &str) -> Result<(), Error> {
     match (element.name() == name, element.namespace()) {
         (true, XCCDF) => Ok(()),
@@ -118,7 +116,6 @@ impl<'c> Benchmark<'c> {
             .filter(move |item| item.kind() == kind && item.element().flag("abstract") != Ok(Some(true)))
     }
 
-    /// Returns the item at an index in document order.
     pub(crate) fn at(&self, index: usize) -> Item<'_, 'c> {
         Item { benchmark: self, index }
     }
@@ -130,7 +127,6 @@ impl<'c> Benchmark<'c> {
 }
 
 impl<'b, 'c> Item<'b, 'c> {
-    /// Returns the benchmark's record of this item.
     fn entry(self) -> &'b Entry<'c> {
         &self.benchmark.entries[self.index]
     }
@@ -139,7 +135,6 @@ impl<'b, 'c> Item<'b, 'c> {
         self.entry().id
     }
 
-    /// Returns the id without its `xccdf_<namespace>_<kind>_` prefix.
     pub fn short_id(self) -> &'c str {
         crate::short_id(self.id())
     }
@@ -152,7 +147,6 @@ impl<'b, 'c> Item<'b, 'c> {
         self.entry().element
     }
 
-    /// Returns the group that directly contains this item.
     pub fn group(self) -> Option<Self> {
         self.entry().group.map(|index| self.benchmark.at(index))
     }

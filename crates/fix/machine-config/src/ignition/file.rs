@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use sha2::{Digest, Sha256, Sha512};
 
-use super::{MAX_BYTES, is_blank, mode, override_if_set};
+use super::{MAX_BYTES, is_blank, mode};
 use crate::{File, Invalid, Owner};
 
 const MAX_PATH: usize = 1024;
@@ -83,11 +83,11 @@ impl FileEntry {
 
     pub fn merge(&mut self, later: Self) {
         self.path = later.path;
-        override_if_set(&mut self.mode, later.mode);
-        override_if_set(&mut self.overwrite, later.overwrite);
-        override_if_set(&mut self.user, later.user);
-        override_if_set(&mut self.group, later.group);
-        override_if_set(&mut self.contents, later.contents);
+        self.mode = later.mode.or(self.mode);
+        self.overwrite = later.overwrite.or(self.overwrite);
+        self.user = later.user.or(self.user.take());
+        self.group = later.group.or(self.group.take());
+        self.contents = later.contents.or(self.contents.take());
         if !is_blank(&later.append) {
             self.append = later.append;
         }

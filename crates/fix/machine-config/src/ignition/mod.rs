@@ -59,9 +59,8 @@ impl Ignition {
         }
         check_version(&config["ignition"]["version"])?;
         let is_version_2 = config["ignition"]["version"] == "2.2.0";
-        for (section, fields) in
-            config.as_object().into_iter().flatten().filter(|(_, value)| !is_blank(value))
-        {
+        let sections = config.as_object().into_iter().flatten();
+        for (section, fields) in sections.filter(|(_, value)| !is_blank(value)) {
             let Some(fields) = fields.as_object().filter(|_| SECTIONS.contains(&section.as_str())) else {
                 let known = SECTIONS.join(", ");
                 return Err(Invalid(format!("config.{section} is not one of the sections {known}")));
@@ -77,10 +76,9 @@ impl Ignition {
                     ("systemd", "units") => {
                         let repeat = is_version_2.then_some(UnitEntry::merge as fn(&mut _, _));
                         read.units = read_entries(value, "systemd.units", UnitEntry::normalize, repeat)?;
-                        read.units
-                            .values_mut()
-                            .filter(|_| is_version_2)
-                            .for_each(UnitEntry::forget_empty_contents);
+                        if is_version_2 {
+                            read.units.values_mut().for_each(UnitEntry::forget_empty_contents);
+                        }
                     }
                     _ => drop(read.other.insert((section.clone(), field.clone()), value.clone())),
                 }
@@ -188,10 +186,4 @@ fn read_entries<T: DeserializeOwned>(
         }
     }
     Ok(found)
-}
-
-fn override_if_set<T>(earlier: &mut Option<T>, later: Option<T>) {
-    if later.is_some() {
-        *earlier = later;
-    }
 }

@@ -1,23 +1,11 @@
 //! An entry of `systemd.units`.
 
+use itertools::Itertools;
 use serde::{Deserialize, Serialize};
 
-use super::override_if_set;
 use crate::{Invalid, Unit};
 
-const TYPES: [&str; 11] = [
-    "service",
-    "socket",
-    "device",
-    "mount",
-    "automount",
-    "swap",
-    "target",
-    "path",
-    "timer",
-    "slice",
-    "scope",
-];
+const TYPES: &str = "service socket device mount automount swap target path timer slice scope";
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields)]
@@ -46,7 +34,7 @@ struct Dropin {
 
 impl Unit {
     pub fn is_name(name: &str) -> bool {
-        is_plain(name) && name.rsplit_once('.').is_some_and(|(_, r#type)| TYPES.contains(&r#type))
+        is_plain(name) && name.rsplit_once('.').is_some_and(|(_, suffix)| TYPES.split(' ').contains(suffix))
     }
 }
 
@@ -79,13 +67,13 @@ impl UnitEntry {
 
     pub fn merge(&mut self, later: Self) {
         self.name = later.name;
-        override_if_set(&mut self.enabled, later.enabled);
-        override_if_set(&mut self.mask, later.mask);
-        override_if_set(&mut self.contents, later.contents);
+        self.enabled = later.enabled.or(self.enabled);
+        self.mask = later.mask.or(self.mask);
+        self.contents = later.contents.or(self.contents.take());
         for dropin in later.dropins.into_iter().flatten() {
             let dropins = self.dropins.get_or_insert_default();
             match dropins.binary_search_by(|earlier| earlier.name.cmp(&dropin.name)) {
-                Ok(found) => override_if_set(&mut dropins[found].contents, dropin.contents),
+                Ok(found) => dropins[found].contents = dropin.contents.or(dropins[found].contents.take()),
                 Err(place) => dropins.insert(place, dropin),
             }
         }

@@ -48,7 +48,6 @@ pub enum Drain {
     Done,
 }
 
-/// One write to one node.
 #[derive(Clone, Debug, PartialEq)]
 pub enum Step {
     /// Tells the agent to apply the config.
@@ -97,7 +96,6 @@ impl NodeState {
         !config.is_empty() && self.current == config && self.state == State::Done && !self.is_updating()
     }
 
-    /// Changes the node as the step would.
     pub fn apply_step(&mut self, step: &Step) {
         match step {
             Step::Start { config, slot } => {

@@ -23,12 +23,9 @@ pub fn pool_status(
     let members = || nodes.iter().filter(|node| node.member);
     let count = |test: &dyn Fn(&NodeState) -> bool| members().filter(|node| test(node)).count() as u32;
     let is_overdue = |index| slots.get(&index).is_some_and(|slot| now.duration_since(slot.since) >= OVERDUE);
-    let degraded = nodes
-        .iter()
-        .enumerate()
-        .filter(|(index, node)| node.member && (node.state.is_fault() || is_overdue(*index)))
-        .map(|(_, node)| node)
-        .collect_vec();
+    let is_degraded = |index, node: &NodeState| node.member && (node.state.is_fault() || is_overdue(index));
+    let degraded = (0..).zip(nodes).filter(|(index, node)| is_degraded(*index, node));
+    let degraded = degraded.map(|(_, node)| node).collect_vec();
     let mut status = PoolStatus {
         observed_generation: pool.metadata.generation.unwrap_or_default(),
         machine_count: count(&|_| true),
@@ -44,7 +41,7 @@ pub fn pool_status(
     // A node that fails or is cordoned long after its update does not reopen the rollout.
     let behind = |node: &NodeState| node.current != *target || node.is_updating();
     let arrived = !target.is_empty() && !members().any(behind);
-    if arrived && status.configuration != pool.spec.configuration {
+    if arrived {
         status.configuration = pool.spec.configuration.clone();
     }
     let updated = arrived && status.updated_machine_count == status.machine_count;

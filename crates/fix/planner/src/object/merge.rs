@@ -63,7 +63,6 @@ pub fn undo(object: &mut Fields, patch: &Fields, original: &Fields) {
     }
 }
 
-/// The part of `patch` that is in force in `object`.
 pub fn in_force(object: &Fields, patch: &Fields) -> Fields {
     select(patch, object, |wanted, present| satisfies(present, wanted).then(|| wanted.clone()))
 }

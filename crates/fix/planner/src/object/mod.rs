@@ -150,7 +150,7 @@ fn new_object(part: &Part) -> Value {
     object
 }
 
-fn is_created_by_fix(object: &Value) -> bool {
+pub fn is_created_by_fix(object: &Value) -> bool {
     object["metadata"]["annotations"][keys::REMEDIATION].is_string()
 }
 

@@ -49,16 +49,8 @@ pub fn assess<'a>(
 ) -> Assessment<'a> {
     let mut repairs = stored.status.repairs.clone();
     repairs.retain(|repair| now.duration_since(repair.time) < REPAIR_WINDOW);
-    let mut assessment = Assessment {
-        stored,
-        intended,
-        parts: Vec::new(),
-        changes: Vec::new(),
-        hold: None,
-        drifted: None,
-        repairs,
-        loss_codes: Vec::new(),
-    };
+    let (parts, changes, hold, drifted, loss_codes) = Default::default();
+    let mut assessment = Assessment { stored, intended, parts, changes, hold, drifted, repairs, loss_codes };
     assessment.hold = assessment.add_changes(index, members, now).err();
     assessment.update_labels(index);
     assessment

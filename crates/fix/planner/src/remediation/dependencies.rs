@@ -47,10 +47,9 @@ fn check_rule_passes(index: &Index, remediation: &ComplianceRemediation, rule: &
         index.world.checks.get(&name).filter(|check| check.scan == scan).map(|check| (name, check))
     };
     let own = index.scan(scan_name(remediation));
+    let nodes = own.filter(|own| !is_platform_scan(own)).map(|own| &own.spec.node_selector);
     let is_relevant = |other: &&ComplianceScan| {
-        is_platform_scan(other)
-            || own
-                .is_none_or(|own| is_platform_scan(own) || own.spec.node_selector == other.spec.node_selector)
+        is_platform_scan(other) || nodes.is_none_or(|nodes| *nodes == other.spec.node_selector)
     };
     let results: Vec<_> = match result(scan_name(remediation)) {
         Some(own) => vec![own],
@@ -60,11 +59,8 @@ fn check_rule_passes(index: &Index, remediation: &ComplianceRemediation, rule: &
         let message = format!("it needs the rule {} to pass, which no scan checks here", names::slug(rule));
         return Err(unmet_hold(message, false));
     }
-    let Some((name, Check { status, .. })) =
-        results.iter().find(|(_, check)| check.status != CheckStatus::Pass)
-    else {
-        return Ok(());
-    };
+    let unmet = results.iter().find(|(_, check)| check.status != CheckStatus::Pass);
+    let Some((name, Check { status, .. })) = unmet else { return Ok(()) };
     let can_be_met = !matches!(status, CheckStatus::NotApplicable | CheckStatus::Manual | CheckStatus::Info);
     Err(unmet_hold(format!("it needs {name} to pass, which was {status} in the last scan"), can_be_met))
 }

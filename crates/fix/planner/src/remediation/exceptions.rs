@@ -24,12 +24,11 @@ pub fn hold(index: &Index, members: &Members, assessment: &Assessment) -> Option
             .filter(|(node, _)| !passes_while_others_fail(check, node))
             .collect();
         let message = if let Some((_, exception)) = excepted.first() {
+            let nodes = list_names(excepted.iter().map(|(node, _)| *node));
+            let (name, expires) = (&exception.name, &exception.expires);
             format!(
-                "it would reach {}, where the exception {} accepts the failure until {}; to go ahead, \
-                 delete the exception, or move those nodes to a pool that does not take this fix",
-                list_names(excepted.iter().map(|(node, _)| *node)),
-                exception.name,
-                exception.expires
+                "it would reach {nodes}, where the exception {name} accepts the failure until {expires}; to go ahead, \
+                 delete the exception, or move those nodes to a pool that does not take this fix"
             )
         } else {
             let is_for_nodes = is_machine_config(&change.address) || is_kubelet_config(&change.address);

@@ -43,11 +43,7 @@ impl<'a> StatusContext<'a> {
     pub fn conflicts(&self, assessment: &Assessment) -> Vec<Conflict> {
         let configs = &self.index.world.machine_configs;
         // One that is not stored yet is about to be written by a remediation.
-        let is_fix = |config: &str| {
-            configs
-                .get(config)
-                .is_none_or(|config| config["metadata"]["annotations"][keys::REMEDIATION].is_string())
-        };
+        let is_fix = |config: &str| configs.get(config).is_none_or(object::is_created_by_fix);
         let (own, mut found) = (name(assessment.stored), BTreeSet::new());
         for part in &assessment.parts {
             if is_machine_config(&part.address) {
@@ -92,11 +88,9 @@ pub fn failed(
     now: Timestamp,
 ) -> RemediationStatus {
     let mut status = remediation.status.clone();
-    let hold = match refused {
-        true => Hold::new(RemediationState::Error, REFUSED, why),
-        false => Hold::new(RemediationState::Pending, RETRYING, why),
-    };
-    set_unwritten(&mut status, &hold, now);
+    let (state, reason) =
+        if refused { (RemediationState::Error, REFUSED) } else { (RemediationState::Pending, RETRYING) };
+    set_unwritten(&mut status, &Hold::new(state, reason, why), now);
     status
 }
 
@@ -108,7 +102,6 @@ fn set_unwritten(status: &mut RemediationStatus, Hold { state, reason, message }
     [ROLLED_OUT, VERIFIED, CONFLICT].into_iter().for_each(|later| status.conditions.remove(later));
 }
 
-/// Computes the status that the remediation should have.
 pub fn status(context: &StatusContext, assessment: &Assessment, now: Timestamp) -> RemediationStatus {
     use RemediationState::*;
     let Assessment { stored, intended, changes, hold, drifted, repairs, .. } = assessment;

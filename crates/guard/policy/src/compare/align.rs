@@ -46,11 +46,10 @@ pub fn align(
             (old < old_count).then_some((1, (1, 0))),
             (new < new_count).then_some((1, (0, 1))),
         ];
-        let totals = steps
-            .into_iter()
-            .flatten()
-            .map(|(cost, step)| (cost + best[cell(old + step.0, new + step.1)].0, step));
-        best[cell(old, new)] = totals.min_by_key(|(total, _)| *total).unwrap_or_default();
+        let total =
+            |(cost, step): (_, (usize, usize))| (cost + best[cell(old + step.0, new + step.1)].0, step);
+        let cheapest = steps.into_iter().flatten().map(total).min_by_key(|(total, _): &(usize, _)| *total);
+        best[cell(old, new)] = cheapest.unwrap_or_default();
     }
     let (mut old, mut new, mut pairs) = (0, 0, Vec::new());
     while (old, new) != (old_count, new_count) {

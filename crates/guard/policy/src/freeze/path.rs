@@ -19,7 +19,6 @@ pub enum Segment {
 #[derive(Clone, Debug, PartialEq)]
 pub struct Path(pub Vec<Segment>);
 
-/// Why a text is not a path that a policy can use.
 #[derive(Debug, PartialEq, thiserror::Error)]
 pub enum PathError {
     #[error("a quoted key is not closed")]
@@ -117,7 +116,6 @@ impl Path {
     }
 }
 
-/// Why a path does not fit a kind's schema.
 #[derive(Debug, thiserror::Error)]
 pub enum SchemaMismatch {
     #[error("a string has no field {0:?}{QUOTE_KEYS}")]

@@ -10,7 +10,6 @@ pub const GROUP: &str = "stanchion.dev";
 pub const VERSION: &str = "v1";
 pub const PLURAL: &str = "freezepolicies";
 
-/// The FreezePolicy kind, for building API paths.
 pub fn policies() -> Kind {
     Kind::named(GROUP, VERSION, PLURAL)
 }

@@ -31,7 +31,6 @@ struct Phase {
     mutable: Vec<Path>,
 }
 
-/// One rule that a change breaks.
 pub struct Violation {
     /// Describes the rule. It goes to logs, so it holds no value from the object.
     pub rule: String,
@@ -132,11 +131,10 @@ impl Rules {
             violations.push(Violation { rule, lines });
         }
         violations.retain(|violation| !violation.lines.is_empty());
-        for Violation { lines, .. } in
-            violations.iter_mut().filter(|violation| violation.lines.len() > MAX_LINES)
-        {
-            lines.truncate(MAX_LINES);
-            lines.push("and more".to_owned());
+        for Violation { lines, .. } in &mut violations {
+            if lines.len() > MAX_LINES {
+                lines.splice(MAX_LINES.., ["and more".to_owned()]);
+            }
         }
         violations
     }
@@ -163,9 +161,8 @@ impl Rules {
             Some(_) if self.spec.target.is_secret() => "<hidden>".to_owned(),
             Some(value) => {
                 let text = Value::from(value).to_string();
-                text.char_indices()
-                    .nth(MAX_VALUE_LENGTH)
-                    .map_or(text.clone(), |(end, _)| format!("{}...", &text[..end]))
+                let cut = text.char_indices().nth(MAX_VALUE_LENGTH);
+                cut.map(|(end, _)| format!("{}...", &text[..end])).unwrap_or(text)
             }
         };
         let [old, new] = [old, new].map(|value| Borrowed::deserialize(value).expect("JSON is JSON"));

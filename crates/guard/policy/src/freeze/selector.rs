@@ -23,10 +23,8 @@ pub fn compile(selector: &LabelSelector) -> Result<Selector, SelectorError> {
     for requirement in selector.match_expressions.iter().flatten() {
         let values = requirement.values.as_deref().unwrap_or_default();
         check_label_syntax(&requirement.key, values)?;
-        if !matches!(
-            (requirement.operator.as_str(), values),
-            ("In" | "NotIn", [_, ..]) | ("Exists" | "DoesNotExist", [])
-        ) {
+        let operator = requirement.operator.as_str();
+        if !matches!((operator, values), ("In" | "NotIn", [_, ..]) | ("Exists" | "DoesNotExist", [])) {
             return Err(SelectorError::Operator);
         }
     }

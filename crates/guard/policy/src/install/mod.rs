@@ -161,9 +161,8 @@ fn only_removes_finalizers(text: &str) -> bool {
     let Ok(Review::<Value> { request, .. }) = serde_json::from_str(text) else { return false };
     let (Some(mut old), Some(mut new)) = (request.old_object, request.object) else { return false };
     let [before, after] = [&mut old, &mut new].map(|object| {
-        let Some(metadata) = object.get_mut("metadata").and_then(Value::as_object_mut) else {
-            return Value::Null;
-        };
+        let metadata = object.get_mut("metadata").and_then(Value::as_object_mut);
+        let Some(metadata) = metadata else { return Value::Null };
         metadata.remove("managedFields");
         metadata.remove("resourceVersion");
         metadata.remove("finalizers").unwrap_or_default()

@@ -10,6 +10,7 @@ const fn field(key: &'static str, name: &'static str, shape: Shape) -> Field {
 const NAME: Field = field("name", "Name", Text);
 const NAMESPACE: Field = field("namespace", "Namespace", Text);
 const CIDR: Field = field("cidr", "CIDR", Text);
+const HOST_PREFIX: Field = field("hostPrefix", "HostPrefix", Integer);
 const REFERENCE: Shape = Record(&[NAME]);
 const TEXTS: Shape = List(&Text);
 const POOL: Shape = Record(&[field("hyperthreading", "Hyperthreading", Text), NAME]);
@@ -22,11 +23,7 @@ const CLUSTER_METADATA: Shape = Record(&[
 ]);
 const NETWORKING: Shape = Record(&[
     field("machineNetwork", "MachineNetwork", List(&Record(&[CIDR]))),
-    field(
-        "clusterNetwork",
-        "ClusterNetwork",
-        List(&Record(&[CIDR, field("hostPrefix", "HostPrefix", Integer)])),
-    ),
+    field("clusterNetwork", "ClusterNetwork", List(&Record(&[CIDR, HOST_PREFIX]))),
     field("serviceNetwork", "ServiceNetwork", TEXTS),
     field("networkType", "NetworkType", Text),
     field("userManagedNetworking", "UserManagedNetworking", Pointer(&Boolean)),

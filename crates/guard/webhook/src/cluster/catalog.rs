@@ -36,7 +36,6 @@ impl Reader<'_> {
 }
 
 impl Cluster {
-    /// The catalog from the latest discovery.
     pub fn catalog(&self) -> Arc<Catalog> {
         self.catalog.borrow().clone()
     }

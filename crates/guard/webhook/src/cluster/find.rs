@@ -14,10 +14,8 @@ impl Reader<'_> {
             return Ok(self.get::<Volume>(&kind.path("", name)).await?.map(Meta::from));
         }
         let is_wanted = |object: &Object| object.metadata.name == name;
-        Ok(self
-            .find_named(&kind.collection(namespace), name, Detail::Metadata, is_wanted)
-            .await?
-            .map(Meta::from))
+        let found = self.find_named(&kind.collection(namespace), name, Detail::Metadata, is_wanted).await?;
+        Ok(found.map(Meta::from))
     }
 
     /// Reads a whole object by listing its name.

@@ -49,7 +49,6 @@ pub struct Follower {
 type Sender = mpsc::Sender<(Arc<Kind>, Scope, Change)>;
 
 impl Follower {
-    /// Starts a task that watches `kind` and sends its changes to `sender`.
     pub fn start(cluster: Arc<Cluster>, kind: Arc<Kind>, scope: Scope, sender: Sender) -> Self {
         let task = tokio::spawn(Watch { cluster, kind: kind.clone(), scope, sender }.run()).abort_handle();
         Self { kind, task }

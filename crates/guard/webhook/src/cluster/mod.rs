@@ -85,7 +85,6 @@ impl Reader<'_> {
         self.fetch(path, JSON).await
     }
 
-    /// Reads only the metadata of the object at `path`.
     pub async fn metadata(self, path: &str) -> anyhow::Result<Option<Meta>> {
         Ok(self.fetch::<Object>(path, METADATA).await?.map(|object| object.metadata))
     }
@@ -133,7 +132,6 @@ impl Reader<'_> {
         }
     }
 
-    /// Sends one GET, and returns its status and body.
     async fn get_once(self, path: &str, accept: &str) -> anyhow::Result<(StatusCode, Vec<u8>)> {
         let request = http::Request::get(path).header(ACCEPT, accept).body(Vec::new().into())?;
         let (head, mut body) = self.cluster.client.send(request).await?.into_parts();

@@ -54,11 +54,8 @@ impl Pages<'_> {
     /// Reads the next page. A kind that is not served has no pages, and leaves `resource_version` empty.
     pub async fn next<T: DeserializeOwned>(&mut self) -> anyhow::Result<Option<Vec<T>>> {
         let Some(url) = self.pager.next_uri() else { return Ok(None) };
-        let _permit = if self.queued {
-            Some(self.reader.in_time(self.reader.cluster.pages.acquire()).await??)
-        } else {
-            None
-        };
+        let queue = || self.reader.in_time(self.reader.cluster.pages.acquire());
+        let _permit = if self.queued { Some(queue().await??) } else { None };
         let Some(page) = self.reader.fetch::<Page<T>>(&url, self.accept).await? else {
             ensure!(!self.started, "the kind went away while it was being listed");
             self.pager.advance("")?;
@@ -92,7 +89,6 @@ impl Pages<'_> {
         self.pager.next_uri().is_some()
     }
 
-    /// Reads all remaining pages.
     pub async fn all<T: DeserializeOwned>(&mut self) -> anyhow::Result<Vec<T>> {
         let mut all = Vec::new();
         while let Some(items) = self.next().await? {

@@ -6,7 +6,7 @@ mod store;
 use std::sync::Arc;
 use std::time::Duration;
 
-use anyhow::{Context, bail};
+use anyhow::{Context, Result, bail};
 use kube::core::SelectorExt;
 use serde::Deserialize;
 use serde_json::Value;
@@ -85,17 +85,13 @@ pub async fn check_update(
 }
 
 /// Reads and binds a policy that another replica registered before this one saw it.
-async fn read_policy(reader: Reader<'_>, name: &str) -> anyhow::Result<Option<Arc<Policy>>> {
+async fn read_policy(reader: Reader<'_>, name: &str) -> Result<Option<Arc<Policy>>> {
     let Some(written) = reader.get(&policies().path("", name)).await? else { return Ok(None) };
     Ok(Some(Arc::new(bind_with_retries(reader, &written).await?)))
 }
 
 /// Runs a policy's rules on an update. A change to `scale` is checked as a change to the scaled object.
-async fn enforce(
-    reader: Reader<'_>,
-    policy: &Policy,
-    request: &mut Request<Value>,
-) -> anyhow::Result<Verdict> {
+async fn enforce(reader: Reader<'_>, policy: &Policy, request: &mut Request<Value>) -> Result<Verdict> {
     if policy.rules.spec.exempt.includes(&request.user_info)
         || request.operation != Operation::Update
         || request.resource.qualified() != policy.kind.resource()

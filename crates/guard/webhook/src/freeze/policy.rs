@@ -43,9 +43,8 @@ impl Policy {
     /// Compiles a policy, and resolves its target among the kinds that the cluster serves.
     pub async fn bind(reader: Reader<'_>, written: &FreezePolicy) -> Result<Self, PolicyError> {
         if written.name().len() > MAX_NAME {
-            return Err(PolicyError::Invalid(anyhow!(
-                "metadata.name: it is over the limit of {MAX_NAME} letters"
-            )));
+            let too_long = anyhow!("metadata.name: it is over the limit of {MAX_NAME} letters");
+            return Err(PolicyError::Invalid(too_long));
         }
         let spec = written.spec.clone();
         let rules =
@@ -72,10 +71,8 @@ impl Policy {
         let schema =
             read_schema(reader, &self.kind).await.with_context(context).map_err(PolicyError::LookupFailed)?;
         let rules = self.rules.clone();
-        run_blocking(move || Ok(rules.check_fields(schema.root())?))
-            .await
-            .flatten()
-            .map_err(PolicyError::UnknownField)
+        let checked = run_blocking(move || Ok(rules.check_fields(schema.root())?)).await;
+        checked.flatten().map_err(PolicyError::UnknownField)
     }
 }
 

@@ -14,7 +14,6 @@ use tokio::time::{sleep, timeout};
 use super::policy::{Policy, PolicyError};
 use crate::cluster::{Cluster, Detail, Follower, Reader, Scope};
 
-/// The stored policies, by name.
 pub type Policies = BTreeMap<String, Arc<Entry>>;
 
 pub struct Entry {
@@ -56,15 +55,10 @@ pub async fn keep_policies(cluster: Arc<Cluster>, output: watch::Sender<Option<A
     }
 }
 
-/// Lists and compiles all stored policies.
 async fn load(cluster: &Cluster, before: &Policies) -> anyhow::Result<Policies> {
-    let stored = cluster
-        .unhurried()
-        .list(&policies().collection(""), &[], Detail::Whole)
-        .all::<FreezePolicy>()
-        .await?;
+    let mut pages = cluster.unhurried().list(&policies().collection(""), &[], Detail::Whole);
     let mut loaded = Policies::new();
-    for written in stored {
+    for written in pages.all::<FreezePolicy>().await? {
         let known = before.get(written.name()).map(Arc::as_ref);
         loaded
             .insert(written.name().to_owned(), Arc::new(load_one(cluster.unhurried(), written, known).await));
@@ -135,11 +129,8 @@ impl Entry {
             }
         };
         if let Err(error) = sent.await {
-            tracing::warn!(
-                "cannot set the status of FreezePolicy {}: {}",
-                self.written.name(),
-                describe(&error)
-            );
+            let name = self.written.name();
+            tracing::warn!("cannot set the status of FreezePolicy {name}: {}", describe(&error));
         }
     }
 }

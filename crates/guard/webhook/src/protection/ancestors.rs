@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use anyhow::{Context, anyhow};
+use anyhow::{Context, Result, anyhow};
 use futures::{StreamExt, stream};
 use stanchion_policy::Meta;
 use stanchion_policy::protection::{Id, Node, OwnerGraph, SearchedKinds};
@@ -21,7 +21,7 @@ pub async fn read_ancestors(
     kinds: &SearchedKinds,
     graph: &mut OwnerGraph,
     ids: &[Id],
-) -> anyhow::Result<()> {
+) -> Result<()> {
     let catalog = &reader.cluster.catalog();
     let (mut tried, mut outcome) = (BTreeSet::new(), Ok(()));
     for _ in 0..MAX_DEPTH {
@@ -43,12 +43,7 @@ pub async fn read_ancestors(
     Err(anyhow!("a chain of owners is over the limit of {MAX_DEPTH}"))
 }
 
-async fn read_node(
-    reader: Reader<'_>,
-    kinds: &SearchedKinds,
-    catalog: &Catalog,
-    id: &Id,
-) -> anyhow::Result<Node> {
+async fn read_node(reader: Reader<'_>, kinds: &SearchedKinds, catalog: &Catalog, id: &Id) -> Result<Node> {
     match catalog.resource(&id.resource).filter(|kind| kinds.includes(kind) && id.is_valid_for(kind)) {
         Some(kind) => {
             Ok(read_metadata(reader, kind, id).await?.map_or(Node::Gone, |meta| Node::new(&meta, catalog)))
@@ -57,6 +52,6 @@ async fn read_node(
     }
 }
 
-pub async fn read_metadata(reader: Reader<'_>, kind: &Kind, id: &Id) -> anyhow::Result<Option<Meta>> {
+pub async fn read_metadata(reader: Reader<'_>, kind: &Kind, id: &Id) -> Result<Option<Meta>> {
     reader.find(kind, &id.namespace, &id.name).await.with_context(|| format!("cannot read {id}"))
 }

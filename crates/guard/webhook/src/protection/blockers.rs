@@ -18,7 +18,6 @@ use crate::cluster::{DEFINITIONS, Detail, Kind, NAMESPACES, Reader};
 /// A consistent list can wait 100 ms for the API server's cache, and a cluster can have hundreds of kinds.
 pub const KINDS_AT_ONCE: usize = 24;
 
-/// The deletion that is being checked.
 pub struct Deletion<'a> {
     pub id: Id,
     pub meta: &'a Meta,
@@ -132,9 +131,8 @@ async fn list_protected(lister: &Lister<'_>, kind: &Kind, namespace: &str) -> an
     // Whether `Cascading` protects an object depends on more than its metadata.
     let selector = format!("{LABEL}=Cascading");
     let mut pages = reader.list(&kind.collection(namespace), &[("labelSelector", &selector)], Detail::Whole);
-    while let Some(objects) =
-        pages.next::<Value>().await.with_context(|| format!("cannot list {resource}"))?
-    {
+    let cannot_list = || format!("cannot list {resource}");
+    while let Some(objects) = pages.next::<Value>().await.with_context(cannot_list)? {
         for object in objects {
             let meta = Meta::of(&object);
             let id = Id::of(&resource, &meta);

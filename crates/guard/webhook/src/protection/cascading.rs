@@ -1,5 +1,6 @@
 //! `Cascading`: an object is protected for as long as it is in use. Everything is counted afresh.
 
+use anyhow::Result;
 use serde::Deserialize;
 use serde_json::Value;
 use stanchion_policy::protection::wording::{FORBIDDEN, MAX_NAMED};
@@ -25,12 +26,7 @@ pub async fn check(reader: Reader<'_>, id: &Id, version: &str, object: &Value) -
 }
 
 /// An object's replica count, from `spec.replicas` or from where its CRD's `scale` subresource points.
-pub async fn replicas(
-    reader: Reader<'_>,
-    id: &Id,
-    version: &str,
-    object: &Value,
-) -> anyhow::Result<Option<i64>> {
+pub async fn replicas(reader: Reader<'_>, id: &Id, version: &str, object: &Value) -> Result<Option<i64>> {
     if let Some(replicas) = spec_replicas(object) {
         return Ok(Some(replicas));
     }
@@ -87,17 +83,15 @@ async fn count(
     namespace: &str,
     selectors: &[(&str, &str)],
     phase: Option<&str>,
-) -> anyhow::Result<Count> {
+) -> Result<Count> {
     // One object is enough to refuse, so an exact count gets only half of the remaining time.
     let enough = reader.halfway().deadline;
     let detail = if phase.is_some() { Detail::Whole } else { Detail::Metadata };
     let mut pages = reader.list(&kind.collection(namespace), selectors, detail);
     let mut count = Count::default();
     while let Some(items) = pages.next::<Item>().await? {
-        for item in items
-            .iter()
-            .filter(|item| !item.metadata.is_terminating() && item.status.phase.as_deref() == phase)
-        {
+        let counts = |item: &&Item| !item.metadata.is_terminating() && item.status.phase.as_deref() == phase;
+        for item in items.iter().filter(counts) {
             count.total += 1;
             if count.first.len() < MAX_NAMED {
                 count.first.push(Id::of(&kind.resource(), &item.metadata));
@@ -116,13 +110,8 @@ impl Count {
             return Ok(());
         }
         let note = if self.stopped_early { "; counting stopped there" } else { "" };
-        let named = wording::list_ids(&self.first, self.total > self.first.len());
-        Err(wording::in_use(
-            id,
-            &format!("{what} {}>0", self.total),
-            Some(&(named + note)),
-            "delete those first",
-        ))
+        let named = wording::list_ids(&self.first, self.total > self.first.len()) + note;
+        Err(wording::in_use(id, &format!("{what} {}>0", self.total), Some(&named), "delete those first"))
     }
 }
 

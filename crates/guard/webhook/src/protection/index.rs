@@ -17,7 +17,6 @@ use crate::cluster::{Catalog, Change, Cluster, Follower, Kind, Scope};
 
 const RETRY: Duration = Duration::from_secs(5);
 
-/// The index's latest result.
 #[derive(Clone, Default)]
 pub struct IndexState {
     /// `None` until every kind has been tried once.
@@ -33,7 +32,6 @@ impl IndexState {
     }
 }
 
-/// What the index knows at one moment.
 pub struct Snapshot {
     pub holders: Holders,
     /// The protected objects that depend on each holder, except those directly in a namespace or CRD.
@@ -120,12 +118,10 @@ impl Index {
             let watched = match before.remove(&kind.resource()) {
                 Some(watched) if watched.follower.kind == *kind => watched,
                 Some(watched) => KindWatch { follower: follow(), ..watched },
-                None => KindWatch {
-                    follower: follow(),
-                    protected: BTreeMap::new(),
-                    listed: false,
-                    failing: false,
-                },
+                None => {
+                    let (protected, listed, failing) = Default::default();
+                    KindWatch { follower: follow(), protected, listed, failing }
+                }
             };
             self.watches.insert(kind.resource(), watched);
         }
@@ -220,16 +216,15 @@ impl Index {
     fn follow_ancestors(&mut self, resources: BTreeSet<&str>) {
         self.ancestors.retain(|resource, _| resources.contains(resource.as_str()));
         for resource in resources {
-            if let Some(watched) =
-                self.watches.get(resource).filter(|_| !self.ancestors.contains_key(resource))
+            if let Some(watched) = self.watches.get(resource)
+                && !self.ancestors.contains_key(resource)
             {
-                self.ancestors
-                    .insert(resource.to_owned(), self.follow(&watched.follower.kind, Scope::Changes));
+                let follower = self.follow(&watched.follower.kind, Scope::Changes);
+                self.ancestors.insert(resource.to_owned(), follower);
             }
         }
     }
 
-    /// Starts a watch whose changes come to this index.
     fn follow(&self, kind: &Arc<Kind>, scope: Scope) -> Follower {
         Follower::start(self.cluster.clone(), kind.clone(), scope, self.sender.clone())
     }

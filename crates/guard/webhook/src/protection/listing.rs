@@ -71,12 +71,12 @@ impl Lister<'_> {
         };
         // The API server refuses a selector while its cache of a kind cannot fill, as when one object
         // anywhere needs a conversion webhook that is down. It still serves a plain list, from etcd.
-        match selected {
-            Some(objects) => Ok(objects),
-            None => list(self.reader, kind, namespace, "")
-                .await
-                .with_context(|| format!("cannot list {}", kind.resource())),
+        if let Some(objects) = selected {
+            return Ok(objects);
         }
+        list(self.reader, kind, namespace, "")
+            .await
+            .with_context(|| format!("cannot list {}", kind.resource()))
     }
 
     /// Takes a namespace's objects from a kind's shared list, which is first read again if it is too old.

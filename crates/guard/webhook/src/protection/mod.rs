@@ -120,7 +120,6 @@ impl DeletionGuard {
     }
 }
 
-/// The object that a request deletes, if it is a deletion.
 fn deleted_object<O>(request: &Request<O>) -> Result<Option<&O>, Box<Refusal>> {
     if request.operation != Operation::Delete || !request.sub_resource.is_empty() {
         return Ok(None);
@@ -133,7 +132,6 @@ fn bound_volume_name(claim: &Value) -> Option<String> {
     Id::new(VOLUMES, "", name).is_valid_for(&Kind::volumes()).then(|| name.to_owned())
 }
 
-/// Decodes the whole deleted object from the review's text.
 fn whole_old_object(text: &str) -> Result<Value, Box<Refusal>> {
     let review = serde_json::from_str::<Review<Value>>(text);
     let review = review.map_err(|error| Refusal::new(Cause::Undecodable, error.to_string()))?;

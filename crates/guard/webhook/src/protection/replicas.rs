@@ -3,7 +3,7 @@
 
 use std::sync::Arc;
 
-use anyhow::{Context, bail};
+use anyhow::{Context, Result, bail};
 use k8s_openapi::api::authorization::v1::ResourceAttributes;
 use serde_json::Value;
 use stanchion_policy::protection::{Id, wording};
@@ -57,7 +57,7 @@ impl DeletionGuard {
         id: &Id,
         meta: &Meta,
         object: &Value,
-    ) -> anyhow::Result<Option<(Id, Parent)>> {
+    ) -> Result<Option<(Id, Parent)>> {
         let user = &request.user_info;
         if meta.is_terminating() || BUILT_IN_CONTROLLERS.contains(&user.username.as_str()) {
             return Ok(None);
@@ -75,7 +75,7 @@ impl DeletionGuard {
     }
 
     /// Finds the nearest protected object among `parent` and its chain of controlling owners.
-    async fn first_protected(&self, reader: Reader<'_>, parent: &Parent) -> anyhow::Result<Option<Id>> {
+    async fn first_protected(&self, reader: Reader<'_>, parent: &Parent) -> Result<Option<Id>> {
         let mut above = None;
         for _ in 0..MAX_DEPTH {
             let Parent { kind, id, meta } = above.as_ref().unwrap_or(parent);
@@ -89,7 +89,7 @@ impl DeletionGuard {
     }
 
     /// Reads the controlling owner, unless it is gone, is being deleted, or its kind is not searched.
-    async fn find_parent(&self, reader: Reader<'_>, meta: &Meta) -> anyhow::Result<Option<Parent>> {
+    async fn find_parent(&self, reader: Reader<'_>, meta: &Meta) -> Result<Option<Parent>> {
         let Some(owner) = meta.owner_references.iter().find(|owner| owner.controller == Some(true)) else {
             return Ok(None);
         };
@@ -117,11 +117,7 @@ fn is_custom(kind: &Kind) -> bool {
 
 /// Whether `user` is the parent's controller. Unless an annotation names that, it is taken to be a service
 /// account that may write the parent's status, but not an all-powerful one, which could be a pipeline's.
-async fn is_controller(
-    reader: Reader<'_>,
-    user: &User,
-    Parent { kind, id, meta }: &Parent,
-) -> anyhow::Result<bool> {
+async fn is_controller(reader: Reader<'_>, user: &User, Parent { kind, id, meta }: &Parent) -> Result<bool> {
     if !is_custom(kind) {
         return Ok(false);
     }

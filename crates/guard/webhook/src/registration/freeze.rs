@@ -29,12 +29,8 @@ pub fn install_hook() -> Hook {
     );
     let name = "agentclusterinstallvalidators.admission.agentinstall.openshift.io".to_owned();
     let rules = vec![rule(&["CREATE", "UPDATE"], install::GROUP, install::VERSION, &[install::PLURAL])];
-    Hook::new(
-        name,
-        api_service::PATH,
-        rules,
-        vec![("not-only-removing-finalizers", format!("!({releases})"))],
-    )
+    let conditions = vec![("not-only-removing-finalizers", format!("!({releases})"))];
+    Hook::new(name, api_service::PATH, rules, conditions)
 }
 
 /// The webhook that validates FreezePolicies themselves.
@@ -47,9 +43,7 @@ pub fn policies_hook() -> Hook {
 
 /// The name of the policy that the webhook with this name enforces.
 pub fn policy_of(webhook: &str) -> Option<&str> {
-    webhook
-        .strip_suffix(".freeze.stanchion.dev")
-        .or_else(|| webhook.strip_suffix(".freeze-scale.stanchion.dev"))
+    [".freeze.stanchion.dev", ".freeze-scale.stanchion.dev"].iter().find_map(|end| webhook.strip_suffix(end))
 }
 
 /// The webhooks that enforce one policy. They skip objects in `own_namespace` whose names start with

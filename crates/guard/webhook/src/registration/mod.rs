@@ -63,15 +63,8 @@ pub struct Registrar {
 impl Registrar {
     pub fn new(inputs: Inputs, certificates: Certificates, reachable: watch::Sender<bool>) -> Self {
         let api = Api::all(inputs.cluster.client.clone());
-        Self {
-            inputs,
-            certificates,
-            api,
-            inherited: None,
-            last_written: None,
-            differs_since: None,
-            reachable,
-        }
+        let (inherited, last_written, differs_since) = (None, None, None);
+        Self { inputs, certificates, api, inherited, last_written, differs_since, reachable }
     }
 
     /// The time between two reconciliations when nothing changes.
@@ -94,12 +87,8 @@ impl Registrar {
             if let Some(error) = kept.err().filter(|error| failures >= 3 || !is_conflict(error)) {
                 tracing::warn!("{}", describe(&error));
             }
-            let next = Instant::now()
-                + if failures == 0 {
-                    self.period()
-                } else {
-                    Backoff::new(WRITE_INTERVAL, self.period()).with_factor(1.25).delay(failures)
-                };
+            let backoff = Backoff::new(WRITE_INTERVAL, self.period()).with_factor(1.25);
+            let next = Instant::now() + if failures == 0 { self.period() } else { backoff.delay(failures) };
             sleep(WRITE_INTERVAL).await;
             let has_changed = |indexed: &IndexState| {
                 indexed.holders() != holders.as_ref().map(|(known, complete)| (known, *complete))
@@ -178,9 +167,8 @@ impl Registrar {
         let mut hooks = deletion::hooks(holders, &cluster.catalog());
         hooks.extend(settings.install_rules.map(|_| freeze::install_hook()));
         hooks.push(freeze::policies_hook());
-        for policy in
-            policies.iter().flat_map(|policies| policies.values()).filter_map(|entry| entry.policy.as_ref())
-        {
+        let entries = policies.iter().flat_map(|policies| policies.values());
+        for policy in entries.filter_map(|entry| entry.policy.as_ref()) {
             hooks.extend(freeze::policy_hooks(policy, namespace, &settings.name));
         }
         let key = self.caller_key(stored);

@@ -47,6 +47,8 @@ impl Metrics {
         let dropped = IntCounter::new("stanchion_guard_dropped_events_total", "Refusals that got no Event")?;
         let (verdict, cause) = (["guard", "verdict"], ["guard", "cause"]);
         let (name, workload) = (["name", "username"], ["kind_namespace_name", "username"]);
+        let protected = "Protected objects of the searched kinds";
+        let registered = "1 if certificates and webhooks were last kept without error";
         Ok(Self {
             reviews: counters("stanchion_guard_reviews_total", "Reviews, without dry runs", &verdict)?,
             durations: add(&registry, HistogramVec::new(durations, &["guard"])?)?,
@@ -57,15 +59,9 @@ impl Metrics {
             series: Mutex::default(),
             hasher: RandomState::default(),
             dropped_events: add(&registry, dropped)?,
-            protected_objects: gauge(
-                "stanchion_guard_protected_objects",
-                "Protected objects of the searched kinds",
-            )?,
+            protected_objects: gauge("stanchion_guard_protected_objects", protected)?,
             failing_kinds: gauge("stanchion_guard_failing_kinds", "Searched kinds that cannot be followed")?,
-            registered: gauge(
-                "stanchion_guard_registered",
-                "1 if certificates and webhooks were last kept without error",
-            )?,
+            registered: gauge("stanchion_guard_registered", registered)?,
             registry,
         })
     }

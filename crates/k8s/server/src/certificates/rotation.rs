@@ -7,7 +7,6 @@ use serde::{Deserialize, Serialize};
 use super::Credentials;
 use super::issue::Generation;
 
-/// The timing of rotations.
 #[derive(Clone, Copy, Debug)]
 pub struct Schedule {
     /// A rotation starts when two thirds of this have passed.
@@ -105,16 +104,14 @@ impl Rotation {
             Stage::Steady if due || observed.rotation_requested => {
                 stay(Stage::Introducing { next: issue()?, published: None })
             }
-            Stage::Introducing { next, published } => match published {
-                _ if !observed.published.contains(&next.ca) => {
-                    stay(Stage::Introducing { next: next.clone(), published: None })
+            Stage::Introducing { next, published } => {
+                let is_published = observed.published.contains(&next.ca);
+                let published = is_published.then(|| published.unwrap_or(observed.now));
+                match published {
+                    Some(since) if waited(since) => switch_to(next.clone()),
+                    _ => stay(Stage::Introducing { next: next.clone(), published }),
                 }
-                Some(since) if waited(*since) => switch_to(next.clone()),
-                _ => stay(Stage::Introducing {
-                    next: next.clone(),
-                    published: published.or(Some(observed.now)),
-                }),
-            },
+            }
             Stage::Retiring { since, .. } if waited(*since) => stay(Stage::Steady),
             _ => stay(stage.clone()),
         };
@@ -134,9 +131,8 @@ impl Rotation {
     }
 }
 
-/// A duration in seconds, capped so that dates stay valid.
+/// A duration in seconds, capped at over a century so that a certificate can still hold the date.
 fn seconds(duration: Duration) -> i64 {
-    // Over a century, and still a date that a certificate can hold.
     u32::try_from(duration.as_secs()).unwrap_or(u32::MAX).into()
 }
 

@@ -27,13 +27,8 @@ pub struct SecretKeeper {
 impl SecretKeeper {
     /// `names` are the DNS names and addresses that callers use.
     pub fn new(client: Client, namespace: &str, name: &str, names: Vec<String>, schedule: Schedule) -> Self {
-        Self {
-            secrets: Api::namespaced(client, namespace),
-            name: name.to_owned(),
-            names,
-            schedule,
-            last: None,
-        }
+        let secrets = Api::namespaced(client, namespace);
+        Self { secrets, name: name.to_owned(), names, schedule, last: None }
     }
 
     /// Takes the rotation's next step, if one is due, and returns what to serve and publish.

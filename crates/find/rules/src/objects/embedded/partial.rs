@@ -132,11 +132,8 @@ fn fields_of(map: &Value, type_name: &str, always_kept: &[&str]) -> Vec<(Value, 
         }
         None => always_kept.iter().chain(&["securityContext"]).any(|name| resembles(key, name)),
     };
-    map.entries()
-        .iter()
-        .filter(|(key, value)| is_kept(key.as_str().unwrap_or_default(), value))
-        .cloned()
-        .collect()
+    let entries = map.entries().iter();
+    entries.filter(|(key, value)| is_kept(key.as_str().unwrap_or_default(), value)).cloned().collect()
 }
 
 /// Merges a Tekton step over its template. The template's top-level lists are left out, since they are
@@ -144,10 +141,10 @@ fn fields_of(map: &Value, type_name: &str, always_kept: &[&str]) -> Vec<(Value, 
 fn apply_step_template(base: &Value, over: &Value) -> Value {
     fn merged(base: &Value, over: &Value) -> Value {
         let (Value::Map(below), Value::Map(above)) = (base, over) else { return over.clone() };
-        let above = above
-            .iter()
-            .map(|(key, value)| (key.clone(), merged(base.at(&[key.as_str().unwrap_or_default()]), value)));
-        Value::map(below.iter().cloned().chain(above))
+        let merge = |key: &Value, value| merged(base.at(&[key.as_str().unwrap_or_default()]), value);
+        Value::map(
+            below.iter().cloned().chain(above.iter().map(|(key, value)| (key.clone(), merge(key, value)))),
+        )
     }
     let defaults = base.entries().iter().filter(|(_, value)| !matches!(value, Value::List(_)));
     merged(&Value::map(defaults.cloned()), over)

@@ -110,9 +110,8 @@ pub(super) fn has_program(map: &Value) -> bool {
 /// Whether a map sets a host namespace, a security context or a host path volume.
 pub(super) fn has_pod_settings(map: &Value) -> bool {
     let is_scalar = |key| matches!(map.at(&[key]), Value::Bool(_) | Value::Text(_));
+    let has_members = |key| !map.at(&[key]).entries().is_empty();
     HOST_NAMESPACES.into_iter().any(is_scalar)
-        || ["securityContext", "podSecurityContext"]
-            .into_iter()
-            .any(|key| !map.at(&[key]).entries().is_empty())
+        || ["securityContext", "podSecurityContext"].into_iter().any(has_members)
         || map.at(&["volumes"]).items().iter().any(|volume| volume.get("hostPath").is_some())
 }
