@@ -97,3 +97,12 @@ metadata:
 roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: stanchion-guard}
 subjects:
   - {kind: ServiceAccount, name: stanchion-guard, namespace: openshift-compliance}
+---
+# Bind this to whoever scrapes the metrics.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: stanchion-metrics-reader
+rules:
+  - nonResourceURLs: [/metrics]
+    verbs: [get]

@@ -23,6 +23,8 @@ need_node_root() {
     "$maker" --content "$STANCHION_TOOLS/trixie/content/ssg-rhcos4-ds.xml" rhcos4 1 "$partial/root" >/dev/null
     # These repeat other files' audit rules, so that emptying a rule's own file would not make it fail.
     rm -f "$partial"/root/etc/audit/rules.d/{50-site,75-*_unsuccessful_file_modification}.rules
+    # modprobe obeys a module's first `install` line, so one of these would outrank a fix.
+    sed -i '/^install /d' "$partial/root/etc/modprobe.d/50-site.conf"
     # Another ./dev up may have been quicker.
     mv --no-target-directory "$partial/root" "$NODE_ROOT" 2>/dev/null || [[ -d $NODE_ROOT ]]
     rm -rf "$partial"

@@ -74,6 +74,9 @@ pub struct Report {
     pub score: Option<f64>,
     pub summary: BTreeMap<Verdict, usize>,
     pub warnings: Vec<String>,
+    /// Whether part of the target, such as a broken manifest, was not checked. The warnings name it.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub incomplete: bool,
     pub findings: Vec<Finding>,
     /// The rules' descriptions, keyed by the findings' `id`. Not every rule has one.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
@@ -102,6 +105,7 @@ impl Report {
             score: None,
             summary: crate::count(findings.iter().map(|finding| finding.result)),
             warnings: Vec::new(),
+            incomplete: false,
             findings,
             rules: BTreeMap::new(),
         }

@@ -81,6 +81,11 @@ impl Assessment {
 }
 
 impl Scan {
+    /// Whether the scan gave no results, or left part of a target unchecked.
+    pub(crate) fn is_incomplete(&self) -> bool {
+        self.reports.is_empty() || self.reports.iter().any(|report| report.incomplete)
+    }
+
     /// Builds a scan from its targets' reports, moving their rule descriptions into [`Self::rules`].
     pub fn new(name: String, mut reports: Vec<Report>) -> Self {
         let mut scan = Self { name, ..Self::default() };

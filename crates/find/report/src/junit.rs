@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::io::{self, Write};
 
+use itertools::Itertools;
 use stanchion_model::{Finding, Report, short_id};
 use stanchion_xml::Escaped;
 
@@ -11,12 +12,12 @@ use crate::{Assessment, Scan, Status, words};
 
 pub fn write(assessment: &Assessment, out: &mut dyn Write) -> io::Result<()> {
     writeln!(out, r#"<?xml version="1.0" encoding="UTF-8"?>"#)?;
-    let without_results = || assessment.scans.iter().filter(|scan| scan.reports.is_empty());
+    let incomplete = || assessment.scans.iter().filter(|scan| scan.is_incomplete());
     let cases = assessment.scans.iter().flat_map(Scan::findings).map(element);
-    let totals = totals(cases.chain(without_results().map(|_| Some("error"))));
+    let totals = totals(cases.chain(incomplete().map(|_| Some("error"))));
     writeln!(out, r#"<testsuites name="{}" {totals}>"#, Escaped(&assessment.title))?;
     assessment.reports().try_for_each(|(scan, report)| suite(scan, report, out))?;
-    without_results().try_for_each(|scan| suite_without_results(scan, out))?;
+    incomplete().try_for_each(|scan| incomplete_suite(scan, out))?;
     writeln!(out, "</testsuites>")
 }
 
@@ -69,12 +70,15 @@ fn suite(scan: &Scan, report: &Report, out: &mut dyn Write) -> io::Result<()> {
 
 /// Writes a suite with one error for a scan that has no results. If it were left out, the scan would look as
 /// if it had passed.
-fn suite_without_results(scan: &Scan, out: &mut dyn Write) -> io::Result<()> {
+fn incomplete_suite(scan: &Scan, out: &mut dyn Write) -> io::Result<()> {
     let (name, totals) = (Escaped(&scan.name), totals([Some("error")]));
-    let text = Escaped(scan.warnings.join("\n"));
+    let text = Escaped(
+        scan.warnings.iter().chain(scan.reports.iter().flat_map(|report| &report.warnings)).join("\n"),
+    );
+    let message = if scan.reports.is_empty() { "The scan has no results" } else { "The scan is incomplete" };
     writeln!(out, r#"  <testsuite name="{name}" {totals} time="0">"#)?;
     write!(out, r#"    <testcase classname="{name}" name="scan" time="0">"#)?;
-    writeln!(out, r#"<error message="The scan has no results">{text}</error></testcase>"#)?;
+    writeln!(out, r#"<error message="{message}">{text}</error></testcase>"#)?;
     writeln!(out, "  </testsuite>")
 }
 

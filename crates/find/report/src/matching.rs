@@ -11,6 +11,8 @@ use crate::{Changes, Runs, Scan};
 pub enum MatchError {
     #[error("the two runs share no target of any scan, so there is nothing to compare")]
     NoSharedTarget,
+    #[error("the later run left part of its target unchecked, so it could hide a new failure: {0}")]
+    Incomplete(String),
     #[error("--previous names no run of {0}; compare different profiles with `stanchion diff`")]
     NoRunOfScan(String),
     #[error("--previous names runs of several targets, and none is {0}")]
@@ -22,6 +24,9 @@ pub fn compare_runs(
     mut before: BTreeMap<String, Vec<Report>>,
     mut after: BTreeMap<String, Vec<Report>>,
 ) -> Result<BTreeMap<String, Changes>, MatchError> {
+    if let Some(report) = after.values().flatten().find(|report| report.incomplete) {
+        return Err(MatchError::Incomplete(report.warnings.join("; ")));
+    }
     if let (1, 1, Some(name)) = (before.len(), after.len(), after.keys().next()) {
         before = before.into_values().map(|run| (name.clone(), run)).collect();
     }

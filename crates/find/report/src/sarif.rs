@@ -70,11 +70,10 @@ pub fn write(assessment: &Assessment, out: &mut dyn Write) -> io::Result<()> {
     let warnings = of_scans.chain(assessment.reports().flat_map(|(_, report)| &report.warnings));
     let notifications: Vec<_> =
         warnings.map(|text| json!({"level": "warning", "message": message(text)})).collect();
-    let all_have_results = assessment.scans.iter().all(|scan| !scan.reports.is_empty());
     let run = Run {
         tool: json!({"driver": {"name": "Stanchion", "version": env!("CARGO_PKG_VERSION"), "rules": rules}}),
         invocations: [json!({
-            "executionSuccessful": all_have_results,
+            "executionSuccessful": !assessment.scans.iter().any(Scan::is_incomplete),
             "endTimeUtc": format!("{:.0}", assessment.finished()),
             "toolExecutionNotifications": notifications,
         })],

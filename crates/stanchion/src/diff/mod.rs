@@ -7,6 +7,7 @@ use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
 use anyhow::{Context, bail, ensure};
+use itertools::Itertools;
 use stanchion_import::{ResultReader, read_file};
 use stanchion_model::Report;
 use stanchion_report::{Changes, Runs, compare_runs};
@@ -51,6 +52,12 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
     match (read_side(&args.before, &args.cluster)?, read_side(&args.after, &args.cluster)?) {
         (Side::Run(before), Side::Run(after)) => {
             ensure!(args.profile.is_none(), "--profile is for comparing content; a run has its own");
+            if let (Ok(old), Ok(new)) =
+                (before.values().flatten().exactly_one(), after.values().flatten().exactly_one())
+                && old.target.is_other_than(&new.target)
+            {
+                terminal::warn("the two runs are of different machines or clusters");
+            }
             let scans = compare_runs(before, after)?;
             let regressed = scans.values().any(Changes::has_regression);
             let data = serde_json::json!({"schemaVersion": 1, "regression": regressed, "scans": scans});

@@ -103,7 +103,7 @@ impl Args {
         }
         // A rule of unknown severity could be of any, so it always counts.
         let is_severe = |severity| severity >= self.fail_on || severity == Severity::Unknown;
-        let code = match report.checked_anything() || self.allow_empty {
+        let code = match !report.incomplete && (report.checked_anything() || self.allow_empty) {
             true => exit_code(report.findings.iter().filter(|finding| is_severe(finding.severity))),
             false => ExitCode::FAILURE,
         };
@@ -209,9 +209,9 @@ fn scan_objects(args: &Args, set: &RuleSet, exceptions: &Exceptions) -> anyhow::
     let skipped = format!("files that hold no Kubernetes object were skipped: {}", manifests.skipped);
     let unread = manifests.broken.iter().map(|broken| format!("not checked: {broken}"));
     report.warnings.splice(..0, unread.chain((manifests.skipped > 0).then_some(skipped)));
-    let all_parsed = manifests.broken.is_empty();
+    report.incomplete = !manifests.broken.is_empty();
     drop(manifests);
-    args.finish(report, Some(set)).map(|code| if all_parsed { code } else { ExitCode::FAILURE })
+    args.finish(report, Some(set))
 }
 
 /// Reads `--manifests`. No objects at all is an error: that is more likely a failed `helm template` than a clean chart.

@@ -21,8 +21,6 @@ fn findings_are_fixed_and_a_fix_that_waits_takes_one_more_rollout() {
     stop_posing_as_openshift(&world);
     for node in NODES {
         std::fs::write(world.root(node).join(SSHD), X11).unwrap();
-        // modprobe obeys a module's first `install` line, so a line of the site's would outrank the fix.
-        std::fs::remove_file(world.root(node).join("etc/modprobe.d/50-site.conf")).unwrap();
     }
     the_kubelets_own_settings_are_read(&world);
 

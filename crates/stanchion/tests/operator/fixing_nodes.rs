@@ -243,6 +243,14 @@ fn a_fix_waits_for_an_exception_and_for_a_loss_to_be_accepted(world: &World, ima
         "node-1, where the exception old",
     );
 
+    // A Rule object's name stands for its id.
+    let id = "xccdf_org.ssgproject.content_rule_sshd_disable_rhosts";
+    world.apply(&json!({"apiVersion": "compliance.openshift.io/v1alpha1", "kind": "Rule",
+        "metadata": {"name": "os-rhosts"}, "id": id, "title": "No rhosts"}));
+    let renamed = json!({"spec": {"rule": "os-rhosts", "nodes": ["node-2"]}}).to_string();
+    world.kubectl(&["patch", "ruleexception/old", "--type", "merge", "--patch", &renamed]);
+    world.until(&format!("rems/{FIX}"), |fix| message(fix).contains("node-2, where the exception old"));
+
     world.kubectl(&["delete", "ruleexception/old"]);
     let held = world.until_reason(FIX, "Written", "WouldDropSettings");
     assert_eq!(held["status"]["applicationState"], "NeedsReview");

@@ -90,3 +90,18 @@ fn titles_cannot_steer_a_terminal_and_a_closed_pipe_is_quiet() {
         assert!(ended.status.success() && ended.stderr.is_empty(), "{format}: {ended:?}");
     }
 }
+
+#[test]
+fn a_run_with_a_broken_manifest_is_no_success_in_any_output() {
+    let folder = Folder::new();
+    let pod = "{apiVersion: v1, kind: Pod, metadata: {name: a}, spec: {containers: [{name: a, image: a}]}}";
+    folder.save("k8s/pod.yaml", pod);
+    let scan =
+        |format: &str| folder.stanchion(&format!("scan --manifests k8s --profile pod-baseline -o {format}"));
+    folder.save("before.json", scan("json").ok());
+    folder.save("k8s/other.yaml", pod.replace("apiVersion", "apiversion"));
+    folder.save("after.json", scan("json").exits(1).stdout);
+    assert_contains(&folder.stanchion("diff before.json after.json").exits(1).stderr, "other.yaml");
+    assert_contains(&scan("junit").exits(1).stdout, "The scan is incomplete");
+    assert_contains(&scan("sarif").exits(1).stdout, r#""executionSuccessful": false"#);
+}
