@@ -1,8 +1,7 @@
-//! Gets data streams out of images, once per digest, and lends them to the engine.
+//! Pulls data streams out of images, once for each digest, and parses them one at a time.
 
-use std::collections::VecDeque;
+use std::fs::File;
 use std::io::{Read, Seek};
-use std::sync::{Arc, Mutex};
 
 use anyhow::{Context as _, ensure};
 use k8s_openapi::api::core::v1::{Secret, ServiceAccount};
@@ -13,59 +12,38 @@ use stanchion_model::redact;
 use stanchion_results::Stream;
 use stanchion_rules::builtin;
 use stanchion_scap::Content;
-use tokio::sync::{OnceCell, Semaphore};
+use tokio::sync::Semaphore;
 
-use crate::context::{Context, lock};
+use crate::context::Context;
 
-/// Each is about 1 MiB.
-const KEPT_STREAMS: usize = 12;
-const MAX_TEXT_BYTES: u64 = 4 << 20;
+const MAX_TEXT_MIB: u64 = 4;
 
-/// Streams by image digest and path, most recently used first.
-#[derive(Default)]
-pub struct Cache(Mutex<VecDeque<(String, Arc<OnceCell<Stream>>)>>);
-
-impl Cache {
-    fn slot(&self, key: String) -> Arc<OnceCell<Stream>> {
-        let mut slots = lock(&self.0);
-        let found = slots.iter().position(|(known, _)| *known == key).and_then(|index| slots.remove(index));
-        let (key, slot) = found.unwrap_or((key, Arc::default()));
-        slots.push_front((key, slot.clone()));
-        slots.truncate(KEPT_STREAMS);
-        slot
-    }
-}
-
-/// What `file` in `image` is now. The registry is always asked, so a moved tag or lost access shows.
+/// Gets the data stream `file` from `image`. The registry is always asked, so that a moved tag is noticed.
 pub async fn fetch(context: &Context, image: &str, file: &str) -> anyhow::Result<Stream> {
     if image == builtin::NAME {
-        return context.contents.slot(image.into()).get_or_try_init(|| on_engine(built_in)).await.cloned();
+        return context.streams.slot(image.into()).get_or_try_init(|| run_parser(built_in)).await.cloned();
     }
     let read = async {
         let image = resolve(context, image).await?;
-        let slot = context.contents.slot(format!("{} {file}", image.digest()));
-        slot.get_or_try_init(|| pull(&image, file)).await.cloned()
+        let slot = context.streams.slot(format!("{} {file}", image.digest()));
+        slot.get_or_try_init(|| pull_stream(&image, file)).await.cloned()
     };
     read.await.with_context(|| format!("cannot read {file} from the image {}", redact::addresses(image)))
 }
 
-/// A small file that is not a data stream.
+/// Gets a small text file from an image.
 pub async fn fetch_text(context: &Context, image: &str, path: &str) -> anyhow::Result<String> {
     let read = async {
         let image = resolve(context, image).await?;
         let pull = async || {
-            let (mut file, mut text) =
-                (tempfile::tempfile().context("cannot make a temporary file")?, String::new());
-            image.read_file(path, &file).await?;
+            let file = download(&image, path).await?;
             ensure!(
-                file.metadata()?.len() <= MAX_TEXT_BYTES,
-                "it is over the limit of {} MiB",
-                MAX_TEXT_BYTES >> 20
+                file.metadata()?.len() <= MAX_TEXT_MIB << 20,
+                "it is over the limit of {MAX_TEXT_MIB} MiB"
             );
-            file.rewind().and_then(|()| file.read_to_string(&mut text))?;
-            Ok(Stream::compress(String::new(), &text)?)
+            Ok(Stream::compress(String::new(), &std::io::read_to_string(file)?)?)
         };
-        let slot = context.contents.slot(format!("{} {path} as text", image.digest()));
+        let slot = context.streams.slot(format!("{} {path} as text", image.digest()));
         anyhow::Ok(String::from_utf8(slot.get_or_try_init(pull).await?.expand()?)?)
     };
     read.await.with_context(|| format!("cannot read {path} from the image {}", redact::addresses(image)))
@@ -76,28 +54,39 @@ async fn resolve(context: &Context, image: &str) -> anyhow::Result<Image> {
     Ok(context.settings.registries.resolve(&reference, &credentials(context).await?).await?)
 }
 
+/// Builds the data stream of the rules that are compiled into the binary.
 fn built_in() -> anyhow::Result<Stream> {
     let set = builtin::rules()?;
     let xml =
         stanchion_rules::data_stream(&Vec::from_iter(&set.rules), &set.rules, &set.profiles, &set.version)?;
-    let digest = stanchion_model::sha256(xml.as_bytes());
-    Ok(Stream::compress(digest, Content::from_bytes(builtin::NAME, xml.into())?.root().source())?)
+    compress(builtin::NAME, xml.into())
 }
 
-async fn pull(image: &Image, path: &str) -> anyhow::Result<Stream> {
+/// Checks that the bytes are a data stream, and compresses it for the cache and the agents.
+fn compress(name: &str, bytes: Vec<u8>) -> anyhow::Result<Stream> {
+    let digest = stanchion_model::sha256(&bytes);
+    Ok(Stream::compress(digest, Content::from_bytes(name, bytes)?.root().source())?)
+}
+
+/// Copies a file out of an image into a temporary file, ready to be read.
+async fn download(image: &Image, path: &str) -> anyhow::Result<File> {
     let mut file = tempfile::tempfile().context("cannot make a temporary file")?;
     image.read_file(path, &file).await?;
-    let path = path.to_owned();
-    on_engine(move || {
+    file.rewind()?;
+    Ok(file)
+}
+
+async fn pull_stream(image: &Image, path: &str) -> anyhow::Result<Stream> {
+    let (mut file, path) = (download(image, path).await?, path.to_owned());
+    run_parser(move || {
         let mut bytes = Vec::new();
-        file.rewind().and_then(|()| file.read_to_end(&mut bytes))?;
-        let digest = stanchion_model::sha256(&bytes);
-        Ok(Stream::compress(digest, Content::from_bytes(&path, bytes)?.root().source())?)
+        file.read_to_end(&mut bytes)?;
+        compress(&path, bytes)
     })
     .await
 }
 
-/// On OpenShift, `[NAMESPACE/]NAME:TAG` may be an ImageStreamTag.
+/// Resolves `[NAMESPACE/]NAME:TAG` if it is an OpenShift ImageStreamTag, and otherwise returns it as it is.
 async fn follow_image_stream(context: &Context, image: &str) -> anyhow::Result<String> {
     let (namespace, tagged) = image.split_once('/').unwrap_or((&context.settings.namespace, image));
     let (name, tag) = tagged.split_once(':').unwrap_or((tagged, "latest"));
@@ -110,7 +99,7 @@ async fn follow_image_stream(context: &Context, image: &str) -> anyhow::Result<S
     Ok(found["image"]["dockerImageReference"].as_str().unwrap_or(image).into())
 }
 
-/// Read for each pull, so that a changed secret needs no restart.
+/// Reads the pull secrets. This is done for each pull, so that a changed secret needs no restart.
 async fn credentials(context: &Context) -> anyhow::Result<Credentials> {
     let settings = &context.settings;
     let mut wanted: Vec<_> = settings.pull_secrets.iter().map(|name| (name.clone(), true)).collect();
@@ -133,25 +122,25 @@ async fn credentials(context: &Context) -> anyhow::Result<Credentials> {
     Ok(credentials)
 }
 
-/// Parses `stream` for `work`.
+/// Parses `stream` and calls `work` with the content, on a blocking thread.
 pub async fn with_parsed<T: Send + 'static>(
     name: &str,
     stream: &Stream,
     work: impl FnOnce(&Content) -> anyhow::Result<T> + Send + 'static,
 ) -> anyhow::Result<T> {
     let (name, stream) = (name.to_owned(), stream.clone());
-    on_engine(move || work(&Content::from_bytes(&name, stream.expand()?)?)).await
+    run_parser(move || work(&Content::from_bytes(&name, stream.expand()?)?)).await
 }
 
-/// Parsed content is most of the operator's peak memory, so only one exists at a time, and none between uses.
-async fn on_engine<T: Send + 'static>(
+/// Runs blocking work, one piece at a time, because parsed content is most of the operator's peak memory.
+async fn run_parser<T: Send + 'static>(
     work: impl FnOnce() -> anyhow::Result<T> + Send + 'static,
 ) -> anyhow::Result<T> {
-    static TURN: Semaphore = Semaphore::const_new(1);
-    let turn = TURN.acquire().await?;
-    let in_turn = move || {
-        let _turn = turn;
+    static ONE_AT_A_TIME: Semaphore = Semaphore::const_new(1);
+    let permit = ONE_AT_A_TIME.acquire().await?;
+    tokio::task::spawn_blocking(move || {
+        let _permit = permit;
         work()
-    };
-    tokio::task::spawn_blocking(in_turn).await?
+    })
+    .await?
 }

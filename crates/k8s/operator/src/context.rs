@@ -1,40 +1,65 @@
+//! What every controller needs: the client, the settings, and reads and writes in the operator's namespace.
+
+use std::collections::BTreeMap;
 use std::sync::atomic::AtomicBool;
-use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
-use k8s_openapi::NamespaceResourceScope;
+use kube::ResourceExt;
+use kube::api::DeleteParams;
 use kube::runtime::reflector;
-use kube::{Api, Client, Resource};
+use kube::{Api, Client};
 use serde_json::Value;
 pub use stanchion_client::now;
-use stanchion_crds::{ComplianceScan, ComplianceSuite};
+use stanchion_crds::{ComplianceScan, ComplianceSuite, names};
+use tokio::time::timeout;
 
 use crate::Settings;
+use crate::metrics::Metrics;
+use crate::objects::{self, Meta, Namespaced, Object};
+use crate::stream_cache::StreamCache;
 
-/// What the controllers and the server share.
 pub struct Context {
     pub client: Client,
     pub settings: Settings,
     pub leading: AtomicBool,
     pub scans: reflector::Store<ComplianceScan>,
     pub suites: reflector::Store<ComplianceSuite>,
-    pub contents: crate::content::Cache,
-    pub bundle_polls: crate::bundle::Polls,
-    pub dispatch: crate::scan::Dispatch,
-    pub surveys: crate::remediation::Surveys,
-    pub agents: crate::server::Agents,
-    pub machines: crate::pool::Nodes,
-    pub metrics: crate::metrics::Metrics,
-    pub raw: Option<stanchion_results::Store>,
+    pub streams: StreamCache,
+    pub metrics: Metrics,
+    pub raw_store: Option<stanchion_results::Store>,
 }
 
 impl Context {
     /// The objects of one kind in the operator's namespace.
-    pub fn api<K: Resource<DynamicType = (), Scope = NamespaceResourceScope>>(&self) -> Api<K> {
+    pub fn api<K: Namespaced>(&self) -> Api<K> {
         Api::namespaced(self.client.clone(), &self.settings.namespace)
     }
 
-    /// With the operator's key, content could pose as the operator to every node.
+    pub fn cluster_api<K: Object>(&self) -> Api<K> {
+        Api::all(self.client.clone())
+    }
+
+    /// Reads an object by a name that a user wrote. An invalid name finds nothing.
+    pub async fn find<K: Namespaced>(&self, name: &str) -> kube::Result<Option<K>> {
+        if names::is_valid(name) { self.api().get_opt(name).await } else { Ok(None) }
+    }
+
+    pub async fn list_metadata<K: Namespaced>(&self, labels: &str) -> anyhow::Result<BTreeMap<String, Meta>> {
+        objects::list_metadata(&self.api::<K>(), labels).await
+    }
+
+    /// Creates the object, or replaces it if it has a resource version. Returns its UID.
+    pub async fn put(&self, object: &impl Namespaced) -> kube::Result<String> {
+        objects::put(&self.api(), object).await
+    }
+
+    /// Deletes the object, but not a later one of the same name.
+    pub async fn delete<K: Namespaced>(&self, object: &K) -> kube::Result<()> {
+        let uid = object.uid().unwrap_or_default();
+        objects::delete(&self.api::<K>(), &object.name_any(), &uid, DeleteParams::background()).await
+    }
+
+    /// API access for scan content. It withholds the operator's Secrets, with which content could pose as the operator.
     pub fn api_for_content(&self) -> stanchion_sources::Api {
         let elsewhere = self.settings.pull_secrets.iter().filter_map(|name| name.split_once('/'));
         let secrets =
@@ -44,23 +69,17 @@ impl Context {
         stanchion_sources::Api { client, timeout, withheld: secrets.chain([own]).collect() }
     }
 
-    /// An API server that is starting refuses what it will soon allow, and lacks what it will soon serve.
+    /// Whether the API server has finished starting. Until then its 403s and 404s mean nothing.
     pub async fn api_is_ready(&self) -> bool {
-        let ask = async {
-            anyhow::Ok(self.client.request_text(http::Request::get("/readyz").body(Vec::new())?).await?)
-        };
-        matches!(tokio::time::timeout(Duration::from_secs(10), ask).await, Ok(Ok(_)))
+        let Ok(request) = http::Request::get("/readyz").body(Vec::new()) else { return false };
+        matches!(timeout(Duration::from_secs(10), self.client.request_text(request)).await, Ok(Ok(_)))
     }
 
-    /// An object of a kind that the cluster may not serve, or not to us.
+    /// Reads an API path, or returns `None` if it does not exist or is forbidden.
     pub async fn get_if_served(&self, path: &str) -> anyhow::Result<Option<Value>> {
         match self.client.request(http::Request::get(path).body(Vec::new())?).await {
             Err(kube::Error::Api(status)) if matches!(status.code, 403 | 404) => Ok(None),
             other => Ok(Some(other?)),
         }
     }
-}
-
-pub fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }

@@ -1,4 +1,4 @@
-//! CustomRules: says whether each compiles.
+//! The controller of CustomRules, which reports in each rule's status whether it compiles.
 
 use std::sync::Arc;
 
@@ -10,7 +10,7 @@ use crate::context::{Context, now};
 use crate::objects;
 
 pub async fn reconcile(context: Arc<Context>, mut rule: CustomRule) -> anyhow::Result<Action> {
-    let fault = fault(&rule);
+    let fault = validation_error(&rule);
     let mut status = CustomRuleStatus {
         phase: Some(if fault.is_some() { CustomRulePhase::Error } else { CustomRulePhase::Ready }),
         error_message: fault.unwrap_or_default(),
@@ -24,15 +24,15 @@ pub async fn reconcile(context: Arc<Context>, mut rule: CustomRule) -> anyhow::R
     Ok(Action::await_change())
 }
 
-/// Why it cannot be used.
-pub fn fault(CustomRule { spec, metadata, .. }: &CustomRule) -> Option<String> {
+/// Says why the rule cannot be used, or returns `None` if it can.
+pub fn validation_error(CustomRule { spec, metadata, .. }: &CustomRule) -> Option<String> {
     if spec.scanner_type == Some(ScannerType::Scap)
         || ScanType::parse(&spec.check_type) == Some(ScanType::Node)
     {
         return Some("a CustomRule must have scannerType CEL and checkType Platform".into());
     }
-    cel::runnable(spec, metadata)
-        .map_err(|error| error.to_string())
-        .and_then(|rule| cel::validate(&rule))
-        .err()
+    match cel::runnable(spec, metadata) {
+        Ok(rule) => cel::validate(&rule).err().map(|error| error.to_string()),
+        Err(error) => Some(error.to_string()),
+    }
 }

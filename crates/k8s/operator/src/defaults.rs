@@ -1,16 +1,15 @@
-//! What exists from the start: the CRDs, and the default settings and bundles.
+//! Installs the CRDs and the default settings and bundles when the operator becomes leader.
 
 use std::time::Duration;
 
 use anyhow::Context as _;
 use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition;
-use kube::api::ObjectMeta;
-use kube::{Api, ResourceExt};
+use kube::ResourceExt;
 use stanchion_crds::*;
 
 use crate::Distribution::{self, *};
 use crate::context::Context;
-use crate::objects;
+use crate::objects::{self, create_if_missing, named};
 
 const BUILT_IN_BUNDLE: &str = "stanchion";
 
@@ -18,31 +17,26 @@ pub async fn install(context: &Context) -> anyhow::Result<()> {
     install_definitions(context).await.context("cannot install the CRDs")?;
     let distribution = match context.settings.distribution {
         Some(chosen) => chosen,
-        None => detect(context).await?,
+        None => detect_distribution(context).await?,
     };
     tracing::info!("the platform is {distribution:?}");
-    for setting in settings(distribution) {
-        if context.api::<ScanSetting>().get_opt(&setting.name_any()).await?.is_none() {
-            objects::put(&context.api(), &setting).await.context("cannot create a default ScanSetting")?;
-        }
+    for setting in default_settings(distribution) {
+        create_if_missing(&context.api(), &setting).await.context("cannot create a default ScanSetting")?;
     }
-    if context.api::<ProfileBundle>().get_opt(BUILT_IN_BUNDLE).await?.is_none() {
-        objects::put(&context.api(), &built_in_bundle())
-            .await
-            .context("cannot create the built-in bundle")?;
-    }
+    let built_in = built_in_bundle();
+    create_if_missing(&context.api(), &built_in).await.context("cannot create the built-in bundle")?;
     let Some(image) = &context.settings.content_image else { return Ok(()) };
-    for product in products(distribution, std::env::consts::ARCH) {
-        if let Some(bundle) = bundle(product, image, context.api().get_opt(product).await?) {
-            objects::put(&context.api(), &bundle).await.context("cannot write a default ProfileBundle")?;
+    for product in default_products(distribution, std::env::consts::ARCH) {
+        if let Some(bundle) = bundle_to_write(product, image, context.api().get_opt(product).await?) {
+            context.put(&bundle).await.context("cannot write a default ProfileBundle")?;
         }
     }
     Ok(())
 }
 
-/// Helm never upgrades CRDs, and under another release's the API server would drop fields that we write.
+/// Installs or upgrades the CRDs. Helm never upgrades them, and an old schema would drop fields that we write.
 async fn install_definitions(context: &Context) -> anyhow::Result<()> {
-    let api = Api::<CustomResourceDefinition>::all(context.client.clone());
+    let api = context.cluster_api::<CustomResourceDefinition>();
     let mut waiting = Vec::new();
     for definition in definitions() {
         let ours: CustomResourceDefinition = serde_json::from_value(definition)?;
@@ -63,7 +57,7 @@ async fn install_definitions(context: &Context) -> anyhow::Result<()> {
     Ok(())
 }
 
-async fn detect(context: &Context) -> anyhow::Result<Distribution> {
+async fn detect_distribution(context: &Context) -> anyhow::Result<Distribution> {
     Ok(match context.get_if_served("/apis/config.openshift.io/v1/infrastructures/cluster").await? {
         Some(infrastructure) if infrastructure["status"]["controlPlaneTopology"] == "External" => HyperShift,
         Some(_) => OpenShift,
@@ -72,24 +66,21 @@ async fn detect(context: &Context) -> anyhow::Result<Distribution> {
     })
 }
 
-fn settings(distribution: Distribution) -> Vec<ScanSetting> {
+fn default_settings(distribution: Distribution) -> Vec<ScanSetting> {
     let roles: &[&str] = match distribution {
         OpenShift => &["master", "worker"],
         HyperShift | Rosa => &["worker"],
         Eks | Generic => &["@all"],
     };
     let setting = |name: &str, automatic| ScanSetting {
-        metadata: ObjectMeta { name: Some(name.into()), ..ObjectMeta::default() },
+        metadata: named(name),
         suite: SuiteSettings {
             auto_apply_remediations: automatic,
             auto_update_remediations: automatic,
             schedule: "0 1 * * *".into(),
             ..SuiteSettings::default()
         },
-        scan: ScanSettings {
-            raw_result_storage: Some(RawResultStorage::default()),
-            ..ScanSettings::default()
-        },
+        scan: ScanSettings { raw_result_storage: Some(Default::default()), ..Default::default() },
         roles: roles.iter().map(|&role| role.into()).collect(),
         ..ScanSetting::default()
     };
@@ -100,7 +91,7 @@ fn settings(distribution: Distribution) -> Vec<ScanSetting> {
 
 fn built_in_bundle() -> ProfileBundle {
     ProfileBundle {
-        metadata: ObjectMeta { name: Some(BUILT_IN_BUNDLE.into()), ..ObjectMeta::default() },
+        metadata: named(BUILT_IN_BUNDLE),
         spec: BundleSpec {
             content_image: stanchion_rules::builtin::NAME.into(),
             content_file: "stanchion-nodes.xml".into(),
@@ -110,7 +101,7 @@ fn built_in_bundle() -> ProfileBundle {
     }
 }
 
-fn products(distribution: Distribution, architecture: &str) -> &'static [&'static str] {
+fn default_products(distribution: Distribution, architecture: &str) -> &'static [&'static str] {
     match (distribution, architecture) {
         (Eks, _) => &["eks"],
         (_, "s390x") => &["ocp4"],
@@ -118,16 +109,14 @@ fn products(distribution: Distribution, architecture: &str) -> &'static [&'stati
     }
 }
 
-/// What to write, if anything. A default bundle follows the default image until someone edits it.
-fn bundle(product: &str, image: &str, existing: Option<ProfileBundle>) -> Option<ProfileBundle> {
+/// Returns the default bundle if it needs writing. It follows the default image until someone edits it.
+fn bundle_to_write(product: &str, image: &str, existing: Option<ProfileBundle>) -> Option<ProfileBundle> {
+    let is_unedited =
+        |old: &ProfileBundle| old.annotations().get(keys::DEFAULT_IMAGE) == Some(&old.spec.content_image);
+    let spec = BundleSpec { content_file: format!("ssg-{product}-ds.xml"), ..BundleSpec::default() };
     let mut bundle = match existing {
-        None => ProfileBundle {
-            metadata: ObjectMeta { name: Some(product.into()), ..ObjectMeta::default() },
-            spec: BundleSpec { content_file: format!("ssg-{product}-ds.xml"), ..BundleSpec::default() },
-            ..ProfileBundle::default()
-        },
-        Some(old) if old.spec.content_image == image => return None,
-        Some(old) if old.annotations().get(keys::DEFAULT_IMAGE) == Some(&old.spec.content_image) => old,
+        None => ProfileBundle { metadata: named(product), spec, ..ProfileBundle::default() },
+        Some(old) if old.spec.content_image != image && is_unedited(&old) => old,
         Some(_) => return None,
     };
     bundle.spec.content_image = image.into();
@@ -141,20 +130,20 @@ mod tests {
 
     #[test]
     fn a_default_bundle_follows_the_image_until_it_is_edited() {
-        let first = bundle("ocp4", "content:1", None).unwrap();
-        assert_eq!(bundle("ocp4", "content:1", Some(first.clone())), None);
-        let mut second = bundle("ocp4", "content:2", Some(first)).unwrap();
+        let first = bundle_to_write("ocp4", "content:1", None).unwrap();
+        assert_eq!(bundle_to_write("ocp4", "content:1", Some(first.clone())), None);
+        let mut second = bundle_to_write("ocp4", "content:2", Some(first)).unwrap();
         assert_eq!(second.spec.content_image, "content:2");
         second.spec.content_image = "mine:1".into();
-        assert_eq!(bundle("ocp4", "content:3", Some(second)), None);
+        assert_eq!(bundle_to_write("ocp4", "content:3", Some(second)), None);
     }
 
     #[test]
     fn settings_suit_the_platform() {
         let made = |distribution| -> Vec<_> {
-            settings(distribution)
+            default_settings(distribution)
                 .iter()
-                .map(|it| format!("{} {}", it.name_any(), it.roles.join(",")))
+                .map(|setting| format!("{} {}", setting.name_any(), setting.roles.join(",")))
                 .collect()
         };
         assert_eq!(made(OpenShift), ["default master,worker", "default-auto-apply master,worker"]);

@@ -1,15 +1,14 @@
-//! Metrics. A series is written only while its suite, scan or pool exists.
+//! The operator's Prometheus metrics. A series is served only while its suite, scan or pool exists.
 
 use std::collections::BTreeMap;
 use std::fmt::Write;
 use std::sync::Mutex;
-use std::sync::atomic::Ordering;
 
 use kube::ResourceExt;
 use stanchion_crds::{CheckStatus, ComplianceScan, ScanResult, keys};
 use stanchion_machine_config::MachineConfigPool;
 
-use crate::context::{Context, lock};
+use crate::lock;
 use crate::objects::Meta;
 
 const STATE: &str = "compliance_operator_compliance_state";
@@ -42,7 +41,7 @@ const FAMILIES: [(&str, &str, &str); 11] = [
 type Series = BTreeMap<(&'static str, String), i64>;
 
 #[derive(Default)]
-struct Owned {
+struct OwnedSeries {
     series: Series,
     /// The run that the check series describe.
     run: Option<i64>,
@@ -51,25 +50,26 @@ struct Owned {
 #[derive(Default)]
 pub struct Metrics {
     /// By the UID of the suite or scan that they belong to.
-    owners: Mutex<BTreeMap<String, Owned>>,
+    owners: Mutex<BTreeMap<String, OwnedSeries>>,
     pools: Mutex<Series>,
     pub access: stanchion_server::MetricsAccess,
 }
 
 impl Metrics {
-    fn change<T>(&self, owner: &impl ResourceExt, change: impl FnOnce(&mut Owned) -> T) -> T {
-        change(lock(&self.owners).entry(owner.uid().unwrap_or_default()).or_default())
+    /// Calls a function with the series that belong to a suite or scan.
+    fn with_series<T>(&self, owner: &impl ResourceExt, with_series: impl FnOnce(&mut OwnedSeries) -> T) -> T {
+        with_series(lock(&self.owners).entry(owner.uid().unwrap_or_default()).or_default())
     }
 
-    fn count(&self, scan: &ComplianceScan, family: &'static str, labels: String) {
-        self.change(scan, |owned| *owned.series.entry((family, labels)).or_default() += 1);
+    fn increment(&self, scan: &ComplianceScan, family: &'static str, labels: String) {
+        self.with_series(scan, |owned| *owned.series.entry((family, labels)).or_default() += 1);
     }
 
     pub fn forget(&self, owner: &impl ResourceExt) {
         lock(&self.owners).remove(&owner.uid().unwrap_or_default());
     }
 
-    /// The gauge keeps its value during a rescan, so that an alert on it does not flap.
+    /// Sets the suite's gauge. It keeps its value during a rescan, so that an alert on it does not flap.
     pub fn suite_result(&self, suite: &impl ResourceExt, result: ScanResult) {
         let value = match result {
             ScanResult::NotAvailable => return,
@@ -78,98 +78,97 @@ impl Metrics {
             ScanResult::Inconsistent => 2,
             ScanResult::Error => 3,
         };
-        self.change(suite, |owned| {
-            owned.series.insert((STATE, labels([("name", &suite.name_any())])), value)
-        });
+        let key = (STATE, labels([("name", &suite.name_any())]));
+        self.with_series(suite, |owned| owned.series.insert(key, value));
     }
 
     pub fn scan_changed(&self, scan: &ComplianceScan) {
-        let (name, phase, result) =
-            (scan.name_any(), scan.status.phase.unwrap_or_default(), scan.status.result.unwrap_or_default());
-        self.count(
-            scan,
-            SCAN_STATUS,
-            labels([("name", &name), ("phase", phase.as_str()), ("result", result.as_str())]),
-        );
+        let (name, result) = (scan.name_any(), scan.status.result.unwrap_or_default());
+        let phase = scan.status.phase.unwrap_or_default();
+        let status = labels([("name", &name), ("phase", phase.as_str()), ("result", result.as_str())]);
+        self.increment(scan, SCAN_STATUS, status);
         if result == ScanResult::Error {
-            self.count(scan, SCAN_ERRORS, labels([("name", &name)]));
+            self.increment(scan, SCAN_ERRORS, labels([("name", &name)]));
         }
     }
 
     pub fn remediation_changed(&self, scan: &ComplianceScan, name: &str, state: &str) {
-        self.count(scan, REMEDIATION_STATUS, labels([("name", name), ("state", state)]));
+        self.increment(scan, REMEDIATION_STATUS, labels([("name", name), ("state", state)]));
     }
 
     pub fn set_pools(&self, pools: &[MachineConfigPool]) {
         let mut series = Series::new();
         for pool in pools {
-            let (whose, status) = (labels([("pool", pool.name())]), &pool.status);
+            let (owner_labels, status) = (labels([("pool", pool.name())]), &pool.status);
             for (state, count) in [
                 ("all", status.machine_count),
                 ("updated", status.updated_machine_count),
                 ("unavailable", status.unavailable_machine_count),
                 ("degraded", status.degraded_machine_count),
             ] {
-                series.insert((POOL_NODES, format!("{whose},{}", labels([("state", state)]))), count.into());
+                series.insert(
+                    (POOL_NODES, format!("{owner_labels},{}", labels([("state", state)]))),
+                    count.into(),
+                );
             }
-            if let Some(fault) = status.conditions.get("Degraded").filter(|it| it.holds()) {
-                series.insert((POOL_DEGRADED, format!("{whose},{}", labels([("reason", &fault.reason)]))), 1);
+            if let Some(fault) = status.conditions.get("Degraded").filter(|condition| condition.holds()) {
+                series.insert(
+                    (POOL_DEGRADED, format!("{owner_labels},{}", labels([("reason", &fault.reason)]))),
+                    1,
+                );
             }
-            series.insert((POOL_PAUSED, whose), pool.spec.paused.into());
+            series.insert((POOL_PAUSED, owner_labels), pool.spec.paused.into());
         }
         *lock(&self.pools) = series;
     }
 
+    /// Writes all series in Prometheus's text format, except those of owners that no longer exist.
+    pub fn render(&self, existing_uids: &[String], is_leader: bool) -> String {
+        let (owners, pools) = (lock(&self.owners), lock(&self.pools));
+        let mut text = String::new();
+        for (name, r#type, help) in FAMILIES {
+            let _ = writeln!(text, "# HELP {name} {help}\n# TYPE {name} {type}");
+            let series =
+                existing_uids.iter().filter_map(|uid| owners.get(uid)).flat_map(|owned| &owned.series);
+            for ((_, labels), value) in series.chain(&*pools).filter(|((family, _), _)| *family == name) {
+                let _ = writeln!(text, "{name}{{{labels}}} {value}");
+            }
+            if name == LEADER {
+                let _ = writeln!(text, "{name} {}", u8::from(is_leader));
+            }
+        }
+        text
+    }
+
+    /// Whether the check series already describe the scan's current run.
     pub fn has_checks(&self, scan: &ComplianceScan) -> bool {
-        self.change(scan, |owned| owned.run == Some(scan.status.current_index))
+        self.with_series(scan, |owned| owned.run == Some(scan.status.current_index))
     }
 
     pub fn set_checks<'a>(&self, scan: &ComplianceScan, results: impl Iterator<Item = &'a Meta>) {
         let text = |keys: &'a crate::objects::Keys, key| keys.get(key).map_or("", String::as_str);
         let suite = scan.labels().get(keys::SUITE).map_or("", String::as_str);
-        let whose = labels([("suite", suite), ("scan", &scan.name_any())]);
-        self.change(scan, |owned| {
+        let owner_labels = labels([("suite", suite), ("scan", &scan.name_any())]);
+        self.with_series(scan, |owned| {
             owned.run = Some(scan.status.current_index);
             owned.series.retain(|(family, _), _| ![CHECK, CHECKS].contains(family));
             for result in results {
                 let status = CheckStatus::from(text(&result.labels, keys::CHECK_STATUS).to_owned());
-                let class = labels([
-                    ("severity", text(&result.labels, keys::CHECK_SEVERITY)),
-                    ("status", status.as_str()),
-                ]);
+                let severity = text(&result.labels, keys::CHECK_SEVERITY);
+                let class = labels([("severity", severity), ("status", status.as_str())]);
                 let rule = labels([("rule", text(&result.annotations, keys::RULE))]);
-                owned.series.insert((CHECK, format!("{whose},{rule},{class}")), 1);
-                *owned.series.entry((CHECKS, format!("{whose},{class}"))).or_default() += 1;
+                owned.series.insert((CHECK, format!("{owner_labels},{rule},{class}")), 1);
+                *owned.series.entry((CHECKS, format!("{owner_labels},{class}"))).or_default() += 1;
             }
             if let Some(ended) = scan.status.end_timestamp {
-                owned.series.insert((FINISHED, whose), ended.as_second());
+                owned.series.insert((FINISHED, owner_labels), ended.as_second());
             }
         });
     }
 }
 
+/// Formats label pairs as `name="value",...`.
 fn labels<const N: usize>(pairs: [(&str, &str); N]) -> String {
     let escaped = |value: &str| value.replace('\\', "\\\\").replace('"', "\\\"").replace('\n', "\\n");
     pairs.map(|(name, value)| format!("{name}=\"{}\"", escaped(value))).join(",")
-}
-
-/// In Prometheus's text format.
-pub fn render(context: &Context) -> String {
-    // Finalizers forget series, but someone may have removed a finalizer by hand.
-    let (suites, scans) = (context.suites.state(), context.scans.state());
-    let living: Vec<_> =
-        suites.iter().map(|it| it.uid()).chain(scans.iter().map(|it| it.uid())).flatten().collect();
-    let (owners, pools) = (lock(&context.metrics.owners), lock(&context.metrics.pools));
-    let mut text = String::new();
-    for (name, r#type, help) in FAMILIES {
-        let _ = writeln!(text, "# HELP {name} {help}\n# TYPE {name} {type}");
-        let series = living.iter().filter_map(|uid| owners.get(uid)).flat_map(|owned| &owned.series);
-        for ((_, labels), value) in series.chain(&*pools).filter(|((family, _), _)| *family == name) {
-            let _ = writeln!(text, "{name}{{{labels}}} {value}");
-        }
-        if name == LEADER {
-            let _ = writeln!(text, "{name} {}", u8::from(context.leading.load(Ordering::Relaxed)));
-        }
-    }
-    text
 }

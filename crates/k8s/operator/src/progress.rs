@@ -1,14 +1,14 @@
 //! The conditions that go with the phase of a scan or a suite.
 
 use jiff::Timestamp;
-pub use stanchion_crds::names::some_of;
+
 use stanchion_crds::{Conditions, Phase};
 
 pub const READY: &str = "Ready";
 const PROCESSING: &str = "Processing";
 
-/// `subject` is `scan` or `suite`. `fault` is a reason and message for a run that ended without results.
-pub fn mark(
+/// Sets Ready and Processing for a `scan` or `suite`. `fault` is the reason and message of a failed run.
+pub fn set_conditions(
     conditions: &mut Conditions,
     subject: &str,
     phase: Phase,
@@ -34,7 +34,7 @@ pub fn mark(
     }
 }
 
-/// A duration as Go writes them, such as `1h30m`.
+/// Parses a duration in Go's format, such as `1h30m`.
 pub fn parse_duration(text: &str) -> Option<std::time::Duration> {
     let text = if text.trim() == "0" { "0s" } else { text.trim() };
     text.parse::<jiff::SignedDuration>().ok()?.try_into().ok()

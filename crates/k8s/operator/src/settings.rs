@@ -1,3 +1,5 @@
+//! The options that the operator is started with.
+
 use std::net::{IpAddr, SocketAddr};
 use std::time::Duration;
 

@@ -1,4 +1,4 @@
-//! The process: serve, win the lead, install what must exist, run the controllers.
+//! The operator's process: it serves, wins the election, installs the defaults and runs the controllers.
 
 use std::net::SocketAddr;
 use std::sync::Arc;
@@ -7,6 +7,8 @@ use std::time::Duration;
 
 use anyhow::{Context as _, ensure};
 use k8s_openapi::api::core::v1::ConfigMap;
+use kube::Api;
+use kube::runtime::Controller;
 use stanchion_client::Backoff;
 use stanchion_crds::names::OPERATOR_TLS_SECRET;
 use stanchion_protocol::{ENDPOINT_CONFIG_MAP, Endpoint, SERVER_NAME};
@@ -15,14 +17,15 @@ use tokio::net::TcpListener;
 use tokio::time::{sleep, timeout};
 
 use crate::context::Context;
-use crate::controllers::Controllers;
+
+use crate::fleet::Fleet;
 use crate::leader::Elector;
-use crate::{Settings, defaults, objects, pool, server};
+use crate::{Settings, controllers, defaults, objects, pool, server};
 
 /// Each agent holds a connection for scans and one for its pool.
 const MAX_CONNECTIONS: u16 = 12_000;
-/// Between two looks at the certificate and the published endpoint.
-const REFRESH: Duration = Duration::from_secs(20);
+/// How often the certificate and the published endpoint are checked.
+const REFRESH_EVERY: Duration = Duration::from_secs(20);
 
 /// Runs until a signal, or fails if the lead is lost.
 pub async fn run(client: kube::Client, settings: Settings) -> anyhow::Result<()> {
@@ -37,42 +40,39 @@ pub async fn run(client: kube::Client, settings: Settings) -> anyhow::Result<()>
         stanchion_results::Store::open(location, &settings.registries.authorities)
             .with_context(|| format!("cannot keep raw results in {location}"))
     });
-    let controllers = Controllers::new(&client, &settings.namespace);
+    let scans = Controller::new(Api::namespaced(client.clone(), &settings.namespace), Default::default());
+    let suites = Controller::new(Api::namespaced(client.clone(), &settings.namespace), Default::default());
     let context = Arc::new(Context {
         client,
-        raw: raw.transpose()?,
+        raw_store: raw.transpose()?,
         settings,
         leading: false.into(),
-        scans: controllers.scans.store(),
-        suites: controllers.suites.store(),
-        contents: Default::default(),
-        bundle_polls: Default::default(),
-        dispatch: Default::default(),
-        surveys: Default::default(),
-        agents: Default::default(),
-        machines: Default::default(),
+        scans: scans.store(),
+        suites: suites.store(),
+        streams: Default::default(),
         metrics: Default::default(),
     });
 
+    let fleet = Arc::new(Fleet::default());
     let tls = Tls::default();
-    let (loaded, served) = (tls.clone(), context.clone());
+    let (loaded, server_context, server_fleet) = (tls.clone(), context.clone(), fleet.clone());
     let ready = move || if loaded.is_loaded() { Ok(()) } else { Err("no serving certificate yet") };
     tokio::spawn(serve_health(health, shutdown.clone(), ready));
     let limits = Limits { connections: MAX_CONNECTIONS, ..Limits::default() };
-    let handle = move |request| server::handle(served.clone(), request);
+    let handle = move |request| server::handle(server_context.clone(), server_fleet.clone(), request);
     tokio::spawn(serve_tls(listener, tls.clone(), limits, shutdown.clone(), handle));
 
     let host = std::fs::read_to_string("/proc/sys/kernel/hostname").context("cannot read the host name")?;
-    // A pod's name is its own. Its address changes when its node reboots, and it should not wait for itself.
+    // A pod's address changes when its node reboots. Leaving it out lets the pod retake its Lease at once.
     let place = if context.settings.service.is_some() { context.settings.listen } else { address };
     let elector = Elector {
         leases: context.api(),
         identity: format!("{}_{place}", host.trim()),
         lease_duration: context.settings.lease_duration,
     };
-    let mut presence = Presence::new(&context, tls, address);
+    let mut publisher = EndpointPublisher::new(&context, tls, address);
     let work = async {
-        // Were it to exit, the kubelet's back-off could keep it down for minutes after the API server is back.
+        // Wait instead of exiting, since the kubelet's restart back-off could outlast the outage by minutes.
         while let Err(error) = pool::refuse_another_controller(&context).await {
             if !objects::is_transient(&error) {
                 return Err(error);
@@ -80,21 +80,23 @@ pub async fn run(client: kube::Client, settings: Settings) -> anyhow::Result<()>
             tracing::warn!("waiting for the API server: {}", objects::describe(&error));
             sleep(Duration::from_secs(2)).await;
         }
-        let renewed =
-            tokio::select! { renewed = elector.acquire() => renewed, never = presence.keep() => never };
+        let renewed = tokio::select! { renewed = elector.acquire() => renewed, never = publisher.keep_refreshing() => never };
         tracing::info!("leading as {}", elector.identity);
         context.leading.store(true, Ordering::Relaxed);
         let lead = async {
             defaults::install(&context).await?;
             pool::install(&context).await?;
-            tokio::select! { () = controllers.run(context.clone()) => Ok(()), ended = pool::run(context.clone()) => ended }
+            tokio::select! {
+                () = controllers::run(&context, &fleet, scans, suites) => Ok(()),
+                ended = pool::run(&context, &fleet.nodes) => ended,
+            }
         };
         // The Lease is looked at first, so that a process that was frozen does no more work when it wakes.
         tokio::select! {
             biased;
             Err(lost) = elector.keep_renewing(renewed) => Err(lost),
             ended = lead => ended,
-            never = presence.keep() => never,
+            never = publisher.keep_refreshing() => never,
         }
     };
     let ended = tokio::select! { ended = work => ended, () = shutdown.stopping() => Ok(()) };
@@ -112,42 +114,32 @@ async fn bind(address: SocketAddr) -> anyhow::Result<TcpListener> {
 }
 
 /// Keeps the certificate current and, on the leader, tells agents where to call and whom to trust.
-struct Presence<'a> {
+struct EndpointPublisher<'a> {
     context: &'a Context,
     keeper: SecretKeeper,
     tls: Tls,
     address: SocketAddr,
 }
 
-impl<'a> Presence<'a> {
+impl<'a> EndpointPublisher<'a> {
     fn new(context: &'a Context, tls: Tls, address: SocketAddr) -> Self {
         let Settings { namespace, service, .. } = &context.settings;
         let service_name = service.iter().map(|service| format!("{service}.{namespace}.svc"));
         let names = service_name.chain([SERVER_NAME.into()]).collect();
-        let keeper = SecretKeeper::new(
-            context.client.clone(),
-            namespace,
-            OPERATOR_TLS_SECRET,
-            names,
-            Schedule::default(),
-        );
+        let client = context.client.clone();
+        let keeper = SecretKeeper::new(client, namespace, OPERATOR_TLS_SECRET, names, Schedule::default());
         Self { context, keeper, tls, address }
     }
 
-    async fn keep<Never>(&mut self) -> Never {
+    async fn keep_refreshing<Never>(&mut self) -> Never {
         let mut backoff = Backoff::default();
         loop {
-            let wait = match self.refresh().await {
-                Ok(()) => {
-                    backoff.reset();
-                    REFRESH
-                }
-                Err(error) => {
-                    tracing::warn!("cannot publish the operator's endpoint: {}", objects::describe(&error));
-                    backoff.after(&error).min(REFRESH)
-                }
-            };
-            sleep(wait).await;
+            while let Err(error) = self.refresh().await {
+                tracing::warn!("cannot publish the operator's endpoint: {}", objects::describe(&error));
+                sleep(backoff.after(&error).min(REFRESH_EVERY)).await;
+            }
+            backoff.reset();
+            sleep(REFRESH_EVERY).await;
         }
     }
 

@@ -6,7 +6,7 @@ use kube::ResourceExt;
 use stanchion_crds::*;
 
 #[derive(Debug, PartialEq, thiserror::Error)]
-pub enum Obstacle {
+pub enum BindError {
     #[error("{0}")]
     Waiting(String),
     #[error("{0}")]
@@ -16,20 +16,20 @@ pub enum Obstacle {
     Invalid(&'static str, String),
 }
 
-/// A profile, as a scan of it that has no settings or nodes yet.
-pub struct Source {
+/// The scan of one profile, before settings and a node role are added.
+pub struct ScanTemplate {
     name: String,
     scan_type: ScanType,
     spec: ScanSpec,
 }
 
-impl Source {
-    pub fn of_profile(profile: &Profile, bundle: &ProfileBundle) -> Result<Self, Obstacle> {
+impl ScanTemplate {
+    pub fn of_profile(profile: &Profile, bundle: &ProfileBundle) -> Result<Self, BindError> {
         let is_cel = ScannerType::of(profile.annotations()) == ScannerType::Cel;
         Self::new(profile, &if is_cel { profile.name_any() } else { profile.id.clone() }, bundle)
     }
 
-    /// Its rules may be of no bundle.
+    /// A CEL profile needs no bundle, since its rules may all be CustomRules.
     pub fn of_tailored_cel(profile: &TailoredProfile) -> Self {
         let spec = ScanSpec {
             scan_type: ScanType::Platform.as_str().into(),
@@ -40,29 +40,25 @@ impl Source {
         Self { name: profile.name_any(), scan_type: ScanType::Platform, spec }
     }
 
-    pub fn of_tailored(profile: &TailoredProfile, bundle: &ProfileBundle) -> Result<Self, Obstacle> {
-        let mut source = Self::new(profile, &profile.status.id, bundle)?;
+    pub fn of_tailored(profile: &TailoredProfile, bundle: &ProfileBundle) -> Result<Self, BindError> {
+        let mut template = Self::new(profile, &profile.status.id, bundle)?;
         let output = profile.status.output_ref.as_ref();
-        source.spec.tailoring_config_map = output.map(|map| TailoringReference { name: map.name.clone() });
-        Ok(source)
+        template.spec.tailoring_config_map = output.map(|map| TailoringReference { name: map.name.clone() });
+        Ok(template)
     }
 
-    fn new(profile: &impl ResourceExt, id: &str, bundle: &ProfileBundle) -> Result<Self, Obstacle> {
+    fn new(profile: &impl ResourceExt, id: &str, bundle: &ProfileBundle) -> Result<Self, BindError> {
         let (name, BundleStatus { data_stream_status, observed_generation, error_message, .. }) =
             (profile.name_any(), &bundle.status);
         let is_current = observed_generation.is_none() || *observed_generation == bundle.metadata.generation;
         if *data_stream_status != Some(StreamStatus::Valid) || !is_current {
             let message =
                 format!("waiting for ProfileBundle {} to be VALID: {error_message}", bundle.name_any());
-            return Err(Obstacle::Waiting(message.trim_end_matches([':', ' ']).into()));
+            return Err(BindError::Waiting(message.trim_end_matches([':', ' ']).into()));
         }
         let scan_type = profile.annotations().get(keys::PRODUCT_TYPE).and_then(|text| ScanType::parse(text));
-        let scan_type = scan_type.ok_or_else(|| {
-            Obstacle::Invalid(
-                "ScanCreateError",
-                format!("{name} needs Node or Platform in {}", keys::PRODUCT_TYPE),
-            )
-        })?;
+        let untyped = || format!("{name} needs Node or Platform in {}", keys::PRODUCT_TYPE);
+        let scan_type = scan_type.ok_or_else(|| BindError::Invalid("ScanCreateError", untyped()))?;
         let spec = ScanSpec {
             scan_type: scan_type.as_str().into(),
             scanner_type: ScannerType::of(profile.annotations()),
@@ -75,11 +71,11 @@ impl Source {
     }
 }
 
-pub fn check_references(binding: &ScanSettingBinding) -> Result<(), Obstacle> {
+pub fn check_references(binding: &ScanSettingBinding) -> Result<(), BindError> {
     names::check_label("binding", &binding.name_any())
-        .map_err(|why| Obstacle::Invalid("SuiteNotCreated", why))?;
+        .map_err(|why| BindError::Invalid("SuiteNotCreated", why.to_string()))?;
     if binding.profiles.is_empty() {
-        return Err(Obstacle::Invalid("BadReference", "the binding lists no profiles".into()));
+        return Err(BindError::Invalid("BadReference", "the binding lists no profiles".into()));
     }
     let check = |reference: &Reference, kinds: &[&str]| {
         let Reference { name, kind, api_group } = reference;
@@ -87,56 +83,55 @@ pub fn check_references(binding: &ScanSettingBinding) -> Result<(), Obstacle> {
         if is_ours && kinds.iter().any(|known| known.eq_ignore_ascii_case(kind)) {
             return Ok(());
         }
-        let message = format!(
-            "{name} must be a {} in {API_VERSION}, not {kind:?} in {api_group:?}",
-            kinds.join(" or ")
-        );
-        Err(Obstacle::Invalid("BadReference", message))
+        let kinds = kinds.join(" or ");
+        let message = format!("{name} must be a {kinds} in {API_VERSION}, not {kind:?} in {api_group:?}");
+        Err(BindError::Invalid("BadReference", message))
     };
     binding.profiles.iter().try_for_each(|profile| check(profile, &["Profile", "TailoredProfile"]))?;
     if binding.settings_ref.kind.is_empty() { Ok(()) } else { check(&binding.settings_ref, &["ScanSetting"]) }
 }
 
-pub fn check_ready(profile: &TailoredProfile) -> Result<(), Obstacle> {
+pub fn check_ready(profile: &TailoredProfile) -> Result<(), BindError> {
     let name = profile.name_any();
     match profile.status.state.unwrap_or_default() {
         TailoringState::Ready => Ok(()),
         TailoringState::Pending => {
-            Err(Obstacle::Waiting(format!("waiting for TailoredProfile {name} to be READY")))
+            Err(BindError::Waiting(format!("waiting for TailoredProfile {name} to be READY")))
         }
         TailoringState::Error => {
             let message = format!("TailoredProfile {name} has an error: {}", profile.status.error_message);
-            Err(Obstacle::Invalid("ReferenceError", message))
+            Err(BindError::Invalid("ReferenceError", message))
         }
     }
 }
 
-pub fn scans(sources: &[Source], setting: &ScanSetting) -> Result<Vec<NamedScan>, Obstacle> {
+/// Makes one scan for each Platform profile, and one for each Node profile and role.
+pub fn scans(templates: &[ScanTemplate], setting: &ScanSetting) -> Result<Vec<NamedScan>, BindError> {
     check_roles(setting)?;
     let (mut scans, mut taken) = (Vec::new(), BTreeSet::new());
-    for source in sources {
-        let roles: Vec<_> = match source.scan_type {
+    for template in templates {
+        let roles: Vec<_> = match template.scan_type {
             ScanType::Platform => vec![None],
             ScanType::Node => setting.roles.iter().map(|role| Some(role.as_str())).collect(),
         };
         for role in roles {
-            let mut spec = ScanSpec { settings: setting.scan.clone(), ..source.spec.clone() };
+            let mut spec = ScanSpec { settings: setting.scan.clone(), ..template.spec.clone() };
             if let Some(role) = role.filter(|role| *role != "@all") {
                 spec.node_selector.insert(format!("{}{role}", keys::NODE_ROLE_PREFIX), String::new());
             }
-            let scan = NamedScan { name: names::scan(&source.name, role), spec };
+            let scan = NamedScan { name: names::scan(&template.name, role), spec };
             if taken.insert(scan.name.clone()) {
                 scans.push(scan);
             } else if !scans.contains(&scan) {
                 let message = format!("two profiles both need a scan named {}; rename one", scan.name);
-                return Err(Obstacle::Invalid("ScanCreateError", message));
+                return Err(BindError::Invalid("ScanCreateError", message));
             }
         }
     }
     Ok(scans)
 }
 
-fn check_roles(setting: &ScanSetting) -> Result<(), Obstacle> {
+fn check_roles(setting: &ScanSetting) -> Result<(), BindError> {
     let is_role = |role: &str| {
         (1..=39).contains(&role.len()) && role.bytes().all(|b| b.is_ascii_alphanumeric() || b == b'-')
     };
@@ -146,22 +141,22 @@ fn check_roles(setting: &ScanSetting) -> Result<(), Obstacle> {
         Some(role) if role == "@all" => "the role @all must stand alone".into(),
         Some(role) => format!("the role {role:?} must be 1 to 39 letters, digits or dashes"),
     };
-    Err(Obstacle::Invalid("ScanCreateError", format!("in ScanSetting {}, {fault}", setting.name_any())))
+    Err(BindError::Invalid("ScanCreateError", format!("in ScanSetting {}, {fault}", setting.name_any())))
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
 
-    fn planned(profiles: &[(&str, ScanType)], roles: &[&str]) -> Result<Vec<String>, Obstacle> {
-        let source = |&(name, scan_type): &(&str, ScanType)| Source {
+    fn planned(profiles: &[(&str, ScanType)], roles: &[&str]) -> Result<Vec<String>, BindError> {
+        let template = |&(name, scan_type): &(&str, ScanType)| ScanTemplate {
             name: name.into(),
             scan_type,
             spec: ScanSpec { profile: name.into(), ..ScanSpec::default() },
         };
         let setting =
             ScanSetting { roles: roles.iter().map(|&role| role.into()).collect(), ..Default::default() };
-        let scans = scans(&profiles.iter().map(source).collect::<Vec<_>>(), &setting)?;
+        let scans = scans(&profiles.iter().map(template).collect::<Vec<_>>(), &setting)?;
         Ok(scans.iter().map(|scan| format!("{} {:?}", scan.name, scan.spec.node_selector.keys())).collect())
     }
 
@@ -185,7 +180,10 @@ mod tests {
                 "named a-worker",
             ),
         ] {
-            assert!(matches!(&planned, Err(Obstacle::Invalid(_, why)) if why.contains(cause)), "{planned:?}");
+            assert!(
+                matches!(&planned, Err(BindError::Invalid(_, why)) if why.contains(cause)),
+                "{planned:?}"
+            );
         }
     }
 }

@@ -1,6 +1,6 @@
-//! ProfileBundles: from an image to Profiles, Rules and Variables.
+//! The controller of ProfileBundles, which turns an image into Profiles, Rules and Variables.
 
-mod rules;
+mod cel_file;
 mod sync;
 
 use std::collections::HashMap;
@@ -14,7 +14,8 @@ use stanchion_crds::{BundleStatus, ProfileBundle, ScanSpec, StreamStatus, keys, 
 use stanchion_rules::RuleSet;
 
 use crate::content;
-use crate::context::{Context, lock, now};
+use crate::context::{Context, now};
+use crate::lock;
 use crate::objects::{self, Backoff, set_finalizer, set_status};
 use crate::progress::READY;
 
@@ -26,8 +27,13 @@ const FIRST_RETRY: Duration = Duration::from_secs(10);
 pub struct Polls(Mutex<HashMap<Option<String>, Poll>>);
 type Poll = (Option<i64>, Instant);
 
-pub async fn reconcile(context: Arc<Context>, mut bundle: ProfileBundle) -> anyhow::Result<Action> {
-    let (api, polls, generation) = (context.api(), &context.bundle_polls.0, bundle.metadata.generation);
+/// Refreshes the bundle from its image if its spec has changed or the next poll is due.
+pub async fn reconcile(
+    context: Arc<Context>,
+    polls: Arc<Polls>,
+    mut bundle: ProfileBundle,
+) -> anyhow::Result<Action> {
+    let (api, polls, generation) = (context.api(), &polls.0, bundle.metadata.generation);
     let deleted = objects::is_deleted(&bundle);
     set_finalizer(&api, &mut bundle, keys::BUNDLE_FINALIZER, !deleted).await?;
     if deleted {
@@ -44,17 +50,17 @@ pub async fn reconcile(context: Arc<Context>, mut bundle: ProfileBundle) -> anyh
     let mut status = bundle.status.clone();
     // A bundle that another operator parsed has no observed generation, and stays as it is meanwhile.
     if status.data_stream_status.is_none()
-        || status.observed_generation.is_some_and(|it| Some(it) != generation)
+        || status.observed_generation.is_some_and(|observed| Some(observed) != generation)
     {
-        mark(&mut status, StreamStatus::Pending, String::new());
+        set_state(&mut status, StreamStatus::Pending, String::new());
         set_status(&api, &mut bundle, status.clone()).await?;
     }
     let mut wait = context.settings.image_poll_interval;
     match refresh(&context, &mut bundle, &mut status).await {
-        Ok(()) => mark(&mut status, StreamStatus::Valid, String::new()),
+        Ok(()) => set_state(&mut status, StreamStatus::Valid, String::new()),
         Err(error) if objects::is_transient(&error) => return Err(error),
         Err(error) => {
-            mark(&mut status, StreamStatus::Invalid, objects::describe(&error));
+            set_state(&mut status, StreamStatus::Invalid, objects::describe(&error));
             // Trying a broken image means downloading it, so wait as long again as it has been broken.
             let since = status.conditions.get(READY).and_then(|ready| ready.last_transition_time);
             let broken_for = since.and_then(|since| now().duration_since(since).try_into().ok());
@@ -68,14 +74,14 @@ pub async fn reconcile(context: Arc<Context>, mut bundle: ProfileBundle) -> anyh
 }
 
 /// The names of the bundles that have a scan's content file; those with its image too come first.
-pub async fn holding(context: &Context, scan: &ScanSpec) -> anyhow::Result<Vec<String>> {
+pub async fn with_content_of(context: &Context, scan: &ScanSpec) -> anyhow::Result<Vec<String>> {
     let mut bundles: Vec<ProfileBundle> = objects::list_as(&context.api::<ProfileBundle>(), "").await?;
     bundles.retain(|bundle| bundle.spec.content_file == scan.content);
     bundles.sort_by_key(|bundle| bundle.spec.content_image != scan.content_image);
     Ok(bundles.iter().map(ResourceExt::name_any).collect())
 }
 
-fn mark(status: &mut BundleStatus, state: StreamStatus, error: String) {
+fn set_state(status: &mut BundleStatus, state: StreamStatus, error: String) {
     let (reason, message) = match state {
         StreamStatus::Pending => ("Pending", "The profile bundle is waiting to be parsed"),
         StreamStatus::Valid => ("Valid", "Profile bundle successfully parsed"),
@@ -85,7 +91,7 @@ fn mark(status: &mut BundleStatus, state: StreamStatus, error: String) {
     (status.data_stream_status, status.error_message) = (Some(state), error);
 }
 
-/// Nothing is written or deleted until the new content has been read whole.
+/// Pulls the content and, if it has changed, parses all of it and only then rewrites the bundle's objects.
 async fn refresh(
     context: &Context,
     bundle: &mut ProfileBundle,
@@ -94,7 +100,7 @@ async fn refresh(
     let (name, file) = (bundle.name_any(), bundle.spec.content_file.clone());
     names::check_label("bundle", &name).map_err(anyhow::Error::msg)?;
     let stream = content::fetch(context, &bundle.spec.content_image, &file).await?;
-    let cel = rules::read(context, &bundle.spec).await?;
+    let cel = cel_file::read(context, &bundle.spec).await?;
     let of_both =
         |set: &RuleSet| stanchion_model::sha256(format!("{}{}", stream.digest, set.digest).as_bytes());
     let digest = cel.as_ref().map_or_else(|| stream.digest.clone(), of_both);
@@ -108,7 +114,7 @@ async fn refresh(
         content::with_parsed(&file, &stream, move |content| stanchion_bundle::parse(content, &name)).await;
     let mut parsed = parsed.with_context(|| format!("cannot parse {file}"))?;
     cel.into_iter().try_for_each(|set| parsed.add_cel(&set, &bundle.name_any()))?;
-    mark(status, StreamStatus::Pending, String::new());
+    set_state(status, StreamStatus::Pending, String::new());
     if bundle.status.data_stream_status == Some(StreamStatus::Valid) {
         set_status(&context.api(), bundle, status.clone()).await?;
     }

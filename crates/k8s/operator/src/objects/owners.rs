@@ -1,4 +1,4 @@
-//! Which object controls which.
+//! Reads and sets owner references.
 
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::OwnerReference;
 use kube::ResourceExt;
@@ -10,6 +10,7 @@ pub fn controller_of(object: &impl Object) -> Option<&OwnerReference> {
     object.owner_references().iter().find(|owner| owner.controller == Some(true))
 }
 
+/// Makes a controller reference to the `K` with this name and UID.
 pub fn owner<K: Object>(name: &str, uid: &str) -> OwnerReference {
     OwnerReference {
         api_version: K::api_version(&()).into(),
@@ -35,26 +36,27 @@ pub fn set_controller(object: &mut impl Object, controller: OwnerReference) {
     }
 }
 
+/// Returns the metadata for a new object that `parent` controls.
 pub fn child_of(parent: &impl Object, name: String) -> ObjectMeta {
     ObjectMeta { name: Some(name), owner_references: Some(vec![as_owner(parent)]), ..ObjectMeta::default() }
 }
 
-/// How an object that has the name that a parent wants for its child stands to that parent.
+/// Who controls an existing object whose name a parent wants for its child.
 #[derive(Debug, PartialEq)]
-pub enum Kinship {
+pub enum Ownership {
     Child,
-    /// The child of a deleted parent of the same name. Its results are that parent's.
+    /// The child of a deleted parent of the same name. Its results must not be reused.
     Leftover,
     Ownerless,
     /// Controlled by the object that this names.
     Foreign(String),
 }
 
-pub fn kinship<P: Object>(parent: &P, object: &impl Object) -> Kinship {
+pub fn ownership<P: Object>(parent: &P, object: &impl Object) -> Ownership {
     match controller_of(object) {
-        None => Kinship::Ownerless,
-        Some(owner) if Some(&owner.uid) == parent.meta().uid.as_ref() => Kinship::Child,
-        Some(owner) if owner.kind == P::kind(&()) && owner.name == parent.name_any() => Kinship::Leftover,
-        Some(owner) => Kinship::Foreign(format!("{} {}", owner.kind, owner.name)),
+        None => Ownership::Ownerless,
+        Some(owner) if Some(&owner.uid) == parent.meta().uid.as_ref() => Ownership::Child,
+        Some(owner) if owner.kind == P::kind(&()) && owner.name == parent.name_any() => Ownership::Leftover,
+        Some(owner) => Ownership::Foreign(format!("{} {}", owner.kind, owner.name)),
     }
 }

@@ -1,4 +1,5 @@
-//! A control-plane node is Ready without its etcd member, and rebooting the next one would then cost the quorum.
+//! Checks a node's control-plane pods. A node is Ready even without its etcd member, and rebooting the next
+//! one would then lose the quorum.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -19,14 +20,14 @@ pub async fn pods(client: &Client, node: &ObservedNode) -> anyhow::Result<BTreeM
     let pods = Api::<Pod>::namespaced(client.clone(), "kube-system").list(&its_own).await?;
     let is_ready = |pod: &Pod| {
         let mut conditions = pod.status.iter().flat_map(|status| status.conditions.iter().flatten());
-        conditions.any(|it| it.type_ == "Ready" && it.status == "True")
+        conditions.any(|condition| condition.type_ == "Ready" && condition.status == "True")
     };
     let is_static = |pod: &&Pod| pod.annotations().contains_key("kubernetes.io/config.mirror");
     Ok(pods.iter().filter(is_static).map(|pod| (pod.name_any(), is_ready(pod))).collect())
 }
 
-/// A pod whose manifest no longer loads is not unready: it is gone.
-pub fn trouble(before: &BTreeSet<String>, now: &BTreeMap<String, bool>) -> Option<String> {
+/// Names a pod that is not Ready, or that ran before the update and is now missing.
+pub fn health_problem(before: &BTreeSet<String>, now: &BTreeMap<String, bool>) -> Option<String> {
     before.iter().chain(now.keys()).find_map(|name| match now.get(name) {
         Some(true) => None,
         Some(false) => Some(format!("the pod kube-system/{name} is not Ready")),

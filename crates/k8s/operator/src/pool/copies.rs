@@ -1,20 +1,24 @@
 //! Tells administrators where a node keeps the files that an update replaced.
 
+use k8s_openapi::api::core::v1::Node;
+use kube::api::ObjectMeta;
 use stanchion_machine_config::PoolStatus;
 use stanchion_machine_config::protocol::{HOME, KEPT_COPIES, Report};
 use stanchion_machine_config::rollout::State;
 
 use super::ObservedNode;
 use crate::context::{Context, now};
-use crate::events::Announcer;
-use crate::progress::some_of;
+use crate::events::EventRecorder;
+use stanchion_crds::names::some_of;
 
 const CONDITION: &str = "CopiesKept";
 
 /// Records events for what is new in an agent's report. `node` is as it was before the report.
-pub async fn announce(context: &Context, node: &ObservedNode, report: &Report) {
+pub async fn record_events(context: &Context, node: &ObservedNode, report: &Report) {
     let name = &node.state.name;
-    let events = Announcer::of_node(context, "poolctrl", name, report.slot);
+    // Like the kubelet, give the node's name as its UID, which `kubectl describe` looks for.
+    let metadata = ObjectMeta { uid: Some(name.clone()), ..crate::objects::named(name) };
+    let events = EventRecorder::new(context, "poolctrl", &Node { metadata, ..Node::default() }, report.slot);
     for copy in report.kept_copies.iter().filter(|copy| !node.kept_copies.contains(copy)) {
         let message =
             format!("An update of {name} replaced a file that Stanchion had not written. Its copy is {copy}");
@@ -32,8 +36,8 @@ pub async fn announce(context: &Context, node: &ObservedNode, report: &Report) {
     }
 }
 
-/// Unlike an event, the condition lasts for as long as the copies do.
-pub fn note<'a>(status: &mut PoolStatus, members: impl Iterator<Item = &'a ObservedNode>) {
+/// Lists the nodes' kept copies in a condition, which unlike an event lasts as long as they do.
+pub fn set_condition<'a>(status: &mut PoolStatus, members: impl Iterator<Item = &'a ObservedNode>) {
     let mut copies = Vec::new();
     for node in members {
         copies.extend(node.kept_copies.iter().enumerate().map(|(age, copy)| (age, &node.state.name, copy)));

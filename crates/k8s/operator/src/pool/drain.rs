@@ -5,6 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use futures::{StreamExt, stream};
+use itertools::Itertools;
 use k8s_openapi::api::core::v1::Pod;
 use kube::api::{DeleteParams, EvictParams, ListParams, Preconditions};
 use kube::{Api, Client, ResourceExt};
@@ -15,7 +16,7 @@ use stanchion_model::clip;
 use super::ObservedNode;
 use crate::context::Context;
 use crate::objects;
-use crate::progress::some_of;
+use stanchion_crds::names::some_of;
 
 const CORDON_TAINT: &str = "node.kubernetes.io/unschedulable";
 /// With `true`, the pod's `emptyDir` volumes hold nothing of value.
@@ -31,7 +32,7 @@ enum Loss {
 }
 
 pub struct Drains {
-    /// Unlike the usual one, it does not wait out a 429, which here is a budget's answer.
+    /// This client does not retry a 429, which here means that a disruption budget refuses.
     client: Client,
     /// The UIDs of the pods that each draining node had at first.
     first_seen: BTreeMap<String, BTreeSet<Option<String>>>,
@@ -50,17 +51,13 @@ impl Drains {
         self.first_seen.retain(|name, _| draining.contains(name));
     }
 
-    /// Asks once for each pod to go. Returns what is still in the way.
+    /// Requests the eviction of each pod once. Returns what still blocks the drain, or `None` when it is done.
     pub async fn evict(
         &mut self,
         context: &Context,
         node: &ObservedNode,
         policy: DrainPolicy,
     ) -> Option<String> {
-        // The pods have nowhere to go, so any budget would hold the drain up for ever.
-        if context.machines.count() == 1 {
-            return None;
-        }
         let on_node = ListParams::default().fields(&format!("spec.nodeName={}", node.state.name));
         let mut pods = match Api::<Pod>::all(self.client.clone()).list(&on_node).await {
             Ok(list) => list.items,
@@ -68,49 +65,44 @@ impl Drains {
         };
         let first = self.first_seen.entry(node.state.name.clone());
         let first = first.or_insert_with(|| pods.iter().map(ResourceExt::uid).collect());
-        pods.retain(|pod| must_go(pod, &context.settings.namespace, first.contains(&pod.uid())));
-        let mut spared = BTreeMap::<_, BTreeSet<_>>::new();
+        pods.retain(|pod| must_evict(pod, &context.settings.namespace, first.contains(&pod.uid())));
+        let mut protected = BTreeMap::<_, BTreeSet<_>>::new();
         pods.retain(|pod| {
             let losses = forbidden_losses(pod, policy);
             for loss in &losses {
                 let name = format!("{}/{}", pod.namespace().unwrap_or_default(), pod.name_any());
-                spared.entry(*loss).or_default().insert(name);
+                protected.entry(*loss).or_default().insert(name);
             }
             losses.is_empty()
         });
 
-        let client = &self.client;
-        let ask = |pod: Pod| async move {
-            let (namespace, name) = (pod.namespace().unwrap_or_default(), pod.name_any());
-            if !objects::is_deleted(&pod) {
-                let only_this = DeleteParams::default()
-                    .preconditions(Preconditions { uid: pod.uid(), resource_version: None });
-                let how = EvictParams { delete_options: Some(only_this), ..EvictParams::default() };
-                match Api::<Pod>::namespaced(client.clone(), &namespace).evict(&name, &how).await {
-                    Err(error) if !objects::has_code(&error, 404) => {
-                        return (
-                            false,
-                            format!(
-                                "cannot evict pod {namespace}/{name}: {}",
-                                objects::describe(&error.into())
-                            ),
-                        );
-                    }
-                    _ => {}
-                }
-            }
-            (true, format!("waiting for pod {namespace}/{name} to end"))
-        };
+        let ask = |pod| request_eviction(&self.client, pod);
         let answers: Vec<_> =
             stream::iter(pods).map(ask).buffer_unordered(objects::WRITES_AT_ONCE).collect().await;
-        // A refusal says more than a wait.
+        // Refusals sort first, and tell the user more than a pod that is still ending.
         let slowest = answers.into_iter().min().map(|(_, obstacle)| clip(obstacle, 1000));
-        let obstacles: Vec<_> = spared.iter().map(|(loss, pods)| loss.explain(pods)).chain(slowest).collect();
-        (!obstacles.is_empty()).then(|| obstacles.join("; "))
+        let obstacles = protected.iter().map(|(loss, pods)| loss.explain(pods)).chain(slowest).join("; ");
+        (!obstacles.is_empty()).then_some(obstacles)
     }
 }
 
+/// Evicts a pod that is not yet ending. Returns whether the API server agreed, and a line for the node's status.
+async fn request_eviction(client: &Client, pod: Pod) -> (bool, String) {
+    let (namespace, name) = (pod.namespace().unwrap_or_default(), pod.name_any());
+    let same_uid = Preconditions { uid: pod.uid(), resource_version: None };
+    let delete_options = Some(DeleteParams::default().preconditions(same_uid));
+    let options = EvictParams { delete_options, ..EvictParams::default() };
+    if !objects::is_deleted(&pod)
+        && let Err(error) = Api::<Pod>::namespaced(client.clone(), &namespace).evict(&name, &options).await
+        && !objects::has_code(&error, 404)
+    {
+        return (false, format!("cannot evict pod {namespace}/{name}: {}", objects::describe(&error.into())));
+    }
+    (true, format!("waiting for pod {namespace}/{name} to end"))
+}
+
 impl Loss {
+    /// Tells the user which pods block the drain, and how to allow their eviction.
     fn explain(self, pods: &BTreeSet<String>) -> String {
         let pods = some_of(pods.iter());
         match self {
@@ -126,7 +118,7 @@ impl Loss {
     }
 }
 
-/// What evicting the pod would destroy without anybody's consent.
+/// Lists what evicting the pod would destroy that neither the policy nor the pod's annotations allow.
 fn forbidden_losses(pod: &Pod, policy: DrainPolicy) -> Vec<Loss> {
     if objects::is_deleted(pod) {
         return Vec::new();
@@ -144,7 +136,7 @@ fn forbidden_losses(pod: &Pod, policy: DrainPolicy) -> Vec<Loss> {
     pod_lost.into_iter().chain(data_lost).collect()
 }
 
-fn must_go(pod: &Pod, own_namespace: &str, was_there_at_first: bool) -> bool {
+fn must_evict(pod: &Pod, own_namespace: &str, was_there_at_first: bool) -> bool {
     let label = |key: &str| pod.labels().get(key).map(String::as_str);
     // Evicted, the operator might find no other node, and nobody would be left to lift the cordon.
     let is_operator = pod.namespace().as_deref() == Some(own_namespace)
@@ -152,8 +144,8 @@ fn must_go(pod: &Pod, own_namespace: &str, was_there_at_first: bool) -> bool {
             == (Some("stanchion"), Some("operator"));
     let belongs_to_node = pod.annotations().contains_key("kubernetes.io/config.mirror")
         || objects::controller_of(pod).is_some_and(|owner| owner.kind == "DaemonSet");
-    let has_ended =
-        matches!(pod.status.as_ref().and_then(|it| it.phase.as_deref()), Some("Succeeded" | "Failed"));
+    let phase = pod.status.as_ref().and_then(|status| status.phase.as_deref());
+    let has_ended = matches!(phase, Some("Succeeded" | "Failed"));
     // Such a pod's replacements can land on the node again, without end.
     let ignores_cordons =
         pod.spec.iter().flat_map(|spec| spec.tolerations.iter().flatten()).any(|toleration| {
@@ -170,7 +162,7 @@ mod tests {
     use super::*;
 
     #[test]
-    fn nothing_is_lost_without_consent() {
+    fn nothing_is_lost_without_permission() {
         let losses = |controlled: bool, annotations: Value, policy| {
             let owner =
                 json!({"apiVersion": "v1", "kind": "Job", "name": "a", "uid": "1", "controller": controlled});
@@ -199,7 +191,7 @@ mod tests {
 
     #[test]
     fn a_drain_leaves_only_the_pods_that_would_keep_it_from_ending() {
-        let goes = |pod: Value, first| must_go(&serde_json::from_value(pod).unwrap(), "ours", first);
+        let goes = |pod: Value, first| must_evict(&serde_json::from_value(pod).unwrap(), "ours", first);
         let owned = |kind| json!({"metadata": {"ownerReferences": [{"apiVersion": "apps/v1", "kind": kind, "name": "a", "uid": "1", "controller": true}]}});
         let labels =
             json!({"app.kubernetes.io/name": "stanchion", "app.kubernetes.io/component": "operator"});

@@ -8,7 +8,6 @@ pub mod control_plane;
 pub mod copies;
 mod drain;
 mod install;
-mod node_cache;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
@@ -24,59 +23,62 @@ use stanchion_machine_config::rollout::{self, NodeState, Step};
 use stanchion_machine_config::{
     Ambiguous, DrainPolicy, MachineConfig, MachineConfigPool, PoolStatus, pool_of,
 };
-pub use stanchion_state::{ObservedNode, read_node, write_node};
+use stanchion_state::{ObservedNode, write_node};
 use tokio::sync::Notify;
 use tokio::time::{sleep, timeout};
 
 use self::configs::{Configs, Rendering};
 use self::drain::Drains;
 pub use self::install::{install, refuse_another_controller};
-pub use self::node_cache::Nodes;
 use crate::context::{Context, now};
+use crate::fleet::nodes::NodeCache;
 use crate::objects::{self, Object};
-use crate::progress::some_of;
+use stanchion_crds::names::some_of;
 
-/// Nothing but time marks a turn as overdue.
-const IDLE: Duration = Duration::from_secs(120);
-const EVICT_AGAIN: Duration = Duration::from_secs(2);
-/// While configs are still changing.
-const SOON: Duration = Duration::from_millis(300);
-/// Bounds the passes that a busy cluster causes.
-const REST: Duration = Duration::from_millis(50);
+/// A pass runs at least this often, because no event says that a node's update is overdue.
+const IDLE_INTERVAL: Duration = Duration::from_secs(120);
+const EVICTION_INTERVAL: Duration = Duration::from_secs(2);
+/// The time between passes while configs are still changing.
+const SETTLE_INTERVAL: Duration = Duration::from_millis(300);
+/// The least time between passes, however busy the cluster is.
+const MIN_INTERVAL: Duration = Duration::from_millis(50);
 const UNASSIGNED: &str = "NodesUnassigned";
 
-pub async fn run(context: Arc<Context>) -> anyhow::Result<()> {
+pub async fn run(context: &Context, nodes: &NodeCache) -> anyhow::Result<()> {
     let Some(cluster) = context.settings.pools.clone() else { return std::future::pending().await };
     let changed = Notify::new();
     let mut controller = Controller {
-        context: &context,
+        context,
+        nodes,
+        api: context.cluster_api(),
         configs: Configs::default(),
         drains: Drains::new(cluster)?,
-        next: IDLE,
+        next: IDLE_INTERVAL,
         failed_before: BTreeMap::new(),
         failed_now: BTreeMap::new(),
     };
     let passes = async {
         loop {
-            controller.next = IDLE;
+            controller.next = IDLE_INTERVAL;
             controller.failed_before = std::mem::take(&mut controller.failed_now);
             let passed = controller.pass().await;
-            controller.note("pools", passed);
-            sleep(REST).await;
+            controller.schedule_retry("pools", passed);
+            sleep(MIN_INTERVAL).await;
             let _ = timeout(controller.next, changed.notified()).await;
         }
     };
     tokio::join!(
-        context.machines.follow(&context.client, &changed),
-        wake_on::<PartialObjectMeta<MachineConfigPool>>(&context, &changed),
-        wake_on::<PartialObjectMeta<MachineConfig>>(&context, &changed),
+        nodes.follow(&context.client, &changed),
+        wake_on::<PartialObjectMeta<MachineConfigPool>>(context, &changed),
+        wake_on::<PartialObjectMeta<MachineConfig>>(context, &changed),
         passes,
     )
     .3
 }
 
+/// Watches a kind, and notifies `changed` of every event.
 async fn wake_on<K: Object + Send + 'static>(context: &Context, changed: &Notify) {
-    let events = watcher(Api::<K>::all(context.client.clone()), watcher::Config::default()).default_backoff();
+    let events = watcher(context.cluster_api::<K>(), watcher::Config::default()).default_backoff();
     let wake = |event| async move {
         match event {
             Ok(_) => changed.notify_one(),
@@ -88,6 +90,8 @@ async fn wake_on<K: Object + Send + 'static>(context: &Context, changed: &Notify
 
 struct Controller<'a> {
     context: &'a Context,
+    nodes: &'a NodeCache,
+    api: Api<MachineConfigPool>,
     configs: Configs,
     drains: Drains,
     /// How long the next pass may wait if nothing changes.
@@ -98,43 +102,47 @@ struct Controller<'a> {
 }
 
 impl Controller<'_> {
+    /// Reconciles every pool once, and then deletes the rendered configs that nothing needs.
     async fn pass(&mut self) -> anyhow::Result<()> {
-        let Some(nodes) = self.context.machines.all() else { return Ok(()) };
-        let pools: Vec<MachineConfigPool> = objects::list_as(&self.pools(), "").await?;
+        let Some(nodes) = self.nodes.all() else { return Ok(()) };
+        let pools: Vec<MachineConfigPool> = objects::list_as(&self.api, "").await?;
         self.context.metrics.set_pools(&pools);
         self.configs.refresh(self.context, &pools).await?;
         self.drains.forget_finished(&nodes);
 
-        let homes: Vec<_> = nodes.iter().map(|node| pool_of(&node.labels, &pools)).collect();
+        let memberships: Vec<_> = nodes.iter().map(|node| pool_of(&node.labels, &pools)).collect();
         for pool in &pools {
-            let has_turn: BTreeSet<_> = pool.status.slots.iter().map(|turn| &turn.node).collect();
+            let slot_holders: BTreeSet<_> = pool.status.slots.iter().map(|slot| &slot.node).collect();
             let (mut concerned, mut states, mut unassigned) = (Vec::new(), Vec::new(), Vec::new());
-            for (node, home) in nodes.iter().zip(&homes) {
-                let member = matches!(home, Ok(Some(home)) if home.name() == pool.name());
-                if member || has_turn.contains(&node.state.name) {
+            for (node, membership) in nodes.iter().zip(&memberships) {
+                let member = matches!(membership, Ok(Some(membership)) if membership.name() == pool.name());
+                if member || slot_holders.contains(&node.state.name) {
                     concerned.push(node);
                     states.push(NodeState { member, ..node.state.clone() });
                 }
-                if let Err(why @ Ambiguous(..)) = home
+                if let Err(why @ Ambiguous(..)) = membership
                     && pool.spec.node_selector.matches(&node.labels)
                 {
                     unassigned.push(format!("{} ({why})", node.state.name));
                 }
             }
-            let served = self.serve(pool.clone(), &concerned, &states, &unassigned).await;
-            self.note(pool.name(), served);
+            let served = self.reconcile_pool(pool.clone(), &concerned, &states, &unassigned).await;
+            self.schedule_retry(pool.name(), served);
         }
         // A node that loses its pool in mid-update must not stay cordoned.
-        for (node, _) in nodes.iter().zip(&homes).filter(|(_, home)| !matches!(home, Ok(Some(_)))) {
+        for (node, _) in
+            nodes.iter().zip(&memberships).filter(|(_, membership)| !matches!(membership, Ok(Some(_))))
+        {
             if let Some(step) = node.state.next_drain_step() {
-                let taken = self.take(node, &step, DrainPolicy::default()).await;
-                self.note(&node.state.name, taken);
+                let taken = self.take_step(node, &step, DrainPolicy::default()).await;
+                self.schedule_retry(&node.state.name, taken);
             }
         }
         self.configs.collect_garbage(self.context, &pools, &nodes).await
     }
 
-    async fn serve(
+    /// Renders the pool's config, writes its status, and takes the next rollout steps on its nodes.
+    async fn reconcile_pool(
         &mut self,
         mut pool: MachineConfigPool,
         nodes: &[&Arc<ObservedNode>],
@@ -144,7 +152,7 @@ impl Controller<'_> {
         let name = pool.name_any();
         let render_error = match self.configs.render(self.context, &pool).await? {
             Rendering::Unsettled => {
-                self.next = self.next.min(SOON);
+                self.next = self.next.min(SETTLE_INTERVAL);
                 return Ok(());
             }
             Rendering::Failed(why) => Some(why),
@@ -154,33 +162,40 @@ impl Controller<'_> {
                 let version = json!({"resourceVersion": pool.resource_version()});
                 let patch =
                     Patch::Merge(json!({"metadata": version, "spec": {"configuration": configuration}}));
-                pool = self.pools().patch(&name, &PatchParams::default(), &patch).await?;
+                pool = self.api.patch(&name, &PatchParams::default(), &patch).await?;
                 None
             }
         };
         let mut plan = rollout::plan(&pool, render_error.as_deref(), states, now());
-        note_unassigned(&mut plan.status, unassigned);
+        set_unassigned_condition(&mut plan.status, unassigned);
         let members = nodes.iter().zip(states).filter(|(_, state)| state.member);
-        copies::note(&mut plan.status, members.map(|(node, _)| &***node));
+        copies::set_condition(&mut plan.status, members.map(|(node, _)| &***node));
         if plan.status != pool.status {
             pool.status = plan.status;
             // If this fails the pool has changed, as by a pause, and the steps are better planned anew.
-            self.pools().replace_status(&name, &PostParams::default(), &pool).await?;
+            self.api.replace_status(&name, &PostParams::default(), &pool).await?;
         }
         for (index, step) in &plan.steps {
-            let taken = self.take(nodes[*index], step, pool.spec.drain).await;
-            self.note(&states[*index].name, taken);
+            let taken = self.take_step(nodes[*index], step, pool.spec.drain).await;
+            self.schedule_retry(&states[*index].name, taken);
         }
         Ok(())
     }
 
-    async fn take(&mut self, node: &ObservedNode, step: &Step, policy: DrainPolicy) -> anyhow::Result<()> {
+    /// Takes one rollout step on a node and writes the node. A blocked drain only records what blocks it.
+    async fn take_step(
+        &mut self,
+        node: &ObservedNode,
+        step: &Step,
+        policy: DrainPolicy,
+    ) -> anyhow::Result<()> {
         let mut next = node.clone();
-        let obstacle =
-            if *step == Step::Drain { self.drains.evict(self.context, node, policy).await } else { None };
+        // On the only node, pods have nowhere to go, so any disruption budget would block the drain for ever.
+        let must_evict = *step == Step::Drain && self.nodes.count() != 1;
+        let obstacle = if must_evict { self.drains.evict(self.context, node, policy).await } else { None };
         if let Some(obstacle) = obstacle {
             next.state.reason = obstacle;
-            self.next = self.next.min(EVICT_AGAIN);
+            self.next = self.next.min(EVICTION_INTERVAL);
         } else {
             tracing::info!("node {}: {step:?}", node.state.name);
             next.state.apply_step(step);
@@ -192,8 +207,8 @@ impl Controller<'_> {
         write_node(&self.context.client, node, &next).await
     }
 
-    /// One pool's or node's trouble does not hold up the others.
-    fn note(&mut self, about: &str, outcome: anyhow::Result<()>) {
+    /// Logs a pool's or node's failure and schedules a retry, so that it does not hold up the others.
+    fn schedule_retry(&mut self, about: &str, outcome: anyhow::Result<()>) {
         let Err(error) = outcome else { return };
         if !objects::is_conflict(&error) {
             tracing::warn!("{about}: {}", objects::describe(&error));
@@ -202,13 +217,9 @@ impl Controller<'_> {
         self.next = self.next.min(backoff.after(&error));
         self.failed_now.insert(about.into(), backoff);
     }
-
-    fn pools(&self) -> Api<MachineConfigPool> {
-        Api::all(self.context.client.clone())
-    }
 }
 
-fn note_unassigned(status: &mut PoolStatus, nodes: &[String]) {
+fn set_unassigned_condition(status: &mut PoolStatus, nodes: &[String]) {
     if nodes.is_empty() {
         status.conditions.remove(UNASSIGNED);
     } else {

@@ -1,4 +1,4 @@
-//! Takes a plan's steps.
+//! Carries out the steps of a remediation plan.
 
 use std::collections::BTreeMap;
 use std::time::Duration;
@@ -6,8 +6,8 @@ use std::time::Duration;
 use anyhow::Context as _;
 use futures::{StreamExt, stream};
 use http::Method;
+use kube::ResourceExt;
 use kube::api::{Patch, PatchParams, PostParams};
-use kube::{Api, ResourceExt};
 use serde::de::IgnoredAny;
 use serde_json::{Value, json};
 use stanchion_crds::*;
@@ -17,22 +17,22 @@ use stanchion_state::Observed;
 use tokio::time::{Instant, timeout};
 
 use crate::context::{Context, now};
-use crate::events::Announcer;
-use crate::objects::{self, WRITES_AT_ONCE};
+use crate::events::EventRecorder;
+use crate::objects::{self, Namespaced, WRITES_AT_ONCE};
 
 /// Slow writes must not keep the next pass, which may have a pause to lift, waiting.
 const START_WITHIN: Duration = Duration::from_secs(10);
 const BETWEEN_RETRIES: Duration = Duration::from_secs(15);
 /// A write that has succeeded this often in a row, and is still called for, has no effect.
-const REPEATS: u32 = 3;
+const MAX_REPEATED_WRITES: u32 = 3;
 
-/// A pass takes the greatest of its steps'.
+/// The outcome of a step. That of a pass is the greatest among its steps.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Outcome {
     Idle,
     Failed,
     Raced,
-    Moved,
+    Progressed,
 }
 
 pub struct Executor<'a> {
@@ -46,6 +46,7 @@ impl<'a> Executor<'a> {
         Self { context, attempts: BTreeMap::new() }
     }
 
+    /// Takes the steps concurrently. Retries of failed writes go last, and are spaced out.
     pub async fn execute(&mut self, observed: &Observed, mut steps: Vec<Step<'_>>) -> Outcome {
         let key = |step: &Step| match step {
             Step::Write { remediation, change, .. } => Some((remediation.name_any(), change.address.clone())),
@@ -68,9 +69,10 @@ impl<'a> Executor<'a> {
                 if started.elapsed() > START_WITHIN {
                     return (None, Outcome::Raced);
                 }
-                let taken = timeout(super::REQUEST_LIMIT, take(context, observed, step, successes)).await;
-                let outcome = judge(taken.context("the API server did not answer").flatten());
-                let successes = successes + u32::from(outcome == Outcome::Moved);
+                let taken =
+                    timeout(super::REQUEST_TIMEOUT, take_step(context, observed, step, successes)).await;
+                let outcome = outcome_of(taken.context("the API server did not answer").flatten());
+                let successes = successes + u32::from(outcome == Outcome::Progressed);
                 (key(step).map(|key| (key, (Instant::now(), successes))), outcome)
             });
         }
@@ -81,7 +83,8 @@ impl<'a> Executor<'a> {
     }
 }
 
-fn judge(taken: anyhow::Result<Outcome>) -> Outcome {
+/// Turns a step's error into an outcome, and logs it unless it only lost a race.
+fn outcome_of(taken: anyhow::Result<Outcome>) -> Outcome {
     taken.unwrap_or_else(|error| {
         if matches!(objects::status_code(&error), Some(404 | 409)) {
             return Outcome::Raced;
@@ -91,7 +94,7 @@ fn judge(taken: anyhow::Result<Outcome>) -> Outcome {
     })
 }
 
-async fn take(
+async fn take_step(
     context: &Context,
     observed: &Observed,
     step: &Step<'_>,
@@ -99,15 +102,15 @@ async fn take(
 ) -> anyhow::Result<Outcome> {
     match step {
         Step::Edit(remediation) => {
-            let edited = objects::put(&context.api(), &**remediation).await;
+            let edited = context.put(&**remediation).await;
             edited.with_context(|| format!("cannot update the remediation {}", remediation.name_any()))?;
         }
         Step::Report { remediation, status, notices } => {
-            report(context, remediation, status, notices).await?
+            write_status(context, remediation, status, notices).await?
         }
         Step::Write { remediation, change, is_retry } => {
-            let (why, refused) = match write(context, observed, change).await {
-                Ok(()) if successes < REPEATS => return Ok(Outcome::Moved),
+            let (why, refused) = match write_change(context, observed, change).await {
+                Ok(()) if successes < MAX_REPEATED_WRITES => return Ok(Outcome::Progressed),
                 Ok(()) => ("the API server accepts the fix and stores something else".into(), true),
                 Err(error) => match objects::status_code(&error) {
                     Some(409) => return Err(error),
@@ -119,33 +122,32 @@ async fn take(
             let status = plan::failed(remediation, &message, refused, now());
             if status != remediation.status {
                 let notice = Notice { warning: true, reason: "CannotRemediate", message };
-                report(context, remediation, &status, (!is_retry).then_some(notice).as_slice()).await?;
+                write_status(context, remediation, &status, (!is_retry).then_some(notice).as_slice()).await?;
             }
             return Ok(Outcome::Failed);
         }
         Step::Pause { pool, edit } => edit_pause(context, observed, pool, edit).await?,
         Step::Acknowledge(suite) => {
             let answered = json!({keys::APPLY_REMEDIATIONS: null, keys::REMOVE_OUTDATED: null});
-            context
-                .api::<ComplianceSuite>()
-                .patch(&suite.name_any(), &PatchParams::default(), &annotations(*suite, answered))
-                .await?;
+            annotate_unchanged(context, *suite, answered).await?;
         }
-        Step::Rescan(scan) => {
-            let patch = annotations(*scan, json!({keys::RESCAN: ""}));
-            context.api::<ComplianceScan>().patch(&scan.name_any(), &PatchParams::default(), &patch).await?;
-        }
+        Step::Rescan(scan) => annotate_unchanged(context, *scan, json!({keys::RESCAN: ""})).await?,
     }
-    Ok(Outcome::Moved)
+    Ok(Outcome::Progressed)
 }
 
-fn annotations(object: &impl ResourceExt, annotations: Value) -> Patch<Value> {
-    Patch::Merge(
-        json!({"metadata": {"resourceVersion": object.resource_version(), "annotations": annotations}}),
-    )
+/// Patches annotations, but fails with a conflict if the object has changed since it was read.
+async fn annotate_unchanged<K: Namespaced>(context: &Context, object: &K, keys: Value) -> kube::Result<()> {
+    let patch = json!({"metadata": {"resourceVersion": object.resource_version(), "annotations": keys}});
+    context
+        .api::<K>()
+        .patch(&object.name_any(), &PatchParams::default(), &Patch::Merge(patch))
+        .await
+        .map(drop)
 }
 
-async fn report(
+/// Writes a remediation's status, with its metric and events.
+async fn write_status(
     context: &Context,
     remediation: &ComplianceRemediation,
     status: &RemediationStatus,
@@ -159,11 +161,11 @@ async fn report(
 
     let scan = remediation.labels().get(keys::SCAN_NAME);
     if status.application_state != remediation.status.application_state
-        && let Some(scan) = context.scans.find(|it| it.metadata.name.as_ref() == scan)
+        && let Some(scan) = context.scans.find(|cached| cached.metadata.name.as_ref() == scan)
     {
         context.metrics.remediation_changed(&scan, &name, status.application_state.as_str());
     }
-    let events = Announcer::new(context, "remediationctrl", remediation, version.unwrap_or_default());
+    let events = EventRecorder::new(context, "remediationctrl", remediation, version.unwrap_or_default());
     for Notice { warning, reason, message } in notices {
         match warning {
             true => events.warning(reason, message).await,
@@ -173,8 +175,8 @@ async fn report(
     Ok(())
 }
 
-/// Strictly, because a field that the API server dropped in silence would look applied.
-async fn write(context: &Context, observed: &Observed, change: &Change) -> anyhow::Result<()> {
+/// Creates, replaces or deletes a fix's object. Validation is strict, or a dropped field would look applied.
+async fn write_change(context: &Context, observed: &Observed, change: &Change) -> anyhow::Result<()> {
     let collection = observed.collections.get(&change.address).context("it has not been read")?;
     let (item, options) =
         (&change.address.name, format!("fieldManager={}&fieldValidation=Strict", plan::FIX_MANAGER));
@@ -192,13 +194,14 @@ async fn write(context: &Context, observed: &Observed, change: &Change) -> anyho
     Ok(())
 }
 
+/// Pauses or releases a pool, and warns the suites that hold the pause if that fails or it has expired.
 async fn edit_pause(
     context: &Context,
     observed: &Observed,
     pool: &MachineConfigPool,
     edit: &pause::Edit,
 ) -> anyhow::Result<()> {
-    let pools = Api::<MachineConfigPool>::all(context.client.clone());
+    let pools = context.cluster_api::<MachineConfigPool>();
     let options = PatchParams { field_manager: Some(pause::MANAGER.into()), ..PatchParams::default() };
     let edited = pools.patch_metadata(pool.name(), &options, &Patch::Merge(edit.patch(pool))).await;
     let edited = edited.with_context(|| format!("cannot change the pause of the pool {}", pool.name()));
@@ -216,11 +219,10 @@ async fn edit_pause(
     };
     let record = edit.record.clone().or_else(|| pause::Record::of(pool));
     for suite in &observed.world.suites {
-        if record.as_ref().is_some_and(|it| it.is_held_by(&observed.world.namespace, suite)) {
+        if record.as_ref().is_some_and(|record| record.is_held_by(&observed.world.namespace, suite)) {
             let since = pause::Record::of(pool).map(|record| record.since.to_string());
-            Announcer::new(context, "suitectrl", suite, since.unwrap_or_default())
-                .warning(reason, &message)
-                .await;
+            let events = EventRecorder::new(context, "suitectrl", suite, since.unwrap_or_default());
+            events.warning(reason, &message).await;
         }
     }
     edited.map(drop)

@@ -1,9 +1,7 @@
-//! Remediations and pool pauses: one loop for the whole namespace. `stanchion_plan` decides.
+//! The loop that applies remediations and pauses pools, for the whole namespace. `stanchion_planner` decides.
 
 mod execute;
-mod survey;
 
-use std::sync::Arc;
 use std::time::Duration;
 
 use futures::{StreamExt, stream};
@@ -18,43 +16,38 @@ use tokio::sync::Notify;
 use tokio::time::{Instant, sleep, timeout};
 
 use self::execute::{Executor, Outcome};
-use self::survey::LatestSurvey;
-pub use self::survey::Surveys;
 use crate::context::{Context, now};
+use crate::fleet::surveys::{LatestSurvey, Surveys};
 use crate::objects;
 
-/// Without a plan the deadlines of pauses are unknown, so the next look must not be far off.
+/// After a failed pass the deadlines of pauses are unknown, so the retry must come soon.
 const LONGEST_WITHOUT_PLAN: Duration = Duration::from_secs(30);
-/// After a change, a pass waits for this much quiet, but not for longer than `LONGEST_WAIT`.
-const QUIET: Duration = Duration::from_millis(300);
-const LONGEST_WAIT: Duration = Duration::from_secs(2);
-/// So that a request that hangs cannot keep a pause.
-const REQUEST_LIMIT: Duration = Duration::from_secs(60);
+/// After a change, a pass waits for this much quiet, but not for longer than `MAX_DEBOUNCE`.
+const DEBOUNCE: Duration = Duration::from_millis(300);
+const MAX_DEBOUNCE: Duration = Duration::from_secs(2);
+/// A request that hangs must not keep a pool paused.
+const REQUEST_TIMEOUT: Duration = Duration::from_secs(60);
 
-pub async fn run(context: Arc<Context>) {
-    let changed = Notify::new();
-    let late_answers = async {
-        loop {
-            context.surveys.late_answer.notified().await;
-            changed.notify_one();
-        }
-    };
-    tokio::join!(watch(&context, &changed), work(&context, &changed), late_answers);
+pub async fn run(context: &Context, surveys: &Surveys) {
+    // A late answer from a node wakes the loop just as a changed object does.
+    let changed = &surveys.late_answer;
+    tokio::join!(watch(context, changed), run_passes(context, surveys, changed));
 }
 
-async fn work(context: &Context, changed: &Notify) {
+/// Repeats passes for ever: at once after progress, and otherwise after a change or a delay.
+async fn run_passes(context: &Context, surveys: &Surveys, changed: &Notify) {
     let mut executor = Executor::new(context);
     let mut backoff = Backoff::default();
     let mut survey = LatestSurvey::default();
     loop {
         let started = Instant::now();
-        let passed = pass(context, &mut executor, &mut survey).await;
-        if matches!(passed, Ok((Outcome::Moved | Outcome::Idle, _))) {
+        let passed = pass(context, surveys, &mut executor, &mut survey).await;
+        if matches!(passed, Ok((Outcome::Progressed | Outcome::Idle, _))) {
             backoff.reset();
         }
         let recheck = match passed {
-            Ok((Outcome::Moved, _)) => continue,
-            Ok((Outcome::Raced, _)) => QUIET,
+            Ok((Outcome::Progressed, _)) => continue,
+            Ok((Outcome::Raced, _)) => DEBOUNCE,
             Ok((Outcome::Failed, recheck)) => recheck.min(backoff.next_delay()),
             Ok((Outcome::Idle, recheck)) => recheck,
             Err(error) => {
@@ -65,26 +58,28 @@ async fn work(context: &Context, changed: &Notify) {
         // In a large cluster a rollout changes something all the time, and a pass reads much.
         sleep(started.elapsed().min(recheck)).await;
         if timeout(recheck, changed.notified()).await.is_ok() {
-            let quiet = async { while timeout(QUIET, changed.notified()).await.is_ok() {} };
-            let _ = timeout(LONGEST_WAIT, quiet).await;
+            let quiet = async { while timeout(DEBOUNCE, changed.notified()).await.is_ok() {} };
+            let _ = timeout(MAX_DEBOUNCE, quiet).await;
         }
     }
 }
 
+/// Reads the cluster, plans and executes. Returns the outcome, and how soon the plan needs another pass.
 async fn pass(
     context: &Context,
+    surveys: &Surveys,
     executor: &mut Executor<'_>,
     survey: &mut LatestSurvey,
 ) -> anyhow::Result<(Outcome, Duration)> {
     let observing = observe(&context.client, &context.settings.remediation_kinds, None);
-    let mut observed = timeout(REQUEST_LIMIT, observing).await??;
+    let mut observed = timeout(REQUEST_TIMEOUT, observing).await??;
     let questions = stanchion_planner::questions(&observed.world, now());
-    observed.world.node_files = Some(survey.answer(&context.surveys, questions).await?);
+    observed.world.node_files = Some(survey.answer(surveys, questions).await?);
     let plan = stanchion_planner::plan(&observed.world, now());
     Ok((executor.execute(&observed, plan.steps).await, plan.recheck))
 }
 
-/// A pass reads everything afresh, so the watches keep nothing.
+/// Notifies `changed` when an object that a plan depends on changes. A pass reads afresh, so nothing is cached.
 async fn watch(context: &Context, changed: &Notify) {
     let (client, namespace) = (&context.client, &context.settings.namespace);
     let own =

@@ -14,9 +14,9 @@ use stanchion_rules::{self as checks, Exceptions, Values};
 use stanchion_scanner::{ObjectRules, ObjectScan, scan_objects};
 
 use super::stop::StopOnDrop;
-use super::tally::Outcome;
 use crate::context::Context;
 use crate::objects::{self, Meta};
+use crate::tally::Outcome;
 
 /// A result lists at most this many failing objects with an exception, and as many without.
 const KEPT_OBJECTS: usize = 100;
@@ -30,29 +30,30 @@ pub struct Job {
 pub struct Prepared {
     pub job: Job,
     pub checklist: Checklist,
-    /// Ids, with commas between them.
+    /// The ids of the manual rules, separated by commas.
     pub manual_rules: String,
-    /// Of the rules and values.
+    /// The digest of the rules and values.
     pub digest: String,
 }
 
+/// Reads the rules and variables that the scan's profile selects.
 pub async fn prepare(context: &Context, spec: &ScanSpec) -> anyhow::Result<Prepared> {
-    let (tailoring, base) = profile(context, spec.profile.trim()).await?;
+    let (tailoring, base) = find_profile(context, spec.profile.trim()).await?;
     let key = |choice: &RuleChoice| (choice.is_custom(), choice.name.clone());
-    // Whether each is manual.
+    // The key is whether a rule is a CustomRule, and its name. The value is whether it is manual.
     let mut chosen: BTreeMap<_, _> =
-        base.iter().flat_map(|it| &it.rules).map(|it| ((false, it.clone()), false)).collect();
+        base.iter().flat_map(|base| &base.rules).map(|name| ((false, name.clone()), false)).collect();
     chosen.extend(tailoring.enable_rules.iter().map(|choice| (key(choice), false)));
     chosen.extend(tailoring.manual_rules.iter().map(|choice| (key(choice), true)));
     chosen.retain(|known, _| tailoring.disable_rules.iter().all(|choice| key(choice) != *known));
 
-    let each =
-        stream::iter(chosen).map(|((is_custom, name), is_manual)| read(context, is_custom, name, is_manual));
+    let each = stream::iter(chosen)
+        .map(|((is_custom, name), is_manual)| read_rule(context, is_custom, name, is_manual));
     let mut found: Vec<_> = each.buffered(objects::WRITES_AT_ONCE).try_collect().await?;
     found.retain(|(rule, ..)| spec.rule.trim().is_empty() || checks::same_id(&spec.rule, &rule.id));
     ensure!(!found.is_empty(), "the profile selects no rule");
-    let (mut rules, mut templates, mut manual, mut slugs) =
-        (Vec::new(), Vec::new(), Vec::new(), BTreeMap::new());
+    let (mut rules, mut checks, mut manual) = (Vec::new(), Vec::new(), Vec::new());
+    let mut slugs = BTreeMap::new();
     for (mut rule, template, is_manual) in found {
         if let Some(other) = slugs.insert(names::slug(&rule.id), rule.name.clone()) {
             bail!("the results of {other} and {} would have one name; give either another id", rule.name);
@@ -62,48 +63,41 @@ pub async fn prepare(context: &Context, spec: &ScanSpec) -> anyhow::Result<Prepa
             rule = checks::Rule { id: rule.id, ..checks::Rule::default() };
         }
         rules.push(rule);
-        templates.push(template);
+        checks.push(template);
     }
-    let values = values(context, &rules, &tailoring, base.as_ref()).await?;
+    let values = variable_values(context, &rules, &tailoring, base.as_ref()).await?;
     let source = ContentSource {
         file: if spec.content.is_empty() { "CEL rules".into() } else { spec.content_image.clone() },
         version: base.as_ref().map(|base| base.version.clone()).filter(|version| !version.is_empty()),
         profile: Some(spec.profile.clone()),
-        profile_title: Some(tailoring.title).filter(|it| !it.is_empty()).or(base.map(|base| base.title)),
+        profile_title: Some(tailoring.title)
+            .filter(|title| !title.is_empty())
+            .or(base.map(|base| base.title)),
         ..ContentSource::default()
     };
-    let checklist = Checklist {
-        checks: templates,
-        deprecated: false,
-        reads_kubelet_config: false,
-        warnings: Vec::new(),
-        source,
-    };
+    let warnings = Vec::new();
+    let checklist = Checklist { checks, deprecated: false, reads_kubelet_config: false, warnings, source };
     let digest = stanchion_model::sha256(&serde_json::to_vec(&(&rules, &values))?);
     Ok(Prepared { job: Job { rules, values }, checklist, manual_rules: manual.join(","), digest })
 }
 
-/// By a Profile's name, or a TailoredProfile's name or id.
-async fn profile(context: &Context, wanted: &str) -> anyhow::Result<(TailoringSpec, Option<Profile>)> {
-    let profiles = context.api::<Profile>();
-    if names::is_valid(wanted)
-        && let Some(profile) = profiles.get_opt(wanted).await?
-    {
+/// Finds a Profile by name, or a TailoredProfile by name or id together with the Profile that it extends.
+async fn find_profile(context: &Context, wanted: &str) -> anyhow::Result<(TailoringSpec, Option<Profile>)> {
+    if let Some(profile) = context.find(wanted).await? {
         return Ok((TailoringSpec::default(), Some(profile)));
     }
     let name = wanted.strip_prefix(names::TAILORED_PROFILE_PREFIX).unwrap_or(wanted);
-    let found =
-        if names::is_valid(name) { context.api::<TailoredProfile>().get_opt(name).await? } else { None };
+    let found = context.find::<TailoredProfile>(name).await?;
     let spec = found.with_context(|| format!("there is no Profile or TailoredProfile named {name:?}"))?.spec;
     if spec.extends.is_empty() {
         return Ok((spec, None));
     }
-    let base =
-        profiles.get(&spec.extends).await.with_context(|| format!("cannot read Profile {}", spec.extends))?;
+    let base = context.api().get(&spec.extends).await;
+    let base = base.with_context(|| format!("cannot read Profile {}", spec.extends))?;
     Ok((spec, Some(base)))
 }
 
-async fn read(
+async fn read_rule(
     context: &Context,
     is_custom: bool,
     name: String,
@@ -120,15 +114,15 @@ async fn read(
     Ok((rule, template, is_manual))
 }
 
-/// Where bundles have a Variable of one name, that of the profile's own bundle counts.
-async fn values(
+/// Reads the values of the rules' variables. A tailored value wins, and then that of the profile's own bundle.
+async fn variable_values(
     context: &Context,
     rules: &[checks::Rule],
     tailoring: &TailoringSpec,
     base: Option<&Profile>,
 ) -> anyhow::Result<Values> {
     #[derive(Deserialize)]
-    struct Brief {
+    struct VariableValue {
         metadata: Meta,
         id: String,
         #[serde(default)]
@@ -138,20 +132,29 @@ async fn values(
     if wanted.is_empty() {
         return Ok(Values::new());
     }
-    let mut all: Vec<Brief> = objects::list_as(&context.api::<Variable>(), "").await?;
-    let set = |it: &Brief| tailoring.set_values.iter().rfind(|choice| choice.name == it.metadata.name);
+    let mut all: Vec<VariableValue> = objects::list_as(&context.api::<Variable>(), "").await?;
+    let set = |variable: &VariableValue| {
+        tailoring.set_values.iter().rfind(|choice| choice.name == variable.metadata.name)
+    };
     let bundle = base.and_then(|base| base.labels().get(keys::PROFILE_BUNDLE));
-    all.sort_by_key(|it| (set(it).is_some(), it.metadata.labels.get(keys::PROFILE_BUNDLE) == bundle));
-    let value =
-        |it: &Brief| (cel::variable_name(&it.id), set(it).map_or(&it.value, |choice| &choice.value).clone());
+    all.sort_by_key(|variable| {
+        (set(variable).is_some(), variable.metadata.labels.get(keys::PROFILE_BUNDLE) == bundle)
+    });
+    let value = |variable: &VariableValue| {
+        (
+            cel::variable_name(&variable.id),
+            set(variable).map_or(&variable.value, |choice| &choice.value).clone(),
+        )
+    };
     Ok(all.iter().map(value).filter(|(name, _)| wanted.contains(name)).collect())
 }
 
 /// Runs the rules. Dropping the future stops the requests and the evaluation.
 pub async fn scan(context: &Context, job: Job, exceptions: Exceptions) -> anyhow::Result<ObjectScan> {
     let stop = StopOnDrop::default();
-    let stopped = stop.flag();
+
     let mut cluster = stanchion_sources::Objects::new(context.api_for_content()).until(stop.flag());
+    let stopped = stop.flag();
     let work = move || {
         let rules = Vec::from_iter(&job.rules);
         let selected =
@@ -161,8 +164,8 @@ pub async fn scan(context: &Context, job: Job, exceptions: Exceptions) -> anyhow
     Ok(tokio::task::spawn_blocking(move || stanchion_cel::until_stopped(stopped, work)).await?)
 }
 
-/// Adds what a tally has no place for.
-pub fn complete(job: &Job, outcomes: &mut [Option<Outcome>], scanned: ObjectScan) {
+/// Adds the failing objects, exceptions and warnings of a CEL scan to the outcomes.
+pub fn add_object_details(job: &Job, outcomes: &mut [Option<Outcome>], scanned: ObjectScan) {
     let findings = scanned.report.findings.into_iter().zip(scanned.failure_counts);
     for ((rule, outcome), (finding, failures)) in job.rules.iter().zip(outcomes).zip(findings) {
         let Some(outcome) = outcome else { continue };

@@ -1,4 +1,4 @@
-//! The RuleExceptions that a run goes by.
+//! Finds the RuleExceptions that name no known rule.
 
 use serde::Deserialize;
 use stanchion_bundle::Checklist;
@@ -8,11 +8,6 @@ use stanchion_rules::Exceptions;
 use crate::context::Context;
 use crate::objects::{self, Meta};
 
-/// Those that can be used, and a warning about each that cannot.
-pub async fn read(context: &Context) -> anyhow::Result<(Exceptions, Vec<String>)> {
-    stanchion_state::read_exceptions(&context.client).await
-}
-
 /// A warning about each exception for a rule that neither this scan, a bundle nor a CustomRule has.
 pub async fn for_unknown_rules(
     context: &Context,
@@ -20,12 +15,11 @@ pub async fn for_unknown_rules(
     checklist: &Checklist,
 ) -> anyhow::Result<Vec<String>> {
     /// A Rule has its id at the top, and a CustomRule in its spec.
-    #[derive(Deserialize)]
+    #[derive(Default, Deserialize)]
+    #[serde(default)]
     struct Named {
         metadata: Meta,
-        #[serde(default)]
         id: String,
-        #[serde(default)]
         spec: Spec,
     }
     #[derive(Default, Deserialize)]

@@ -7,6 +7,7 @@ use kube::ResourceExt;
 use stanchion_crds::*;
 
 use crate::progress::{self, READY};
+use crate::tally::RunResult;
 
 const TIMEOUT: &str = "Timeout";
 const MAX_WARNING_BYTES: usize = 8 << 10;
@@ -19,6 +20,7 @@ pub enum Step {
     Rest,
 }
 
+/// Decides whether the scan queues a new run, performs its current run, or has nothing to do.
 pub fn step(scan: &ComplianceScan, now: Timestamp) -> Step {
     let old = &scan.status;
     let pending = |current_index, retries: i64, warnings: String| {
@@ -55,54 +57,43 @@ fn timed_out(status: &ScanStatus) -> bool {
 
 pub fn in_phase(mut status: ScanStatus, phase: Phase, now: Timestamp) -> ScanStatus {
     status.phase = Some(phase);
-    progress::mark(&mut status.conditions, "scan", phase, None, now);
+    progress::set_conditions(&mut status.conditions, "scan", phase, None, now);
     status
 }
 
-/// How a run ended.
-#[derive(Clone, Debug, Default, PartialEq)]
-pub struct Ending {
-    pub result: ScanResult,
-    pub error: String,
-    pub timed_out: bool,
-    pub warnings: Vec<String>,
-}
-
-impl Ending {
-    pub fn error(error: String) -> Self {
-        Self { result: ScanResult::Error, error, ..Self::default() }
-    }
-}
-
-pub fn done(mut status: ScanStatus, ending: &Ending, now: Timestamp) -> ScanStatus {
+/// Returns the status of a scan whose run has ended.
+pub fn done(mut status: ScanStatus, ending: &RunResult, now: Timestamp) -> ScanStatus {
     (status.phase, status.result, status.end_timestamp) = (Some(Phase::Done), Some(ending.result), Some(now));
     status.errormsg = stanchion_model::clip(ending.error.clone(), MAX_WARNING_BYTES);
     status.warnings = stanchion_model::clip(ending.warnings.join("\n"), MAX_WARNING_BYTES);
     let reason = if ending.timed_out { TIMEOUT } else { "Invalid" };
     let fault = (ending.result == ScanResult::Error).then_some((reason, status.errormsg.as_str()));
-    progress::mark(&mut status.conditions, "scan", Phase::Done, fault, now);
+    progress::set_conditions(&mut status.conditions, "scan", Phase::Done, fault, now);
     status
 }
 
-/// The settings that need interpreting.
+/// A valid scan's settings, parsed.
 #[derive(Debug, PartialEq)]
 pub struct Valid {
     pub scan_type: ScanType,
     pub timeout: Option<Duration>,
 }
 
-/// The error is the reason for an event, and a message.
-pub fn validate(scan: &ComplianceScan) -> Result<Valid, (&'static str, String)> {
+/// Why a scan cannot run: the reason for its event, and a message.
+#[derive(Debug, PartialEq, thiserror::Error)]
+#[error("{1}")]
+pub struct InvalidScan(pub &'static str, pub String);
+
+pub fn validate(scan: &ComplianceScan) -> Result<Valid, InvalidScan> {
     const INVALID: &str = "InvalidScan";
     let ScanSpec { scan_type, scanner_type, content, profile, settings, .. } = &scan.spec;
-    names::check_label("scan", &scan.name_any()).map_err(|why| (INVALID, why))?;
+    names::check_label("scan", &scan.name_any()).map_err(|why| InvalidScan(INVALID, why.to_string()))?;
     let scan_type = ScanType::parse(scan_type).ok_or_else(|| {
-        ("InvalidScanType", format!("Scan type '{scan_type}' is not valid: use Node or Platform"))
+        InvalidScan("InvalidScanType", format!("Scan type '{scan_type}' is not valid: use Node or Platform"))
     })?;
-    let timeout =
-        progress::parse_duration(if settings.timeout.is_empty() { "30m" } else { &settings.timeout });
-    let timeout = timeout.ok_or_else(|| {
-        ("InvalidTimeout", format!("the timeout {:?} is not a duration such as 30m", settings.timeout))
+    let text = if settings.timeout.is_empty() { "30m" } else { &settings.timeout };
+    let timeout = progress::parse_duration(text).ok_or_else(|| {
+        InvalidScan("InvalidTimeout", format!("the timeout {text:?} is not a duration such as 30m"))
     })?;
     let size = settings.raw_result_storage.as_ref().map_or("", |storage| &storage.size);
     let is_cel = *scanner_type == ScannerType::Cel;
@@ -117,7 +108,7 @@ pub fn validate(scan: &ComplianceScan) -> Result<Valid, (&'static str, String)> 
     } else {
         return Ok(Valid { scan_type, timeout: Some(timeout).filter(|timeout| !timeout.is_zero()) });
     };
-    Err((INVALID, fault))
+    Err(InvalidScan(INVALID, fault))
 }
 
 fn is_quantity(text: &str) -> bool {
@@ -140,7 +131,7 @@ mod tests {
     }
 
     /// Steps until the scan rests, and returns the index of each run.
-    fn runs(scan: &mut ComplianceScan, ending: &Ending) -> Vec<i64> {
+    fn runs(scan: &mut ComplianceScan, ending: &RunResult) -> Vec<i64> {
         let mut indexes = Vec::new();
         loop {
             match step(scan, NOW) {
@@ -158,8 +149,8 @@ mod tests {
     #[test]
     fn only_time_outs_are_retried_and_a_rescan_renews_the_retries() {
         let mut scan = scan();
-        assert_eq!(runs(&mut scan, &Ending::error("no image".into())), [0]);
-        let late = Ending { timed_out: true, ..Ending::error("late".into()) };
+        assert_eq!(runs(&mut scan, &RunResult::error("no image".into())), [0]);
+        let late = RunResult { timed_out: true, ..RunResult::error("late".into()) };
         for expected in [[1, 2, 3, 4], [5, 6, 7, 8]] {
             scan.annotations_mut().insert(keys::RESCAN.into(), String::new());
             assert_eq!(runs(&mut scan, &late), expected);

@@ -1,27 +1,29 @@
 //! Which nodes a scan covers, and the wait for their reports.
 
 use std::collections::BTreeMap;
+use std::ops::ControlFlow::{self, Break, Continue};
 use std::time::Duration;
 
 use k8s_openapi::api::core::v1::Node;
-use kube::Api;
 use serde::Deserialize;
 use stanchion_crds::{ComplianceScan, ScanSpec};
 use tokio::time::{Instant, sleep_until};
 
-use super::dispatch::Round;
-use super::tally::Gap;
 use crate::context::Context;
+use crate::fleet::agents::Agents;
+use crate::fleet::rounds::Round;
 use crate::objects;
-use crate::progress::some_of;
+use crate::tally::NoReport;
+use stanchion_crds::names::some_of;
 
-/// Most scans are over before the first look.
-const FIRST_LOOK: Duration = Duration::from_secs(3);
-const LOOK_EVERY: Duration = Duration::from_secs(10);
+/// When the awaited nodes are first checked. Most scans end sooner.
+const FIRST_CHECK: Duration = Duration::from_secs(3);
+const CHECK_EVERY: Duration = Duration::from_secs(10);
 
 /// The matching nodes, and whether each is Ready.
 pub type Nodes = BTreeMap<String, bool>;
 
+/// Lists the Linux nodes that match the scan's selector.
 pub async fn list(context: &Context, spec: &ScanSpec) -> anyhow::Result<Nodes> {
     #[derive(Default, Deserialize)]
     #[serde(default)]
@@ -43,39 +45,46 @@ pub async fn list(context: &Context, spec: &ScanSpec) -> anyhow::Result<Nodes> {
         }
         labels.push(format!("{key}={value}"));
     }
-    let items: Vec<Item> =
-        objects::list_as(&Api::<Node>::all(context.client.clone()), &labels.join(",")).await?;
+    let items: Vec<Item> = objects::list_as(&context.cluster_api::<Node>(), &labels.join(",")).await?;
     let is_ready = |status: &Status| status.conditions.holds("Ready");
     Ok(items.into_iter().map(|item| (item.metadata.name, is_ready(&item.status))).collect())
 }
 
 /// What to do about a node that has not reported: give up on it, or go on waiting for the reason given.
-fn judge(ready: Option<bool>, has_agent: bool, strict: bool, late: bool) -> Result<Gap, &'static str> {
+fn give_up_or_wait(
+    ready: Option<bool>,
+    has_agent: bool,
+    strict: bool,
+    late: bool,
+) -> ControlFlow<NoReport, &'static str> {
     let cause = match (ready, has_agent) {
-        (None, _) => return Ok(Gap::Absent("it was deleted, or no longer matches the selector".into())),
-        (Some(false), false) if !strict => return Ok(Gap::Absent("it is not Ready".into())),
+        (None, _) => {
+            return Break(NoReport::Absent("it was deleted, or no longer matches the selector".into()));
+        }
+        (Some(false), false) if !strict => return Break(NoReport::Absent("it is not Ready".into())),
         (Some(false), _) => "it is not Ready",
         (Some(true), false) => "its agent is not connected",
         (Some(true), true) => "its agent has not finished",
     };
-    if late { Ok(Gap::TimedOut(cause.into())) } else { Err(cause) }
+    if late { Break(NoReport::TimedOut(cause.into())) } else { Continue(cause) }
 }
 
 /// Returns once every node has reported or been given up. Meanwhile the status names those awaited.
 pub async fn wait(
     context: &Context,
+    agents: &Agents,
     scan: &mut ComplianceScan,
     round: &Round,
     mut nodes: Nodes,
     deadline: Option<Instant>,
 ) -> anyhow::Result<()> {
-    let (spec, mut look_at) = (scan.spec.clone(), Instant::now() + FIRST_LOOK);
+    let (spec, mut check_at) = (scan.spec.clone(), Instant::now() + FIRST_CHECK);
     while round.tally().waiting().len() > 0 {
         tokio::select! {
             () = round.reported.notified() => continue,
-            () = sleep_until(deadline.map_or(look_at, |deadline| deadline.min(look_at))) => {}
+            () = sleep_until(deadline.map_or(check_at, |deadline| deadline.min(check_at))) => {}
         }
-        look_at = Instant::now() + LOOK_EVERY;
+        check_at = Instant::now() + CHECK_EVERY;
         match list(context, &spec).await {
             Ok(latest) => nodes = latest,
             Err(error) => tracing::warn!("cannot list nodes: {}", objects::describe(&error)),
@@ -84,20 +93,16 @@ pub async fn wait(
         let waiting: Vec<String> = round.tally().waiting().map(str::to_owned).collect();
         let mut awaited = Vec::new();
         for node in waiting {
-            match judge(
-                nodes.get(&node).copied(),
-                context.agents.is_connected(&node),
-                spec.settings.strict_node_scan,
-                late,
-            ) {
-                Ok(gap) => round.tally().give_up(&node, gap),
-                Err(cause) => awaited.push(format!("{node} ({cause})")),
+            let (ready, has_agent) = (nodes.get(&node).copied(), agents.is_connected(&node));
+            match give_up_or_wait(ready, has_agent, spec.settings.strict_node_scan, late) {
+                Break(reason) => round.tally().give_up(&node, reason),
+                Continue(cause) => awaited.push(format!("{node} ({cause})")),
             }
         }
         if !awaited.is_empty() {
             let mut status = scan.status.clone();
             status.warnings = format!("Waiting for {}", some_of(awaited.iter()));
-            super::advance(context, scan, status).await?;
+            super::write_status(context, scan, status).await?;
         }
     }
     Ok(())
@@ -109,10 +114,10 @@ mod tests {
 
     #[test]
     fn a_node_that_is_down_is_awaited_only_by_a_strict_scan() {
-        assert_eq!(judge(Some(false), false, true, false), Err("it is not Ready"));
-        assert!(matches!(judge(Some(false), false, true, true), Ok(Gap::TimedOut(_))));
-        assert!(matches!(judge(Some(false), false, false, false), Ok(Gap::Absent(_))));
-        assert_eq!(judge(Some(true), false, false, false), Err("its agent is not connected"));
-        assert!(matches!(judge(None, true, true, false), Ok(Gap::Absent(_))));
+        assert_eq!(give_up_or_wait(Some(false), false, true, false), Continue("it is not Ready"));
+        assert!(matches!(give_up_or_wait(Some(false), false, true, true), Break(NoReport::TimedOut(_))));
+        assert!(matches!(give_up_or_wait(Some(false), false, false, false), Break(NoReport::Absent(_))));
+        assert_eq!(give_up_or_wait(Some(true), false, false, false), Continue("its agent is not connected"));
+        assert!(matches!(give_up_or_wait(None, true, true, false), Break(NoReport::Absent(_))));
     }
 }

@@ -6,29 +6,29 @@ use stanchion_results::{Stream, pack_scan};
 use stanchion_scanner::{SystemTarget, scan_system};
 use stanchion_sources::Needs;
 
-use super::raw::RawSink;
 use super::stop::StopOnDrop;
 use crate::content::with_parsed;
 use crate::context::Context;
+use crate::raw_results::RawSink;
 
 /// What the raw result is called, in place of a node's name.
 const TARGET: &str = "api-checks";
 
-/// Returns the findings, and warnings about what could not be fetched.
+/// Evaluates SCAP content against the API. Returns the findings, and warnings about what could not be fetched.
 pub async fn scan(
     context: &Context,
     task: &ScanTask,
     stream: &Stream,
     raw: &RawSink,
 ) -> anyhow::Result<(Vec<Finding>, Vec<String>)> {
-    // Parsed twice, so that other scans can use the engine while this one waits for the API server.
+    // Parsed twice, so that other scans can use the parser while this one waits for the API server.
     let asked = task.clone();
     let needs = with_parsed(&task.content_name, stream, move |content| {
         asked.with_plan(content, |plan| Ok(Needs::of(plan)))
     });
     let fetched = needs.await?.fetch(context.api_for_content()).await;
 
-    // An abandoned evaluation would keep every other scan from the engine.
+    // An abandoned evaluation would keep every other scan from the parser.
     let (asked, stop) = (task.clone(), StopOnDrop::default());
     let cluster = Target::new(TargetKind::Cluster, TARGET.into(), task.cluster_id.clone());
     let target =

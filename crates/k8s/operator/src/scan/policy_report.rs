@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 
 use anyhow::{anyhow, ensure};
+use itertools::Itertools;
 use kube::api::{ApiResource, DynamicObject, GroupVersionKind, PostParams};
 use kube::{Api, ResourceExt};
 use serde_json::{Value, json};
@@ -10,29 +11,29 @@ use stanchion_crds::{CheckStatus, ComplianceScan, keys, names};
 use stanchion_model::clip;
 use stanchion_results::{RuleRecord, RunRecord};
 
-use super::tally::Outcome;
 use crate::context::Context;
 use crate::objects;
+use crate::tally::Outcome;
 
 /// What the messages and node names of all results share. An object in etcd holds 1.5 MiB.
-const ROOM_BYTES: usize = 500 << 10;
-/// What naming a node adds to its name.
+const BUDGET_BYTES: usize = 500 << 10;
+/// The size of a reference to a node, besides the name.
 const REFERENCE_BYTES: usize = 50;
 const RESULTS: [&str; 5] = ["fail", "error", "warn", "pass", "skip"];
 
-/// `outcomes` has one for each of the record's rules.
+/// Creates or replaces the scan's PolicyReport. `outcomes` has one entry for each of the record's rules.
 pub async fn publish(
     context: &Context,
     scan: &ComplianceScan,
     record: &RunRecord,
     outcomes: &[Option<Outcome>],
 ) -> anyhow::Result<()> {
-    let resource =
-        ApiResource::from_gvk(&GroupVersionKind::gvk("wgpolicyk8s.io", "v1alpha2", "PolicyReport"));
+    let kind = ApiResource::from_gvk(&GroupVersionKind::gvk("wgpolicyk8s.io", "v1alpha2", "PolicyReport"));
     let api =
-        Api::<DynamicObject>::namespaced_with(context.client.clone(), &context.settings.namespace, &resource);
+        Api::<DynamicObject>::namespaced_with(context.client.clone(), &context.settings.namespace, &kind);
     let name = names::child("stanchion", &scan.name_any());
-    let mut report = DynamicObject::new(&name, &resource).data(body(scan, record, outcomes.iter().flatten()));
+    let mut report =
+        DynamicObject::new(&name, &kind).data(report_body(scan, record, outcomes.iter().flatten()));
     report.metadata = objects::child_of(scan, name.clone());
     report.labels_mut().extend(super::result::scan_labels(scan));
     report.labels_mut().insert("app.kubernetes.io/managed-by".into(), "stanchion".into());
@@ -60,19 +61,23 @@ fn result_of(status: CheckStatus) -> &'static str {
     }
 }
 
-/// A result for each rule: the worst on any node, with the nodes that have it unless it is harmless.
-fn body<'o>(scan: &ComplianceScan, record: &RunRecord, outcomes: impl Iterator<Item = &'o Outcome>) -> Value {
-    let share = (ROOM_BYTES / 2 / record.rules.len().max(1)).max(16);
+/// Builds the summary and one result for each rule: the worst on any node, with the nodes that fail.
+fn report_body<'o>(
+    scan: &ComplianceScan,
+    record: &RunRecord,
+    outcomes: impl Iterator<Item = &'o Outcome>,
+) -> Value {
+    let share = (BUDGET_BYTES / 2 / record.rules.len().max(1)).max(16);
     let mut summary = BTreeMap::from(RESULTS.map(|result| (result, 0)));
     let result = |(rule, outcome): (&RuleRecord, &Outcome)| {
         let statuses = rule.statuses(record.nodes.len().max(1));
-        let worst = RESULTS.into_iter().find(|result| statuses.iter().any(|it| result_of(*it) == *result));
+        let worst =
+            RESULTS.into_iter().find(|result| statuses.iter().any(|status| result_of(*status) == *result));
         let worst = worst.unwrap_or("error");
         *summary.entry(worst).or_default() += 1;
-        let evidence =
-            outcome.evidence.iter().filter(|it| result_of(it.status) == worst).flat_map(|it| &it.findings);
-        let message =
-            [&rule.title].into_iter().chain(evidence.take(1)).cloned().collect::<Vec<_>>().join(": ");
+        let worst_evidence = outcome.evidence.iter().filter(|evidence| result_of(evidence.status) == worst);
+        let first_finding = worst_evidence.flat_map(|evidence| &evidence.findings).take(1);
+        let message = [&rule.title].into_iter().chain(first_finding).join(": ");
         let mut result = json!({
             "source": "Stanchion",
             "category": scan.name_any(),
@@ -101,9 +106,9 @@ fn body<'o>(scan: &ComplianceScan, record: &RunRecord, outcomes: impl Iterator<I
         result
     };
     let results: Value = record.rules.iter().zip(outcomes).map(result).collect();
-    let mut body = json!({"summary": summary});
-    body["results"] = results;
-    body
+    let mut report_body = json!({"summary": summary});
+    report_body["results"] = results;
+    report_body
 }
 
 #[cfg(test)]
@@ -121,9 +126,13 @@ mod tests {
         };
         let nodes = (0..500).map(|index| format!("ip-10-0-{index}.eu-west-1.compute.internal")).collect();
         let record = RunRecord { nodes, rules: vec![rule; 1500], ..RunRecord::default() };
-        let body = body(&ComplianceScan::default(), &record, std::iter::repeat(&Outcome::default()));
-        assert!(body.to_string().len() < 1 << 20);
-        assert_eq!(body["summary"], json!({"fail": 1500, "error": 0, "warn": 0, "pass": 0, "skip": 0}));
-        assert_eq!(body["results"][0]["properties"]["nodes"], "499 of 500");
+        let report_body =
+            report_body(&ComplianceScan::default(), &record, std::iter::repeat(&Outcome::default()));
+        assert!(report_body.to_string().len() < 1 << 20);
+        assert_eq!(
+            report_body["summary"],
+            json!({"fail": 1500, "error": 0, "warn": 0, "pass": 0, "skip": 0})
+        );
+        assert_eq!(report_body["results"][0]["properties"]["nodes"], "499 of 500");
     }
 }

@@ -10,9 +10,9 @@ use stanchion_protocol::ScanTask;
 use stanchion_results::{RuleRecord, RunRecord};
 
 use super::policy_report;
-use super::tally::Outcome;
 use crate::context::{Context, now};
 use crate::objects;
+use crate::tally::Outcome;
 
 /// Keeps the run and, if the operator is asked to, publishes its PolicyReport. Neither can fail the scan:
 /// what went wrong comes back as warnings. `nodes` are sorted, and are those that the outcomes speak for.
@@ -30,55 +30,54 @@ pub async fn publish(
         tailoring_digest: task.tailoring.as_ref().map(|xml| stanchion_model::sha256(xml.as_bytes())),
         ..checklist.source.clone()
     };
-    let checks = checklist.checks.iter().zip(outcomes).filter_map(|(check, it)| Some((check, it.as_ref()?)));
-    let record = RunRecord { cluster_id: task.cluster_id.clone(), ..of_run(scan, content, nodes, checks) };
-    let mut written =
-        vec![keep(context, scan, &record).await.context("The run was not recorded for reports")];
-    if context.settings.policy_reports {
-        let published = policy_report::publish(context, scan, &record, outcomes).await;
-        written.push(published.context("The PolicyReport was not written"));
-    }
-    written.iter().filter_map(|it| it.as_ref().err()).map(objects::describe).collect()
-}
-
-fn of_run<'c>(
-    scan: &ComplianceScan,
-    content: ContentSource,
-    nodes: Vec<String>,
-    checks: impl Iterator<Item = (&'c CheckTemplate, &'c Outcome)>,
-) -> RunRecord {
-    let rule = |(check, outcome): (&CheckTemplate, &Outcome)| {
-        let mut rule = RuleRecord {
-            id: check.result.id.clone(),
-            title: check.result.description.lines().next().unwrap_or_default().into(),
-            severity: check.result.severity.clone(),
-            // Without a most common status every node dissents, and this one is nobody's.
-            status: match outcome.status {
-                CheckStatus::Inconsistent => outcome.most_common.unwrap_or(CheckStatus::Error),
-                status => status,
-            },
-            exception: outcome.exception.as_ref().or(outcome.node_exception.as_ref()).cloned(),
-            ..RuleRecord::default()
-        };
-        for (node, status) in &outcome.dissent {
-            rule.others.entry(*status).or_default().extend(nodes.binary_search(node));
-        }
-        rule
-    };
-    RunRecord {
+    let checks = checklist.checks.iter().zip(outcomes);
+    let record = RunRecord {
         version: RunRecord::VERSION,
         index: scan.status.current_index,
         started: scan.status.start_timestamp.unwrap_or_else(now),
         finished: now(),
         scanner_version: env!("CARGO_PKG_VERSION").into(),
         content,
-        cluster_id: None,
-        rules: checks.map(rule).collect(),
+        cluster_id: task.cluster_id.clone(),
+        rules: checks
+            .filter_map(|(check, outcome)| Some(rule_record(check, outcome.as_ref()?, &nodes)))
+            .collect(),
         nodes,
+    };
+    let mut written = vec![
+        store_in_config_map(context, scan, &record).await.context("The run was not recorded for reports"),
+    ];
+    if context.settings.policy_reports {
+        let published = policy_report::publish(context, scan, &record, outcomes).await;
+        written.push(published.context("The PolicyReport was not written"));
     }
+    written.iter().filter_map(|written| written.as_ref().err()).map(objects::describe).collect()
 }
 
-async fn keep(context: &Context, scan: &ComplianceScan, record: &RunRecord) -> anyhow::Result<()> {
+fn rule_record(check: &CheckTemplate, outcome: &Outcome, nodes: &[String]) -> RuleRecord {
+    let mut rule = RuleRecord {
+        id: check.result.id.clone(),
+        title: check.result.description.lines().next().unwrap_or_default().into(),
+        severity: check.result.severity.clone(),
+        // With no majority every node is listed in `others`, so this status applies to none.
+        status: match outcome.status {
+            CheckStatus::Inconsistent => outcome.most_common.unwrap_or(CheckStatus::Error),
+            status => status,
+        },
+        exception: outcome.exception.as_ref().or(outcome.node_exception.as_ref()).cloned(),
+        ..RuleRecord::default()
+    };
+    for (node, status) in &outcome.outliers {
+        rule.others.entry(*status).or_default().extend(nodes.binary_search(node));
+    }
+    rule
+}
+
+async fn store_in_config_map(
+    context: &Context,
+    scan: &ComplianceScan,
+    record: &RunRecord,
+) -> anyhow::Result<()> {
     let (maps, name) = (context.api::<ConfigMap>(), RunRecord::config_map(&scan.name_any()));
     let mut map = ConfigMap { metadata: objects::child_of(scan, name.clone()), ..ConfigMap::default() };
     if let Some(old) = maps.get_opt(&name).await? {

@@ -6,15 +6,15 @@ use stanchion_crds::*;
 use stanchion_render::Fix;
 
 use super::result::scan_labels;
-use super::tally::Outcome;
 use crate::objects;
+use crate::tally::Outcome;
 
 /// Whether the outcome calls for a remediation, given whether there is one already.
-pub fn is_due(outcome: &Outcome, exists: bool) -> bool {
+pub fn is_needed(outcome: &Outcome, exists: bool) -> bool {
     outcome.fixable && (exists || outcome.status != CheckStatus::Pass)
 }
 
-/// The remediation as it should be. `result` is the check result that owns it.
+/// Returns the remediation as it should be after this scan. `result` is the check result that owns it.
 pub fn plan(
     scan: &ComplianceScan,
     result: OwnerReference,
@@ -38,13 +38,12 @@ pub fn plan(
     new
 }
 
-/// Whether deleting it would lose the way to un-apply, or somebody's word that it is not to be applied.
-pub fn must_stay(remediation: &ComplianceRemediation) -> bool {
+/// Whether deleting the remediation would lose the means to un-apply it, or a user's choice not to apply it.
+pub fn must_be_kept(remediation: &ComplianceRemediation) -> bool {
     remediation.spec.apply
         || !remediation.status.objects.is_empty()
-        || [keys::LAST_APPLY, keys::NO_AUTO_APPLY]
-            .iter()
-            .any(|key| remediation.annotations().contains_key(*key))
+        || remediation.annotations().contains_key(keys::LAST_APPLY)
+        || remediation.annotations().contains_key(keys::NO_AUTO_APPLY)
 }
 
 pub fn name(scan: &ComplianceScan, fix: &Fix) -> String {
@@ -88,7 +87,7 @@ mod tests {
     }
 
     #[test]
-    fn a_changed_payload_that_is_not_in_force_needs_new_consent() {
+    fn a_changed_payload_that_is_not_in_force_needs_new_approval() {
         let mut waiting = applied(1);
         waiting.status.application_state = RemediationState::MissingDependencies;
         waiting.labels_mut().insert(keys::HAS_UNMET_DEPENDENCIES.into(), String::new());
@@ -112,9 +111,9 @@ mod tests {
     #[test]
     fn a_pass_only_updates() {
         let outcome = |status, fixable| Outcome { status, fixable, ..Outcome::default() };
-        assert!(is_due(&outcome(CheckStatus::Fail, true), false));
-        assert!(is_due(&outcome(CheckStatus::Pass, true), true));
-        assert!(!is_due(&outcome(CheckStatus::Pass, true), false));
-        assert!(!is_due(&outcome(CheckStatus::Inconsistent, false), true));
+        assert!(is_needed(&outcome(CheckStatus::Fail, true), false));
+        assert!(is_needed(&outcome(CheckStatus::Pass, true), true));
+        assert!(!is_needed(&outcome(CheckStatus::Pass, true), false));
+        assert!(!is_needed(&outcome(CheckStatus::Inconsistent, false), true));
     }
 }

@@ -1,10 +1,11 @@
 //! Decides what a check result looks like.
 
+use itertools::Itertools;
 use kube::ResourceExt;
 use stanchion_crds::*;
 
-use super::tally::Outcome;
 use crate::objects::{self, Keys, Meta};
+use crate::tally::Outcome;
 
 /// An object's annotations may total 256 KiB. The evidence has the full count.
 const MAX_DISSENT_BYTES: usize = 16 << 10;
@@ -15,7 +16,7 @@ pub fn scan_labels(scan: &ComplianceScan) -> Keys {
     [(keys::SCAN_NAME.into(), scan.name_any()), (keys::SUITE.into(), suite)].into()
 }
 
-/// Completes the content's description of a check. `rule` is the metadata of its Rule, if it has one.
+/// Builds a check result from the content's description and the outcome. `rule` is its Rule's metadata.
 pub fn build(
     scan: &ComplianceScan,
     mut result: ComplianceCheckResult,
@@ -33,10 +34,8 @@ pub fn build(
 
     let mut labels = own.labels.as_ref().or(rule.map(|rule| &rule.labels)).map(inherited).unwrap_or_default();
     labels.extend(scan_labels(scan));
-    labels.insert(
-        keys::PROFILE_GUID.into(),
-        scan.labels().get(keys::PROFILE_GUID).cloned().unwrap_or_default(),
-    );
+    let guid = scan.labels().get(keys::PROFILE_GUID).cloned().unwrap_or_default();
+    labels.insert(keys::PROFILE_GUID.into(), guid);
     labels.insert(keys::CHECK_STATUS.into(), outcome.status.into());
     labels.insert(keys::CHECK_SEVERITY.into(), result.severity.clone());
     let flags = [
@@ -57,28 +56,25 @@ pub fn build(
     }
     if outcome.status == CheckStatus::Inconsistent {
         let mut size = 0;
-        let fitting =
-            outcome.dissent.iter().map(|(node, status)| format!("{node}:{status}")).take_while(|entry| {
+        let mut fitting =
+            outcome.outliers.iter().map(|(node, status)| format!("{node}:{status}")).take_while(|entry| {
                 size += entry.len() + 1;
                 size <= MAX_DISSENT_BYTES
             });
-        annotations.insert(keys::INCONSISTENT_SOURCE.into(), fitting.collect::<Vec<_>>().join(","));
+        annotations.insert(keys::INCONSISTENT_SOURCE.into(), fitting.join(","));
     }
     (result.metadata.labels, result.metadata.annotations) = (Some(labels), Some(annotations));
     result
 }
 
+/// Selects the labels or annotations of a Rule that its results inherit.
 fn inherited(from_rule: &Keys) -> Keys {
     let is_reserved = |key: &str| {
         let domain = key.split_once('/').map_or("", |(domain, _)| domain);
         let is_under = |parent| domain == parent || domain.ends_with(&format!(".{parent}"));
-        objects::is_operators(key) || is_under("kubernetes.io") || is_under("k8s.io")
+        objects::is_operator_key(key) || is_under("kubernetes.io") || is_under("k8s.io")
     };
-    from_rule
-        .iter()
-        .filter(|(key, _)| !is_reserved(key))
-        .map(|(key, value)| (key.clone(), value.clone()))
-        .collect()
+    from_rule.clone().into_iter().filter(|(key, _)| !is_reserved(key)).collect()
 }
 
 #[cfg(test)]
@@ -93,9 +89,9 @@ mod tests {
     }
 
     #[test]
-    fn thousands_of_dissenting_nodes_fit_in_whole_entries() {
-        let dissent = (0..5000).map(|index| (format!("{index:0>200}"), CheckStatus::Fail)).collect();
-        let outcome = Outcome { status: CheckStatus::Inconsistent, dissent, ..Outcome::default() };
+    fn thousands_of_outlier_nodes_fit_in_whole_entries() {
+        let outliers = (0..5000).map(|index| (format!("{index:0>200}"), CheckStatus::Fail)).collect();
+        let outcome = Outcome { status: CheckStatus::Inconsistent, outliers, ..Outcome::default() };
         let result =
             build(&ComplianceScan::default(), ComplianceCheckResult::default(), &outcome, false, None);
         let listed = &result.annotations()[keys::INCONSISTENT_SOURCE];

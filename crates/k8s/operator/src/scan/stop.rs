@@ -1,4 +1,4 @@
-//! Ends a scan's work on other threads, which dropping its future does not.
+//! Cancels a scan's work on other threads, which would otherwise outlive its future.
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};

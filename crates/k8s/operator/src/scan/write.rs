@@ -10,39 +10,38 @@ use stanchion_bundle::CheckTemplate;
 use stanchion_crds::*;
 use stanchion_render::{Fix, Versions};
 
-use super::tally::Outcome;
 use super::{remediation, result};
 use crate::context::Context;
-use crate::objects::{self, Meta, Object, WRITES_AT_ONCE};
+use crate::objects::{self, Meta, Namespaced, WRITES_AT_ONCE};
+use crate::tally::Outcome;
 
 /// What results depend on besides the run. It is read while the nodes scan.
-pub struct Surroundings {
+pub struct ClusterFacts {
     /// The metadata of the Rules from the scan's content, by XCCDF id.
     rules: BTreeMap<String, Meta>,
     versions: Versions,
 }
 
-impl Surroundings {
+impl ClusterFacts {
     pub async fn read(context: &Context, spec: &ScanSpec, checks: &[CheckTemplate]) -> anyhow::Result<Self> {
         let mut rules = BTreeMap::new();
-        if let Some(bundle) = crate::bundle::holding(context, spec).await?.first() {
+        if let Some(bundle) = crate::bundle::with_content_of(context, spec).await?.first() {
             let selector = format!("{}={}", keys::PROFILE_BUNDLE, names::fit(bundle, names::MAX_LABEL));
-            let mut listed = objects::list_metadata(&context.api::<Rule>(), &selector).await?;
+            let mut listed = context.list_metadata::<Rule>(&selector).await?;
             let rule = |check: &CheckTemplate| {
                 Some((check.result.id.clone(), listed.remove(&names::child(bundle, &check.result.id))?))
             };
             rules = checks.iter().filter_map(rule).collect();
         }
-        Ok(Self { rules, versions: versions(context).await? })
+        Ok(Self { rules, versions: cluster_versions(context).await? })
     }
 }
 
-async fn versions(context: &Context) -> anyhow::Result<Versions> {
-    let operator =
-        context.get_if_served("/apis/config.openshift.io/v1/clusteroperators/openshift-apiserver").await?;
-    let operator = operator.unwrap_or_default();
-    let own =
-        operator["status"]["versions"].as_array().into_iter().flatten().find(|it| it["name"] == "operator");
+async fn cluster_versions(context: &Context) -> anyhow::Result<Versions> {
+    let path = "/apis/config.openshift.io/v1/clusteroperators/openshift-apiserver";
+    let operator = context.get_if_served(path).await?.unwrap_or_default();
+    let mut listed = operator["status"]["versions"].as_array().into_iter().flatten();
+    let own = listed.find(|version| version["name"] == "operator");
     Ok(Versions {
         openshift: own.and_then(|own| own["version"].as_str()).map(str::to_owned),
         kubernetes: Some(context.client.apiserver_version().await?.git_version),
@@ -57,12 +56,13 @@ pub struct Written {
     pub skipped: Vec<(&'static str, String)>,
 }
 
+/// Writes the run's check results and remediations, and deletes those that the content no longer has.
 pub async fn write(
     context: &Context,
     scan: &ComplianceScan,
     checks: &[CheckTemplate],
     outcomes: &[Option<Outcome>],
-    surroundings: &Surroundings,
+    facts: &ClusterFacts,
 ) -> anyhow::Result<Written> {
     let (results, selector) = (context.api::<ComplianceCheckResult>(), super::selector(scan));
     let remediations = context.api::<ComplianceRemediation>();
@@ -71,17 +71,15 @@ pub async fn write(
         objects::list_as::<ComplianceRemediation>(&remediations, &selector),
     )?;
     let old_remediations = old_remediations.into_iter().map(|old| (old.name_any(), old)).collect();
-    let writer = Writer { context, scan, surroundings, old_remediations };
+    let writer = Writer { context, scan, facts, old_remediations };
 
     let mut writes = Vec::new();
-    for (check, outcome) in checks.iter().zip(outcomes).filter_map(|(check, it)| Some((check, it.as_ref()?)))
-    {
+    for (check, outcome) in checks.iter().zip(outcomes) {
+        let Some(outcome) = outcome else { continue };
         let old = old_results.remove(&names::child(&scan.name_any(), &check.result.id));
-        if outcome.status != CheckStatus::NotApplicable
-            || scan.spec.settings.show_not_applicable
-            || old.is_some()
-        {
-            writes.push(writer.check(check, outcome, old));
+        let is_shown = outcome.status != CheckStatus::NotApplicable || scan.spec.settings.show_not_applicable;
+        if is_shown || old.is_some() {
+            writes.push(writer.write_check(check, outcome, old));
         }
     }
     let mut written = Written { results: writes.len(), ..Written::default() };
@@ -94,16 +92,16 @@ pub async fn write(
 
     let enforcement = &scan.spec.settings.remediation_enforcement;
     let fixes = checks.iter().flat_map(|check| &check.fixes);
-    let offered = fixes.filter(|fix| fix.is_wanted(enforcement) && fix.suits(&surroundings.versions).is_ok());
+    let offered = fixes.filter(|fix| fix.is_wanted(enforcement) && fix.suits(&facts.versions).is_ok());
     let offered: BTreeSet<_> = offered.map(|fix| remediation::name(scan, fix)).collect();
     for (name, old) in &writer.old_remediations {
         let loses_its_owner = objects::controller_of(old)
-            .is_some_and(|it| old_results.contains_key(&it.name) && it.kind != "ComplianceScan");
-        if remediation::must_stay(old) && loses_its_owner {
+            .is_some_and(|owner| old_results.contains_key(&owner.name) && owner.kind != "ComplianceScan");
+        if remediation::must_be_kept(old) && loses_its_owner {
             let mut kept = old.clone();
             objects::set_controller(&mut kept, objects::as_owner(scan));
             writer.put(&kept).await?;
-        } else if !remediation::must_stay(old) && !offered.contains(name) {
+        } else if !remediation::must_be_kept(old) && !offered.contains(name) {
             // Someone may have applied it since the list.
             objects::delete_unchanged(&remediations, old).await?;
         }
@@ -117,18 +115,19 @@ pub async fn write(
 struct Writer<'a> {
     context: &'a Context,
     scan: &'a ComplianceScan,
-    surroundings: &'a Surroundings,
+    facts: &'a ClusterFacts,
     old_remediations: BTreeMap<String, ComplianceRemediation>,
 }
 
 impl Writer<'_> {
-    async fn check(
+    /// Writes one check result and the remediations that it needs.
+    async fn write_check(
         &self,
         check: &CheckTemplate,
         outcome: &Outcome,
         old: Option<Meta>,
     ) -> anyhow::Result<Written> {
-        let rule = self.surroundings.rules.get(&check.result.id);
+        let rule = self.facts.rules.get(&check.result.id);
         let mut result =
             result::build(self.scan, check.result.clone(), outcome, !check.fixes.is_empty(), rule);
         if let Some(mut old) = old {
@@ -137,34 +136,29 @@ impl Writer<'_> {
             if outcome.status != CheckStatus::Pass {
                 old.annotations.remove(keys::OBJECTED_LINES);
             }
-            objects::succeed(&mut result.metadata, old);
+            objects::update_of(&mut result.metadata, old);
         }
         let owner = objects::owner::<ComplianceCheckResult>(&result.name_any(), &self.put(&result).await?);
 
         let mut written = Written::default();
-        if let Some(error) = check.fix_error.as_ref().filter(|_| remediation::is_due(outcome, false)) {
+        if let Some(error) = check.fix_error.as_ref().filter(|_| remediation::is_needed(outcome, false)) {
             written.skipped.push(("CannotRemediate", format!("{} has no remediation: {error}", owner.name)));
         }
-        for fix in
-            check.fixes.iter().filter(|fix| fix.is_wanted(&self.scan.spec.settings.remediation_enforcement))
-        {
+        let enforcement = &self.scan.spec.settings.remediation_enforcement;
+        for fix in check.fixes.iter().filter(|fix| fix.is_wanted(enforcement)) {
             let name = remediation::name(self.scan, fix);
             let old = self.old_remediations.get(&name);
             written.any_outdated |= old.is_some_and(|old| old.spec.outdated.object.is_some());
-            if !remediation::is_due(outcome, old.is_some()) {
+            if !remediation::is_needed(outcome, old.is_some()) {
                 continue;
             }
-            if let Err(why) = fix.suits(&self.surroundings.versions) {
+            if let Err(why) = fix.suits(&self.facts.versions) {
                 written.skipped.push(("SkippingRemediation", format!("{name} was not created: {why}")));
                 continue;
             }
-            match self.remediate(owner.clone(), fix, old).await {
+            match self.write_remediation(owner.clone(), fix, old).await {
                 Ok(new) => written.any_outdated |= new.spec.outdated.object.is_some(),
-                Err(error)
-                    if error
-                        .downcast_ref()
-                        .is_some_and(|it| objects::has_code(it, 422) || objects::has_code(it, 400)) =>
-                {
+                Err(error) if matches!(objects::status_code(&error), Some(400 | 422)) => {
                     written.skipped.push(("CannotRemediate", objects::describe(&error)));
                 }
                 Err(error) => return Err(error),
@@ -173,7 +167,7 @@ impl Writer<'_> {
         Ok(written)
     }
 
-    async fn remediate(
+    async fn write_remediation(
         &self,
         owner: OwnerReference,
         fix: &Fix,
@@ -190,10 +184,7 @@ impl Writer<'_> {
         Ok(new)
     }
 
-    async fn put<K: Object<Scope = k8s_openapi::NamespaceResourceScope>>(
-        &self,
-        object: &K,
-    ) -> anyhow::Result<String> {
+    async fn put(&self, object: &impl Namespaced) -> anyhow::Result<String> {
         objects::put_owned(&self.context.api(), object, "scan").await
     }
 }

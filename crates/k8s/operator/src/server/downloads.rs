@@ -3,33 +3,26 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use http::{HeaderMap, StatusCode};
+use http::StatusCode;
 use kube::ResourceExt;
-use kube::api::DeleteParams;
 use kube::runtime::controller::Action;
 use stanchion_crds::{ComplianceScan, RawResultRequest, names};
 use stanchion_protocol::SECRET_HEADER;
 use stanchion_results::RawFile;
 use stanchion_server::{Reply, reply};
 
-use super::{BINARY, Refusal, json, refuse};
+use super::{BINARY, Call, HttpError, json, refuse};
 use crate::context::{Context, now};
-use crate::{objects, scan};
+use crate::raw_results;
 
 const LIFETIME: Duration = Duration::from_secs(3600);
 
-pub async fn get(
-    context: &Context,
-    headers: &HeaderMap,
-    request: &str,
-    path: &[&str],
-) -> Result<Reply, Refusal> {
-    let scan = scan::raw_key(&permitted_scan(context, headers, request).await?);
-    let Some(store) = &context.raw else {
-        return refuse(
-            StatusCode::NOT_FOUND,
-            "raw results are not kept: the operator has no volume or bucket for them",
-        );
+/// Serves the list of a scan's runs, one raw result, or that result's data stream.
+pub async fn get(call: &Call, request: &str, path: &[&str]) -> Result<Reply, HttpError> {
+    let scan = raw_results::key(&permitted_scan(call, request).await?);
+    let Some(store) = &call.context.raw_store else {
+        let why = "raw results are not kept: the operator has no volume or bucket for them";
+        return refuse(StatusCode::NOT_FOUND, why);
     };
     match *path {
         [] => json(&store.runs(&scan).await?),
@@ -45,23 +38,17 @@ pub async fn get(
     }
 }
 
-pub(super) async fn permitted_scan(
-    context: &Context,
-    headers: &HeaderMap,
-    name: &str,
-) -> Result<ComplianceScan, Refusal> {
-    let digest = headers
-        .get(SECRET_HEADER)
-        .filter(|_| names::is_valid(name))
-        .map(|it| stanchion_model::sha256(it.as_bytes()));
-    let request =
-        if digest.is_some() { context.api::<RawResultRequest>().get_opt(name).await? } else { None };
-    let is_open =
-        |it: &RawResultRequest| Some(&it.spec.secret_digest) == digest.as_ref() && !time_left(it).is_zero();
+/// Returns the scan that a RawResultRequest names, if the request is current and the caller has its secret.
+pub(super) async fn permitted_scan(call: &Call, name: &str) -> Result<ComplianceScan, HttpError> {
+    let digest = call.headers.get(SECRET_HEADER).map(|secret| stanchion_model::sha256(secret.as_bytes()));
+    let request = if digest.is_some() { call.context.find(name).await? } else { None };
+    let is_open = |request: &RawResultRequest| {
+        Some(&request.spec.secret_digest) == digest.as_ref() && !time_left(request).is_zero()
+    };
     let Some(request) = request.filter(is_open).filter(|request| names::is_valid(&request.spec.scan)) else {
         return refuse(StatusCode::FORBIDDEN, "this needs a current RawResultRequest and its secret");
     };
-    match context.api().get_opt(&request.spec.scan).await? {
+    match call.context.api().get_opt(&request.spec.scan).await? {
         Some(scan) => Ok(scan),
         None => refuse(StatusCode::NOT_FOUND, format!("there is no scan {}", request.spec.scan)),
     }
@@ -77,7 +64,6 @@ pub async fn expire_request(context: Arc<Context>, request: RawResultRequest) ->
     if !time_left(&request).is_zero() {
         return Ok(Action::requeue(time_left(&request)));
     }
-    let (name, uid) = (request.name_any(), request.uid().unwrap_or_default());
-    objects::delete(&context.api::<RawResultRequest>(), &name, &uid, DeleteParams::default()).await?;
+    context.delete(&request).await?;
     Ok(Action::await_change())
 }

@@ -3,41 +3,38 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use http::{HeaderMap, Request, StatusCode};
+use http::{Request, StatusCode};
 use stanchion_protocol::{POLL, Report, Task};
 use stanchion_results::MAX_PACKED_BYTES;
 use stanchion_server::{Incoming, Reply, read_body, reply};
 use tokio::time::{sleep, timeout};
 
-use super::agents::Stake;
-use super::{BINARY, Refusal, TEXT, json, refuse};
+use super::{BINARY, Call, HttpError, json, no_content, refuse};
 use crate::context::Context;
+use crate::fleet::agents::Review;
+use crate::fleet::rounds::Round;
 use crate::objects;
-use crate::scan::Round;
 
 /// Five thousand rules, each with all the findings allowed.
 const MAX_REPORT_BYTES: usize = 16 << 20;
 const UPLOAD_WITHIN: Duration = Duration::from_secs(60);
 const KUBELET_WITHIN: Duration = Duration::from_secs(15);
 
-pub async fn node(context: &Context, headers: &HeaderMap) -> Result<Reply, Refusal> {
-    Ok(reply(StatusCode::OK, TEXT, context.agents.identify(context, headers, Stake::Work).await?))
-}
-
-pub async fn next(context: &Context, headers: &HeaderMap) -> Result<Reply, Refusal> {
-    let node = context.agents.identify(context, headers, Stake::Waiting).await?;
+/// Waits for a scan or a survey for the calling agent, until the poll ends.
+pub async fn next(call: &Call) -> Result<Reply, HttpError> {
+    let node = call.node(Review::AnyAge).await?;
     let round = tokio::select! {
         biased;
-        Some(round) = context.dispatch.next_for(&node) => round,
-        Some(survey) = context.surveys.next_for(&node) => {
-            context.agents.identify(context, headers, Stake::Work).await?;
+        Some(round) = call.fleet.rounds.next_for(&node) => round,
+        Some(survey) = call.fleet.surveys.next_for(&node) => {
+            call.node(Review::Recent).await?;
             return json(&Task::Survey(survey));
         }
-        () = sleep(POLL) => return Ok(no_content()),
+        () = sleep(POLL) => return no_content(),
     };
-    context.agents.identify(context, headers, Stake::Work).await?;
+    call.node(Review::Recent).await?;
 
-    let mut task = round.task.clone();
+    let (context, mut task) = (&*call.context, round.task.clone());
     if round.reads_kubelet_config {
         let explain =
             |error| format!("cannot get the kubelet's configuration: {}", objects::describe(&error));
@@ -50,36 +47,36 @@ pub async fn next(context: &Context, headers: &HeaderMap) -> Result<Reply, Refus
     json(&Task::Scan(task))
 }
 
-/// The operator asks, because the right to ask one kubelet is the right to ask them all.
+/// Reads a kubelet's configuration for its agent, since RBAC cannot limit an agent to its own kubelet.
 async fn kubelet_configuration(context: &Context, node: &str) -> anyhow::Result<String> {
     let request = Request::get(stanchion_sources::configz_path(node)).body(Vec::new())?;
     Ok(timeout(KUBELET_WITHIN, context.client.request_text(request)).await??)
 }
 
-pub async fn is_wanted(context: &Context, headers: &HeaderMap, id: &str) -> Result<Reply, Refusal> {
-    assignment(context, headers, id).await.map(|_| no_content())
+/// Tells an agent whether its task is still awaited.
+pub async fn is_wanted(call: &Call, id: &str) -> Result<Reply, HttpError> {
+    assignment(call, id).await?;
+    no_content()
 }
 
-pub async fn content(context: &Context, headers: &HeaderMap, id: &str) -> Result<Reply, Refusal> {
-    let (round, _) = assignment(context, headers, id).await?;
+/// Serves the task's compressed data stream.
+pub async fn content(call: &Call, id: &str) -> Result<Reply, HttpError> {
+    let (round, _) = assignment(call, id).await?;
     Ok(reply(StatusCode::OK, BINARY, round.stream.compressed.clone()))
 }
 
-pub async fn raw(context: &Context, headers: &HeaderMap, id: &str, body: Incoming) -> Result<Reply, Refusal> {
-    let (round, node) = assignment(context, headers, id).await?;
-    let _turn = context.agents.admit_upload(&node).await?;
-    round.raw.put(context, &node, read_body(body, MAX_PACKED_BYTES, UPLOAD_WITHIN).await?).await;
-    Ok(no_content())
+/// Takes a node's raw result.
+pub async fn raw(call: &Call, id: &str, body: Incoming) -> Result<Reply, HttpError> {
+    let (round, node) = assignment(call, id).await?;
+    let _upload = call.admit_upload(&node).await?;
+    round.raw.put(&call.context, &node, read_body(body, MAX_PACKED_BYTES, UPLOAD_WITHIN).await?).await;
+    no_content()
 }
 
-pub async fn report(
-    context: &Context,
-    headers: &HeaderMap,
-    id: &str,
-    body: Incoming,
-) -> Result<Reply, Refusal> {
-    let (round, node) = assignment(context, headers, id).await?;
-    let _turn = context.agents.admit_upload(&node).await?;
+/// Takes a node's findings. An unreadable report counts as a failure of that node.
+pub async fn report(call: &Call, id: &str, body: Incoming) -> Result<Reply, HttpError> {
+    let (round, node) = assignment(call, id).await?;
+    let _upload = call.admit_upload(&node).await?;
     let unreadable =
         |why: &dyn std::fmt::Display| Report::Failed(format!("its report cannot be read: {why}"));
     let report = match read_body(body, MAX_REPORT_BYTES, UPLOAD_WITHIN).await {
@@ -88,21 +85,14 @@ pub async fn report(
         Err(error) => return Err(error.into()),
     };
     round.record(&node, report);
-    Ok(no_content())
+    no_content()
 }
 
-async fn assignment(
-    context: &Context,
-    headers: &HeaderMap,
-    id: &str,
-) -> Result<(Arc<Round>, String), Refusal> {
-    let node = context.agents.identify(context, headers, Stake::Work).await?;
-    match context.dispatch.find(id, &node) {
+/// Returns the task's round and the caller's node, if the round still awaits that node.
+async fn assignment(call: &Call, id: &str) -> Result<(Arc<Round>, String), HttpError> {
+    let node = call.node(Review::Recent).await?;
+    match call.fleet.rounds.find(id, &node) {
         Some(round) => Ok((round, node)),
         None => refuse(StatusCode::GONE, format!("nothing is wanted from {node} for this task")),
     }
-}
-
-pub(super) fn no_content() -> Reply {
-    reply(StatusCode::NO_CONTENT, TEXT, "")
 }

@@ -1,6 +1,6 @@
-//! ComplianceSuites: keeps their scans, starts them on schedule and sums them up.
+//! The controller of ComplianceSuites, which maintains their scans, starts them on schedule and sums them up.
 
-mod announce;
+mod events;
 mod plan;
 mod schedule;
 
@@ -9,12 +9,11 @@ use std::time::Duration;
 
 use jiff::Timestamp;
 use kube::ResourceExt;
-use kube::api::DeleteParams;
 use kube::runtime::controller::Action;
 use stanchion_crds::*;
 
 use crate::context::{Context, now};
-use crate::events::Announcer;
+use crate::events::EventRecorder;
 use crate::objects;
 
 /// Bounds the effect of a clock that is set, and retries a suite whose scan name was taken.
@@ -31,29 +30,21 @@ pub async fn reconcile(context: Arc<Context>, mut suite: ComplianceSuite) -> any
     let scans = context.api::<ComplianceScan>();
     let mut plan = plan::plan(&suite, &objects::list_as(&scans, "").await?, now());
     let runs: Vec<_> = plan.status.scan_statuses.iter().map(|scan| scan.status.current_index).collect();
-    let events = Announcer::new(&context, "suitectrl", &suite, format!("{runs:?}"));
+    let events = EventRecorder::new(&context, "suitectrl", &suite, format!("{runs:?}"));
     for scan in plan.delete {
-        let (name, uid) = (scan.name_any(), scan.uid().unwrap_or_default());
-        objects::delete(&scans, &name, &uid, DeleteParams::background()).await?;
-        if objects::kinship(&suite, &scan) == objects::Kinship::Child {
-            events
-                .normal(
-                    "SuiteScanDeleted",
-                    &format!("Deleted the scan {name}, which the suite no longer lists"),
-                )
-                .await;
+        context.delete(&scan).await?;
+        if objects::ownership(&suite, &scan) == objects::Ownership::Child {
+            let message = format!("Deleted the scan {}, which the suite no longer lists", scan.name_any());
+            events.normal("SuiteScanDeleted", &message).await;
         }
     }
     for mut scan in plan.write {
         let guid = profile_guid(&context, &scan.spec).await?;
         scan.labels_mut().insert(keys::PROFILE_GUID.into(), guid);
         match objects::put(&scans, &scan).await {
-            Err(error) if objects::has_code(&error, 403) || objects::has_code(&error, 422) => {
-                let error = format!(
-                    "cannot write the scan {}: {}",
-                    scan.name_any(),
-                    objects::describe(&error.into())
-                );
+            Err(error) if objects::is_rejected(&error) => {
+                let why = objects::describe(&error.into());
+                let error = format!("cannot write the scan {}: {why}", scan.name_any());
                 plan.status.conditions = suite.status.conditions.clone();
                 plan::conclude(&mut plan.status, Phase::Done, ScanResult::Error, error, now());
             }
@@ -63,19 +54,19 @@ pub async fn reconcile(context: Arc<Context>, mut suite: ComplianceSuite) -> any
 
     context.metrics.suite_result(&suite, plan.status.result.unwrap_or_default());
     if plan.status != suite.status && plan.status.phase == Some(Phase::Done) {
-        announce::result(&context, &suite, &plan.status, &events).await?;
+        events::record_result(&context, &suite, &plan.status, &events).await?;
     }
     objects::set_status(&context.api(), &mut suite, plan.status).await?;
     let until = |time: Timestamp| Timestamp::now().duration_until(time).try_into().unwrap_or_default();
     Ok(Action::requeue(plan.wake_at.map_or(LONGEST_SLEEP, until).min(LONGEST_SLEEP)))
 }
 
-/// Empty if the scan's profile is in no bundle.
+/// Looks up the GUID of the scan's profile. It is empty if the profile is in no bundle.
 async fn profile_guid(context: &Context, scan: &ScanSpec) -> anyhow::Result<String> {
     if scan.profile.starts_with(names::TAILORED_PROFILE_PREFIX) {
         return Ok(names::guid(&scan.profile));
     }
-    for bundle in crate::bundle::holding(context, scan).await? {
+    for bundle in crate::bundle::with_content_of(context, scan).await? {
         let profile =
             context.api::<Profile>().get_metadata_opt(&names::child(&bundle, &scan.profile)).await?;
         if let Some(guid) = profile.as_ref().and_then(|profile| profile.labels().get(keys::PROFILE_GUID)) {

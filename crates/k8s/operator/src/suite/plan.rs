@@ -2,12 +2,13 @@
 
 use std::collections::BTreeSet;
 
+use anyhow::{bail, ensure};
 use jiff::Timestamp;
 use kube::ResourceExt;
 use stanchion_crds::*;
 
 use super::schedule::Schedule;
-use crate::objects::{self, Kinship};
+use crate::objects::{self, Ownership};
 use crate::progress;
 
 #[derive(Debug, Default)]
@@ -20,13 +21,13 @@ pub struct Plan {
     pub wake_at: Option<Timestamp>,
 }
 
-/// `scans` are all those in the namespace.
+/// Plans the changes to a suite's scans and status. `scans` are all those in the namespace.
 pub fn plan(suite: &ComplianceSuite, scans: &[ComplianceScan], now: Timestamp) -> Plan {
     let mut plan = Plan { status: suite.status.clone(), ..Plan::default() };
     let schedule = match validate(suite, scans) {
         Ok(schedule) => schedule.filter(|_| !suite.spec.settings.suspend),
         Err(error) => {
-            conclude(&mut plan.status, Phase::Done, ScanResult::Error, error, now);
+            conclude(&mut plan.status, Phase::Done, ScanResult::Error, error.to_string(), now);
             return plan;
         }
     };
@@ -37,18 +38,16 @@ pub fn plan(suite: &ComplianceSuite, scans: &[ComplianceScan], now: Timestamp) -
         match scans.iter().find(|scan| scan.name_any() == *name) {
             None => {
                 let metadata = objects::child_of(suite, name.clone());
-                plan.write.push(claimed(
-                    suite,
-                    &ComplianceScan { metadata, spec: spec.clone(), ..Default::default() },
-                ));
+                let scan = ComplianceScan { metadata, spec: spec.clone(), ..Default::default() };
+                plan.write.push(owned_by(suite, &scan));
             }
             Some(scan) if objects::is_deleted(scan) => {}
-            Some(scan) if objects::kinship(suite, scan) == Kinship::Leftover => {
+            Some(scan) if objects::ownership(suite, scan) == Ownership::Leftover => {
                 plan.delete.push(scan.clone())
             }
             Some(scan) => {
                 status = scan.status.clone();
-                plan.tend(claimed(suite, scan), scan, spec, schedule.as_ref(), now);
+                plan.update_scan(owned_by(suite, scan), scan, spec, schedule.as_ref(), now);
             }
         }
         status.phase.get_or_insert_default();
@@ -56,7 +55,7 @@ pub fn plan(suite: &ComplianceSuite, scans: &[ComplianceScan], now: Timestamp) -
         plan.status.scan_statuses.push(NamedScanStatus { name: name.clone(), status });
     }
     let is_unlisted = |scan: &&ComplianceScan| {
-        objects::kinship(suite, *scan) == Kinship::Child
+        objects::ownership(suite, *scan) == Ownership::Child
             && !objects::is_deleted(*scan)
             && !suite.spec.scans.iter().any(|listed| listed.name == scan.name_any())
     };
@@ -70,8 +69,8 @@ pub fn plan(suite: &ComplianceSuite, scans: &[ComplianceScan], now: Timestamp) -
 }
 
 impl Plan {
-    /// Edits and the schedule reach a scan only between runs.
-    fn tend(
+    /// Gives a finished scan the suite's latest spec, and requests a rescan if one is due. A running scan waits.
+    fn update_scan(
         &mut self,
         mut new: ComplianceScan,
         old: &ComplianceScan,
@@ -95,36 +94,36 @@ impl Plan {
     }
 }
 
-fn claimed(suite: &ComplianceSuite, scan: &ComplianceScan) -> ComplianceScan {
+fn owned_by(suite: &ComplianceSuite, scan: &ComplianceScan) -> ComplianceScan {
     let mut scan = scan.clone();
     scan.labels_mut().insert(keys::SUITE.into(), suite.name_any());
     objects::set_controller(&mut scan, objects::as_owner(suite));
     scan
 }
 
-fn validate(suite: &ComplianceSuite, scans: &[ComplianceScan]) -> Result<Option<Schedule>, String> {
-    names::check_label("suite", &suite.name_any())?;
+/// Checks the suite's names and that its scans are nobody else's, and parses its schedule.
+fn validate(suite: &ComplianceSuite, scans: &[ComplianceScan]) -> anyhow::Result<Option<Schedule>> {
+    names::check_label("suite", &suite.name_any()).map_err(anyhow::Error::msg)?;
     let mut listed = BTreeSet::new();
     for NamedScan { name, .. } in &suite.spec.scans {
-        names::check_label("scan", name)?;
-        if !listed.insert(name) {
-            return Err(format!("the scan {name} is listed twice"));
-        }
+        names::check_label("scan", name).map_err(anyhow::Error::msg)?;
+        ensure!(listed.insert(name), "the scan {name} is listed twice");
         let Some(scan) = scans.iter().find(|scan| scan.name_any() == *name) else { continue };
-        match objects::kinship(suite, scan) {
-            Kinship::Foreign(owner) => return Err(format!("the scan {name} already belongs to {owner}")),
-            Kinship::Ownerless if scan.labels().get(keys::SUITE) != Some(&suite.name_any()) => {
-                return Err(format!("a scan named {name} already exists outside this suite"));
+        match objects::ownership(suite, scan) {
+            Ownership::Foreign(owner) => bail!("the scan {name} already belongs to {owner}"),
+            Ownership::Ownerless if scan.labels().get(keys::SUITE) != Some(&suite.name_any()) => {
+                bail!("a scan named {name} already exists outside this suite");
             }
             _ => {}
         }
     }
-    Schedule::parse(&suite.spec.settings.schedule)
+    Ok(Schedule::parse(&suite.spec.settings.schedule)?)
 }
 
+/// Sets the suite's phase, result, error and conditions.
 pub fn conclude(status: &mut SuiteStatus, phase: Phase, result: ScanResult, error: String, now: Timestamp) {
     let fault = (!error.is_empty()).then_some(("Invalid", error.as_str()));
-    progress::mark(&mut status.conditions, "suite", phase, fault, now);
+    progress::set_conditions(&mut status.conditions, "suite", phase, fault, now);
     (status.phase, status.result, status.error_message) = (Some(phase), Some(result), error);
 }
 

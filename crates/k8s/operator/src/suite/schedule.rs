@@ -1,4 +1,4 @@
-//! When a scan is next due. That follows from when it last ended, so there is no timer to lose.
+//! Works out when a scan is next due from when it last ended, so that a restart loses no timer.
 
 use std::time::Duration;
 
@@ -9,31 +9,30 @@ use jiff::tz::TimeZone;
 
 use crate::progress::parse_duration;
 
+#[derive(Debug, thiserror::Error)]
+#[error("the schedule {0:?} is not valid: {1}")]
+pub struct InvalidSchedule(String, String);
+
 pub enum Schedule {
     Cron(Box<Cron>),
     Every(Duration),
 }
 
 impl Schedule {
-    /// What a CronJob accepts. `None` for no schedule.
-    pub fn parse(text: &str) -> Result<Option<Self>, String> {
-        let invalid = |why: &str| format!("the schedule {text:?} is not valid: {why}");
+    /// Parses a schedule as a CronJob would. Empty text means no schedule.
+    pub fn parse(text: &str) -> Result<Option<Self>, InvalidSchedule> {
+        let invalid = |why: &str| InvalidSchedule(text.into(), why.into());
         let text = text.trim();
         if text.is_empty() {
             return Ok(None);
         }
         if let Some(period) = text.strip_prefix("@every ") {
             let period = parse_duration(period).filter(|period| period.as_secs() > 0);
-            return period
-                .map(|period| Some(Self::Every(period)))
-                .ok_or_else(|| invalid("write, say, @every 12h"));
+            return Ok(Some(Self::Every(period.ok_or_else(|| invalid("write, say, @every 12h"))?)));
         }
-        let parser = CronParser::builder()
-            .seconds(Seconds::Disallowed)
-            .year(Year::Disallowed)
-            .sloppy_ranges(true)
-            .build();
-        let cron = parser.parse(if text == "@midnight" { "@daily" } else { text });
+        let parser = CronParser::builder().seconds(Seconds::Disallowed).year(Year::Disallowed);
+        let cron =
+            parser.sloppy_ranges(true).build().parse(if text == "@midnight" { "@daily" } else { text });
         Ok(Some(Self::Cron(Box::new(cron.map_err(|error| invalid(&error.to_string()))?))))
     }
 

@@ -1,4 +1,4 @@
-//! Decides about a TailoredProfile of CEL rules. It has no XCCDF: a scan reads the profile itself.
+//! Plans a TailoredProfile of CEL rules. It needs no XCCDF, because a scan reads the profile itself.
 
 use std::collections::BTreeSet;
 
@@ -9,24 +9,24 @@ use super::plan::{self, Observed, Problem, Tailored};
 use crate::custom_rule;
 use crate::objects::{Keys, as_owner};
 
-pub fn is_meant(spec: &TailoringSpec, seen: &Observed) -> bool {
+pub fn has_cel_rules(spec: &TailoringSpec, observed: &Observed) -> bool {
     let is_cel = |rule: &Rule| rule.definition.scanner_type == Some(ScannerType::Cel);
-    seen.base.as_ref().is_some_and(|base| ScannerType::of(base.annotations()) == ScannerType::Cel)
-        || spec.rule_choices().any(|it| it.is_custom() || seen.rules.get(&it.name).is_some_and(is_cel))
+    observed.base.as_ref().is_some_and(|base| ScannerType::of(base.annotations()) == ScannerType::Cel)
+        || spec
+            .rule_choices()
+            .any(|choice| choice.is_custom() || observed.rules.get(&choice.name).is_some_and(is_cel))
 }
 
-pub fn plan(profile: &TailoredProfile, seen: &Observed) -> Result<Tailored, Problem> {
+pub fn plan(profile: &TailoredProfile, observed: &Observed) -> Result<Tailored, Problem> {
     let (spec, invalid) = (&profile.spec, plan::invalid);
-    let mut from_bundle = spec.clone();
-    for list in [&mut from_bundle.enable_rules, &mut from_bundle.disable_rules, &mut from_bundle.manual_rules]
-    {
+    let mut bundled = spec.clone();
+    for list in [&mut bundled.enable_rules, &mut bundled.disable_rules, &mut bundled.manual_rules] {
         list.retain(|choice| !choice.is_custom());
     }
-    if !spec.extends.is_empty() || from_bundle.rule_choices().next().is_some() || !spec.set_values.is_empty()
-    {
-        plan::find_bundle(&from_bundle, seen)?;
+    if !spec.extends.is_empty() || bundled.rule_choices().next().is_some() || !spec.set_values.is_empty() {
+        plan::find_bundle(&bundled, observed)?;
     }
-    if seen.base.as_ref().is_some_and(|base| ScannerType::of(base.annotations()) != ScannerType::Cel) {
+    if observed.base.as_ref().is_some_and(|base| ScannerType::of(base.annotations()) != ScannerType::Cel) {
         return invalid(format!(
             "{} is a SCAP profile, and cannot take CEL rules: use one profile for each",
             spec.extends
@@ -38,13 +38,12 @@ pub fn plan(profile: &TailoredProfile, seen: &Observed) -> Result<Tailored, Prob
     let mut listed = BTreeSet::new();
     for choice in spec.rule_choices() {
         let name = &choice.name;
-        let fault = match (choice.is_custom(), seen.custom_rules.get(name)) {
+        let fault = match (choice.is_custom(), observed.custom_rules.get(name)) {
             _ if !listed.insert((choice.is_custom(), name)) => Some(format!("{name} is listed twice")),
             (true, None) => Some(format!("CustomRule {name} was not found")),
-            (true, Some(rule)) => {
-                custom_rule::fault(rule).map(|why| format!("CustomRule {name} has an error: {why}"))
-            }
-            (false, _) => (seen.rules[name].definition.scanner_type != Some(ScannerType::Cel))
+            (true, Some(rule)) => custom_rule::validation_error(rule)
+                .map(|why| format!("CustomRule {name} has an error: {why}")),
+            (false, _) => (observed.rules[name].definition.scanner_type != Some(ScannerType::Cel))
                 .then(|| format!("{name} is a SCAP rule among CEL rules: use one profile for each")),
         };
         if let Some(fault) = fault {
@@ -52,7 +51,7 @@ pub fn plan(profile: &TailoredProfile, seen: &Observed) -> Result<Tailored, Prob
         }
     }
     let mut warnings = Vec::new();
-    plan::values(spec, seen, &mut warnings)?;
+    plan::checked_values(spec, observed, &mut warnings)?;
 
     let id = format!("{}{}", names::TAILORED_PROFILE_PREFIX, profile.name_any());
     let has_custom =
@@ -63,10 +62,10 @@ pub fn plan(profile: &TailoredProfile, seen: &Observed) -> Result<Tailored, Prob
         labels: Keys::from([(keys::PROFILE_GUID.into(), names::guid(&id))]),
         annotations: annotations.map(|(key, value)| (key.into(), value.into())).collect(),
         id,
-        xml: String::new(),
-        manual_rules: Vec::new(),
+
         spec: spec.clone(),
-        owner: seen.base.as_ref().map(as_owner),
+        owner: observed.base.as_ref().map(as_owner),
         warnings,
+        ..Tailored::default()
     })
 }

@@ -9,20 +9,20 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use futures::{StreamExt, TryStreamExt, stream};
-use k8s_openapi::NamespaceResourceScope;
+use itertools::Itertools;
 use k8s_openapi::api::core::v1::ConfigMap;
 use kube::ResourceExt;
-use kube::api::{DeleteParams, PostParams};
+use kube::api::PostParams;
 use kube::runtime::controller::Action;
 use stanchion_crds::*;
 
 use self::plan::{Observed, Problem, Tailored};
 use crate::context::Context;
-use crate::events::Announcer;
-use crate::objects::{self, Kinship, Object};
+use crate::events::EventRecorder;
+use crate::objects::{self, Namespaced, Ownership};
 
 /// Rules and Variables are not watched, and someone may write one by hand.
-const LOOK_AGAIN: Duration = Duration::from_secs(60);
+const RECHECK_AFTER: Duration = Duration::from_secs(60);
 
 pub async fn reconcile(context: Arc<Context>, mut profile: TailoredProfile) -> anyhow::Result<Action> {
     if objects::is_deleted(&profile) {
@@ -30,11 +30,15 @@ pub async fn reconcile(context: Arc<Context>, mut profile: TailoredProfile) -> a
     }
     let map_name = names::tailoring_config_map(&profile.name_any());
     let map = context.api::<ConfigMap>().get_opt(&map_name).await?;
-    let planned = match map.as_ref().map(|map| objects::kinship(&profile, map)) {
-        Some(Kinship::Foreign(owner)) => {
+    let planned = match map.as_ref().map(|map| objects::ownership(&profile, map)) {
+        Some(Ownership::Foreign(owner)) => {
             Err(Problem::Invalid(format!("ConfigMap {map_name} belongs to {owner}")))
         }
-        _ => plan::plan(&profile, &observe(&context, &profile).await?),
+        _ => {
+            let observed = observe(&context, &profile).await?;
+            let plan = if cel::has_cel_rules(&profile.spec, &observed) { cel::plan } else { plan::plan };
+            plan(&profile, &observed)
+        }
     };
     let (state, error_message) = match planned {
         Ok(tailored) => {
@@ -42,28 +46,30 @@ pub async fn reconcile(context: Arc<Context>, mut profile: TailoredProfile) -> a
         }
         Err(Problem::Waiting(message)) => (TailoringState::Pending, message),
         Err(Problem::Invalid(message)) => {
-            if let Some(map) = map.filter(|map| objects::kinship(&profile, map) == Kinship::Child) {
-                let uid = map.uid().unwrap_or_default();
-                objects::delete(&context.api::<ConfigMap>(), &map_name, &uid, DeleteParams::default())
-                    .await?;
+            if let Some(map) = map.filter(|map| objects::ownership(&profile, map) == Ownership::Child) {
+                context.delete(&map).await?;
             }
             (TailoringState::Error, message)
         }
     };
     let status = TailoringStatus { state: Some(state), error_message, ..TailoringStatus::default() };
     objects::set_status(&context.api(), &mut profile, status).await?;
-    Ok(Action::requeue(LOOK_AGAIN))
+    Ok(Action::requeue(RECHECK_AFTER))
 }
 
+/// Reads the bundles, and the profile, rules and variables that the TailoredProfile refers to.
 async fn observe(context: &Context, profile: &TailoredProfile) -> anyhow::Result<Observed> {
     let spec = &profile.spec;
     let named = |is_custom| {
-        spec.rule_choices().filter(|it| it.is_custom() == is_custom).map(|it| it.name.clone()).collect()
+        spec.rule_choices()
+            .filter(|choice| choice.is_custom() == is_custom)
+            .map(|choice| choice.name.clone())
+            .collect()
     };
     Ok(Observed {
-        // First: a bundle that is VALID now has all its objects by the time they are read.
+        // Bundles are read first, so that one seen as VALID has all its objects when those are read.
         bundles: objects::list_as(&context.api::<ProfileBundle>(), "").await?,
-        base: get_each(context, vec![spec.extends.clone()]).await?.into_values().next(),
+        base: context.find(&spec.extends).await?,
         rules: get_each(context, named(false)).await?,
         custom_rules: get_each(context, named(true)).await?,
         variables: get_each(context, spec.set_values.iter().map(|choice| choice.name.clone()).collect())
@@ -71,13 +77,12 @@ async fn observe(context: &Context, profile: &TailoredProfile) -> anyhow::Result
     })
 }
 
-async fn get_each<K>(context: &Context, mut wanted: Vec<String>) -> kube::Result<BTreeMap<String, K>>
-where
-    K: Object<Scope = NamespaceResourceScope>,
-{
-    wanted.retain(|name| names::is_valid(name));
+async fn get_each<K: Namespaced>(
+    context: &Context,
+    wanted: Vec<String>,
+) -> kube::Result<BTreeMap<String, K>> {
     let get = |name: String| async move {
-        let mut found = context.api::<K>().get_opt(&name).await?;
+        let mut found = context.find::<K>(&name).await?;
         found.iter_mut().for_each(|object| object.meta_mut().managed_fields = None);
         Ok(found.map(|object| (name, object)))
     };
@@ -85,6 +90,7 @@ where
     found.try_filter_map(|found| async { Ok(found) }).try_collect().await
 }
 
+/// Writes a valid profile's metadata, ConfigMap and status.
 async fn publish(
     context: &Context,
     mut profile: TailoredProfile,
@@ -95,7 +101,7 @@ async fn publish(
     wanted.spec = tailored.spec;
     wanted.labels_mut().extend(tailored.labels);
     wanted.annotations_mut().extend(tailored.annotations);
-    // One that something else controls, such as a policy, stays with it.
+    // A profile that something else controls, such as a policy, keeps that controller.
     if let Some(owner) = tailored.owner
         && objects::controller_of(&wanted).is_none_or(|owner| owner.api_version == API_VERSION)
     {
@@ -112,22 +118,19 @@ async fn publish(
     map.annotations_mut().insert(keys::MANUAL_RULES.into(), tailored.manual_rules.join(","));
     map.data = Some([(keys::TAILORING_FILE.into(), tailored.xml)].into());
     if has_xml && Some(&map) != old_map.as_ref() {
-        objects::put(&context.api(), &map).await?;
+        context.put(&map).await?;
     }
 
-    let warnings: Vec<_> = tailored.warnings.iter().map(|(_, message)| message.as_str()).collect();
+    let namespace = context.settings.namespace.clone();
     let status = TailoringStatus {
         id: tailored.id,
         state: Some(TailoringState::Ready),
-        output_ref: has_xml.then(|| ConfigMapReference {
-            name: map.name_any(),
-            namespace: context.settings.namespace.clone(),
-        }),
+        output_ref: has_xml.then(|| ConfigMapReference { name: map.name_any(), namespace }),
         error_message: String::new(),
-        warnings: warnings.join("\n"),
+        warnings: tailored.warnings.iter().map(|(_, message)| message).join("\n"),
     };
     if status != profile.status {
-        let events = Announcer::new(context, "tailoredprofile-controller", &profile, "");
+        let events = EventRecorder::new(context, "tailoredprofile-controller", &profile, "");
         for (reason, message) in &tailored.warnings {
             events.warning(reason, message).await;
         }

@@ -1,4 +1,4 @@
-//! Decides whether a TailoredProfile makes sense, and what it comes to.
+//! Validates a TailoredProfile and plans its XCCDF tailoring. Profiles of CEL rules share some of the checks.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -6,7 +6,7 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::OwnerReference;
 use kube::ResourceExt;
 use stanchion_crds::*;
 
-use super::{cel, xml};
+use super::xml;
 use crate::objects::{Keys, as_owner};
 
 /// What the profile refers to, as far as it exists.
@@ -25,7 +25,7 @@ pub enum Problem {
     Invalid(String),
 }
 
-#[derive(Debug)]
+#[derive(Debug, Default)]
 pub struct Tailored {
     pub id: String,
     /// Empty for CEL rules.
@@ -41,40 +41,33 @@ pub struct Tailored {
     pub warnings: Vec<(&'static str, String)>,
 }
 
-pub fn plan(profile: &TailoredProfile, seen: &Observed) -> Result<Tailored, Problem> {
-    if cel::is_meant(&profile.spec, seen) {
-        return cel::plan(profile, seen);
-    }
-    let bundle = find_bundle(&profile.spec, seen)?;
-    let scan_type = scan_type(profile, seen.base.as_ref())?;
+/// Validates a profile of SCAP rules and builds its tailoring.
+pub fn plan(profile: &TailoredProfile, observed: &Observed) -> Result<Tailored, Problem> {
+    let bundle = find_bundle(&profile.spec, observed)?;
+    let scan_type = scan_type(profile, observed.base.as_ref())?;
     let mut warnings = Vec::new();
-    let spec = without_migrated_rules(profile, seen, scan_type, &mut warnings);
-    check_rules(&spec, seen, scan_type)?;
-    let values = values(&spec, seen, &mut warnings)?;
+    let spec = without_migrated_rules(profile, observed, scan_type, &mut warnings);
+    check_rules(&spec, observed, scan_type)?;
+    let values = checked_values(&spec, observed, &mut warnings)?;
 
-    let rule_id = |choice: &RuleChoice| seen.rules[&choice.name].definition.id.as_str();
+    let rule_id = |choice: &RuleChoice| observed.rules[&choice.name].definition.id.as_str();
     // A profile switches off the groups that it has no use for, and with them any rule added from one.
-    let groups = seen.base.as_ref().and(bundle.annotations().get(keys::XCCDF_GROUPS));
+    let groups = observed.base.as_ref().and(bundle.annotations().get(keys::XCCDF_GROUPS));
     let groups = groups.into_iter().flat_map(|list| list.split(',')).filter(|id| !id.is_empty());
     let selected = groups.chain(spec.enable_rules.iter().chain(&spec.manual_rules).map(rule_id));
     let id = format!("{}{}", names::TAILORED_PROFILE_PREFIX, profile.name_any());
+    let disabled = spec.disable_rules.iter().map(|choice| (rule_id(choice), false));
     let document = xml::Document {
-        name: &profile.name_any(),
+        profile,
         profile_id: &id,
         content_file: &bundle.spec.content_file,
-        time: profile.creation_timestamp().map(|time| time.0).unwrap_or_default().to_string(),
-        title: &spec.title,
-        description: &spec.description,
-        extends: seen.base.as_ref().map(|base| base.id.as_str()),
-        selections: selected
-            .map(|id| (id, true))
-            .chain(spec.disable_rules.iter().map(|choice| (rule_id(choice), false)))
-            .collect(),
+        extends: observed.base.as_ref().map(|base| base.id.as_str()),
+        selections: selected.map(|id| (id, true)).chain(disabled).collect(),
         values,
     };
 
     let mut labels = Keys::from([(keys::PROFILE_GUID.into(), names::guid(&id))]);
-    if let Some(base) = &seen.base {
+    if let Some(base) = &observed.base {
         let guid = base.labels().get(keys::PROFILE_GUID);
         labels.extend(guid.map(|guid| (keys::EXTENDED_PROFILE_GUID.into(), guid.clone())));
         if base.annotations().get(keys::PROFILE_STATUS).is_some_and(|status| status == "deprecated") {
@@ -84,7 +77,7 @@ pub fn plan(profile: &TailoredProfile, seen: &Observed) -> Result<Tailored, Prob
     Ok(Tailored {
         xml: document.write(),
         manual_rules: spec.manual_rules.iter().map(|choice| rule_id(choice).into()).collect(),
-        owner: Some(seen.base.as_ref().map_or_else(|| as_owner(bundle), as_owner)),
+        owner: Some(observed.base.as_ref().map_or_else(|| as_owner(bundle), as_owner)),
         annotations: [(keys::PRODUCT_TYPE, scan_type.as_str()), (keys::SCANNER_TYPE, "OpenSCAP")]
             .map(|(key, value)| (key.into(), value.into()))
             .into(),
@@ -99,22 +92,21 @@ pub fn invalid<T>(message: String) -> Result<T, Problem> {
     Err(Problem::Invalid(message))
 }
 
-/// Checks that everything referred to exists, in one bundle.
-pub fn find_bundle<'a>(spec: &TailoringSpec, seen: &'a Observed) -> Result<&'a ProfileBundle, Problem> {
-    if let Some(choice) =
-        spec.rule_choices().find(|choice| !["", "rule"].contains(&&*choice.kind.to_lowercase()))
-    {
+/// Returns the bundle that all of the profile's references are in, and fails if one is missing or elsewhere.
+pub fn find_bundle<'a>(spec: &TailoringSpec, observed: &'a Observed) -> Result<&'a ProfileBundle, Problem> {
+    let is_other_kind = |choice: &&RuleChoice| !["", "rule"].contains(&&*choice.kind.to_lowercase());
+    if let Some(choice) = spec.rule_choices().find(is_other_kind) {
         return invalid(format!("{} is of kind {}, not Rule or CustomRule", choice.name, choice.kind));
     }
     let mut references = Vec::new();
     if !spec.extends.is_empty() {
-        references.push(("Profile", &spec.extends, seen.base.as_ref().map(ResourceExt::labels)));
+        references.push(("Profile", &spec.extends, observed.base.as_ref().map(ResourceExt::labels)));
     }
     for RuleChoice { name, .. } in spec.rule_choices() {
-        references.push(("Rule", name, seen.rules.get(name).map(ResourceExt::labels)));
+        references.push(("Rule", name, observed.rules.get(name).map(ResourceExt::labels)));
     }
     for ValueChoice { name, .. } in &spec.set_values {
-        references.push(("Variable", name, seen.variables.get(name).map(ResourceExt::labels)));
+        references.push(("Variable", name, observed.variables.get(name).map(ResourceExt::labels)));
     }
 
     let mut first = None;
@@ -124,12 +116,12 @@ pub fn find_bundle<'a>(spec: &TailoringSpec, seen: &'a Observed) -> Result<&'a P
                 name.starts_with(&format!("{}-", bundle.name_any()))
                     && bundle.status.data_stream_status != Some(StreamStatus::Valid)
             };
-            return Err(match seen.bundles.iter().find(is_coming) {
-                Some(bundle) => Problem::Waiting(format!("waiting for ProfileBundle {}", bundle.name_any())),
-                None => {
-                    Problem::Invalid(format!("{kind} {name} was not found; names begin with their bundle's"))
+            return match observed.bundles.iter().find(is_coming) {
+                Some(bundle) => {
+                    Err(Problem::Waiting(format!("waiting for ProfileBundle {}", bundle.name_any())))
                 }
-            });
+                None => invalid(format!("{kind} {name} was not found; names begin with their bundle's")),
+            };
         };
         let bundle = labels.get(keys::PROFILE_BUNDLE).map_or("", String::as_str);
         let (first_name, first_bundle) = *first.get_or_insert((name, bundle));
@@ -140,7 +132,7 @@ pub fn find_bundle<'a>(spec: &TailoringSpec, seen: &'a Observed) -> Result<&'a P
         }
     }
     let Some((name, bundle)) = first else { return nothing_selected() };
-    let found = seen.bundles.iter().find(|known| known.name_any() == bundle);
+    let found = observed.bundles.iter().find(|known| known.name_any() == bundle);
     found.ok_or_else(|| Problem::Invalid(format!("the ProfileBundle of {name} was not found")))
 }
 
@@ -171,7 +163,7 @@ fn has_migrated(rule: &Rule, scan_type: ScanType) -> bool {
 
 fn without_migrated_rules(
     profile: &TailoredProfile,
-    seen: &Observed,
+    observed: &Observed,
     scan_type: ScanType,
     warnings: &mut Vec<(&str, String)>,
 ) -> TailoringSpec {
@@ -183,7 +175,7 @@ fn without_migrated_rules(
     let prune = is_set(keys::PRUNE_OUTDATED_REFERENCES);
     for list in [&mut spec.enable_rules, &mut spec.disable_rules, &mut spec.manual_rules] {
         list.retain(|RuleChoice { name, .. }| {
-            let migrated = has_migrated(&seen.rules[name], scan_type);
+            let migrated = has_migrated(&observed.rules[name], scan_type);
             if migrated {
                 let fate = if prune { "was removed from" } else { "should be removed from" };
                 let message =
@@ -196,13 +188,14 @@ fn without_migrated_rules(
     spec
 }
 
-fn check_rules(spec: &TailoringSpec, seen: &Observed, scan_type: ScanType) -> Result<(), Problem> {
+/// Checks that some rule is selected, that none is listed twice, and that all are of one type.
+fn check_rules(spec: &TailoringSpec, observed: &Observed, scan_type: ScanType) -> Result<(), Problem> {
     if selects_nothing(spec) {
         return nothing_selected();
     }
     let (mut listed, mut first) = (BTreeSet::new(), None);
     for RuleChoice { name, .. } in spec.rule_choices() {
-        let rule = &seen.rules[name];
+        let rule = &observed.rules[name];
         if !listed.insert(name) {
             return invalid(format!("{name} is listed twice"));
         }
@@ -219,34 +212,35 @@ fn check_rules(spec: &TailoringSpec, seen: &Observed, scan_type: ScanType) -> Re
     Ok(())
 }
 
-pub fn values<'a>(
+/// Checks each value against its variable's type, and returns the values by XCCDF id.
+pub fn checked_values<'a>(
     spec: &'a TailoringSpec,
-    seen: &'a Observed,
+    observed: &'a Observed,
     warnings: &mut Vec<(&str, String)>,
-) -> Result<Vec<(&'a str, &'a str)>, Problem> {
+) -> Result<BTreeMap<&'a str, &'a str>, Problem> {
     let mut values = BTreeMap::new();
     for ValueChoice { name, value, .. } in &spec.set_values {
-        let variable = &seen.variables[name];
+        let variable = &observed.variables[name];
         let (value, expected) = match variable.r#type {
             VariableType::Number => {
                 (value.trim().parse::<i64>().ok().map(|_| value.trim()), "a whole number")
             }
-            VariableType::Bool => (boolean(value), "true or false"),
+            VariableType::Bool => (parse_boolean(value), "true or false"),
             VariableType::String => {
-                let usable = !value.is_empty() && value.chars().all(xml::can_hold);
+                let usable = !value.is_empty() && value.chars().all(xml::is_xml_char);
                 (usable.then_some(value.as_str()), "text that is not empty and has no control characters")
             }
         };
         let Some(value) = value else { return invalid(format!("the value of {name} must be {expected}")) };
         if values.insert(variable.id.as_str(), value).is_some() {
-            warnings
-                .push(("DuplicatedSetValue", format!("{name} is set more than once; the last value counts")));
+            let message = format!("{name} is set more than once; the last value counts");
+            warnings.push(("DuplicatedSetValue", message));
         }
     }
-    Ok(values.into_iter().collect())
+    Ok(values)
 }
 
-fn boolean(text: &str) -> Option<&'static str> {
+fn parse_boolean(text: &str) -> Option<&'static str> {
     match text.trim().to_ascii_lowercase().as_str() {
         "true" | "t" | "1" => Some("true"),
         "false" | "f" | "0" => Some("false"),
@@ -260,7 +254,7 @@ mod tests {
 
     use super::*;
 
-    fn seen() -> Observed {
+    fn observed() -> Observed {
         let metadata = |name: &str, annotations: Value| json!({"name": name, "labels": {keys::PROFILE_BUNDLE: &name[..1]}, "annotations": annotations});
         let rule = |name: &str, check_type: &str, annotations| {
             let rule = json!({"metadata": metadata(name, annotations), "id": format!("id_{name}"), "title": "", "checkType": check_type});
@@ -311,7 +305,7 @@ mod tests {
     #[test]
     fn selects_groups_and_rules_and_keeps_values_as_text() {
         let tailored =
-            plan(&profile(&["a-node"], &[("a-text", "first"), ("a-text", "<a>&\"")]), &seen()).unwrap();
+            plan(&profile(&["a-node"], &[("a-text", "first"), ("a-text", "<a>&\"")]), &observed()).unwrap();
         for part in [
             r#"extends="base""#,
             r#""group" selected="true""#,
@@ -336,25 +330,25 @@ mod tests {
             (profile(&[], &[("a-text", "")]), "not empty"),
             (TailoredProfile::default(), "no rule is selected"),
         ] {
-            let problem = plan(&profile, &seen()).unwrap_err();
+            let problem = plan(&profile, &observed()).unwrap_err();
             assert!(matches!(&problem, Problem::Invalid(message) if message.contains(cause)), "{problem:?}");
         }
     }
 
     #[test]
     fn waits_for_a_bundle_that_is_being_parsed() {
-        assert!(matches!(plan(&profile(&["c-rule"], &[]), &seen()), Err(Problem::Waiting(_))));
+        assert!(matches!(plan(&profile(&["c-rule"], &[]), &observed()), Err(Problem::Waiting(_))));
     }
 
     #[test]
     fn a_rule_that_changed_type_is_reported_or_pruned() {
         let mut profile = profile(&["a-node", "a-moved"], &[]);
-        let reported = plan(&profile, &seen()).unwrap();
+        let reported = plan(&profile, &observed()).unwrap();
         assert_eq!(
             (reported.spec.enable_rules.len(), reported.warnings[0].0),
             (2, "TailoredProfileMigratedRule")
         );
         profile.annotations_mut().insert(keys::PRUNE_OUTDATED_REFERENCES.into(), "true".into());
-        assert_eq!(plan(&profile, &seen()).unwrap().spec.enable_rules.len(), 1);
+        assert_eq!(plan(&profile, &observed()).unwrap().spec.enable_rules.len(), 1);
     }
 }

@@ -1,18 +1,20 @@
 //! Writes an XCCDF tailoring.
 
+use std::collections::BTreeMap;
 use std::fmt::Write;
 
+use kube::ResourceExt;
+use stanchion_crds::TailoredProfile;
+
 pub struct Document<'a> {
-    pub name: &'a str,
+    pub profile: &'a TailoredProfile,
     pub profile_id: &'a str,
     pub content_file: &'a str,
-    pub time: String,
-    pub title: &'a str,
-    pub description: &'a str,
+
     pub extends: Option<&'a str>,
     /// Ids of groups and rules, and whether each is selected.
     pub selections: Vec<(&'a str, bool)>,
-    pub values: Vec<(&'a str, &'a str)>,
+    pub values: BTreeMap<&'a str, &'a str>,
 }
 
 impl Document<'_> {
@@ -27,12 +29,12 @@ impl Document<'_> {
     <xccdf-1.2:title override="true">{}</xccdf-1.2:title>
     <xccdf-1.2:description override="true">{}</xccdf-1.2:description>
 "#,
-            escape(self.name),
+            escape(&self.profile.name_any()),
             escape(self.content_file),
-            self.time,
+            self.profile.creation_timestamp().map(|time| time.0).unwrap_or_default(),
             escape(self.profile_id),
-            escape(self.title),
-            escape(self.description),
+            escape(&self.profile.spec.title),
+            escape(&self.profile.spec.description),
         );
         for (id, selected) in &self.selections {
             let _ = writeln!(xml, r#"    <xccdf-1.2:select idref="{}" selected="{selected}"/>"#, escape(id));
@@ -45,15 +47,12 @@ impl Document<'_> {
     }
 }
 
-pub fn can_hold(character: char) -> bool {
+pub fn is_xml_char(character: char) -> bool {
     matches!(character, '\t' | '\n' | '\r' | ' '..='\u{fffd}' | '\u{10000}'..)
 }
 
 fn escape(text: &str) -> String {
-    let text = text.replace(|character| !can_hold(character), "\u{fffd}");
-    text.replace('&', "&amp;")
-        .replace('<', "&lt;")
-        .replace('>', "&gt;")
-        .replace('"', "&quot;")
-        .replace('\r', "&#13;")
+    let text = text.replace(|character| !is_xml_char(character), "\u{fffd}");
+    let text = text.replace('&', "&amp;").replace('<', "&lt;").replace('>', "&gt;");
+    text.replace('"', "&quot;").replace('\r', "&#13;")
 }

@@ -1,4 +1,4 @@
-//! LAUNCHING: the content, the tailoring and the checks of one run.
+//! The LAUNCHING phase, which gathers the content, the tailoring and the checks of one run.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -12,54 +12,48 @@ use stanchion_crds::*;
 use stanchion_image::PullError;
 use stanchion_protocol::{self as protocol, ScanTask};
 use stanchion_results::Stream;
-use stanchion_rules::{Exceptions, builtin};
+use stanchion_rules::builtin;
 use tokio::time::{Instant, sleep};
 
 use super::Run;
 use crate::objects::Backoff;
-use crate::scan::raw::RawSink;
-use crate::scan::tally::{Tally, Treatment};
-use crate::scan::{advance, cel};
+use crate::raw_results::RawSink;
+use crate::scan::{cel, write_status};
+use crate::tally::{Tally, Treatment};
 use crate::{content, objects};
 
 /// The shortest and the longest pause before a registry that is down is asked again.
 const REGISTRY_BACKOFF: Backoff = Backoff::new(Duration::from_secs(2), Duration::from_secs(30));
 
-/// What launching yields.
+/// The product of the LAUNCHING phase.
 pub struct Launched {
     pub task: ScanTask,
     pub stream: Stream,
     pub checklist: Checklist,
     manual_rules: String,
     pub raw: Arc<RawSink>,
-    pub deadline: Option<Instant>,
+
     pub cel: Option<cel::Job>,
-    /// Whether the content is the built-in benchmark.
-    is_built_in: bool,
-    pub exceptions: Exceptions,
 }
 
-impl Launched {
-    pub fn tally(&self, targets: impl Iterator<Item = String>) -> Tally {
-        let rules = self.checklist.checks.iter().map(|check| {
+impl Run<'_> {
+    /// Makes an empty tally of the run's checks over these targets.
+    pub(super) fn tally(&self, launched: &Launched, targets: impl Iterator<Item = String>) -> Tally {
+        let is_built_in = launched.cel.is_none() && self.image().is_ok_and(|image| image == builtin::NAME);
+        let is_manual = |rule: &str| launched.manual_rules.split(',').any(|id| id == rule);
+        let rules = launched.checklist.checks.iter().map(|check| {
             let treatment = match check.hidden {
                 true => Treatment::Hidden,
-                false if self.manual_rules.split(',').any(|id| id == check.result.id) => Treatment::Manual,
-                false if self.is_built_in => Treatment::WhereApplicable,
+                false if is_manual(&check.result.id) => Treatment::Manual,
+                false if is_built_in => Treatment::WhereApplicable,
                 false => Treatment::Normal,
             };
             (check.result.id.clone(), treatment)
         });
         Tally::new(rules, targets.collect())
     }
-}
 
-impl Run<'_> {
-    pub(super) async fn launch_cel(
-        &mut self,
-        deadline: Option<Instant>,
-        exceptions: Exceptions,
-    ) -> anyhow::Result<Launched> {
+    pub(super) async fn launch_cel(&mut self) -> anyhow::Result<Launched> {
         let cel::Prepared { job, checklist, manual_rules, digest } =
             cel::prepare(self.context, &self.spec).await?;
         self.status.content_digest = digest.clone();
@@ -67,26 +61,12 @@ impl Run<'_> {
         let raw = Arc::new(RawSink::open(self.context, self.scan, &stream).await);
         let cluster_id = self.context.api_for_content().cluster_id().await;
         let task = ScanTask { content_digest: digest, cluster_id, ..ScanTask::default() };
-        Ok(Launched {
-            task,
-            stream,
-            checklist,
-            manual_rules,
-            raw,
-            deadline,
-            cel: Some(job),
-            is_built_in: false,
-            exceptions,
-        })
+        Ok(Launched { task, stream, checklist, manual_rules, raw, cel: Some(job) })
     }
 
-    pub(super) async fn launch(
-        &mut self,
-        deadline: Option<Instant>,
-        exceptions: Exceptions,
-    ) -> anyhow::Result<Launched> {
-        let (tailoring, manual_rules) = self.tailoring(deadline).await?;
-        let stream = self.content(deadline).await?;
+    pub(super) async fn launch_scap(&mut self) -> anyhow::Result<Launched> {
+        let (tailoring, manual_rules) = self.tailoring().await?;
+        let stream = self.content().await?;
         self.status.content_digest = stream.digest.clone();
 
         let raw = Arc::new(RawSink::open(self.context, self.scan, &stream).await);
@@ -110,32 +90,21 @@ impl Run<'_> {
         if checklist.deprecated {
             let reason =
                 if task.tailoring.is_some() { "DeprecatedTailoredProfile" } else { "DeprecatedProfile" };
-            self.events
-                .warning(reason, &format!("{} is deprecated, or extends a profile that is", task.profile))
-                .await;
+            let message = format!("{} is deprecated, or extends a profile that is", task.profile);
+            self.events.warning(reason, &message).await;
         }
-        let is_built_in = self.image()? == builtin::NAME;
-        Ok(Launched {
-            task,
-            stream,
-            checklist,
-            manual_rules,
-            raw,
-            deadline,
-            cel: None,
-            is_built_in,
-            exceptions,
-        })
+        Ok(Launched { task, stream, checklist, manual_rules, raw, cel: None })
     }
 
+    /// Returns the scan's content image, or else the operator's default.
     fn image(&self) -> anyhow::Result<&String> {
         let image = Some(&self.spec.content_image).filter(|image| !image.is_empty());
         let image = image.or(self.context.settings.content_image.as_ref());
         image.context("spec.contentImage is empty, and the operator has no default content image")
     }
 
-    /// A registry that is down is awaited, or a short outage would cost a scheduled scan its results.
-    async fn content(&mut self, deadline: Option<Instant>) -> anyhow::Result<Stream> {
+    /// Fetches the data stream. It waits for a registry that is down, so that a short outage does not fail the scan.
+    async fn content(&mut self) -> anyhow::Result<Stream> {
         let began = Instant::now();
         loop {
             let error = match content::fetch(self.context, self.image()?, &self.spec.content).await {
@@ -143,26 +112,26 @@ impl Run<'_> {
                 fetched => return fetched,
             };
             let pause = REGISTRY_BACKOFF.after_failing_for(began.elapsed());
-            if deadline.is_some_and(|deadline| Instant::now() + pause >= deadline) {
+            if self.deadline.is_some_and(|deadline| Instant::now() + pause >= deadline) {
                 return Err(error);
             }
-            self.warn(format!("Waiting for the registry: {}", objects::describe(&error))).await?;
+            self.show_waiting(format!("Waiting for the registry: {}", objects::describe(&error))).await?;
             sleep(pause).await;
-            // The warning may have shown its reader a mistake in the address.
+            // The user may have corrected the image after reading the warning.
             if let Some(latest) = self.context.scans.get(&ObjectRef::from_obj(&*self.scan)) {
                 self.spec.content_image.clone_from(&latest.spec.content_image);
             }
         }
     }
 
-    /// The tailoring and its manual rules. It is awaited, because it often arrives together with the scan.
-    async fn tailoring(&mut self, deadline: Option<Instant>) -> anyhow::Result<(Option<String>, String)> {
+    /// Reads the tailoring and its manual rules. It waits for the ConfigMap, which often arrives with the scan.
+    async fn tailoring(&mut self) -> anyhow::Result<(Option<String>, String)> {
         let Some(TailoringReference { name }) = self.spec.tailoring_config_map.clone() else {
             return Ok((None, String::new()));
         };
         let missing = format!("the tailoring ConfigMap {name:?} was not found");
         let map = loop {
-            if !names::is_valid(&name) || deadline.is_some_and(|deadline| Instant::now() >= deadline) {
+            if !names::is_valid(&name) || self.deadline.is_some_and(|deadline| Instant::now() >= deadline) {
                 bail!(missing);
             }
             if let Some(map) = self.context.api::<ConfigMap>().get_opt(&name).await? {
@@ -170,7 +139,7 @@ impl Run<'_> {
             }
             if self.scan.status.warnings != missing {
                 self.events.warning("TailoringError", &missing).await;
-                self.warn(missing.clone()).await?;
+                self.show_waiting(missing.clone()).await?;
             }
             sleep(Duration::from_secs(2)).await;
         };
@@ -183,7 +152,7 @@ impl Run<'_> {
     }
 
     /// Shows what the run waits for, until its next phase.
-    async fn warn(&mut self, warnings: String) -> anyhow::Result<()> {
-        advance(self.context, self.scan, ScanStatus { warnings, ..self.status.clone() }).await
+    async fn show_waiting(&mut self, warnings: String) -> anyhow::Result<()> {
+        write_status(self.context, self.scan, ScanStatus { warnings, ..self.status.clone() }).await
     }
 }

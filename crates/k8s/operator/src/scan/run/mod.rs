@@ -9,72 +9,81 @@ use anyhow::{Context as _, anyhow};
 use kube::ResourceExt;
 use stanchion_crds::*;
 use stanchion_protocol::Report;
+use stanchion_rules::Exceptions;
 use tokio::time::{Instant, sleep, timeout_at};
 
 use self::launch::Launched;
-use super::dispatch::Round;
-use super::lifecycle::{self, Ending, Valid};
-use super::tally::{Gap, Outcome};
-use super::write::{self, Surroundings};
-use super::{advance, announcer, cel, exceptions, nodes, platform, raw, record};
+use super::lifecycle::{self, InvalidScan, Valid};
+use super::write::{self, ClusterFacts};
+use super::{cel, event_recorder, exceptions, nodes, platform, record, write_status};
 use crate::context::{Context, now};
-use crate::events::{self, Announcer};
+use crate::events::{self, EventRecorder};
+use crate::fleet::Fleet;
+use crate::fleet::rounds::Round;
 use crate::objects::{self, Backoff};
+use crate::raw_results;
+use crate::tally::{NoReport, Outcome, RunResult};
 
 const WRITE_ATTEMPTS: u32 = 5;
 const WRITE_BACKOFF: Backoff = Backoff::new(Duration::from_millis(200), Duration::from_secs(2));
 
-/// An error here leaves the scan unfinished, and the run is done again.
-pub async fn run(context: &Context, scan: &mut ComplianceScan) -> anyhow::Result<()> {
-    let events = announcer(context, scan);
-    let mut run = Run { context, spec: scan.spec.clone(), status: scan.status.clone(), scan, events };
-    run.status.conditions.remove(raw::CONDITION);
+/// Performs the scan's current run up to DONE. After an error the scan is unfinished, and the run is repeated.
+pub async fn run(context: &Context, fleet: &Fleet, scan: &mut ComplianceScan) -> anyhow::Result<()> {
+    let (events, spec, status) = (event_recorder(context, scan), scan.spec.clone(), scan.status.clone());
+    let exceptions = Exceptions::default();
+    let mut run = Run { context, fleet, scan, spec, status, events, deadline: None, exceptions };
+    run.status.conditions.remove(raw_results::CONDITION);
     let ending = match lifecycle::validate(run.scan) {
-        Ok(valid) => match run.perform(valid).await {
+        Ok(valid) => match run.run_phases(valid).await {
             Ok(ending) => ending,
             Err(error) if objects::is_transient(&error) => return Err(error),
             Err(error) if error.is::<kube::Error>() && !context.api_is_ready().await => return Err(error),
-            Err(error) => Ending::error(objects::describe(&error)),
+            Err(error) => RunResult::error(objects::describe(&error)),
         },
-        Err((reason, message)) => {
+        Err(InvalidScan(reason, message)) => {
             run.events.warning(reason, &message).await;
-            Ending::error(message)
+            RunResult::error(message)
         }
     };
-    run.announce(&ending).await;
-    advance(context, run.scan, lifecycle::done(run.status, &ending, now())).await
+    run.record_result_events(&ending).await;
+    write_status(context, run.scan, lifecycle::done(run.status, &ending, now())).await
 }
 
 struct Run<'a> {
     context: &'a Context,
+    fleet: &'a Fleet,
     scan: &'a mut ComplianceScan,
     /// As it was when the run began.
     spec: ScanSpec,
     status: ScanStatus,
-    events: Announcer<'a>,
+    events: EventRecorder<'a>,
+    deadline: Option<Instant>,
+    exceptions: Exceptions,
 }
 
-/// What running yields.
+/// The product of the RUNNING phase.
 struct Scanned {
     outcomes: Vec<Option<Outcome>>,
-    ending: Ending,
+    ending: RunResult,
     targets: usize,
-    /// Those that the outcomes speak for.
+    /// The nodes that the outcomes cover.
     nodes: Vec<String>,
 }
 
 impl Run<'_> {
-    async fn perform(&mut self, valid: Valid) -> anyhow::Result<Ending> {
-        self.enter(Phase::Launching).await?;
-        // From now and not from the start of the run: time that the operator was down is not the nodes'.
-        let deadline = valid.timeout.and_then(|timeout| Instant::now().checked_add(timeout));
-        let (exceptions, unusable) =
-            exceptions::read(self.context).await.context("cannot read the exceptions")?;
+    async fn run_phases(&mut self, valid: Valid) -> anyhow::Result<RunResult> {
+        self.enter_phase(Phase::Launching).await?;
+        // The timeout counts from now, so that time when the operator was down does not use it up.
+        self.deadline = valid.timeout.and_then(|timeout| Instant::now().checked_add(timeout));
+        let (exceptions, unusable) = stanchion_state::read_exceptions(&self.context.client)
+            .await
+            .context("cannot read the exceptions")?;
+        self.exceptions = exceptions;
         let mut launched = match self.spec.scanner_type {
-            ScannerType::Scap => self.launch(deadline, exceptions).await?,
-            ScannerType::Cel => self.launch_cel(deadline, exceptions).await?,
+            ScannerType::Scap => self.launch_scap().await?,
+            ScannerType::Cel => self.launch_cel().await?,
         };
-        let unknown = exceptions::for_unknown_rules(self.context, &launched.exceptions, &launched.checklist)
+        let unknown = exceptions::for_unknown_rules(self.context, &self.exceptions, &launched.checklist)
             .await
             .context("cannot list the rules that exceptions name")?;
         launched.checklist.warnings.extend(unusable.into_iter().chain(unknown));
@@ -85,17 +94,18 @@ impl Run<'_> {
                 ScanType::Platform => self.scan_platform(&launched).await,
             }
         };
-        let (scanned, surroundings) =
-            tokio::try_join!(scanning, Surroundings::read(context, &spec, &launched.checklist.checks))?;
-        self.enter(Phase::Aggregating).await?;
-        self.aggregate(&launched, scanned, &surroundings).await
+        let (scanned, facts) =
+            tokio::try_join!(scanning, ClusterFacts::read(context, &spec, &launched.checklist.checks))?;
+        self.enter_phase(Phase::Aggregating).await?;
+        self.aggregate(&launched, scanned, &facts).await
     }
 
-    async fn enter(&mut self, phase: Phase) -> anyhow::Result<()> {
+    async fn enter_phase(&mut self, phase: Phase) -> anyhow::Result<()> {
         self.status = lifecycle::in_phase(self.status.clone(), phase, now());
-        advance(self.context, self.scan, self.status.clone()).await
+        write_status(self.context, self.scan, self.status.clone()).await
     }
 
+    /// Offers the task to the agents of the matching nodes, and waits for their reports.
     async fn scan_nodes(&mut self, launched: &Launched) -> anyhow::Result<Scanned> {
         let nodes = nodes::list(self.context, &self.spec).await.context("cannot list the nodes")?;
         let targets = nodes.len();
@@ -105,12 +115,15 @@ impl Run<'_> {
             reads_kubelet_config: launched.checklist.reads_kubelet_config,
             raw: launched.raw.clone(),
             debug: self.spec.settings.debug,
-            tally: launched.tally(nodes.keys().cloned()).with_exceptions(launched.exceptions.clone()).into(),
+            tally: self
+                .tally(launched, nodes.keys().cloned())
+                .with_exceptions(self.exceptions.clone())
+                .into(),
             reported: Default::default(),
         });
-        let _open = self.context.dispatch.open(round.clone());
-        self.enter(Phase::Running).await?;
-        nodes::wait(self.context, self.scan, &round, nodes, launched.deadline).await?;
+        let _open = self.fleet.rounds.open(round.clone());
+        self.enter_phase(Phase::Running).await?;
+        nodes::wait(self.context, &self.fleet.agents, self.scan, &round, nodes, self.deadline).await?;
 
         let (outcomes, mut ending) = round.tally().conclude(self.spec.settings.strict_node_scan);
         if targets == 0 {
@@ -124,21 +137,21 @@ impl Run<'_> {
     }
 
     async fn scan_platform(&mut self, launched: &Launched) -> anyhow::Result<Scanned> {
-        self.enter(Phase::Running).await?;
-        let mut tally = launched.tally([String::new()].into_iter());
+        self.enter_phase(Phase::Running).await?;
+        let mut tally = self.tally(launched, [String::new()].into_iter());
         let mut object_scan = None;
         // CEL rules apply their exceptions themselves, to each object.
         if launched.cel.is_none() {
-            tally = tally.with_exceptions(launched.exceptions.clone());
+            tally = tally.with_exceptions(self.exceptions.clone());
         }
         let scanning = async {
             let Some(job) = &launched.cel else {
                 return platform::scan(self.context, &launched.task, &launched.stream, &launched.raw).await;
             };
-            let scanned = cel::scan(self.context, job.clone(), launched.exceptions.clone()).await?;
+            let scanned = cel::scan(self.context, job.clone(), self.exceptions.clone()).await?;
             Ok((object_scan.insert(scanned).report.findings.clone(), Vec::new()))
         };
-        let scanned = match launched.deadline {
+        let scanned = match self.deadline {
             Some(deadline) => timeout_at(deadline, scanning).await.ok(),
             None => Some(scanning.await),
         };
@@ -148,55 +161,53 @@ impl Run<'_> {
                 tally.record("", Report::Checked { findings, objected: Default::default() });
                 warnings = unfetched;
             }
-            None => {
-                tally.give_up("", Gap::TimedOut("Timeout while waiting for the scan to be finished".into()))
-            }
+            None => tally
+                .give_up("", NoReport::TimedOut("Timeout while waiting for the scan to be finished".into())),
         }
         let (mut outcomes, mut ending) = tally.conclude(true);
         if let Some((job, scanned)) = launched.cel.as_ref().zip(object_scan) {
-            cel::complete(job, &mut outcomes, scanned);
+            cel::add_object_details(job, &mut outcomes, scanned);
         }
-        if ending.result == ScanResult::NotApplicable
-            && outcomes.iter().flatten().any(|it| it.exception.is_some())
-        {
+        let any_excepted = outcomes.iter().flatten().any(|outcome| outcome.exception.is_some());
+        if ending.result == ScanResult::NotApplicable && any_excepted {
             ending.result = ScanResult::Compliant;
         }
-        Ok(Scanned { outcomes, ending: Ending { warnings, ..ending }, targets: 1, nodes: Vec::new() })
+        Ok(Scanned { outcomes, ending: RunResult { warnings, ..ending }, targets: 1, nodes: Vec::new() })
     }
 
+    /// Writes the check results, the remediations and the run's record.
     async fn aggregate(
         &mut self,
         launched: &Launched,
         scanned: Scanned,
-        around: &Surroundings,
-    ) -> anyhow::Result<Ending> {
+        facts: &ClusterFacts,
+    ) -> anyhow::Result<RunResult> {
         let (context, Scanned { outcomes, mut ending, targets, nodes }) = (self.context, scanned);
         let scan = ComplianceScan { spec: self.spec.clone(), ..self.scan.clone() };
         let writing = async {
-            let mut attempt = 1;
-            loop {
-                match write::write(context, &scan, &launched.checklist.checks, &outcomes, around).await {
-                    Err(_) if attempt < WRITE_ATTEMPTS => sleep(WRITE_BACKOFF.delay(attempt)).await,
-                    // Flattened, so that a lasting conflict ends the run instead of repeating it for ever.
-                    Err(error) if objects::is_conflict(&error) => {
-                        break Err(anyhow!(objects::describe(&error)));
-                    }
-                    done => break done,
+            let write = || write::write(context, &scan, &launched.checklist.checks, &outcomes, facts);
+            for attempt in 1..WRITE_ATTEMPTS {
+                match write().await {
+                    Err(_) => sleep(WRITE_BACKOFF.delay(attempt)).await,
+                    written => return written,
                 }
-                attempt += 1;
             }
+            // A conflict is turned into plain text, so that a lasting one ends the run instead of repeating it.
+            write().await.map_err(|error| {
+                if objects::is_conflict(&error) { anyhow!(objects::describe(&error)) } else { error }
+            })
         };
         let (written, (kept, reason, message)) = tokio::join!(writing, launched.raw.close(context, targets));
-        self.status.conditions.set(raw::CONDITION, kept, reason, &message, now());
+        self.status.conditions.set(raw_results::CONDITION, kept, reason, &message, now());
         let written = written?;
-        self.status.exception_expires = outcomes.iter().flatten().filter_map(|it| it.exception_expires).min();
+        self.status.exception_expires =
+            outcomes.iter().flatten().filter_map(|outcome| outcome.exception_expires).min();
 
         ending.warnings.extend_from_slice(&launched.checklist.warnings);
         // With no node to scan, every check is NOT-APPLICABLE and there is nothing to record.
         if targets > 0 {
-            let unkept =
-                record::publish(context, &scan, &launched.task, &launched.checklist, &outcomes, nodes);
-            ending.warnings.extend(unkept.await);
+            let (task, checklist) = (&launched.task, &launched.checklist);
+            ending.warnings.extend(record::publish(context, &scan, task, checklist, &outcomes, nodes).await);
         }
         if written.any_outdated {
             self.events.normal("HaveOutdatedRemediations", &events::outdated_remediations("The scan")).await;
@@ -211,20 +222,17 @@ impl Run<'_> {
         Ok(ending)
     }
 
-    async fn announce(&self, ending: &Ending) {
+    async fn record_result_events(&self, ending: &RunResult) {
         tracing::info!(parent: None, "scan {} is {} {}", self.scan.name_any(), ending.result, ending.error);
-        self.events
-            .normal("ResultAvailable", &format!("ComplianceScan's result is: {}", ending.result))
-            .await;
+        let message = format!("ComplianceScan's result is: {}", ending.result);
+        self.events.normal("ResultAvailable", &message).await;
         match ending.result {
             ScanResult::NotApplicable => {
                 let message = "No check applies; see that the profile suits the scan's type and nodes";
                 self.events.warning("ScanNotApplicable", message).await;
             }
             ScanResult::Inconsistent => {
-                let message =
-                    format!("Nodes differ; see the check results labeled {}", keys::INCONSISTENT_CHECK);
-                self.events.normal("ScanNotConsistent", &message).await;
+                self.events.normal("ScanNotConsistent", &events::nodes_differ()).await;
             }
             _ if ending.timed_out && self.status.remaining_retries > Some(0) => {
                 self.events.warning("Retrying", &ending.error).await;

@@ -1,4 +1,4 @@
-//! A bundle's CEL file.
+//! Reads and validates the file of CEL rules that a bundle may name.
 
 use anyhow::{Context as _, anyhow, ensure};
 use stanchion_bundle::cel;
@@ -20,13 +20,9 @@ pub async fn read(context: &Context, spec: &BundleSpec) -> anyhow::Result<Option
     let set = RuleSet::from_texts([(file.as_str(), text.as_str())])
         .with_context(|| format!("cannot parse {file}"))?;
     for rule in &set.rules {
-        ensure!(
-            rule.node.is_none(),
-            "{} in {file} is a node rule, which only the command line runs",
-            rule.id
-        );
-        cel::validate(rule)
-            .map_err(|problem| anyhow!("{} in {file} does not compile: {problem}", rule.id))?;
+        let id = &rule.id;
+        ensure!(rule.node.is_none(), "{id} in {file} is a node rule, which only the command line runs");
+        cel::validate(rule).map_err(|problem| anyhow!("{id} in {file} does not compile: {problem}"))?;
     }
     Ok(Some(set))
 }

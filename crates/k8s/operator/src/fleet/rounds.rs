@@ -1,4 +1,4 @@
-//! Where running Node scans meet the agents that ask for work.
+//! The Node scans that are running, from which agents take their tasks.
 
 use std::sync::{Arc, Mutex, MutexGuard};
 
@@ -7,9 +7,9 @@ use stanchion_protocol::{Report, ScanTask};
 use stanchion_results::Stream;
 use tokio::sync::{Notify, watch};
 
-use super::raw::RawSink;
-use super::tally::Tally;
-use crate::context::lock;
+use crate::lock;
+use crate::raw_results::RawSink;
+use crate::tally::Tally;
 
 /// One attempt at one run of a Node scan.
 pub struct Round {
@@ -17,29 +17,26 @@ pub struct Round {
     pub stream: Stream,
     pub reads_kubelet_config: bool,
     pub raw: Arc<RawSink>,
-    pub(super) debug: bool,
-    pub(super) tally: Mutex<Tally>,
-    pub(super) reported: Notify,
+    pub debug: bool,
+    pub tally: Mutex<Tally>,
+    pub reported: Notify,
 }
 
 impl Round {
-    pub(super) fn tally(&self) -> MutexGuard<'_, Tally> {
+    pub fn tally(&self) -> MutexGuard<'_, Tally> {
         lock(&self.tally)
     }
 
     pub fn record(&self, node: &str, report: Report) {
-        if self.debug {
-            match &report {
-                Report::Checked { findings, .. } => findings.iter().for_each(|finding| {
-                    tracing::info!(
-                        "{} on {node}: {:?} {}",
-                        self.task.scan,
-                        finding.id,
-                        CheckStatus::of(finding)
-                    )
-                }),
-                Report::Failed(why) => tracing::info!("{} on {node}: {why:?}", self.task.scan),
+        let scan = &self.task.scan;
+        match &report {
+            _ if !self.debug => {}
+            Report::Checked { findings, .. } => {
+                for finding in findings {
+                    tracing::info!("{scan} on {node}: {:?} {}", finding.id, CheckStatus::of(finding));
+                }
             }
+            Report::Failed(why) => tracing::info!("{scan} on {node}: {why:?}"),
         }
         self.tally().record(node, report);
         self.reported.notify_one();
@@ -48,21 +45,22 @@ impl Round {
 
 /// The open rounds, oldest first.
 #[derive(Default)]
-pub struct Dispatch(watch::Sender<Vec<Arc<Round>>>);
+pub struct Rounds(watch::Sender<Vec<Arc<Round>>>);
 
 /// Closes its round when dropped, as happens if the scan is deleted.
-pub(super) struct Open<'a>(&'a Dispatch, Arc<Round>);
+pub struct OpenRound<'a>(&'a Rounds, Arc<Round>);
 
-impl Drop for Open<'_> {
+impl Drop for OpenRound<'_> {
     fn drop(&mut self) {
         self.0.0.send_modify(|rounds| rounds.retain(|round| !Arc::ptr_eq(round, &self.1)));
     }
 }
 
-impl Dispatch {
-    pub(super) fn open(&self, round: Arc<Round>) -> Open<'_> {
+impl Rounds {
+    /// Offers the round to agents until the returned guard is dropped.
+    pub fn open(&self, round: Arc<Round>) -> OpenRound<'_> {
         self.0.send_modify(|rounds| rounds.push(round.clone()));
-        Open(self, round)
+        OpenRound(self, round)
     }
 
     /// Waits until a round needs `node`.

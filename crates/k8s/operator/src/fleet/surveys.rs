@@ -11,14 +11,15 @@ use stanchion_protocol as protocol;
 use tokio::sync::{Notify, watch};
 use tokio::time::{Instant, timeout};
 
-use crate::context::lock;
+use crate::lock;
 
-/// Longer than an agent takes to find an operator that has restarted.
+/// This is longer than an agent takes to reconnect to an operator that has restarted.
 const ANSWER_WITHIN: Duration = Duration::from_secs(15);
-/// The passes of one batch share their answers.
+/// Answers are reused for this long, so that consecutive passes do not ask again.
 const FRESH_FOR: Duration = Duration::from_secs(15);
 
-/// It is open for as long as somebody holds it.
+/// One set of questions to the nodes about their files. It takes answers until its last `Arc` is dropped.
+#[derive(Default)]
 pub struct Survey {
     id: String,
     /// The nodes that have not answered, each with its questions.
@@ -50,35 +51,31 @@ impl Survey {
     }
 }
 
-/// Where surveys meet the agents that ask for work.
+/// The open surveys, from which agents take their questions.
 #[derive(Default)]
 pub struct Surveys {
     open: watch::Sender<Vec<Weak<Survey>>>,
-    /// Told when a node answers after the wait for it has ended.
+    /// Notified when a node answers after the wait for it has ended.
     pub late_answer: Notify,
 }
 
 impl Surveys {
-    /// What the nodes have at this moment.
+    /// Asks the nodes about their files, and waits for the answers.
     pub async fn ask(&self, questions: &Questions) -> anyhow::Result<NodeFiles> {
         let survey = self.begin(questions)?;
         survey.wait(|_| true).await;
         Ok(survey.files())
     }
 
+    /// Opens a survey without waiting for answers.
     fn begin(&self, questions: &Questions) -> anyhow::Result<Arc<Survey>> {
         let mut waiting = BTreeMap::new();
         for (nodes, files) in questions.pools.values() {
             let files = Arc::new(files.clone());
             waiting.extend(nodes.iter().map(|node| (node.clone(), files.clone())));
         }
-        let survey = Arc::new(Survey {
-            id: protocol::random_token()?,
-            waiting: waiting.into(),
-            files: Mutex::default(),
-            answered: Notify::new(),
-            is_overdue: false.into(),
-        });
+        let id = protocol::random_token()?;
+        let survey = Arc::new(Survey { id, waiting: waiting.into(), ..Survey::default() });
         self.open.send_modify(|open| {
             open.retain(|other| other.strong_count() > 0);
             open.push(Arc::downgrade(&survey));
@@ -102,7 +99,7 @@ impl Surveys {
         }
     }
 
-    /// Only a node's first answer to an open survey counts, and only for the files that it was asked about.
+    /// Stores a node's first answer to an open survey, for only the files that it was asked about.
     pub fn record(&self, id: &str, node: &str, mut answers: FileAnswers) {
         let survey = self.open.borrow().iter().filter_map(Weak::upgrade).find(|survey| survey.id == id);
         let Some(survey) = survey else { return };
@@ -124,6 +121,7 @@ impl Surveys {
 pub struct LatestSurvey(Option<(Arc<Survey>, Questions, Instant)>);
 
 impl LatestSurvey {
+    /// Returns the nodes' answers, from the latest survey if that is recent and covers the questions.
     pub async fn answer(&mut self, surveys: &Surveys, questions: Questions) -> anyhow::Result<NodeFiles> {
         if questions.pools.is_empty() {
             self.0 = None;

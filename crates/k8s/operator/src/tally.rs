@@ -10,8 +10,7 @@ use stanchion_protocol::{self as protocol, Report};
 use stanchion_results::evidence_of;
 use stanchion_rules::Exceptions;
 
-use super::lifecycle::Ending;
-use crate::progress::some_of;
+use stanchion_crds::names::some_of;
 
 /// For each status of a check, how many different sets of findings are kept.
 const MAX_VARIANTS: usize = 4;
@@ -19,11 +18,11 @@ const MAX_NAMED_NODES: usize = 20;
 /// The share of nodes, in percent, that makes a status the most common.
 const MAJORITY: usize = 60;
 
-/// How a rule's verdicts count.
+/// How a rule's verdicts count towards its outcome.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Treatment {
     Normal,
-    /// It is written for nodes of every role, so those that it does not apply to are no dissent.
+    /// The rule is meant for nodes of every role, so nodes that it does not apply to are not inconsistent.
     WhereApplicable,
     /// A person checks it, whatever the nodes say.
     Manual,
@@ -33,15 +32,15 @@ pub enum Treatment {
 
 /// Why a target has no verdicts.
 #[derive(Clone, Debug, PartialEq)]
-pub enum Gap {
-    /// It tried.
+pub enum NoReport {
+    /// The target tried to scan, and failed.
     Failed(String),
     /// It was deleted or is down.
     Absent(String),
     TimedOut(String),
 }
 
-impl Gap {
+impl NoReport {
     fn cause(&self) -> &str {
         let (Self::Failed(cause) | Self::Absent(cause) | Self::TimedOut(cause)) = self;
         cause
@@ -55,11 +54,12 @@ struct Group {
     targets: Vec<u32>,
 }
 
+#[derive(Default)]
 pub struct Tally {
     /// Sorted. A Platform scan has one target, with no name.
     targets: Vec<String>,
     waiting: BTreeSet<u32>,
-    gaps: BTreeMap<u32, Gap>,
+    missing: BTreeMap<u32, NoReport>,
     positions: HashMap<String, usize>,
     checks: Vec<(Treatment, Vec<Group>)>,
     exceptions: Exceptions,
@@ -76,7 +76,7 @@ pub struct Outcome {
     pub evidence: Vec<Evidence>,
     pub most_common: Option<CheckStatus>,
     /// The nodes that do not have the most common status.
-    pub dissent: Vec<(String, CheckStatus)>,
+    pub outliers: Vec<(String, CheckStatus)>,
     /// Whether every target gave PASS, FAIL or INFO, so that a fix can be meant for them all.
     pub fixable: bool,
     /// The ids of the lines in nodes' files that the rule objects to.
@@ -92,13 +92,27 @@ pub struct Outcome {
     pub exception_expires: Option<jiff::Timestamp>,
 }
 
+/// How a run ended.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct RunResult {
+    pub result: ScanResult,
+    pub error: String,
+    pub timed_out: bool,
+    pub warnings: Vec<String>,
+}
+
+impl RunResult {
+    pub fn error(error: String) -> Self {
+        Self { result: ScanResult::Error, error, ..Self::default() }
+    }
+}
+
 impl Tally {
     pub fn new(rules: impl Iterator<Item = (String, Treatment)>, targets: BTreeSet<String>) -> Self {
         let (positions, checks) =
             rules.enumerate().map(|(index, (id, treatment))| ((id, index), (treatment, Vec::new()))).unzip();
         let waiting = (0..targets.len() as u32).collect();
-        let (targets, (gaps, exceptions, excepted)) = (targets.into_iter().collect(), Default::default());
-        Self { targets, waiting, gaps, positions, checks, exceptions, excepted, objected: HashMap::new() }
+        Self { targets: targets.into_iter().collect(), waiting, positions, checks, ..Self::default() }
     }
 
     pub fn with_exceptions(self, exceptions: Exceptions) -> Self {
@@ -117,23 +131,27 @@ impl Tally {
         self.waiting.iter().map(|&index| self.targets[index as usize].as_str())
     }
 
-    pub fn give_up(&mut self, target: &str, gap: Gap) {
+    /// Stops waiting for a target, and notes why it has no report.
+    pub fn give_up(&mut self, target: &str, reason: NoReport) {
         if let Some(index) = self.index_of(target).filter(|index| self.waiting.remove(index)) {
-            self.gaps.insert(index, gap);
+            self.missing.insert(index, reason);
         }
     }
 
-    /// Only an awaited target's first report counts, and only if it covers each rule once.
+    /// Adds a target's report. Only an awaited target's first report counts, and only if it covers each rule once.
     pub fn record(&mut self, target: &str, report: Report) {
         let (findings, mut objected) = match report {
             Report::Checked { findings, objected } => (findings, objected),
-            Report::Failed(why) => return self.give_up(target, Gap::Failed(stanchion_model::clip(why, 300))),
+            Report::Failed(why) => {
+                return self.give_up(target, NoReport::Failed(stanchion_model::clip(why, 300)));
+            }
         };
         let rules: Vec<_> = findings.chunk_by(|a, b| a.id == b.id).collect();
         let covered: BTreeSet<_> =
             rules.iter().filter_map(|parts| self.positions.get(&parts[0].id)).collect();
         if covered.len() != self.checks.len() || rules.len() != self.checks.len() {
-            return self.give_up(target, Gap::Failed("its report does not match the scan's rules".into()));
+            return self
+                .give_up(target, NoReport::Failed("its report does not match the scan's rules".into()));
         }
         let Some(index) = self.index_of(target).filter(|index| self.waiting.remove(index)) else { return };
         for parts in rules {
@@ -141,9 +159,8 @@ impl Tally {
             let (position, own) = (self.positions[rule], self.exceptions.of(&[rule]));
             let exception = if target.is_empty() { own.for_cluster() } else { own.for_node(target) };
             let is_id = |id: &String| id.len() <= 64 && id.bytes().all(|byte| byte.is_ascii_hexdigit());
-            for id in
-                objected.remove(rule).into_iter().flatten().filter(|id| exception.is_none() && is_id(id))
-            {
+            let ids = objected.remove(rule).into_iter().flatten();
+            for id in ids.filter(|id| exception.is_none() && is_id(id)) {
                 let known = self.objected.entry(position).or_default();
                 known.insert(id);
                 if known.len() > protocol::MAX_OBJECTED {
@@ -161,27 +178,30 @@ impl Tally {
                 }
                 None => &mut self.checks[position].1,
             };
-            add(groups, index, evidence);
+            add_to_group(groups, index, evidence);
         }
     }
 
     /// The outcome of each rule, in the order given; none for a hidden one. Unless `strict`, targets
     /// that are absent or late are left out, as long as one other answered.
-    pub fn conclude(&self, strict: bool) -> (Vec<Option<Outcome>>, Ending) {
-        let (excused, errors): (Vec<_>, Vec<_>) =
-            self.gaps.iter().partition(|(_, gap)| self.excuses(gap, strict));
+    pub fn conclude(&self, strict: bool) -> (Vec<Option<Outcome>>, RunResult) {
+        let (skipped, errors): (Vec<_>, Vec<_>) =
+            self.missing.iter().partition(|(_, reason)| self.may_skip(reason, strict));
         let outcome = |(position, (treatment, groups)): (usize, &(Treatment, Vec<Group>))| match treatment {
             Treatment::Hidden => None,
             Treatment::Manual => Some(Outcome { status: CheckStatus::Manual, ..Outcome::default() }),
             Treatment::Normal | Treatment::WhereApplicable => {
                 let applies = |group: &Group| group.evidence.status != CheckStatus::NotApplicable;
-                let spares = *treatment == Treatment::WhereApplicable && groups.iter().any(applies);
-                let (counted, spared): (Vec<_>, Vec<_>) =
-                    groups.iter().cloned().partition(|it| !spares || applies(it));
-                let mut outcome = self.outcome(counted.clone(), &errors);
-                outcome.dissent.extend(self.statuses(&spared));
+                let skips_inapplicable =
+                    *treatment == Treatment::WhereApplicable && groups.iter().any(applies);
+                let (counted, inapplicable): (Vec<_>, Vec<_>) =
+                    groups.iter().cloned().partition(|group| !skips_inapplicable || applies(group));
+                let mut outcome = self.combine(counted.clone(), &errors);
+                outcome.outliers.extend(self.statuses(&inapplicable));
                 outcome.objected.extend(self.objected.get(&position).into_iter().flatten().cloned());
-                self.excepted.get(&position).iter().for_each(|it| self.except(&mut outcome, &counted, it));
+                if let Some(excepted) = self.excepted.get(&position) {
+                    self.apply_exception(&mut outcome, &counted, excepted);
+                }
                 Some(outcome)
             }
         };
@@ -194,80 +214,93 @@ impl Tally {
             ScanResult::Inconsistent
         } else if any(CheckStatus::Fail) || any(CheckStatus::Error) {
             ScanResult::NonCompliant
-        } else if any(CheckStatus::Pass) || outcomes.iter().flatten().any(|it| it.exception.is_some()) {
+        } else if any(CheckStatus::Pass)
+            || outcomes.iter().flatten().any(|outcome| outcome.exception.is_some())
+        {
             ScanResult::Compliant
         } else {
             ScanResult::NotApplicable
         };
-        let timed_out = errors.iter().any(|(_, gap)| matches!(gap, Gap::TimedOut(_)));
-        let error = match (timed_out, &self.targets[..]) {
+        let timed_out = errors.iter().any(|(_, reason)| matches!(reason, NoReport::TimedOut(_)));
+        let error = match &self.targets[..] {
             _ if errors.is_empty() => String::new(),
-            (_, [only]) if only.is_empty() => errors[0].1.cause().into(),
-            (true, _) => {
+            [only] if only.is_empty() => errors[0].1.cause().into(),
+            _ if timed_out => {
                 format!("Timeout while waiting for the scan to be finished on {}", self.describe(&errors))
             }
-            (false, _) => format!("No result from {}", self.describe(&errors)),
+            _ => format!("No result from {}", self.describe(&errors)),
         };
-        let left_out = (!excused.is_empty()).then(|| format!("Not scanned: {}", self.describe(&excused)));
-        (outcomes, Ending { result, error, timed_out, warnings: left_out.into_iter().collect() })
+        let left_out = (!skipped.is_empty()).then(|| format!("Not scanned: {}", self.describe(&skipped)));
+        (outcomes, RunResult { result, error, timed_out, warnings: left_out.into_iter().collect() })
     }
 
     /// The nodes that the outcomes of [`Self::conclude`] speak for, sorted.
     pub fn counted_nodes(&self, strict: bool) -> Vec<String> {
-        let counts = |index: u32| self.gaps.get(&index).is_none_or(|gap| !self.excuses(gap, strict));
+        let counts =
+            |index: u32| self.missing.get(&index).is_none_or(|reason| !self.may_skip(reason, strict));
         (0..).zip(&self.targets).filter(|(index, _)| counts(*index)).map(|(_, name)| name.clone()).collect()
     }
 
-    fn excuses(&self, gap: &Gap, strict: bool) -> bool {
-        !strict && self.gaps.len() < self.targets.len() && !matches!(gap, Gap::Failed(_))
+    /// Whether a target without a report is left out of the results, instead of being an error.
+    fn may_skip(&self, reason: &NoReport, strict: bool) -> bool {
+        !strict && self.missing.len() < self.targets.len() && !matches!(reason, NoReport::Failed(_))
     }
 
-    fn describe(&self, gaps: &[(&u32, &Gap)]) -> String {
+    fn describe(&self, missing: &[(&u32, &NoReport)]) -> String {
         some_of(
-            gaps.iter().map(|&(&index, gap)| format!("{} ({})", self.targets[index as usize], gap.cause())),
+            missing
+                .iter()
+                .map(|&(&index, reason)| format!("{} ({})", self.targets[index as usize], reason.cause())),
         )
     }
 
-    fn outcome(&self, mut groups: Vec<Group>, errors: &[(&u32, &Gap)]) -> Outcome {
+    /// Combines one check's groups, and the targets that have no report, into its outcome.
+    fn combine(&self, mut groups: Vec<Group>, errors: &[(&u32, &NoReport)]) -> Outcome {
         // A check that no node can pass or fail is the same with a node missing.
-        let is_moot =
+        let is_undecidable =
             |group: &Group| matches!(group.evidence.status, CheckStatus::Manual | CheckStatus::NotApplicable);
-        if groups.is_empty() || !groups.iter().all(is_moot) {
-            for &(&index, gap) in errors {
-                add(&mut groups, index, remark(CheckStatus::Error, format!("not scanned: {}", gap.cause())));
+        if groups.is_empty() || !groups.iter().all(is_undecidable) {
+            for &(&index, reason) in errors {
+                add_to_group(
+                    &mut groups,
+                    index,
+                    one_line_evidence(CheckStatus::Error, format!("not scanned: {}", reason.cause())),
+                );
             }
         }
         groups.iter_mut().for_each(|group| group.targets.sort_unstable());
         groups.sort_by_key(|group| (group.evidence.status, group.targets[0]));
-        let mut counts: BTreeMap<CheckStatus, usize> = BTreeMap::new();
+        let mut counts = BTreeMap::<_, usize>::new();
         for group in &groups {
             *counts.entry(group.evidence.status).or_default() += group.targets.len();
         }
 
+        let allows_fix = |status: &CheckStatus| {
+            matches!(status, CheckStatus::Pass | CheckStatus::Fail | CheckStatus::Info)
+        };
         let mut outcome = Outcome {
             status: counts.keys().next().copied().unwrap_or(CheckStatus::NotApplicable),
-            evidence: groups.iter().filter_map(|group| self.evidence(group, counts.len() > 1)).collect(),
-            fixable: !counts.is_empty()
-                && counts
-                    .keys()
-                    .all(|it| matches!(it, CheckStatus::Pass | CheckStatus::Fail | CheckStatus::Info)),
+            evidence: groups
+                .iter()
+                .filter_map(|group| self.evidence_to_show(group, counts.len() > 1))
+                .collect(),
+            fixable: !counts.is_empty() && counts.keys().all(allows_fix),
             ..Outcome::default()
         };
         if counts.len() > 1 {
             let total: usize = counts.values().sum();
             outcome.status = CheckStatus::Inconsistent;
-            outcome.most_common =
-                counts.iter().find(|(_, count)| **count * 100 >= total * MAJORITY).map(|it| *it.0);
-            for group in groups.iter().filter(|group| Some(group.evidence.status) != outcome.most_common) {
-                outcome.dissent.extend(self.names(group).map(|name| (name, group.evidence.status)));
-            }
-            outcome.dissent.sort();
+            let is_majority = |status: &CheckStatus| counts[status] * 100 >= total * MAJORITY;
+            outcome.most_common = counts.keys().copied().find(is_majority);
+            groups.retain(|group| Some(group.evidence.status) != outcome.most_common);
+            outcome.outliers.extend(self.statuses(&groups));
+            outcome.outliers.sort();
         }
         outcome
     }
 
-    /// The other targets have decided `outcome`. There is no fix, since it would reach the excepted ones too.
-    fn except(
+    /// Adds excepted failures to the outcome of the other targets. It offers no fix, which would reach them too.
+    fn apply_exception(
         &self,
         outcome: &mut Outcome,
         others: &[Group],
@@ -277,11 +310,11 @@ impl Tally {
         outcome.node_exception = Some(exception.clone());
         if matches!(outcome.status, CheckStatus::Pass | CheckStatus::NotApplicable) {
             (outcome.status, outcome.exception) = (CheckStatus::Manual, Some(exception.clone()));
-            outcome.dissent.extend(self.statuses(others));
+            outcome.outliers.extend(self.statuses(others));
         } else {
-            outcome.dissent.extend(self.statuses(failures).map(|(node, _)| (node, CheckStatus::Manual)));
+            outcome.outliers.extend(self.statuses(failures).map(|(node, _)| (node, CheckStatus::Manual)));
         }
-        for mut evidence in failures.iter().filter_map(|group| self.evidence(group, false)) {
+        for mut evidence in failures.iter().filter_map(|group| self.evidence_to_show(group, false)) {
             evidence.status = CheckStatus::Manual;
             evidence.findings.push(format!("excepted until {}: {}", exception.expires, exception.reason));
             outcome.evidence.push(evidence);
@@ -289,34 +322,35 @@ impl Tally {
     }
 
     fn statuses(&self, groups: &[Group]) -> impl Iterator<Item = (String, CheckStatus)> {
-        groups.iter().flat_map(|group| self.names(group).map(|name| (name, group.evidence.status)))
+        groups.iter().flat_map(|group| self.node_names(group).map(|name| (name, group.evidence.status)))
     }
 
-    fn evidence(&self, group: &Group, inconsistent: bool) -> Option<Evidence> {
-        let is_news =
+    /// Returns a group's evidence with its nodes' names, unless it is an unremarkable result such as a pass.
+    fn evidence_to_show(&self, group: &Group, inconsistent: bool) -> Option<Evidence> {
+        let needs_attention =
             matches!(group.evidence.status, CheckStatus::Fail | CheckStatus::Error | CheckStatus::Info);
-        (is_news || inconsistent).then(|| Evidence {
-            nodes: self.names(group).take(MAX_NAMED_NODES).collect(),
-            node_count: self.names(group).count() as i64,
+        (needs_attention || inconsistent).then(|| Evidence {
+            nodes: self.node_names(group).take(MAX_NAMED_NODES).collect(),
+            node_count: self.node_names(group).count() as i64,
             ..group.evidence.clone()
         })
     }
 
-    fn names(&self, group: &Group) -> impl Iterator<Item = String> {
-        group
-            .targets
-            .iter()
-            .map(|&index| self.targets[index as usize].clone())
-            .filter(|name| !name.is_empty())
+    fn node_names(&self, group: &Group) -> impl Iterator<Item = String> {
+        let names = group.targets.iter().map(|&index| self.targets[index as usize].clone());
+        names.filter(|name| !name.is_empty())
     }
 }
 
 /// Adds a target to the group that has its evidence. Past [`MAX_VARIANTS`], the rest share one group.
-fn add(groups: &mut Vec<Group>, target: u32, mut evidence: Evidence) {
+fn add_to_group(groups: &mut Vec<Group>, target: u32, mut evidence: Evidence) {
     let position = |evidence: &Evidence| groups.iter().position(|group| group.evidence == *evidence);
     let variants = groups.iter().filter(|group| group.evidence.status == evidence.status).count();
     if position(&evidence).is_none() && variants >= MAX_VARIANTS {
-        evidence = remark(evidence.status, "findings differ from those above; see the raw results".into());
+        evidence = one_line_evidence(
+            evidence.status,
+            "findings differ from those above; see the raw results".into(),
+        );
     }
     match position(&evidence) {
         Some(found) => groups[found].targets.push(target),
@@ -325,7 +359,7 @@ fn add(groups: &mut Vec<Group>, target: u32, mut evidence: Evidence) {
 }
 
 /// Makes evidence of one line.
-fn remark(status: CheckStatus, line: String) -> Evidence {
+fn one_line_evidence(status: CheckStatus, line: String) -> Evidence {
     Evidence { status, findings: vec![line], ..Evidence::default() }
 }
 
@@ -351,13 +385,13 @@ mod tests {
         for (index, status) in nodes.iter().enumerate() {
             match status {
                 Some(status) => tally.record(&name(index), report(*status, &name(index).repeat(500))),
-                None => tally.give_up(&name(index), Gap::TimedOut("late".into())),
+                None => tally.give_up(&name(index), NoReport::TimedOut("late".into())),
             }
         }
         tally
     }
 
-    fn conclude(nodes: &[Option<CheckStatus>], strict: bool) -> (Outcome, Ending) {
+    fn conclude(nodes: &[Option<CheckStatus>], strict: bool) -> (Outcome, RunResult) {
         let (mut outcomes, ending) = tally(Treatment::Normal, nodes).conclude(strict);
         (outcomes.remove(0).unwrap(), ending)
     }
@@ -370,11 +404,11 @@ mod tests {
             (Inconsistent, ScanResult::Inconsistent, true)
         );
         assert_eq!(
-            (outcome.most_common, outcome.dissent),
+            (outcome.most_common, outcome.outliers),
             (Some(Pass), vec![("n2".into(), Fail), ("n4".into(), Info)])
         );
         let (outcome, _) = conclude(&[Some(NotApplicable), Some(Fail)], true);
-        assert_eq!((outcome.most_common, outcome.dissent.len(), outcome.fixable), (None, 2, false));
+        assert_eq!((outcome.most_common, outcome.outliers.len(), outcome.fixable), (None, 2, false));
     }
 
     #[test]
@@ -441,7 +475,7 @@ mod tests {
         tally.record("a", report(Pass, ""));
         tally.record("b", Report::Checked { findings: Vec::new(), objected: BTreeMap::new() });
         let (outcomes, ending) = tally.conclude(false);
-        assert_eq!(outcomes[0].as_ref().unwrap().dissent, [("a".into(), Fail), ("b".into(), Error)]);
+        assert_eq!(outcomes[0].as_ref().unwrap().outliers, [("a".into(), Fail), ("b".into(), Error)]);
         assert!(ending.error.contains("b (its report does not match"));
     }
 

@@ -5,14 +5,14 @@ use kube::{Resource, ResourceExt};
 use stanchion_crds::*;
 
 use crate::context::Context;
-use crate::events::{self, Announcer};
+use crate::events::{self, EventRecorder};
 use crate::objects::{self, Object};
 
-pub async fn result(
+pub async fn record_result(
     context: &Context,
     suite: &ComplianceSuite,
     status: &SuiteStatus,
-    events: &Announcer<'_>,
+    events: &EventRecorder<'_>,
 ) -> anyhow::Result<()> {
     if !status.error_message.is_empty() {
         events.warning("SuiteValidationError", &status.error_message).await;
@@ -23,40 +23,32 @@ pub async fn result(
     events.normal("ResultAvailable", &message).await;
     match result {
         ScanResult::NotApplicable => {
-            events
-                .normal(
-                    "SuiteNotApplicable",
-                    "A scan found nothing that applies; check its profile and nodes",
-                )
-                .await;
+            let message = "A scan found nothing that applies; check its profile and nodes";
+            events.normal("SuiteNotApplicable", message).await;
         }
-        ScanResult::Inconsistent => {
-            let message = format!("Nodes differ; see the check results labeled {}", keys::INCONSISTENT_CHECK);
-            events.normal("SuiteNotConsistent", &message).await;
-        }
+        ScanResult::Inconsistent => events.normal("SuiteNotConsistent", &events::nodes_differ()).await,
         _ => {}
     }
     let outdated = format!("{}={},{}", keys::SUITE, suite.name_any(), keys::OUTDATED_REMEDIATION);
-    if !objects::list_metadata(&context.api::<ComplianceRemediation>(), &outdated).await?.is_empty() {
-        events
-            .normal("HaveOutdatedRemediations", &events::outdated_remediations("One of suite's scans"))
-            .await;
+    if !context.list_metadata::<ComplianceRemediation>(&outdated).await?.is_empty() {
+        let message = events::outdated_remediations("One of suite's scans");
+        events.normal("HaveOutdatedRemediations", &message).await;
     }
 
-    tell_policies(suite, result, events).await;
+    record_on_owning_policies(suite, result, events).await;
     if let Some(owner) =
         objects::controller_of(suite).filter(|owner| owner.kind == ScanSettingBinding::kind(&()))
         && let Some(binding) = context.api::<ScanSettingBinding>().get_opt(&owner.name).await?
     {
         let events = events.about(binding.object_ref(&())).by("scansettingbindingctrl");
         events.normal("ResultAvailable", &message).await;
-        tell_policies(&binding, result, &events).await;
+        record_on_owning_policies(&binding, result, &events).await;
     }
     Ok(())
 }
 
-/// Open Cluster Management reads a Policy's compliance from events in this form.
-async fn tell_policies<K: Object>(object: &K, result: ScanResult, events: &Announcer<'_>) {
+/// Records the result on each Policy that owns the object, in the form that Open Cluster Management reads.
+async fn record_on_owning_policies<K: Object>(object: &K, result: ScanResult, events: &EventRecorder<'_>) {
     let verdict = match result {
         ScanResult::Compliant => "Compliant",
         ScanResult::NonCompliant | ScanResult::Inconsistent => "NonCompliant",
