@@ -37,10 +37,8 @@ pub async fn fetch_text(context: &Context, image: &str, path: &str) -> anyhow::R
         let image = resolve(context, image).await?;
         let pull = async || {
             let file = download(&image, path).await?;
-            ensure!(
-                file.metadata()?.len() <= MAX_TEXT_MIB << 20,
-                "it is over the limit of {MAX_TEXT_MIB} MiB"
-            );
+            let size = file.metadata()?.len();
+            ensure!(size <= MAX_TEXT_MIB << 20, "it is over the limit of {MAX_TEXT_MIB} MiB");
             Ok(Stream::compress(String::new(), &std::io::read_to_string(file)?)?)
         };
         let slot = context.streams.slot(format!("{} {path} as text", image.digest()));
@@ -78,12 +76,12 @@ async fn download(image: &Image, path: &str) -> anyhow::Result<File> {
 
 async fn pull_stream(image: &Image, path: &str) -> anyhow::Result<Stream> {
     let (mut file, path) = (download(image, path).await?, path.to_owned());
-    run_parser(move || {
+    let read = move || {
         let mut bytes = Vec::new();
         file.read_to_end(&mut bytes)?;
         compress(&path, bytes)
-    })
-    .await
+    };
+    run_parser(read).await
 }
 
 /// Resolves `[NAMESPACE/]NAME:TAG` if it is an OpenShift ImageStreamTag, and otherwise returns it as it is.

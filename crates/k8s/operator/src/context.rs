@@ -4,10 +4,9 @@ use std::collections::BTreeMap;
 use std::sync::atomic::AtomicBool;
 use std::time::Duration;
 
-use kube::ResourceExt;
 use kube::api::DeleteParams;
 use kube::runtime::reflector;
-use kube::{Api, Client};
+use kube::{Api, Client, ResourceExt};
 use serde_json::Value;
 pub use stanchion_client::now;
 use stanchion_crds::{ComplianceScan, ComplianceSuite, names};

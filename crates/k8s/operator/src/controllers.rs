@@ -15,9 +15,8 @@ use stanchion_crds::*;
 
 use crate::context::Context;
 use crate::fleet::Fleet;
-use crate::lock;
 use crate::objects::{self, Namespaced};
-use crate::{binding, bundle, custom_rule, scan, server, suite, tailoring};
+use crate::{binding, bundle, custom_rule, lock, scan, server, suite, tailoring};
 
 fn all() -> watcher::Config {
     watcher::Config::default()

@@ -72,13 +72,10 @@ impl<'a> EventRecorder<'a> {
             Some("Node") => Api::namespaced(self.context.client.clone(), "default"),
             _ => self.context.api(),
         };
-        if let Some(error) =
-            create_or_count(&api, event).await.err().filter(|error| !objects::has_code(error, 409))
-        {
-            tracing::warn!(
-                "cannot record the event {reason} on {name}: {}",
-                objects::describe(&error.into())
-            );
+        // A conflict means that another task has just recorded the same event.
+        let failure = create_or_count(&api, event).await.err().map(anyhow::Error::from);
+        if let Some(error) = failure.filter(|error| !objects::is_conflict(error)) {
+            tracing::warn!("cannot record the event {reason} on {name}: {}", objects::describe(&error));
         }
     }
 }
@@ -101,8 +98,6 @@ pub fn nodes_differ() -> String {
 }
 
 pub fn outdated_remediations(producer: &str) -> String {
-    format!(
-        "{producer} produced outdated remediations, please check for complianceremediation objects labeled with {}",
-        keys::OUTDATED_REMEDIATION
-    )
+    let advice = "please check for complianceremediation objects labeled with";
+    format!("{producer} produced outdated remediations, {advice} {}", keys::OUTDATED_REMEDIATION)
 }

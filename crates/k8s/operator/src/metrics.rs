@@ -37,7 +37,7 @@ const FAMILIES: [(&str, &str, &str); 11] = [
     (LEADER, "gauge", "1 on the replica that runs the controllers."),
 ];
 
-/// By family, then by labels.
+/// Values by metric family and formatted labels.
 type Series = BTreeMap<(&'static str, String), i64>;
 
 #[derive(Default)]
@@ -49,7 +49,7 @@ struct OwnedSeries {
 
 #[derive(Default)]
 pub struct Metrics {
-    /// By the UID of the suite or scan that they belong to.
+    /// The series of each suite and scan, by its UID.
     owners: Mutex<BTreeMap<String, OwnedSeries>>,
     pools: Mutex<Series>,
     pub access: stanchion_server::MetricsAccess,
@@ -57,8 +57,8 @@ pub struct Metrics {
 
 impl Metrics {
     /// Calls a function with the series that belong to a suite or scan.
-    fn with_series<T>(&self, owner: &impl ResourceExt, with_series: impl FnOnce(&mut OwnedSeries) -> T) -> T {
-        with_series(lock(&self.owners).entry(owner.uid().unwrap_or_default()).or_default())
+    fn with_series<T>(&self, owner: &impl ResourceExt, change: impl FnOnce(&mut OwnedSeries) -> T) -> T {
+        change(lock(&self.owners).entry(owner.uid().unwrap_or_default()).or_default())
     }
 
     fn increment(&self, scan: &ComplianceScan, family: &'static str, labels: String) {
@@ -99,25 +99,19 @@ impl Metrics {
     pub fn set_pools(&self, pools: &[MachineConfigPool]) {
         let mut series = Series::new();
         for pool in pools {
-            let (owner_labels, status) = (labels([("pool", pool.name())]), &pool.status);
+            let (name, status) = (("pool", pool.name()), &pool.status);
             for (state, count) in [
                 ("all", status.machine_count),
                 ("updated", status.updated_machine_count),
                 ("unavailable", status.unavailable_machine_count),
                 ("degraded", status.degraded_machine_count),
             ] {
-                series.insert(
-                    (POOL_NODES, format!("{owner_labels},{}", labels([("state", state)]))),
-                    count.into(),
-                );
+                series.insert((POOL_NODES, labels([name, ("state", state)])), count.into());
             }
             if let Some(fault) = status.conditions.get("Degraded").filter(|condition| condition.holds()) {
-                series.insert(
-                    (POOL_DEGRADED, format!("{owner_labels},{}", labels([("reason", &fault.reason)]))),
-                    1,
-                );
+                series.insert((POOL_DEGRADED, labels([name, ("reason", &fault.reason)])), 1);
             }
-            series.insert((POOL_PAUSED, owner_labels), pool.spec.paused.into());
+            series.insert((POOL_PAUSED, labels([name])), pool.spec.paused.into());
         }
         *lock(&self.pools) = series;
     }

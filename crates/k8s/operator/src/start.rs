@@ -80,7 +80,10 @@ pub async fn run(client: kube::Client, settings: Settings) -> anyhow::Result<()>
             tracing::warn!("waiting for the API server: {}", objects::describe(&error));
             sleep(Duration::from_secs(2)).await;
         }
-        let renewed = tokio::select! { renewed = elector.acquire() => renewed, never = publisher.keep_refreshing() => never };
+        let renewed = tokio::select! {
+            renewed = elector.acquire() => renewed,
+            never = publisher.keep_refreshing() => never,
+        };
         tracing::info!("leading as {}", elector.identity);
         context.leading.store(true, Ordering::Relaxed);
         let lead = async {

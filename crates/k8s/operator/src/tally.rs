@@ -4,13 +4,12 @@
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 
+use stanchion_crds::names::some_of;
 use stanchion_crds::{CheckStatus, Evidence, ScanResult};
-use stanchion_model::{Exception, FailingObject};
+use stanchion_model::{Exception, FailingObject, clip};
 use stanchion_protocol::{self as protocol, Report};
 use stanchion_results::evidence_of;
 use stanchion_rules::Exceptions;
-
-use stanchion_crds::names::some_of;
 
 /// For each status of a check, how many different sets of findings are kept.
 const MAX_VARIANTS: usize = 4;
@@ -56,7 +55,7 @@ struct Group {
 
 #[derive(Default)]
 pub struct Tally {
-    /// Sorted. A Platform scan has one target, with no name.
+    /// The names, sorted. A Platform scan has one target, with no name.
     targets: Vec<String>,
     waiting: BTreeSet<u32>,
     missing: BTreeMap<u32, NoReport>,
@@ -143,15 +142,15 @@ impl Tally {
         let (findings, mut objected) = match report {
             Report::Checked { findings, objected } => (findings, objected),
             Report::Failed(why) => {
-                return self.give_up(target, NoReport::Failed(stanchion_model::clip(why, 300)));
+                return self.give_up(target, NoReport::Failed(clip(why, 300)));
             }
         };
         let rules: Vec<_> = findings.chunk_by(|a, b| a.id == b.id).collect();
         let covered: BTreeSet<_> =
             rules.iter().filter_map(|parts| self.positions.get(&parts[0].id)).collect();
         if covered.len() != self.checks.len() || rules.len() != self.checks.len() {
-            return self
-                .give_up(target, NoReport::Failed("its report does not match the scan's rules".into()));
+            let why = "its report does not match the scan's rules";
+            return self.give_up(target, NoReport::Failed(why.into()));
         }
         let Some(index) = self.index_of(target).filter(|index| self.waiting.remove(index)) else { return };
         for parts in rules {
@@ -208,15 +207,14 @@ impl Tally {
         let outcomes: Vec<_> = self.checks.iter().enumerate().map(outcome).collect();
 
         let any = |status| outcomes.iter().flatten().any(|outcome| outcome.status == status);
+        let any_excepted = outcomes.iter().flatten().any(|outcome| outcome.exception.is_some());
         let result = if !errors.is_empty() {
             ScanResult::Error
         } else if any(CheckStatus::Inconsistent) {
             ScanResult::Inconsistent
         } else if any(CheckStatus::Fail) || any(CheckStatus::Error) {
             ScanResult::NonCompliant
-        } else if any(CheckStatus::Pass)
-            || outcomes.iter().flatten().any(|outcome| outcome.exception.is_some())
-        {
+        } else if any(CheckStatus::Pass) || any_excepted {
             ScanResult::Compliant
         } else {
             ScanResult::NotApplicable
@@ -247,11 +245,8 @@ impl Tally {
     }
 
     fn describe(&self, missing: &[(&u32, &NoReport)]) -> String {
-        some_of(
-            missing
-                .iter()
-                .map(|&(&index, reason)| format!("{} ({})", self.targets[index as usize], reason.cause())),
-        )
+        let name = |index: u32| &self.targets[index as usize];
+        some_of(missing.iter().map(|&(&index, reason)| format!("{} ({})", name(index), reason.cause())))
     }
 
     /// Combines one check's groups, and the targets that have no report, into its outcome.
@@ -261,11 +256,8 @@ impl Tally {
             |group: &Group| matches!(group.evidence.status, CheckStatus::Manual | CheckStatus::NotApplicable);
         if groups.is_empty() || !groups.iter().all(is_undecidable) {
             for &(&index, reason) in errors {
-                add_to_group(
-                    &mut groups,
-                    index,
-                    one_line_evidence(CheckStatus::Error, format!("not scanned: {}", reason.cause())),
-                );
+                let evidence = one_line(CheckStatus::Error, format!("not scanned: {}", reason.cause()));
+                add_to_group(&mut groups, index, evidence);
             }
         }
         groups.iter_mut().for_each(|group| group.targets.sort_unstable());
@@ -275,16 +267,12 @@ impl Tally {
             *counts.entry(group.evidence.status).or_default() += group.targets.len();
         }
 
-        let allows_fix = |status: &CheckStatus| {
-            matches!(status, CheckStatus::Pass | CheckStatus::Fail | CheckStatus::Info)
-        };
+        let fixable = [CheckStatus::Pass, CheckStatus::Fail, CheckStatus::Info];
+        let evidence = groups.iter().filter_map(|group| self.evidence_to_show(group, counts.len() > 1));
         let mut outcome = Outcome {
             status: counts.keys().next().copied().unwrap_or(CheckStatus::NotApplicable),
-            evidence: groups
-                .iter()
-                .filter_map(|group| self.evidence_to_show(group, counts.len() > 1))
-                .collect(),
-            fixable: !counts.is_empty() && counts.keys().all(allows_fix),
+            evidence: evidence.collect(),
+            fixable: !counts.is_empty() && counts.keys().all(|status| fixable.contains(status)),
             ..Outcome::default()
         };
         if counts.len() > 1 {
@@ -347,10 +335,7 @@ fn add_to_group(groups: &mut Vec<Group>, target: u32, mut evidence: Evidence) {
     let position = |evidence: &Evidence| groups.iter().position(|group| group.evidence == *evidence);
     let variants = groups.iter().filter(|group| group.evidence.status == evidence.status).count();
     if position(&evidence).is_none() && variants >= MAX_VARIANTS {
-        evidence = one_line_evidence(
-            evidence.status,
-            "findings differ from those above; see the raw results".into(),
-        );
+        evidence = one_line(evidence.status, "findings differ from those above; see the raw results".into());
     }
     match position(&evidence) {
         Some(found) => groups[found].targets.push(target),
@@ -359,7 +344,7 @@ fn add_to_group(groups: &mut Vec<Group>, target: u32, mut evidence: Evidence) {
 }
 
 /// Makes evidence of one line.
-fn one_line_evidence(status: CheckStatus, line: String) -> Evidence {
+fn one_line(status: CheckStatus, line: String) -> Evidence {
     Evidence { status, findings: vec![line], ..Evidence::default() }
 }
 

@@ -159,10 +159,8 @@ async fn bundle_of_tailored(context: &Context, profile: &TailoredProfile) -> any
 async fn bundle_of(context: &Context, object: &impl Object) -> anyhow::Result<ProfileBundle> {
     let owner = objects::controller_of(object).map(|owner| &owner.name);
     let name = object.labels().get(keys::PROFILE_BUNDLE).or(owner);
-    let name = name.ok_or_else(|| {
-        BindError::Invalid("ReferenceError", format!("{} has no bundle", object.name_any()))
-    })?;
-    get(context, name).await
+    let missing = || BindError::Invalid("ReferenceError", format!("{} has no bundle", object.name_any()));
+    get(context, name.ok_or_else(missing)?).await
 }
 
 /// Reads an object that the binding depends on, and fails with [`BindError::Missing`] if there is none.

@@ -1,7 +1,5 @@
 //! Decides which scans a binding asks for.
 
-use std::collections::BTreeSet;
-
 use kube::ResourceExt;
 use stanchion_crds::*;
 
@@ -11,7 +9,7 @@ pub enum BindError {
     Waiting(String),
     #[error("{0}")]
     Missing(String),
-    /// With the reason for its event.
+    /// Holds the reason for its event, and a message.
     #[error("{1}")]
     Invalid(&'static str, String),
 }
@@ -108,7 +106,7 @@ pub fn check_ready(profile: &TailoredProfile) -> Result<(), BindError> {
 /// Makes one scan for each Platform profile, and one for each Node profile and role.
 pub fn scans(templates: &[ScanTemplate], setting: &ScanSetting) -> Result<Vec<NamedScan>, BindError> {
     check_roles(setting)?;
-    let (mut scans, mut taken) = (Vec::new(), BTreeSet::new());
+    let mut scans = Vec::<NamedScan>::new();
     for template in templates {
         let roles: Vec<_> = match template.scan_type {
             ScanType::Platform => vec![None],
@@ -120,7 +118,7 @@ pub fn scans(templates: &[ScanTemplate], setting: &ScanSetting) -> Result<Vec<Na
                 spec.node_selector.insert(format!("{}{role}", keys::NODE_ROLE_PREFIX), String::new());
             }
             let scan = NamedScan { name: names::scan(&template.name, role), spec };
-            if taken.insert(scan.name.clone()) {
+            if scans.iter().all(|other| other.name != scan.name) {
                 scans.push(scan);
             } else if !scans.contains(&scan) {
                 let message = format!("two profiles both need a scan named {}; rename one", scan.name);

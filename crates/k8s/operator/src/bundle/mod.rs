@@ -13,11 +13,10 @@ use kube::runtime::controller::Action;
 use stanchion_crds::{BundleStatus, ProfileBundle, ScanSpec, StreamStatus, keys, names};
 use stanchion_rules::RuleSet;
 
-use crate::content;
 use crate::context::{Context, now};
-use crate::lock;
 use crate::objects::{self, Backoff, set_finalizer, set_status};
 use crate::progress::READY;
+use crate::{content, lock};
 
 const FIRST_RETRY: Duration = Duration::from_secs(10);
 

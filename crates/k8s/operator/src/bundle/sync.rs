@@ -82,7 +82,7 @@ async fn replace_all<K: Namespaced>(
         if let Some(mut old) = existing.remove(&object.name_any()) {
             carry_over(&mut object, &old);
             old.metadata.annotations.retain(|key, _| !is_reference_key(key));
-            objects::update_of(object.meta_mut(), old.metadata);
+            objects::inherit_metadata(object.meta_mut(), old.metadata);
         }
         writes.push(async move { objects::put_owned(api, &object, "bundle").await.map(drop) });
     }

@@ -10,9 +10,8 @@ use k8s_openapi::api::authentication::v1::{TokenReview, TokenReviewSpec, TokenRe
 use stanchion_protocol::{AUDIENCE, POLL};
 use tokio::sync::{Semaphore, SemaphorePermit};
 
-use crate::Settings;
 use crate::context::Context;
-use crate::lock;
+use crate::{Settings, lock};
 
 const NODE_NAME: &str = "authentication.kubernetes.io/node-name";
 /// How long a revoked token can go on working.
@@ -93,9 +92,9 @@ impl Agents {
     }
 
     pub fn is_connected(&self, node: &str) -> bool {
-        lock(&self.known)
-            .values()
-            .any(|known| known.node == node && known.heard.elapsed() < DISCONNECTED_AFTER)
+        let is_live =
+            |token: &ReviewedToken| token.node == node && token.heard.elapsed() < DISCONNECTED_AFTER;
+        lock(&self.known).values().any(is_live)
     }
 
     /// Returns the node that the caller's bearer token is bound to, from a cached or a new TokenReview.
@@ -125,25 +124,19 @@ impl Agents {
         let node = node_of(review.status.unwrap_or_default(), &account);
 
         let mut known = lock(&self.known);
-        known.retain(|other, entry| {
-            *other != digest
-                && Ok(&entry.node) != node.as_ref()
-                && entry.heard.elapsed() < 10 * DISCONNECTED_AFTER
-        });
-        let node = node?;
-        known.insert(
-            digest,
-            ReviewedToken { node: node.clone(), reviewed: Instant::now(), heard: Instant::now() },
-        );
+        known.remove(&digest);
+        known.retain(|_, token| token.heard.elapsed() < 10 * DISCONNECTED_AFTER);
+        let (node, now) = (node?, Instant::now());
+        known.retain(|_, token| token.node != node);
+        known.insert(digest, ReviewedToken { node: node.clone(), reviewed: now, heard: now });
         Ok(node)
     }
 }
 
 /// Returns the node's name if the review shows a valid, node-bound token of the agents' account.
 fn node_of(review: TokenReviewStatus, account: &str) -> Result<String, TokenError> {
-    if review.authenticated != Some(true)
-        || !review.audiences.iter().flatten().any(|audience| audience == AUDIENCE)
-    {
+    let is_for_us = review.audiences.iter().flatten().any(|audience| audience == AUDIENCE);
+    if review.authenticated != Some(true) || !is_for_us {
         return Err(TokenError::NotAuthenticated);
     }
     let user = review.user.unwrap_or_default();

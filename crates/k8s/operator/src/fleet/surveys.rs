@@ -55,8 +55,8 @@ impl Survey {
 #[derive(Default)]
 pub struct Surveys {
     open: watch::Sender<Vec<Weak<Survey>>>,
-    /// Notified when a node answers after the wait for it has ended.
-    pub late_answer: Notify,
+    /// Wakes the remediation loop, as when a node answers after the wait for it has ended.
+    pub replan: Notify,
 }
 
 impl Surveys {
@@ -111,7 +111,7 @@ impl Surveys {
         }
         survey.answered.notify_one();
         if survey.is_overdue.load(Ordering::Relaxed) {
-            self.late_answer.notify_one();
+            self.replan.notify_one();
         }
     }
 }

@@ -6,10 +6,9 @@ use std::time::Duration;
 
 use k8s_openapi::NamespaceResourceScope;
 use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition;
-use kube::Api;
-use kube::ResourceExt;
 use kube::api::ObjectMeta;
 use kube::runtime::wait::{Condition, conditions};
+use kube::{Api, ResourceExt};
 // The operator's errors end up in statuses and events, so their length is always limited.
 pub use stanchion_client::{describe_briefly as describe, *};
 
@@ -41,7 +40,7 @@ pub async fn until_established(api: &Api<CustomResourceDefinition>, name: &str) 
 }
 
 /// Makes `new` an update of `old`, keeping the labels and annotations that others put there.
-pub fn update_of(new: &mut ObjectMeta, old: Meta) {
+pub fn inherit_metadata(new: &mut ObjectMeta, old: Meta) {
     new.resource_version = Some(old.resource_version);
     new.finalizers = Some(old.finalizers);
     for (ours, theirs) in [(&mut new.labels, old.labels), (&mut new.annotations, old.annotations)] {

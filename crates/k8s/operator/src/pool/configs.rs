@@ -31,7 +31,7 @@ pub struct Configs {
 /// A pool's last rendering and its inputs, so that a pass renders only when they change.
 #[derive(Default)]
 struct RenderCache {
-    /// Their names and resource versions.
+    /// The source configs' names and resource versions.
     inputs: Vec<(String, Option<String>)>,
     /// The first and the latest change since they were rendered.
     changed: Option<(Instant, Instant)>,
@@ -85,9 +85,9 @@ impl Configs {
             *cache =
                 RenderCache { inputs, changed: must_settle.then(|| (first, Instant::now())), outcome: None };
         }
-        if cache
-            .changed
-            .is_some_and(|(first, last)| last.elapsed() < DEBOUNCE && first.elapsed() < MAX_DEBOUNCE)
+        if let Some((first, last)) = cache.changed
+            && last.elapsed() < DEBOUNCE
+            && first.elapsed() < MAX_DEBOUNCE
         {
             return Ok(Rendering::Unsettled);
         }
@@ -155,8 +155,8 @@ async fn store(
     pool: &MachineConfigPool,
     rendered: &Rendered,
 ) -> anyhow::Result<Option<String>> {
-    let mut config =
-        context.cluster_api::<MachineConfig>().get_opt(&rendered.name).await?.unwrap_or_default();
+    let api = context.cluster_api::<MachineConfig>();
+    let mut config = api.get_opt(&rendered.name).await?.unwrap_or_default();
     if config.spec == rendered.spec && config.labels().contains_key(keys::RENDERED_FOR) {
         return Ok(config.resource_version());
     }
@@ -164,6 +164,6 @@ async fn store(
     config.labels_mut().insert(keys::RENDERED_FOR.into(), pool_label(pool));
     let generator = concat!("stanchion-", env!("CARGO_PKG_VERSION"));
     config.annotations_mut().insert(keys::GENERATED_BY.into(), generator.into());
-    objects::put(&context.cluster_api(), &config).await?;
+    objects::put(&api, &config).await?;
     Ok(None)
 }

@@ -2,6 +2,7 @@
 
 use k8s_openapi::api::core::v1::Node;
 use kube::api::ObjectMeta;
+use stanchion_crds::names::some_of;
 use stanchion_machine_config::PoolStatus;
 use stanchion_machine_config::protocol::{HOME, KEPT_COPIES, Report};
 use stanchion_machine_config::rollout::State;
@@ -9,7 +10,6 @@ use stanchion_machine_config::rollout::State;
 use super::ObservedNode;
 use crate::context::{Context, now};
 use crate::events::EventRecorder;
-use stanchion_crds::names::some_of;
 
 const CONDITION: &str = "CopiesKept";
 

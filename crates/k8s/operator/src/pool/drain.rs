@@ -9,19 +9,18 @@ use itertools::Itertools;
 use k8s_openapi::api::core::v1::Pod;
 use kube::api::{DeleteParams, EvictParams, ListParams, Preconditions};
 use kube::{Api, Client, ResourceExt};
+use stanchion_crds::names::some_of;
 use stanchion_machine_config::DrainPolicy;
 use stanchion_machine_config::rollout::Drain;
 use stanchion_model::clip;
 
 use super::ObservedNode;
-use crate::context::Context;
 use crate::objects;
-use stanchion_crds::names::some_of;
 
 const CORDON_TAINT: &str = "node.kubernetes.io/unschedulable";
 /// With `true`, the pod's `emptyDir` volumes hold nothing of value.
 const SAFE_TO_EVICT: &str = "cluster-autoscaler.kubernetes.io/safe-to-evict";
-/// The same for the volumes that it lists between commas.
+/// Lists, separated by commas, the `emptyDir` volumes that hold nothing of value.
 const SAFE_VOLUMES: &str = "cluster-autoscaler.kubernetes.io/safe-to-evict-local-volumes";
 
 /// What an eviction would destroy.
@@ -54,7 +53,7 @@ impl Drains {
     /// Requests the eviction of each pod once. Returns what still blocks the drain, or `None` when it is done.
     pub async fn evict(
         &mut self,
-        context: &Context,
+        own_namespace: &str,
         node: &ObservedNode,
         policy: DrainPolicy,
     ) -> Option<String> {
@@ -65,7 +64,7 @@ impl Drains {
         };
         let first = self.first_seen.entry(node.state.name.clone());
         let first = first.or_insert_with(|| pods.iter().map(ResourceExt::uid).collect());
-        pods.retain(|pod| must_evict(pod, &context.settings.namespace, first.contains(&pod.uid())));
+        pods.retain(|pod| must_evict(pod, own_namespace, first.contains(&pod.uid())));
         let mut protected = BTreeMap::<_, BTreeSet<_>>::new();
         pods.retain(|pod| {
             let losses = forbidden_losses(pod, policy);

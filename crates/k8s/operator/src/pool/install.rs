@@ -10,7 +10,7 @@ use stanchion_crds::keys::SCHEMA;
 use stanchion_machine_config::{default_pools, definitions};
 
 use crate::context::Context;
-use crate::objects;
+use crate::objects::{self, create_if_missing};
 
 const ADVICE: &str =
     "turn pools off (pools.enabled=false, or no --pools), and remediations will use its pools";
@@ -43,11 +43,10 @@ pub async fn install(context: &Context) -> anyhow::Result<()> {
     waited.context("the pools' CRDs are not established")?.context("cannot install the pools' CRDs")?;
 
     for (pool, base) in default_pools() {
-        let created = objects::create_if_missing(&context.cluster_api(), &base).await;
-        created.context("cannot create a default MachineConfig")?;
-        objects::create_if_missing(&context.cluster_api(), &pool)
+        create_if_missing(&context.cluster_api(), &base)
             .await
-            .context("cannot create a default pool")?;
+            .context("cannot create a default MachineConfig")?;
+        create_if_missing(&context.cluster_api(), &pool).await.context("cannot create a default pool")?;
     }
     Ok(())
 }

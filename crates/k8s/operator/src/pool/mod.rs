@@ -19,6 +19,7 @@ use kube::runtime::{WatchStreamExt, watcher};
 use kube::{Api, ResourceExt};
 use serde_json::json;
 use stanchion_client::Backoff;
+use stanchion_crds::names::some_of;
 use stanchion_machine_config::rollout::{self, NodeState, Step};
 use stanchion_machine_config::{
     Ambiguous, DrainPolicy, MachineConfig, MachineConfigPool, PoolStatus, pool_of,
@@ -33,7 +34,6 @@ pub use self::install::{install, refuse_another_controller};
 use crate::context::{Context, now};
 use crate::fleet::nodes::NodeCache;
 use crate::objects::{self, Object};
-use stanchion_crds::names::some_of;
 
 /// A pass runs at least this often, because no event says that a node's update is overdue.
 const IDLE_INTERVAL: Duration = Duration::from_secs(120);
@@ -130,10 +130,8 @@ impl Controller<'_> {
             self.schedule_retry(pool.name(), served);
         }
         // A node that loses its pool in mid-update must not stay cordoned.
-        for (node, _) in
-            nodes.iter().zip(&memberships).filter(|(_, membership)| !matches!(membership, Ok(Some(_))))
-        {
-            if let Some(step) = node.state.next_drain_step() {
+        for (node, membership) in nodes.iter().zip(&memberships) {
+            if let (Ok(None) | Err(_), Some(step)) = (membership, node.state.next_drain_step()) {
                 let taken = self.take_step(node, &step, DrainPolicy::default()).await;
                 self.schedule_retry(&node.state.name, taken);
             }
@@ -192,7 +190,8 @@ impl Controller<'_> {
         let mut next = node.clone();
         // On the only node, pods have nowhere to go, so any disruption budget would block the drain for ever.
         let must_evict = *step == Step::Drain && self.nodes.count() != 1;
-        let obstacle = if must_evict { self.drains.evict(self.context, node, policy).await } else { None };
+        let namespace = &self.context.settings.namespace;
+        let obstacle = if must_evict { self.drains.evict(namespace, node, policy).await } else { None };
         if let Some(obstacle) = obstacle {
             next.state.reason = obstacle;
             self.next = self.next.min(EVICTION_INTERVAL);
@@ -221,9 +220,8 @@ impl Controller<'_> {
 
 fn set_unassigned_condition(status: &mut PoolStatus, nodes: &[String]) {
     if nodes.is_empty() {
-        status.conditions.remove(UNASSIGNED);
-    } else {
-        let message = format!("These nodes are in no pool, and get no updates: {}", some_of(nodes.iter()));
-        status.conditions.set(UNASSIGNED, true, "TwoCustomPools", &message, now());
+        return status.conditions.remove(UNASSIGNED);
     }
+    let message = format!("These nodes are in no pool, and get no updates: {}", some_of(nodes.iter()));
+    status.conditions.set(UNASSIGNED, true, "TwoCustomPools", &message, now());
 }

@@ -139,11 +139,8 @@ async fn take_step(
 /// Patches annotations, but fails with a conflict if the object has changed since it was read.
 async fn annotate_unchanged<K: Namespaced>(context: &Context, object: &K, keys: Value) -> kube::Result<()> {
     let patch = json!({"metadata": {"resourceVersion": object.resource_version(), "annotations": keys}});
-    context
-        .api::<K>()
-        .patch(&object.name_any(), &PatchParams::default(), &Patch::Merge(patch))
-        .await
-        .map(drop)
+    let api = context.api::<K>();
+    api.patch(&object.name_any(), &PatchParams::default(), &Patch::Merge(patch)).await.map(drop)
 }
 
 /// Writes a remediation's status, with its metric and events.

@@ -30,18 +30,27 @@ const REQUEST_TIMEOUT: Duration = Duration::from_secs(60);
 
 pub async fn run(context: &Context, surveys: &Surveys) {
     // A late answer from a node wakes the loop just as a changed object does.
-    let changed = &surveys.late_answer;
+    let changed = &surveys.replan;
     tokio::join!(watch(context, changed), run_passes(context, surveys, changed));
 }
 
-/// Repeats passes for ever: at once after progress, and otherwise after a change or a delay.
+/// Reads the cluster, plans and executes, for ever: again at once after progress, and otherwise after a change or a delay.
 async fn run_passes(context: &Context, surveys: &Surveys, changed: &Notify) {
     let mut executor = Executor::new(context);
     let mut backoff = Backoff::default();
     let mut survey = LatestSurvey::default();
     loop {
         let started = Instant::now();
-        let passed = pass(context, surveys, &mut executor, &mut survey).await;
+        // A pass returns its outcome, and how soon the plan needs another pass.
+        let pass = async {
+            let observing = observe(&context.client, &context.settings.remediation_kinds, None);
+            let mut observed = timeout(REQUEST_TIMEOUT, observing).await??;
+            let questions = stanchion_planner::questions(&observed.world, now());
+            observed.world.node_files = Some(survey.answer(surveys, questions).await?);
+            let plan = stanchion_planner::plan(&observed.world, now());
+            anyhow::Ok((executor.execute(&observed, plan.steps).await, plan.recheck))
+        };
+        let passed = pass.await;
         if matches!(passed, Ok((Outcome::Progressed | Outcome::Idle, _))) {
             backoff.reset();
         }
@@ -62,21 +71,6 @@ async fn run_passes(context: &Context, surveys: &Surveys, changed: &Notify) {
             let _ = timeout(MAX_DEBOUNCE, quiet).await;
         }
     }
-}
-
-/// Reads the cluster, plans and executes. Returns the outcome, and how soon the plan needs another pass.
-async fn pass(
-    context: &Context,
-    surveys: &Surveys,
-    executor: &mut Executor<'_>,
-    survey: &mut LatestSurvey,
-) -> anyhow::Result<(Outcome, Duration)> {
-    let observing = observe(&context.client, &context.settings.remediation_kinds, None);
-    let mut observed = timeout(REQUEST_TIMEOUT, observing).await??;
-    let questions = stanchion_planner::questions(&observed.world, now());
-    observed.world.node_files = Some(survey.answer(surveys, questions).await?);
-    let plan = stanchion_planner::plan(&observed.world, now());
-    Ok((executor.execute(&observed, plan.steps).await, plan.recheck))
 }
 
 /// Notifies `changed` when an object that a plan depends on changes. A pass reads afresh, so nothing is cached.

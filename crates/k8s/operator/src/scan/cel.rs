@@ -50,11 +50,11 @@ pub async fn prepare(context: &Context, spec: &ScanSpec) -> anyhow::Result<Prepa
     let each = stream::iter(chosen)
         .map(|((is_custom, name), is_manual)| read_rule(context, is_custom, name, is_manual));
     let mut found: Vec<_> = each.buffered(objects::WRITES_AT_ONCE).try_collect().await?;
-    found.retain(|(rule, ..)| spec.rule.trim().is_empty() || checks::same_id(&spec.rule, &rule.id));
+    found.retain(|(_, rule, _)| spec.rule.trim().is_empty() || checks::same_id(&spec.rule, &rule.id));
     ensure!(!found.is_empty(), "the profile selects no rule");
     let (mut rules, mut checks, mut manual) = (Vec::new(), Vec::new(), Vec::new());
     let mut slugs = BTreeMap::new();
-    for (mut rule, template, is_manual) in found {
+    for (template, mut rule, is_manual) in found {
         if let Some(other) = slugs.insert(names::slug(&rule.id), rule.name.clone()) {
             bail!("the results of {other} and {} would have one name; give either another id", rule.name);
         }
@@ -66,13 +66,12 @@ pub async fn prepare(context: &Context, spec: &ScanSpec) -> anyhow::Result<Prepa
         checks.push(template);
     }
     let values = variable_values(context, &rules, &tailoring, base.as_ref()).await?;
+    let own_title = Some(tailoring.title).filter(|title| !title.is_empty());
     let source = ContentSource {
         file: if spec.content.is_empty() { "CEL rules".into() } else { spec.content_image.clone() },
         version: base.as_ref().map(|base| base.version.clone()).filter(|version| !version.is_empty()),
         profile: Some(spec.profile.clone()),
-        profile_title: Some(tailoring.title)
-            .filter(|title| !title.is_empty())
-            .or(base.map(|base| base.title)),
+        profile_title: own_title.or(base.map(|base| base.title)),
         ..ContentSource::default()
     };
     let warnings = Vec::new();
@@ -102,7 +101,7 @@ async fn read_rule(
     is_custom: bool,
     name: String,
     is_manual: bool,
-) -> anyhow::Result<(checks::Rule, CheckTemplate, bool)> {
+) -> anyhow::Result<(CheckTemplate, checks::Rule, bool)> {
     let found: kube::Result<(RuleDefinition, ObjectMeta)> = match is_custom {
         true => context.api::<CustomRule>().get(&name).await.map(|rule| (rule.spec, rule.metadata)),
         false => context.api::<Rule>().get(&name).await.map(|rule| (rule.definition, rule.metadata)),
@@ -110,8 +109,7 @@ async fn read_rule(
     let (definition, metadata) = found.with_context(|| format!("cannot read the rule {name}"))?;
     ensure!(is_custom || definition.scanner_type == Some(ScannerType::Cel), "{name} is not a CEL rule");
     let rule = cel::runnable(&definition, &metadata)?;
-    let template = cel::template(&rule, metadata);
-    Ok((rule, template, is_manual))
+    Ok((cel::template(&rule, metadata), rule, is_manual))
 }
 
 /// Reads the values of the rules' variables. A tailored value wins, and then that of the profile's own bundle.
@@ -133,20 +131,15 @@ async fn variable_values(
         return Ok(Values::new());
     }
     let mut all: Vec<VariableValue> = objects::list_as(&context.api::<Variable>(), "").await?;
-    let set = |variable: &VariableValue| {
-        tailoring.set_values.iter().rfind(|choice| choice.name == variable.metadata.name)
-    };
+    let choice = |name: &String| tailoring.set_values.iter().rfind(|choice| choice.name == *name);
     let bundle = base.and_then(|base| base.labels().get(keys::PROFILE_BUNDLE));
-    all.sort_by_key(|variable| {
-        (set(variable).is_some(), variable.metadata.labels.get(keys::PROFILE_BUNDLE) == bundle)
+    all.sort_by_key(|VariableValue { metadata, .. }| {
+        (choice(&metadata.name).is_some(), metadata.labels.get(keys::PROFILE_BUNDLE) == bundle)
     });
-    let value = |variable: &VariableValue| {
-        (
-            cel::variable_name(&variable.id),
-            set(variable).map_or(&variable.value, |choice| &choice.value).clone(),
-        )
-    };
-    Ok(all.iter().map(value).filter(|(name, _)| wanted.contains(name)).collect())
+    let values = all.into_iter().map(|VariableValue { metadata, id, value }| {
+        (cel::variable_name(&id), choice(&metadata.name).map_or(value, |choice| choice.value.clone()))
+    });
+    Ok(values.filter(|(name, _)| wanted.contains(name)).collect())
 }
 
 /// Runs the rules. Dropping the future stops the requests and the evaluation.

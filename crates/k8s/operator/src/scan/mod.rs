@@ -1,4 +1,4 @@
-//! ComplianceScans: takes each through its phases, and starts the next run when asked.
+//! The controller of ComplianceScans, which takes each through its phases and starts the next run when asked.
 
 mod cel;
 

@@ -6,6 +6,7 @@ use std::time::Duration;
 
 use k8s_openapi::api::core::v1::Node;
 use serde::Deserialize;
+use stanchion_crds::names::some_of;
 use stanchion_crds::{ComplianceScan, ScanSpec};
 use tokio::time::{Instant, sleep_until};
 
@@ -14,7 +15,6 @@ use crate::fleet::agents::Agents;
 use crate::fleet::rounds::Round;
 use crate::objects;
 use crate::tally::NoReport;
-use stanchion_crds::names::some_of;
 
 /// When the awaited nodes are first checked. Most scans end sooner.
 const FIRST_CHECK: Duration = Duration::from_secs(3);
@@ -46,8 +46,7 @@ pub async fn list(context: &Context, spec: &ScanSpec) -> anyhow::Result<Nodes> {
         labels.push(format!("{key}={value}"));
     }
     let items: Vec<Item> = objects::list_as(&context.cluster_api::<Node>(), &labels.join(",")).await?;
-    let is_ready = |status: &Status| status.conditions.holds("Ready");
-    Ok(items.into_iter().map(|item| (item.metadata.name, is_ready(&item.status))).collect())
+    Ok(items.into_iter().map(|item| (item.metadata.name, item.status.conditions.holds("Ready"))).collect())
 }
 
 /// What to do about a node that has not reported: give up on it, or go on waiting for the reason given.
@@ -57,11 +56,10 @@ fn give_up_or_wait(
     strict: bool,
     late: bool,
 ) -> ControlFlow<NoReport, &'static str> {
+    let absent = |cause: &str| Break(NoReport::Absent(cause.into()));
     let cause = match (ready, has_agent) {
-        (None, _) => {
-            return Break(NoReport::Absent("it was deleted, or no longer matches the selector".into()));
-        }
-        (Some(false), false) if !strict => return Break(NoReport::Absent("it is not Ready".into())),
+        (None, _) => return absent("it was deleted, or no longer matches the selector"),
+        (Some(false), false) if !strict => return absent("it is not Ready"),
         (Some(false), _) => "it is not Ready",
         (Some(true), false) => "its agent is not connected",
         (Some(true), true) => "its agent has not finished",

@@ -106,9 +106,7 @@ fn report_body<'o>(
         result
     };
     let results: Value = record.rules.iter().zip(outcomes).map(result).collect();
-    let mut report_body = json!({"summary": summary});
-    report_body["results"] = results;
-    report_body
+    Value::from_iter([("summary", json!(summary)), ("results", results)])
 }
 
 #[cfg(test)]

@@ -31,6 +31,7 @@ pub async fn publish(
         ..checklist.source.clone()
     };
     let checks = checklist.checks.iter().zip(outcomes);
+    let rules = checks.filter_map(|(check, outcome)| Some(rule_record(check, outcome.as_ref()?, &nodes)));
     let record = RunRecord {
         version: RunRecord::VERSION,
         index: scan.status.current_index,
@@ -39,14 +40,11 @@ pub async fn publish(
         scanner_version: env!("CARGO_PKG_VERSION").into(),
         content,
         cluster_id: task.cluster_id.clone(),
-        rules: checks
-            .filter_map(|(check, outcome)| Some(rule_record(check, outcome.as_ref()?, &nodes)))
-            .collect(),
+        rules: rules.collect(),
         nodes,
     };
-    let mut written = vec![
-        store_in_config_map(context, scan, &record).await.context("The run was not recorded for reports"),
-    ];
+    let stored = store_record(context, scan, &record).await;
+    let mut written = vec![stored.context("The run was not recorded for reports")];
     if context.settings.policy_reports {
         let published = policy_report::publish(context, scan, &record, outcomes).await;
         written.push(published.context("The PolicyReport was not written"));
@@ -73,11 +71,7 @@ fn rule_record(check: &CheckTemplate, outcome: &Outcome, nodes: &[String]) -> Ru
     rule
 }
 
-async fn store_in_config_map(
-    context: &Context,
-    scan: &ComplianceScan,
-    record: &RunRecord,
-) -> anyhow::Result<()> {
+async fn store_record(context: &Context, scan: &ComplianceScan, record: &RunRecord) -> anyhow::Result<()> {
     let (maps, name) = (context.api::<ConfigMap>(), RunRecord::config_map(&scan.name_any()));
     let mut map = ConfigMap { metadata: objects::child_of(scan, name.clone()), ..ConfigMap::default() };
     if let Some(old) = maps.get_opt(&name).await? {

@@ -8,7 +8,7 @@ use crate::objects::{self, Keys, Meta};
 use crate::tally::Outcome;
 
 /// An object's annotations may total 256 KiB. The evidence has the full count.
-const MAX_DISSENT_BYTES: usize = 16 << 10;
+const MAX_OUTLIER_BYTES: usize = 16 << 10;
 
 /// The labels that tie a result or a remediation to its scan.
 pub fn scan_labels(scan: &ComplianceScan) -> Keys {
@@ -59,7 +59,7 @@ pub fn build(
         let mut fitting =
             outcome.outliers.iter().map(|(node, status)| format!("{node}:{status}")).take_while(|entry| {
                 size += entry.len() + 1;
-                size <= MAX_DISSENT_BYTES
+                size <= MAX_OUTLIER_BYTES
             });
         annotations.insert(keys::INCONSISTENT_SOURCE.into(), fitting.join(","));
     }
@@ -95,6 +95,6 @@ mod tests {
         let result =
             build(&ComplianceScan::default(), ComplianceCheckResult::default(), &outcome, false, None);
         let listed = &result.annotations()[keys::INCONSISTENT_SOURCE];
-        assert!(listed.len() <= MAX_DISSENT_BYTES && listed.ends_with(":FAIL"));
+        assert!(listed.len() <= MAX_OUTLIER_BYTES && listed.ends_with(":FAIL"));
     }
 }

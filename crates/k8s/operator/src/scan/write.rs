@@ -136,7 +136,7 @@ impl Writer<'_> {
             if outcome.status != CheckStatus::Pass {
                 old.annotations.remove(keys::OBJECTED_LINES);
             }
-            objects::update_of(&mut result.metadata, old);
+            objects::inherit_metadata(&mut result.metadata, old);
         }
         let owner = objects::owner::<ComplianceCheckResult>(&result.name_any(), &self.put(&result).await?);
 

@@ -88,7 +88,7 @@ pub async fn report(call: &Call, body: Incoming) -> Result<Reply, HttpError> {
         copies::record_events(&call.context, &old, &report).await;
         match write_node(&call.context.client, &old, &new).await {
             Err(error) if objects::is_conflict(&error) && attempts.next().is_some() => {}
-            written => return written.map_err(HttpError::from).and(no_content()),
+            written => return written.map_or_else(|error| Err(error.into()), |()| no_content()),
         }
     }
 }

@@ -86,11 +86,10 @@ fn render_metrics(context: &Context) -> String {
 async fn route(call: &Call, method: &str, path: &[&str], body: Incoming) -> Result<Reply, HttpError> {
     let context = &call.context;
     match (method, path) {
-        ("GET", ["metrics-co" | "metrics"]) => Ok(context
-            .metrics
-            .access
-            .answer(&context.client, &call.headers, || render_metrics(context))
-            .await),
+        ("GET", ["metrics-co" | "metrics"]) => {
+            let render = || render_metrics(context);
+            Ok(context.metrics.access.answer(&context.client, &call.headers, render).await)
+        }
         _ if !context.leading.load(Ordering::Relaxed) => {
             refuse(StatusCode::MISDIRECTED_REQUEST, "this replica is not the leader")
         }

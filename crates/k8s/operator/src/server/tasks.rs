@@ -15,7 +15,7 @@ use crate::fleet::agents::Review;
 use crate::fleet::rounds::Round;
 use crate::objects;
 
-/// Five thousand rules, each with all the findings allowed.
+/// This is enough for five thousand rules, each with the most findings allowed.
 const MAX_REPORT_BYTES: usize = 16 << 20;
 const UPLOAD_WITHIN: Duration = Duration::from_secs(60);
 const KUBELET_WITHIN: Duration = Duration::from_secs(15);

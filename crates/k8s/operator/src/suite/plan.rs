@@ -17,7 +17,7 @@ pub struct Plan {
     pub write: Vec<ComplianceScan>,
     pub delete: Vec<ComplianceScan>,
     pub status: SuiteStatus,
-    /// When the schedule next needs a look.
+    /// When the schedule is next due.
     pub wake_at: Option<Timestamp>,
 }
 

@@ -1,4 +1,4 @@
-//! TailoredProfiles: from a user's choices to an XCCDF tailoring in a ConfigMap.
+//! The controller of TailoredProfiles, which turns a user's choices into an XCCDF tailoring in a ConfigMap.
 
 mod cel;
 mod plan;
@@ -60,20 +60,16 @@ pub async fn reconcile(context: Arc<Context>, mut profile: TailoredProfile) -> a
 /// Reads the bundles, and the profile, rules and variables that the TailoredProfile refers to.
 async fn observe(context: &Context, profile: &TailoredProfile) -> anyhow::Result<Observed> {
     let spec = &profile.spec;
-    let named = |is_custom| {
-        spec.rule_choices()
-            .filter(|choice| choice.is_custom() == is_custom)
-            .map(|choice| choice.name.clone())
-            .collect()
-    };
+    let (custom, bundled): (Vec<_>, Vec<_>) = spec.rule_choices().partition(|choice| choice.is_custom());
+    let names = |choices: Vec<&RuleChoice>| choices.iter().map(|choice| choice.name.clone()).collect();
+    let variables = spec.set_values.iter().map(|choice| choice.name.clone()).collect();
     Ok(Observed {
         // Bundles are read first, so that one seen as VALID has all its objects when those are read.
         bundles: objects::list_as(&context.api::<ProfileBundle>(), "").await?,
         base: context.find(&spec.extends).await?,
-        rules: get_each(context, named(false)).await?,
-        custom_rules: get_each(context, named(true)).await?,
-        variables: get_each(context, spec.set_values.iter().map(|choice| choice.name.clone()).collect())
-            .await?,
+        rules: get_each(context, names(bundled)).await?,
+        custom_rules: get_each(context, names(custom)).await?,
+        variables: get_each(context, variables).await?,
     })
 }
 

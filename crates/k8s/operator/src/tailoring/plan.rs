@@ -28,16 +28,16 @@ pub enum Problem {
 #[derive(Debug, Default)]
 pub struct Tailored {
     pub id: String,
-    /// Empty for CEL rules.
+    /// The XCCDF tailoring, which is empty for CEL rules.
     pub xml: String,
-    /// XCCDF ids.
+    /// The XCCDF ids of the manual rules.
     pub manual_rules: Vec<String>,
-    /// Without the rules that were pruned.
+    /// The spec without the rules that were pruned.
     pub spec: TailoringSpec,
     pub owner: Option<OwnerReference>,
     pub labels: Keys,
     pub annotations: Keys,
-    /// Each with the reason for its event.
+    /// Each is the reason for an event, and a message.
     pub warnings: Vec<(&'static str, String)>,
 }
 

@@ -50,7 +50,9 @@ impl Run<'_> {
             };
             (check.result.id.clone(), treatment)
         });
-        Tally::new(rules, targets.collect())
+        let tally = Tally::new(rules, targets.collect());
+        // CEL rules apply their exceptions themselves, to each object.
+        if launched.cel.is_some() { tally } else { tally.with_exceptions(self.exceptions.clone()) }
     }
 
     pub(super) async fn launch_cel(&mut self) -> anyhow::Result<Launched> {

@@ -53,7 +53,7 @@ struct Run<'a> {
     context: &'a Context,
     fleet: &'a Fleet,
     scan: &'a mut ComplianceScan,
-    /// As it was when the run began.
+    /// The spec as it was when the run began.
     spec: ScanSpec,
     status: ScanStatus,
     events: EventRecorder<'a>,
@@ -75,17 +75,16 @@ impl Run<'_> {
         self.enter_phase(Phase::Launching).await?;
         // The timeout counts from now, so that time when the operator was down does not use it up.
         self.deadline = valid.timeout.and_then(|timeout| Instant::now().checked_add(timeout));
-        let (exceptions, unusable) = stanchion_state::read_exceptions(&self.context.client)
-            .await
-            .context("cannot read the exceptions")?;
-        self.exceptions = exceptions;
+        let exceptions = stanchion_state::read_exceptions(&self.context.client).await;
+        let (usable, unusable) = exceptions.context("cannot read the exceptions")?;
+        self.exceptions = usable;
         let mut launched = match self.spec.scanner_type {
             ScannerType::Scap => self.launch_scap().await?,
             ScannerType::Cel => self.launch_cel().await?,
         };
-        let unknown = exceptions::for_unknown_rules(self.context, &self.exceptions, &launched.checklist)
-            .await
-            .context("cannot list the rules that exceptions name")?;
+        let unknown =
+            exceptions::for_unknown_rules(self.context, &self.exceptions, &launched.checklist).await;
+        let unknown = unknown.context("cannot list the rules that exceptions name")?;
         launched.checklist.warnings.extend(unusable.into_iter().chain(unknown));
         let (context, spec) = (self.context, self.spec.clone());
         let scanning = async {
@@ -115,10 +114,7 @@ impl Run<'_> {
             reads_kubelet_config: launched.checklist.reads_kubelet_config,
             raw: launched.raw.clone(),
             debug: self.spec.settings.debug,
-            tally: self
-                .tally(launched, nodes.keys().cloned())
-                .with_exceptions(self.exceptions.clone())
-                .into(),
+            tally: self.tally(launched, nodes.keys().cloned()).into(),
             reported: Default::default(),
         });
         let _open = self.fleet.rounds.open(round.clone());
@@ -140,10 +136,7 @@ impl Run<'_> {
         self.enter_phase(Phase::Running).await?;
         let mut tally = self.tally(launched, [String::new()].into_iter());
         let mut object_scan = None;
-        // CEL rules apply their exceptions themselves, to each object.
-        if launched.cel.is_none() {
-            tally = tally.with_exceptions(self.exceptions.clone());
-        }
+
         let scanning = async {
             let Some(job) = &launched.cel else {
                 return platform::scan(self.context, &launched.task, &launched.stream, &launched.raw).await;
@@ -155,15 +148,13 @@ impl Run<'_> {
             Some(deadline) => timeout_at(deadline, scanning).await.ok(),
             None => Some(scanning.await),
         };
-        let mut warnings = Vec::new();
-        match scanned.transpose()? {
-            Some((findings, unfetched)) => {
-                tally.record("", Report::Checked { findings, objected: Default::default() });
-                warnings = unfetched;
-            }
-            None => tally
-                .give_up("", NoReport::TimedOut("Timeout while waiting for the scan to be finished".into())),
-        }
+        let warnings = if let Some((findings, unfetched)) = scanned.transpose()? {
+            tally.record("", Report::Checked { findings, objected: Default::default() });
+            unfetched
+        } else {
+            tally.give_up("", NoReport::TimedOut("Timeout while waiting for the scan to be finished".into()));
+            Vec::new()
+        };
         let (mut outcomes, mut ending) = tally.conclude(true);
         if let Some((job, scanned)) = launched.cel.as_ref().zip(object_scan) {
             cel::add_object_details(job, &mut outcomes, scanned);
