@@ -18,20 +18,28 @@ CRATES = HERE.parent / "crates"
 
 # The texts in a parser's source are the words that it knows.
 SOURCES = {
-    "stream": ["scap/src/*.rs", "catalog/src/*.rs"],
-    "oval": ["oval/src/*.rs", "probes/src/files/selection.rs"],
-    "pattern": ["oval/src/literals.rs"],
+    "stream": ["find/scap/src/**/*.rs", "find/import/src/*.rs", "fix/render/src/*.rs", "k8s/bundle/src/*.rs"],
+    "oval": ["find/oval/src/**/*.rs", "find/probes/src/search/selection.rs"],
+    "pattern": ["find/oval/src/prefilter.rs"],
     "yamlpath": ["find/probes/src/content/yaml*.rs", "core/yaml/src/scalar.rs", "core/field-path/src/*.rs"],
-    "packages": ["probes/src/packages/*.rs"],
-    "template": ["catalog/src/template.rs", "catalog/src/fix.rs"],
-    "ignition": ["machine/src/ignition/*.rs"],
+    "packages": ["find/probes/src/packages/*.rs"],
+    "template": ["fix/render/src/template.rs", "fix/render/src/fix.rs"],
+    "ignition": ["fix/machine-config/src/ignition/*.rs"],
     "review": ["guard/policy/src/install/*.rs", "guard/policy/src/review.rs", "guard/policy/src/object.rs"],
     "freeze": ["guard/policy/src/freeze/*.rs"],
-    "cel": ["cel/src/*.rs"],
+    "cel": ["core/cel/src/*.rs"],
     "manifests": ["core/yaml/src/*.rs", "find/rules/src/located.rs", "find/rules/src/files.rs"],
     "rules": ["find/rules/src/*.rs", "find/rules/src/set/*.rs", "find/rules/src/objects/*.rs"],
 }
 EXTREMES = [b"9223372036854775807", b"-9223372036854775808", b"4294967296", b"1e999", "é\ufeff😀".encode()]
+
+
+def matching(glob: str) -> list[Path]:
+    """Lists files under crates/. No match is an error, so that moving a file cannot silently weaken a target."""
+    paths = sorted(CRATES.glob(glob))
+    if not paths:
+        sys.exit(f"seeds.py: no file matches crates/{glob}")
+    return paths
 
 
 def rpm_header(name: bytes, padding: int) -> bytes:
@@ -120,14 +128,14 @@ def seeds(target: str) -> Iterator[bytes]:
     elif target == "layer":
         yield from layers()
     elif target == "review":
-        yield from (path.read_bytes() for path in sorted(CRATES.glob("guard/policy/reviews/*.json")))
+        yield from (path.read_bytes() for path in matching("guard/policy/reviews/*.json"))
     elif target == "rules":
-        for path in sorted(CRATES.glob("find/rules/benchmark/*.yaml")):
+        for path in matching("find/rules/benchmark/*.yaml"):
             yield from [text for text in path.read_bytes().split(b"\n---\n") if b"\nexamples:" in text][::4]
 
 
 def words(target: str, samples: Iterable[bytes]) -> set[bytes]:
-    sources = b"".join(path.read_bytes() for glob in SOURCES.get(target, []) for path in CRATES.glob(glob))
+    sources = b"".join(path.read_bytes() for glob in SOURCES.get(target, []) for path in matching(glob))
     found = re.findall(rb'"([^"\\\n]{2,32})"', sources) + re.findall(rb"[\w.:-]{3,32}\(?", b" ".join(samples))
     return {*found, *EXTREMES}
 

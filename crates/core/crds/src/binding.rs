@@ -1,8 +1,10 @@
+//! The ScanSettingBinding resource.
+
 use crate::Conditions;
 
 kind! {
     /// Joins profiles to a ScanSetting. The operator keeps a ComplianceSuite of the same name.
-    ScanSettingBinding in "scansettingbindings" {
+    ScanSettingBinding in "scansettingbindings" with BindingStatus {
         /// The Profiles and TailoredProfiles to scan with.
         profiles: Vec<Reference>,
         /// The ScanSetting to use.
@@ -13,12 +15,10 @@ kind! {
         status: BindingStatus,
     }
 }
-with_status!(ScanSettingBinding, BindingStatus);
 
 object! { Empty {} }
 
 object! {
-    #[derive(Default)]
     Reference {
         /// The object's name, in this namespace.
         name: String,
@@ -34,7 +34,6 @@ fn default_setting() -> Reference {
 }
 
 object! {
-    #[derive(Default)]
     BindingStatus {
         /// PENDING, READY, INVALID or SUSPENDED.
         phase: Option<BindingPhase>,
@@ -56,6 +55,6 @@ object! {
     }
 }
 
-words! {
+string_enum! {
     BindingPhase { Pending = "PENDING", Ready = "READY", Invalid = "INVALID", Suspended = "SUSPENDED", } else Pending
 }

@@ -1,3 +1,5 @@
+//! Status conditions.
+
 use jiff::Timestamp;
 
 object! {
@@ -58,7 +60,7 @@ impl Conditions {
         self.get(r#type).is_some_and(Condition::holds)
     }
 
-    /// Setting what is already set changes nothing, so that callers can skip the write.
+    /// Sets a condition. Setting the same values again changes nothing, so callers can skip the write.
     pub fn set(&mut self, r#type: &str, holds: bool, reason: &str, message: &str, now: Timestamp) {
         let condition = Condition::new(r#type, holds, reason, message, self.get(r#type), now);
         self.remove(r#type);

@@ -1,23 +1,22 @@
 //! Bundles, and what is parsed out of them.
 
 use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use crate::Conditions;
 
 kind! {
     /// A SCAP data stream in an image. The operator turns it into Profiles, Rules and Variables.
-    ProfileBundle in "profilebundles" {
+    ProfileBundle in "profilebundles" with BundleStatus {
         /// Where the content is.
         spec: BundleSpec,
         /// Whether it could be read.
         status: BundleStatus,
     }
 }
-with_status!(ProfileBundle, BundleStatus);
 
 object! {
-    #[derive(Default)]
     BundleSpec {
         /// The image that holds the content, by tag or digest. It is unpacked and never run. `builtin`
         /// is the benchmark in the operator itself.
@@ -30,7 +29,6 @@ object! {
 }
 
 object! {
-    #[derive(Default)]
     BundleStatus {
         /// PENDING, VALID or INVALID.
         #[schemars(extend("default" = "PENDING"))]
@@ -49,7 +47,7 @@ object! {
     }
 }
 
-words! { StreamStatus { Pending = "PENDING", Valid = "VALID", Invalid = "INVALID", } else Pending }
+string_enum! { StreamStatus { Pending = "PENDING", Valid = "VALID", Invalid = "INVALID", } else Pending }
 
 kind! {
     /// A named choice of rules from a bundle.
@@ -79,7 +77,6 @@ kind! {
 }
 
 object! {
-    #[derive(Default)]
     RuleDefinition {
         /// The rule's id in its content.
         id: String [required],
@@ -112,9 +109,7 @@ object! {
     }
 }
 
-#[derive(
-    Clone, Copy, Debug, Default, PartialEq, serde::Serialize, serde::Deserialize, schemars::JsonSchema,
-)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize, schemars::JsonSchema)]
 pub enum ScannerType {
     #[default]
     #[serde(rename = "OpenSCAP")]
@@ -124,12 +119,11 @@ pub enum ScannerType {
 }
 
 impl ScannerType {
-    /// That of a Profile or TailoredProfile with these annotations.
+    /// Reads the scanner type from the annotations of a Profile or TailoredProfile.
     pub fn of(annotations: &std::collections::BTreeMap<String, String>) -> Self {
-        if annotations.get(crate::keys::SCANNER_TYPE).is_some_and(|it| it == "CEL") {
-            Self::Cel
-        } else {
-            Self::Scap
+        match annotations.get(crate::keys::SCANNER_TYPE).map(String::as_str) {
+            Some("CEL") => Self::Cel,
+            _ => Self::Scap,
         }
     }
 }
@@ -175,17 +169,15 @@ object! {
 
 kind! {
     /// A rule written by the cluster's owners, in CEL.
-    CustomRule in "customrules" {
+    CustomRule in "customrules" with CustomRuleStatus {
         /// The rule.
         spec: RuleDefinition,
         /// Whether it compiles.
         status: CustomRuleStatus,
     }
 }
-with_status!(CustomRule, CustomRuleStatus);
 
 object! {
-    #[derive(Default)]
     CustomRuleStatus {
         /// Whether the rule can be used.
         phase: Option<CustomRulePhase>,
@@ -199,7 +191,7 @@ object! {
     }
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, serde::Serialize, serde::Deserialize, schemars::JsonSchema)]
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, schemars::JsonSchema)]
 pub enum CustomRulePhase {
     Ready,
     Error,
@@ -223,9 +215,7 @@ kind! {
     }
 }
 
-#[derive(
-    Clone, Copy, Debug, Default, PartialEq, serde::Serialize, serde::Deserialize, schemars::JsonSchema,
-)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize, schemars::JsonSchema)]
 #[serde(rename_all = "lowercase")]
 pub enum VariableType {
     Number,

@@ -11,10 +11,10 @@ use crate::*;
 const AGE: (&str, &str) = ("Age", ".metadata.creationTimestamp");
 const PROGRESS: &[(&str, &str)] = &[("Phase", ".status.phase"), ("Result", ".status.result")];
 
-/// Every CRD, each marked with a digest of itself under [`keys::SCHEMA`].
+/// Generates every CRD. Each has a digest of itself in the annotation [`keys::SCHEMA`].
 pub fn definitions() -> Vec<Value> {
     vec![
-        namespaced::<ProfileBundle>(
+        namespaced_crd::<ProfileBundle>(
             &["pb"],
             &[
                 ("ContentImage", ".spec.contentImage"),
@@ -23,29 +23,29 @@ pub fn definitions() -> Vec<Value> {
                 ("Status", ".status.dataStreamStatus"),
             ],
         ),
-        namespaced::<Profile>(&["profs", "prof"], &[AGE, ("Version", ".version")]),
-        namespaced::<Rule>(&[], &[AGE]),
-        namespaced::<CustomRule>(&[], &[("Status", ".status.phase"), AGE]),
-        namespaced::<Variable>(&["var"], &[]),
-        namespaced::<TailoredProfile>(&["tp", "tprof"], &[("State", ".status.state")]),
-        namespaced::<ScanSetting>(&["ss"], &[]),
-        namespaced::<ScanSettingBinding>(&["ssb"], &[("Status", ".status.phase")]),
-        namespaced::<ComplianceSuite>(&["suites", "suite"], PROGRESS),
-        namespaced::<ComplianceScan>(&["scans", "scan"], PROGRESS),
-        namespaced::<ComplianceCheckResult>(
+        namespaced_crd::<Profile>(&["profs", "prof"], &[AGE, ("Version", ".version")]),
+        namespaced_crd::<Rule>(&[], &[AGE]),
+        namespaced_crd::<CustomRule>(&[], &[("Status", ".status.phase"), AGE]),
+        namespaced_crd::<Variable>(&["var"], &[]),
+        namespaced_crd::<TailoredProfile>(&["tp", "tprof"], &[("State", ".status.state")]),
+        namespaced_crd::<ScanSetting>(&["ss"], &[]),
+        namespaced_crd::<ScanSettingBinding>(&["ssb"], &[("Status", ".status.phase")]),
+        namespaced_crd::<ComplianceSuite>(&["suites", "suite"], PROGRESS),
+        namespaced_crd::<ComplianceScan>(&["scans", "scan"], PROGRESS),
+        namespaced_crd::<ComplianceCheckResult>(
             &["ccr", "checkresults", "checkresult"],
             &[("Status", ".status"), ("Severity", ".severity")],
         ),
-        namespaced::<ComplianceRemediation>(
+        namespaced_crd::<ComplianceRemediation>(
             &["cr", "remediations", "remediation", "rems"],
             &[("State", ".status.applicationState")],
         ),
-        namespaced::<RuleException>(&[], &[("Rule", ".spec.rule"), ("Expires", ".spec.expires"), AGE]),
-        namespaced::<RawResultRequest>(&[], &[("Scan", ".spec.scan"), AGE]),
+        namespaced_crd::<RuleException>(&[], &[("Rule", ".spec.rule"), ("Expires", ".spec.expires"), AGE]),
+        namespaced_crd::<RawResultRequest>(&[], &[("Scan", ".spec.scan"), AGE]),
     ]
 }
 
-fn namespaced<K: Resource<DynamicType = ()> + JsonSchema>(
+fn namespaced_crd<K: Resource<DynamicType = ()> + JsonSchema>(
     short_names: &[&str],
     columns: &[(&str, &str)],
 ) -> Value {
@@ -53,7 +53,7 @@ fn namespaced<K: Resource<DynamicType = ()> + JsonSchema>(
     definition::<K>("Namespaced", short_names, &Vec::from_iter(columns.iter().map(column)))
 }
 
-/// One CRD, marked with a digest of itself.
+/// Generates the CRD of one kind, annotated with a digest of itself.
 pub fn definition<K>(scope: &str, short_names: &[&str], columns: &[Value]) -> Value
 where
     K: Resource<DynamicType = ()> + JsonSchema,
@@ -86,7 +86,7 @@ where
     })
 }
 
-/// The structural schema of a kind.
+/// Generates the structural schema of a kind.
 pub fn schema<K: JsonSchema>() -> Value {
     let settings = SchemaSettings::openapi3().with(|settings| {
         settings.inline_subschemas = true;
@@ -103,7 +103,7 @@ pub fn schema<K: JsonSchema>() -> Value {
     schema
 }
 
-/// Nothing is nullable: the API server then drops a null that a user sends, or that is already stored.
+/// Adapts a schema to Kubernetes. Nothing is nullable, so the API server drops any null that is sent or stored.
 fn make_structural(schema: &mut Schema) {
     schema.remove("nullable");
     schema.remove("title");
@@ -119,10 +119,12 @@ pub(crate) fn without_default(schema: &mut Schema) {
     schema.remove("default");
 }
 
+/// Returns the schema of a timestamp field.
 pub fn time(_: &mut SchemaGenerator) -> Schema {
     json_schema!({"type": "string", "format": "date-time"})
 }
 
+/// Returns the schema of a field that holds any Kubernetes object.
 pub(crate) fn embedded_object(_: &mut SchemaGenerator) -> Schema {
     json_schema!({
         "type": "object",
@@ -131,6 +133,7 @@ pub(crate) fn embedded_object(_: &mut SchemaGenerator) -> Schema {
     })
 }
 
+/// Returns the schema of a map of resource quantities.
 pub(crate) fn quantities(_: &mut SchemaGenerator) -> Schema {
     json_schema!({"type": "object", "additionalProperties": {"x-kubernetes-int-or-string": true}})
 }

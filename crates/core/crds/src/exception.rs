@@ -1,19 +1,15 @@
 //! The RuleException resource, which accepts a failure for a time.
 
-use crate::OwnApiVersion;
-use crate::raw_request::OWN_GROUP;
-
 kind! {
     /// A failure that is accepted for a time. It counts from a scan's next run, and a scan runs again
     /// when an exception that it used expires.
-    RuleException in "ruleexceptions" of OWN_GROUP, OwnApiVersion {
+    RuleException in "ruleexceptions" of crate::OWN_GROUP, crate::OwnApiVersion {
         /// What is accepted, why, and until when.
         spec: ExceptionSpec [required],
     }
 }
 
 object! {
-    #[derive(Default)]
     #[schemars(extend("x-kubernetes-validations" = [{
         "rule": "has(self.objects) && size(self.objects) > 0 || has(self.nodes) && size(self.nodes) > 0",
         "message": "it needs objects or nodes",

@@ -43,6 +43,7 @@ pub use settings::*;
 pub use tailoring::*;
 
 pub const GROUP: &str = "compliance.openshift.io";
+const OWN_GROUP: &str = "stanchion.dev";
 pub const API_VERSION: &str = "compliance.openshift.io/v1alpha1";
 
 /// The `apiVersion` member of the `compliance.openshift.io` kinds.
@@ -50,6 +51,14 @@ pub const API_VERSION: &str = "compliance.openshift.io/v1alpha1";
 pub enum ApiVersion {
     #[default]
     #[serde(rename = "compliance.openshift.io/v1alpha1")]
+    V1Alpha1,
+}
+
+/// The `apiVersion` member of the `stanchion.dev` kinds.
+#[derive(Clone, Copy, Debug, Default, PartialEq, serde::Serialize, serde::Deserialize)]
+pub enum OwnApiVersion {
+    #[default]
+    #[serde(rename = "stanchion.dev/v1alpha1")]
     V1Alpha1,
 }
 

@@ -1,8 +1,19 @@
-/// A struct in a resource. A field is left out of the JSON when empty, unless it is marked
-/// `[required]`, or `[= "function"]` for a default that the API server fills in.
+//! The macros that declare resources, so that every field follows the same serde conventions.
+
+/// Declares a struct in a resource. An empty field is left out of the JSON unless it is marked `[required]`, or
+/// `[= "function"]` for a default that the API server fills in. `[schema defaults]` makes `Default` use those too.
 macro_rules! object {
     ($(#[$attribute:meta])* $name:ident { $($fields:tt)* }) => {
-        object!(@field [$(#[$attribute])* pub struct $name] [] $($fields)*);
+        object!(@field [$(#[$attribute])* #[derive(Default)] pub struct $name] [] $($fields)*);
+    };
+    ($name:ident [schema defaults] { $($fields:tt)* }) => {
+        object!(@field [pub struct $name] [] $($fields)*);
+
+        impl Default for $name {
+            fn default() -> Self {
+                serde_json::from_str("{}").expect("every field has a default")
+            }
+        }
     };
     (@field [$($head:tt)*] [$($done:tt)*]) => {
         #[derive(Clone, Debug, PartialEq, serde::Serialize, serde::Deserialize, schemars::JsonSchema)]
@@ -25,15 +36,22 @@ macro_rules! object {
     };
 }
 
-/// A namespaced kind: an [`object!`] with `apiVersion`, `kind` and `metadata`.
+/// Declares a namespaced kind: an [`object!`] with `apiVersion`, `kind` and `metadata`. `with` names its status
+/// type.
 macro_rules! kind {
-    ($(#[$attribute:meta])* $name:ident in $plural:literal { $($fields:tt)* }) => {
+    ($(#[$attribute:meta])* $name:ident in $plural:literal $(with $status:ident)? { $($fields:tt)* }) => {
         kind!($(#[$attribute])* $name in $plural of crate::GROUP, crate::ApiVersion { $($fields)* });
+
+        $(impl crate::WithStatus for $name {
+            type Status = $status;
+            fn status_mut(&mut self) -> &mut $status {
+                &mut self.status
+            }
+        })?
     };
     ($(#[$attribute:meta])* $name:ident in $plural:literal of $group:path, $version:ty { $($fields:tt)* }) => {
         object! {
             $(#[$attribute])*
-            #[derive(Default)]
             #[serde(tag = "kind")]
             $name {
                 #[schemars(skip)]
@@ -70,19 +88,8 @@ macro_rules! kind {
     };
 }
 
-macro_rules! with_status {
-    ($name:ident, $status:ty) => {
-        impl crate::WithStatus for $name {
-            type Status = $status;
-            fn status_mut(&mut self) -> &mut $status {
-                &mut self.status
-            }
-        }
-    };
-}
-
-/// An enum that the schema calls a plain string. Any other text reads as the variant after `else`.
-macro_rules! words {
+/// Declares an enum whose schema is a plain string. Unknown text reads as the variant after `else`.
+macro_rules! string_enum {
     ($(#[$attribute:meta])* $name:ident { $($variant:ident = $word:literal,)* } else $fallback:ident) => {
         $(#[$attribute])*
         #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]

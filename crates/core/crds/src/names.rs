@@ -23,7 +23,7 @@ pub fn slug(id: &str) -> String {
     short.replace('_', "-").to_lowercase()
 }
 
-/// The name of what `owner` (a bundle or a scan) holds for an XCCDF id.
+/// Names the object that `owner` (a bundle or a scan) has for an XCCDF id.
 pub fn child(owner: &str, id: &str) -> String {
     fit(&format!("{owner}-{}", slug(id)), MAX_NAME)
 }
@@ -41,8 +41,8 @@ pub fn tailoring_config_map(tailored_profile: &str) -> String {
     fit(&format!("{tailored_profile}-tp"), MAX_NAME)
 }
 
-/// `name` if it is a valid object name within `limit`. Otherwise as much of it as is, and a hash
-/// of the whole, so that different names stay different.
+/// Returns `name` if it is a valid object name within `limit`. Otherwise it shortens and cleans the name, and
+/// appends a hash so that different names stay different.
 pub fn fit(name: &str, limit: usize) -> String {
     if name.len() <= limit && is_valid(name) {
         return name.into();
@@ -64,26 +64,27 @@ pub fn is_valid(name: &str) -> bool {
         })
 }
 
+#[derive(Debug, PartialEq, thiserror::Error)]
+pub enum InvalidName {
+    #[error("the {0} name {1:?} has {n} characters, but is used as a label: give it at most {MAX_LABEL}", n = .1.len())]
+    TooLong(&'static str, String),
+    #[error("{1:?} is not a valid {0} name: use lower-case letters, digits, '-' and '.'")]
+    Spelling(&'static str, String),
+}
+
 /// Refuses a name that cannot be the value of the label that ties results to it.
-pub fn check_label(kind: &str, name: &str) -> Result<(), String> {
+pub fn check_label(kind: &'static str, name: &str) -> Result<(), InvalidName> {
     if name.len() > MAX_LABEL {
-        return Err(format!(
-            "the {kind} name {name:?} has {} characters, but is used as a label: give it at most {MAX_LABEL}",
-            name.len()
-        ));
+        return Err(InvalidName::TooLong(kind, name.into()));
     }
-    if !is_valid(name) {
-        return Err(format!(
-            "{name:?} is not a valid {kind} name: use lower-case letters, digits, '-' and '.'"
-        ));
-    }
-    Ok(())
+    if is_valid(name) { Ok(()) } else { Err(InvalidName::Spelling(kind, name.into())) }
 }
 
 pub fn profile_guid(product: &str, profile_id: &str) -> String {
     guid(&format!("{product}-{profile_id}"))
 }
 
+/// Derives a stable UUID from a name.
 pub fn guid(name: &str) -> String {
     Uuid::new_v5(&Uuid::NAMESPACE_DNS, name.as_bytes()).to_string()
 }

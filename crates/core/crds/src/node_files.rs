@@ -70,16 +70,16 @@ impl NodeFiles {
         groups[position].nodes.insert(node.into());
     }
 
-    /// A node that is in none of the groups has not answered.
+    /// Returns the nodes grouped by what they have at `path`. A node in no group has not answered.
     pub fn groups(&self, path: &str) -> &[FileGroup] {
         self.0.get(path).map_or(&[], Vec::as_slice)
     }
 }
 
-/// The setting on a line, without a comment after it. A blank line or a comment has none.
+/// Returns the setting on a line, without a trailing comment. A blank line or a comment has none.
 pub fn setting_on(line: &str) -> Option<&str> {
     let line = line.trim_start_matches('\u{feff}').trim();
-    // To sudo, these two are directives.
+    // sudo reads these two as directives, although they look like comments.
     let is_directive = matches!(line.split_whitespace().next(), Some("#include" | "#includedir"));
     if line.is_empty() || (line.starts_with(['#', ';']) && !is_directive) {
         return None;
@@ -88,7 +88,7 @@ pub fn setting_on(line: &str) -> Option<&str> {
     Some(line[..comment.unwrap_or(line.len())].trim_end())
 }
 
-/// The same for lines that differ only in spacing, or in a comment after the setting.
+/// Digests a line, ignoring its spacing and any comment after the setting.
 pub fn line_digest(line: &str) -> String {
     let spaced = setting_on(line).unwrap_or(line).replace('=', " = ");
     short_digest(&spaced.split_whitespace().collect::<Vec<_>>().join(" "))
@@ -98,7 +98,7 @@ pub fn line_digests(contents: &[u8]) -> BTreeSet<String> {
     String::from_utf8_lossy(contents).lines().map(line_digest).collect()
 }
 
-/// Sixteen hexadecimal digits.
+/// Returns the first sixteen hexadecimal digits of the SHA-256.
 pub fn short_digest(text: &str) -> String {
     stanchion_model::sha256(text.as_bytes())[..16].into()
 }

@@ -1,13 +1,14 @@
 //! Fixes, and how far each has got.
 
 use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use crate::Conditions;
 
 kind! {
     /// An object that would make a failing check pass.
-    ComplianceRemediation in "complianceremediations" {
+    ComplianceRemediation in "complianceremediations" with RemediationStatus {
         /// The fix, and whether it is wanted.
         spec: RemediationSpec,
         /// Whether it is in force.
@@ -16,10 +17,8 @@ kind! {
         status: RemediationStatus,
     }
 }
-with_status!(ComplianceRemediation, RemediationStatus);
 
 object! {
-    #[derive(Default)]
     RemediationSpec {
         /// Whether the fix should be in force.
         apply: bool [required],
@@ -33,7 +32,6 @@ object! {
 }
 
 object! {
-    #[derive(Default)]
     Payload {
         /// The object to create or patch.
         #[schemars(schema_with = "crate::crd::embedded_object")]
@@ -41,9 +39,7 @@ object! {
     }
 }
 
-#[derive(
-    Clone, Copy, Debug, Default, PartialEq, serde::Serialize, serde::Deserialize, schemars::JsonSchema,
-)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize, schemars::JsonSchema)]
 pub enum RemediationType {
     #[default]
     Configuration,
@@ -51,7 +47,6 @@ pub enum RemediationType {
 }
 
 object! {
-    #[derive(Default)]
     RemediationStatus {
         /// Pending, NotApplied, Applied, Outdated, MissingDependencies, NeedsReview or Error.
         application_state: RemediationState [= "RemediationState::default"],
@@ -69,7 +64,6 @@ object! {
 }
 
 object! {
-    #[derive(Default)]
     FixedObject {
         address: Address [flatten],
         /// Whether the fix has been seen in it.
@@ -78,7 +72,7 @@ object! {
 }
 
 object! {
-    #[derive(Default, Eq, PartialOrd, Ord)]
+    #[derive(Eq, PartialOrd, Ord)]
     Address {
         /// The object's API version.
         api_version: String,
@@ -92,7 +86,7 @@ object! {
 }
 
 impl Address {
-    /// Empty for the core group.
+    /// Returns the API group, which is empty for the core group.
     pub fn group(&self) -> &str {
         self.api_version.split_once('/').map_or("", |(group, _)| group)
     }
@@ -119,7 +113,7 @@ object! {
     }
 }
 
-words! {
+string_enum! {
     RemediationState {
         Pending = "Pending",
         NotApplied = "NotApplied",

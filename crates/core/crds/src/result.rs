@@ -34,7 +34,6 @@ kind! {
 
 object! {
     /// The nodes that gave one status for the same reasons.
-    #[derive(Default)]
     Evidence {
         /// The status on these nodes.
         status: CheckStatus [required],
@@ -49,7 +48,7 @@ object! {
     }
 }
 
-words! {
+string_enum! {
     CheckStatus {
         Fail = "FAIL",
         Error = "ERROR",

@@ -8,17 +8,15 @@ use crate::{Conditions, ScanSettings, ScannerType, SuiteSettings};
 
 kind! {
     /// Scans that run, and are scheduled, together.
-    ComplianceSuite in "compliancesuites" {
+    ComplianceSuite in "compliancesuites" with SuiteStatus {
         /// The scans and their schedule.
         spec: SuiteSpec,
         /// How far they are, and what they found.
         status: SuiteStatus,
     }
 }
-with_status!(ComplianceSuite, SuiteStatus);
 
 object! {
-    #[derive(Default)]
     SuiteSpec {
         settings: SuiteSettings [flatten],
         /// The scans. One that is removed from the list is deleted.
@@ -27,7 +25,6 @@ object! {
 }
 
 object! {
-    #[derive(Default)]
     NamedScan {
         /// The ComplianceScan's name: at most 63 characters, and unique in the namespace.
         name: String,
@@ -36,7 +33,6 @@ object! {
 }
 
 object! {
-    #[derive(Default)]
     SuiteStatus {
         /// The earliest phase among the scans.
         phase: Option<Phase>,
@@ -61,19 +57,18 @@ object! {
 
 kind! {
     /// One profile, checked on a set of nodes or against the API server.
-    ComplianceScan in "compliancescans" {
+    ComplianceScan in "compliancescans" with ScanStatus {
         /// What to check, and where.
         spec: ScanSpec,
         /// How far the scan is, and what it found.
         status: ScanStatus,
     }
 }
-with_status!(ComplianceScan, ScanStatus);
 
 object! {
-    ScanSpec {
+    ScanSpec [schema defaults] {
         /// Node or Platform, in any letter case.
-        scan_type: String [= "node"],
+        scan_type: String [= "default_scan_type"],
         /// The engine that evaluates the rules.
         scanner_type: ScannerType [= "ScannerType::default"],
         /// The image that holds the content. If empty, the operator's default.
@@ -92,13 +87,7 @@ object! {
     }
 }
 
-impl Default for ScanSpec {
-    fn default() -> Self {
-        crate::settings::with_schema_defaults()
-    }
-}
-
-fn node() -> String {
+fn default_scan_type() -> String {
     ScanType::Node.as_str().into()
 }
 
@@ -129,7 +118,6 @@ object! {
 }
 
 object! {
-    #[derive(Default)]
     ScanStatus {
         /// PENDING, LAUNCHING, RUNNING, AGGREGATING or DONE.
         phase: Option<Phase>,
@@ -168,7 +156,6 @@ impl ScanStatus {
 }
 
 object! {
-    #[derive(Default)]
     StorageReference {
         /// The API version of the object.
         api_version: String,
@@ -181,7 +168,7 @@ object! {
     }
 }
 
-words! {
+string_enum! {
     /// In the order that a scan goes through them.
     Phase {
         Pending = "PENDING",
@@ -192,7 +179,7 @@ words! {
     } else Pending
 }
 
-words! {
+string_enum! {
     /// In order of precedence: a suite takes the least of its scans' results.
     ScanResult {
         NotAvailable = "NOT-AVAILABLE",

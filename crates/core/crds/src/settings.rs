@@ -15,7 +15,6 @@ kind! {
 }
 
 object! {
-    #[derive(Default)]
     SuiteSettings {
         /// Apply the remediations that scans produce.
         auto_apply_remediations: bool,
@@ -31,7 +30,7 @@ object! {
 }
 
 object! {
-    ScanSettings {
+    ScanSettings [schema defaults] {
         /// Log each node's verdicts in the operator's log.
         debug: bool,
         /// No effect: scans never fetch what content refers to.
@@ -41,7 +40,7 @@ object! {
         /// No effect: the agents' tolerations are set where they are installed.
         scan_tolerations: Vec<Toleration> [= "tolerate_everything"],
         /// Whether a node that does not report makes the scan an ERROR. If false, it is named and left out.
-        strict_node_scan: bool [= "yes"],
+        strict_node_scan: bool [= "default_true"],
         /// Also create results for checks that do not apply.
         show_not_applicable: bool [= "bool::default"],
         /// Which Enforcement remediations to create: `off` (as when empty), `all`, or one type.
@@ -52,30 +51,24 @@ object! {
         #[schemars(schema_with = "crate::crd::quantities")]
         scan_limits: BTreeMap<String, Value>,
         /// How long to wait for results, such as `30m`. `0s` waits for ever.
-        timeout: String [= "half_an_hour"],
+        timeout: String [= "default_timeout"],
         /// How often to run the scan again after a time-out.
-        max_retry_on_timeout: i64 [= "three"],
+        max_retry_on_timeout: i64 [= "default_three"],
         /// How raw (ARF) results are kept.
         raw_result_storage: Option<RawResultStorage>,
     }
 }
 
-impl Default for ScanSettings {
-    fn default() -> Self {
-        with_schema_defaults()
-    }
-}
-
 object! {
-    RawResultStorage {
+    RawResultStorage [schema defaults] {
         /// Keep raw results, if the operator has a store.
-        enabled: bool [= "yes"],
+        enabled: bool [= "default_true"],
         /// How many runs to keep; 0 keeps all.
-        rotation: i64 [= "three"],
+        rotation: i64 [= "default_three"],
         /// No effect: all scans share the operator's store.
-        size: String [= "one_gibibyte"],
+        size: String [= "default_size"],
         /// No effect: all scans share the operator's store.
-        pv_access_modes: Vec<String> [= "read_write_once"],
+        pv_access_modes: Vec<String> [= "default_access_modes"],
         /// No effect: all scans share the operator's store.
         storage_class_name: Option<String>,
         /// No effect: there is no result server.
@@ -85,14 +78,7 @@ object! {
     }
 }
 
-impl Default for RawResultStorage {
-    fn default() -> Self {
-        with_schema_defaults()
-    }
-}
-
 object! {
-    #[derive(Default)]
     Toleration {
         /// The taint's key.
         key: String,
@@ -107,27 +93,23 @@ object! {
     }
 }
 
-pub(crate) fn with_schema_defaults<T: serde::de::DeserializeOwned>() -> T {
-    serde_json::from_str("{}").expect("every field has a default")
-}
-
-fn yes() -> bool {
+fn default_true() -> bool {
     true
 }
 
-fn three() -> i64 {
+fn default_three() -> i64 {
     3
 }
 
-fn half_an_hour() -> String {
+fn default_timeout() -> String {
     "30m".into()
 }
 
-fn one_gibibyte() -> String {
+fn default_size() -> String {
     "1Gi".into()
 }
 
-fn read_write_once() -> Vec<String> {
+fn default_access_modes() -> Vec<String> {
     vec!["ReadWriteOnce".into()]
 }
 

@@ -1,16 +1,16 @@
+//! The TailoredProfile resource.
+
 kind! {
     /// A profile with rules added or removed and variables set, or one built from nothing.
-    TailoredProfile in "tailoredprofiles" {
+    TailoredProfile in "tailoredprofiles" with TailoringStatus {
         /// The changes.
         spec: TailoringSpec,
         /// Whether they make a usable profile.
         status: TailoringStatus,
     }
 }
-with_status!(TailoredProfile, TailoringStatus);
 
 object! {
-    #[derive(Default)]
     TailoringSpec {
         /// The profile's title.
         #[schemars(pattern("^.+$"))]
@@ -38,7 +38,6 @@ impl TailoringSpec {
 }
 
 object! {
-    #[derive(Default)]
     RuleChoice {
         /// The rule's name.
         name: String [required],
@@ -56,7 +55,6 @@ impl RuleChoice {
 }
 
 object! {
-    #[derive(Default)]
     ValueChoice {
         /// The Variable's name.
         name: String [required],
@@ -68,7 +66,6 @@ object! {
 }
 
 object! {
-    #[derive(Default)]
     TailoringStatus {
         /// The XCCDF id of the tailored profile.
         id: String,
@@ -92,4 +89,4 @@ object! {
     }
 }
 
-words! { TailoringState { Pending = "PENDING", Ready = "READY", Error = "ERROR", } else Pending }
+string_enum! { TailoringState { Pending = "PENDING", Ready = "READY", Error = "ERROR", } else Pending }

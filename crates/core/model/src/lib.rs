@@ -20,3 +20,9 @@ pub use rule::{FixInfo, FixPart, RuleInfo, short_id};
 pub use target::{Target, TargetKind};
 pub use text::{clip, sha256};
 pub use verdict::{Severity, Verdict};
+
+/// Why a file that is fetched or computed for a scan is missing. Each rule that reads the file reports it.
+#[derive(Clone, Debug, PartialEq, serde::Serialize, serde::Deserialize, thiserror::Error)]
+#[serde(transparent)]
+#[error("{0}")]
+pub struct Unavailable(pub String);

@@ -32,7 +32,7 @@ impl ResultFiles {
         let mut files = Self { reader, scans: BTreeMap::new(), rules: HashMap::new(), title: None };
         for path in paths {
             let mut found = Vec::new();
-            gather(path, &mut found)?;
+            find_result_files(path, &mut found)?;
             ensure!(!found.is_empty(), "the folder {} holds no .xml or .json file", path.display());
             found.iter().try_for_each(|path| files.add(path, read_file(path)?))?;
         }
@@ -42,36 +42,39 @@ impl ResultFiles {
     fn add(&mut self, path: &Path, bytes: Vec<u8>) -> anyhow::Result<()> {
         let name = path.display().to_string();
         let start = encoding_rs::UTF_8.decode(&bytes[..bytes.len().min(4096)]).0;
-        let reports = match start.trim_start().starts_with('{') {
-            true => self
-                .parse_json(&encoding_rs::UTF_8.decode(&bytes).0)
-                .with_context(|| format!("cannot read {name}"))?,
-            false => self.reader.read(stanchion_scap::parse_document(&name, bytes)?.root())?,
-        };
-        reports
-            .into_iter()
-            .for_each(|report| self.add_scan(Scan::new(Scan::name_for(&report), vec![report])));
+        if start.trim_start().starts_with('{') {
+            let text = encoding_rs::UTF_8.decode(&bytes).0;
+            return self.add_json(&text).with_context(|| format!("cannot read {name}"));
+        }
+        for report in self.reader.read(stanchion_scap::parse_document(&name, bytes)?.root())? {
+            self.add_report(report);
+        }
         Ok(())
     }
 
-    /// A scan's JSON is returned; that of `report` is added as it stands.
-    fn parse_json(&mut self, text: &str) -> anyhow::Result<Vec<Report>> {
+    fn add_report(&mut self, report: Report) {
+        self.add_scan(Scan::new(Scan::name_for(&report), vec![report]));
+    }
+
+    /// Adds the output of `scan -o json` or `report -o json`.
+    fn add_json(&mut self, text: &str) -> anyhow::Result<()> {
         #[derive(serde::Deserialize)]
         #[serde(rename_all = "camelCase")]
-        struct Outline {
+        struct Header {
             schema_version: Option<u32>,
             scans: Option<serde::de::IgnoredAny>,
         }
-        let outline: Outline = serde_json::from_str(text)?;
-        let version = outline.schema_version.context("it is not from `scan -o json` or `report -o json`")?;
+        let header: Header = serde_json::from_str(text)?;
+        let version = header.schema_version.context("it is not from `scan -o json` or `report -o json`")?;
         ensure!(version == Report::SCHEMA_VERSION, "it has schemaVersion {version}; use a newer stanchion");
-        if outline.scans.is_none() {
-            return Ok(vec![serde_json::from_str(text)?]);
+        if header.scans.is_none() {
+            self.add_report(serde_json::from_str(text)?);
+            return Ok(());
         }
         let assessment: Assessment = serde_json::from_str(text)?;
         self.title = Some(assessment.title);
         assessment.scans.into_iter().for_each(|scan| self.add_scan(scan));
-        Ok(Vec::new())
+        Ok(())
     }
 
     fn add_scan(&mut self, mut scan: Scan) {
@@ -81,14 +84,14 @@ impl ResultFiles {
             Some(known) => {
                 known.reports.extend(scan.reports);
                 known.warnings.extend(scan.warnings);
-                // They were worked out for other runs than there now are.
+                // The history and changes no longer match the runs.
                 (known.history, known.changes) = (Vec::new(), None);
             }
             None => drop(self.scans.insert(scan.name.clone(), scan)),
         }
     }
 
-    /// A target's newest report is in the latest run, the one before that in the run before, and so on.
+    /// Groups each scan's reports into runs. A target's newest report goes in the latest run, and so on backwards.
     pub fn into_runs(mut self) -> Vec<Runs> {
         let split = |mut latest: Scan| {
             let shared_names = Target::shared_names(latest.reports.iter().map(|report| &report.target));
@@ -103,11 +106,10 @@ impl ResultFiles {
             }
             runs.iter_mut().for_each(|run| run.sort_by(|a, b| a.target.label().cmp(b.target.label())));
             latest.reports = runs.remove(0);
-            let keys: Vec<_> =
-                latest.reports.iter().map(|report| rules_key(&latest.name, Some(report))).collect();
-            keys.iter()
-                .filter_map(|key| self.rules.remove(key))
-                .for_each(|known| latest.merge_rules(known.rules));
+            let keys = latest.reports.iter().map(|report| rules_key(&latest.name, Some(report)));
+            for known in keys.filter_map(|key| self.rules.remove(&key)).collect::<Vec<_>>() {
+                latest.merge_rules(known.rules);
+            }
             Runs { latest, earlier: Box::new(runs.into_iter().rev()) }
         };
         self.scans.into_values().map(split).collect()
@@ -123,13 +125,15 @@ impl ResultFiles {
     }
 }
 
+/// Identifies a scan together with the version of its content and tailoring.
 fn rules_key(scan: &str, report: Option<&Report>) -> (String, [Option<String>; 2]) {
-    let digests = report.map(|it| [it.content.digest.clone(), it.content.tailoring_digest.clone()]);
+    let content = report.map(|report| &report.content);
+    let digests = content.map(|content| [content.digest.clone(), content.tailoring_digest.clone()]);
     (scan.into(), digests.unwrap_or_default())
 }
 
-/// Links to folders are not followed below the first.
-fn gather(path: &Path, found: &mut Vec<PathBuf>) -> anyhow::Result<()> {
+/// Adds a file, or the result files below a folder, to `found`. Links to folders inside it are not followed.
+fn find_result_files(path: &Path, found: &mut Vec<PathBuf>) -> anyhow::Result<()> {
     if !path.is_dir() {
         found.push(path.into());
         return Ok(());
@@ -139,10 +143,10 @@ fn gather(path: &Path, found: &mut Vec<PathBuf>) -> anyhow::Result<()> {
     entries.sort_by_key(|entry| entry.file_name());
     for entry in entries {
         let path = entry.path();
-        let is_result =
-            path.extension().is_some_and(|it| EXTENSIONS.iter().any(|known| it.eq_ignore_ascii_case(known)));
+        let extension = path.extension().unwrap_or_default();
+        let is_result = EXTENSIONS.iter().any(|known| extension.eq_ignore_ascii_case(known));
         if entry.file_type()?.is_dir() || is_result && path.is_file() {
-            gather(&path, found)?;
+            find_result_files(&path, found)?;
         }
     }
     Ok(())
@@ -153,11 +157,7 @@ pub fn read_file(path: &Path) -> anyhow::Result<Vec<u8>> {
     let mut bytes = Vec::new();
     let read = File::open(path).and_then(|file| file.take(MAX_BYTES + 1).read_to_end(&mut bytes));
     let size = read.with_context(|| format!("cannot read {}", path.display()))?;
-    ensure!(
-        size as u64 <= MAX_BYTES,
-        "{} is larger than the limit of {} MiB",
-        path.display(),
-        MAX_BYTES >> 20
-    );
+    let limit = MAX_BYTES >> 20;
+    ensure!(size as u64 <= MAX_BYTES, "{} is larger than the limit of {limit} MiB", path.display());
     Ok(bytes)
 }

@@ -7,7 +7,7 @@ use stanchion_model::{Evidence, Finding};
 pub fn add_explanation(finding: &mut Finding, lines: impl IntoIterator<Item = impl AsRef<str>>) {
     let mut others = Vec::new();
     for line in lines {
-        match evidence(line.as_ref()) {
+        match parse_evidence(line.as_ref()) {
             Some(evidence) => finding.evidence.push(evidence),
             None => others.push(line.as_ref().trim().to_owned()),
         }
@@ -15,7 +15,7 @@ pub fn add_explanation(finding: &mut Finding, lines: impl IntoIterator<Item = im
     finding.reason = Some(others.join("\n")).filter(|reason| !reason.is_empty());
 }
 
-fn evidence(line: &str) -> Option<Evidence> {
+fn parse_evidence(line: &str) -> Option<Evidence> {
     let (subject, rest) = line.split_once(": expected ")?;
     let (expected, seen) = rest.split_once(", saw ")?;
     Some(Evidence {
@@ -35,8 +35,8 @@ mod tests {
         for seen in [vec![], vec!["/a: b, saw c".to_owned(), "d".into()]] {
             let written =
                 Evidence { subject: "/a".into(), expected: "none".into(), seen, ..Evidence::default() };
-            assert_eq!(evidence(&written.to_string()).unwrap().to_string(), written.to_string());
+            assert_eq!(parse_evidence(&written.to_string()).unwrap().to_string(), written.to_string());
         }
-        assert_eq!(evidence("/a: cannot read it"), None);
+        assert_eq!(parse_evidence("/a: cannot read it"), None);
     }
 }

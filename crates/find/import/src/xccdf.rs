@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 
 use anyhow::{Context, ensure};
+use itertools::Itertools;
 use jiff::Timestamp;
 use stanchion_model::{ContentSource, Finding, Report, RuleInfo, Severity, Target, TargetKind, Verdict};
 use stanchion_scap::{Benchmark, Content, EVIDENCE_NAMESPACE, Element, Profile, TARGET_ID_FACT, short_id};
@@ -26,7 +27,7 @@ impl ResultReader {
         Self { describe, content: None }
     }
 
-    /// A report for each `TestResult` of an ARF or of an XCCDF result file.
+    /// Makes a report for each `TestResult` of an ARF or of an XCCDF result file.
     pub fn read(&mut self, root: Element) -> anyhow::Result<Vec<Report>> {
         let (file, describe) = (root.document().name(), self.describe);
         let results = Self::results_in(root);
@@ -35,31 +36,31 @@ impl ResultReader {
             "{file} holds <{}> with no XCCDF results; give a file from --results-arf, --results or -o json",
             root.name()
         );
-        let requested: Vec<_> = parts(root, "report-requests").collect();
-        let is_content = |it: &&Element| matches!(it.name(), "data-stream-collection" | "Benchmark");
-        let content = match requested.iter().chain([&root]).find(is_content) {
-            Some(element) => Some(self.open(*element)?),
-            None => None,
-        };
+        let requested: Vec<_> = arf_documents(root, "report-requests").collect();
+        let is_content = |part: &&Element| matches!(part.name(), "data-stream-collection" | "Benchmark");
+        let content = requested.iter().chain([&root]).find(is_content);
+        let content = content.map(|element| self.load_content(*element)).transpose()?;
         let benchmark = content.map(|(_, content)| content.benchmark()).transpose()?.flatten();
-        let inside = requested.iter().flat_map(|it| it.children()).filter_map(|it| it.child("Tailoring"));
+        let components = requested.iter().flat_map(|part| part.children());
+        let embedded = components.filter_map(|component| component.child("Tailoring"));
         let file = ResultFile {
             describe,
             content: content.map(|(_, content)| content).zip(benchmark.as_ref()),
             // A benchmark that holds its own results has no digest that another file would share.
             digest: content.filter(|_| root.name() != "Benchmark").map(|(digest, _)| digest.clone()),
-            tailoring: requested.iter().copied().find(|it| it.name() == "Tailoring").or({ inside }.next()),
-            oval: OvalResults::of(parts(root, "reports")),
+            tailoring: requested.iter().copied().chain(embedded).find(|part| part.name() == "Tailoring"),
+            oval: OvalResults::of(arf_documents(root, "reports")),
         };
         results.into_iter().map(|result| file.report(result)).collect()
     }
 
     pub fn results_in(root: Element) -> Vec<Element> {
-        let places = parts(root, "reports").chain(root.children()).chain([root]);
+        let places = arf_documents(root, "reports").chain(root.children()).chain([root]);
         places.filter(|element| element.name() == "TestResult").collect()
     }
 
-    fn open(&mut self, element: Element) -> anyhow::Result<&(String, Content)> {
+    /// Parses embedded content, unless it is the same as the last file's.
+    fn load_content(&mut self, element: Element) -> anyhow::Result<&(String, Content)> {
         let digest = stanchion_model::sha256(element.source().as_bytes());
         let content = match self.content.take().filter(|(known, _)| *known == digest) {
             Some(known) => known,
@@ -74,7 +75,7 @@ impl ResultReader {
 }
 
 /// The documents in one of an ARF's lists.
-fn parts<'d>(root: Element<'d>, list: &'static str) -> impl Iterator<Item = Element<'d>> {
+fn arf_documents<'d>(root: Element<'d>, list: &'static str) -> impl Iterator<Item = Element<'d>> {
     let members = root.named(list).flat_map(Element::children);
     members.filter_map(|member| member.child("content")?.children().next())
 }
@@ -89,56 +90,56 @@ struct ResultFile<'f> {
 
 impl ResultFile<'_> {
     fn report(&self, result: Element) -> anyhow::Result<Report> {
-        let file = result.document().name();
-        let mut findings = Vec::new();
-        for rule_result in result.named("rule-result") {
-            findings.extend(self.finding(rule_result)?);
-        }
-        let finished = time(result, "end-time")?;
+        let findings = result.named("rule-result").map(|rule_result| self.finding(rule_result));
+        let findings: Vec<_> = findings.flatten_ok().try_collect()?;
+        let finished = parse_time(result, "end-time")?;
         let is_default =
-            |score: &Element| score.attribute("system").is_none_or(|it| it.ends_with(":default"));
+            |score: &Element| score.attribute("system").is_none_or(|system| system.ends_with(":default"));
         let counts = |finding: &Finding| finding.result == Verdict::Pass || finding.result.is_problem();
         let score =
-            result.named("score").find(is_default).and_then(|it| it.text().trim().parse::<f64>().ok());
+            result.named("score").find(is_default).and_then(|score| score.text().trim().parse::<f64>().ok());
         let values = result
             .named("set-value")
             .filter_map(|set| Some((short_id(set.attribute("idref")?).into(), set.text().into_owned())))
             .collect();
-        let target = result.child("target").map(|it| it.text().trim().to_owned()).filter(|it| !it.is_empty());
+        let name = result.child("target").map(|target| target.text().trim().to_owned());
+        let name = name.filter(|name| !name.is_empty()).unwrap_or_else(|| result.document().name().into());
         let scanner = result.attribute("test-system").unwrap_or("unknown");
         let product = scanner.splitn(4, ':').nth(3).unwrap_or(scanner).replace(':', " ");
-        let target = Target::new(TargetKind::Host, target.unwrap_or_else(|| file.into()), target_id(result));
-        let started = result.attribute("start-time").map_or(Ok(finished), |_| time(result, "start-time"))?;
+        let target = Target::new(TargetKind::Host, name, target_id(result));
+        let started =
+            result.attribute("start-time").map_or(Ok(finished), |_| parse_time(result, "start-time"))?;
         let describe = |(content, benchmark)| (self.describe)(content, benchmark, &values, &findings);
         Ok(Report {
             scanner_version: product.trim_start_matches("stanchion ").into(),
             score: score.filter(|score| score.is_finite() && findings.iter().any(counts)),
             rules: self.content.map(describe).unwrap_or_default(),
-            ..Report::new(target, self.source(result), started..finished, findings)
+            ..Report::new(target, self.content_source(result), started..finished, findings)
         })
     }
 
-    fn source(&self, result: Element) -> ContentSource {
+    fn content_source(&self, result: Element) -> ContentSource {
         let benchmark = self.content.map(|(_, benchmark)| benchmark);
         let attribute = |child, name| result.child(child)?.attribute(name).map(str::to_owned);
         let profile = attribute("profile", "idref");
         let tailored = self.tailoring.into_iter().flat_map(Profile::all_in);
         let mut profiles = tailored.chain(benchmark.into_iter().flat_map(Benchmark::profiles));
         let embedded = self.content.and_then(|(content, _)| content.root().attribute("id"));
-        let tailoring = self.tailoring.map(|it| it.attribute("id").unwrap_or("embedded").to_owned());
+        let tailoring = self.tailoring.map(|root| root.attribute("id").unwrap_or("embedded").to_owned());
         ContentSource {
             file: embedded.map(str::to_owned).or(attribute("benchmark", "href")).unwrap_or_default(),
-            benchmark: benchmark.map(|it| it.id().to_owned()).or(attribute("benchmark", "id")),
+            benchmark: benchmark.map(|benchmark| benchmark.id().to_owned()).or(attribute("benchmark", "id")),
             version: benchmark.map(Benchmark::version).or(result.attribute("version").map(Into::into)),
             title: benchmark.map(Benchmark::title),
             digest: self.digest.clone(),
-            profile_title: profiles.find(|it| Some(it.id) == profile.as_deref()).map(Profile::title),
+            profile_title: profiles.find(|known| Some(known.id) == profile.as_deref()).map(Profile::title),
             profile,
             tailoring_file: attribute("tailoring-file", "href").or(tailoring),
-            tailoring_digest: self.tailoring.map(|it| stanchion_model::sha256(it.source().as_bytes())),
+            tailoring_digest: self.tailoring.map(|root| stanchion_model::sha256(root.source().as_bytes())),
         }
     }
 
+    /// Converts a `rule-result`, unless its rule is hidden or was not selected.
     fn finding(&self, element: Element) -> anyhow::Result<Option<Finding>> {
         let id = element.required("idref")?;
         let word = element.child("result").map(Element::text).unwrap_or_default();
@@ -158,10 +159,7 @@ impl ResultFile<'_> {
         let mut finding = Finding {
             title: rule.map(|rule| rule.title()).unwrap_or_default(),
             severity: stated.or(rule.map(|rule| rule.severity())).unwrap_or_default(),
-            check: reference
-                .filter(|_| is_part)
-                .and_then(|reference| reference.attribute("name"))
-                .map(Into::into),
+            check: reference.filter(|_| is_part).and_then(|part| part.attribute("name")).map(Into::into),
             ..Finding::new(id, result)
         };
         let mut metadata = element.named("metadata").flat_map(Element::children);
@@ -174,13 +172,13 @@ impl ResultFile<'_> {
         let others = &messages[..messages.len().saturating_sub(finding.evidence.len())];
         add_explanation(&mut finding, others);
         if result.is_problem() && finding.evidence.is_empty() && finding.reason.is_none() {
-            finding.evidence = reference.map(|it| self.oval.evidence(it)).unwrap_or_default();
+            finding.evidence = reference.map(|reference| self.oval.evidence(reference)).unwrap_or_default();
         }
         Ok(Some(finding))
     }
 }
 
-/// Other scanners give no id, but they list the machine's network addresses.
+/// Reads the target's id. Other scanners give none, so their first MAC address is used.
 fn target_id(result: Element) -> Option<String> {
     let facts = |name: &'static str| {
         let all = result.named("target-facts").flat_map(Element::children);
@@ -190,8 +188,8 @@ fn target_id(result: Element) -> Option<String> {
     facts(TARGET_ID_FACT).next().or_else(|| Some(format!("mac:{}", addresses.next()?.to_lowercase())))
 }
 
-/// A time without a zone is taken as UTC.
-fn time(result: Element, name: &str) -> anyhow::Result<Timestamp> {
+/// Parses a time attribute. A time without a zone is taken as UTC.
+fn parse_time(result: Element, name: &str) -> anyhow::Result<Timestamp> {
     let text = result.required(name)?.trim();
     let time = text.parse().or_else(|_| format!("{text}Z").parse());
     time.with_context(|| result.error(format!("{name}=\"{text}\" is not a time")).to_string())

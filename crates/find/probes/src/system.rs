@@ -6,12 +6,13 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 
+use stanchion_model::Unavailable;
+
 use crate::error::{ProbeError, Result};
 use crate::files::Root;
 
-/// Files that exist only for a scan, by absolute path. An `Err` says why one could not be had, and
-/// makes an error of every rule that reads it.
-pub type SuppliedFiles = BTreeMap<String, Result<String, String>>;
+/// Files that exist only for a scan, by absolute path.
+pub type SuppliedFiles = BTreeMap<String, Result<String, Unavailable>>;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Kind {
@@ -66,7 +67,7 @@ impl System {
     pub fn with_effective_settings(self, paths: impl IntoIterator<Item = impl AsRef<str>>) -> Self {
         let file = |path: &str| {
             let text = crate::effective::file(&self.root, path)?;
-            Some((path.to_owned(), text.map_err(|error| error.to_string())))
+            Some((path.to_owned(), text.map_err(|error| Unavailable(error.to_string()))))
         };
         let files = paths.into_iter().filter_map(|path| file(path.as_ref())).collect();
         self.with_files(files)
@@ -79,7 +80,7 @@ impl System {
         }
         // Content joins its paths from variables, which leaves stray slashes.
         let file = self.supplied.get(path.components().collect::<PathBuf>().to_str()?)?;
-        Some(file.as_deref().map_err(|cause| ProbeError::Read(cause.clone())))
+        Some(file.as_deref().map_err(|cause| ProbeError::Read(cause.to_string())))
     }
 
     /// Fails unless the scanner's kernel is also the system's.

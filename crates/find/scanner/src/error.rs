@@ -16,9 +16,9 @@ pub enum ScanError {
     #[error("the rule {rule} needs a value; give it as --set {variable}=VALUE")]
     UnsetVariable { rule: String, variable: String },
     #[error("the rule {0}")]
-    CompileRule(String, #[source] Box<dyn std::error::Error + Send + Sync>),
+    CompileRule(String, #[source] stanchion_rules::CompileError),
     #[error(transparent)]
-    TranslateNodeRules(Box<dyn std::error::Error + Send + Sync>),
+    TranslateNodeRules(anyhow::Error),
     #[error("the scan was stopped")]
     Stopped,
 }

@@ -20,13 +20,12 @@ impl ObjectRules<'_> {
     /// Checks that every rule compiles. In a scan, a rule that does not is an `error` and the others still run.
     pub fn validate(&self) -> Result<(), ScanError> {
         for rule in &self.rules {
-            if let Some(variable) =
-                rule.variable_names().into_iter().find(|name| !self.values.contains_key(name))
-            {
+            let mut variables = rule.variable_names().into_iter();
+            if let Some(variable) = variables.find(|name| !self.values.contains_key(name)) {
                 return Err(ScanError::UnsetVariable { rule: rule.id.clone(), variable });
             }
             Compiled::new(rule, self.values)
-                .map_err(|error| ScanError::CompileRule(rule.id.clone(), error.into()))?;
+                .map_err(|error| ScanError::CompileRule(rule.id.clone(), error))?;
         }
         Ok(())
     }

@@ -11,7 +11,7 @@ use crate::ScanError;
 /// Translates the chosen node rules of a set into SCAP content, which messages call `name`.
 pub fn node_content(name: &str, chosen: &[&Rule], set: &RuleSet) -> Result<Content, ScanError> {
     let xml = stanchion_rules::data_stream(chosen, &set.rules, &set.profiles, &set.version);
-    Ok(Content::from_bytes(name, xml.map_err(|error| ScanError::TranslateNodeRules(error.into()))?.into())?)
+    Ok(Content::from_bytes(name, xml.map_err(ScanError::TranslateNodeRules)?.into())?)
 }
 
 /// Adds to a report the version and digest of the set that its rules came from, and their descriptions.

@@ -57,17 +57,13 @@ impl SystemScan<'_, '_> {
 
         let mut known: Vec<&str> = findings.iter().map(|finding| finding.id.as_str()).collect();
         known.extend(rule_set.into_iter().flat_map(|set| set.names()));
-        for rule in plan.benchmark().into_iter().flat_map(|benchmark| benchmark.items(ItemKind::Rule)) {
-            known.push(rule.id());
-        }
+        let rules = plan.benchmark().into_iter().flat_map(|benchmark| benchmark.items(ItemKind::Rule));
+        known.extend(rules.map(|rule| -> &str { rule.id() }));
+        let warnings =
+            [self.warnings.clone(), exceptions.for_unknown_rules(known), exceptions.lapsed(&findings)];
         Report {
             score: scan.score(),
-            warnings: [
-                self.warnings.clone(),
-                exceptions.for_unknown_rules(known),
-                exceptions.lapsed(&findings),
-            ]
-            .concat(),
+            warnings: warnings.concat(),
             ..Report::new(target.clone(), plan.source(), scan.started()..scan.finished(), findings)
         }
     }

@@ -50,10 +50,8 @@ impl SystemTarget {
         supplied: SuppliedFiles,
     ) -> Result<Self, ScanError> {
         let opened = if is_live { System::node(root) } else { System::root(root) };
-        Ok(Self::known_as(
-            target,
-            opened.map_err(|error| ScanError::OpenRoot(root.into(), error))?.with_files(supplied),
-        ))
+        let system = opened.map_err(|error| ScanError::OpenRoot(root.into(), error))?;
+        Ok(Self::with_identity(target, system.with_files(supplied)))
     }
 
     /// Makes a target of the API resources that were fetched from a cluster.
@@ -62,20 +60,19 @@ impl SystemTarget {
         resources: SuppliedFiles,
         warnings: impl IntoIterator<Item = String>,
     ) -> Self {
-        Self { warnings: Vec::from_iter(warnings), ..Self::known_as(target, System::of_files(resources)) }
+        Self {
+            warnings: Vec::from_iter(warnings),
+            ..Self::with_identity(target, System::of_files(resources))
+        }
     }
 
     /// Takes the name that the user chose, if there is one.
     pub fn renamed(self, name: Option<String>) -> Self {
-        match name {
-            Some(name) => {
-                Self { warnings: self.warnings, ..Self::known_as(self.target.renamed(name), self.system) }
-            }
-            None => self,
-        }
+        let Some(name) = name else { return self };
+        Self { warnings: self.warnings, ..Self::with_identity(self.target.renamed(name), self.system) }
     }
 
-    fn known_as(target: Target, system: System) -> Self {
+    fn with_identity(target: Target, system: System) -> Self {
         let info = SystemInfo {
             host_name: target.name.clone(),
             id: target.id.clone(),
@@ -85,7 +82,7 @@ impl SystemTarget {
     }
 }
 
-/// Identifies manifests by where they are. Nothing says whose standard input it was, so each run's is its own.
+/// Makes the target for manifests, identified by their paths. Standard input gets a new id on each run.
 pub fn manifests_target(paths: &[PathBuf]) -> Target {
     let place = |path: &PathBuf| match path.canonicalize() {
         Ok(real) if path.as_os_str() != "-" => real.display().to_string(),

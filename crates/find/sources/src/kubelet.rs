@@ -1,14 +1,13 @@
-//! Kubelets' live configuration, in each place where content of some age expects it.
+//! Fetches kubelets' live configuration, for each path where some version of the content expects it.
 
 use futures::StreamExt;
 use serde_json::{Value, json};
+use stanchion_model::Unavailable;
 use stanchion_probes::{SuppliedFiles, yaml_alternatives};
 
-use crate::api::{Api, Failure, items};
-use crate::fetch::REQUESTS_AT_ONCE;
-use crate::{Fetched, Needs};
+use crate::api::{Api, CONCURRENT_REQUESTS, list_items};
 
-pub(crate) const NODE_PATHS: [&str; 2] = [
+pub const KUBELET_CONFIG_PATHS: [&str; 2] = [
     "/etc/kubernetes/compliance-operator/kubeletconfig/openscap-kubeletconfig",
     "/tmp/runtime/openscap-kubeletconfig",
 ];
@@ -17,82 +16,56 @@ pub fn configz_path(node: &str) -> String {
     format!("/api/v1/nodes/{node}/proxy/configz")
 }
 
-/// What to lay over a node's root for its scan, given the reply from its kubelet's `/configz`.
-pub fn node_files(configz: Result<String, String>) -> SuppliedFiles {
-    NODE_PATHS.into_iter().map(|path| (path.to_owned(), configz.clone())).collect()
+/// Makes the files to lay over a node's root from the reply of its kubelet's `/configz`.
+pub fn node_files(configz: Result<String, Unavailable>) -> SuppliedFiles {
+    KUBELET_CONFIG_PATHS.into_iter().map(|path| (path.to_owned(), configz.clone())).collect()
 }
 
-struct Node {
+pub(crate) struct Node {
     labels: Value,
-    config: Result<Value, String>,
+    config: Result<Value, Unavailable>,
 }
 
-/// Adds the files for roles to `below_root`, and gives those that have paths of their own.
-pub(crate) async fn fetch(api: &Api, needs: &Needs, below_root: &mut Fetched) -> SuppliedFiles {
-    if needs.kubelet_roles.is_empty() && !needs.kubelet_of_all_nodes {
-        return SuppliedFiles::new();
+/// Writes a YAML document for each distinct configuration among the nodes of a role, or among all nodes. Keeping
+/// only the values on which the nodes agree would pass a rule that forbids one node's value.
+pub(crate) fn config_file(
+    nodes: &Result<Vec<Node>, Unavailable>,
+    role: Option<&str>,
+) -> Result<String, Unavailable> {
+    let label = role.map(|role| format!("node-role.kubernetes.io/{role}"));
+    let has_role = |node: &&Node| label.as_ref().is_none_or(|label| node.labels.get(label).is_some());
+    let nodes = nodes.as_ref().map_err(Clone::clone)?.iter().filter(has_role);
+    let mut configs = nodes.map(|node| node.config.clone()).collect::<Result<Vec<_>, _>>()?;
+    if configs.is_empty() {
+        let role = role.map(|role| format!("{role} ")).unwrap_or_default();
+        return Err(Unavailable(format!("there is no {role}node to ask for its kubelet configuration")));
     }
-    let nodes = nodes(api).await;
-    let configs_of = |role: Option<&str>| {
-        let has_role = |node: &&Node| {
-            role.is_none_or(|role| node.labels.get(format!("node-role.kubernetes.io/{role}")).is_some())
-        };
-        let configs = nodes.as_ref()?.iter().filter(has_role).map(|node| node.config.clone());
-        let none = || {
-            format!(
-                "there is no {}node to ask for its kubelet configuration",
-                role.map(|r| format!("{r} ")).unwrap_or_default()
-            )
-        };
-        Some(distinct(configs.collect::<Result<_, _>>()?)).filter(|all| !all.is_empty()).ok_or_else(none)
-    };
-    // Keeping only the values on which the nodes agree would pass a rule that forbids one node's value.
-    let documents = |configs: Vec<Value>, shape: fn(Value) -> Value| {
-        yaml_alternatives(configs.into_iter().map(|config| shape(config).to_string()))
-    };
-    for role in &needs.kubelet_roles {
-        below_root.add(
-            format!("/kubeletconfig/role/{role}"),
-            configs_of(Some(role)).map(|all| documents(all, with_kind)),
-        );
-    }
-    match needs.kubelet_of_all_nodes {
-        true => {
-            node_files(configs_of(None).map(|all| documents(all, |config| json!({"kubeletconfig": config}))))
-        }
-        false => SuppliedFiles::new(),
-    }
+    configs.sort_by_cached_key(Value::to_string);
+    configs.dedup();
+    let document = |config| if role.is_some() { with_kind(config) } else { json!({"kubeletconfig": config}) };
+    Ok(yaml_alternatives(configs.into_iter().map(|config| document(config).to_string())))
 }
 
-async fn nodes(api: &Api) -> Result<Vec<Node>, String> {
+/// Lists the nodes, and asks each one's kubelet for its configuration.
+pub(crate) async fn fetch_nodes(api: &Api) -> Result<Vec<Node>, Unavailable> {
     let get = async |uri: &str| {
-        api.get(uri).await.map_err(|failure| match failure {
-            Failure::NotFound => format!("cannot fetch {uri}: not found"),
-            Failure::Other(problem) => problem,
-        })
+        api.get(uri).await?.ok_or_else(|| Unavailable(format!("cannot fetch {uri}: not found")))
     };
     let mut list = get("/api/v1/nodes").await?;
     let ask = |mut node: Value| async move {
         let name = node["metadata"]["name"].as_str().unwrap_or_default();
-        let reply = get(&configz_path(name)).await;
-        let missing = || format!("the kubelet of {name} gave no configuration");
-        let config = reply.and_then(|mut reply| {
-            reply.get_mut("kubeletconfig").filter(|c| c.is_object()).map(Value::take).ok_or_else(missing)
+        let config = get(&configz_path(name)).await.and_then(|reply| match &reply["kubeletconfig"] {
+            config @ Value::Object(_) => Ok(config.clone()),
+            _ => Err(Unavailable(format!("the kubelet of {name} gave no configuration"))),
         });
         Node { labels: node.pointer_mut("/metadata/labels").map(Value::take).unwrap_or_default(), config }
     };
-    let listed = items(&mut list).map(std::mem::take).unwrap_or_default();
-    Ok(futures::stream::iter(listed).map(ask).buffered(REQUESTS_AT_ONCE).collect().await)
+    let listed = list_items(&mut list).map(std::mem::take).unwrap_or_default();
+    Ok(futures::stream::iter(listed).map(ask).buffered(CONCURRENT_REQUESTS).collect().await)
 }
 
 fn with_kind(mut config: Value) -> Value {
     config["kind"] = "KubeletConfiguration".into();
     config["apiVersion"] = "kubelet.config.k8s.io/v1beta1".into();
     config
-}
-
-fn distinct(mut configs: Vec<Value>) -> Vec<Value> {
-    configs.sort_by_cached_key(Value::to_string);
-    configs.dedup();
-    configs
 }

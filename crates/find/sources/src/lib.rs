@@ -15,6 +15,6 @@ mod objects;
 
 pub use api::Api;
 pub use fetch::Fetched;
-pub use kubelet::{configz_path, node_files};
+pub use kubelet::{KUBELET_CONFIG_PATHS, configz_path, node_files};
 pub use needs::Needs;
 pub use objects::Objects;

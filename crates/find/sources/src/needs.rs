@@ -3,14 +3,15 @@
 use std::collections::BTreeMap;
 
 use gotmpl::{Template, ToValue};
+use stanchion_model::Unavailable;
 use stanchion_scap::{Element, Item, ItemKind, Piece, Plan};
 
 use crate::kubelet;
 
-/// Where platform checks look, wherever the value `ocp_data_root` sends the rules.
+/// Applicability checks always look here, even if the value `ocp_data_root` moves the rules elsewhere.
 const DATA_ROOT: &str = "/kubernetes-api-resources";
 /// Content reads these without any rule asking for them.
-const IMPLIED: [&str; 5] = [
+const IMPLIED_URIS: [&str; 5] = [
     "/version",
     "/api/v1/nodes",
     "/apis/config.openshift.io/v1/clusteroperators/openshift-apiserver",
@@ -23,24 +24,25 @@ const MAX_TEMPLATE_LOOPS: u64 = 10_000;
 #[derive(Clone, Debug, Default)]
 pub struct Needs {
     /// By path below the data root. An `Err` is a template that could not be filled in.
-    pub(crate) files: BTreeMap<String, Result<Source, String>>,
+    pub(crate) files: BTreeMap<String, Result<Source, Unavailable>>,
     pub(crate) roots: Vec<String>,
     /// Roles whose nodes' kubelet configuration is wanted.
     pub(crate) kubelet_roles: Vec<String>,
     pub(crate) kubelet_of_all_nodes: bool,
 }
 
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, Default)]
 pub(crate) struct Source {
     pub uri: String,
     pub filter: Option<String>,
     /// Its absence is expected, and not worth a warning.
     pub optional: bool,
-    /// It is for platforms, which tell kinds of cluster apart by whether the file is there at all.
+    /// Platform checks read it. They tell kinds of cluster apart by whether the file exists.
     pub for_platforms: bool,
 }
 
 impl Needs {
+    /// Works out which resources the rules of a plan read.
     pub fn of(plan: &Plan) -> Self {
         let values = plan.values();
         let stated = plan.stated_paths();
@@ -48,17 +50,13 @@ impl Needs {
         let data = values.to_value();
         let mut needs = Self::default();
         for rule in plan.rules() {
-            needs.files.extend(declared_by(rule, &data));
+            needs.files.extend(declared_files(rule, &data));
         }
         // Platforms read files that only some unselected rule declares, such as the version.
         let others = plan.benchmark().into_iter().flat_map(|benchmark| benchmark.items(ItemKind::Rule));
-        let implied = IMPLIED.map(|uri| {
-            (
-                uri.to_owned(),
-                Ok(Source { uri: uri.to_owned(), filter: None, optional: false, for_platforms: false }),
-            )
-        });
-        for (file, source) in others.flat_map(|rule| declared_by(rule, &data)).chain(implied) {
+        let implied =
+            IMPLIED_URIS.map(|uri| (uri.into(), Ok(Source { uri: uri.into(), ..Source::default() })));
+        for (file, source) in others.flat_map(|rule| declared_files(rule, &data)).chain(implied) {
             if is_read(&file) {
                 needs.files.entry(file).or_insert(source);
             }
@@ -69,22 +67,19 @@ impl Needs {
             let roles = values.iter().filter(|(id, _)| id.starts_with("var_role_"));
             needs.kubelet_roles = roles.map(|(_, role)| role.clone()).collect();
         }
-        needs.kubelet_of_all_nodes = kubelet::NODE_PATHS.iter().any(|path| stated.contains(*path));
+        needs.kubelet_of_all_nodes = kubelet::KUBELET_CONFIG_PATHS.iter().any(|path| stated.contains(*path));
         needs
     }
 }
 
 /// The files that a rule declares, each with its source.
-fn declared_by(rule: Item, values: &gotmpl::Value) -> Vec<(String, Result<Source, String>)> {
+fn declared_files(rule: Item, values: &gotmpl::Value) -> Vec<(String, Result<Source, Unavailable>)> {
     let optional = rule.marked("ocp-suppress-warning").next().is_some();
     let render = |element: Element| {
-        // A dump location begins with a `<sub>` for the data root, which is added later.
-        let own = element
-            .content()
-            .filter_map(|piece| if let Piece::Text(text) = piece { Some(text) } else { None });
-        let text: String = own.collect();
+        let text = own_text(element);
         let template = Template::new("").max_range_iters(MAX_TEMPLATE_LOOPS).parse(text.trim());
-        template.and_then(|template| template.execute_to_string(values)).map_err(|error| (text, error))
+        let rendered = template.and_then(|template| template.execute_to_string(values));
+        rendered.map_err(|error| Unavailable(format!("cannot fill in the template {text}: {error}")))
     };
     let declare = |endpoint: Element| {
         let partner = |class, prefix: &str| {
@@ -94,15 +89,16 @@ fn declared_by(rule: Item, values: &gotmpl::Value) -> Vec<(String, Result<Source
         let filter = partner("ocp-api-filter", "filter-");
         let location = filter.and(partner("ocp-dump-location", "dump-")).unwrap_or(endpoint);
         let source = render(endpoint).and_then(|uri| {
-            Ok(Source {
-                uri,
-                filter: filter.map(render).transpose()?,
-                optional,
-                for_platforms: rule.is_hidden(),
-            })
+            let filter = filter.map(render).transpose()?;
+            Ok(Source { uri, filter, optional, for_platforms: rule.is_hidden() })
         });
-        let file = render(location).unwrap_or_else(|(text, _)| text);
-        (file, source.map_err(|(text, error)| format!("cannot fill in the template {text}: {error}")))
+        (render(location).unwrap_or_else(|_| own_text(location)), source)
     };
     rule.marked("ocp-api-endpoint").map(declare).collect()
+}
+
+/// Returns the text outside child elements. This drops the `<sub>` for the data root, which is added later.
+fn own_text(element: Element) -> String {
+    let text = |piece| if let Piece::Text(text) = piece { Some(text) } else { None };
+    element.content().filter_map(text).collect()
 }

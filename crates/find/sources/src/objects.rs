@@ -10,18 +10,18 @@ use stanchion_client::Pager;
 use stanchion_rules::{ListError, Object, Resource, Source, Value, resembles, resembles_group};
 use tokio::runtime::Handle;
 
-use crate::api::{Api, check_uri};
-use crate::fetch::REQUESTS_AT_ONCE;
+use crate::api::RequestError::{self, Failed};
+use crate::api::{Api, CONCURRENT_REQUESTS, check_uri};
 
 /// A page is in memory twice, as text and as values.
 const PAGE_SIZE: usize = 100;
 
-/// It blocks, so use it on a thread that the runtime does not need.
+/// Reads a cluster's objects for CEL rules. It blocks, so use it on a thread outside the runtime.
 pub struct Objects {
     api: Api,
     runtime: Handle,
     stopped: Arc<AtomicBool>,
-    /// Kept from the list of nodes, if a rule has had that read.
+    /// The nodes' names, once a rule has listed the nodes.
     nodes: Option<Vec<String>>,
 }
 
@@ -35,11 +35,8 @@ struct Page {
     items: Option<Vec<Value>>,
 }
 
-/// With the HTTP status, if there was an answer.
-type Refusal = (Option<u16>, String);
-
 impl Objects {
-    /// To be called inside a runtime.
+    /// Makes a source that sends its requests on the current tokio runtime.
     pub fn new(api: Api) -> Self {
         Self { api, runtime: Handle::current(), stopped: Arc::default(), nodes: None }
     }
@@ -49,34 +46,34 @@ impl Objects {
         Self { stopped, ..self }
     }
 
-    async fn get<T: DeserializeOwned>(&self, uri: &str) -> Result<T, Refusal> {
+    async fn get<T: DeserializeOwned>(&self, uri: &str) -> Result<T, RequestError> {
         if self.stopped.load(Ordering::Relaxed) {
-            return Err((None, "the scan was stopped".into()));
+            return Err(RequestError::other("the scan was stopped"));
         }
-        serde_json::from_str(&self.api.text(uri).await?)
-            .map_err(|_| (None, "the reply is not an object".into()))
+        let text = self.api.get_text(uri).await?;
+        serde_json::from_str(&text).map_err(|_| RequestError::other("the reply is not an object"))
     }
 
-    /// A discovery document, which is empty if there is none.
-    async fn discover(&self, path: &str) -> Result<Value, Refusal> {
+    /// Reads a discovery document, which is null if there is none.
+    async fn discover(&self, path: &str) -> Result<Value, RequestError> {
         match self.get(path).await {
-            Err((Some(404), _)) => Ok(Value::Null),
+            Err(Failed(Some(404), _)) => Ok(Value::Null),
             found => found,
         }
     }
 
-    /// What is wrong with a resource that was not found. A rule with a typo, or for a retired version,
-    /// must not pass for one that does not apply.
-    async fn mistake(&self, resource: &Resource) -> Result<Option<String>, Refusal> {
+    /// Says what is wrong with a resource that was not found, if it looks like a mistake. A rule with a typo, or for
+    /// a retired version, must not pass for one that does not apply.
+    async fn diagnose(&self, resource: &Resource) -> Result<Option<String>, RequestError> {
         let mut api_versions = Vec::new();
         if resource.group.is_empty() {
             api_versions.push("v1".to_owned());
         } else {
             for group in self.discover("/apis").await?.at(&["groups"]).items() {
                 if resembles_group(&resource.group.to_lowercase(), group.text_at(&["name"])) {
-                    let versions = group.at(&["versions"]).items().iter();
-                    api_versions
-                        .extend(versions.map(|version| version.text_at(&["groupVersion"]).to_owned()));
+                    for version in group.at(&["versions"]).items() {
+                        api_versions.push(version.text_at(&["groupVersion"]).to_owned());
+                    }
                 }
             }
         }
@@ -84,47 +81,44 @@ impl Objects {
         for api_version in api_versions {
             let root = if api_version.contains('/') { "apis" } else { "api" };
             let list = self.discover(&format!("/{root}/{api_version}")).await?;
-            served.extend(
-                list.at(&["resources"]).items().iter().map(|entry| (api_version.clone(), entry.clone())),
-            );
+            let entries = list.at(&["resources"]).items().iter();
+            served.extend(entries.map(|entry| (api_version.clone(), entry.clone())));
         }
-        Ok(mistake_among(resource, &served))
+        Ok(diagnose_among(resource, &served))
     }
 
-    fn list(&self, path: &str, visit: &mut dyn FnMut(&Object)) -> Result<(), Refusal> {
+    /// Visits every object of a list, one page at a time.
+    fn list(&self, path: &str, visit: &mut dyn FnMut(&Object)) -> Result<(), RequestError> {
         let mut pager = Pager::new(path, PAGE_SIZE);
         while let Some(uri) = pager.next_uri() {
             let page: Page = self.runtime.block_on(self.get(&uri))?;
             let kind: Value = page.kind.strip_suffix("List").unwrap_or(&page.kind).into();
             for item in page.items.into_iter().flatten() {
-                visit(&object(&item, [("apiVersion", page.api_version.clone()), ("kind", kind.clone())]));
+                visit(&to_object(&item, [("apiVersion", page.api_version.clone()), ("kind", kind.clone())]));
             }
-            pager.advance(page.metadata.text_at(&["continue"])).map_err(|error| (None, error.to_string()))?;
+            pager.advance(page.metadata.text_at(&["continue"]))?;
         }
         Ok(())
     }
 }
 
-/// With `members` laid over it, and without the record of who set each field, which is half its size.
-fn object<const N: usize>(value: &Value, members: [(&str, Value); N]) -> Object {
+/// Makes an object with `members` added, and without `managedFields`, which is half its size.
+fn to_object<const N: usize>(value: &Value, members: [(&str, Value); N]) -> Object {
     let metadata =
-        value.at(&["metadata"]).entries().iter().filter(|it| it.0.as_str() != Some("managedFields"));
+        value.at(&["metadata"]).entries().iter().filter(|entry| entry.0.as_str() != Some("managedFields"));
     let members = [("metadata", Value::map(metadata.cloned()))].into_iter().chain(members);
     Value::map(value.entries().iter().cloned().chain(members.map(|(key, value)| (key.into(), value)))).into()
 }
 
-/// `served` has the discovery entries of the resource's group and of those like it, each with its API version.
-fn mistake_among(resource: &Resource, served: &[(String, Value)]) -> Option<String> {
+/// Looks for a mistake in `resource`, given the API versions and discovery entries of its group and similar ones.
+fn diagnose_among(resource: &Resource, served: &[(String, Value)]) -> Option<String> {
     let (path, typed) = (resource.path(), resource.resource.as_str());
     let asked = format!("{}/{}", resource.group, resource.api_version);
     let named = || served.iter().filter(|(_, entry)| entry.text_at(&["name"]) == typed);
     if let Some((_, entry)) = named().find(|(api_version, _)| api_version == asked.trim_start_matches('/')) {
         let is_namespaced = entry.at(&["namespaced"]).as_bool() == Some(true);
-        return match (
-            is_namespaced,
-            resource.resource_namespace.is_empty(),
-            resource.resource_name.is_empty(),
-        ) {
+        let Resource { resource_namespace: namespace, resource_name: name, .. } = resource;
+        return match (is_namespaced, namespace.is_empty(), name.is_empty()) {
             (false, false, _) => Some(format!("{typed} are in no namespace; remove resourceNamespace")),
             (true, true, false) => Some(format!("{typed} are in namespaces; add resourceNamespace")),
             (_, _, true) => Some(format!("the cluster serves {path}, but not as a list")),
@@ -134,16 +128,14 @@ fn mistake_among(resource: &Resource, served: &[(String, Value)]) -> Option<Stri
     if let Some((api_version, _)) = named().next() {
         return Some(format!("the cluster serves {path} only as {api_version}; change the rule"));
     }
-    let (api_version, meant) = served.iter().find(|(_, entry)| {
+    let (api_version, suggested) = served.iter().find(|(_, entry)| {
         let is_short_name = entry.at(&["shortNames"]).items().iter().any(|name| name.as_str() == Some(typed));
         let is_like =
             ["name", "singularName", "kind"].into_iter().any(|key| resembles(typed, entry.text_at(&[key])));
         !entry.text_at(&["name"]).contains('/') && (is_short_name || is_like)
     })?;
-    Some(format!(
-        "the cluster does not serve {path}; did you mean {api_version}/{}?",
-        meant.text_at(&["name"])
-    ))
+    let name = suggested.text_at(&["name"]);
+    Some(format!("the cluster does not serve {path}; did you mean {api_version}/{name}?"))
 }
 
 fn all_nodes() -> Resource {
@@ -159,7 +151,7 @@ impl Source for Objects {
         let (path, name) = (resource.path(), &resource.resource_name);
         check_uri(&path).map_err(|_| ListError::Failed(format!("a rule may not ask for {path}")))?;
         let read = if !name.is_empty() {
-            self.runtime.block_on(self.get(&path)).map(|value| visit(&object(&value, [])))
+            self.runtime.block_on(self.get(&path)).map(|value| visit(&to_object(&value, [])))
         } else if *resource == all_nodes() {
             let mut names = Vec::new();
             let read = self.list(&path, &mut |node| {
@@ -173,15 +165,13 @@ impl Source for Objects {
         match read {
             Ok(()) => Ok(()),
             // The answer for an unknown kind names no object.
-            Err((Some(404), message)) if !name.is_empty() && message.contains("\" not found") => Ok(()),
-            Err((Some(404), _)) => Err(match self.runtime.block_on(self.mistake(resource)) {
+            Err(Failed(Some(404), message)) if !name.is_empty() && message.contains("\" not found") => Ok(()),
+            Err(Failed(Some(404), _)) => Err(match self.runtime.block_on(self.diagnose(resource)) {
                 Ok(None) => ListError::NotServed(format!("the cluster does not serve {path}")),
                 Ok(Some(mistake)) => ListError::Mistaken(mistake),
-                Err((_, message)) => {
-                    ListError::Failed(format!("cannot tell whether {path} is served: {message}"))
-                }
+                Err(error) => ListError::Failed(format!("cannot tell whether {path} is served: {error}")),
             }),
-            Err((_, message)) => Err(ListError::Failed(format!("cannot fetch {path}: {message}"))),
+            Err(message) => Err(ListError::Failed(format!("cannot fetch {path}: {message}"))),
         }
     }
 
@@ -192,19 +182,19 @@ impl Source for Objects {
         let this = &*self;
         let ask = |name: String| async move { (this.get::<Value>(&crate::configz_path(&name)).await, name) };
         let names = futures::stream::iter(this.nodes.iter().flatten().cloned());
-        let mut replies = std::pin::pin!(names.map(ask).buffered(REQUESTS_AT_ONCE));
+        let mut replies = std::pin::pin!(names.map(ask).buffered(CONCURRENT_REQUESTS));
         let (mut failed, mut hidden) = (Vec::new(), Vec::new());
         while let Some((reply, name)) = this.runtime.block_on(replies.next()) {
             match reply.as_ref().map(|reply| reply.get("kubeletconfig")) {
                 Ok(Some(config)) => {
                     let metadata = Value::map([("name".into(), name.as_str().into())]);
-                    visit(&object(config, [("kind", "Node".into()), ("metadata", metadata)]));
+                    visit(&to_object(config, [("kind", "Node".into()), ("metadata", metadata)]));
                 }
                 Ok(None) => hidden.push(format!("the kubelet of {name} gives no configuration")),
-                Err((Some(403..=405 | 501), why)) => {
+                Err(Failed(Some(403..=405 | 501), why)) => {
                     hidden.push(format!("the kubelet of {name} does not show its configuration: {why}"));
                 }
-                Err((_, why)) => failed.push(format!("cannot ask the kubelet of {name}: {why}")),
+                Err(why) => failed.push(format!("cannot ask the kubelet of {name}: {why}")),
             }
         }
         let summary = |all: Vec<String>| match all.len() {

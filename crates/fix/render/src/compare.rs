@@ -27,17 +27,16 @@ pub fn compare(old: &Content, new: &Content, profile: Option<&str>) -> anyhow::R
     let (before, after) = (Outline::of(old, profile)?, Outline::of(new, profile)?);
     let only_in = |one: &Outline, other: &Outline| {
         let rules = one.rules.iter().filter(|(id, _)| !other.rules.contains_key(*id));
-        (
-            Vec::from_iter(&one.profiles - &other.profiles),
-            rules.map(|(id, it)| (id.clone(), it.clone())).collect(),
-        )
+        let rules = rules.map(|(id, title)| (id.clone(), title.clone())).collect();
+        (Vec::from_iter(&one.profiles - &other.profiles), rules)
     };
     let mut changes = ContentChanges::default();
     (changes.added_profiles, changes.added_rules) = only_in(&after, &before);
     (changes.removed_profiles, changes.removed_rules) = only_in(&before, &after);
     for profile in &before.profiles & &after.profiles {
-        let (was, is) = (payloads(&plan(old, &profile)?), payloads(&plan(new, &profile)?));
-        for (id, _) in is.into_iter().filter(|(id, payload)| was.get(id).is_some_and(|was| was != payload)) {
+        let old_fixes = rendered_fixes(&plan(old, &profile)?);
+        let has_changed = |(id, fix): &(String, Value)| old_fixes.get(id).is_some_and(|old| old != fix);
+        for (id, _) in rendered_fixes(&plan(new, &profile)?).into_iter().filter(has_changed) {
             changes.outdated_fixes.entry(id).or_default().push(profile.clone());
         }
     }
@@ -73,8 +72,8 @@ fn plan<'c>(content: &'c Content, profile: &str) -> anyhow::Result<Plan<'c>> {
     Ok(Plan::new(content, &Request { profile: Some(profile.into()), ..Request::default() })?)
 }
 
-/// As the operator renders them, by id.
-fn payloads(plan: &Plan) -> BTreeMap<String, Value> {
+/// Renders a plan's fixes as the operator does, by id.
+fn rendered_fixes(plan: &Plan) -> BTreeMap<String, Value> {
     let values = values_of(plan);
     let rendered = plan.rules().filter_map(|rule| Fix::of_rule(rule, plan, &values, &BTreeSet::new()).ok());
     rendered.flatten().map(|fix| (fix.id, fix.object)).collect()

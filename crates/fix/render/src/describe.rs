@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use itertools::Itertools;
 use stanchion_model::{Finding, FixInfo, FixPart, RuleInfo, Verdict};
 use stanchion_scap::{Benchmark, Content, Element, Item, Piece, short_id};
 
@@ -11,28 +12,25 @@ use crate::{fix, readable, standards};
 
 const SHELL: &str = "urn:xccdf:fix:script:sh";
 
-/// By rule id. Only a rule that someone must act on gets its fixes and instructions, which are most of the
-/// time and size. `values` are those in force, by short id.
+/// Describes the findings' rules, by id. Only a rule that needs action gets its fixes and instructions, which are
+/// most of the time and size.
 pub fn describe(
     content: &Content,
     benchmark: &Benchmark,
     values: &Values,
     findings: &[Finding],
 ) -> BTreeMap<String, RuleInfo> {
-    let mut is_open: BTreeMap<&str, bool> = BTreeMap::new();
-    for finding in findings {
-        *is_open.entry(&finding.id).or_default() |=
-            !matches!(finding.result, Verdict::Pass | Verdict::NotApplicable);
-    }
-    let described = |(id, is_open): (&str, bool)| {
-        Some((id.to_owned(), describe_rule(benchmark.item(id)?, is_open.then_some(content), values)))
+    let needs_action = |finding: &&Finding| !matches!(finding.result, Verdict::Pass | Verdict::NotApplicable);
+    let open: BTreeSet<_> = findings.iter().filter(needs_action).map(|finding| &finding.id).collect();
+    let described = |id: &String| {
+        Some((id.clone(), describe_rule(benchmark.item(id)?, content, open.contains(id), values)))
     };
-    is_open.into_iter().filter_map(described).collect()
+    findings.iter().map(|finding| &finding.id).unique().filter_map(described).collect()
 }
 
-fn describe_rule(rule: Item, open_in: Option<&Content>, values: &Values) -> RuleInfo {
-    let texts =
-        RuleTexts::with_question(rule, open_in.and_then(|content| rule.manual_question(content)), values);
+fn describe_rule(rule: Item, content: &Content, needs_action: bool, values: &Values) -> RuleInfo {
+    let question = if needs_action { rule.manual_question(content) } else { None };
+    let texts = RuleTexts::with_question(rule, question, values);
     RuleInfo {
         description: texts.description,
         rationale: texts.rationale,
@@ -41,15 +39,15 @@ fn describe_rule(rule: Item, open_in: Option<&Content>, values: &Values) -> Rule
         warnings: texts.warnings,
         identifiers: rule.identifiers().into_iter().map(|identifier| identifier.text).collect(),
         controls: standards::controls(rule.references()),
-        fixes: if open_in.is_some() { fixes(rule, values) } else { Vec::new() },
+        fixes: if needs_action { describe_fixes(rule, values) } else { Vec::new() },
     }
 }
 
-fn fixes(rule: Item, values: &Values) -> Vec<FixInfo> {
+fn describe_fixes(rule: Item, values: &Values) -> Vec<FixInfo> {
     let mut fixes = Vec::new();
     if let Some(source) = rule.object_fixes().next() {
         let id = source.id.unwrap_or(rule.id());
-        match fix::render(id, &substituted(source.element, values), values, &BTreeSet::new()) {
+        match fix::render(id, &substitute_values(source.element, values), values, &BTreeSet::new()) {
             Ok(rendered) => fixes.extend(rendered.iter().map(|fix| readable(&fix.id, &fix.object))),
             Err(error) => fixes.push(FixInfo {
                 name: id.into(),
@@ -59,19 +57,16 @@ fn fixes(rule: Item, values: &Values) -> Vec<FixInfo> {
             }),
         }
     }
-    fixes.extend(rule.fixes().into_iter().find(|fix| fix.system == SHELL).map(|script| FixInfo {
-        name: script.id.unwrap_or(rule.id()).into(),
-        kind: "Shell script".into(),
-        parts: vec![FixPart {
-            title: String::new(),
-            text: substituted(script.element, values).trim().into(),
-        }],
-        ..FixInfo::default()
-    }));
+    if let Some(script) = rule.fixes().into_iter().find(|fix| fix.system == SHELL) {
+        let name = script.id.unwrap_or(rule.id()).into();
+        let text = substitute_values(script.element, values).trim().into();
+        let parts = vec![FixPart { title: String::new(), text }];
+        fixes.push(FixInfo { name, kind: "Shell script".into(), parts, ..FixInfo::default() });
+    }
     fixes
 }
 
-fn substituted(fix: Element, values: &Values) -> String {
+fn substitute_values(fix: Element, values: &Values) -> String {
     let piece = |piece| match piece {
         Piece::Text(text) => text.into_owned(),
         Piece::Element(sub) => {

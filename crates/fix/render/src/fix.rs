@@ -3,6 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use anyhow::{Context, ensure};
+use itertools::Itertools;
 use serde_json::Value;
 use stanchion_crds::{AvailableFix, RemediationType, keys};
 use stanchion_scap::{Item, Plan};
@@ -11,7 +12,7 @@ use crate::template::{Renderer, Values};
 
 const CONTENT_PREFIX: &str = "complianceascode.io/";
 /// The annotations in a fix that are instructions to the operator, and their keys on the remediation.
-const MOVED: [(&str, &str); 8] = [
+const OPERATOR_ANNOTATIONS: [(&str, &str); 8] = [
     ("depends-on", keys::DEPENDS_ON),
     ("depends-on-obj", keys::DEPENDS_ON_OBJECT),
     ("ocp-version", keys::OCP_VERSION),
@@ -47,13 +48,14 @@ impl Fix {
 
     /// Whether a remediation's annotation under `key` comes from its fix.
     pub fn sets(key: &str) -> bool {
-        [keys::VALUE_USED, keys::UNSET_VALUE].contains(&key) || MOVED.iter().any(|&(_, moved)| moved == key)
+        [keys::VALUE_USED, keys::UNSET_VALUE].contains(&key)
+            || OPERATOR_ANNOTATIONS.iter().any(|&(_, moved)| moved == key)
     }
 
-    /// Whether `stored` is this fix, but for what the API server or an earlier operator left in its metadata.
+    /// Whether `stored` equals this fix, ignoring what the API server or an earlier operator left in its metadata.
     pub fn is_payload(&self, stored: &Value) -> bool {
         let mut stored = stored.clone();
-        take_instructions(&mut stored);
+        take_operator_annotations(&mut stored);
         stored == self.object
     }
 }
@@ -66,29 +68,26 @@ pub fn render(
     tailored: &BTreeSet<String>,
 ) -> anyhow::Result<Vec<Fix>> {
     let mut renderer = Renderer::new(values);
-    let objects = documents(&renderer.render_fix(text).context("its template is faulty")?)?;
+    let objects = parse_objects(&renderer.render_fix(text).context("its template is faulty")?)?;
     let fix = |(position, mut object): (usize, Value)| {
-        let instructions = take_instructions(&mut object);
-        let mut annotations: BTreeMap<String, String> = MOVED
+        let instructions = take_operator_annotations(&mut object);
+        let mut annotations: BTreeMap<String, String> = OPERATOR_ANNOTATIONS
             .iter()
             .filter_map(|&(name, key)| Some((key.into(), instructions.get(name)?.clone())))
             .collect();
         let mut unset = renderer.missing.clone();
         if let Some(required) = annotations.get_mut(keys::VALUE_REQUIRED) {
             *required = required.replace('_', "-");
-            for name in required.split(',').map(str::trim).filter(|name| !name.is_empty()) {
-                if !tailored.contains(name) && !unset.iter().any(|listed| listed == name) {
-                    unset.push(name.into());
-                }
-            }
+            let names = required.split(',').map(str::trim);
+            unset.extend(names.filter(|name| !name.is_empty() && !tailored.contains(*name)).map(Into::into));
         }
         for (key, names) in [(keys::VALUE_USED, &renderer.used), (keys::UNSET_VALUE, &unset)] {
             if !names.is_empty() {
-                annotations.insert(key.into(), names.join(","));
+                annotations.insert(key.into(), names.iter().unique().join(","));
             }
         }
         let enforces =
-            instructions.get("remediation-type").is_some_and(|it| it.eq_ignore_ascii_case("Enforcement"));
+            instructions.get("remediation-type").is_some_and(|kind| kind.eq_ignore_ascii_case("Enforcement"));
         Fix {
             id: if position == 0 { id.into() } else { format!("{id}-{position}") },
             object,
@@ -99,7 +98,7 @@ pub fn render(
     Ok(objects.into_iter().enumerate().map(fix).collect())
 }
 
-/// The first readable fix for each platform: as written or, where that is not yet YAML, with default values.
+/// Lists a rule's first readable fix for each platform. A fix that is not YAML as written gets default values.
 pub fn available_fixes(rule: Item, defaults: &Values) -> Vec<AvailableFix> {
     let mut fixes: Vec<AvailableFix> = Vec::new();
     for fix in rule.object_fixes() {
@@ -108,7 +107,7 @@ pub fn available_fixes(rule: Item, defaults: &Values) -> Vec<AvailableFix> {
         if fixes.iter().all(|known| known.platform != platform) {
             let text = fix.element.text();
             let objects =
-                documents(&text).or_else(|_| documents(&Renderer::new(defaults).render_fix(&text)?));
+                parse_objects(&text).or_else(|_| parse_objects(&Renderer::new(defaults).render_fix(&text)?));
             fixes.extend(objects.into_iter().flatten().map(|object| AvailableFix {
                 platform: platform.into(),
                 disruption: disruption.into(),
@@ -119,7 +118,7 @@ pub fn available_fixes(rule: Item, defaults: &Values) -> Vec<AvailableFix> {
     fixes
 }
 
-/// Renders the templates that a Rule's fix still holds in its strings. Gives the variables that it used.
+/// Renders the templates left in the strings of a Rule's fix, and returns the variables that they use.
 pub fn fill_in(object: &mut Value, values: &Values) -> anyhow::Result<Vec<String>> {
     let (mut renderer, mut pending) = (Renderer::new(values), vec![object]);
     while let Some(value) = pending.pop() {
@@ -135,27 +134,24 @@ pub fn fill_in(object: &mut Value, values: &Values) -> anyhow::Result<Vec<String
 }
 
 /// The objects in a YAML text, read as Kubernetes reads them: `0644` is octal.
-pub(crate) fn documents(text: &str) -> anyhow::Result<Vec<Value>> {
+fn parse_objects(text: &str) -> anyhow::Result<Vec<Value>> {
     let mut objects: Vec<Value> =
         stanchion_yaml::kubernetes_documents(text).context("it is not valid YAML")?;
     objects.retain(|object| !object.is_null());
-    for object in &objects {
-        ensure!(
-            object["apiVersion"].is_string() && object["kind"].is_string(),
-            "it has no apiVersion or no kind"
-        );
-    }
+    let has_type = |object: &Value| object["apiVersion"].is_string() && object["kind"].is_string();
+    ensure!(objects.iter().all(has_type), "it has no apiVersion or no kind");
     Ok(objects)
 }
 
 /// Removes and returns the annotations that are meant for the operator. Metadata left empty goes too.
-fn take_instructions(object: &mut Value) -> BTreeMap<String, String> {
+fn take_operator_annotations(object: &mut Value) -> BTreeMap<String, String> {
     let mut taken = BTreeMap::new();
     let Some(Value::Object(metadata)) = object.get_mut("metadata") else { return taken };
     if let Some(Value::Object(annotations)) = metadata.get_mut("annotations") {
         annotations.retain(|key, value| {
-            let is_known =
-                |name: &&str| *name == "remediation-type" || MOVED.iter().any(|(known, _)| known == name);
+            let is_known = |name: &&str| {
+                *name == "remediation-type" || OPERATOR_ANNOTATIONS.iter().any(|(known, _)| known == name)
+            };
             let Some(name) = key.strip_prefix(CONTENT_PREFIX).filter(is_known) else { return true };
             taken.insert(name.into(), value.as_str().unwrap_or_default().into());
             false

@@ -16,7 +16,7 @@ mod texts;
 pub use compare::{ContentChanges, compare};
 pub use describe::describe;
 pub use fix::{Fix, available_fixes, fill_in, render};
-pub use offer::Versions;
+pub use offer::{VersionMismatch, Versions};
 pub use prose::flowed;
 pub use readable::readable;
 pub use template::{Values, values_of};

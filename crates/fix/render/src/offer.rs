@@ -5,47 +5,55 @@ use stanchion_crds::{RemediationType, keys};
 
 use crate::Fix;
 
-/// As the cluster reports them.
+/// The versions that a cluster reports.
 #[derive(Clone, Debug, Default)]
 pub struct Versions {
     pub kubernetes: Option<String>,
     pub openshift: Option<String>,
 }
 
+#[derive(Debug, PartialEq, thiserror::Error)]
+pub enum VersionMismatch {
+    #[error("it needs {product} {range}, which this cluster is not")]
+    OtherProduct { product: &'static str, range: String },
+    #[error("it needs {product} {range}, and this is {version}")]
+    OutOfRange { product: &'static str, range: String, version: String },
+    #[error("{product} {version} cannot be compared with the range {range:?}")]
+    Incomparable { product: &'static str, range: String, version: String },
+}
+
 impl Fix {
-    /// `enforcement` is the scan's `remediationEnforcement`.
+    /// Whether a scan with this `remediationEnforcement` setting creates a remediation for the fix.
     pub fn is_wanted(&self, enforcement: &str) -> bool {
         let own_type =
-            self.annotations.get(keys::ENFORCEMENT_TYPE).filter(|it| !it.is_empty() && *it != "off");
+            self.annotations.get(keys::ENFORCEMENT_TYPE).filter(|own| !own.is_empty() && *own != "off");
         self.r#type == RemediationType::Configuration
             || enforcement.eq_ignore_ascii_case("all")
             || own_type.is_some_and(|own| own.eq_ignore_ascii_case(enforcement))
     }
 
-    /// The error says why the fix is not for these versions.
-    pub fn suits(&self, versions: &Versions) -> Result<(), String> {
+    /// Checks that the cluster's versions are within the ranges that the fix is for.
+    pub fn suits(&self, versions: &Versions) -> Result<(), VersionMismatch> {
         for (key, product, version) in [
             (keys::OCP_VERSION, "OpenShift", &versions.openshift),
             (keys::K8S_VERSION, "Kubernetes", &versions.kubernetes),
         ] {
-            let Some(range) = self.annotations.get(key) else { continue };
-            let Some(version) = version else {
-                return Err(format!("it needs {product} {range}, which this cluster is not"));
+            let Some(range) = self.annotations.get(key).cloned() else { continue };
+            let Some(version) = version.clone() else {
+                return Err(VersionMismatch::OtherProduct { product, range });
             };
-            match is_within(version, range) {
+            match is_within(&version, &range) {
                 Some(true) => {}
-                Some(false) => return Err(format!("it needs {product} {range}, and this is {version}")),
-                None => {
-                    return Err(format!("{product} {version} cannot be compared with the range {range:?}"));
-                }
+                Some(false) => return Err(VersionMismatch::OutOfRange { product, range, version }),
+                None => return Err(VersionMismatch::Incomparable { product, range, version }),
             }
         }
         Ok(())
     }
 }
 
-/// A range is alternatives between `||`, each of comparisons between spaces. A vendor's suffix, as in
-/// `v1.30.2-eks-1`, is not a pre-release.
+/// Whether a version is in a range, or `None` if either is invalid. `||` separates alternatives, and spaces separate
+/// comparisons. A suffix such as `-eks-1` is not a pre-release.
 fn is_within(version: &str, range: &str) -> Option<bool> {
     let version = Version::parse(version.trim_start_matches('v').split(['-', '+']).next()?).ok()?;
     let mut within = false;
@@ -89,7 +97,7 @@ mod tests {
     fn an_openshift_fix_does_not_suit_other_clusters() {
         let fix =
             Fix { annotations: [(keys::OCP_VERSION.into(), ">=4.7.0".into())].into(), ..Fix::default() };
-        assert!(fix.suits(&Versions::default()).unwrap_err().contains("OpenShift >=4.7.0"));
+        assert!(fix.suits(&Versions::default()).unwrap_err().to_string().contains("OpenShift >=4.7.0"));
         assert_eq!(fix.suits(&Versions { openshift: Some("4.16.1".into()), kubernetes: None }), Ok(()));
     }
 
@@ -98,7 +106,7 @@ mod tests {
         let annotations = [(keys::ENFORCEMENT_TYPE.into(), "gatekeeper".into())].into();
         let fix = Fix { r#type: RemediationType::Enforcement, annotations, ..Fix::default() };
         assert_eq!(
-            ["", "off", "kyverno", "all", "gatekeeper"].map(|it| fix.is_wanted(it)),
+            ["", "off", "kyverno", "all", "gatekeeper"].map(|enforcement| fix.is_wanted(enforcement)),
             [false, false, false, true, true]
         );
     }

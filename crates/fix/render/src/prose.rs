@@ -2,13 +2,14 @@
 
 use stanchion_scap::{Element, Piece};
 
-/// `value_of` gives the text for a `<sub>`, from its id.
+/// Converts marked-up text to plain text. `value_of` gives the text for a `<sub>`, from its id.
 pub fn flowed(element: Element, value_of: &mut dyn FnMut(&str) -> String) -> String {
     let mut text = String::new();
     append(&mut text, element, false, value_of);
     text.trim().into()
 }
 
+/// Appends an element's content as plain text. `verbatim` keeps its white space.
 fn append(text: &mut String, element: Element, verbatim: bool, value_of: &mut dyn FnMut(&str) -> String) {
     for piece in element.content() {
         let inner = match piece {

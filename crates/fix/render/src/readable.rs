@@ -5,34 +5,37 @@ use serde_json::Value;
 use stanchion_machine_config::{Config, File, MachineConfigSpec, Owner, Unit};
 use stanchion_model::{FixInfo, FixPart};
 
-/// Of one fix. A compressed file can be a thousand times the size of the object that holds it.
+/// The most text shown for one fix. A compressed file can be a thousand times the size of its object.
 const MAX_BYTES: usize = 64 << 10;
 
+/// Describes a fix for a report: a MachineConfig as its files, units and settings, and anything else as YAML.
 pub fn readable(name: &str, object: &Value) -> FixInfo {
     let kind = object["kind"].as_str().unwrap_or_default();
     let whole = || {
         let text = serde_saphyr::to_string(object).unwrap_or_else(|_| format!("{object:#}"));
         vec![FixPart { title: String::new(), text }]
     };
-    let (mut parts, problem) = match (kind == "MachineConfig").then(|| decoded(&object["spec"])) {
+    let decoded = (kind == "MachineConfig").then(|| machine_config_parts(&object["spec"]));
+    let (mut parts, problem) = match decoded {
         Some(Ok(parts)) if !parts.is_empty() => (parts, None),
         Some(Err(why)) => (whole(), Some(format!("It cannot be decoded: {why}"))),
         _ => (whole(), None),
     };
-    let mut room = MAX_BYTES;
+    let mut bytes_left = MAX_BYTES;
     for FixPart { text, .. } in &mut parts {
-        if text.len() > room {
-            *text = format!("{}… ({} bytes in all)", &text[..text.floor_char_boundary(room)], text.len());
+        if text.len() > bytes_left {
+            *text =
+                format!("{}… ({} bytes in all)", &text[..text.floor_char_boundary(bytes_left)], text.len());
         }
-        room = room.saturating_sub(text.len());
+        bytes_left = bytes_left.saturating_sub(text.len());
     }
     FixInfo { name: name.into(), kind: kind.into(), state: None, problem, parts }
 }
 
-fn decoded(spec: &Value) -> anyhow::Result<Vec<FixPart>> {
+fn machine_config_parts(spec: &Value) -> anyhow::Result<Vec<FixPart>> {
     let config = Config::parse(&MachineConfigSpec::deserialize(spec)?)?;
-    let mut parts: Vec<_> = config.files.iter().map(|(path, it)| file(path, it)).collect();
-    parts.extend(config.units.into_iter().flat_map(|(name, it)| unit(&name, it)));
+    let mut parts: Vec<_> = config.files.iter().map(|(path, entry)| file_part(path, entry)).collect();
+    parts.extend(config.units.into_iter().flat_map(|(name, entry)| unit_parts(&name, entry)));
     let settings = [
         ("Kernel arguments", config.kernel_arguments.join(" ")),
         ("Extensions", Vec::from_iter(config.extensions).join(" ")),
@@ -45,7 +48,7 @@ fn decoded(spec: &Value) -> anyhow::Result<Vec<FixPart>> {
     Ok(parts)
 }
 
-fn file(path: &str, file: &File) -> FixPart {
+fn file_part(path: &str, file: &File) -> FixPart {
     let owners = [("owner", &file.user), ("group", &file.group)].map(|(role, owner)| match owner {
         Owner::Id(0) => String::new(),
         Owner::Id(id) => format!(", {role} {id}"),
@@ -58,7 +61,7 @@ fn file(path: &str, file: &File) -> FixPart {
     }
 }
 
-fn unit(name: &str, unit: Unit) -> Vec<FixPart> {
+fn unit_parts(name: &str, unit: Unit) -> Vec<FixPart> {
     let states = [(unit.enabled, ", enabled", ", disabled"), (unit.mask, ", masked", ", not masked")];
     let states = states.map(|(set, yes, no)| set.map_or("", |set| if set { yes } else { no }));
     let own =

@@ -1,11 +1,12 @@
 //! The standards that a rule's references point to.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
+use itertools::Itertools;
 use stanchion_crds::keys;
 use stanchion_scap::Reference;
 
-/// By the reference's address, without its scheme and its `www.` or `public.`.
+/// The standards by the reference's address, without its scheme and its `www.` or `public.`.
 const STANDARDS: &[(&str, &[&str])] = &[
     ("nvlpubs.nist.gov/nistpubs/SpecialPublications/NIST.SP.800-53r4.pdf", &["NIST-800-53"]),
     ("bsi.bund.de/SharedDocs/Downloads/EN/BSI/Grundschutz/International/bsi_it_gs_comp_2022.pdf", &["BSI"]),
@@ -37,7 +38,7 @@ const REPORTED_ONLY: &[(&str, &str)] = &[
 
 /// A rule's controls by standard.
 pub fn controls(references: Vec<Reference>) -> BTreeMap<String, Vec<String>> {
-    let mut controls: BTreeMap<String, Vec<String>> = BTreeMap::new();
+    let mut controls: BTreeMap<String, BTreeSet<String>> = BTreeMap::new();
     // References come grouped by standard, and a rule can have hundreds.
     for group in references.chunk_by(|a, b| a.system == b.system) {
         let address = group[0].system;
@@ -46,14 +47,10 @@ pub fn controls(references: Vec<Reference>) -> BTreeMap<String, Vec<String>> {
         let list = controls.entry(standard.into()).or_default();
         list.extend(group.iter().map(|reference| reference.text.clone()));
     }
-    for list in controls.values_mut() {
-        list.sort();
-        list.dedup();
-    }
-    controls
+    controls.into_iter().map(|(standard, list)| (standard, Vec::from_iter(list))).collect()
 }
 
-/// The same, from the annotations of a Rule or a check result.
+/// Reads controls by standard from the annotations of a Rule or a check result.
 pub fn annotated_controls(annotations: &BTreeMap<String, String>) -> BTreeMap<String, Vec<String>> {
     let controls = |(key, list): (&String, &String)| {
         // STIGID repeats STIG.
@@ -75,7 +72,7 @@ pub fn annotations<'a>(references: impl Iterator<Item = (&'a str, &'a str)>) -> 
     annotations_of(references.flat_map(named))
 }
 
-/// The same, for controls that are each given with the name of a standard.
+/// Makes the annotations for controls that are each given with the name of a standard.
 pub fn annotations_of<'a>(controls: impl Iterator<Item = (&'a str, &'a str)>) -> BTreeMap<String, String> {
     let mut lists: BTreeMap<(String, &str), Vec<&str>> = BTreeMap::new();
     for (standard, control) in controls {
@@ -84,11 +81,8 @@ pub fn annotations_of<'a>(controls: impl Iterator<Item = (&'a str, &'a str)>) ->
             (keys::STANDARDS.into(), ",", standard),
             (keys::CONTROLS.into(), ",", control),
         ] {
-            let list = lists.entry((key, separator)).or_default();
-            if !list.contains(&item) {
-                list.push(item);
-            }
+            lists.entry((key, separator)).or_default().push(item);
         }
     }
-    lists.into_iter().map(|((key, separator), items)| (key, items.join(separator))).collect()
+    lists.into_iter().map(|((key, separator), items)| (key, items.iter().unique().join(separator))).collect()
 }

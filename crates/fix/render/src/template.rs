@@ -18,14 +18,14 @@ const MAX_ARGUMENT_BYTES: usize = 16 << 10;
 const MAX_ITERATIONS: usize = 10_000;
 /// A template's length times its iterations, since a loop can work without writing anything.
 const MAX_REPEATED_BYTES: usize = 64 << 20;
-/// For all the calls of functions in one fix.
-const MAX_MADE_BYTES: usize = 32 << 20;
+/// The most that all the function calls in one fix may return.
+const MAX_SPENT_BYTES: usize = 32 << 20;
 /// What a call counts as, beyond its result.
 const BYTES_PER_CALL: usize = 256;
-/// In one `printf`. Each can ask for a width of 64 KiB.
+/// The most verbs in one `printf`. Each can ask for a width of 64 KiB.
 const MAX_VERBS: usize = 256;
 /// The built-in functions whose result can be larger than their arguments.
-const GROWING: [&str; 6] = ["print", "printf", "println", "html", "js", "urlquery"];
+const GROWING_FUNCTIONS: [&str; 6] = ["print", "printf", "println", "html", "js", "urlquery"];
 
 /// What Go escapes in a path segment.
 const ESCAPED: &AsciiSet = &NON_ALPHANUMERIC
@@ -51,24 +51,24 @@ pub fn values_of(plan: &stanchion_scap::Plan) -> Values {
 /// Renders templates, and notes which `var_` values they refer to.
 pub struct Renderer<'a> {
     values: &'a Values,
-    /// Dashed, in order of first use.
+    /// The names of the variables found, with dashes, in order of first use.
     pub used: Vec<String>,
     pub missing: Vec<String>,
-    noted: HashSet<String>,
-    /// The bytes that functions have made.
-    made: Arc<AtomicUsize>,
+    seen: HashSet<String>,
+    /// The bytes that function calls have used so far.
+    spent: Arc<AtomicUsize>,
 }
 
 impl<'a> Renderer<'a> {
     pub fn new(values: &'a Values) -> Self {
-        Self { values, used: Vec::new(), missing: Vec::new(), noted: HashSet::new(), made: Arc::default() }
+        Self { values, used: Vec::new(), missing: Vec::new(), seen: HashSet::new(), spent: Arc::default() }
     }
 
-    /// A fix may hold percent-encoded templates, as `{{ a%20%7B%7B.b%7D%7D }}`. Those go first.
+    /// Renders a fix. Percent-encoded templates in it, such as `{{ a%20%7B%7B.b%7D%7D }}`, are rendered first.
     pub fn render_fix(&mut self, text: &str) -> anyhow::Result<String> {
         let (mut expanded, mut copied) = (String::new(), 0);
-        for (span, body) in actions(text) {
-            if let Some(decoded) = query_decoded(body).filter(|decoded| decoded != body) {
+        for (span, body) in template_actions(text) {
+            if let Some(decoded) = decode_query(body).filter(|decoded| decoded != body) {
                 expanded.push_str(&text[copied..span.start]);
                 expanded.extend(utf8_percent_encode(&self.render(&decoded)?, ESCAPED));
                 ensure!(expanded.len() <= MAX_OUTPUT_BYTES, "it renders to more than 2 MiB");
@@ -83,35 +83,35 @@ impl<'a> Renderer<'a> {
             return Ok(text.into());
         }
         let mut data = BTreeMap::new();
-        for name in actions(text).flat_map(|(_, body)| fields(body)) {
-            let value = self.note(name);
+        for name in template_actions(text).flat_map(|(_, body)| field_names(body)) {
+            let value = self.look_up(name);
             data.entry(Arc::from(name)).or_insert_with(|| Value::String(value.into()));
         }
-        let made = self.made.clone();
-        let template = GROWING
-            .into_iter()
-            .fold(Template::new("content"), |template, name| {
-                let made = made.clone();
-                template.func(name, move |with| bounded(name, with, &made))
-            })
-            .func("toArrayByComma", move |with| split_at_commas(with, &made))
+        let spent = self.spent.clone();
+        let mut template = Template::new("content");
+        for name in GROWING_FUNCTIONS {
+            let spent = spent.clone();
+            template = template.func(name, move |arguments| call_with_limits(name, arguments, &spent));
+        }
+        let template = template
+            .func("toArrayByComma", move |arguments| split_at_commas(arguments, &spent))
             .max_range_iters((MAX_REPEATED_BYTES / text.len()).clamp(1, MAX_ITERATIONS) as u64)
             .parse(text)?;
         // Templates that call each other can take exponential time, and no content uses them.
         ensure!(template.templates().iter().all(|name| *name == "content"), "it defines further templates");
         ensure!(!template.lookup("content").is_some_and(calls_a_template), "it calls a template");
-        let mut output = Output(String::new());
+        let mut output = LimitedOutput(String::new());
         template
             .execute_fmt(&mut output, &Value::Map(Arc::new(data)))
             .context("it cannot be rendered within 2 MiB")?;
         Ok(output.0)
     }
 
-    /// The value called `name`, or nothing.
-    pub fn note(&mut self, name: &str) -> &'a str {
+    /// Returns a value, or an empty string, and records a variable as used or missing.
+    pub fn look_up(&mut self, name: &str) -> &'a str {
         let value = self.values.get(name);
         let list = if value.is_some() { &mut self.used } else { &mut self.missing };
-        if name.starts_with("var_") && self.noted.insert(name.into()) {
+        if name.starts_with("var_") && self.seen.insert(name.into()) {
             list.push(name.replace('_', "-"));
         }
         value.map_or("", String::as_str)
@@ -119,7 +119,7 @@ impl<'a> Renderer<'a> {
 }
 
 /// Each `{{ ... }}` with no `}` inside: its place, and its trimmed body.
-fn actions(text: &str) -> impl Iterator<Item = (std::ops::Range<usize>, &str)> {
+fn template_actions(text: &str) -> impl Iterator<Item = (std::ops::Range<usize>, &str)> {
     let mut from = 0;
     std::iter::from_fn(move || {
         loop {
@@ -134,7 +134,7 @@ fn actions(text: &str) -> impl Iterator<Item = (std::ops::Range<usize>, &str)> {
     })
 }
 
-fn fields(action: &str) -> impl Iterator<Item = &str> {
+fn field_names(action: &str) -> impl Iterator<Item = &str> {
     action.split('.').skip(1).filter_map(|rest| rest.split(|c: char| !c.is_alphanumeric() && c != '_').next())
 }
 
@@ -149,8 +149,8 @@ fn calls_a_template(list: &ListNode) -> bool {
     })
 }
 
-/// `None` if a `%` does not begin an escape.
-fn query_decoded(text: &str) -> Option<String> {
+/// Decodes text as a URL query. It returns `None` if a `%` does not begin an escape.
+fn decode_query(text: &str) -> Option<String> {
     let is_escape =
         |rest: &str| rest.get(..2).is_some_and(|pair| pair.bytes().all(|b| b.is_ascii_hexdigit()));
     text.split('%')
@@ -159,26 +159,26 @@ fn query_decoded(text: &str) -> Option<String> {
         .then(|| percent_decode_str(&text.replace('+', " ")).decode_utf8_lossy().into_owned())
 }
 
-fn charge(made: &AtomicUsize, bytes: usize) -> gotmpl::Result<()> {
+fn spend_bytes(spent: &AtomicUsize, bytes: usize) -> gotmpl::Result<()> {
     let bytes = BYTES_PER_CALL + bytes;
-    match made.fetch_add(bytes, Ordering::Relaxed) + bytes {
-        ..=MAX_MADE_BYTES => Ok(()),
-        _ => Err(TemplateError::Exec(format!("its functions make more than {} MiB", MAX_MADE_BYTES >> 20))),
+    match spent.fetch_add(bytes, Ordering::Relaxed) + bytes {
+        ..=MAX_SPENT_BYTES => Ok(()),
+        _ => Err(TemplateError::Exec(format!("its functions make more than {} MiB", MAX_SPENT_BYTES >> 20))),
     }
 }
 
-fn split_at_commas(arguments: &[Value], made: &AtomicUsize) -> gotmpl::Result<Value> {
+fn split_at_commas(arguments: &[Value], spent: &AtomicUsize) -> gotmpl::Result<Value> {
     match arguments {
         [Value::String(text)] => {
-            charge(made, text.len() + text.matches(',').count() * size_of::<Value>())?;
+            spend_bytes(spent, text.len() + text.matches(',').count() * size_of::<Value>())?;
             Ok(Value::List(text.split(',').map(|part| Value::String(part.into())).collect()))
         }
         _ => Err(TemplateError::Exec("toArrayByComma takes one string".into())),
     }
 }
 
-/// Calls a built-in function, unless a loop has been doubling its arguments.
-fn bounded(name: &str, arguments: &[Value], made: &AtomicUsize) -> gotmpl::Result<Value> {
+/// Calls a built-in function, within limits on the size of its arguments and its result.
+fn call_with_limits(name: &str, arguments: &[Value], spent: &AtomicUsize) -> gotmpl::Result<Value> {
     let too_long = || TemplateError::Exec(format!("{name} is limited to {MAX_ARGUMENT_BYTES} bytes"));
     let mut length = 0;
     for argument in arguments {
@@ -194,13 +194,13 @@ fn bounded(name: &str, arguments: &[Value], made: &AtomicUsize) -> gotmpl::Resul
     }
     let operands: String = (0..arguments.len()).map(|index| format!(" (index . {index})")).collect();
     let result = gotmpl::execute(&format!("{{{{{name}{operands}}}}}"), &Value::List(arguments.into()))?;
-    charge(made, length + result.len())?;
+    spend_bytes(spent, length + result.len())?;
     if result.len() > MAX_ARGUMENT_BYTES { Err(too_long()) } else { Ok(Value::String(result.into())) }
 }
 
-struct Output(String);
+struct LimitedOutput(String);
 
-impl std::fmt::Write for Output {
+impl std::fmt::Write for LimitedOutput {
     fn write_str(&mut self, text: &str) -> std::fmt::Result {
         self.0.push_str(text);
         if self.0.len() > MAX_OUTPUT_BYTES { Err(std::fmt::Error) } else { Ok(()) }

@@ -1,5 +1,6 @@
 //! What a rule says, under a given set of values.
 
+use itertools::Itertools;
 use stanchion_scap::{Content, Element, Item};
 
 use crate::prose;
@@ -11,7 +12,7 @@ pub struct RuleTexts {
     pub rationale: String,
     pub instructions: String,
     pub warnings: Vec<String>,
-    /// Dashed and sorted.
+    /// The variables that the rule uses, with dashes and sorted.
     pub variables: Vec<String>,
 }
 
@@ -25,48 +26,45 @@ impl RuleTexts {
         // Prose that only looks like a template stays as it is.
         let render = |renderer: &mut Renderer, text: String| renderer.render(&text).unwrap_or(text);
         let mut prose = |element: Element| {
-            let text = prose::flowed(element, &mut |id| renderer.note(short(id)).into());
+            let text = prose::flowed(element, &mut |id| renderer.look_up(variable_name(id)).into());
             render(&mut renderer, text)
         };
         let [description, rationale] =
             ["description", "rationale"].map(|name| rule.property(name).map(&mut prose).unwrap_or_default());
         let warnings = rule.properties("warning").into_iter().map(|warning| (warning, prose(warning)));
         let warnings =
-            warnings.filter(|(warning, _)| !names_endpoints(*warning)).map(|(_, text)| text).collect();
+            warnings.filter(|(warning, _)| !declares_api_endpoints(*warning)).map(|(_, text)| text).collect();
         let question = render(&mut renderer, question.unwrap_or_default());
 
         let exports = rule.properties("check").into_iter().flat_map(|check| check.named("check-export"));
-        let exported = exports.filter_map(|export| export.attribute("value-id")).map(short);
+        let exported = exports.filter_map(|export| export.attribute("value-id")).map(variable_name);
         // Other values, such as paths, are the content's own plumbing.
         let settings = exported.filter(|name| name.starts_with("var_") || name.ends_with("_value"));
-        let mut variables: Vec<_> =
-            settings.map(|name| name.replace('_', "-")).chain(renderer.used).collect();
-        variables.sort();
-        variables.dedup();
+        let variables = settings.map(|name| name.replace('_', "-")).chain(renderer.used);
         Self {
             title: rule.title(),
             description,
             rationale,
-            instructions: instructions(&question),
+            instructions: without_closing_question(&question),
             warnings,
-            variables,
+            variables: variables.sorted().dedup().collect(),
         }
     }
 }
 
-fn short(value_id: &str) -> &str {
+fn variable_name(value_id: &str) -> &str {
     value_id.split_once("_value_").map_or(value_id, |(_, name)| name)
 }
 
-/// Such a warning is an instruction to the scanner.
-fn names_endpoints(warning: Element) -> bool {
+/// Whether a warning is really an instruction to the scanner about what to fetch.
+fn declares_api_endpoints(warning: Element) -> bool {
     warning
         .descendants()
         .any(|code| code.attribute("class").is_some_and(|class| class.starts_with("ocp-api-endpoint")))
 }
 
-/// The last line of a question is its closing "Is it the case that ...?", or the blank after that.
-fn instructions(question: &str) -> String {
+/// Turns a manual check into instructions by dropping its last line, the closing "Is it the case that ...?".
+fn without_closing_question(question: &str) -> String {
     let body = question.rsplit_once('\n').map_or(question, |(body, _)| body);
-    body.split('\n').map(str::trim).collect::<Vec<_>>().join("\n")
+    body.split('\n').map(str::trim).join("\n")
 }

@@ -5,11 +5,10 @@ use std::io::{BufRead, Read, Write};
 use std::os::unix::process::ExitStatusExt;
 use std::process::Stdio;
 
-use anyhow::{Context, bail};
+use anyhow::{Context, ensure};
 use bytes::Bytes;
 use serde::de::DeserializeOwned;
-use stanchion_crds::node_files::{FileAnswers, SurveyTask};
-use stanchion_protocol::{Report, ScanTask, Task};
+use stanchion_protocol::{Report, Task};
 use stanchion_results::Stream;
 use tokio::io::AsyncWriteExt;
 
@@ -19,44 +18,30 @@ use crate::Node;
 pub const SCAN_COMMAND: &str = "agent-scan";
 const SIGKILL: i32 = 9;
 
-pub async fn scan(node: &Node, task: &ScanTask, content: &[u8]) -> anyhow::Result<(Report, Bytes)> {
-    run(node, &Task::Scan(task.clone()), content).await
-}
-
-pub async fn survey(node: &Node, task: &SurveyTask) -> anyhow::Result<FileAnswers> {
-    Ok(run(node, &Task::Survey(task.clone()), &[]).await?.0)
-}
-
-/// Dropping the future kills the process.
-async fn run<T: DeserializeOwned>(node: &Node, task: &Task, content: &[u8]) -> anyhow::Result<(T, Bytes)> {
+/// Runs a task in a child process, and returns its answer and any packed ARF. Dropping the future kills it.
+pub async fn run<T: DeserializeOwned>(node: &Node, task: Task, content: &[u8]) -> anyhow::Result<(T, Bytes)> {
     let mut command = tokio::process::Command::new(stanchion_node_update::OWN_BINARY);
     command.arg0("stanchion").args([SCAN_COMMAND, "--node", &node.name, "--root"]).arg(&node.root);
-    command
-        .args(node.live.then_some("--live"))
-        .stdin(Stdio::piped())
-        .stdout(Stdio::piped())
-        .kill_on_drop(true);
+    command.args(node.live.then_some("--live"));
+    command.stdin(Stdio::piped()).stdout(Stdio::piped()).kill_on_drop(true);
     let mut child = command.spawn().context("cannot start the scanner")?;
     let mut input = child.stdin.take().context("the scanner has no input")?;
-    let line = serde_json::to_string(task)? + "\n";
+    let line = serde_json::to_string(&task)? + "\n";
     // A failure to write means that the child has ended, and its status says why.
     let _ = input.write_all(line.as_bytes()).await.and(input.write_all(content).await);
     drop(input);
 
     let output = child.wait_with_output().await?;
-    match output.status {
-        status if status.signal() == Some(SIGKILL) => {
-            bail!("the scanner was killed; raise the agent's memory limit")
-        }
-        status if !status.success() => bail!("the scanner ended with {status}; see the agent's log"),
-        _ => {}
-    }
+    let status = output.status;
+    ensure!(status.signal() != Some(SIGKILL), "the scanner was killed; raise the agent's memory limit");
+    ensure!(status.success(), "the scanner ended with {status}; see the agent's log");
     let mut line = Bytes::from(output.stdout);
-    let raw = line
-        .split_off(line.iter().position(|&byte| byte == b'\n').context("the scanner gave no report")? + 1);
+    let end = line.iter().position(|&byte| byte == b'\n').context("the scanner gave no report")?;
+    let raw = line.split_off(end + 1);
     Ok((serde_json::from_slice(&line)?, raw))
 }
 
+/// Runs the task on standard input, and writes the answer to standard output.
 pub fn scan_as_child(node: &Node) -> anyhow::Result<()> {
     let (mut input, mut line, mut content) = (std::io::stdin().lock(), String::new(), Vec::new());
     input.read_line(&mut line)?;

@@ -13,13 +13,23 @@ mod serve;
 mod sshd;
 mod survey;
 
+use std::net::SocketAddr;
 use std::path::PathBuf;
 
 pub use child::{SCAN_COMMAND, scan_as_child};
-pub use serve::{Settings, run};
+pub use serve::run;
 pub use sshd::{SSHD_COMMAND, become_sshd};
 
-/// What to scan.
+pub struct Settings {
+    pub node: Node,
+    pub namespace: String,
+    pub token_file: PathBuf,
+    pub health_listen: Option<SocketAddr>,
+    /// Set if the agent may write to the node.
+    pub pools: Option<stanchion_node_update::Settings>,
+}
+
+/// The node to scan.
 #[derive(Clone, Debug)]
 pub struct Node {
     pub name: String,

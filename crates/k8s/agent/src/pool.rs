@@ -1,4 +1,4 @@
-//! The agent's loop for its pool: hear the order, move the node on, and report.
+//! The agent's loop for its pool: gets the operator's order, takes a step of the update, and reports.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -13,13 +13,13 @@ use tokio::time::{sleep, timeout};
 use crate::Settings;
 use crate::link::Link;
 
-/// Between two looks at an update that is under way.
-const TICK: Duration = Duration::from_millis(500);
-const LONGEST_PAUSE: Duration = Duration::from_secs(8);
-/// For an answer that needs no waiting. A rollback must not hang on a network that the update broke.
-const PATIENCE: Duration = Duration::from_secs(20);
+/// How often an update that is under way is checked.
+const POLL_INTERVAL: Duration = Duration::from_millis(500);
+const MAX_RETRY_DELAY: Duration = Duration::from_secs(8);
+/// Limits requests other than long polls, so that a rollback cannot hang on a network that the update broke.
+const REQUEST_TIMEOUT: Duration = Duration::from_secs(20);
 /// No order has this digest, so the answer comes at once.
-const AT_ONCE: &str = "none";
+const NO_DIGEST: &str = "none";
 
 /// What the agent has from the operator, and loses with the connection.
 struct Session {
@@ -31,55 +31,56 @@ struct Session {
     sent: Option<(Report, Order)>,
 }
 
-/// Ends only if the node's root cannot be used.
+/// Keeps the node at its pool's config. It returns only if the node's root cannot be used.
 pub async fn serve(cluster: &kube::Client, settings: &Settings) -> anyhow::Result<()> {
-    let Some(own) = &settings.pools else { return std::future::pending().await };
-    let mut machine = Updater::new(own.clone())?;
-    let (mut session, mut complaint) = (None::<Session>, String::new());
-    let mut backoff = Backoff::new(TICK, LONGEST_PAUSE).with_factor(1.5);
+    let Some(update_settings) = &settings.pools else { return std::future::pending().await };
+    let mut updater = Updater::new(update_settings.clone())?;
+    let (mut session, mut last_error) = (None::<Session>, String::new());
+    let mut backoff = Backoff::new(POLL_INTERVAL, MAX_RETRY_DELAY).with_factor(1.5);
     loop {
         // The first step comes before any contact, so that an interrupted write is undone at once.
-        let (order, desired) = session.as_ref().map(|it| (it.order.clone(), it.desired.clone())).unzip();
+        let (order, desired) =
+            session.as_ref().map(|session| (session.order.clone(), session.desired.clone())).unzip();
         let progress;
-        (machine, progress) = tokio::task::spawn_blocking(move || {
-            let progress = machine.step(order.as_ref(), desired.flatten().as_deref());
-            (machine, progress)
+        (updater, progress) = tokio::task::spawn_blocking(move || {
+            let progress = updater.step(order.as_ref(), desired.flatten().as_deref());
+            (updater, progress)
         })
         .await?;
 
-        let told = match &mut session {
-            Some(session) => session.tell(&progress.report).await,
+        let reported = match &mut session {
+            Some(session) => session.report_if_changed(&progress.report).await,
             None => Ok(()),
         };
         if progress.wants_reboot {
-            machine = tokio::task::spawn_blocking(move || {
-                machine.reboot();
-                machine
+            updater = tokio::task::spawn_blocking(move || {
+                updater.reboot();
+                updater
             })
             .await?;
         }
-        let heard = async {
-            told?;
+        let next = async {
+            reported?;
             match session.take() {
-                Some(session) => session.listen(&progress).await,
-                None => timeout(PATIENCE * 2, Session::open(cluster, settings)).await?,
+                Some(session) => session.wait_for_order(&progress).await,
+                None => timeout(REQUEST_TIMEOUT * 2, Session::open(cluster, settings)).await?,
             }
         };
-        match heard.await {
-            Ok(heard) => {
-                if heard.sent.is_some() {
+        match next.await {
+            Ok(next) => {
+                if next.sent.is_some() {
                     backoff.reset();
-                    complaint.clear();
+                    last_error.clear();
                 }
-                session = Some(heard);
+                session = Some(next);
             }
             Err(error) => {
                 let error = format!("{error:#}");
-                if error != complaint {
+                if error != last_error {
                     tracing::warn!("cannot follow the node's pool: {error}");
                 }
                 sleep(with_jitter(backoff.next_delay())).await;
-                (session, complaint) = (None, error);
+                (session, last_error) = (None, error);
             }
         }
     }
@@ -87,37 +88,36 @@ pub async fn serve(cluster: &kube::Client, settings: &Settings) -> anyhow::Resul
 
 impl Session {
     async fn open(cluster: &kube::Client, settings: &Settings) -> anyhow::Result<Self> {
-        let link =
-            Link::open(cluster.clone(), &settings.namespace, &settings.token_file, &settings.node.name)
-                .await?;
-        let order = link.order(AT_ONCE).await?;
-        Self { link, order: Order::default(), desired: None, sent: None }.follow(order).await
+        let link = Link::open(cluster, settings).await?;
+        let order = link.order(NO_DIGEST).await?;
+        Self { link, order: Order::default(), desired: None, sent: None }.with_order(order).await
     }
 
-    async fn tell(&mut self, report: &Report) -> anyhow::Result<()> {
-        let telling = Some((report.clone(), self.order.clone()));
-        if self.sent != telling {
-            timeout(PATIENCE, self.link.send_state(report)).await?.context("cannot report")?;
-            self.sent = telling;
+    async fn report_if_changed(&mut self, report: &Report) -> anyhow::Result<()> {
+        let current = Some((report.clone(), self.order.clone()));
+        if self.sent != current {
+            timeout(REQUEST_TIMEOUT, self.link.send_state(report)).await?.context("cannot report")?;
+            self.sent = current;
         }
         Ok(())
     }
 
-    async fn listen(self, progress: &Progress) -> anyhow::Result<Self> {
+    async fn wait_for_order(self, progress: &Progress) -> anyhow::Result<Self> {
         let order = if progress.busy {
-            sleep(TICK.max(progress.retry_delay)).await;
-            timeout(PATIENCE, self.link.order(AT_ONCE)).await??
+            sleep(POLL_INTERVAL.max(progress.retry_delay)).await;
+            timeout(REQUEST_TIMEOUT, self.link.order(NO_DIGEST)).await??
         } else {
             self.link.order(&self.order.digest()).await?
         };
-        self.follow(order).await
+        self.with_order(order).await
     }
 
-    async fn follow(mut self, order: Order) -> anyhow::Result<Self> {
+    /// Adopts an order, and fetches its config if the node must update to a new one.
+    async fn with_order(mut self, order: Order) -> anyhow::Result<Self> {
         if !order.state.is_in_progress() {
             self.desired = None;
         } else if self.desired.is_none() || order.desired != self.order.desired {
-            self.desired = timeout(PATIENCE, self.link.config(&order.desired)).await??.map(Arc::new);
+            self.desired = timeout(REQUEST_TIMEOUT, self.link.config(&order.desired)).await??.map(Arc::new);
         }
         Ok(Self { order, ..self })
     }

@@ -1,7 +1,7 @@
 //! The work of the child process: a scan of the node, or a survey of its files.
 
 use stanchion_crds::node_files::{FileAnswers, SurveyTask};
-use stanchion_model::{Target, TargetKind, Verdict};
+use stanchion_model::{Target, TargetKind, Unavailable, Verdict};
 use stanchion_protocol::{Report, ScanTask};
 use stanchion_results::{Stream, abridged, pack_scan};
 use stanchion_scanner::{SystemTarget, scan_system};
@@ -15,7 +15,7 @@ pub fn scan(node: &Node, task: &ScanTask, stream: &Stream) -> anyhow::Result<(Re
     task.with_plan(&content, |plan| {
         let mut files = task.kubelet_config.clone().map(stanchion_sources::node_files).unwrap_or_default();
         if plan.stated_paths().contains(sshd::EFFECTIVE_CONFIG) {
-            let config = sshd::effective_config(node).map_err(|error| format!("{error:#}"));
+            let config = sshd::effective_config(node).map_err(|error| Unavailable(format!("{error:#}")));
             files.insert(sshd::EFFECTIVE_CONFIG.into(), config);
         }
         let target = Target::new(TargetKind::Host, node.name.clone(), task.cluster_id.clone());

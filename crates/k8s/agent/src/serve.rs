@@ -1,13 +1,12 @@
-//! The agent's loop.
+//! The agent's main loop: connects to the operator, and runs its scans and surveys.
 
 use std::convert::Infallible;
-use std::net::SocketAddr;
-use std::path::PathBuf;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, ensure};
+use bytes::Bytes;
 use stanchion_client::{Backoff, with_jitter};
 use stanchion_crds::node_files::{FileState, SurveyTask};
 use stanchion_protocol::{Report, ScanTask, Task};
@@ -16,25 +15,16 @@ use tokio::net::TcpListener;
 use tokio::time::{sleep, timeout};
 
 use crate::link::{Link, Withdrawn};
-use crate::{Node, child, pool};
+use crate::{Node, Settings, child, pool};
 
-const SHORTEST_PAUSE: Duration = Duration::from_millis(200);
-const LONGEST_PAUSE: Duration = Duration::from_secs(8);
+const MIN_RETRY_DELAY: Duration = Duration::from_millis(200);
+const MAX_RETRY_DELAY: Duration = Duration::from_secs(8);
 /// How often a long scan asks whether it is still wanted.
-const CHECK_IN: Duration = Duration::from_secs(10);
+const WITHDRAWAL_POLL: Duration = Duration::from_secs(10);
 /// A survey reads a few files, so only a dead mount takes this long.
-const SURVEY_WITHIN: Duration = Duration::from_secs(60);
+const SURVEY_TIMEOUT: Duration = Duration::from_secs(60);
 
-pub struct Settings {
-    pub node: Node,
-    pub namespace: String,
-    pub token_file: PathBuf,
-    pub health_listen: Option<SocketAddr>,
-    /// Set if the agent may write to the node.
-    pub pools: Option<stanchion_node_update::Settings>,
-}
-
-/// Runs until a signal.
+/// Runs the agent until it receives a signal.
 pub async fn run(cluster: kube::Client, settings: Settings) -> anyhow::Result<()> {
     ensure!(settings.node.root.is_dir(), "the root {} is not a folder", settings.node.root.display());
     let shutdown = Shutdown::on_signal(Duration::ZERO)?;
@@ -46,13 +36,13 @@ pub async fn run(cluster: kube::Client, settings: Settings) -> anyhow::Result<()
         let ready = move || joined.load(Ordering::Relaxed).then_some(()).ok_or("not joined to an operator");
         tokio::spawn(serve_health(listener, shutdown.clone(), ready));
     }
-    let persist = async {
-        let mut backoff = Backoff::new(SHORTEST_PAUSE, LONGEST_PAUSE).with_factor(1.5);
+    let keep_connected = async {
+        let mut backoff = Backoff::new(MIN_RETRY_DELAY, MAX_RETRY_DELAY).with_factor(1.5);
         loop {
-            let began = Instant::now();
-            let Err(error) = attend(&cluster, &settings, &joined).await;
+            let started = Instant::now();
+            let Err(error) = serve_tasks(&cluster, &settings, &joined).await;
             tracing::warn!("{error:#}");
-            let was_steady = joined.swap(false, Ordering::Relaxed) && began.elapsed() > LONGEST_PAUSE;
+            let was_steady = joined.swap(false, Ordering::Relaxed) && started.elapsed() > MAX_RETRY_DELAY;
             if was_steady {
                 backoff.reset();
             }
@@ -60,87 +50,77 @@ pub async fn run(cluster: kube::Client, settings: Settings) -> anyhow::Result<()
         }
     };
     tokio::select! {
-        () = persist => Ok(()),
+        () = keep_connected => Ok(()),
         ended = pool::serve(&cluster, &settings) => ended,
         () = shutdown.stopping() => Ok(()),
     }
 }
 
-async fn attend(
+async fn serve_tasks(
     cluster: &kube::Client,
     settings: &Settings,
     joined: &AtomicBool,
 ) -> anyhow::Result<Infallible> {
-    let link =
-        Link::open(cluster.clone(), &settings.namespace, &settings.token_file, &settings.node.name).await?;
+    let link = Link::open(cluster, settings).await?;
     tracing::info!("joined the operator as {}", settings.node.name);
     joined.store(true, Ordering::Relaxed);
     loop {
-        let task = match link.next_task().await.context("lost the operator")? {
-            Some(Task::Scan(task)) => task,
-            Some(Task::Survey(task)) => {
-                answer(&link, &task, &settings.node).await?;
-                continue;
-            }
-            None => continue,
-        };
-        match perform(&link, &task, &settings.node).await {
-            Err(error) if error.is::<Withdrawn>() => tracing::info!("scan {} was withdrawn", task.scan),
-            done => done.with_context(|| format!("cannot deliver scan {}", task.scan))?,
+        match link.next_task("tasks").await.context("lost the operator")? {
+            Some(Task::Scan(task)) => match run_scan(&link, &task, &settings.node).await {
+                Err(error) if error.is::<Withdrawn>() => tracing::info!("scan {} was withdrawn", task.scan),
+                done => done.with_context(|| format!("cannot deliver scan {}", task.scan))?,
+            },
+            Some(Task::Survey(task)) => run_survey(&link, &task, &settings.node).await?,
+            None => {}
         }
     }
 }
 
-async fn answer(link: &Link, task: &SurveyTask, node: &Node) -> anyhow::Result<()> {
-    let surveyed =
-        timeout(SURVEY_WITHIN, child::survey(node, task)).await.context("reading the files took too long");
-    let answers = surveyed.flatten().unwrap_or_else(|error| {
+async fn run_survey(link: &Link, task: &SurveyTask, node: &Node) -> anyhow::Result<()> {
+    let surveying = child::run(node, Task::Survey(task.clone()), &[]);
+    let surveyed = timeout(SURVEY_TIMEOUT, surveying).await.context("reading the files took too long");
+    let answers = surveyed.flatten().map(|(answers, _)| answers).unwrap_or_else(|error| {
         task.files.keys().map(|path| (path.clone(), FileState::Unreadable(format!("{error:#}")))).collect()
     });
     link.send_survey(&task.id, &answers).await.context("cannot deliver a survey of files")
 }
 
-/// A long scan must not hold up another suite's fixes. Most scans are over before this asks.
-async fn answer_while_scanning(link: &Link, node: &Node) -> Infallible {
+/// Answers surveys during a scan, so that a long scan does not hold up another suite's fixes.
+async fn serve_surveys(link: &Link, node: &Node) -> Infallible {
     loop {
         sleep(Duration::from_secs(2)).await;
-        if let Ok(Some(Task::Survey(task))) = link.next_survey().await
-            && let Err(error) = answer(link, &task, node).await
+        if let Ok(Some(Task::Survey(task))) = link.next_task("surveys").await
+            && let Err(error) = run_survey(link, &task, node).await
         {
             tracing::warn!("{error:#}");
         }
     }
 }
 
-async fn perform(link: &Link, task: &ScanTask, node: &Node) -> anyhow::Result<()> {
-    let began = Instant::now();
+async fn run_scan(link: &Link, task: &ScanTask, node: &Node) -> anyhow::Result<()> {
+    let started = Instant::now();
     let content = link.content(&task.id).await?;
     let withdrawn = async {
-        sleep(CHECK_IN).await;
+        sleep(WITHDRAWAL_POLL).await;
         while !link.is_withdrawn(&task.id).await {
-            sleep(CHECK_IN).await;
+            sleep(WITHDRAWAL_POLL).await;
         }
     };
     let scanned = tokio::select! {
-        scanned = child::scan(node, task, &content) => scanned,
+        scanned = child::run(node, Task::Scan(task.clone()), &content) => scanned,
         () = withdrawn => return Err(Withdrawn.into()),
-        never = answer_while_scanning(link, node) => match never {},
+        never = serve_surveys(link, node) => match never {},
     };
-    let report = match scanned {
-        Ok((report, raw)) => {
-            if !raw.is_empty()
-                && let Err(error) = link.send_raw(&task.id, raw).await
-            {
-                tracing::warn!("cannot deliver the raw result of scan {}: {error:#}", task.scan);
-            }
-            report
-        }
-        Err(error) => Report::Failed(format!("{error:#}")),
-    };
+    let (report, raw) = scanned.unwrap_or_else(|error| (Report::Failed(format!("{error:#}")), Bytes::new()));
+    if !raw.is_empty()
+        && let Err(error) = link.send_raw(&task.id, raw).await
+    {
+        tracing::warn!("cannot deliver the raw result of scan {}: {error:#}", task.scan);
+    }
     if let Report::Failed(why) = &report {
         tracing::warn!("scan {} failed: {why}", task.scan);
     }
     link.send_report(&task.id, &report).await?;
-    tracing::info!("reported scan {} after {:.2?}", task.scan, began.elapsed());
+    tracing::info!("reported scan {} after {:.2?}", task.scan, started.elapsed());
     Ok(())
 }

@@ -25,13 +25,10 @@ pub fn survey(probes: &Probes, questions: &FileQuestions) -> FileAnswers {
                 let shipped = if unchanged.contains(path) {
                     file.lines.iter().map(|line| line_digest(&line.text)).collect()
                 } else {
-                    probes
-                        .shipped_copies(path)
-                        .iter()
-                        .flat_map(|copy| line_digests(copy.as_bytes()))
-                        .collect()
+                    let copies = probes.shipped_copies(path);
+                    copies.iter().flat_map(|copy| line_digests(copy.as_bytes())).collect()
                 };
-                describe(path, &file, &questions[path], &shipped)
+                describe_file(path, &file, &questions[path], &shipped)
             }
         };
         (path.to_owned(), state)
@@ -39,13 +36,18 @@ pub fn survey(probes: &Probes, questions: &FileQuestions) -> FileAnswers {
     files.into_iter().map(answer).collect()
 }
 
-fn describe(path: &str, file: &ConfigFile, question: &FileQuestion, shipped: &BTreeSet<String>) -> FileState {
+fn describe_file(
+    path: &str,
+    file: &ConfigFile,
+    question: &FileQuestion,
+    shipped: &BTreeSet<String>,
+) -> FileState {
     let describe_line = |(index, line): (usize, &ConfigLine)| {
         let (digest, setting) = (line_digest(&line.text), setting_on(&line.text));
-        let is_sites =
+        let is_site_setting =
             setting.is_some() && !shipped.contains(&digest) && !question.configured.contains(&digest);
         let proposed = question.proposed.contains(&digest).then_some(digest);
-        let mut text = shown(file, line);
+        let mut text = redacted_text(file, line);
         if file.is_public && shipped.contains(&line_digest(&line.text)) {
             // A package's own line holds no secret of this site.
             text.clone_from(&line.screened);
@@ -54,12 +56,12 @@ fn describe(path: &str, file: &ConfigFile, question: &FileQuestion, shipped: &BT
         if proposed.is_some() && text != line.text {
             text = setting.unwrap_or(&line.text).into();
         }
-        FileLine { text, site_id: is_sites.then(|| line_id(path, file, index)), proposed }
+        FileLine { text, site_id: is_site_setting.then(|| line_id(path, file, index)), proposed }
     };
     FileState::Present { mode: file.mode, lines: file.lines.iter().enumerate().map(describe_line).collect() }
 }
 
-/// The ids of the lines that hold the objections.
+/// Returns the ids of the lines that made a rule fail.
 pub(crate) fn objected_lines(probes: &Probes, objections: Vec<Objection>) -> Vec<String> {
     let mut by_path = BTreeMap::<String, BTreeSet<String>>::new();
     for Objection { path, text } in objections {
@@ -79,15 +81,16 @@ pub(crate) fn objected_lines(probes: &Probes, objections: Vec<Objection>) -> Vec
     ids
 }
 
-/// A digest of a secret would let it be guessed, so a redacted line goes by its number and what shows of it.
+/// Makes the id of a line. A digest would let a secret be guessed, so a redacted line is identified by its number
+/// and its visible text.
 fn line_id(path: &str, file: &ConfigFile, index: usize) -> String {
     let line = &file.lines[index];
-    let text = shown(file, line);
+    let text = redacted_text(file, line);
     let number = (text != line.text).then_some(index + 1);
     short_digest(&format!("{path}\n{}\n{}", number.unwrap_or(0), line_digest(&text)))
 }
 
-fn shown(file: &ConfigFile, line: &ConfigLine) -> String {
+fn redacted_text(file: &ConfigFile, line: &ConfigLine) -> String {
     if file.is_public { redact::public_line(&line.screened) } else { redact::private_line(&line.text) }
 }
 

@@ -9,7 +9,7 @@ use stanchion_crds::*;
 use stanchion_render::{RuleTexts, Values, available_fixes, flowed, standards};
 use stanchion_scap::{Benchmark, Content, Element, Item, ItemKind};
 
-/// Named, but without the labels and owner that tie them to their bundle.
+/// A bundle's objects. They have names, but not yet the labels and owner that tie them to the bundle.
 pub struct Parsed {
     pub profiles: Vec<Profile>,
     pub rules: Vec<Rule>,
@@ -18,18 +18,19 @@ pub struct Parsed {
     pub groups: Vec<String>,
 }
 
+/// Converts a benchmark into the Profiles, Rules and Variables of the bundle with this name.
 pub fn parse(content: &Content, bundle: &str) -> anyhow::Result<Parsed> {
     let benchmark = content.benchmark()?.context("it holds no XCCDF benchmark")?;
     let values = || benchmark.items(ItemKind::Value);
     let defaults: Values =
         values().map(|value| (value.short_id().into(), value.choice("").join(","))).collect();
-    let profiles = by_name(benchmark.profiles().map(|it| profile(it, &benchmark, bundle)));
+    let profiles = unique_by_name(benchmark.profiles().map(|source| to_profile(source, &benchmark, bundle)));
     let mut selectors: BTreeMap<&str, Vec<String>> = BTreeMap::new();
     for profile in &profiles {
         profile.rules.iter().for_each(|rule| selectors.entry(rule).or_default().push(profile.name_any()));
     }
-    let rules = by_name(benchmark.items(ItemKind::Rule).map(|item| {
-        let mut rule = rule(item, content, &defaults, bundle);
+    let rules = unique_by_name(benchmark.items(ItemKind::Rule).map(|item| {
+        let mut rule = to_rule(item, content, &defaults, bundle);
         let profiles = selectors.get(rule.name_any().as_str());
         rule.annotations_mut().extend(profiles.map(|names| (keys::PROFILES.into(), names.join(","))));
         rule
@@ -37,41 +38,40 @@ pub fn parse(content: &Content, bundle: &str) -> anyhow::Result<Parsed> {
     let variables = values().filter(|value| value.attribute("hidden") != Some("true"));
     Ok(Parsed {
         rules,
-        variables: by_name(variables.map(|value| variable(value, bundle))),
+        variables: unique_by_name(variables.map(|value| to_variable(value, bundle))),
         groups: benchmark.items(ItemKind::Group).map(|group| group.id().into()).collect(),
         profiles,
     })
 }
 
-/// Ids that differ only in letter case or punctuation share a name, and the last has it.
-fn by_name<K: ResourceExt>(objects: impl Iterator<Item = K>) -> Vec<K> {
+/// Keeps the last object of each name. Ids that differ only in letter case or punctuation share a name.
+fn unique_by_name<K: ResourceExt>(objects: impl Iterator<Item = K>) -> Vec<K> {
     objects.map(|object| (object.name_any(), object)).collect::<BTreeMap<_, _>>().into_values().collect()
 }
 
-fn named(bundle: &str, id: &str) -> ObjectMeta {
+pub(crate) fn metadata_for(bundle: &str, id: &str) -> ObjectMeta {
     ObjectMeta { name: Some(names::child(bundle, id)), ..ObjectMeta::default() }
 }
 
-fn description(element: Option<Element>) -> String {
+fn plain_text(element: Option<Element>) -> String {
     element.map(|element| flowed(element, &mut |_| String::new())).unwrap_or_default()
 }
 
-fn profile(source: stanchion_scap::Profile, benchmark: &Benchmark, bundle: &str) -> Profile {
+fn to_profile(source: stanchion_scap::Profile, benchmark: &Benchmark, bundle: &str) -> Profile {
     let element = source.element;
-    let (scan_type, product) =
-        product(element).or_else(|| product(benchmark.element())).unwrap_or((ScanType::Node, String::new()));
+    let (scan_type, product) = scan_type_and_product(element)
+        .or_else(|| scan_type_and_product(benchmark.element()))
+        .unwrap_or((ScanType::Node, String::new()));
     let selected = element.named("select").filter(|select| select.flag("selected") == Ok(Some(true)));
     let rules = selected.filter_map(|select| benchmark.item(select.attribute("idref")?));
+    let rules = rules.filter(|item| item.kind() == ItemKind::Rule);
     let mut profile = Profile {
-        metadata: named(bundle, source.id),
+        metadata: metadata_for(bundle, source.id),
         id: source.id.into(),
         title: source.title(),
-        description: description(element.child("description")),
+        description: plain_text(element.child("description")),
         version: element.child("version").map(|version| version.text().trim().into()).unwrap_or_default(),
-        rules: rules
-            .filter(|it| it.kind() == ItemKind::Rule)
-            .map(|rule| names::child(bundle, rule.id()))
-            .collect(),
+        rules: rules.map(|rule| names::child(bundle, rule.id())).collect(),
         values: element.named("set-value").filter_map(|set| set.attribute("idref")).map(Into::into).collect(),
         ..Profile::default()
     };
@@ -82,23 +82,24 @@ fn profile(source: stanchion_scap::Profile, benchmark: &Benchmark, bundle: &str)
         (keys::SCANNER_TYPE, "OpenSCAP"),
     ];
     let status = source.is_deprecated().then_some((keys::PROFILE_STATUS, "deprecated"));
-    profile
-        .annotations_mut()
-        .extend(annotations.into_iter().chain(status).map(|(key, it)| (key.into(), it.into())));
+    let annotations = annotations.into_iter().chain(status);
+    profile.annotations_mut().extend(annotations.map(|(key, value)| (key.into(), value.into())));
     profile
 }
 
-/// From the first platform, if that is a CPE name.
-fn product(owner: Element) -> Option<(ScanType, String)> {
+/// Reads the scan type and the product from the first platform, if that is a CPE name.
+fn scan_type_and_product(owner: Element) -> Option<(ScanType, String)> {
     let (part, product) =
         owner.child("platform")?.attribute("idref")?.strip_prefix("cpe:/")?.split_once(':')?;
     Some((if part == "o" { ScanType::Node } else { ScanType::Platform }, product.replace(':', "_")))
 }
 
-fn rule(item: Item, content: &Content, defaults: &Values, bundle: &str) -> Rule {
+fn to_rule(item: Item, content: &Content, defaults: &Values, bundle: &str) -> Rule {
     let texts = RuleTexts::of(item, content, defaults);
     let references = item.references();
-    let mut annotations = standards::annotations(references.iter().map(|it| (it.system, it.text.as_str())));
+    let mut annotations = standards::annotations(
+        references.iter().map(|reference| (reference.system, reference.text.as_str())),
+    );
     annotations.insert(keys::RULE.into(), names::slug(item.id()));
     if !texts.variables.is_empty() {
         annotations.insert(keys::RULE_VARIABLE.into(), texts.variables.join(","));
@@ -108,7 +109,7 @@ fn rule(item: Item, content: &Content, defaults: &Values, bundle: &str) -> Rule 
     }
     let check_type = if item.reads_the_api() { ScanType::Platform } else { ScanType::Node };
     Rule {
-        metadata: ObjectMeta { annotations: Some(annotations), ..named(bundle, item.id()) },
+        metadata: ObjectMeta { annotations: Some(annotations), ..metadata_for(bundle, item.id()) },
         definition: RuleDefinition {
             id: item.id().into(),
             title: texts.title,
@@ -126,13 +127,13 @@ fn rule(item: Item, content: &Content, defaults: &Values, bundle: &str) -> Rule 
     }
 }
 
-fn variable(value: Item, bundle: &str) -> Variable {
+fn to_variable(value: Item, bundle: &str) -> Variable {
     let (default, others): (Vec<_>, Vec<_>) =
         value.choices().into_iter().partition(|(selector, _)| selector.is_empty());
     let selection =
         |(name, texts): (&str, Vec<String>)| Selection { description: name.into(), value: texts.join(",") };
     Variable {
-        metadata: named(bundle, value.id()),
+        metadata: metadata_for(bundle, value.id()),
         id: value.id().into(),
         title: value.title(),
         r#type: match value.attribute("type") {
@@ -140,7 +141,7 @@ fn variable(value: Item, bundle: &str) -> Variable {
             Some("boolean") => VariableType::Bool,
             _ => VariableType::String,
         },
-        description: description(value.property("description")),
+        description: plain_text(value.property("description")),
         value: default.last().map(|(_, texts)| texts.join(",")).unwrap_or_default(),
         selections: others.into_iter().map(selection).collect(),
         ..Variable::default()

@@ -7,6 +7,7 @@ use stanchion_crds::*;
 use stanchion_render::standards;
 use stanchion_rules::{self as checks, Compiled, RuleSet, Values};
 
+use crate::bundle::metadata_for;
 use crate::{CheckTemplate, Parsed};
 
 /// The name by which expressions know a Variable.
@@ -14,7 +15,7 @@ pub fn variable_name(id: &str) -> String {
     names::slug(stanchion_scap::short_id(id)).replace('-', "_")
 }
 
-/// The two have the same fields, under the same names.
+/// Converts a Rule or CustomRule into the engine's rule, which has the same fields under the same names.
 pub fn runnable(definition: &RuleDefinition, metadata: &ObjectMeta) -> anyhow::Result<checks::Rule> {
     let mut rule: checks::Rule = serde_json::from_value(serde_json::to_value(definition)?)?;
     rule.name = metadata.name.clone().unwrap_or_default();
@@ -23,10 +24,10 @@ pub fn runnable(definition: &RuleDefinition, metadata: &ObjectMeta) -> anyhow::R
     Ok(rule)
 }
 
-/// Whether it compiles, if its variables exist.
-pub fn validate(rule: &checks::Rule) -> Result<(), String> {
+/// Checks that a rule compiles, assuming that its variables exist.
+pub fn validate(rule: &checks::Rule) -> Result<(), checks::CompileError> {
     let values: Values = rule.variable_names().into_iter().map(|name| (name, String::new())).collect();
-    Compiled::new(rule, &values).map(drop).map_err(|error| error.to_string())
+    Compiled::new(rule, &values).map(drop)
 }
 
 impl Parsed {
@@ -35,19 +36,20 @@ impl Parsed {
         let rules: Vec<_> = set.rules.iter().filter(|rule| rule.node.is_none()).collect();
         for rule in &rules {
             let chosen_by = set.profiles.iter().filter(|profile| profile.has(rule));
-            let rule = api_rule(rule, chosen_by.map(|it| names::child(bundle, &it.name)).collect(), bundle)?;
-            ensure!(
-                self.rules.iter().all(|it| it.metadata.name != rule.metadata.name),
-                "two rules are named {}",
-                rule.name_any()
-            );
+            let rule = to_api_rule(
+                rule,
+                chosen_by.map(|profile| names::child(bundle, &profile.name)).collect(),
+                bundle,
+            )?;
+            let is_new = self.rules.iter().all(|known| known.metadata.name != rule.metadata.name);
+            ensure!(is_new, "two rules are named {}", rule.name_any());
             self.rules.push(rule);
         }
         for profile in set.profiles.iter().filter(|profile| rules.iter().any(|rule| profile.has(rule))) {
             let own =
                 rules.iter().filter(|rule| profile.has(rule)).map(|rule| names::child(bundle, &rule.name));
-            let profile = api_profile(profile, own.collect(), &set.version, bundle);
-            let is_new = self.profiles.iter().all(|it| it.metadata.name != profile.metadata.name);
+            let profile = to_api_profile(profile, own.collect(), &set.version, bundle);
+            let is_new = self.profiles.iter().all(|known| known.metadata.name != profile.metadata.name);
             ensure!(is_new, "two profiles are named {}", profile.name_any());
             self.profiles.push(profile);
         }
@@ -55,19 +57,20 @@ impl Parsed {
     }
 }
 
-fn api_rule(rule: &checks::Rule, profiles: Vec<String>, bundle: &str) -> anyhow::Result<Rule> {
-    let controls =
-        rule.controls.iter().flat_map(|(standard, all)| all.iter().map(move |it| (&**standard, &**it)));
+fn to_api_rule(rule: &checks::Rule, profiles: Vec<String>, bundle: &str) -> anyhow::Result<Rule> {
+    let controls = rule
+        .controls
+        .iter()
+        .flat_map(|(standard, all)| all.iter().map(move |control| (&**standard, &**control)));
     let mut annotations = standards::annotations_of(controls);
     let lists = [(keys::PROFILES, profiles.join(",")), (keys::RULE_VARIABLE, rule.variables.join(","))];
-    annotations
-        .extend(lists.into_iter().filter(|(_, list)| !list.is_empty()).map(|(key, it)| (key.into(), it)));
+    let lists = lists.into_iter().filter(|(_, list)| !list.is_empty());
+    annotations.extend(lists.map(|(key, list)| (key.into(), list)));
     annotations.insert(keys::RULE.into(), names::slug(&rule.name));
     let definition: RuleDefinition = serde_json::from_value(serde_json::to_value(rule)?)
         .with_context(|| anyhow!("the rule {}", rule.id))?;
-    let name = Some(names::child(bundle, &rule.name));
     Ok(Rule {
-        metadata: ObjectMeta { name, annotations: Some(annotations), ..ObjectMeta::default() },
+        metadata: ObjectMeta { annotations: Some(annotations), ..metadata_for(bundle, &rule.name) },
         definition: RuleDefinition {
             description: rule.guidance(),
             severity: rule.severity().to_string(),
@@ -79,8 +82,9 @@ fn api_rule(rule: &checks::Rule, profiles: Vec<String>, bundle: &str) -> anyhow:
     })
 }
 
-fn api_profile(written: &checks::Profile, rules: Vec<String>, version: &str, bundle: &str) -> Profile {
+fn to_api_profile(written: &checks::Profile, rules: Vec<String>, version: &str, bundle: &str) -> Profile {
     let mut profile = Profile {
+        metadata: metadata_for(bundle, &written.name),
         id: written.id.clone(),
         title: written.title.clone(),
         description: written.description.clone(),
@@ -89,7 +93,6 @@ fn api_profile(written: &checks::Profile, rules: Vec<String>, version: &str, bun
         values: written.values.clone(),
         ..Profile::default()
     };
-    profile.metadata.name = Some(names::child(bundle, &written.name));
     profile.labels_mut().insert(keys::PROFILE_GUID.into(), names::profile_guid(bundle, &written.name));
     let annotations = [
         (keys::PRODUCT_TYPE, "Platform"),
@@ -101,14 +104,11 @@ fn api_profile(written: &checks::Profile, rules: Vec<String>, version: &str, bun
     profile
 }
 
-/// `metadata` is that of the Rule or CustomRule, whose own keys reach the result.
+/// Makes the template of a CEL rule's check result, with the labels and annotations of its Rule or CustomRule.
 pub fn template(rule: &checks::Rule, metadata: ObjectMeta) -> CheckTemplate {
+    let ObjectMeta { labels, annotations, .. } = metadata;
     let result = ComplianceCheckResult {
-        metadata: ObjectMeta {
-            labels: metadata.labels,
-            annotations: metadata.annotations,
-            ..ObjectMeta::default()
-        },
+        metadata: ObjectMeta { labels, annotations, ..ObjectMeta::default() },
         id: rule.id.clone(),
         severity: rule.severity().to_string(),
         description: format!("{}\n{}", rule.title, rule.description),

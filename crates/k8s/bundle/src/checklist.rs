@@ -7,11 +7,12 @@ use stanchion_crds::{ComplianceCheckResult, names};
 use stanchion_model::ContentSource;
 use stanchion_render::{Fix, RuleTexts, Values, values_of};
 use stanchion_scap::{Item, Plan, Profile};
+use stanchion_sources::KUBELET_CONFIG_PATHS;
 
 pub struct Checklist {
     /// One for each selected rule.
     pub checks: Vec<CheckTemplate>,
-    /// Whether the profile, or the one that it extends, is.
+    /// Whether the profile, or the one that it extends, is deprecated.
     pub deprecated: bool,
     pub reads_kubelet_config: bool,
     pub warnings: Vec<String>,
@@ -23,10 +24,11 @@ pub struct CheckTemplate {
     pub result: ComplianceCheckResult,
     pub hidden: bool,
     pub fixes: Vec<Fix>,
-    /// Why the rule's fix gave none.
+    /// Why the rule's fix could not be rendered.
     pub fix_error: Option<String>,
 }
 
+/// Prepares the texts and fixes of each selected rule's check result.
 pub fn checklist(plan: &Plan) -> anyhow::Result<Checklist> {
     ensure!(!plan.is_empty(), "the profile selects no rule");
     let mut slugs = BTreeMap::new();
@@ -40,21 +42,19 @@ pub fn checklist(plan: &Plan) -> anyhow::Result<Checklist> {
     let own_values = plan.profile().into_iter().flat_map(|profile| profile.element.named("set-value"));
     let tailored = own_values.filter_map(|set| set.attribute("idref")).map(names::slug).collect();
     let base = plan.profile().and_then(|profile| profile.element.attribute("extends"));
-    let bases =
-        plan.benchmark().into_iter().flat_map(|it| it.profiles()).filter(|profile| Some(profile.id) == base);
+    let profiles = plan.benchmark().into_iter().flat_map(|benchmark| benchmark.profiles());
+    let bases = profiles.filter(|profile| Some(profile.id) == base);
     let paths = plan.stated_paths();
     Ok(Checklist {
-        checks: plan.rules().map(|rule| template(rule, plan, &values, &tailored)).collect(),
+        checks: plan.rules().map(|rule| check_template(rule, plan, &values, &tailored)).collect(),
         deprecated: bases.chain(plan.profile()).any(Profile::is_deprecated),
-        reads_kubelet_config: stanchion_sources::node_files(Ok(String::new()))
-            .keys()
-            .any(|path| paths.contains(path)),
+        reads_kubelet_config: KUBELET_CONFIG_PATHS.iter().any(|path| paths.contains(*path)),
         warnings: plan.warnings().to_vec(),
         source: plan.source(),
     })
 }
 
-fn template(rule: Item, plan: &Plan, values: &Values, tailored: &BTreeSet<String>) -> CheckTemplate {
+fn check_template(rule: Item, plan: &Plan, values: &Values, tailored: &BTreeSet<String>) -> CheckTemplate {
     let texts = RuleTexts::of(rule, plan.content(), values);
     let fixes = Fix::of_rule(rule, plan, values, tailored);
     CheckTemplate {

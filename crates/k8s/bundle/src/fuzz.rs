@@ -12,13 +12,17 @@ use crate::{checklist, parse};
 pub fn stream(bytes: &[u8]) -> bool {
     let Ok(content) = Content::from_bytes("input", bytes.to_vec()) else { return false };
     let is_parsed = parse(&content, "bundle").is_ok();
-    let profile = content.benchmark().ok().flatten().and_then(|it| Some(it.profiles().last()?.id.to_owned()));
+    let profile = content
+        .benchmark()
+        .ok()
+        .flatten()
+        .and_then(|benchmark| Some(benchmark.profiles().last()?.id.to_owned()));
     let Ok(plan) = Plan::new(&content, &Request { profile, ..Request::default() }) else { return false };
     let is_listed = checklist(&plan).is_ok();
     let system = System::of_files([("/a".to_owned(), Ok("a=1\n".to_owned()))].into());
     let Ok(scan) = plan.scan(&system.probes()) else { return false };
     let mut arf = Vec::new();
-    ResultWriter::new(&scan, &Default::default(), Detail::Full).arf(&mut arf).expect("room in memory");
+    ResultWriter::new(&scan, &Default::default(), Detail::Full).arf(&mut arf).expect("enough memory");
     let arf = parse_document("arf", arf).expect("a well-formed result");
     ResultReader::new(describe).read(arf.root()).is_ok() && is_parsed && is_listed
 }

@@ -33,6 +33,6 @@ pub fn fault(CustomRule { spec, metadata, .. }: &CustomRule) -> Option<String> {
     }
     cel::runnable(spec, metadata)
         .map_err(|error| error.to_string())
-        .and_then(|rule| cel::validate(&rule))
+        .and_then(|rule| cel::validate(&rule).map_err(|error| error.to_string()))
         .err()
 }

@@ -39,7 +39,7 @@ pub const SERVER_NAME: &str = "stanchion-operator";
 pub const ENDPOINT_CONFIG_MAP: &str = "stanchion-operator";
 /// Carries a RawResultRequest's secret. The API server's proxy would drop `Authorization`.
 pub const SECRET_HEADER: &str = "stanchion-secret";
-/// Shorter than the idle time-outs of common firewalls and NAT tables.
+/// How long a long poll waits. It is shorter than the idle time-outs of common firewalls and NAT tables.
 pub const POLL: Duration = Duration::from_secs(50);
 
 /// How many objected lines a report names for one rule.
@@ -56,20 +56,20 @@ pub struct Endpoint {
     /// `NAME:PORT` of a Service through which the API server can reach it, if it runs in the cluster.
     #[serde(default)]
     pub service: String,
-    /// What it lets fixes write, between commas.
+    /// The kinds that remediations may write, separated by commas.
     #[serde(default, rename = "remediationKinds")]
     pub remediation_kinds: String,
 }
 
 impl Endpoint {
-    /// What the leader in `namespace` has published, if there has been one.
+    /// Reads the endpoint that the leader in `namespace` has published, if any.
     pub async fn read(client: kube::Client, namespace: &str) -> kube::Result<Option<Self>> {
         let found =
             kube::Api::<ConfigMap>::namespaced(client, namespace).get_opt(ENDPOINT_CONFIG_MAP).await?;
         Ok(found.and_then(|map| serde_json::from_value(serde_json::json!(map.data)).ok()))
     }
 
-    /// A client that trusts only the operator. It rereads `token_file` as the token is renewed.
+    /// Builds a client that trusts only the operator. It rereads `token_file` as the token is renewed.
     pub fn connect(&self, token_file: Option<&Path>) -> anyhow::Result<kube::Client> {
         let mut config = kube::Config::new(format!("https://{}", self.address).parse()?);
         let authorities = CertificateDer::pem_slice_iter(self.authorities.as_bytes());
@@ -104,7 +104,7 @@ pub enum Report {
     Failed(String),
 }
 
-/// 128 bits that nobody can guess.
+/// Returns 128 random bits in hexadecimal.
 pub fn random_token() -> anyhow::Result<String> {
     let bytes = ring::rand::generate::<[u8; 16]>(&ring::rand::SystemRandom::new());
     Ok(hex::encode(bytes.map_err(|_| anyhow::anyhow!("the system gives no random numbers"))?.expose()))

@@ -20,8 +20,8 @@ pub struct ScanTask {
     pub profile: String,
     pub rule: Option<String>,
     pub tailoring: Option<String>,
-    /// If the checks read it: the reply from the node's `/configz`, or why there is none.
-    pub kubelet_config: Option<Result<String, String>>,
+    /// The reply from the node's `/configz`. It is set only if the checks read it.
+    pub kubelet_config: Option<Result<String, stanchion_model::Unavailable>>,
     pub keep_raw: bool,
     /// Goes into the results, where it tells this cluster's nodes from those of the same name elsewhere.
     pub cluster_id: Option<String>,
@@ -44,19 +44,19 @@ impl ScanTask {
             rules: self.rule.iter().cloned().collect(),
             ..Request::default()
         };
-        work(&plan(content, request)?)
+        work(&plan_listed_rules(content, request)?)
     }
 }
 
 /// Plans a TailoredProfile as just its base profile and the rules that it lists. XCCDF would also select each
 /// rule that is on by default, and leave out a chosen rule whose group is off. Other profiles follow XCCDF.
-fn plan<'c>(content: &'c Content, request: Request<'c>) -> anyhow::Result<Plan<'c>> {
+fn plan_listed_rules<'c>(content: &'c Content, request: Request<'c>) -> anyhow::Result<Plan<'c>> {
     let plan = Plan::new(content, &request)?;
     let tailored = plan.profile().filter(|profile| profile.id.starts_with(TAILORED_PROFILE_PREFIX));
     let Some(profile) = tailored.filter(|_| request.rules.is_empty()) else { return Ok(plan) };
 
     let selected = rule_ids(&plan);
-    let mut meant = match profile.element.attribute("extends") {
+    let mut wanted = match profile.element.attribute("extends") {
         Some(base) => {
             let base = Plan::new(content, &Request { profile: Some(base.into()), ..request.clone() })?;
             &rule_ids(&base) & &selected
@@ -67,16 +67,16 @@ fn plan<'c>(content: &'c Content, request: Request<'c>) -> anyhow::Result<Plan<'
         let item = select.attribute("idref").and_then(|id| plan.benchmark()?.item(id));
         let Some(rule) = item.filter(|item| item.kind() == ItemKind::Rule) else { continue };
         if select.flag("selected")? == Some(true) {
-            meant.insert(rule.id().into());
+            wanted.insert(rule.id().into());
         } else {
-            meant.remove(rule.id());
+            wanted.remove(rule.id());
         }
     }
-    if meant == selected {
+    if wanted == selected {
         return Ok(plan);
     }
-    ensure!(!meant.is_empty(), "the profile selects no rule");
-    Ok(Plan::new(content, &Request { rules: meant.into_iter().collect(), ..request })?)
+    ensure!(!wanted.is_empty(), "the profile selects no rule");
+    Ok(Plan::new(content, &Request { rules: wanted.into_iter().collect(), ..request })?)
 }
 
 fn rule_ids(plan: &Plan) -> BTreeSet<String> {
@@ -112,6 +112,13 @@ mod tests {
         assert_eq!(run(&id, "", &[("five", true)]), ["five"]);
         let selects = [("unused", true), ("off", true), ("three", true), ("one", false)];
         assert_eq!(run(&id, r#"extends="base""#, &selects), ["two", "three"]);
+    }
+
+    #[test]
+    fn a_missing_kubelet_configuration_is_sent_as_its_message() {
+        let missing = Err(stanchion_model::Unavailable("why".into()));
+        let task = ScanTask { kubelet_config: Some(missing), ..ScanTask::default() };
+        assert_eq!(serde_json::json!(task)["kubeletConfig"], serde_json::json!({"Err": "why"}));
     }
 
     #[test]

@@ -33,10 +33,10 @@ pub fn evidence_of(parts: &[Finding]) -> Evidence {
         lines.push((format!("and {left_out} more"), None));
     }
     let mut objects = parts.iter().flat_map(|part| &part.objects).filter(|object| object.exception.is_none());
-    let room = MAX_LINES - lines.len();
+    let lines_left = MAX_LINES - lines.len();
     let mut named: Vec<_> = objects.by_ref().take(MAX_OBJECTS).map(ToString::to_string).collect();
     named.extend(objects.next().map(|_| "and more, which are listed under objects".to_owned()));
-    lines.extend(named.into_iter().take(room).map(|line| (line, None)));
+    lines.extend(named.into_iter().take(lines_left).map(|line| (line, None)));
     let (findings, tests): (_, Vec<_>) =
         lines.into_iter().map(|(line, test)| (clip(line, MAX_LINE_BYTES), test)).unzip();
     Evidence { status, findings, tests: tests.into_iter().flatten().collect(), ..Evidence::default() }

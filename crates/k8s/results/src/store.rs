@@ -131,7 +131,7 @@ fn stream_path(digest: &str) -> Path {
 }
 
 /// Reads the run's index, the stream and the target from a result's path.
-fn parse_result(path: &Path) -> Option<(i64, RawFile)> {
+fn parse_result_path(path: &Path) -> Option<(i64, RawFile)> {
     let [.., index, stream, target] = &path.parts().collect::<Vec<_>>()[..] else { return None };
     let file = RawFile { target: target.as_ref().into(), stream: stream.as_ref().into() };
     Some((index.as_ref().parse().ok()?, file))
@@ -154,7 +154,8 @@ impl Store {
                 Box::new(folder.with_automatic_cleanup(true).with_fsync(true))
             }
             Location::Bucket { name, prefix } => {
-                let bucket = bucket(AmazonS3Builder::from_env(), authorities)?.with_bucket_name(name);
+                let bucket =
+                    configure_bucket(AmazonS3Builder::from_env(), authorities)?.with_bucket_name(name);
                 Box::new(PrefixStore::new(bucket.build()?, prefix.as_str()))
             }
         };
@@ -182,7 +183,7 @@ impl Store {
     /// Lists a scan's stored runs, oldest first.
     pub async fn runs(&self, scan: &ScanKey) -> Result<Vec<RawRun>> {
         let mut runs: BTreeMap<i64, Vec<RawFile>> = BTreeMap::new();
-        for (index, file) in self.list(&scan.folder()).await?.iter().filter_map(parse_result) {
+        for (index, file) in self.list(&scan.folder()).await?.iter().filter_map(parse_result_path) {
             runs.entry(index).or_default().push(file);
         }
         runs.values_mut().for_each(|files| files.sort_by(|a, b| a.target.cmp(&b.target)));
@@ -215,7 +216,7 @@ impl Store {
         let _guard = self.streams.lock().await;
         let results = self.list(&Path::from("v1/scans")).await?;
         let needed: BTreeSet<_> =
-            results.iter().filter_map(parse_result).map(|(_, file)| stream_path(&file.stream)).collect();
+            results.iter().filter_map(parse_result_path).map(|(_, file)| stream_path(&file.stream)).collect();
         let mut streams = self.list(&Path::from("v1/streams")).await?;
         streams.retain(|stream| !needed.contains(stream));
         self.delete(streams).await
@@ -236,14 +237,14 @@ impl From<object_store::Error> for StoreError {
     /// S3 answers a wrong signature with the whole request, session token included, after its own message.
     fn from(error: object_store::Error) -> Self {
         match error.to_string().split_once("</Message>") {
-            Some((said, _)) => Self::Refused(format!("{said}</Message>")),
+            Some((message, _)) => Self::Refused(format!("{message}</Message>")),
             None => Self::Request(error),
         }
     }
 }
 
 /// Configures an S3 client's trust and retries, after checking that it was given credentials.
-fn bucket(builder: AmazonS3Builder, authorities: &[Vec<u8>]) -> Result<AmazonS3Builder> {
+fn configure_bucket(builder: AmazonS3Builder, authorities: &[Vec<u8>]) -> Result<AmazonS3Builder> {
     use AmazonS3ConfigKey::*;
     let has = |key| builder.get_config_value(&key).is_some_and(|value| !value.is_empty());
     // Without credentials of its own, the client would fall back to the node's cloud identity.
@@ -273,7 +274,7 @@ mod tests {
 
     #[test]
     fn a_bucket_without_credentials_is_refused_before_any_request() {
-        let error = bucket(AmazonS3Builder::new(), &[]).unwrap_err();
+        let error = configure_bucket(AmazonS3Builder::new(), &[]).unwrap_err();
         assert!(error.to_string().contains("AWS_ACCESS_KEY_ID"));
     }
 
@@ -281,14 +282,14 @@ mod tests {
     fn no_error_repeats_a_credential() {
         let builder =
             AmazonS3Builder::new().with_access_key_id("a").with_endpoint("https://a:hunter2@s3.example");
-        assert!(bucket(builder, &[]).unwrap_err().to_string().ends_with("AWS_SECRET_ACCESS_KEY"));
+        assert!(configure_bucket(builder, &[]).unwrap_err().to_string().ends_with("AWS_SECRET_ACCESS_KEY"));
         assert!("s3://a:hunter2@bucket".parse::<Location>().is_err());
         let reply = "<Error><Message>No.</Message><CanonicalRequest>token:hunter2</CanonicalRequest></Error>";
-        let said = format!(
+        let message = format!(
             "{:#}",
             StoreError::from(object_store::Error::Generic { store: "S3", source: reply.into() })
         );
-        assert!(said.contains("No.") && !said.contains("hunter2"), "{said}");
+        assert!(message.contains("No.") && !message.contains("hunter2"), "{message}");
     }
 
     #[tokio::test]

@@ -14,7 +14,7 @@ use crate::{RuleRecord, RunRecord};
 const ALL_NODES: &str = "all nodes";
 const CLUSTER: &str = "cluster";
 
-/// A report for each node of a run. `results` add the evidence, if they are from that run.
+/// Makes a report for each node of a run. Pass `results` only if they are from that run; they add the evidence.
 pub fn reports(record: &RunRecord, results: &[ComplianceCheckResult]) -> Vec<Report> {
     let results: HashMap<_, _> = results.iter().map(|result| (&result.id, result)).collect();
     let target = |kind, name: &str| Target::new(kind, name.into(), record.cluster_id.clone());
@@ -25,12 +25,8 @@ pub fn reports(record: &RunRecord, results: &[ComplianceCheckResult]) -> Vec<Rep
     let mut findings = vec![Vec::with_capacity(record.rules.len()); targets.len()];
     for rule in &record.rules {
         for (position, status) in rule.statuses(targets.len()).into_iter().enumerate() {
-            findings[position].push(finding(
-                rule,
-                status,
-                &targets[position].name,
-                results.get(&rule.id).copied(),
-            ));
+            let result = results.get(&rule.id).copied();
+            findings[position].push(to_finding(rule, status, &targets[position].name, result));
         }
     }
     let report = |(target, findings)| Report {
@@ -40,7 +36,8 @@ pub fn reports(record: &RunRecord, results: &[ComplianceCheckResult]) -> Vec<Rep
     targets.into_iter().zip(findings).map(report).collect()
 }
 
-fn finding(
+/// Makes one target's finding for a rule, with the evidence that the check result has for that target.
+fn to_finding(
     rule: &RuleRecord,
     status: CheckStatus,
     target: &str,
@@ -55,15 +52,20 @@ fn finding(
         ..Finding::new(&rule.id, verdict)
     };
     // The evidence of such a result only repeats its first objects.
-    if let Some(result) = result.filter(|it| finding.result == Verdict::Fail && !it.objects.is_empty()) {
+    if let Some(result) =
+        result.filter(|result| finding.result == Verdict::Fail && !result.objects.is_empty())
+    {
         finding.objects = result.objects.clone();
         let unlisted = result.object_count - result.objects.len() as i64;
         finding.reason =
             (unlisted > 0).then(|| format!("{unlisted} more fail; `stanchion scan --cluster` lists all."));
         return finding;
     }
-    let groups: Vec<_> =
-        result.into_iter().flat_map(|it| &it.evidence).filter(|it| it.status == status).collect();
+    let groups: Vec<_> = result
+        .into_iter()
+        .flat_map(|result| &result.evidence)
+        .filter(|group| group.status == status)
+        .collect();
     // Evidence names only the first nodes of each group.
     let unnamed: Vec<_> = groups.iter().filter(|group| group.node_count > group.nodes.len() as i64).collect();
     match (groups.iter().find(|group| group.nodes.iter().any(|node| node == target)), &unnamed[..]) {
@@ -90,14 +92,16 @@ pub fn record_from_results(scan: &ComplianceScan, results: &[ComplianceCheckResu
         id: result.id.clone(),
         title: result.description.lines().next().unwrap_or_default().into(),
         severity: result.severity.clone(),
-        status: worst(result),
+        status: worst_status(result),
         exception: result.exception.clone(),
         ..RuleRecord::default()
     };
     let scanned =
-        results.iter().filter_map(|it| it.annotations().get(keys::LAST_SCANNED)?.parse().ok()).min();
+        results.iter().filter_map(|result| result.annotations().get(keys::LAST_SCANNED)?.parse().ok()).min();
     let started = scanned.or(scan.status.start_timestamp).unwrap_or_default();
     let is_latest = Some(started) == scan.status.start_timestamp;
+    let is_node_scan = ScanType::parse(&scan.spec.scan_type) != Some(ScanType::Platform);
+    let tailoring = scan.spec.tailoring_config_map.as_ref();
     RunRecord {
         started,
         finished: scan.status.end_timestamp.filter(|_| is_latest).unwrap_or(started),
@@ -106,48 +110,34 @@ pub fn record_from_results(scan: &ComplianceScan, results: &[ComplianceCheckResu
             file: scan.spec.content.clone(),
             profile: Some(scan.spec.profile.clone()),
             digest: Some(scan.status.content_digest.clone()).filter(|digest| is_latest && !digest.is_empty()),
-            tailoring_file: scan
-                .spec
-                .tailoring_config_map
-                .as_ref()
-                .map(|map| format!("ConfigMap {}", map.name)),
+            tailoring_file: tailoring.map(|map| format!("ConfigMap {}", map.name)),
             ..ContentSource::default()
         },
-        nodes: Vec::from_iter(
-            (ScanType::parse(&scan.spec.scan_type) != Some(ScanType::Platform)).then(|| ALL_NODES.into()),
-        ),
+        nodes: Vec::from_iter(is_node_scan.then(|| ALL_NODES.into())),
         rules: results.iter().map(rule).collect(),
         ..RunRecord::default()
     }
 }
 
-/// Nodes that differ are never a pass.
-fn worst(result: &ComplianceCheckResult) -> CheckStatus {
-    let says_fail =
-        |key| result.annotations().get(key).is_some_and(|it| it.split([',', ':']).any(|it| it == "FAIL"));
-    match result.status {
-        CheckStatus::Inconsistent
-            if says_fail(keys::INCONSISTENT_SOURCE) || says_fail(keys::MOST_COMMON_STATUS) =>
-        {
-            CheckStatus::Fail
-        }
-        status => status,
-    }
+/// Returns a result's status, with INCONSISTENT turned into FAIL if any node failed.
+fn worst_status(result: &ComplianceCheckResult) -> CheckStatus {
+    let says_fail = |key| {
+        result.annotations().get(key).is_some_and(|list| list.split([',', ':']).any(|word| word == "FAIL"))
+    };
+    let any_failed = says_fail(keys::INCONSISTENT_SOURCE) || says_fail(keys::MOST_COMMON_STATUS);
+    if result.status == CheckStatus::Inconsistent && any_failed { CheckStatus::Fail } else { result.status }
 }
 
-/// Takes those of `remediations` that belong to the result.
+/// Describes a result's rule for a report, with the fixes of the remediations that the result owns.
 pub fn rule_info(result: &ComplianceCheckResult, remediations: &[ComplianceRemediation]) -> RuleInfo {
-    let is_own = |it: &&ComplianceRemediation| {
-        it.owner_references().iter().any(|owner| Some(&owner.name) == result.metadata.name.as_ref())
+    let is_own = |remediation: &&ComplianceRemediation| {
+        remediation.owner_references().iter().any(|owner| Some(&owner.name) == result.metadata.name.as_ref())
     };
+    let has_passed = result.status == CheckStatus::Pass;
     RuleInfo {
         description: result.description.split_once('\n').map_or("", |(_, text)| text).into(),
         rationale: result.rationale.clone(),
-        instructions: if result.status == CheckStatus::Pass {
-            String::new()
-        } else {
-            result.instructions.clone()
-        },
+        instructions: if has_passed { String::new() } else { result.instructions.clone() },
         warnings: result.warnings.clone(),
         controls: stanchion_render::standards::annotated_controls(result.annotations()),
         fixes: remediations.iter().filter(is_own).map(fix_info).collect(),
@@ -163,7 +153,10 @@ fn fix_info(remediation: &ComplianceRemediation) -> FixInfo {
         spec.outdated.object.as_ref().map(|_| "An older version of this fix is in force.".to_owned());
     FixInfo {
         state: Some(status.application_state.to_string()),
-        problem: Some(status.error_message.clone()).filter(|it| !it.is_empty()).or(outdated).or(fix.problem),
+        problem: Some(status.error_message.clone())
+            .filter(|message| !message.is_empty())
+            .or(outdated)
+            .or(fix.problem),
         ..fix
     }
 }
@@ -204,7 +197,7 @@ mod tests {
         let rule = RuleRecord { status: CheckStatus::Fail, ..RuleRecord::default() };
         let reason = |node, evidence| {
             let result = ComplianceCheckResult { evidence, ..Default::default() };
-            finding(&rule, CheckStatus::Fail, node, Some(&result)).reason.unwrap()
+            to_finding(&rule, CheckStatus::Fail, node, Some(&result)).reason.unwrap()
         };
         assert_eq!(reason("b", vec![group(&["a"], 30, "one"), group(&["b"], 1, "two")]), "two");
         assert_eq!(reason("z", vec![group(&["a"], 30, "one"), group(&["b"], 1, "two")]), "one");

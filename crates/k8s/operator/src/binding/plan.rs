@@ -77,7 +77,7 @@ impl Source {
 
 pub fn check_references(binding: &ScanSettingBinding) -> Result<(), Obstacle> {
     names::check_label("binding", &binding.name_any())
-        .map_err(|why| Obstacle::Invalid("SuiteNotCreated", why))?;
+        .map_err(|why| Obstacle::Invalid("SuiteNotCreated", why.to_string()))?;
     if binding.profiles.is_empty() {
         return Err(Obstacle::Invalid("BadReference", "the binding lists no profiles".into()));
     }

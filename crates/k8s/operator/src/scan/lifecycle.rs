@@ -95,7 +95,7 @@ pub struct Valid {
 pub fn validate(scan: &ComplianceScan) -> Result<Valid, (&'static str, String)> {
     const INVALID: &str = "InvalidScan";
     let ScanSpec { scan_type, scanner_type, content, profile, settings, .. } = &scan.spec;
-    names::check_label("scan", &scan.name_any()).map_err(|why| (INVALID, why))?;
+    names::check_label("scan", &scan.name_any()).map_err(|why| (INVALID, why.to_string()))?;
     let scan_type = ScanType::parse(scan_type).ok_or_else(|| {
         ("InvalidScanType", format!("Scan type '{scan_type}' is not valid: use Node or Platform"))
     })?;

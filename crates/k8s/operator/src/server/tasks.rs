@@ -45,7 +45,7 @@ pub async fn next(context: &Context, headers: &HeaderMap) -> Result<Reply, Refus
         if configuration.is_err() && !context.api_is_ready().await {
             return refuse(StatusCode::SERVICE_UNAVAILABLE, "the API server is not ready");
         }
-        task.kubelet_config = Some(configuration.map_err(explain));
+        task.kubelet_config = Some(configuration.map_err(explain).map_err(stanchion_model::Unavailable));
     }
     json(&Task::Scan(task))
 }

@@ -103,10 +103,10 @@ fn claimed(suite: &ComplianceSuite, scan: &ComplianceScan) -> ComplianceScan {
 }
 
 fn validate(suite: &ComplianceSuite, scans: &[ComplianceScan]) -> Result<Option<Schedule>, String> {
-    names::check_label("suite", &suite.name_any())?;
+    names::check_label("suite", &suite.name_any()).map_err(|why| why.to_string())?;
     let mut listed = BTreeSet::new();
     for NamedScan { name, .. } in &suite.spec.scans {
-        names::check_label("scan", name)?;
+        names::check_label("scan", name).map_err(|why| why.to_string())?;
         if !listed.insert(name) {
             return Err(format!("the scan {name} is listed twice"));
         }

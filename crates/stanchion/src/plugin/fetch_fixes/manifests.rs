@@ -130,7 +130,10 @@ impl Source {
                 self.unset.join(", ")
             ));
         }
-        Fix { annotations: self.ranges.clone(), ..Fix::default() }.suits(versions).err()
+        Fix { annotations: self.ranges.clone(), ..Fix::default() }
+            .suits(versions)
+            .err()
+            .map(|why| why.to_string())
     }
 
     pub fn manifests(&self, chosen_roles: &[String]) -> Vec<Manifest> {
