@@ -1732,7 +1732,7 @@ apiVersion: apiextensions.k8s.io/v1
 kind: CustomResourceDefinition
 metadata:
   annotations:
-    stanchion.dev/schema: 4c767f14947dea898a8c1953282f8418b38c45ba357e826e4ed6aed3ea2ff9e5
+    stanchion.dev/schema: 98648510b9eb1e8756510c1b731423b307eb9ec30bbe118860ff5136694a9b5a
   name: compliancecheckresults.compliance.openshift.io
 spec:
   group: compliance.openshift.io
@@ -1788,6 +1788,41 @@ spec:
                 status:
                   description: The status on these nodes.
                   type: string
+                tests:
+                  description: The tests among those findings, in fields that a program can read.
+                  items:
+                    description: One test that decided a verdict.
+                    properties:
+                      comment:
+                        description: The test's description in the content.
+                        type: string
+                      expected:
+                        default: ""
+                        description: What the test requires.
+                        type: string
+                      more:
+                        description: How many further observations `seen` leaves out.
+                        format: int64
+                        type: integer
+                      problem:
+                        description: Why the test could not be decided.
+                        type: string
+                      seen:
+                        default: []
+                        description: The deciding observations, each with its place. Empty if nothing was found.
+                        items:
+                          type: string
+                        type: array
+                      subject:
+                        default: ""
+                        description: The path or object that was examined.
+                        type: string
+                      test:
+                        default: ""
+                        description: The test's id in the content.
+                        type: string
+                    type: object
+                  type: array
               required:
               - status
               type: object
@@ -1831,9 +1866,12 @@ spec:
               The first hundred fields of objects that fail, and the first hundred that are
               excepted.
             items:
+              description: >-
+                One field of one Kubernetes object that breaks a rule. An object appears once
+                for each such field.
               properties:
                 exception:
-                  description: What accepts the failure, if anything does.
+                  description: The exception that accepts the failure, if there is one.
                   properties:
                     expires:
                       description: When it ends.
@@ -1851,19 +1889,24 @@ spec:
                   - expires
                   type: object
                 field:
-                  description: The field that fails.
+                  description: >-
+                    The failing field, such as `spec.template.spec.containers[0].image`. It is
+                    empty if the object fails as a whole.
                   type: string
                 kind:
+                  default: ""
                   description: The object's kind.
                   type: string
                 message:
+                  default: ""
                   description: What is wrong with it.
                   type: string
                 name:
+                  default: ""
                   description: Its name.
                   type: string
                 namespace:
-                  description: Its namespace.
+                  description: Its namespace, if it has one.
                   type: string
               type: object
             type: array
