@@ -130,7 +130,10 @@ impl FixSource {
             let unset = self.unset.join(", ");
             return Some(format!("it needs a value for {unset}; set that in a TailoredProfile"));
         }
-        Fix { annotations: self.version_ranges.clone(), ..Fix::default() }.suits(versions).err()
+        Fix { annotations: self.version_ranges.clone(), ..Fix::default() }
+            .suits(versions)
+            .err()
+            .map(|why| why.to_string())
     }
 
     /// Returns one manifest, or one for each role if the fix is a MachineConfig or KubeletConfig.

@@ -103,10 +103,10 @@ fn owned_by(suite: &ComplianceSuite, scan: &ComplianceScan) -> ComplianceScan {
 
 /// Checks the suite's names and that its scans are nobody else's, and parses its schedule.
 fn validate(suite: &ComplianceSuite, scans: &[ComplianceScan]) -> anyhow::Result<Option<Schedule>> {
-    names::check_label("suite", &suite.name_any()).map_err(anyhow::Error::msg)?;
+    names::check_label("suite", &suite.name_any())?;
     let mut listed = BTreeSet::new();
     for NamedScan { name, .. } in &suite.spec.scans {
-        names::check_label("scan", name).map_err(anyhow::Error::msg)?;
+        names::check_label("scan", name)?;
         ensure!(listed.insert(name), "the scan {name} is listed twice");
         let Some(scan) = scans.iter().find(|scan| scan.name_any() == *name) else { continue };
         match objects::ownership(suite, scan) {
