@@ -60,7 +60,7 @@ impl Cluster {
         command
     }
 
-    /// Prepares a `tools/local-cluster` command for this cluster.
+    /// Prepares a `tools/cluster/local-cluster` command for this cluster.
     fn control(&self, verb: &str) -> Command {
         let mut command = Command::new(repository("tools/cluster/local-cluster"));
         command.arg(verb).arg(self.directory());

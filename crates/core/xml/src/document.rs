@@ -130,6 +130,8 @@ impl Document {
         marks[mark] + line_breaks(&bytes[mark * BYTES_PER_LINE_MARK..offset])
     }
 
+    /// Returns an attribute's decoded value. A range past the end of the source points into `decoded`, which
+    /// has the values that differ from their source text.
     pub(crate) fn value(&self, attribute: &Attribute) -> &str {
         let Range { start, end } = attribute.value.range();
         match start.checked_sub(self.text.len()) {

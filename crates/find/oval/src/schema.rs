@@ -173,7 +173,8 @@ fn check_attributes(element: Element, known: &str) -> Result<(), Error> {
     children.try_for_each(|child| check_attributes(child, known))
 }
 
-/// Checks the names and the boolean values of behaviors. The file walk checks the values of its own.
+/// Checks that each behavior is known, and that those which are flags are true or false. The values of
+/// `WALK_BEHAVIORS` are checked when a walk starts.
 fn check_behaviors(stated: Element, known: &str) -> Result<(), Error> {
     check_own_attributes(stated, known)?;
     let is_flag = |value: &str| is_listed("true false 1 0", &value.trim().to_lowercase());

@@ -74,7 +74,8 @@ impl Vocabulary {
         self.words.extend(Self::words_in(text).map(str::to_ascii_lowercase));
     }
 
-    /// Adds the literal words of a regular expression. A misreading is harmless: the content wrote it all.
+    /// Adds the literal words of a regular expression. The parsing is rough, which is safe: every word comes
+    /// from the content, so none can be a secret of the scanned system.
     fn add_pattern(&mut self, pattern: &str) {
         let (mut word, mut rest) = (String::new(), pattern);
         while let Some(character) = rest.chars().next() {
@@ -89,7 +90,7 @@ impl Vocabulary {
                     continue;
                 }
                 ('\\', [escaped, ..]) if escaped.is_ascii() => rest = &rest[1..],
-                // `rounds?` spells two words.
+                // `rounds?` matches both `round` and `rounds`.
                 ('?', _) => {
                     let mut shorter = word.chars();
                     shorter.next_back();

@@ -68,7 +68,7 @@ pub(crate) fn read_all(paths: &[PathBuf]) -> anyhow::Result<Vec<(String, String)
     find(paths).into_iter().map(|path| named(path?)).collect()
 }
 
-/// Parses the documents of a file, with each list replaced by its items.
+/// Parses the YAML or JSON documents in `text`, and replaces each list by its items. Errors start with `name`.
 pub(crate) fn documents(name: &str, text: &str) -> anyhow::Result<Vec<Located>> {
     let mut documents = Vec::new();
     let read = Reader::default().read(text, &mut documents);

@@ -18,7 +18,7 @@ pub struct Plan {
     pub change: Change,
     /// The bytes of the files on both sides of the change, by digest.
     pub blobs: BTreeMap<String, Vec<u8>>,
-    /// The originals that a package's newer files replace, by real path.
+    /// Backups that are out of date because a package update brought a newer file, by real path.
     pub superseded: BTreeMap<String, Entry>,
 }
 

@@ -18,7 +18,8 @@ pub struct Refusal {
     /// The first line goes to Events, logs and the audit log, so it must hold no value from the object.
     pub message: String,
     pub subject: Option<Subject>,
-    /// The length of the message's opening, if what follows it was read from the cluster.
+    /// Where to cut the message for a caller that is not the API server, because the rest was read from the
+    /// cluster.
     opening_length: Option<usize>,
 }
 

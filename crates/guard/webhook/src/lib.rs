@@ -9,8 +9,9 @@
 //! A verdict depends only on the review and on fresh reads. The guard's watches decide which requests
 //! the API server must refuse while the guard is down.
 //!
-//! **To add an admission check**, write the decision in `stanchion-policy`. Then add its path to `route.rs`,
-//! call it from `Server::validate`, and add its `Hook` to `Registrar::webhooks` in `registration`.
+//! **To add an admission check**, write the decision in `stanchion-policy`. Then add a `Route` and match its
+//! path in `Route::from_path`, above the arm for `/validate-`. Call the decision from `Server::validate`, and
+//! add its `Hook` to `Registrar::webhooks` in `registration`.
 
 mod api_service;
 mod caller;

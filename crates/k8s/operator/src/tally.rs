@@ -53,6 +53,7 @@ struct Group {
     targets: Vec<u32>,
 }
 
+/// Combines the results that a scan's targets report into one outcome for each check.
 #[derive(Default)]
 pub struct Tally {
     /// The names, sorted. A Platform scan has one target, with no name.
@@ -107,6 +108,7 @@ impl RunResult {
 }
 
 impl Tally {
+    /// Starts a tally of these rules, in which every target has yet to report.
     pub fn new(rules: impl Iterator<Item = (String, Treatment)>, targets: BTreeSet<String>) -> Self {
         let (positions, checks) =
             rules.enumerate().map(|(index, (id, treatment))| ((id, index), (treatment, Vec::new()))).unzip();

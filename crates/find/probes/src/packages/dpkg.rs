@@ -41,6 +41,8 @@ fn is_built_without_dpkg(root: &Root) -> Result<bool> {
     Ok(release.get("ID").is_some() || has_any(&SIGNS_OF_AN_RPM_SYSTEM)?)
 }
 
+/// Parses dpkg's status file into one item for each package. A package that is not installed, or of which
+/// only the configuration files are left, gives no item.
 fn parse_status(status: &str) -> Result<Vec<Item>> {
     let damaged = |detail: String| ProbeError::Parse(format!("{DPKG_STATUS} is damaged: {detail}"));
     let lines: Vec<_> = status.trim_start_matches('\u{feff}').lines().collect();

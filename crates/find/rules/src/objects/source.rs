@@ -10,7 +10,8 @@ use crate::schema::Violation;
 
 /// Supplies the objects of a cluster, or of manifest files.
 pub trait Source {
-    /// Whether this source is complete, so that an object that it lacks does not exist.
+    /// Whether this is a live cluster. An object that is missing from a cluster does not exist, but one that
+    /// is missing from manifest files may be defined elsewhere.
     fn is_cluster(&self) -> bool;
 
     /// Visits each object of a resource. If a named object does not exist, nothing is visited, and that is no

@@ -16,8 +16,9 @@ pub struct Ledger {
     version: u32,
     /// Whether the object exists only because of these patches.
     pub created: bool,
-    /// By remediation. Where they disagree, the last name wins.
+    /// Each remediation's patch, by its name. If two set the same field, the name that sorts last wins.
     pub patches: BTreeMap<String, Fields>,
+    /// The values that the patches overwrote, which are restored when a patch is taken out.
     replaced: Fields,
 }
 
@@ -41,8 +42,9 @@ impl Ledger {
         all
     }
 
-    /// Whether `object` has every field of this remediation's that no other overrides.
-    pub fn holds(&self, object: &Value, name: &str, patch: &Fields) -> bool {
+    /// Whether the patch is recorded under `name` and `object` has its fields, apart from those that another
+    /// remediation overrides.
+    pub fn is_applied(&self, object: &Value, name: &str, patch: &Fields) -> bool {
         self.patches.get(name) == Some(patch)
             && merge::satisfies(Some(object), &merge::shared(&self.combined_patch(), patch).into())
     }
@@ -171,7 +173,7 @@ mod tests {
             }
             for index in going {
                 let ledger = Ledger::of(&now).unwrap().unwrap();
-                prop_assert!(ledger.patches.iter().all(|(name, patch)| ledger.holds(&now, name, patch)));
+                prop_assert!(ledger.patches.iter().all(|(name, patch)| ledger.is_applied(&now, name, patch)));
                 now = rewritten(&now, &index.to_string(), None, "");
             }
             prop_assert_eq!(now, object(spec));

@@ -69,7 +69,7 @@ impl Editor<'_> {
         let created =
             before.is_none_or(|before| is_created_by_fix(before) && has_only_fields_of(before, part));
         let mut ledger = Ledger::of(&after)?.unwrap_or_else(|| Ledger::new(created));
-        if ledger.holds(&after, self.name, &part.fields) {
+        if ledger.is_applied(&after, self.name, &part.fields) {
             return Ok(None);
         }
         let fields = after.as_object_mut().ok_or(UnusableObject::NotAnObject)?;

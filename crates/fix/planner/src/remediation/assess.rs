@@ -84,7 +84,7 @@ impl Assessment<'_> {
             && self.stored.spec == self.intended.spec
     }
 
-    /// Whether a new payload is on its way to the objects.
+    /// Whether the remediation's payload has changed, and the new one is due to be written but has not been.
     fn is_payload_changing(&self) -> bool {
         let status = &self.stored.status;
         let is_new = match written_reason(status) {
@@ -202,7 +202,7 @@ impl Assessment<'_> {
                 Err(why) if is_adopted => return Err(Hold::new(Pending, UNREADABLE, why)),
                 Err(_) => {}
             }
-            // The payload does not name such a write either, if the fix has since changed its kind.
+            // If the fix used to be a MachineConfig, its payload no longer leads to that, so look for it by name.
             let exists = |address: &Address| matches!(index.world.read_if_writable(address), Ok(Some(_)));
             addresses.extend(target::machine_config_addresses(index, self.stored).into_iter().filter(exists));
         }

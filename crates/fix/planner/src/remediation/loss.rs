@@ -21,9 +21,9 @@ const MAX_GROUPS_LISTED: usize = 3;
 const LINE_BYTES: usize = 120;
 const MESSAGE_BYTES: usize = 8 << 10;
 
-/// For each scan, the ids of the lines that the rules of its wanted fixes object to.
+/// For each scan, the ids of the lines in nodes' files that fail a rule whose fix is to be applied.
 ///
-/// Many fixes write the same file, so a line that one of them is meant to change is no loss for the others.
+/// Many fixes write the same file. The user wants such a line changed, so no fix is held for dropping it.
 type Objected<'a> = BTreeMap<&'a str, BTreeSet<&'a str>>;
 
 pub fn objected_lines<'a>(index: &Index<'a>, assessments: &[Assessment<'a>]) -> Objected<'a> {

@@ -35,7 +35,7 @@ pub const STILL_FAILING: &str = "StillFailing";
 const WRITING: &str = "Writing";
 const REFUSED: &str = "Refused";
 const RETRYING: &str = "Retrying";
-/// The Compliance Operator left the fix wanted, but not on the nodes.
+/// The fix had `apply: true` under the Compliance Operator but was never written, so writing it may reboot nodes.
 const NOT_TAKEN_OVER: &str = "NotTakenOver";
 const EXCEPTED: &str = "Excepted";
 pub const WOULD_DROP_SETTINGS: &str = "WouldDropSettings";

@@ -9,7 +9,8 @@ use crate::cluster::{Cluster, Fix, Hold, POOLS, Request, pool_name};
 use crate::controllers::{self, Planner};
 
 const SUITES: [&str; 3] = ["a", "b", "c"];
-/// Far short of the deadline, which must not be what ends a pause while all is well.
+/// The longest that a pool may stay paused once faults have stopped. It is far below the pause's deadline, so
+/// that a pause which ends only by timing out fails the test.
 const CALM_PAUSE_SECONDS: usize = 45;
 const CALM_ROUNDS: usize = 400;
 

@@ -76,7 +76,8 @@ struct Count {
     stopped_early: bool,
 }
 
-/// Counts the objects that are not being deleted and, given a `phase`, are in it.
+/// Counts the objects that are not being deleted and, given a `phase`, are in it. Once it has found one, it
+/// may stop early to answer in time.
 async fn count(
     reader: Reader<'_>,
     kind: &Kind,

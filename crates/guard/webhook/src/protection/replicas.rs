@@ -88,7 +88,8 @@ impl DeletionGuard {
         bail!("a chain of owners is over the limit of {MAX_DEPTH}")
     }
 
-    /// Reads the controlling owner, unless it is gone, is being deleted, or its kind is not searched.
+    /// Reads the object's controlling owner. There is none if the owner is gone, is being deleted, or is of a
+    /// kind that `--kinds` leaves out.
     async fn find_parent(&self, reader: Reader<'_>, meta: &Meta) -> Result<Option<Parent>> {
         let Some(owner) = meta.owner_references.iter().find(|owner| owner.controller == Some(true)) else {
             return Ok(None);
@@ -115,8 +116,9 @@ fn is_custom(kind: &Kind) -> bool {
     kind.group.contains('.')
 }
 
-/// Whether `user` is the parent's controller. Unless an annotation names that, it is taken to be a service
-/// account that may write the parent's status, but not an all-powerful one, which could be a pipeline's.
+/// Whether `user` is the controller of a custom resource. An annotation on the resource may name that user.
+/// Otherwise any service account that may write the resource's status counts, except a cluster admin, which
+/// could belong to a deployment pipeline.
 async fn is_controller(reader: Reader<'_>, user: &User, Parent { kind, id, meta }: &Parent) -> Result<bool> {
     if !is_custom(kind) {
         return Ok(false);

@@ -33,7 +33,8 @@ pub(super) struct Observed<'a> {
 /// The state to store after a step.
 pub(super) struct Plan {
     pub rotation: Rotation,
-    /// A request outlasts a rotation that is under way, whose key may be the one to get rid of.
+    /// Whether the request to rotate must be kept. A rotation that had already begun does not satisfy it,
+    /// because that rotation's new key may be the one that leaked.
     pub still_requested: bool,
 }
 
