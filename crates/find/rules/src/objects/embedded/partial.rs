@@ -31,7 +31,8 @@ impl Inherited {
         let mut inherited = self.clone();
         for (field, keys) in PLACES {
             let value = map.at(keys);
-            if !value.is_null() && !(keys == ["securityContext"] && shape::has_container_context(map)) {
+            let is_for_a_container = keys == ["securityContext"] && shape::has_container_context(map);
+            if !value.is_null() && !is_for_a_container {
                 let path = path.iter().cloned().chain(keys.iter().map(|&key| key.into())).collect();
                 inherited.0.retain(|(known, ..)| *known != field);
                 inherited.0.push((field, value.clone(), path));
