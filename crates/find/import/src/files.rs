@@ -5,11 +5,10 @@ use std::fs::File;
 use std::io::Read;
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, ensure};
 use stanchion_model::{Report, Target};
 use stanchion_report::{Assessment, Runs, Scan};
 
-use crate::{DescribeRules, ResultReader};
+use crate::{DescribeRules, ImportError, JsonError, ResultReader};
 
 const MAX_BYTES: u64 = 512 << 20;
 /// What is read from a folder. The Compliance Operator's raw results end in `.xml.bzip2`.
@@ -27,24 +26,26 @@ pub struct ResultFiles {
 
 impl ResultFiles {
     /// Reads files, and the result files in folders.
-    pub fn read(paths: &[PathBuf], describe: DescribeRules) -> anyhow::Result<Self> {
+    pub fn read(paths: &[PathBuf], describe: DescribeRules) -> Result<Self, ImportError> {
         let reader = ResultReader::new(describe);
         let mut files = Self { reader, scans: BTreeMap::new(), rules: HashMap::new(), title: None };
         for path in paths {
             let mut found = Vec::new();
             find_result_files(path, &mut found)?;
-            ensure!(!found.is_empty(), "the folder {} holds no .xml or .json file", path.display());
+            if found.is_empty() {
+                return Err(ImportError::EmptyFolder(path.clone()));
+            }
             found.iter().try_for_each(|path| files.add(path, read_file(path)?))?;
         }
         Ok(files)
     }
 
-    fn add(&mut self, path: &Path, bytes: Vec<u8>) -> anyhow::Result<()> {
+    fn add(&mut self, path: &Path, bytes: Vec<u8>) -> Result<(), ImportError> {
         let name = path.display().to_string();
         let start = encoding_rs::UTF_8.decode(&bytes[..bytes.len().min(4096)]).0;
         if start.trim_start().starts_with('{') {
             let text = encoding_rs::UTF_8.decode(&bytes).0;
-            return self.add_json(&text).with_context(|| format!("cannot read {name}"));
+            return self.add_json(&text).map_err(|error| ImportError::Json(path.into(), error));
         }
         for report in self.reader.read(stanchion_scap::parse_document(&name, bytes)?.root())? {
             self.add_report(report);
@@ -57,7 +58,7 @@ impl ResultFiles {
     }
 
     /// Adds the output of `scan -o json` or `report -o json`.
-    fn add_json(&mut self, text: &str) -> anyhow::Result<()> {
+    fn add_json(&mut self, text: &str) -> Result<(), JsonError> {
         #[derive(serde::Deserialize)]
         #[serde(rename_all = "camelCase")]
         struct Header {
@@ -65,8 +66,10 @@ impl ResultFiles {
             scans: Option<serde::de::IgnoredAny>,
         }
         let header: Header = serde_json::from_str(text)?;
-        let version = header.schema_version.context("it is not from `scan -o json` or `report -o json`")?;
-        ensure!(version == Report::SCHEMA_VERSION, "it has schemaVersion {version}; use a newer stanchion");
+        let version = header.schema_version.ok_or(JsonError::NotResults)?;
+        if version != Report::SCHEMA_VERSION {
+            return Err(JsonError::UnknownVersion(version));
+        }
         if header.scans.is_none() {
             self.add_report(serde_json::from_str(text)?);
             return Ok(());
@@ -133,19 +136,19 @@ fn rules_key(scan: &str, report: Option<&Report>) -> (String, [Option<String>; 2
 }
 
 /// Adds a file, or the result files below a folder, to `found`. Links to folders inside it are not followed.
-fn find_result_files(path: &Path, found: &mut Vec<PathBuf>) -> anyhow::Result<()> {
+fn find_result_files(path: &Path, found: &mut Vec<PathBuf>) -> Result<(), ImportError> {
     if !path.is_dir() {
         found.push(path.into());
         return Ok(());
     }
-    let entries = path.read_dir().and_then(Iterator::collect::<Result<Vec<_>, _>>);
-    let mut entries = entries.with_context(|| format!("cannot read the folder {}", path.display()))?;
+    let unreadable = |error| ImportError::ReadFolder(path.into(), error);
+    let mut entries = path.read_dir().and_then(Iterator::collect::<Result<Vec<_>, _>>).map_err(unreadable)?;
     entries.sort_by_key(|entry| entry.file_name());
     for entry in entries {
         let path = entry.path();
         let extension = path.extension().unwrap_or_default();
         let is_result = EXTENSIONS.iter().any(|known| extension.eq_ignore_ascii_case(known));
-        if entry.file_type()?.is_dir() || is_result && path.is_file() {
+        if entry.file_type().map_err(unreadable)?.is_dir() || is_result && path.is_file() {
             find_result_files(&path, found)?;
         }
     }
@@ -153,11 +156,12 @@ fn find_result_files(path: &Path, found: &mut Vec<PathBuf>) -> anyhow::Result<()
 }
 
 /// Reads a file once, so that it can be a pipe.
-pub fn read_file(path: &Path) -> anyhow::Result<Vec<u8>> {
+pub fn read_file(path: &Path) -> Result<Vec<u8>, ImportError> {
     let mut bytes = Vec::new();
     let read = File::open(path).and_then(|file| file.take(MAX_BYTES + 1).read_to_end(&mut bytes));
-    let size = read.with_context(|| format!("cannot read {}", path.display()))?;
-    let limit = MAX_BYTES >> 20;
-    ensure!(size as u64 <= MAX_BYTES, "{} is larger than the limit of {limit} MiB", path.display());
+    let size = read.map_err(|error| ImportError::ReadFile(path.into(), error))?;
+    if size as u64 > MAX_BYTES {
+        return Err(ImportError::TooLarge(path.into(), MAX_BYTES >> 20));
+    }
     Ok(bytes)
 }

@@ -2,14 +2,15 @@
 
 use std::collections::BTreeMap;
 
-use anyhow::{Context, ensure};
 use itertools::Itertools;
 use jiff::Timestamp;
 use stanchion_model::{ContentSource, Finding, Report, RuleInfo, Severity, Target, TargetKind, Verdict};
-use stanchion_scap::{Benchmark, Content, EVIDENCE_NAMESPACE, Element, Profile, TARGET_ID_FACT, short_id};
+use stanchion_scap::{
+    Benchmark, Content, EVIDENCE_NAMESPACE, Element, Error, Profile, TARGET_ID_FACT, short_id,
+};
 
-use crate::add_explanation;
 use crate::oval_results::OvalResults;
+use crate::{ImportError, add_explanation};
 
 /// Describes the findings' rules from their content, given the values in force by short id.
 pub type DescribeRules =
@@ -28,14 +29,12 @@ impl ResultReader {
     }
 
     /// Makes a report for each `TestResult` of an ARF or of an XCCDF result file.
-    pub fn read(&mut self, root: Element) -> anyhow::Result<Vec<Report>> {
+    pub fn read(&mut self, root: Element) -> Result<Vec<Report>, ImportError> {
         let (file, describe) = (root.document().name(), self.describe);
         let results = Self::results_in(root);
-        ensure!(
-            !results.is_empty(),
-            "{file} holds <{}> with no XCCDF results; give a file from --results-arf, --results or -o json",
-            root.name()
-        );
+        if results.is_empty() {
+            return Err(ImportError::NoResults { file: file.into(), root: root.name().into() });
+        }
         let requested: Vec<_> = arf_documents(root, "report-requests").collect();
         let is_content = |part: &&Element| matches!(part.name(), "data-stream-collection" | "Benchmark");
         let content = requested.iter().chain([&root]).find(is_content);
@@ -51,7 +50,7 @@ impl ResultReader {
             tailoring: requested.iter().copied().chain(embedded).find(|part| part.name() == "Tailoring"),
             oval: OvalResults::of(arf_documents(root, "reports")),
         };
-        results.into_iter().map(|result| file.report(result)).collect()
+        Ok(results.into_iter().map(|result| file.report(result)).try_collect()?)
     }
 
     pub fn results_in(root: Element) -> Vec<Element> {
@@ -60,13 +59,13 @@ impl ResultReader {
     }
 
     /// Parses embedded content, unless it is the same as the last file's.
-    fn load_content(&mut self, element: Element) -> anyhow::Result<&(String, Content)> {
+    fn load_content(&mut self, element: Element) -> Result<&(String, Content), Error> {
         let digest = stanchion_model::sha256(element.source().as_bytes());
         let content = match self.content.take().filter(|(known, _)| *known == digest) {
             Some(known) => known,
             None => {
                 let mut bytes = Vec::new();
-                element.write(&mut bytes)?;
+                element.write(&mut bytes).map_err(|error| element.error(error.to_string()))?;
                 (digest, Content::from_bytes(element.document().name(), bytes)?)
             }
         };
@@ -89,7 +88,7 @@ struct ResultFile<'f> {
 }
 
 impl ResultFile<'_> {
-    fn report(&self, result: Element) -> anyhow::Result<Report> {
+    fn report(&self, result: Element) -> Result<Report, Error> {
         let findings = result.named("rule-result").map(|rule_result| self.finding(rule_result));
         let findings: Vec<_> = findings.flatten_ok().try_collect()?;
         let finished = parse_time(result, "end-time")?;
@@ -140,7 +139,7 @@ impl ResultFile<'_> {
     }
 
     /// Converts a `rule-result`, unless its rule is hidden or was not selected.
-    fn finding(&self, element: Element) -> anyhow::Result<Option<Finding>> {
+    fn finding(&self, element: Element) -> Result<Option<Finding>, Error> {
         let id = element.required("idref")?;
         let word = element.child("result").map(Element::text).unwrap_or_default();
         let result = match word.trim() {
@@ -189,8 +188,8 @@ fn target_id(result: Element) -> Option<String> {
 }
 
 /// Parses a time attribute. A time without a zone is taken as UTC.
-fn parse_time(result: Element, name: &str) -> anyhow::Result<Timestamp> {
+fn parse_time(result: Element, name: &str) -> Result<Timestamp, Error> {
     let text = result.required(name)?.trim();
     let time = text.parse().or_else(|_| format!("{text}Z").parse());
-    time.with_context(|| result.error(format!("{name}=\"{text}\" is not a time")).to_string())
+    time.map_err(|why| result.error(format!("{name}=\"{text}\" is not a time: {why}")))
 }

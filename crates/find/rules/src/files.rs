@@ -5,15 +5,23 @@ use std::fs::File;
 use std::io::{self, Read};
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, anyhow, ensure};
-
 use crate::located::{Located, Reader};
 
 const MAX_BYTES: u64 = 256 << 20;
 
+#[derive(Debug, thiserror::Error)]
+pub enum FileError {
+    #[error("cannot read {0}: {1}")]
+    Read(PathBuf, io::Error),
+    #[error("{0} is over the limit of {limit} MiB", limit = MAX_BYTES >> 20)]
+    TooLarge(PathBuf),
+    #[error("{0}:{line}: {kind}", line = .1.line, kind = .1.kind)]
+    Parse(String, stanchion_yaml::Error),
+}
+
 /// Lists each file under `paths` once, in order of name, with an error for each folder that cannot be read. A
 /// file that is given directly may have any name.
-pub(crate) fn find(paths: &[PathBuf]) -> Vec<anyhow::Result<PathBuf>> {
+pub(crate) fn find(paths: &[PathBuf]) -> Vec<Result<PathBuf, FileError>> {
     let (mut found, mut seen) = (Vec::new(), HashSet::new());
     let mut pending: Vec<_> = paths.iter().rev().cloned().collect();
     while let Some(path) = pending.pop() {
@@ -32,7 +40,7 @@ pub(crate) fn find(paths: &[PathBuf]) -> Vec<anyhow::Result<PathBuf>> {
                 entries.sort();
                 pending.extend(entries.into_iter().rev().filter(|entry| is_searched(entry)));
             }
-            Err(error) => found.push(Err(anyhow!("cannot read {}: {error}", path.display()))),
+            Err(error) => found.push(Err(FileError::Read(path, error))),
         }
     }
     found
@@ -50,29 +58,31 @@ fn is_searched(entry: &Path) -> bool {
 }
 
 /// Reads a file as text, in the encoding of its byte-order mark or else UTF-8. `-` is standard input.
-pub(crate) fn read(path: &Path) -> anyhow::Result<String> {
+pub(crate) fn read(path: &Path) -> Result<String, FileError> {
     let source: io::Result<Box<dyn Read>> = match path.as_os_str() == "-" {
         true => Ok(Box::new(io::stdin())),
         false => File::open(path).map(|file| Box::new(file) as _),
     };
     let mut bytes = Vec::new();
     let read = source.and_then(|source| source.take(MAX_BYTES + 1).read_to_end(&mut bytes));
-    let size = read.with_context(|| format!("cannot read {}", path.display()))?;
-    ensure!(size as u64 <= MAX_BYTES, "{} is over the limit of {} MiB", path.display(), MAX_BYTES >> 20);
+    let size = read.map_err(|error| FileError::Read(path.into(), error))?;
+    if size as u64 > MAX_BYTES {
+        return Err(FileError::TooLarge(path.into()));
+    }
     Ok(encoding_rs::UTF_8.decode(&bytes).0.into_owned())
 }
 
 /// Returns the name and text of every file under `paths`, all of which must be readable.
-pub(crate) fn read_all(paths: &[PathBuf]) -> anyhow::Result<Vec<(String, String)>> {
+pub(crate) fn read_all(paths: &[PathBuf]) -> Result<Vec<(String, String)>, FileError> {
     let named = |path: PathBuf| Ok((path.display().to_string(), read(&path)?));
     find(paths).into_iter().map(|path| named(path?)).collect()
 }
 
 /// Parses the YAML or JSON documents in `text`, and replaces each list by its items. Errors start with `name`.
-pub(crate) fn documents(name: &str, text: &str) -> anyhow::Result<Vec<Located>> {
+pub(crate) fn documents(name: &str, text: &str) -> Result<Vec<Located>, FileError> {
     let mut documents = Vec::new();
     let read = Reader::default().read(text, &mut documents);
-    read.map_err(|error| anyhow!("{name}:{}: {}", error.line, error.kind))?;
+    read.map_err(|error| FileError::Parse(name.into(), error))?;
     Ok(documents.into_iter().flat_map(flatten_lists).collect())
 }
 

@@ -24,8 +24,9 @@ mod schema;
 mod set;
 mod spelling;
 
-pub use data_stream::{NODE_BENCHMARK_ID, data_stream};
-pub use exception::{Exception, Exceptions};
+pub use data_stream::{NODE_BENCHMARK_ID, TranslateError, data_stream};
+pub use exception::{Exception, ExceptionError, Exceptions, InvalidException};
+pub use files::FileError;
 pub use ids::same_id;
 pub use manifests::Manifests;
 pub use objects::{
@@ -33,6 +34,6 @@ pub use objects::{
 };
 pub use resource::{Resource, ResourceError};
 pub use rule::{Examples, Input, NodeCheck, NodeFix, Profile, Rule};
-pub use set::{RuleSet, builtin};
+pub use set::{InvalidDefinition, LoadError, RuleSet, SelectError, builtin};
 pub use spelling::{resembles, resembles_group};
 pub use stanchion_cel::Value;

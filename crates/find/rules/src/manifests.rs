@@ -30,7 +30,7 @@ impl Manifests {
         for path in files::find(paths) {
             match path.and_then(|path| Ok((files::read(&path)?, path))) {
                 Ok((text, path)) => manifests.add_file(path, &text, &mut reader),
-                Err(error) => manifests.broken.push(format!("{error:#}")),
+                Err(error) => manifests.broken.push(error.to_string()),
             }
         }
         manifests

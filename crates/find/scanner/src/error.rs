@@ -18,7 +18,7 @@ pub enum ScanError {
     #[error("the rule {0}")]
     CompileRule(String, #[source] stanchion_rules::CompileError),
     #[error(transparent)]
-    TranslateNodeRules(anyhow::Error),
+    TranslateNodeRules(stanchion_rules::TranslateError),
     #[error("the scan was stopped")]
     Stopped,
 }

@@ -2,7 +2,6 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use anyhow::Context;
 use serde::Serialize;
 use serde_json::Value;
 use stanchion_scap::{Content, ItemKind, Plan, Request};
@@ -22,8 +21,16 @@ pub struct ContentChanges {
     pub outdated_fixes: BTreeMap<String, Vec<String>>,
 }
 
+#[derive(Debug, thiserror::Error)]
+pub enum CompareError {
+    #[error(transparent)]
+    Content(#[from] stanchion_scap::Error),
+    #[error("{0} holds no XCCDF benchmark")]
+    NoBenchmark(String),
+}
+
 /// Compares one profile, or else all rules and the fixes under each profile that both versions have.
-pub fn compare(old: &Content, new: &Content, profile: Option<&str>) -> anyhow::Result<ContentChanges> {
+pub fn compare(old: &Content, new: &Content, profile: Option<&str>) -> Result<ContentChanges, CompareError> {
     let (before, after) = (Outline::of(old, profile)?, Outline::of(new, profile)?);
     let only_in = |one: &Outline, other: &Outline| {
         let rules = one.rules.iter().filter(|(id, _)| !other.rules.contains_key(*id));
@@ -51,9 +58,9 @@ struct Outline {
 }
 
 impl Outline {
-    fn of(content: &Content, profile: Option<&str>) -> anyhow::Result<Self> {
+    fn of(content: &Content, profile: Option<&str>) -> Result<Self, CompareError> {
         let file = content.root().document().name();
-        let benchmark = content.benchmark()?.with_context(|| format!("{file} holds no XCCDF benchmark"))?;
+        let benchmark = content.benchmark()?.ok_or_else(|| CompareError::NoBenchmark(file.into()))?;
         let titled = |rule: stanchion_scap::Item| (rule.id().to_owned(), rule.title());
         let (profiles, rules) = match profile {
             Some(profile) => {
@@ -68,7 +75,7 @@ impl Outline {
     }
 }
 
-fn plan<'c>(content: &'c Content, profile: &str) -> anyhow::Result<Plan<'c>> {
+fn plan<'c>(content: &'c Content, profile: &str) -> Result<Plan<'c>, CompareError> {
     Ok(Plan::new(content, &Request { profile: Some(profile.into()), ..Request::default() })?)
 }
 

@@ -52,7 +52,7 @@ fn describe_fixes(rule: Item, values: &Values) -> Vec<FixInfo> {
             Err(error) => fixes.push(FixInfo {
                 name: id.into(),
                 kind: "Kubernetes object".into(),
-                problem: Some(format!("{error:#}")),
+                problem: Some(error.to_string()),
                 ..FixInfo::default()
             }),
         }

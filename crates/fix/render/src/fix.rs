@@ -2,13 +2,12 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use anyhow::{Context, ensure};
 use itertools::Itertools;
 use serde_json::Value;
 use stanchion_crds::{AvailableFix, RemediationType, keys};
 use stanchion_scap::{Item, Plan};
 
-use crate::template::{Renderer, Values};
+use crate::template::{RenderError, Renderer, Values};
 
 const CONTENT_PREFIX: &str = "complianceascode.io/";
 /// The annotations in a fix that are instructions to the operator, and their keys on the remediation.
@@ -22,6 +21,18 @@ const OPERATOR_ANNOTATIONS: [(&str, &str); 8] = [
     ("node-role", keys::NODE_ROLE),
     ("enforcement-type", keys::ENFORCEMENT_TYPE),
 ];
+
+#[derive(Debug, thiserror::Error)]
+pub enum InvalidFix {
+    #[error("its template is faulty: {0}")]
+    Template(RenderError),
+    #[error("there is no value for {}", .0.join(", "))]
+    MissingValues(Vec<String>),
+    #[error("it is not valid YAML: {0}")]
+    Yaml(stanchion_yaml::Error),
+    #[error("it has no apiVersion or no kind")]
+    NotAnObject,
+}
 
 /// One document of a fix, with its variables filled in.
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -41,7 +52,7 @@ impl Fix {
         plan: &Plan,
         values: &Values,
         tailored: &BTreeSet<String>,
-    ) -> anyhow::Result<Vec<Self>> {
+    ) -> Result<Vec<Self>, InvalidFix> {
         let Some(fix) = rule.object_fixes().next() else { return Ok(Vec::new()) };
         render(fix.id.unwrap_or(rule.id()), &plan.text(fix.element), values, tailored)
     }
@@ -66,9 +77,9 @@ pub fn render(
     text: &str,
     values: &Values,
     tailored: &BTreeSet<String>,
-) -> anyhow::Result<Vec<Fix>> {
+) -> Result<Vec<Fix>, InvalidFix> {
     let mut renderer = Renderer::new(values);
-    let objects = parse_objects(&renderer.render_fix(text).context("its template is faulty")?)?;
+    let objects = parse_objects(&renderer.render_fix(text).map_err(InvalidFix::Template)?)?;
     let fix = |(position, mut object): (usize, Value)| {
         let instructions = take_operator_annotations(&mut object);
         let mut annotations: BTreeMap<String, String> = OPERATOR_ANNOTATIONS
@@ -106,8 +117,8 @@ pub fn available_fixes(rule: Item, defaults: &Values) -> Vec<AvailableFix> {
             ["platform", "disruption"].map(|name| fix.element.attribute(name).unwrap_or(""));
         if fixes.iter().all(|known| known.platform != platform) {
             let text = fix.element.text();
-            let objects =
-                parse_objects(&text).or_else(|_| parse_objects(&Renderer::new(defaults).render_fix(&text)?));
+            let with_defaults = || parse_objects(&Renderer::new(defaults).render_fix(&text).ok()?).ok();
+            let objects = parse_objects(&text).ok().or_else(with_defaults);
             fixes.extend(objects.into_iter().flatten().map(|object| AvailableFix {
                 platform: platform.into(),
                 disruption: disruption.into(),
@@ -119,28 +130,28 @@ pub fn available_fixes(rule: Item, defaults: &Values) -> Vec<AvailableFix> {
 }
 
 /// Renders the templates left in the strings of a Rule's fix, and returns the variables that they use.
-pub fn fill_in(object: &mut Value, values: &Values) -> anyhow::Result<Vec<String>> {
+pub fn fill_in(object: &mut Value, values: &Values) -> Result<Vec<String>, InvalidFix> {
     let (mut renderer, mut pending) = (Renderer::new(values), vec![object]);
     while let Some(value) = pending.pop() {
         match value {
-            Value::String(text) => *text = renderer.render_fix(text).context("its template is faulty")?,
+            Value::String(text) => *text = renderer.render_fix(text).map_err(InvalidFix::Template)?,
             Value::Array(items) => pending.extend(items),
             Value::Object(members) => pending.extend(members.values_mut()),
             _ => {}
         }
     }
-    ensure!(renderer.missing.is_empty(), "there is no value for {}", renderer.missing.join(", "));
+    if !renderer.missing.is_empty() {
+        return Err(InvalidFix::MissingValues(renderer.missing));
+    }
     Ok(renderer.used)
 }
 
 /// The objects in a YAML text, read as Kubernetes reads them: `0644` is octal.
-fn parse_objects(text: &str) -> anyhow::Result<Vec<Value>> {
-    let mut objects: Vec<Value> =
-        stanchion_yaml::kubernetes_documents(text).context("it is not valid YAML")?;
+fn parse_objects(text: &str) -> Result<Vec<Value>, InvalidFix> {
+    let mut objects: Vec<Value> = stanchion_yaml::kubernetes_documents(text).map_err(InvalidFix::Yaml)?;
     objects.retain(|object| !object.is_null());
     let has_type = |object: &Value| object["apiVersion"].is_string() && object["kind"].is_string();
-    ensure!(objects.iter().all(has_type), "it has no apiVersion or no kind");
-    Ok(objects)
+    if objects.iter().all(has_type) { Ok(objects) } else { Err(InvalidFix::NotAnObject) }
 }
 
 /// Removes and returns the annotations that are meant for the operator. Metadata left empty goes too.
@@ -170,7 +181,7 @@ mod tests {
 
     use super::*;
 
-    fn fixes(text: &str, tailored: &[&str]) -> anyhow::Result<Vec<Fix>> {
+    fn fixes(text: &str, tailored: &[&str]) -> Result<Vec<Fix>, InvalidFix> {
         let values = Values::from([("var_a".into(), "5".into())]);
         render("my_fix", text, &values, &tailored.iter().map(|&name| name.into()).collect())
     }

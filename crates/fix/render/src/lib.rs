@@ -13,11 +13,11 @@ pub mod standards;
 mod template;
 mod texts;
 
-pub use compare::{ContentChanges, compare};
+pub use compare::{CompareError, ContentChanges, compare};
 pub use describe::describe;
-pub use fix::{Fix, available_fixes, fill_in, render};
+pub use fix::{Fix, InvalidFix, available_fixes, fill_in, render};
 pub use offer::{VersionMismatch, Versions};
 pub use prose::flowed;
 pub use readable::readable;
-pub use template::{Values, values_of};
+pub use template::{RenderError, Values, values_of};
 pub use texts::RuleTexts;

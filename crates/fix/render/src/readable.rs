@@ -32,7 +32,7 @@ pub fn readable(name: &str, object: &Value) -> FixInfo {
     FixInfo { name: name.into(), kind: kind.into(), state: None, problem, parts }
 }
 
-fn machine_config_parts(spec: &Value) -> anyhow::Result<Vec<FixPart>> {
+fn machine_config_parts(spec: &Value) -> Result<Vec<FixPart>, Box<dyn std::error::Error>> {
     let config = Config::parse(&MachineConfigSpec::deserialize(spec)?)?;
     let mut parts: Vec<_> = config.files.iter().map(|(path, entry)| file_part(path, entry)).collect();
     parts.extend(config.units.into_iter().flat_map(|(name, entry)| unit_parts(&name, entry)));

@@ -7,7 +7,6 @@ use std::collections::{BTreeMap, HashSet};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
-use anyhow::{Context, ensure};
 use gotmpl::parse::{ListNode, Node};
 use gotmpl::{Template, TemplateError, Value};
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, percent_decode_str, utf8_percent_encode};
@@ -40,6 +39,20 @@ const ESCAPED: &AsciiSet = &NON_ALPHANUMERIC
     .remove(b':')
     .remove(b'@');
 
+#[derive(Debug, thiserror::Error)]
+pub enum RenderError {
+    #[error(transparent)]
+    Parse(TemplateError),
+    #[error("it defines further templates")]
+    DefinesTemplates,
+    #[error("it calls a template")]
+    CallsTemplate,
+    #[error("it cannot be rendered within 2 MiB: {0}")]
+    Execute(TemplateError),
+    #[error("it renders to more than 2 MiB")]
+    TooLarge,
+}
+
 /// Values by their short XCCDF id, as in `var_accounts_tmout`.
 pub type Values = BTreeMap<String, String>;
 
@@ -65,20 +78,22 @@ impl<'a> Renderer<'a> {
     }
 
     /// Renders a fix. Percent-encoded templates in it, such as `{{ a%20%7B%7B.b%7D%7D }}`, are rendered first.
-    pub fn render_fix(&mut self, text: &str) -> anyhow::Result<String> {
+    pub fn render_fix(&mut self, text: &str) -> Result<String, RenderError> {
         let (mut expanded, mut copied) = (String::new(), 0);
         for (span, body) in template_actions(text) {
             if let Some(decoded) = decode_query(body).filter(|decoded| decoded != body) {
                 expanded.push_str(&text[copied..span.start]);
                 expanded.extend(utf8_percent_encode(&self.render(&decoded)?, ESCAPED));
-                ensure!(expanded.len() <= MAX_OUTPUT_BYTES, "it renders to more than 2 MiB");
+                if expanded.len() > MAX_OUTPUT_BYTES {
+                    return Err(RenderError::TooLarge);
+                }
                 copied = span.end;
             }
         }
         self.render(&(expanded + &text[copied..]))
     }
 
-    pub fn render(&mut self, text: &str) -> anyhow::Result<String> {
+    pub fn render(&mut self, text: &str) -> Result<String, RenderError> {
         if !text.contains("{{") {
             return Ok(text.into());
         }
@@ -96,14 +111,17 @@ impl<'a> Renderer<'a> {
         let template = template
             .func("toArrayByComma", move |arguments| split_at_commas(arguments, &spent))
             .max_range_iters((MAX_REPEATED_BYTES / text.len()).clamp(1, MAX_ITERATIONS) as u64)
-            .parse(text)?;
+            .parse(text)
+            .map_err(RenderError::Parse)?;
         // Templates that call each other can take exponential time, and no content uses them.
-        ensure!(template.templates().iter().all(|name| *name == "content"), "it defines further templates");
-        ensure!(!template.lookup("content").is_some_and(calls_a_template), "it calls a template");
+        if template.templates().iter().any(|name| *name != "content") {
+            return Err(RenderError::DefinesTemplates);
+        }
+        if template.lookup("content").is_some_and(calls_a_template) {
+            return Err(RenderError::CallsTemplate);
+        }
         let mut output = LimitedOutput(String::new());
-        template
-            .execute_fmt(&mut output, &Value::Map(Arc::new(data)))
-            .context("it cannot be rendered within 2 MiB")?;
+        template.execute_fmt(&mut output, &Value::Map(Arc::new(data))).map_err(RenderError::Execute)?;
         Ok(output.0)
     }
 
@@ -214,7 +232,7 @@ mod tests {
 
     use super::*;
 
-    fn rendered(text: &str) -> anyhow::Result<String> {
+    fn rendered(text: &str) -> Result<String, RenderError> {
         Renderer::new(&Values::from([("var_a".into(), "1,2 3".into())])).render_fix(text)
     }
 
@@ -268,7 +286,7 @@ mod tests {
             ),
             (format!(r#"{{{{printf "{}" 1}}}}"#, "%-65535[1]d".repeat(1000)), "256 verbs"),
         ] {
-            let error = format!("{:#}", rendered(&text).unwrap_err());
+            let error = rendered(&text).unwrap_err().to_string();
             assert!(error.contains(cause), "{error}");
         }
     }

@@ -2,12 +2,13 @@
 
 use std::collections::BTreeMap;
 
-use anyhow::Context;
 use kube::ResourceExt;
 use kube::api::ObjectMeta;
 use stanchion_crds::*;
 use stanchion_render::{RuleTexts, Values, available_fixes, flowed, standards};
 use stanchion_scap::{Benchmark, Content, Element, Item, ItemKind};
+
+use crate::error::BundleError;
 
 /// A bundle's objects. They have names, but not yet the labels and owner that tie them to the bundle.
 pub struct Parsed {
@@ -19,8 +20,8 @@ pub struct Parsed {
 }
 
 /// Converts a benchmark into the Profiles, Rules and Variables of the bundle with this name.
-pub fn parse(content: &Content, bundle: &str) -> anyhow::Result<Parsed> {
-    let benchmark = content.benchmark()?.context("it holds no XCCDF benchmark")?;
+pub fn parse(content: &Content, bundle: &str) -> Result<Parsed, BundleError> {
+    let benchmark = content.benchmark()?.ok_or(BundleError::NoBenchmark)?;
     let values = || benchmark.items(ItemKind::Value);
     let defaults: Values =
         values().map(|value| (value.short_id().into(), value.choice("").join(","))).collect();

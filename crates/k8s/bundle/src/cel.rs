@@ -1,6 +1,5 @@
 //! CEL rules, between their files and the API.
 
-use anyhow::{Context, anyhow, ensure};
 use kube::ResourceExt;
 use kube::api::ObjectMeta;
 use stanchion_crds::*;
@@ -8,6 +7,7 @@ use stanchion_render::standards;
 use stanchion_rules::{self as checks, Compiled, RuleSet, Values};
 
 use crate::bundle::metadata_for;
+use crate::error::BundleError;
 use crate::{CheckTemplate, Parsed};
 
 /// The name by which expressions know a Variable.
@@ -16,7 +16,7 @@ pub fn variable_name(id: &str) -> String {
 }
 
 /// Converts a Rule or CustomRule into the engine's rule, which has the same fields under the same names.
-pub fn runnable(definition: &RuleDefinition, metadata: &ObjectMeta) -> anyhow::Result<checks::Rule> {
+pub fn runnable(definition: &RuleDefinition, metadata: &ObjectMeta) -> serde_json::Result<checks::Rule> {
     let mut rule: checks::Rule = serde_json::from_value(serde_json::to_value(definition)?)?;
     rule.name = metadata.name.clone().unwrap_or_default();
     let listed = metadata.annotations.as_ref().and_then(|all| all.get(keys::RULE_VARIABLE));
@@ -32,7 +32,7 @@ pub fn validate(rule: &checks::Rule) -> Result<(), checks::CompileError> {
 
 impl Parsed {
     /// Adds the rules and profiles of a bundle's CEL file.
-    pub fn add_cel(&mut self, set: &RuleSet, bundle: &str) -> anyhow::Result<()> {
+    pub fn add_cel(&mut self, set: &RuleSet, bundle: &str) -> Result<(), BundleError> {
         let rules: Vec<_> = set.rules.iter().filter(|rule| rule.node.is_none()).collect();
         for rule in &rules {
             let chosen_by = set.profiles.iter().filter(|profile| profile.has(rule));
@@ -41,23 +41,25 @@ impl Parsed {
                 chosen_by.map(|profile| names::child(bundle, &profile.name)).collect(),
                 bundle,
             )?;
-            let is_new = self.rules.iter().all(|known| known.metadata.name != rule.metadata.name);
-            ensure!(is_new, "two rules are named {}", rule.name_any());
+            if self.rules.iter().any(|known| known.metadata.name == rule.metadata.name) {
+                return Err(BundleError::DuplicateRule(rule.name_any()));
+            }
             self.rules.push(rule);
         }
         for profile in set.profiles.iter().filter(|profile| rules.iter().any(|rule| profile.has(rule))) {
             let own =
                 rules.iter().filter(|rule| profile.has(rule)).map(|rule| names::child(bundle, &rule.name));
             let profile = to_api_profile(profile, own.collect(), &set.version, bundle);
-            let is_new = self.profiles.iter().all(|known| known.metadata.name != profile.metadata.name);
-            ensure!(is_new, "two profiles are named {}", profile.name_any());
+            if self.profiles.iter().any(|known| known.metadata.name == profile.metadata.name) {
+                return Err(BundleError::DuplicateProfile(profile.name_any()));
+            }
             self.profiles.push(profile);
         }
         Ok(())
     }
 }
 
-fn to_api_rule(rule: &checks::Rule, profiles: Vec<String>, bundle: &str) -> anyhow::Result<Rule> {
+fn to_api_rule(rule: &checks::Rule, profiles: Vec<String>, bundle: &str) -> Result<Rule, BundleError> {
     let controls = rule
         .controls
         .iter()
@@ -67,8 +69,9 @@ fn to_api_rule(rule: &checks::Rule, profiles: Vec<String>, bundle: &str) -> anyh
     let lists = lists.into_iter().filter(|(_, list)| !list.is_empty());
     annotations.extend(lists.map(|(key, list)| (key.into(), list)));
     annotations.insert(keys::RULE.into(), names::slug(&rule.name));
-    let definition: RuleDefinition = serde_json::from_value(serde_json::to_value(rule)?)
-        .with_context(|| anyhow!("the rule {}", rule.id))?;
+    let definition: RuleDefinition = serde_json::to_value(rule)
+        .and_then(serde_json::from_value)
+        .map_err(|error| BundleError::ConvertRule(rule.id.clone(), error))?;
     Ok(Rule {
         metadata: ObjectMeta { annotations: Some(annotations), ..metadata_for(bundle, &rule.name) },
         definition: RuleDefinition {

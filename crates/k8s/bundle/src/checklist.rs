@@ -2,12 +2,13 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use anyhow::{bail, ensure};
 use stanchion_crds::{ComplianceCheckResult, names};
 use stanchion_model::ContentSource;
 use stanchion_render::{Fix, RuleTexts, Values, values_of};
 use stanchion_scap::{Item, Plan, Profile};
 use stanchion_sources::KUBELET_CONFIG_PATHS;
+
+use crate::error::ChecklistError;
 
 pub struct Checklist {
     /// One for each selected rule.
@@ -29,12 +30,14 @@ pub struct CheckTemplate {
 }
 
 /// Prepares the texts and fixes of each selected rule's check result.
-pub fn checklist(plan: &Plan) -> anyhow::Result<Checklist> {
-    ensure!(!plan.is_empty(), "the profile selects no rule");
+pub fn checklist(plan: &Plan) -> Result<Checklist, ChecklistError> {
+    if plan.is_empty() {
+        return Err(ChecklistError::NoRules);
+    }
     let mut slugs = BTreeMap::new();
     for rule in plan.rules() {
         if let Some(other) = slugs.insert(names::slug(rule.id()), rule.id()) {
-            bail!("the results of {other} and {} would have one name; disable either", rule.id());
+            return Err(ChecklistError::NameClash(other.into(), rule.id().into()));
         }
     }
 
@@ -69,7 +72,7 @@ fn check_template(rule: Item, plan: &Plan, values: &Values, tailored: &BTreeSet<
             ..ComplianceCheckResult::default()
         },
         hidden: rule.is_hidden(),
-        fix_error: fixes.as_ref().err().map(|error| format!("its fix is unusable: {error:#}")),
+        fix_error: fixes.as_ref().err().map(|error| format!("its fix is unusable: {error}")),
         fixes: fixes.unwrap_or_default(),
     }
 }

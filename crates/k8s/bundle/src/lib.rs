@@ -6,9 +6,11 @@
 mod bundle;
 pub mod cel;
 mod checklist;
+mod error;
 #[cfg(any(test, fuzzing))]
 pub mod fuzz;
 pub mod manifests;
 
 pub use bundle::{Parsed, parse};
 pub use checklist::{CheckTemplate, Checklist, checklist};
+pub use error::{BundleError, ChecklistError};

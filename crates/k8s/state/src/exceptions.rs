@@ -23,9 +23,7 @@ pub async fn read_exceptions(client: &Client) -> anyhow::Result<(Exceptions, Vec
         stored.spec.reason = stanchion_model::Evidence::bounded(stored.spec.reason);
         match Exception::new(&stored.name_any(), serde_json::to_value(&stored.spec)?) {
             Ok(exception) => usable.push(exception),
-            Err(error) => {
-                warnings.push(format!("RuleException {} is not used: {error:#}", stored.name_any()))
-            }
+            Err(error) => warnings.push(format!("RuleException {} is not used: {error}", stored.name_any())),
         }
     }
     Ok((Exceptions::new(usable, now()), warnings))

@@ -125,7 +125,7 @@ pub fn run(args: Args) -> anyhow::Result<()> {
 
 /// Reads result files, and describes their rules from the content that they embed.
 pub fn read_files(paths: &[PathBuf]) -> anyhow::Result<ResultFiles> {
-    ResultFiles::read(paths, stanchion_render::describe)
+    Ok(ResultFiles::read(paths, stanchion_render::describe)?)
 }
 
 pub fn write_page(assessment: &Assessment, path: &Path) -> anyhow::Result<()> {

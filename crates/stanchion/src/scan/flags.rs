@@ -51,7 +51,7 @@ impl ScanFlags {
     }
 
     pub fn select_rules<'s>(&self, set: &'s RuleSet, for_nodes: bool) -> anyhow::Result<Vec<&'s Rule>> {
-        set.select(for_nodes, self.profile.as_deref(), &self.rules, &self.skipped)
+        Ok(set.select(for_nodes, self.profile.as_deref(), &self.rules, &self.skipped)?)
     }
 
     pub fn refuse_scap_flags(&self) -> anyhow::Result<()> {

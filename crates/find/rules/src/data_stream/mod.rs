@@ -5,11 +5,10 @@ mod oval;
 
 use std::collections::BTreeMap;
 
-use anyhow::{Context, Result, ensure};
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use stanchion_xml::Escaped;
 
-use self::oval::Oval;
+use self::oval::{InvalidCheck, Oval};
 use crate::{NodeCheck, NodeFix, Profile, Rule};
 
 /// The id of the benchmark that [`data_stream`] writes.
@@ -40,9 +39,22 @@ fn rule_id(rule: &Rule) -> String {
     format!("{PREFIX}_rule_{}", Escaped(&rule.id))
 }
 
+/// Why a node rule has no translation.
+#[derive(Debug, thiserror::Error)]
+#[error("{rule}: {why}")]
+pub struct TranslateError {
+    rule: String,
+    why: InvalidCheck,
+}
+
 /// Writes the node rules among `rules` as a data stream, in which all are selected unless a profile is
 /// chosen. `all` supplies the `sysctl` rules that `sysctlsInForce` checks.
-pub fn data_stream(rules: &[&Rule], all: &[Rule], profiles: &[Profile], version: &str) -> Result<String> {
+pub fn data_stream(
+    rules: &[&Rule],
+    all: &[Rule],
+    profiles: &[Profile],
+    version: &str,
+) -> Result<String, TranslateError> {
     let mut oval = Oval::default();
     let (mut platforms, mut written) = (BTreeMap::new(), String::new());
     for (rule, check) in rules.iter().filter_map(|rule| Some((rule, rule.node.as_ref()?))) {
@@ -53,12 +65,11 @@ pub fn data_stream(rules: &[&Rule], all: &[Rule], profiles: &[Profile], version:
             check.sysctl.is_some(),
             check.blocked_module.is_some(),
         ];
-        ensure!(
-            kinds.into_iter().chain([check.sysctls_in_force]).filter(|is_set| *is_set).count() == 1,
-            "{}: node needs one of files, text, sshd, sysctl, sysctlsInForce and blockedModule",
-            rule.id
-        );
-        let (definition, platform) = oval.define(rule, check, all).with_context(|| rule.id.clone())?;
+        let invalid = |why| TranslateError { rule: rule.id.clone(), why };
+        if kinds.into_iter().chain([check.sysctls_in_force]).filter(|is_set| *is_set).count() != 1 {
+            return Err(invalid(InvalidCheck::NotOneKind));
+        }
+        let (definition, platform) = oval.define(rule, check, all).map_err(invalid)?;
         written += &rule_element(rule, check, &definition, platform.as_ref().map(|(name, _)| name.as_str()));
         platforms.extend(platform);
     }

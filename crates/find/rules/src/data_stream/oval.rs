@@ -1,6 +1,5 @@
 //! Translates node checks into OVAL.
 
-use anyhow::{Context, Result, bail, ensure};
 use stanchion_model::node_rule::{
     BOOT_SETTINGS, EMPTY_GROUPS, MODULE_SETTINGS, NODE_RULE_ID, PLACES, SSHD_SETTINGS, sshd_keyword,
 };
@@ -29,6 +28,20 @@ pub(super) struct Oval {
     variables: String,
 }
 
+#[derive(Debug, thiserror::Error)]
+pub(super) enum InvalidCheck {
+    #[error("node needs one of files, text, sshd, sysctl, sysctlsInForce and blockedModule")]
+    NotOneKind,
+    #[error("files needs paths, and a maxMode or an owner")]
+    IncompleteFiles,
+    #[error("{0} must start with /, or with one of {places}", places = PLACES.replace(' ', ", "))]
+    FilesPath(String),
+    #[error("text needs paths, and forbid or require")]
+    IncompleteText,
+    #[error("{0} must start with /, name files, and have * only in its last part")]
+    TextPath(String),
+}
+
 /// The name of the condition under which a check applies, and its criteria. `None` means always.
 type Platform = Option<(String, String)>;
 
@@ -39,7 +52,12 @@ fn combine(operator: &str, parts: impl IntoIterator<Item = String>) -> String {
 
 impl Oval {
     /// Adds a rule's definition. Returns its id, and the name and definition id of its platform.
-    pub fn define(&mut self, rule: &Rule, check: &NodeCheck, all: &[Rule]) -> Result<(String, Platform)> {
+    pub fn define(
+        &mut self,
+        rule: &Rule,
+        check: &NodeCheck,
+        all: &[Rule],
+    ) -> Result<(String, Platform), InvalidCheck> {
         let (criteria, platform) = match check {
             NodeCheck { files: Some(files), .. } => self.files(files, &rule.id)?,
             NodeCheck { text: Some(text), .. } => self.text(text, &rule.id)?,
@@ -57,9 +75,10 @@ impl Oval {
         &mut self,
         Files { paths, max_mode, owner, empty_group }: &Files,
         id: &str,
-    ) -> Result<(String, Platform)> {
-        let is_complete = max_mode.or(*owner).is_some() && !paths.is_empty();
-        ensure!(is_complete, "files needs paths, and a maxMode or an owner");
+    ) -> Result<(String, Platform), InvalidCheck> {
+        if max_mode.or(*owner).is_none() || paths.is_empty() {
+            return Err(InvalidCheck::IncompleteFiles);
+        }
         let owner = owner.map(|user| format!(r#"<unix:user_id datatype="int">{user}</unix:user_id>"#));
         let state =
             self.state(FILE, &(owner.unwrap_or_default() + &no_bits_beyond(max_mode.unwrap_or(0o7777))));
@@ -67,8 +86,9 @@ impl Oval {
         let (mut criteria, mut present) = (Vec::new(), Vec::new());
         for path in paths {
             let start = path.split('/').next().unwrap_or_default();
-            let is_valid = path.starts_with('/') || PLACES.split(' ').any(|place| place == start);
-            ensure!(is_valid, "{path} must start with /, or with one of {}", PLACES.replace(' ', ", "));
+            if !path.starts_with('/') && !PLACES.split(' ').any(|place| place == start) {
+                return Err(InvalidCheck::FilesPath(path.clone()));
+            }
             // The object's id tells the probes to expand this path's placeholder and wildcards.
             let filepath = format!("<unix:filepath>{}</unix:filepath>", Escaped(path));
             let object = self.object(FILE, &filepath);
@@ -104,11 +124,15 @@ impl Oval {
     }
 
     /// Tests that no file contains the forbidden pattern, or that some file contains the required one.
-    fn text(&mut self, Text { paths, forbid, require }: &Text, id: &str) -> Result<(String, Platform)> {
+    fn text(
+        &mut self,
+        Text { paths, forbid, require }: &Text,
+        id: &str,
+    ) -> Result<(String, Platform), InvalidCheck> {
         let (pattern, existence) = match (forbid, require) {
             (Some(pattern), None) if !paths.is_empty() => (pattern, NONE),
             (None, Some(pattern)) if !paths.is_empty() => (pattern, SOME),
-            _ => bail!("text needs paths, and forbid or require"),
+            _ => return Err(InvalidCheck::IncompleteText),
         };
         let (mut criteria, mut present) = (Vec::new(), Vec::new());
         for path in paths {
@@ -262,12 +286,11 @@ fn pattern(element: &str, pattern: &str) -> String {
 }
 
 /// Writes the entities that select a file, or the files in a folder whose names match a `*`.
-fn file_entities(path: &str) -> Result<String> {
+fn file_entities(path: &str) -> Result<String, InvalidCheck> {
     let parts = path
         .rsplit_once('/')
         .filter(|(folder, name)| path.starts_with('/') && !folder.contains('*') && !name.is_empty());
-    let (folder, name) = parts
-        .with_context(|| format!("{path} must start with /, name files, and have * only in its last part"))?;
+    let (folder, name) = parts.ok_or_else(|| InvalidCheck::TextPath(path.into()))?;
     if !name.contains('*') {
         return Ok(format!("<ind:filepath>{}</ind:filepath>", Escaped(path)));
     }

@@ -1,20 +1,22 @@
 //! RuleExceptions: failures that their owners have accepted until a date.
 
+mod error;
 mod index;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use anyhow::{Context, bail, ensure};
 use jiff::Timestamp;
 use jiff::civil::Date;
 use jiff::tz::TimeZone;
 use serde::Deserialize;
 use stanchion_model::{self as findings, FailingObject, Finding, Verdict};
 
+pub use self::error::{ExceptionError, InvalidException};
 use self::index::Index;
 use crate::ids::{matches_wildcard, nearest_id, normalize};
+use crate::located::Located;
 use crate::{builtin, files};
 
 const KIND: &str = "RuleException";
@@ -46,24 +48,33 @@ pub struct Exception {
 }
 
 impl Exception {
+    /// Reads a RuleException from a file. One without a name is named by its `place`.
+    fn of(document: &Located, place: &str) -> Result<Self, InvalidException> {
+        let name = document.value.at(&["metadata", "name"]).as_str().unwrap_or(place);
+        Self::new(name, document.get("spec").ok_or(InvalidException::NoSpec)?.read()?)
+    }
+
     /// Validates the `spec` of a RuleException.
-    pub fn new(name: &str, spec: serde_json::Value) -> anyhow::Result<Self> {
+    pub fn new(name: &str, spec: serde_json::Value) -> Result<Self, InvalidException> {
         let Spec { rule, objects, nodes, reason, expires } = serde_json::from_value(spec)?;
-        ensure!(!rule.trim().is_empty() && !reason.trim().is_empty(), "it needs a rule and a reason");
+        if rule.trim().is_empty() || reason.trim().is_empty() {
+            return Err(InvalidException::NoRuleOrReason);
+        }
         let is_empty = |selector: &ObjectSelector| {
             selector.kind.is_none() && selector.namespace.is_none() && selector.name.is_none()
         };
         let (objects, nodes) = (objects.unwrap_or_default(), nodes.unwrap_or_default());
-        ensure!(!objects.iter().any(is_empty), "each of its objects needs a kind, a namespace or a name");
-        ensure!(
-            !objects.is_empty() || !nodes.is_empty(),
-            "it needs objects or nodes; for everything, write objects: [{{name: \"*\"}}] or nodes: [\"*\"]"
-        );
+        if objects.iter().any(is_empty) {
+            return Err(InvalidException::EmptySelector);
+        }
+        if objects.is_empty() && nodes.is_empty() {
+            return Err(InvalidException::CoversNothing);
+        }
         let end_of_day = || {
             expires.parse::<Date>()?.tomorrow()?.to_zoned(TimeZone::UTC).map(|midnight| midnight.timestamp())
         };
         let expires = if expires.len() <= "2030-12-31".len() { end_of_day() } else { expires.parse() };
-        let expires = expires.ok().context("write expires as 2030-12-31 or 2030-12-31T12:00:00Z")?;
+        let expires = expires.map_err(|_| InvalidException::Expiry)?;
         let granted =
             findings::Exception { name: name.to_owned(), reason: reason.trim().to_owned(), expires };
         Ok(Self { rule, objects, nodes, granted })
@@ -126,24 +137,23 @@ impl Exceptions {
     }
 
     /// Loads the RuleExceptions in files and folders, and ignores objects of other kinds.
-    pub fn open(paths: &[PathBuf], now: Timestamp) -> anyhow::Result<Self> {
+    pub fn open(paths: &[PathBuf], now: Timestamp) -> Result<Self, ExceptionError> {
         let (mut all, mut other) = (Vec::new(), None);
         for (file, text) in files::read_all(paths)? {
             for document in files::documents(&file, &text)? {
-                let at = || format!("{file}:{}", document.position.line);
-                let kind = document.value.text_at(&["kind"]);
-                ensure!(!kind.is_empty(), "{}: an exception has `kind: {KIND}`, and a spec", at());
-                if kind.eq_ignore_ascii_case(KIND) {
-                    let name = document.value.at(&["metadata", "name"]).as_str().map_or_else(at, Into::into);
-                    let spec = document.get("spec").with_context(|| format!("{}: it has no spec", at()))?;
-                    all.push(Exception::new(&name, spec.read()?).with_context(at)?);
-                } else {
-                    other = Some(format!("{}: this is of kind {kind}", at()));
+                let at = format!("{file}:{}", document.position.line);
+                let invalid = |why| ExceptionError::Invalid(at.clone(), why);
+                match document.value.text_at(&["kind"]) {
+                    "" => return Err(invalid(InvalidException::NoKind)),
+                    kind if kind.eq_ignore_ascii_case(KIND) => {
+                        all.push(Exception::of(&document, &at).map_err(invalid)?)
+                    }
+                    kind => other = Some(invalid(InvalidException::OtherKind(kind.into()))),
                 }
             }
         }
         if let (Some(other), []) = (other, &all[..]) {
-            bail!("{other}, and there is no {KIND}");
+            return Err(other);
         }
         Ok(Self::new(all, now))
     }

@@ -321,6 +321,8 @@ impl PodCheck<'_> {
             };
             let message = match location.container.at(&["name"]).as_str() {
                 Some(name) => format!("container {name} {message}"),
+                // Knative lets a lone container go without a name.
+                None if !location.container.is_null() => format!("a container {message}"),
                 None => message,
             };
             let failure = failing_object(self.object, self.owner, &whole(&location.path), message);

@@ -24,7 +24,7 @@ pub(crate) const FILES: &[(&str, &str)] = &embedded![
     "node-kernel.yaml"
 ];
 
-pub fn rules() -> anyhow::Result<RuleSet> {
+pub fn rules() -> Result<RuleSet, super::LoadError> {
     RuleSet::from_texts(FILES.iter().copied())
 }
 

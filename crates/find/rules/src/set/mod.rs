@@ -1,13 +1,14 @@
 //! Loads rules and profiles from files, and selects among them.
 
 pub mod builtin;
+mod error;
 
 use std::path::PathBuf;
 
-use anyhow::{Context, Result, bail, ensure};
 use itertools::Itertools;
 use stanchion_model::Severity;
 
+pub use self::error::{InvalidDefinition, LoadError, SelectError};
 use crate::ids::{matches_id, nearest_id, normalize, same_id};
 use crate::located::Located;
 use crate::{Profile, Rule, files};
@@ -29,21 +30,22 @@ impl RuleSet {
     }
 
     /// Loads the rules in files and folders. The path [`builtin::NAME`] stands for the built-in benchmark.
-    pub fn open(paths: &[PathBuf]) -> Result<Self> {
+    pub fn open(paths: &[PathBuf]) -> Result<Self, LoadError> {
         let (built_in, own): (Vec<_>, _) =
             paths.iter().cloned().partition(|path| path.as_os_str() == builtin::NAME);
         let (embedded, files) =
             (if built_in.is_empty() { &[] } else { builtin::FILES }, files::read_all(&own)?);
         let texts = files.iter().map(|(name, text)| (name.as_str(), text.as_str()));
         let set = Self::from_texts(embedded.iter().copied().chain(texts))?;
-        let named = paths.iter().map(|path| path.display()).format(", ");
-        ensure!(!set.rules.is_empty(), "there is no rule in {named}");
+        if set.rules.is_empty() {
+            return Err(LoadError::NoRules(paths.iter().map(|path| path.display()).join(", ")));
+        }
         Ok(Self { files: files.into_iter().map(|(name, _)| name.into()).collect(), ..set })
     }
 
     /// Loads rules from pairs of a file's name and text, and checks that ids are unique and profiles name
     /// known rules.
-    pub fn from_texts<'a>(texts: impl IntoIterator<Item = (&'a str, &'a str)>) -> Result<Self> {
+    pub fn from_texts<'a>(texts: impl IntoIterator<Item = (&'a str, &'a str)>) -> Result<Self, LoadError> {
         let (mut set, mut digest) = (Self::default(), ring::digest::Context::new(&ring::digest::SHA256));
         for (name, text) in texts {
             digest.update(text.as_bytes());
@@ -51,12 +53,12 @@ impl RuleSet {
         }
         set.digest = hex::encode(digest.finish());
         if let Some(rule) = set.rules.iter().duplicates_by(|rule| normalize(&rule.id)).next() {
-            bail!("there are two rules with the id {}", rule.id);
+            return Err(LoadError::DuplicateId(rule.id.clone()));
         }
         for Profile { name, rules, .. } in &set.profiles {
             let is_known = |listed: &&String| set.rules.iter().any(|rule| matches_id(listed, &rule.name));
             if let Some(unknown) = rules.iter().find(|listed| !is_known(listed)) {
-                bail!("the profile {name} lists {unknown}, which is no rule's name");
+                return Err(LoadError::UnknownRule { profile: name.clone(), rule: unknown.clone() });
             }
         }
         Ok(set)
@@ -64,8 +66,8 @@ impl RuleSet {
 
     /// Adds the rules and profiles of a document: a bare rule, a Rule or CustomRule resource, or lists named
     /// `rules` and `profiles`.
-    fn add_document(&mut self, file: &str, document: &Located) -> Result<()> {
-        let location = |part: &Located| format!("{file}:{}", part.position.line);
+    fn add_document(&mut self, file: &str, document: &Located) -> Result<(), LoadError> {
+        let invalid = |part: &Located, why| LoadError::Invalid(format!("{file}:{}", part.position.line), why);
         let value = &document.value;
         let (kind, name) = (value.text_at(&["kind"]).to_lowercase(), value.text_at(&["metadata", "name"]));
         let lists = ["rules", "profiles"].map(|key| document.get(key));
@@ -76,15 +78,11 @@ impl RuleSet {
             "" => {
                 let mut keys = value.entries().iter().filter_map(|(key, _)| key.as_str());
                 if let Some(key) = keys.find(|key| !["version", "rules", "profiles"].contains(key)) {
-                    let at = location(document);
-                    bail!("{at}: unknown field `{key}`, expected `version`, `rules` or `profiles`");
+                    return Err(invalid(document, InvalidDefinition::UnknownList(key.into())));
                 }
                 self.version.extend(value.at(&["version"]).as_str().filter(|_| self.version.is_empty()));
                 for profile in lists[1].iter().cloned().flat_map(files::flatten_lists) {
-                    let mut read: Profile = profile.read().with_context(|| location(&profile))?;
-                    default_name_and_id(&mut read.name, &mut read.id, "")
-                        .with_context(|| location(&profile))?;
-                    self.profiles.push(read);
+                    self.profiles.push(parse_profile(&profile).map_err(|why| invalid(&profile, why))?);
                 }
                 lists[0].iter().cloned().flat_map(files::flatten_lists).collect()
             }
@@ -92,14 +90,19 @@ impl RuleSet {
             _ => Vec::new(),
         };
         for written in rules {
-            self.rules.push(parse_rule(&written, name).with_context(|| location(&written))?);
+            self.rules.push(parse_rule(&written, name).map_err(|why| invalid(&written, why))?);
         }
         Ok(())
     }
 
     /// Returns the rules that `only` names, or else those of the profile, or else all, without the skipped
     /// ones.
-    pub fn choose(&self, profile: Option<&str>, only: &[String], skipped: &[String]) -> Result<Vec<&Rule>> {
+    pub fn choose(
+        &self,
+        profile: Option<&str>,
+        only: &[String],
+        skipped: &[String],
+    ) -> Result<Vec<&Rule>, SelectError> {
         let profile = profile.map(|typed| self.profile(typed)).transpose()?;
         let is_named =
             |typed: &String, rule: &Rule| matches_id(typed, &rule.id) || matches_id(typed, &rule.name);
@@ -107,7 +110,7 @@ impl RuleSet {
             only.iter().chain(skipped).find(|typed| !self.rules.iter().any(|rule| is_named(typed, rule)))
         {
             let nearest = nearest_id(typed, self.rules.iter().map(|rule| rule.id.as_str())).unwrap_or("none");
-            bail!("there is no rule \"{typed}\"; the nearest is {nearest}");
+            return Err(SelectError::UnknownRule { typed: typed.clone(), nearest: nearest.into() });
         }
         let is_chosen = |rule: &&Rule| match only {
             [] => profile.is_none_or(|profile| profile.has(rule)),
@@ -115,8 +118,7 @@ impl RuleSet {
         };
         let mut chosen: Vec<_> = self.rules.iter().filter(is_chosen).collect();
         chosen.retain(|rule| !skipped.iter().any(|typed| is_named(typed, rule)));
-        ensure!(!chosen.is_empty(), "every rule is skipped, so there is nothing to check");
-        Ok(chosen)
+        if chosen.is_empty() { Err(SelectError::AllSkipped) } else { Ok(chosen) }
     }
 
     /// Like [`Self::choose`], but keeps only the rules for nodes, or only those for Kubernetes objects.
@@ -126,46 +128,56 @@ impl RuleSet {
         profile: Option<&str>,
         only: &[String],
         skipped: &[String],
-    ) -> Result<Vec<&Rule>> {
+    ) -> Result<Vec<&Rule>, SelectError> {
         let mut chosen = self.choose(profile, only, skipped)?;
         chosen.retain(|rule| rule.node.is_some() == for_nodes);
         match (chosen.is_empty(), for_nodes) {
-            (true, true) => bail!("these rules are about Kubernetes objects; add --cluster or --manifests"),
-            (true, false) => bail!("these rules are about nodes; scan a host or a --root with them"),
+            (true, true) => Err(SelectError::OnlyObjectRules),
+            (true, false) => Err(SelectError::OnlyNodeRules),
             _ => Ok(chosen),
         }
     }
 
-    fn profile(&self, typed: &str) -> Result<&Profile> {
+    fn profile(&self, typed: &str) -> Result<&Profile, SelectError> {
         let is_named = |profile: &&Profile| same_id(&profile.name, typed) || same_id(&profile.id, typed);
-        self.profiles.iter().find(is_named).with_context(|| {
+        self.profiles.iter().find(is_named).ok_or_else(|| {
             let names = self.profiles.iter().map(|profile| &profile.name).join(", ");
-            let names = if names.is_empty() { "none" } else { &names };
-            format!("there is no profile \"{typed}\"; these rules have: {names}")
+            let known = if names.is_empty() { "none".into() } else { names };
+            SelectError::UnknownProfile { typed: typed.into(), known }
         })
     }
 }
 
+fn parse_profile(written: &Located) -> Result<Profile, InvalidDefinition> {
+    let mut profile: Profile = written.read()?;
+    default_name_and_id(&mut profile.name, &mut profile.id, "")?;
+    Ok(profile)
+}
+
 /// Reads and validates one rule. `resource_name` names it if it has no name of its own.
-fn parse_rule(written: &Located, resource_name: &str) -> Result<Rule> {
-    let mut fields: serde_json::Map<_, _> = written.read().context("this is not a rule")?;
+fn parse_rule(written: &Located, resource_name: &str) -> Result<Rule, InvalidDefinition> {
+    let mut fields: serde_json::Map<_, _> = written.read().map_err(InvalidDefinition::NotARule)?;
     fields.retain(|key, _| !["apiVersion", "kind", "metadata"].contains(&key.as_str()));
     let mut rule: Rule = serde_json::from_value(fields.into())?;
     default_name_and_id(&mut rule.name, &mut rule.id, resource_name)?;
-    let is_known = Severity::named(&rule.severity).is_some() || rule.severity.is_empty();
-    ensure!(is_known, "the severity of {} must be info, low, medium or high", rule.id);
+    if !rule.severity.is_empty() && Severity::named(&rule.severity).is_none() {
+        return Err(InvalidDefinition::Severity(rule.id));
+    }
     let forms = [!rule.expression.is_empty(), rule.for_each.is_some(), rule.node.is_some()];
-    let forms = forms.iter().filter(|is_set| **is_set).count();
-    ensure!(forms <= 1, "{} may have only one of expression, forEach and node", rule.id);
+    if forms.into_iter().filter(|is_set| *is_set).count() > 1 {
+        return Err(InvalidDefinition::SeveralChecks(rule.id));
+    }
     Ok(rule)
 }
 
 /// Fills in an empty name from `fallback` or the id, and an empty id from the name.
-fn default_name_and_id(name: &mut String, id: &mut String, fallback: &str) -> Result<()> {
+fn default_name_and_id(name: &mut String, id: &mut String, fallback: &str) -> Result<(), InvalidDefinition> {
     if name.is_empty() {
         *name = if fallback.is_empty() { id.clone() } else { fallback.to_owned() };
     }
-    ensure!(!name.is_empty(), "it has no id");
+    if name.is_empty() {
+        return Err(InvalidDefinition::NoId);
+    }
     if id.is_empty() {
         id.clone_from(name);
     }

@@ -19,7 +19,7 @@ pub enum FixError {
     #[error("its fix is not a Kubernetes object")]
     NotAnObject,
     #[error(transparent)]
-    Render(Box<dyn std::error::Error + Send + Sync>),
+    Render(#[from] stanchion_render::InvalidFix),
 }
 
 /// One fix of a Rule or a remediation, with the conditions for applying it.
@@ -88,8 +88,7 @@ impl FixSource {
             if !is_object(&object) {
                 return Err(FixError::NotAnObject);
             }
-            let rendered = stanchion_render::fill_in(&mut object, &values);
-            used.extend(rendered.map_err(|error| FixError::Render(error.into()))?);
+            used.extend(stanchion_render::fill_in(&mut object, &values)?);
             let annotations = object["metadata"]["annotations"].as_object().cloned().unwrap_or_default();
             let annotation =
                 |name: &str| annotations.get(&format!("complianceascode.io/{name}")).and_then(Value::as_str);

@@ -14,7 +14,7 @@ pub async fn read(context: &Context, spec: &BundleSpec) -> anyhow::Result<Option
         return Ok(None);
     }
     if image == builtin::NAME {
-        return builtin::rules().map(Some);
+        return Ok(Some(builtin::rules()?));
     }
     let text = content::fetch_text(context, image, file).await?;
     let set = RuleSet::from_texts([(file.as_str(), text.as_str())])

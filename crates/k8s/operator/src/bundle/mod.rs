@@ -110,7 +110,8 @@ async fn refresh(
     }
 
     let parsed =
-        content::with_parsed(&file, &stream, move |content| stanchion_bundle::parse(content, &name)).await;
+        content::with_parsed(&file, &stream, move |content| Ok(stanchion_bundle::parse(content, &name)?))
+            .await;
     let mut parsed = parsed.with_context(|| format!("cannot parse {file}"))?;
     cel.into_iter().try_for_each(|set| parsed.add_cel(&set, &bundle.name_any()))?;
     set_state(status, StreamStatus::Pending, String::new());

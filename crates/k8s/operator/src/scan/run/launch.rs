@@ -86,7 +86,7 @@ impl Run<'_> {
         };
         let asked = task.clone();
         let checklist = content::with_parsed(&task.content_name, &stream, move |content| {
-            asked.with_plan(content, stanchion_bundle::checklist)
+            asked.with_plan(content, |plan| Ok(stanchion_bundle::checklist(plan)?))
         });
         let checklist = checklist.await?;
         if checklist.deprecated {
